@@ -1,0 +1,88 @@
+package wire
+
+import (
+	"encoding/json"
+
+	"github.com/mark3labs/mcp-go/mcp"
+)
+
+// Code is a JSON-RPC error code.
+type Code int
+
+// The codes that the gateway itself answers with.
+const (
+	CodeParse              Code = mcp.PARSE_ERROR
+	CodeInvalidRequest     Code = mcp.INVALID_REQUEST
+	CodeInvalidParams      Code = mcp.INVALID_PARAMS
+	CodeInternal           Code = mcp.INTERNAL_ERROR
+	CodeHeaderMismatch     Code = mcp.HEADER_MISMATCH
+	CodeUnsupportedVersion Code = mcp.UNSUPPORTED_PROTOCOL_VERSION
+	// CodeGateway says that an upstream could not answer a well-formed request.
+	// It lies outside the range that JSON-RPC and MCP reserve.
+	CodeGateway Code = -31000
+)
+
+// Error is the error member of a JSON-RPC response.
+type Error struct {
+	Code    Code            `json:"code"`
+	Message string          `json:"message"`
+	Data    json.RawMessage `json:"data,omitempty"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Response returns the error as the answer to the request id. Without an id,
+// the answer's is null.
+func (e *Error) Response(id ID) Message {
+	m := Message{Kind: Response, ID: id, Failed: true}
+	if id == "" {
+		id = "null"
+	}
+	m.Raw = []byte(`{"jsonrpc":"2.0","id":` + string(id) + `,"error":` + string(encode(e)) + `}`)
+	return m
+}
+
+// UnsupportedVersion tells a client which revision it could have asked for.
+func UnsupportedVersion(message string, requested, supported Version) *Error {
+	data := struct {
+		Supported []Version `json:"supported"`
+		Requested Version   `json:"requested"`
+	}{[]Version{supported}, requested}
+	return &Error{Code: CodeUnsupportedVersion, Message: message, Data: encode(data)}
+}
+
+// NewRequest builds a request. params is JSON text, or "" for none.
+func NewRequest(id ID, method Method, params string) Message {
+	m := Message{Kind: Request, ID: id, Method: method, Params: params}
+	m.Raw = envelope(`"id":`+string(id)+`,`, method, params)
+	return m
+}
+
+// NewNotification builds a notification. params is JSON text, or "" for none.
+func NewNotification(method Method, params string) Message {
+	return Message{Kind: Notification, Method: method, Params: params, Raw: envelope("", method, params)}
+}
+
+// NewCancellation builds the notification that withdraws the request id.
+func NewCancellation(id ID, reason string) Message {
+	return NewNotification(Cancelled, `{"requestId":`+string(id)+`,"reason":`+Quote(reason)+`}`)
+}
+
+// ListenEnded builds the result with which a server closes a subscription in good order.
+func ListenEnded(id ID) Message {
+	meta := `{"` + mcp.MetaKeySubscriptionID + `":` + string(id) + `}`
+	raw := `{"jsonrpc":"2.0","id":` + string(id) + `,"result":{"resultType":"complete","_meta":` + meta + `}}`
+	return Message{Kind: Response, ID: id, Raw: []byte(raw)}
+}
+
+// Object returns the JSON text of an object with one string member.
+func Object(key, value string) string {
+	return "{" + Quote(key) + ":" + Quote(value) + "}"
+}
+
+func envelope(idMember string, method Method, params string) []byte {
+	if params != "" {
+		params = `,"params":` + params
+	}
+	return []byte(`{"jsonrpc":"2.0",` + idMember + `"method":` + Quote(string(method)) + params + `}`)
+}

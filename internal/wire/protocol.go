@@ -1,0 +1,75 @@
+package wire
+
+import (
+	"strings"
+
+	"github.com/mark3labs/mcp-go/mcp"
+)
+
+// Version is a revision of the MCP specification, such as "2025-11-25".
+type Version string
+
+// Revisions at which the gateway's own behaviour changes.
+const (
+	// BatchVersion is the only revision that has JSON-RPC batches.
+	BatchVersion Version = mcp.ProtocolVersion20250326
+	// LatestLegacy is the last revision with sessions, and the first whose
+	// clients expect events that carry an id and no message.
+	LatestLegacy Version = mcp.ProtocolVersion20251125
+	// LatestModern is the newest revision without sessions.
+	LatestModern Version = mcp.ProtocolVersion20260728
+)
+
+// Versions lists the revisions that run over streamable HTTP, oldest first.
+func Versions() []Version {
+	return []Version{BatchVersion, mcp.ProtocolVersion20250618, LatestLegacy, LatestModern}
+}
+
+// Modern reports whether the revision does without sessions.
+func (v Version) Modern() bool { return mcp.IsModernProtocol(string(v)) }
+
+// Legacy reports whether v is a known revision that begins with initialize.
+// An unknown one may be neither modern nor legacy.
+func (v Version) Legacy() bool { return !v.Modern() && mcp.IsValidProtocolVersion(string(v)) }
+
+// Method is a JSON-RPC method.
+type Method string
+
+// The methods that the gateway treats specially. All others pass through.
+const (
+	Initialize   = Method(mcp.MethodInitialize)
+	Initialized  = Method(mcp.MethodNotificationInitialized)
+	Discover     = Method(mcp.MethodServerDiscover)
+	Ping         = Method(mcp.MethodPing)
+	Cancelled    = Method(mcp.MethodNotificationCancelled)
+	Listen       = Method(mcp.MethodSubscriptionsListen)
+	SetLevel     = Method(mcp.MethodSetLogLevel)
+	Subscribe    = Method(mcp.MethodResourcesSubscribe)
+	Unsubscribe  = Method(mcp.MethodResourcesUnsubscribe)
+	CallTool     = Method(mcp.MethodToolsCall)
+	GetPrompt    = Method(mcp.MethodPromptsGet)
+	ReadResource = Method(mcp.MethodResourcesRead)
+)
+
+// Lists reports whether the method returns a page of a listing.
+func (m Method) Lists() bool { return strings.HasSuffix(string(m), "/list") }
+
+// Greets reports whether the method is the first exchange of its era.
+func (m Method) Greets() bool { return m == Initialize || m == Discover }
+
+// Repeatable reports whether running the method twice does no harm.
+func (m Method) Repeatable() bool {
+	return m.Lists() || m.Greets() || m == ReadResource || m == GetPrompt || m == Ping
+}
+
+// nameKey returns the parameter that says what a request is about, if any.
+func (m Method) nameKey() string {
+	switch m {
+	case CallTool, GetPrompt:
+		return "name"
+	case ReadResource, Subscribe, Unsubscribe:
+		return "uri"
+	default:
+		return ""
+	}
+}
