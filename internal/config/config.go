@@ -1,0 +1,92 @@
+// Package config reads the gateway's settings from the environment and its
+// upstreams from the config file.
+package config
+
+import (
+	"time"
+
+	"example.com/breakwater/internal/wire"
+)
+
+// Config is the content of a config file.
+type Config struct {
+	// Upstreams are in the order of the file.
+	Upstreams []Upstream
+}
+
+// StartupMode is the admin state that an upstream has until one is stored.
+type StartupMode string
+
+// The values of startup_mode.
+const (
+	Active      StartupMode = "active"
+	LazyLoading StartupMode = "lazy_loading"
+	Quarantined StartupMode = "quarantined"
+	Disabled    StartupMode = "disabled"
+)
+
+// Upstream describes one MCP server. A zero timeout means no limit, and a zero
+// threshold or interval turns its feature off.
+type Upstream struct {
+	Name string
+	Connection
+	// Problem says why the upstream cannot be used as configured, such as an
+	// unset variable. It affects no other upstream, and holds no secret.
+	Problem string
+
+	// Protocol is the revision that the upstream is held to, or "" for any.
+	Protocol    wire.Version
+	StartupMode StartupMode
+
+	ConnectTimeout time.Duration
+	ListTimeout    time.Duration
+	CallTimeout    time.Duration
+
+	FailureThreshold int
+	MaxBackoff       time.Duration
+
+	HealthCheckInterval  time.Duration
+	ToolSyncInterval     time.Duration
+	UnstableInterval     time.Duration
+	ProbeTimeout         time.Duration
+	AutoDisableThreshold int
+	AutoDisableAfter     time.Duration
+	AutoRecover          bool
+
+	HealSessions bool
+	SessionTTL   time.Duration
+}
+
+// Connection says where an upstream is and how to sign in. Any of its fields
+// may hold a secret.
+type Connection struct {
+	URL string
+	// Headers are keyed by canonical header name.
+	Headers map[string]string
+	// CA, ClientCert and ClientKey are PEM text.
+	CA, ClientCert, ClientKey string
+	// Proxy overrides the proxy variables of the environment.
+	Proxy string
+}
+
+// NewUpstream returns an upstream with every other key at its default.
+func NewUpstream(name, url string) Upstream {
+	return Upstream{
+		Name:                 name,
+		Connection:           Connection{URL: url},
+		StartupMode:          Active,
+		ConnectTimeout:       60 * time.Second,
+		ListTimeout:          30 * time.Second,
+		CallTimeout:          180 * time.Second,
+		FailureThreshold:     5,
+		MaxBackoff:           5 * time.Minute,
+		HealthCheckInterval:  30 * time.Second,
+		ToolSyncInterval:     10 * time.Minute,
+		UnstableInterval:     10 * time.Second,
+		ProbeTimeout:         5 * time.Second,
+		AutoDisableThreshold: 3,
+		AutoDisableAfter:     15 * time.Minute,
+		HealSessions:         true,
+		SessionTTL:           24 * time.Hour,
+	}
+}

@@ -1,0 +1,50 @@
+package config
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+)
+
+// absentError is a variable or file that the config refers to and this machine lacks.
+type absentError string
+
+func (e absentError) Error() string { return string(e) }
+
+var reference = regexp.MustCompile(`^(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)
+
+// expand replaces ${VAR}, ${env:VAR} and ${VAR:-fallback}, and turns $${ into a
+// literal ${. It works on parsed values and does not rescan what it inserts, so
+// a variable's content is only ever text. An empty variable counts as unset.
+func expand(text string, getenv func(string) (string, bool)) (string, error) {
+	var out strings.Builder
+	for {
+		before, after, found := strings.Cut(text, "${")
+		out.WriteString(before)
+		if !found {
+			return out.String(), nil
+		}
+		if strings.HasSuffix(before, "$") {
+			out.WriteByte('{')
+			text = after
+			continue
+		}
+		match := reference.FindStringSubmatch(after)
+		if match == nil {
+			return "", errors.New("a reference must be written ${NAME} or ${NAME:-fallback}; write $${ for a literal ${")
+		}
+		content, set := getenv(match[1])
+		fallback, hasFallback := strings.CutPrefix(match[2], ":-")
+		switch {
+		case content != "":
+			out.WriteString(content)
+		case hasFallback:
+			out.WriteString(fallback)
+		case set:
+			return "", absentError("the environment variable " + match[1] + " is empty")
+		default:
+			return "", absentError("the environment variable " + match[1] + " is not set")
+		}
+		text = after[len(match[0]):]
+	}
+}

@@ -1,0 +1,184 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"example.com/breakwater/internal/wire"
+)
+
+// value is a scalar from the file.
+type value struct {
+	text string
+	// written is the text before ${VAR} was replaced, and so the form to quote.
+	written string
+	dir     string
+}
+
+type setter func(*Upstream, value) error
+
+// upstreamKeys holds every per-upstream key that takes a single value.
+var upstreamKeys = map[string]setter{
+	"url":         key(address("http", "https"), func(u *Upstream) *string { return &u.URL }),
+	"proxy":       key(proxy, func(u *Upstream) *string { return &u.Proxy }),
+	"ca":          key(pemText, func(u *Upstream) *string { return &u.CA }),
+	"client_cert": key(pemText, func(u *Upstream) *string { return &u.ClientCert }),
+	"client_key":  key(pemText, func(u *Upstream) *string { return &u.ClientKey }),
+
+	"protocol": key(protocol, func(u *Upstream) *wire.Version { return &u.Protocol }),
+	"startup_mode": key(oneOf(Active, LazyLoading, Quarantined, Disabled),
+		func(u *Upstream) *StartupMode { return &u.StartupMode }),
+
+	"connect_timeout":   key(duration, func(u *Upstream) *time.Duration { return &u.ConnectTimeout }),
+	"list_timeout":      key(duration, func(u *Upstream) *time.Duration { return &u.ListTimeout }),
+	"call_timeout":      key(duration, func(u *Upstream) *time.Duration { return &u.CallTimeout }),
+	"failure_threshold": key(count, func(u *Upstream) *int { return &u.FailureThreshold }),
+	"max_backoff":       key(duration, func(u *Upstream) *time.Duration { return &u.MaxBackoff }),
+	"heal_sessions":     key(flag, func(u *Upstream) *bool { return &u.HealSessions }),
+	"session_ttl":       key(duration, func(u *Upstream) *time.Duration { return &u.SessionTTL }),
+
+	"health_check_interval":  key(duration, func(u *Upstream) *time.Duration { return &u.HealthCheckInterval }),
+	"tool_sync_interval":     key(duration, func(u *Upstream) *time.Duration { return &u.ToolSyncInterval }),
+	"unstable_interval":      key(duration, func(u *Upstream) *time.Duration { return &u.UnstableInterval }),
+	"probe_timeout":          key(duration, func(u *Upstream) *time.Duration { return &u.ProbeTimeout }),
+	"auto_disable_threshold": key(count, func(u *Upstream) *int { return &u.AutoDisableThreshold }),
+	"auto_disable_after":     key(duration, func(u *Upstream) *time.Duration { return &u.AutoDisableAfter }),
+	"auto_recover":           key(flag, func(u *Upstream) *bool { return &u.AutoRecover }),
+
+	// MCP clients name the transport, and all of these mean the one we speak.
+	"type": key(oneOf("http", "streamable-http", "streamableHttp"), func(*Upstream) *string { return new(string) }),
+}
+
+func key[T any](parse func(value) (T, error), field func(*Upstream) *T) setter {
+	return func(u *Upstream, v value) (err error) {
+		*field(u), err = parse(v)
+		return err
+	}
+}
+
+func oneOf[T ~string](choices ...T) func(value) (T, error) {
+	return func(v value) (T, error) {
+		if slices.Contains(choices, T(v.text)) {
+			return T(v.text), nil
+		}
+		return "", errors.New(unknown("value", v.written, choices))
+	}
+}
+
+func protocol(v value) (wire.Version, error) {
+	const auto = "auto"
+	version, err := oneOf(append([]wire.Version{auto}, wire.Versions()...)...)(v)
+	if version == auto {
+		return "", nil
+	}
+	return version, err
+}
+
+func duration(v value) (time.Duration, error) {
+	d, err := time.ParseDuration(v.text)
+	switch _, notNumber := strconv.ParseFloat(v.text, 64); {
+	case err == nil && d >= 0:
+		return d, nil
+	case err == nil:
+		return 0, fmt.Errorf("%q is negative", v.written)
+	case notNumber == nil:
+		return 0, fmt.Errorf("%q needs a unit: ms, s, m or h", v.written)
+	default:
+		return 0, fmt.Errorf("%q is not a duration such as 500ms, 30s, 10m or 24h", v.written)
+	}
+}
+
+func count(v value) (int, error) {
+	n, err := strconv.ParseUint(v.text, 10, 31)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a whole number of 0 or more", v.written)
+	}
+	return int(n), nil
+}
+
+func flag(v value) (bool, error) {
+	switch strings.ToLower(v.text) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, errors.New(unknown("value", v.written, []string{"true", "false"}))
+}
+
+// address accepts a URL with one of the schemes. Its errors never quote the
+// URL, which may hold credentials.
+func address(schemes ...string) func(value) (string, error) {
+	return func(v value) (string, error) {
+		u, err := url.Parse(v.text)
+		switch {
+		case err == nil && slices.Contains(schemes, u.Scheme) && u.Hostname() != "":
+			return v.text, nil
+		case err != nil && strings.Contains(v.text, "://"):
+			return "", errors.New("it is not a valid URL; check the port, and percent-encode special characters")
+		default:
+			return "", fmt.Errorf("it must begin with %s:// and a host name", strings.Join(schemes, ":// or "))
+		}
+	}
+}
+
+func proxy(v value) (string, error) {
+	if v.text == "" {
+		return "", nil
+	}
+	return address("http", "https", "socks5", "socks5h")(v)
+}
+
+// pemText accepts PEM text, or the path of a file that holds it.
+func pemText(v value) (string, error) {
+	if v.text == "" || strings.Contains(v.text, "-----BEGIN") {
+		return v.text, nil
+	}
+	path := v.text
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(v.dir, path)
+	}
+	data, err := readFile(path)
+	if err == nil {
+		return string(data), nil
+	}
+	if len(v.written) > 200 { // more likely key material than a path
+		return "", absentError("it is neither PEM text nor the path of a readable file")
+	}
+	return "", absentError(fmt.Sprintf("cannot read %s: %v", v.written, err))
+}
+
+// The gateway sets these for each request, and net/http would send a request
+// with an idempotency key twice.
+var reservedHeaders = []string{
+	"Accept", "Accept-Encoding", "Connection", "Content-Length", "Content-Type", "Transfer-Encoding", "Last-Event-Id",
+	"Mcp-Session-Id", "Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name", "Idempotency-Key", "X-Idempotency-Key",
+}
+
+func setHeader(name string) setter {
+	return func(u *Upstream, v value) error {
+		name := http.CanonicalHeaderKey(name)
+		_, repeated := u.Headers[name]
+		switch {
+		case !httpguts.ValidHeaderFieldName(name):
+			return errors.New("it is not a valid header name")
+		case !httpguts.ValidHeaderFieldValue(v.text):
+			return errors.New("its value contains a line break or a control character")
+		case slices.Contains(reservedHeaders, name):
+			return errors.New("the gateway manages this header; remove it")
+		case repeated:
+			return errors.New("it is set twice")
+		}
+		u.Headers[name] = v.text
+		return nil
+	}
+}

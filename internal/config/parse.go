@@ -1,0 +1,180 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Origin is what a document's references are resolved against.
+type Origin struct {
+	// Name stands for the document in errors.
+	Name string
+	// Dir is where relative paths start.
+	Dir string
+	// Getenv resolves ${VAR}.
+	Getenv func(name string) (string, bool)
+}
+
+// Error is one mistake in a config file.
+type Error struct {
+	File    string
+	Line    int
+	Message string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Message) }
+
+// Parse reads a config document, and reports all of its mistakes at once.
+func Parse(data []byte, origin Origin) (Config, error) {
+	root, err := parseSyntax(data, origin.Name)
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", origin.Name, err)
+	}
+	p := &parser{origin: origin}
+	cfg := p.document(root)
+	if len(p.mistakes) == 0 {
+		return cfg, nil
+	}
+	slices.SortStableFunc(p.mistakes, func(a, b Error) int { return cmp.Compare(a.Line, b.Line) })
+	errs := make([]error, len(p.mistakes))
+	for i := range p.mistakes {
+		errs[i] = &p.mistakes[i]
+	}
+	return Config{}, errors.Join(errs...)
+}
+
+type parser struct {
+	origin   Origin
+	mistakes []Error
+}
+
+// fail records a mistake, once: one in the defaults is met for each upstream.
+func (p *parser) fail(line int, message string) {
+	if mistake := (Error{p.origin.Name, line, message}); !slices.Contains(p.mistakes, mistake) {
+		p.mistakes = append(p.mistakes, mistake)
+	}
+}
+
+func (p *parser) document(root *node) Config {
+	var servers, defaults []entry
+	found := false
+	for _, e := range p.block("the file", root) {
+		switch {
+		case e.key == "mcpServers":
+			servers, found = p.block(e.key, e.value), true
+		case e.key == "defaults":
+			defaults = p.block(e.key, e.value)
+		case e.key == "$schema" || strings.HasPrefix(e.key, "x-"): // for editors, and for YAML anchors
+		default:
+			p.fail(e.line, unknown("top-level key", e.key, []string{"mcpServers", "defaults"}))
+		}
+	}
+	if !found && len(p.mistakes) == 0 {
+		p.fail(root.line, `there is no "mcpServers" block`)
+	}
+	p.apply(new(Upstream), defaults) // checks them even where every upstream overrides them
+
+	var cfg Config
+	for _, e := range servers {
+		cfg.Upstreams = append(cfg.Upstreams, p.upstream(e, defaults))
+	}
+	return cfg
+}
+
+// block returns the entries of a map, where an empty block may be written as null.
+func (p *parser) block(what string, n *node) []entry {
+	if n.shape != shapeMap && n.shape != shapeNull {
+		p.fail(n.line, fmt.Sprintf("%s must be %s, not %s", what, shapeMap, n.shape))
+	}
+	firstLine := make(map[string]int, len(n.entries))
+	for _, e := range n.entries {
+		if line, repeated := firstLine[e.key]; repeated {
+			p.fail(e.line, fmt.Sprintf("%q is already set on line %d", e.key, line))
+			continue
+		}
+		firstLine[e.key] = e.line
+	}
+	return n.entries
+}
+
+// A name becomes part of a URL, of store keys and of tool names.
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
+
+func (p *parser) upstream(server entry, defaults []entry) Upstream {
+	if !validName.MatchString(server.key) || strings.Contains(server.key, "__") {
+		p.fail(server.line, fmt.Sprintf("%q cannot name an upstream: use up to 64 letters, digits, "+
+			"hyphens and single underscores, and begin with a letter or digit", server.key))
+	}
+	before := len(p.mistakes)
+	entries := p.withDefaults(p.block(fmt.Sprintf("upstream %q", server.key), server.value), defaults)
+	u := NewUpstream(server.key, "")
+	p.apply(&u, entries)
+
+	has := func(key string) bool {
+		return slices.ContainsFunc(entries, func(e entry) bool { return e.key == key })
+	}
+	if !has("url") && len(p.mistakes) == before {
+		p.fail(server.line, fmt.Sprintf("upstream %q has no url", u.Name))
+	}
+	if has("client_cert") != has("client_key") {
+		p.fail(server.line, fmt.Sprintf("upstream %q needs both client_cert and client_key, or neither", u.Name))
+	}
+	if _, err := u.TLS(); err != nil && u.Problem == "" {
+		u.Problem = err.Error()
+	}
+	return u
+}
+
+// withDefaults fills in the keys that an upstream leaves out. Headers are
+// filled in one by one.
+func (p *parser) withDefaults(own, defaults []entry) []entry {
+	entries := inherit(own, defaults, func(a, b string) bool { return a == b })
+	isHeaders := func(e entry) bool { return e.key == "headers" && e.value.shape == shapeMap }
+	if i, j := slices.IndexFunc(own, isHeaders), slices.IndexFunc(defaults, isHeaders); i >= 0 && j >= 0 {
+		headers := *own[i].value
+		headers.entries = inherit(headers.entries, defaults[j].value.entries, strings.EqualFold)
+		entries[i].value = &headers
+	}
+	return entries
+}
+
+func (p *parser) apply(u *Upstream, entries []entry) {
+	for _, e := range entries {
+		if e.key == "headers" {
+			u.Headers = make(map[string]string)
+			for _, header := range p.block(e.key, e.value) {
+				p.set(u, fmt.Sprintf("header %q", header.key), header.value, setHeader(header.key))
+			}
+		} else if set, known := upstreamKeys[e.key]; known {
+			p.set(u, e.key, e.value, set)
+		} else {
+			p.fail(e.line, unknown("key", e.key, append(slices.Sorted(maps.Keys(upstreamKeys)), "headers")))
+		}
+	}
+}
+
+// set gives one key its value. What is wrong with the text of the file is a
+// mistake. What is wrong with the environment is only that upstream's problem.
+func (p *parser) set(u *Upstream, what string, n *node, set setter) {
+	if n.shape != shapeScalar {
+		p.fail(n.line, fmt.Sprintf("%s must be %s, not %s", what, shapeScalar, n.shape))
+		return
+	}
+	text, err := expand(n.text, p.origin.Getenv)
+	if err == nil {
+		err = set(u, value{text: strings.TrimSpace(text), written: n.text, dir: p.origin.Dir})
+	}
+	_, absent := errors.AsType[absentError](err)
+	switch {
+	case err == nil:
+	case !absent:
+		p.fail(n.line, fmt.Sprintf("%s: %v", what, err))
+	case u.Problem == "":
+		u.Problem = fmt.Sprintf("%s: %v", what, err)
+	}
+}

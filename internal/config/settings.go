@@ -1,0 +1,198 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"net/url"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kelseyhightower/envconfig"
+)
+
+const envPrefix = "BREAKWATER_"
+
+// Settings are what the environment says about this instance.
+type Settings struct {
+	Addr      string
+	RedisURL  string
+	RedisMode string
+	KeyPrefix string
+	Config    Source
+	// PublicURL is the gateway's outside address, or nil.
+	PublicURL      *url.URL
+	AllowAnonymous bool
+	// AllowedOrigins are in the form that browsers send, or "*" for any.
+	AllowedOrigins []string
+	// AllowedHosts are lower-case host names without ports.
+	AllowedHosts []string
+	LogLevel     slog.Level
+	DrainTimeout time.Duration
+}
+
+// DefaultSettings returns the settings of an empty environment.
+func DefaultSettings() Settings {
+	return Settings{Addr: "127.0.0.1:8080", RedisMode: "standalone", KeyPrefix: "bw", DrainTimeout: 30 * time.Second}
+}
+
+// Exposed reports whether anyone beyond this machine may reach the gateway.
+func (s Settings) Exposed() bool {
+	host, _, _ := net.SplitHostPort(s.Addr)
+	return !Loopback(host) || s.PublicURL != nil && !Loopback(s.PublicURL.Hostname())
+}
+
+// Loopback reports whether host, a name or an address, can only mean this machine.
+func Loopback(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
+}
+
+// environment holds the variables as text. Typed fields would have envconfig
+// print a bad value, secret or not, and name tags would have it fall back on
+// variables without the prefix.
+type environment struct {
+	Addr           string
+	RedisURL       string `split_words:"true"`
+	RedisMode      string `split_words:"true"`
+	KeyPrefix      string `split_words:"true"`
+	Config         string
+	PublicURL      string `split_words:"true"`
+	AllowAnonymous string `split_words:"true"`
+	AllowedOrigins string `split_words:"true"`
+	AllowedHosts   string `split_words:"true"`
+	LogLevel       string `split_words:"true"`
+	DrainTimeout   string `split_words:"true"`
+}
+
+// LoadSettings reads the BREAKWATER_ variables. An empty one counts as unset.
+func LoadSettings() (Settings, error) {
+	var env environment
+	if err := envconfig.Process(strings.TrimSuffix(envPrefix, "_"), &env); err != nil {
+		return Settings{}, fmt.Errorf("read the environment: %w", err)
+	}
+	s := DefaultSettings()
+	s.Config, s.RedisURL = Source(env.Config), strings.TrimSpace(env.RedisURL)
+	return s, errors.Join(
+		variable("ADDR", env.Addr, listenAddress, &s.Addr),
+		variable("REDIS_MODE", env.RedisMode, oneOf("standalone", "cluster", "sentinel"), &s.RedisMode),
+		variable("KEY_PREFIX", env.KeyPrefix, keyPrefix, &s.KeyPrefix),
+		variable("PUBLIC_URL", env.PublicURL, webURL, &s.PublicURL),
+		variable("ALLOW_ANONYMOUS", env.AllowAnonymous, flag, &s.AllowAnonymous),
+		variable("ALLOWED_ORIGINS", env.AllowedOrigins, listOf(origin), &s.AllowedOrigins),
+		variable("ALLOWED_HOSTS", env.AllowedHosts, listOf(hostName), &s.AllowedHosts),
+		variable("LOG_LEVEL", env.LogLevel, logLevel, &s.LogLevel),
+		variable("DRAIN_TIMEOUT", env.DrainTimeout, duration, &s.DrainTimeout),
+		misspelled(),
+	)
+}
+
+func variable[T any](name, text string, parse func(value) (T, error), field *T) (err error) {
+	if text = strings.TrimSpace(text); text == "" {
+		return nil
+	}
+	if *field, err = parse(value{text: text, written: text}); err != nil {
+		return fmt.Errorf("%s%s: %w", envPrefix, name, err)
+	}
+	return nil
+}
+
+// misspelled refuses near misses only. Other names with the prefix are common:
+// Kubernetes adds some for a service called breakwater, and a config file may
+// refer to any.
+func misspelled() error {
+	var names strings.Builder
+	if err := envconfig.Usagef("", new(environment), &names, "{{range .}}{{usage_key .}} {{end}}"); err != nil {
+		return fmt.Errorf("list the settings: %w", err)
+	}
+	var errs []error
+	for _, pair := range os.Environ() {
+		name, _, _ := strings.Cut(pair, "=")
+		if short, ours := strings.CutPrefix(name, envPrefix); ours {
+			if best, edits := nearest(short, strings.Fields(names.String())); edits <= 2 && best != short {
+				errs = append(errs, fmt.Errorf("unknown variable %s; did you mean %s%s?", name, envPrefix, best))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func listenAddress(v value) (string, error) {
+	_, port, err := net.SplitHostPort(v.text)
+	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
+		return "", fmt.Errorf("%q is not a host and port such as 127.0.0.1:8080", v.written)
+	}
+	return v.text, nil
+}
+
+// Braces would move keys to other slots of a Redis Cluster.
+var validPrefix = regexp.MustCompile(`^[A-Za-z0-9_.:-]{1,64}$`)
+
+func keyPrefix(v value) (string, error) {
+	if !validPrefix.MatchString(v.text) {
+		return "", fmt.Errorf("%q must be up to 64 letters, digits and the signs _ . : -", v.written)
+	}
+	return v.text, nil
+}
+
+func webURL(v value) (*url.URL, error) {
+	text, err := address("http", "https")(v)
+	if err != nil {
+		return nil, err
+	}
+	return url.Parse(text)
+}
+
+func logLevel(v value) (level slog.Level, err error) {
+	v.text = strings.ToLower(v.text)
+	name, err := oneOf("debug", "info", "warn", "error")(v)
+	if err != nil {
+		return 0, err
+	}
+	return level, level.UnmarshalText([]byte(name))
+}
+
+func listOf(parse func(string) (string, error)) func(value) ([]string, error) {
+	return func(v value) (list []string, err error) {
+		for _, item := range strings.Fields(strings.ReplaceAll(v.text, ",", " ")) {
+			if item, err = parse(strings.ToLower(item)); err != nil {
+				return nil, err
+			}
+			list = append(list, item)
+		}
+		return list, nil
+	}
+}
+
+func origin(text string) (string, error) {
+	if text == "*" {
+		return text, nil
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme == "" || u.Host == "" || strings.Trim(u.Path, "/") != "" || strings.Contains(u.Host, "*") {
+		return "", fmt.Errorf("%q is not an origin such as https://app.example.com", text)
+	}
+	return OriginOf(u), nil
+}
+
+// OriginOf returns the Origin header that a browser sends from a page at u.
+func OriginOf(u *url.URL) string {
+	host := u.Host
+	if u.Scheme == "https" && u.Port() == "443" || u.Scheme == "http" && u.Port() == "80" {
+		host = strings.TrimSuffix(host, ":"+u.Port())
+	}
+	return strings.ToLower(u.Scheme + "://" + host)
+}
+
+func hostName(text string) (string, error) {
+	u, err := url.Parse("//" + text)
+	if err != nil || u.Host != text || u.Hostname() == "" || strings.Contains(text, "*") {
+		return "", fmt.Errorf("%q is not a host name such as mcp.example.com", text)
+	}
+	return u.Hostname(), nil
+}

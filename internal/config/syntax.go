@@ -1,0 +1,190 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tailscale/hujson"
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// node is a value of a JSON or YAML document. A scalar is kept as text, for the
+// key that it belongs to to interpret, so `007` in a header stays 007.
+type node struct {
+	shape   shape
+	line    int
+	text    string
+	entries []entry
+}
+
+type entry struct {
+	key   string
+	line  int
+	value *node
+}
+
+type shape string
+
+const (
+	shapeNull   shape = "nothing"
+	shapeScalar shape = "a single value"
+	shapeMap    shape = "a block of keys"
+	shapeList   shape = "a list"
+)
+
+// parseSyntax reads a document as YAML or as JSON with comments: by its
+// extension if that says YAML, and otherwise by how it begins.
+func parseSyntax(data []byte, name string) (*node, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil || !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
+		return nil, errors.New("the file is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as UTF-8")
+	}
+	ext := strings.ToLower(filepath.Ext(name))
+	if bytes.IndexAny(bytes.TrimSpace(data), "{[/") == 0 && ext != ".yaml" && ext != ".yml" {
+		return parseJSON(data)
+	}
+	return parseYAML(data)
+}
+
+func parseJSON(data []byte) (*node, error) {
+	// The parser wants a newline after a closing line comment.
+	data = append(slices.Clip(bytes.TrimRight(data, " \t\r\n")), '\n')
+	root, err := hujson.Parse(data)
+	if err != nil {
+		// The parser quotes a malformed value, which may be a secret.
+		where, _, quoted := strings.Cut(strings.TrimPrefix(err.Error(), "hujson: "), "invalid literal: ")
+		if quoted {
+			where += "a value is malformed; look for missing quotes or a stray backslash"
+		}
+		return nil, fmt.Errorf("not valid JSON: %s", where)
+	}
+	return (&jsonTree{data: data, line: 1}).convert(root), nil
+}
+
+// jsonTree converts values in the order of the document, counting lines as it goes.
+type jsonTree struct {
+	data         []byte
+	offset, line int
+}
+
+func (t *jsonTree) convert(value hujson.Value) *node {
+	t.line += bytes.Count(t.data[t.offset:value.StartOffset], []byte("\n"))
+	t.offset = value.StartOffset
+	n := &node{shape: shapeList, line: t.line}
+	switch v := value.Value.(type) {
+	case *hujson.Object:
+		n.shape = shapeMap
+		for _, member := range v.Members {
+			key := t.convert(member.Name)
+			n.entries = append(n.entries, entry{key.text, key.line, t.convert(member.Value)})
+		}
+	case hujson.Literal:
+		n.shape, n.text = shapeScalar, v.String()
+		if v.Kind() == 'n' {
+			n.shape, n.text = shapeNull, ""
+		}
+	}
+	return n
+}
+
+func parseYAML(data []byte) (*node, error) {
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var doc yaml.Node
+		err := decoder.Decode(&doc)
+		switch {
+		case errors.Is(err, io.EOF) && root == nil:
+			return &node{shape: shapeNull, line: 1}, nil
+		case errors.Is(err, io.EOF):
+			return yamlTree{}.convert(root)
+		case err != nil:
+			return nil, fmt.Errorf("not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+		case len(doc.Content) == 0 || doc.Content[0].Tag == "!!null":
+		case root != nil:
+			return nil, fmt.Errorf("line %d: a second YAML document begins here; keep everything in one", doc.Line)
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+// yamlTree converts each node once, so aliases cost nothing however they nest.
+// A nil value marks a node that is being converted.
+type yamlTree map[*yaml.Node]*node
+
+func (t yamlTree) convert(y *yaml.Node) (*node, error) {
+	if y.Kind == yaml.AliasNode {
+		y = y.Alias
+	}
+	if n, seen := t[y]; seen {
+		if n == nil {
+			return nil, fmt.Errorf("line %d: the anchor %q contains itself", y.Line, y.Anchor)
+		}
+		return n, nil
+	}
+	t[y] = nil
+	n := &node{shape: shapeScalar, line: y.Line, text: y.Value}
+	var err error
+	switch {
+	case y.Kind == yaml.MappingNode:
+		n.shape = shapeMap
+		n.entries, err = t.entries(y)
+	case y.Kind == yaml.SequenceNode:
+		n.shape = shapeList
+	case y.Tag == "!!null":
+		n.shape, n.text = shapeNull, ""
+	}
+	t[y] = n
+	return n, err
+}
+
+// entries returns a mapping's own entries, and those it merges in with "<<".
+func (t yamlTree) entries(mapping *yaml.Node) ([]entry, error) {
+	var own []entry
+	var merged []*yaml.Node
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		key, value := pair[0], pair[1]
+		switch {
+		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		case key.Tag == "!!merge":
+			merged = append(merged, value)
+		default:
+			n, err := t.convert(value)
+			if err != nil {
+				return nil, err
+			}
+			own = append(own, entry{key.Value, key.Line, n})
+		}
+	}
+	for _, y := range merged {
+		base, err := t.convert(y)
+		if err != nil {
+			return nil, err
+		}
+		if base.shape != shapeMap {
+			return nil, fmt.Errorf("line %d: << merges blocks of keys, not %s", y.Line, base.shape)
+		}
+		own = inherit(own, base.entries, func(a, b string) bool { return a == b })
+	}
+	return own, nil
+}
+
+// inherit adds to own those entries of base whose keys it lacks.
+func inherit(own, base []entry, sameKey func(a, b string) bool) []entry {
+	all := slices.Clone(own)
+	for _, e := range base {
+		if !slices.ContainsFunc(own, func(o entry) bool { return sameKey(o.key, e.key) }) {
+			all = append(all, e)
+		}
+	}
+	return all
+}
