@@ -1,0 +1,89 @@
+package upstream
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	"example.com/breakwater/internal/wire"
+)
+
+// Ask makes a request of the gateway's own on a session, and returns the
+// answer, which may be a JSON-RPC error. params is JSON text, or "" for none.
+func (c *Client) Ask(ctx context.Context, session Session, method wire.Method, params string) (wire.Message, error) {
+	answer, _, err := c.ask(ctx, session, method, params)
+	return answer, err
+}
+
+func (c *Client) ask(ctx context.Context, session Session, method wire.Method, params string) (wire.Message, SessionID, error) {
+	// The id must not clash with one that the session's client has in flight.
+	request := wire.NewRequest(wire.StringID("breakwater-"+rand.Text()), method, params)
+	res, err := c.Post(ctx, Request{Message: request, Session: session})
+	if e := AsError(err); e != nil && e.Fault == Rejected && e.Refusal.Failed && e.Refusal.ID.Matches(request.ID) && method != wire.Ping {
+		return e.Refusal, "", nil
+	}
+	if err != nil {
+		return wire.Message{}, "", err
+	}
+	defer res.Close()
+	for {
+		part, err := res.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return wire.Message{}, "", EndedEarly()
+		case err != nil:
+			return wire.Message{}, "", err
+		case !part.Answer:
+			continue
+		case part.Event.Rest != nil:
+			if err := readWhole(&part.Event); err != nil {
+				return wire.Message{}, "", err
+			}
+			part.Message = wire.Inspect(part.Event.Data)
+		}
+		return part.Message, res.SessionID(), nil
+	}
+}
+
+// Handshake opens a legacy session with the given initialize parameters.
+func (c *Client) Handshake(ctx context.Context, params string) (Session, error) {
+	answer, id, err := c.ask(ctx, Session{}, wire.Initialize, params)
+	if err != nil {
+		return Session{}, err
+	}
+	if answer.Failed {
+		return Session{}, &Error{Fault: Rejected, What: fmt.Sprintf("refused to open a session, saying %.200q", answer.ErrorText())}
+	}
+	session := Session{ID: id, Version: answer.ResultVersion()}
+	_, err = c.Post(ctx, Request{Message: wire.NewNotification(wire.Initialized, ""), Session: session})
+	return session, err
+}
+
+// Diagnose looks into the failure of a POST or GET on a session, and returns
+// a SessionLost error in its place if the upstream has forgotten that session.
+//
+// The specification has a server say so with 404. Many say 400, which is also
+// their word for a bad request, and some say 404 for a method or a GET route
+// that they lack. In these cases a ping on the session decides.
+func (c *Client) Diagnose(ctx context.Context, session Session, sent wire.Message, err error) error {
+	e := AsError(err)
+	if session.ID == "" || !refused(e) {
+		return err
+	}
+	lost := &Error{Fault: SessionLost, Status: e.Status, What: "has lost the session"}
+	answered := e.Refusal.Failed && e.Refusal.ID != "" && e.Refusal.ID.Matches(sent.ID)
+	if e.Status == http.StatusNotFound && sent.Kind != 0 && !answered {
+		return lost
+	}
+	if _, pingErr := c.Ask(ctx, session, wire.Ping, ""); refused(AsError(pingErr)) {
+		return lost
+	}
+	return err
+}
+
+func refused(e *Error) bool {
+	return e != nil && (e.Status == http.StatusBadRequest || e.Status == http.StatusNotFound)
+}

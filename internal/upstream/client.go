@@ -1,0 +1,224 @@
+// Package upstream carries out single HTTP exchanges with an MCP server, and
+// says precisely how each one failed. It never sends a request twice: that
+// decision belongs to its callers.
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/sse"
+	"example.com/breakwater/internal/wire"
+)
+
+const (
+	dialTimeout = 10 * time.Second
+	// Node and uvicorn close a connection that has idled for 5 s. A write sent
+	// at that moment could neither be confirmed nor repeated, so we close first.
+	idleTimeout  = 4 * time.Second
+	maxIdleConns = 256
+	maxRedirects = 3
+)
+
+// SessionID is the id that an upstream gave its session. Clients never see it.
+type SessionID string
+
+// Session is what each request on a legacy session carries. The zero value is
+// no session, and an upstream that keeps no state leaves ID empty.
+type Session struct {
+	ID      SessionID
+	Version wire.Version
+}
+
+// Request is one message for the upstream.
+type Request struct {
+	Message wire.Message
+	Session Session
+	// Header holds the client's headers that are to be passed on.
+	Header http.Header
+}
+
+// Client talks to one upstream, over connections of its own.
+type Client struct {
+	url       *url.URL
+	host      string
+	header    http.Header
+	transport *http.Transport
+}
+
+// NewClient returns a client for the connection. Its errors hold no secret.
+func NewClient(conn config.Connection) (*Client, error) {
+	tlsConfig, err := conn.TLS()
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{header: make(http.Header), transport: &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSClientConfig:     tlsConfig,
+		TLSHandshakeTimeout: dialTimeout,
+		IdleConnTimeout:     idleTimeout,
+		MaxIdleConnsPerHost: maxIdleConns,
+		DisableCompression:  true,
+		// Go's HTTP/2 client sends a POST again when the server resets its stream
+		// with PROTOCOL_ERROR, though the server may have run it.
+		Protocols: new(http.Protocols),
+	}}
+	c.transport.Protocols.SetHTTP1(true)
+	if conn.Proxy != "" {
+		proxy, err := parseURL("proxy", conn.Proxy)
+		if err != nil {
+			return nil, err
+		}
+		c.transport.Proxy = http.ProxyURL(proxy)
+	}
+	if c.url, err = parseURL("url", conn.URL); err != nil {
+		return nil, err
+	}
+	if user := c.url.User; user != nil {
+		password, _ := user.Password()
+		c.header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
+		c.url.User = nil
+	}
+	for name, value := range conn.Headers {
+		c.header.Set(name, value)
+	}
+	c.host = c.header.Get("Host")
+	return c, nil
+}
+
+func parseURL(key, text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: it is not a valid URL", key) // err would quote it
+	}
+	return u, nil
+}
+
+// Close drops the idle connections. Exchanges in progress go on.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+var (
+	acceptEither = []string{"application/json, " + sse.ContentType}
+	acceptStream = []string{sse.ContentType}
+	contentJSON  = []string{"application/json"}
+	userAgent    = []string{"breakwater"}
+)
+
+// Post sends a message. The response is nil if the message is no request and
+// the upstream accepted it. Errors are always an *Error.
+func (c *Client) Post(ctx context.Context, req Request) (*Response, error) {
+	header := c.headerFor(req.Session, req.Header)
+	header["Accept"], header["Content-Type"] = acceptEither, contentJSON
+	res, err := c.exchange(ctx, http.MethodPost, header, req.Message.Raw)
+	if err != nil {
+		return nil, err
+	}
+	if req.Message.Kind != wire.Request && succeeded(res) {
+		return nil, res.discard()
+	}
+	return res.open(req.Message.ID)
+}
+
+// Listen opens a session's GET stream, after the given event if that is not "".
+// call is the id of the request whose stream is being resumed, if any.
+func (c *Client) Listen(ctx context.Context, req Request, lastEventID string, call wire.ID) (*Response, error) {
+	header := c.headerFor(req.Session, req.Header)
+	header["Accept"] = acceptStream
+	if lastEventID != "" {
+		header.Set(mcp.HeaderLastEventID, lastEventID)
+	}
+	res, err := c.exchange(ctx, http.MethodGet, header, nil)
+	if err != nil {
+		return nil, err
+	}
+	if succeeded(res) && !res.Streamed() {
+		_ = res.discard()
+		return nil, &Error{Fault: WrongAddress, Status: res.http.StatusCode, What: "answered GET without an event stream"}
+	}
+	return res.open(call)
+}
+
+// EndSession tells the upstream that a session is no longer needed. Upstreams
+// are free to decline, so only a failure to ask is an error.
+func (c *Client) EndSession(ctx context.Context, session Session) error {
+	if session.ID == "" {
+		return nil
+	}
+	res, err := c.exchange(ctx, http.MethodDelete, c.headerFor(session, nil), nil)
+	if err != nil {
+		return err
+	}
+	return res.discard()
+}
+
+func (c *Client) headerFor(session Session, passed http.Header) http.Header {
+	header := http.Header{"User-Agent": userAgent}
+	if session.ID != "" {
+		header[mcp.HeaderSessionID] = []string{string(session.ID)}
+	}
+	if session.Version != "" {
+		header[mcp.HeaderProtocolVersion] = []string{string(session.Version)}
+	}
+	maps.Copy(header, passed)
+	maps.Copy(header, c.header)
+	return header
+}
+
+// exchange follows redirects that keep the method and stay with the same
+// server, as from /mcp to /mcp/. Any other would take the credentials elsewhere.
+func (c *Client) exchange(ctx context.Context, method string, header http.Header, body []byte) (*Response, error) {
+	target := c.url
+	for redirects := 0; ; redirects++ {
+		res, err := c.roundTrip(ctx, method, target, header, body)
+		if err != nil {
+			return nil, err
+		}
+		status := res.http.StatusCode
+		if status != http.StatusTemporaryRedirect && status != http.StatusPermanentRedirect || redirects == maxRedirects {
+			return res, nil
+		}
+		target, err = target.Parse(res.http.Header.Get("Location"))
+		if err != nil || config.OriginOf(target) != config.OriginOf(c.url) {
+			return res, nil //nolint:nilerr // the redirect itself becomes the error
+		}
+		_ = res.discard()
+	}
+}
+
+func (c *Client) roundTrip(ctx context.Context, method string, target *url.URL, header http.Header, body []byte) (*Response, error) {
+	res := new(Response)
+	res.ctx, res.cancel = context.WithCancel(ctx)
+	// Without a connection nothing was sent. The transport asks for a second one
+	// only if it wrote nothing to the first, so each request for one starts afresh.
+	// Both hooks run on this goroutine.
+	connected := false
+	traced := httptrace.WithClientTrace(res.ctx, &httptrace.ClientTrace{
+		GetConn: func(string) { connected = false },
+		GotConn: func(httptrace.GotConnInfo) { connected = true },
+	})
+	req := (&http.Request{Method: method, URL: target, Host: c.host, Header: header}).WithContext(traced)
+	if body != nil {
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		req.Body, _ = req.GetBody()
+		req.ContentLength = int64(len(body))
+	}
+	var err error
+	if res.http, err = c.transport.RoundTrip(req); err != nil { //nolint:bodyclose // Response.Close does
+		defer res.cancel()
+		return nil, transportError(ctx, err, connected)
+	}
+	return res, nil
+}

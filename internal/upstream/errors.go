@@ -1,0 +1,221 @@
+package upstream
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"reflect"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"example.com/breakwater/internal/wire"
+)
+
+// Fault says how an exchange failed, and so how far the request got. Replay
+// and blame are decided on it, and never on an error's text.
+type Fault string
+
+// After these faults the upstream has certainly not run the request.
+const (
+	// Unreachable: no connection was made (DNS, refused, TLS, proxy).
+	Unreachable Fault = "unreachable"
+	// SessionLost: the upstream no longer knows the session.
+	SessionLost Fault = "session_lost"
+	// Throttled: it answered 429.
+	Throttled Fault = "throttled"
+	// Unauthorized: it answered 401.
+	Unauthorized Fault = "unauthorized"
+	// Forbidden: it answered 403.
+	Forbidden Fault = "forbidden"
+	// RequestTooLarge: it answered 413.
+	RequestTooLarge Fault = "request_too_large"
+	// WrongAddress: what answered is no MCP endpoint, or points to another host.
+	WrongAddress Fault = "wrong_address"
+	// Rejected: it turned the request down in some other way.
+	Rejected Fault = "rejected"
+)
+
+// After these faults the upstream may have run the request.
+const (
+	// Broken: the connection or the stream ended before the answer did.
+	Broken Fault = "broken"
+	// Timeout: the answer did not come in time.
+	Timeout Fault = "timeout"
+	// ServerError: it answered 5xx.
+	ServerError Fault = "server_error"
+	// Garbage: it answered something that is not JSON-RPC.
+	Garbage Fault = "garbage"
+	// MessageTooLarge: it sent a message that has to be held whole and cannot be.
+	MessageTooLarge Fault = "message_too_large"
+	// Abandoned: our side stopped waiting, which is no fault of the upstream's.
+	Abandoned Fault = "abandoned"
+)
+
+// Error is an exchange that produced no JSON-RPC answer.
+type Error struct {
+	Fault Fault
+	// What completes the sentence "The upstream ...". It names no address and
+	// no secret, so it may be shown to callers.
+	What string
+	// Status is the HTTP status, or zero if none arrived.
+	Status int
+	// RetryAfter is how long a 429 or 503 asked to be left alone, or zero.
+	RetryAfter time.Duration
+	// Refusal is the body of a 4xx, which is the upstream's own JSON-RPC error
+	// if its Kind is set.
+	Refusal wire.Message
+	// Err is the underlying error, for logs. It may name addresses.
+	Err error
+}
+
+func (e *Error) Error() string {
+	if e.Err != nil {
+		return fmt.Sprintf("upstream %s: %v", e.What, e.Err)
+	}
+	return "upstream " + e.What
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// MayHaveRun reports whether the upstream may have acted on the request.
+func (e *Error) MayHaveRun() bool {
+	switch e.Fault {
+	case Broken, Timeout, ServerError, Garbage, MessageTooLarge, Abandoned:
+		return true
+	default:
+		return false
+	}
+}
+
+// Transient reports whether trying again in a moment may go better.
+func (e *Error) Transient() bool {
+	return e.RetryAfter == 0 && (e.Fault == Unreachable || e.Fault == Broken || e.Fault == ServerError)
+}
+
+// AsError returns the *Error in err's chain, or nil.
+func AsError(err error) *Error {
+	e, _ := errors.AsType[*Error](err)
+	return e
+}
+
+// TimedOut is the cause with which to end a request's context when the upstream
+// is to blame for the wait. Any other cause makes the request Abandoned.
+func TimedOut(what string) *Error { return &Error{Fault: Timeout, What: what} }
+
+// Interrupted explains why ctx ended. sent says whether a request was under way.
+func Interrupted(ctx context.Context, sent bool) *Error {
+	cause := context.Cause(ctx)
+	e := AsError(cause)
+	switch {
+	case e == nil:
+		return &Error{Fault: Abandoned, What: "was not waited for", Err: cause}
+	case e.Fault == Timeout && !sent:
+		return &Error{Fault: Unreachable, What: "did not accept a connection in time"}
+	default:
+		return e
+	}
+}
+
+// transportError classifies an error from sending a request or reading its answer.
+func transportError(ctx context.Context, err error, connected bool) *Error {
+	switch {
+	case ctx.Err() != nil:
+		return Interrupted(ctx, connected)
+	case !connected || refusedCertificate(err):
+		return &Error{Fault: Unreachable, What: whyUnreachable(err), Err: err}
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
+		return &Error{Fault: Broken, What: "dropped the connection before it had answered", Err: err}
+	default:
+		return &Error{Fault: Broken, What: "broke off the exchange before it had answered", Err: err}
+	}
+}
+
+func whyUnreachable(err error) string {
+	op, _ := errors.AsType[*net.OpError](err)
+	timeout, _ := errors.AsType[net.Error](err)
+	switch {
+	case op != nil && op.Op == "proxyconnect":
+		return "cannot be reached through its proxy"
+	case is[*net.DNSError](err):
+		return "has a host name that does not resolve"
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return "refused the connection"
+	case is[*tls.CertificateVerificationError](err):
+		return "has a TLS certificate that the gateway does not trust (see the ca setting)"
+	case refusedCertificate(err):
+		return "did not accept the gateway's TLS certificate (see the client_cert setting)"
+	case is[tls.RecordHeaderError](err):
+		return "does not speak TLS, though its url begins with https"
+	case timeout != nil && timeout.Timeout():
+		return "did not accept a connection in time"
+	default:
+		return "cannot be reached"
+	}
+}
+
+func is[T error](err error) bool {
+	_, ok := errors.AsType[T](err)
+	return ok
+}
+
+// refusedCertificate recognises a server's verdict on our certificate. In TLS
+// 1.3 it arrives after our side of the handshake, when the request looks sent
+// though the server never read it. crypto/tls exports no type for the alert.
+func refusedCertificate(err error) bool {
+	// RFC 8446, 6.2: from bad_certificate to unknown_ca, and certificate_required.
+	alerts := []uint64{42, 43, 44, 45, 46, 48, 116}
+	op, ok := errors.AsType[*net.OpError](err)
+	if !ok || op.Op != "remote error" {
+		return false
+	}
+	alert := reflect.ValueOf(op.Err)
+	return alert.CanUint() && slices.Contains(alerts, alert.Uint())
+}
+
+// statusError classifies an answer whose status is not a success.
+func statusError(res *http.Response, body wire.Message, now time.Time) *Error {
+	status := res.StatusCode
+	e := &Error{Fault: Rejected, Status: status, What: fmt.Sprintf("answered HTTP %d", status)}
+	if name := http.StatusText(status); name != "" {
+		e.What += " " + name
+	}
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+		e.RetryAfter = retryAfter(res.Header.Get("Retry-After"), now)
+	}
+	switch {
+	case status >= http.StatusInternalServerError:
+		e.Fault = ServerError
+		return e
+	case status < http.StatusBadRequest:
+		e.Fault, e.What = WrongAddress, e.What+", a redirect that the gateway does not follow"
+	case status == http.StatusUnauthorized:
+		e.Fault = Unauthorized
+	case status == http.StatusForbidden:
+		e.Fault = Forbidden
+	case status == http.StatusTooManyRequests:
+		e.Fault = Throttled
+	case status == http.StatusRequestEntityTooLarge:
+		e.Fault = RequestTooLarge
+	case status == http.StatusNotFound && !body.Failed, status == http.StatusMethodNotAllowed, status == http.StatusGone:
+		e.Fault = WrongAddress
+	}
+	e.Refusal = body
+	return e
+}
+
+// retryAfter reads seconds or a date, and returns zero for anything else.
+func retryAfter(header string, now time.Time) time.Duration {
+	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {
+		return time.Duration(seconds) * time.Second //nolint:gosec // 31 bits of seconds fit
+	}
+	if date, err := http.ParseTime(header); err == nil {
+		return max(0, date.Sub(now))
+	}
+	return 0
+}
