@@ -1,0 +1,184 @@
+package breaker
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"sync"
+	"time"
+
+	"example.com/breakwater/internal/fleet"
+)
+
+// A trial renews its permit while it waits, so only a dead holder's expires.
+const permitTime = 10 * time.Second
+
+// Refusal is the error for a call that is held back.
+type Refusal struct {
+	// Paused is set if the upstream asked for a pause, and clear if its circuit is open.
+	Paused     bool
+	RetryAfter time.Duration
+}
+
+func (r *Refusal) Error() string {
+	if r.Paused {
+		return "the upstream asked for a pause"
+	}
+	return "the circuit is open"
+}
+
+// Breaker is one instance's view of one circuit.
+type Breaker struct {
+	key   Key
+	store Store
+	now   func() time.Time
+	log   *slog.Logger
+
+	mu      sync.Mutex
+	policy  Policy
+	seen    Circuit
+	fresh   fleet.Freshness
+	stamp   time.Time // the latest time given to an outcome
+	success time.Time // the latest success here, which the store may not know yet
+	standby *standby  // in charge while the store is not
+}
+
+// New returns a breaker that knows nothing until its first Refresh.
+func New(key Key, policy Policy, store Store, now func() time.Time, log *slog.Logger) *Breaker {
+	return &Breaker{key: key, policy: policy, store: store, now: now, log: log, seen: Circuit{State: Closed}}
+}
+
+// SetPolicy applies a changed config.
+func (b *Breaker) SetPolicy(policy Policy) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.policy = policy
+}
+
+// Refresh adds a read of the circuit to r, unless the last one can still be trusted.
+func (b *Breaker) Refresh(r Reader) {
+	began := b.now()
+	b.mu.Lock()
+	due, success := b.fresh.Begin(began), b.success
+	b.mu.Unlock()
+	if !due {
+		return
+	}
+	r.ReadCircuit(b.key, success, func(c Circuit, err error) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if b.fresh.End(began, err) {
+			b.seen = c
+			if b.standby != nil && b.standby.idle() {
+				b.standby = nil
+			}
+		}
+	})
+}
+
+// Admit lets a call go ahead, or refuses it with a *Refusal. It fails with
+// fleet.ErrStoreAway if the circuit was never read. The caller must settle the ticket.
+func (b *Breaker) Admit(ctx context.Context) (*Ticket, error) {
+	now := b.now()
+	t, contested, err := b.admitLocally(now)
+	if err != nil || !contested {
+		return t, err
+	}
+
+	t.call = rand.Text()
+	c, granted, err := b.store.ClaimTrial(ctx, b.key, t.call, now, now.Add(permitTime))
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err != nil {
+		return b.admitByStandby(t)
+	}
+	b.learn(c)
+	t.circuit, t.trial = c, granted
+	switch {
+	case granted:
+		t.stopRenewing = fleet.Every(permitTime/3, func() {
+			_, _ = b.store.RenewTrial(ctx, b.key, t.call, b.now().Add(permitTime)) // at worst, a second trial
+		})
+	case c.State != Closed:
+		return nil, &Refusal{RetryAfter: c.retryAfter(now)}
+	}
+	return t, nil
+}
+
+// admitLocally decides what can be decided from memory. A ticket that is
+// contested has yet to win the trial.
+func (b *Breaker) admitLocally(now time.Time) (t *Ticket, contested bool, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.fresh.Known() {
+		return nil, false, fleet.ErrStoreAway
+	}
+	if refusal := b.seen.refusal(now); refusal != nil {
+		return nil, false, refusal
+	}
+	t = &Ticket{breaker: b, circuit: b.seen}
+	if b.fresh.Away() || b.standby != nil {
+		t, err = b.admitByStandby(t)
+		return t, false, err
+	}
+	return t, b.seen.State != Closed, nil
+}
+
+func (b *Breaker) admitByStandby(t *Ticket) (_ *Ticket, err error) {
+	if b.standby == nil {
+		b.standby = newStandby(b.policy)
+	}
+	if t.tellStandby, err = b.standby.admit(); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// Resting reports whether the upstream is being left alone for now. It is for
+// traffic that is no call and is never reported, such as a GET stream.
+func (b *Breaker) Resting() bool {
+	now := b.now()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.seen.refusal(now) != nil || b.standby != nil && b.standby.open()
+}
+
+func (c Circuit) refusal(now time.Time) *Refusal {
+	switch {
+	case now.Before(c.PausedUntil):
+		return &Refusal{Paused: true, RetryAfter: c.PausedUntil.Sub(now)}
+	case c.State == Open && now.Before(c.RetryAt):
+		return &Refusal{RetryAfter: c.retryAfter(now)}
+	}
+	return nil
+}
+
+func (c Circuit) retryAfter(now time.Time) time.Duration {
+	if c.State == HalfOpen {
+		return time.Second // the trial may end at any moment
+	}
+	return max(c.RetryAt.Sub(now), time.Millisecond)
+}
+
+// learn takes the circuit that a write returned. b.mu must be held.
+func (b *Breaker) learn(c Circuit) {
+	// Replies can overtake each other. A store that was emptied starts its
+	// generations again, which the next read picks up.
+	if c.Generation >= b.seen.Generation {
+		b.seen = c
+		b.fresh.Wrote(b.now())
+	}
+}
+
+// nextStamp returns the time for an outcome: now, or just after the latest
+// outcome known, so that a clock that lags cannot reorder a streak. b.mu must be held.
+func (b *Breaker) nextStamp(now time.Time) time.Time {
+	stamp := now.Truncate(time.Microsecond)
+	for _, known := range [...]time.Time{b.stamp, b.seen.LastSuccess, b.seen.LastFailure} {
+		if !stamp.After(known) {
+			stamp = known.Add(time.Microsecond)
+		}
+	}
+	b.stamp = stamp
+	return stamp
+}

@@ -1,0 +1,91 @@
+// Package breaker keeps traffic away from an upstream that is failing.
+//
+// Each upstream has one circuit, which all instances share through the store:
+//
+//	closed ──threshold failures in a row──▶ open ──deadline passed──▶ half_open
+//	   ▲                                     ▲                            │
+//	   │                                     └────────trial failed────────┤
+//	   └──────────────────────────────────────────────trial answered──────┘
+//
+// A call is first admitted and later reported. The report counts only if the
+// circuit has not changed in between. Deadlines are stored, and pass when they
+// are next read, so no timer holds any state.
+package breaker
+
+import (
+	"context"
+	"time"
+)
+
+// Key identifies a circuit. It stands for an upstream's name and URL together,
+// so that a changed URL starts clean.
+type Key string
+
+// State is the position of a circuit.
+type State string
+
+// The states of a circuit.
+const (
+	Closed   State = "closed"
+	Open     State = "open"
+	HalfOpen State = "half_open"
+)
+
+// Circuit is the shared state of one upstream's breaker.
+type Circuit struct {
+	State State
+	// Generation rises with each change of state and each new trial.
+	Generation int64
+	// Failures is the length of the current streak.
+	Failures int
+	// Openings counts how often the circuit has opened since it was last closed.
+	Openings int
+	// RetryAt is when the next trial may start: the end of the backoff while
+	// open, and the expiry of the permit while half-open.
+	RetryAt time.Time
+	// PausedUntil is the end of a pause that the upstream asked for.
+	PausedUntil time.Time
+
+	LastSuccess time.Time
+	LastFailure time.Time
+}
+
+// Failure is the report of one failed call.
+type Failure struct {
+	// Call identifies the call, so that a repeated report counts once.
+	Call       string
+	Generation int64
+	At         time.Time
+	// LastSuccess is the reporting instance's latest success. Failures up to
+	// then are no part of the streak.
+	LastSuccess time.Time
+	// Threshold is the streak that opens the circuit, or zero for none.
+	Threshold int
+	// RetryAt is the deadline to store if this failure opens the circuit.
+	RetryAt time.Time
+}
+
+// Store holds the circuits. Each method is one atomic step that is safe to
+// repeat, and returns the circuit as that step left it.
+type Store interface {
+	// RecordSuccess ends the streak, and closes the circuit if the call was its trial.
+	RecordSuccess(ctx context.Context, key Key, generation int64, at time.Time) (Circuit, error)
+	// RecordFailure extends the streak, and opens the circuit at the threshold
+	// or if the call was its trial.
+	RecordFailure(ctx context.Context, key Key, failure Failure) (Circuit, error)
+	// ClaimTrial makes call the trial, if one is due, with a permit until the given time.
+	ClaimTrial(ctx context.Context, key Key, call string, now, until time.Time) (c Circuit, granted bool, err error)
+	// RenewTrial moves the expiry of a permit that call still holds.
+	RenewTrial(ctx context.Context, key Key, call string, until time.Time) (Circuit, error)
+	// ReleaseTrial frees a permit that call still holds.
+	ReleaseTrial(ctx context.Context, key Key, call string) (Circuit, error)
+	// PauseCalls holds calls back until at least the given time.
+	PauseCalls(ctx context.Context, key Key, until time.Time) (Circuit, error)
+}
+
+// Reader reads circuits as part of a round trip that it shares with other reads.
+type Reader interface {
+	// ReadCircuit takes the instance's latest success along, and calls done
+	// when the round trip has been made.
+	ReadCircuit(key Key, lastSuccess time.Time, done func(Circuit, error))
+}

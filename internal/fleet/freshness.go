@@ -1,0 +1,69 @@
+// Package fleet holds the rules by which an instance relies on state that it
+// shares with the others: how long a reading is trusted, what happens when the
+// store is away, and how a lease is kept.
+package fleet
+
+import (
+	"errors"
+	"time"
+)
+
+// ErrStoreAway wraps every failure to get an answer from the shared store.
+var ErrStoreAway = errors.New("the state store is unavailable")
+
+const (
+	// Trust is how long an instance acts on what it has read.
+	Trust = 250 * time.Millisecond
+	// One request reads again a little earlier, so that the others need not wait.
+	renewAfter = 200 * time.Millisecond
+)
+
+// Freshness decides when a cached value is read again. The zero value stands
+// for one that was never read. It is not safe for concurrent use: guard it with
+// the lock that guards the value.
+type Freshness struct {
+	readAt  time.Time
+	reading int
+	away    bool
+}
+
+// Begin reports whether the caller is to read the value from the store now.
+// If so, it must call End with the outcome.
+func (f *Freshness) Begin(now time.Time) bool {
+	age := now.Sub(f.readAt)
+	switch {
+	case !f.Known():
+	case age < renewAfter && !f.away:
+		return false
+	case f.reading > 0 && (age < Trust || f.away):
+		return false
+	}
+	f.reading++
+	return true
+}
+
+// Force is Begin for a caller that cannot make do with the cached value.
+func (f *Freshness) Force() { f.reading++ }
+
+// End takes the outcome of a read that began at the given time, and reports
+// whether its result is to replace the cached value.
+func (f *Freshness) End(began time.Time, err error) bool {
+	f.reading--
+	if began.Before(f.readAt) {
+		return false
+	}
+	f.away = err != nil
+	if err == nil {
+		f.readAt = began
+	}
+	return err == nil
+}
+
+// Wrote records that a write has just returned the current value.
+func (f *Freshness) Wrote(now time.Time) { f.readAt, f.away = now, false }
+
+// Known reports whether the value was ever read.
+func (f *Freshness) Known() bool { return !f.readAt.IsZero() }
+
+// Away reports whether the latest read failed.
+func (f *Freshness) Away() bool { return f.away }
