@@ -1,6 +1,7 @@
 package breaker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"log/slog"
@@ -100,7 +101,7 @@ func (b *Breaker) Admit(ctx context.Context) (*Ticket, error) {
 			_, _ = b.store.RenewTrial(ctx, b.key, t.call, b.now().Add(permitTime)) // at worst, a second trial
 		})
 	case c.State != Closed:
-		return nil, &Refusal{RetryAfter: c.retryAfter(now)}
+		return nil, cmp.Or(c.refusal(now), &Refusal{RetryAfter: c.retryAfter(now)})
 	}
 	return t, nil
 }

@@ -23,6 +23,7 @@ const (
 // the lock that guards the value.
 type Freshness struct {
 	readAt  time.Time
+	wroteAt time.Time
 	reading int
 	away    bool
 }
@@ -56,8 +57,12 @@ func (f *Freshness) End(began time.Time, err error) bool {
 	if err == nil {
 		f.readAt = began
 	}
-	return err == nil
+	return err == nil && !began.Before(f.wroteAt)
 }
+
+// Outdate records that the cached value is newer than any read under way. Unlike
+// Wrote, it does not put the next read off.
+func (f *Freshness) Outdate(now time.Time) { f.wroteAt = now }
 
 // Wrote records that a write has just returned the current value.
 func (f *Freshness) Wrote(now time.Time) { f.readAt, f.away = now, false }

@@ -1,0 +1,73 @@
+package session
+
+import (
+	"container/list"
+	"sync"
+)
+
+// cache holds the most recently used sessions, up to a number of bytes.
+type cache struct {
+	mu     sync.Mutex
+	byRef  map[Ref]*list.Element
+	recent list.List // of *cached, the latest first
+	room   int
+}
+
+type cached struct {
+	session *Session
+	size    int
+}
+
+func newCache(bytes int) *cache {
+	return &cache{byRef: make(map[Ref]*list.Element), room: bytes}
+}
+
+func (c *cache) get(ref Ref) *Session {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	element := c.byRef[ref]
+	if element == nil {
+		return nil
+	}
+	c.recent.MoveToFront(element)
+	return entry(element).session
+}
+
+// put adds a session or takes note of its new size.
+func (c *cache) put(s *Session, size int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.drop(c.byRef[s.ref])
+	c.byRef[s.ref] = c.recent.PushFront(&cached{s, size})
+	for c.room -= size; c.room < 0; {
+		c.drop(c.recent.Back())
+	}
+}
+
+func (c *cache) remove(ref Ref) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.drop(c.byRef[ref])
+}
+
+func (c *cache) drop(element *list.Element) {
+	if element != nil {
+		c.room += entry(element).size
+		delete(c.byRef, entry(element).session.ref)
+		c.recent.Remove(element)
+	}
+}
+
+func entry(element *list.Element) *cached {
+	return element.Value.(*cached) //nolint:forcetypeassert // the list holds nothing else
+}
+
+// size estimates the memory that a session with this record takes.
+func (r Record) size() int {
+	const fixed, perNote = 768, 64
+	size := fixed + len(r.Params) + len(r.Link.ID)
+	for name, value := range r.Notes {
+		size += perNote + len(name) + len(value)
+	}
+	return size
+}

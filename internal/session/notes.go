@@ -1,0 +1,171 @@
+package session
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"example.com/breakwater/internal/wire"
+)
+
+// Notes are the small facts that one request leaves for later ones, which may
+// reach other instances. In a set of changes, an empty value removes its note.
+type Notes map[string]string
+
+// Lasting notes are what a healed session is brought back to.
+const (
+	noteLevel        = "level"
+	noteSubscription = "sub:" // + URI
+
+	maxSubscriptions     = 1000
+	maxSubscriptionBytes = 256 << 10
+)
+
+// Passing notes hold a time, and matter only to calls in flight.
+const (
+	notePassing   = "at:"
+	noteQuestion  = notePassing + "asked:"     // + generation and id
+	noteCancelled = notePassing + "cancelled:" // + id
+	noteAnswered  = notePassing + "answered"
+
+	maxPassing  = 128
+	passingTime = 30 * time.Minute // no call lasts longer
+)
+
+// ErrTooManySubscriptions refuses a subscription that could not be restored.
+var ErrTooManySubscriptions = fmt.Errorf("a session holds at most %d subscriptions, with %d KiB of URIs in all",
+	maxSubscriptions, maxSubscriptionBytes>>10)
+
+// Effect returns the lasting changes that a request makes once it succeeds, or nil.
+func Effect(request wire.Message) Notes {
+	switch request.Method {
+	case wire.SetLevel:
+		const longest = 32 // the specification's longest is "emergency"
+		if level := request.Param("level"); len(level) <= longest {
+			return Notes{noteLevel: strings.Clone(level)}
+		}
+		return nil
+	case wire.Subscribe:
+		return Notes{noteSubscription + request.Name: "1"}
+	case wire.Unsubscribe:
+		return Notes{noteSubscription + request.Name: ""}
+	default:
+		return nil
+	}
+}
+
+// Asked notes that the upstream is waiting for the client to answer a question.
+func Asked(link Generation, id wire.ID, now time.Time) Notes {
+	return Notes{questionNote(link, id): stamp(now)}
+}
+
+// Answered notes that a question is no longer open.
+func Answered(link Generation, id wire.ID, now time.Time) Notes {
+	return Notes{questionNote(link, id): "", noteAnswered: stamp(now)}
+}
+
+// Cancelled notes that the client has withdrawn a request.
+func Cancelled(id wire.ID, now time.Time) Notes {
+	return Notes{noteCancelled + digest(id): stamp(now)}
+}
+
+// Level returns the log level that the client has set, or "".
+func (n Notes) Level() string { return n[noteLevel] }
+
+// Subscriptions returns the URIs that the client has subscribed to, in order.
+func (n Notes) Subscriptions() []string {
+	var uris []string
+	for name := range n {
+		if uri, ok := strings.CutPrefix(name, noteSubscription); ok {
+			uris = append(uris, uri)
+		}
+	}
+	slices.Sort(uris)
+	return uris
+}
+
+// CheckRoomFor fails with ErrTooManySubscriptions if uri would be one too many.
+func (n Notes) CheckRoomFor(uri string) error {
+	if n[noteSubscription+uri] != "" {
+		return nil
+	}
+	uris, size := n.Subscriptions(), len(uri)
+	for _, u := range uris {
+		size += len(u)
+	}
+	if len(uris) >= maxSubscriptions || size > maxSubscriptionBytes {
+		return ErrTooManySubscriptions
+	}
+	return nil
+}
+
+// Asking reports whether a question that was put on the link since the given
+// time is still open.
+func (n Notes) Asking(link Generation, since time.Time) bool {
+	prefix := noteQuestion + string(link)
+	for name := range n {
+		if strings.HasPrefix(name, prefix) && n.notBefore(name, since) {
+			return true
+		}
+	}
+	return false
+}
+
+// LastAnswer returns when the client last answered a question.
+func (n Notes) LastAnswer() time.Time { return n.time(noteAnswered) }
+
+// Withdrawn reports whether the client cancelled the request id since the given time.
+func (n Notes) Withdrawn(id wire.ID, since time.Time) bool {
+	return n.notBefore(noteCancelled+digest(id), since)
+}
+
+// notBefore allows for the clocks of two instances to differ by a second.
+func (n Notes) notBefore(name string, since time.Time) bool {
+	return n.time(name).After(since.Add(-time.Second))
+}
+
+func (n Notes) time(name string) time.Time {
+	ms, _ := strconv.ParseInt(n[name], 10, 64)
+	return time.UnixMilli(ms)
+}
+
+// with returns a copy of n with the changes made.
+func (n Notes) with(changes Notes) Notes {
+	all := make(Notes, len(n)+len(changes))
+	maps.Copy(all, n)
+	maps.Copy(all, changes)
+	maps.DeleteFunc(all, func(_, value string) bool { return value == "" })
+	return all
+}
+
+// outdated returns the changes that remove passing notes that are too old or too many.
+func (n Notes) outdated(now time.Time) Notes {
+	passing := slices.DeleteFunc(slices.Collect(maps.Keys(n)), func(name string) bool {
+		return !strings.HasPrefix(name, notePassing)
+	})
+	slices.SortFunc(passing, func(a, b string) int { return n.time(b).Compare(n.time(a)) })
+	removals := Notes{}
+	for i, name := range passing {
+		if i >= maxPassing || now.Sub(n.time(name)) > passingTime {
+			removals[name] = ""
+		}
+	}
+	return removals
+}
+
+func questionNote(link Generation, id wire.ID) string {
+	return noteQuestion + string(link) + digest(id)
+}
+
+// digest gives ids of any length and spelling a short name.
+func digest(id wire.ID) string {
+	sum := sha256.Sum256([]byte(id.Canonical()))
+	return base64.RawURLEncoding.EncodeToString(sum[:12])
+}
+
+func stamp(t time.Time) string { return strconv.FormatInt(t.UnixMilli(), 10) }

@@ -1,0 +1,118 @@
+// Package session keeps clients' legacy sessions, which outlive both the
+// instance that opened them and the upstream session behind them.
+package session
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"time"
+
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/wire"
+)
+
+// ErrUnknown says that a session has ended, never existed, or is someone else's.
+var ErrUnknown = errors.New("unknown session")
+
+// ID is the session id that the gateway gives a client. Upstreams never see it.
+type ID string
+
+const idLength = 26
+
+func newID() ID { return ID(rand.Text()[:idLength]) }
+
+// wellFormed keeps anything that the gateway cannot have issued out of store keys.
+func (id ID) wellFormed() bool {
+	return len(id) == idLength && !strings.ContainsFunc(string(id), func(c rune) bool {
+		return (c < 'A' || c > 'Z') && (c < '2' || c > '7')
+	})
+}
+
+// Short is enough of the id to follow in a log, and too little to use.
+func (id ID) Short() string { return string(id[:min(len(id), 8)]) }
+
+// Caller names who opened a session.
+type Caller string
+
+// Anonymous is every client that shows no credential.
+const Anonymous Caller = "anonymous"
+
+// Ref names a session as a request does. All three parts must match.
+type Ref struct {
+	ID       ID
+	Caller   Caller
+	Upstream string
+}
+
+// Generation names one upstream session in the life of a client's. It is random
+// and not counted, so that instances that heal apart never share one.
+type Generation string
+
+// Link is the upstream's side of a session.
+type Link struct {
+	Generation Generation
+	// Target is the upstream's name and URL when the link was made.
+	Target string
+	upstream.Session
+}
+
+func newLink(target string, side upstream.Session) Link {
+	return Link{Generation: Generation(rand.Text()[:8]), Target: target, Session: side}
+}
+
+// Record is what the store holds about a session.
+type Record struct {
+	// Revision changes with every write.
+	Revision string
+	// Params are the client's initialize parameters, as JSON text.
+	Params string
+	// Version is the revision of the protocol that the client settled on.
+	Version wire.Version
+	Created time.Time
+	Link    Link
+	// Notes is shared between copies of a record, and must not be modified.
+	Notes Notes
+}
+
+// Use is one use of a session, which keeps it alive.
+type Use struct {
+	Ref
+	At time.Time
+	// TTL is how long the session lasts unused, or zero for ever.
+	TTL time.Duration
+	// Known is the revision that the instance has. If it is current, the
+	// record comes back with nothing but that revision.
+	Known string
+	// Rank also moves the session to the back of its caller's queue for eviction.
+	Rank bool
+}
+
+// Lease is an instance's claim to replace a link.
+type Lease struct {
+	Failed Generation
+	Holder string
+	Until  time.Time
+}
+
+// Store holds the sessions. Each method is safe to repeat, and those that
+// return a record fail with ErrUnknown if there is none.
+type Store interface {
+	// CreateSession also ends the caller's longest unused sessions beyond limit.
+	CreateSession(ctx context.Context, first Use, record Record, limit int) error
+	UseSession(ctx context.Context, use Use) (Record, error)
+	EndSession(ctx context.Context, ref Ref) error
+	SaveNotes(ctx context.Context, ref Ref, changes Notes) (Record, error)
+	// ClaimHeal grants the lease if the failed link is still in place and nobody
+	// else holds one. Its holder calls it again to move the expiry.
+	ClaimHeal(ctx context.Context, ref Ref, lease Lease, now time.Time) (r Record, granted bool, err error)
+	// ReplaceLink swaps in link if the failed one is still in place.
+	ReplaceLink(ctx context.Context, ref Ref, failed Generation, link Link) (Record, error)
+}
+
+// Reader reads sessions as part of a round trip that it shares with other reads.
+type Reader interface {
+	// ReadSession is Store.UseSession, with done called when the round trip has been made.
+	ReadSession(use Use, done func(Record, error))
+}

@@ -1,0 +1,82 @@
+package statestore
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+// The client prints each failed dial. The store logs an outage once instead.
+var silenceClient = sync.OnceFunc(logging.Disable)
+
+// connect returns a client that has yet to dial. Compared with the library's
+// defaults it gives up early, since callers can go on without it, and it opens a
+// connection in one round trip.
+func connect(mode, address string) (redis.UniversalClient, error) {
+	silenceClient()
+	if err := checkURL(address); err != nil {
+		return nil, err
+	}
+	noMaintenance := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	switch mode {
+	case "", "standalone":
+		o, err := redis.ParseURL(address)
+		if err != nil {
+			return nil, err
+		}
+		o.Protocol, o.DisableIdentity, o.ContextTimeoutEnabled, o.DialerRetries = 2, true, true, 1
+		o.MaintNotificationsConfig = noMaintenance
+		return redis.NewClient(o), nil
+	case "cluster":
+		o, err := redis.ParseClusterURL(address)
+		if err != nil {
+			return nil, err
+		}
+		o.Protocol, o.DisableIdentity, o.ContextTimeoutEnabled, o.DialerRetries = 2, true, true, 1
+		o.MaintNotificationsConfig = noMaintenance
+		// A master that died sends no redirect, so its successor has to be looked for.
+		o.ClusterStateReloadInterval = 5 * time.Second
+		return redis.NewClusterClient(o), nil
+	case "sentinel":
+		o, err := redis.ParseFailoverURL(address)
+		if err != nil {
+			return nil, err
+		}
+		if o.MasterName == "" {
+			return nil, errors.New("in sentinel mode the URL needs ?master_name=NAME")
+		}
+		o.Protocol, o.DisableIdentity, o.ContextTimeoutEnabled, o.DialerRetries = 2, true, true, 1
+		return redis.NewFailoverClient(o), nil
+	default:
+		return nil, fmt.Errorf("unknown Redis mode %q", mode)
+	}
+}
+
+// checkURL catches the mistakes for which the client would quote a password:
+// with an unescaped / ? or # in it, its end is read as a path, option or fragment.
+func checkURL(address string) error {
+	u, err := url.Parse(address)
+	switch {
+	case !strings.HasPrefix(address, "redis://") && !strings.HasPrefix(address, "rediss://") && !strings.HasPrefix(address, "unix://"):
+		return errors.New("the URL must begin with redis://, rediss:// or unix://")
+	case err != nil, u.User == nil && strings.Contains(address, "@") && !u.Query().Has("password"):
+		return errors.New("the URL is malformed; check the port, and percent-encode special characters in the password")
+	}
+	return nil
+}
+
+// Describe returns where a Redis URL points, without its credentials.
+func Describe(address string) string {
+	u, err := url.Parse(address)
+	if err != nil || checkURL(address) != nil {
+		return "the given URL"
+	}
+	return u.Scheme + "://" + u.Host + u.Path
+}

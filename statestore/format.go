@@ -1,0 +1,105 @@
+package statestore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// format is the layout of keys and fields that this build reads and writes.
+// Starting an instance never changes the one that a store has.
+const format = "1"
+
+// verifyEvery is how soon a busy instance notices that the store was emptied or migrated.
+const verifyEvery = 5 * time.Second
+
+var verifyFormat = script("format/verify")
+
+// formatWatch remembers the latest check of the store's format.
+type formatWatch struct {
+	mu      sync.Mutex
+	checked time.Time
+	refusal error
+}
+
+// Check fails if the store cannot be used at the moment.
+func (s *Store) Check(ctx context.Context) error {
+	s.format.mu.Lock()
+	s.format.checked = time.Time{}
+	s.format.mu.Unlock()
+	_, err := s.run(ctx, verifyFormat, s.keys.format(), format)
+	return err
+}
+
+func (s *Store) verifyStep() step {
+	return step{script: verifyFormat, keys: s.keys.format(), args: []string{format}}
+}
+
+func (s *Store) verifyFirst(ctx context.Context) error {
+	found, err := fieldsOf(s.pipeline(ctx, []step{s.verifyStep()})[0])
+	if err != nil {
+		return err
+	}
+	s.format.checked = time.Now()
+	return refuseUnknown(found["format"])
+}
+
+// sendVerified sends the steps, and with them a check of the format when one is
+// due, so that no instance needs a timer for it. Nothing is sent to a store
+// whose format is known to be foreign.
+func (s *Store) sendVerified(ctx context.Context, steps []step) ([]*redis.Cmd, error) {
+	w := &s.format
+	w.mu.Lock()
+	due, refusal := time.Since(w.checked) >= verifyEvery, w.refusal
+	if due {
+		w.checked = time.Now()
+	}
+	w.mu.Unlock()
+
+	switch {
+	case refusal != nil && !due:
+		return nil, refusal
+	case refusal != nil:
+		cmds := s.pipeline(ctx, []step{s.verifyStep()})
+		if err := s.verified(cmds[0]); err != nil {
+			return cmds, err
+		}
+	case due:
+		cmds := s.pipeline(ctx, slices.Insert(slices.Clip(steps), 0, s.verifyStep()))
+		return cmds[1:], s.verified(cmds[0])
+	}
+	return s.pipeline(ctx, steps), nil
+}
+
+// verified takes the result of a check, and returns the refusal that is now in force.
+func (s *Store) verified(cmd *redis.Cmd) error {
+	w := &s.format
+	found, err := fieldsOf(cmd)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err != nil {
+		w.checked = time.Time{}
+		return w.refusal
+	}
+	if found["created"] != "" {
+		s.log.Error("Redis has been emptied: sessions are lost, and clients have to open new ones")
+	}
+	refusal := refuseUnknown(found["format"])
+	if refusal != nil && w.refusal == nil {
+		s.log.Error("no longer using Redis", "error", refusal)
+	}
+	w.refusal = refusal
+	return refusal
+}
+
+func refuseUnknown(found string) error {
+	if found == format {
+		return nil
+	}
+	return fmt.Errorf("its data has format %.20q and this build knows only format %q; "+
+		"run the release that wrote it, or choose another BREAKWATER_KEY_PREFIX", found, format)
+}

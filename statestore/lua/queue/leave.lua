@@ -1,0 +1,5 @@
+-- Takes a session out of the queue.
+-- Result nothing
+
+remove(id)
+return {}

@@ -1,0 +1,4 @@
+-- Removes a session.
+
+redis.call('DEL', session)
+return {}

@@ -1,0 +1,13 @@
+-- Reads a session and starts its lifetime again. If the instance has the
+-- current revision, that is the only field returned.
+-- ARGV[3..] now; the lifetime; the revision that the instance has
+
+if not exists() then
+  return {}
+end
+unless_full('HSET', session, 'used', ARGV[3])
+keep_for(session, ARGV[4])
+if redis.call('HGET', session, 'revision') == ARGV[5] then
+  return { 'revision', ARGV[5] }
+end
+return result()

@@ -1,0 +1,156 @@
+package statestore
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/wire"
+)
+
+var (
+	createSession = script("session/create")
+	useSession    = script("session/use")
+	saveNotes     = script("session/save_notes")
+	claimHeal     = script("session/claim_heal")
+	replaceLink   = script("session/replace_link")
+	endSession    = script("session/end")
+
+	joinQueue   = script("queue/join")
+	rankInQueue = script("queue/rank")
+	leaveQueue  = script("queue/leave")
+)
+
+// notePrefix keeps a note, whose name may hold a client's text, apart from a session's own fields.
+const notePrefix = "note:"
+
+// CreateSession implements session.Store.
+func (s *Store) CreateSession(ctx context.Context, first session.Use, record session.Record, limit int) error {
+	create := s.sessionStep(createSession, first.Ref, millis(first.TTL), "revision", record.Revision,
+		"params", record.Params, "version", string(record.Version), "created", micros(record.Created), "used", micros(first.At))
+	create.args = append(create.args, linkFields(record.Link)...)
+	join := s.queueStep(joinQueue, first.Ref, micros(first.At), expiry(first), decimal(limit))
+
+	var surplus fields
+	var createErr, joinErr error
+	create.done = func(_ fields, err error) { createErr = err }
+	join.done = func(f fields, err error) { surplus, joinErr = f, err }
+	s.send(ctx, create, join)
+	for id := range surplus {
+		_ = s.EndSession(ctx, session.Ref{ID: session.ID(id), Caller: first.Caller}) // or the next one to open does
+	}
+	return errors.Join(createErr, joinErr)
+}
+
+// ReadSession implements session.Reader.
+func (b *Batch) ReadSession(use session.Use, done func(session.Record, error)) {
+	read := b.store.sessionStep(useSession, use.Ref, micros(use.At), millis(use.TTL), use.Known)
+	read.done = func(f fields, err error) { done(recordOf(f, err)) }
+	b.steps = append(b.steps, read)
+	if use.Rank {
+		b.steps = append(b.steps, b.store.queueStep(rankInQueue, use.Ref, micros(use.At), expiry(use)))
+	}
+}
+
+// UseSession implements session.Store.
+func (s *Store) UseSession(ctx context.Context, use session.Use) (record session.Record, err error) {
+	b := s.Batch()
+	b.ReadSession(use, func(r session.Record, e error) { record, err = r, e })
+	b.Send(ctx)
+	return record, err
+}
+
+// EndSession implements session.Store.
+func (s *Store) EndSession(ctx context.Context, ref session.Ref) error {
+	if _, err := s.onSession(ctx, endSession, ref); err != nil {
+		return err
+	}
+	s.send(ctx, s.queueStep(leaveQueue, ref)) // an id that stays behind is dropped when its turn comes
+	return nil
+}
+
+// SaveNotes implements session.Store.
+func (s *Store) SaveNotes(ctx context.Context, ref session.Ref, changes session.Notes) (session.Record, error) {
+	args := []string{"revision", rand.Text()}
+	for name, value := range changes {
+		args = append(args, notePrefix+name, value)
+	}
+	return recordOf(s.onSession(ctx, saveNotes, ref, args...))
+}
+
+// ClaimHeal implements session.Store.
+func (s *Store) ClaimHeal(ctx context.Context, ref session.Ref, lease session.Lease, now time.Time) (session.Record, bool, error) {
+	f, err := s.onSession(ctx, claimHeal, ref, string(lease.Failed), lease.Holder, micros(now), micros(lease.Until))
+	record, err := recordOf(f, err)
+	return record, f["healer"] == lease.Holder, err
+}
+
+// ReplaceLink implements session.Store.
+func (s *Store) ReplaceLink(ctx context.Context, ref session.Ref, failed session.Generation, link session.Link) (session.Record, error) {
+	args := append([]string{string(failed), "revision", rand.Text()}, linkFields(link)...)
+	return recordOf(s.onSession(ctx, replaceLink, ref, args...))
+}
+
+func (s *Store) onSession(ctx context.Context, script *redis.Script, ref session.Ref, args ...string) (fields, error) {
+	step := s.sessionStep(script, ref, args...)
+	return s.run(ctx, script, step.keys, step.args...)
+}
+
+func (s *Store) sessionStep(script *redis.Script, ref session.Ref, args ...string) step {
+	return step{script: script, keys: s.keys.session(ref.ID), args: append([]string{string(ref.Caller), ref.Upstream}, args...)}
+}
+
+func (s *Store) queueStep(script *redis.Script, ref session.Ref, args ...string) step {
+	return step{script: script, keys: s.keys.queue(ref.Caller), args: append([]string{string(ref.ID)}, args...)}
+}
+
+// expiry is the latest that a session can end unless it is ranked again, which
+// happens at least twice in its lifetime while it is in use.
+func expiry(use session.Use) string {
+	if use.TTL == 0 {
+		return "+inf"
+	}
+	return micros(use.At.Add(use.TTL).Add(min(use.TTL/2, session.RankEvery)))
+}
+
+func linkFields(link session.Link) []string {
+	return []string{
+		"generation", string(link.Generation), "target", link.Target,
+		"upstream_session", string(link.ID), "upstream_version", string(link.Version),
+	}
+}
+
+func recordOf(f fields, err error) (session.Record, error) {
+	if err != nil {
+		return session.Record{}, err
+	}
+	if len(f) == 0 {
+		return session.Record{}, session.ErrUnknown
+	}
+	record := session.Record{
+		Revision: f["revision"],
+		Params:   f["params"],
+		Version:  wire.Version(f["version"]),
+		Created:  f.time("created"),
+		Link: session.Link{
+			Generation: session.Generation(f["generation"]),
+			Target:     f["target"],
+			Session:    upstream.Session{ID: upstream.SessionID(f["upstream_session"]), Version: wire.Version(f["upstream_version"])},
+		},
+	}
+	for field, value := range f {
+		if name, isNote := strings.CutPrefix(field, notePrefix); isNote {
+			if record.Notes == nil {
+				record.Notes = session.Notes{}
+			}
+			record.Notes[name] = value
+		}
+	}
+	return record, nil
+}

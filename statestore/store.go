@@ -1,0 +1,166 @@
+// Package statestore keeps the gateway's shared state in Redis, and is the only
+// package that knows it is Redis.
+//
+// Each change is one Lua script that declares its keys, stays in one slot, is
+// given the time, and is safe to run twice. It therefore works on a single
+// server, on a cluster and on ElastiCache Serverless alike.
+package statestore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/sony/gobreaker/v2"
+	"golang.org/x/time/rate"
+
+	"example.com/breakwater/internal/fleet"
+)
+
+const (
+	// timeout bounds a round trip, its retries included.
+	timeout = time.Second
+	// After this many round trips in a row without an answer, requests stop
+	// waiting for Redis, and one a second finds out whether it is back.
+	outageAfter = 3
+	outagePause = time.Second
+	// A first connection may have a name to resolve, TLS and a cluster to map.
+	openTimeout = 5 * time.Second
+)
+
+// Options say which store to open.
+type Options struct {
+	URL string
+	// Mode is standalone, cluster or sentinel.
+	Mode string
+	// Prefix begins every key.
+	Prefix string
+	Log    *slog.Logger
+}
+
+// Store is a connection to Redis. Its methods finish what they have begun even
+// if their context is cancelled, so that a client that hangs up loses no write.
+type Store struct {
+	client redis.UniversalClient
+	keys   keyspace
+	log    *slog.Logger
+	outage *gobreaker.TwoStepCircuitBreaker[struct{}]
+	format formatWatch
+	// complaint keeps a Redis that fails every command from flooding the log.
+	complaint rate.Sometimes
+}
+
+// Open connects, and fails if the store does not answer or has a format that
+// this build does not know. Its errors hold no credentials.
+func Open(ctx context.Context, o Options) (*Store, error) {
+	client, err := connect(o.Mode, o.URL)
+	if err != nil {
+		return nil, fmt.Errorf("read the Redis URL: %w", err)
+	}
+	s := &Store{client: client, keys: keyspace{o.Prefix}, log: o.Log, complaint: rate.Sometimes{Interval: 10 * time.Second}}
+	s.outage = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
+		Timeout:       outagePause,
+		ReadyToTrip:   func(counts gobreaker.Counts) bool { return counts.ConsecutiveFailures >= outageAfter },
+		OnStateChange: s.logOutage,
+	})
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	if err := s.verifyFirst(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("open Redis at %s: %w", Describe(o.URL), err), client.Close())
+	}
+	return s, nil
+}
+
+// Close releases the connections.
+func (s *Store) Close() error { return s.client.Close() }
+
+func (s *Store) logOutage(_ string, from, to gobreaker.State) {
+	switch {
+	case from == gobreaker.StateClosed:
+		s.log.Error("Redis does not answer; going on with what this instance knows")
+	case to == gobreaker.StateClosed:
+		s.log.Info("Redis is back")
+	}
+}
+
+// Batch gathers reads that are to share one round trip.
+type Batch struct {
+	store *Store
+	steps []step
+}
+
+// Batch returns an empty batch.
+func (s *Store) Batch() *Batch { return &Batch{store: s} }
+
+// Send makes the round trip, if there is anything to send, and hands each read its result.
+func (b *Batch) Send(ctx context.Context) {
+	if len(b.steps) > 0 {
+		b.store.send(ctx, b.steps...)
+	}
+}
+
+// run sends one script.
+func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...string) (result fields, err error) {
+	s.send(ctx, step{script, keys, args, func(f fields, e error) { result, err = f, e }})
+	return result, err
+}
+
+// send runs the steps, in no particular order. Their errors wrap fleet.ErrStoreAway.
+func (s *Store) send(ctx context.Context, steps ...step) {
+	var cmds []*redis.Cmd
+	report, err := s.outage.Allow()
+	if err == nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+		defer cancel()
+		cmds, err = s.sendVerified(ctx, steps)
+		report(silence(cmds))
+	}
+	for i, step := range steps {
+		var result fields
+		failure := err
+		if failure == nil {
+			if result, failure = fieldsOf(cmds[i]); failure != nil {
+				s.complaint.Do(func() { s.log.Error("a Redis command failed", "error", failure) })
+			}
+		}
+		if failure != nil {
+			failure = fmt.Errorf("%w: %w", fleet.ErrStoreAway, failure)
+		}
+		if step.done != nil {
+			step.done(result, failure)
+		}
+	}
+}
+
+// pipeline sends scripts by their hashes, and then in full those that the
+// server does not have, as after a restart, a failover or SCRIPT FLUSH.
+func (s *Store) pipeline(ctx context.Context, steps []step) []*redis.Cmd {
+	cmds := make([]*redis.Cmd, len(steps))
+	pipe := s.client.Pipeline()
+	for i, step := range steps {
+		cmds[i] = step.script.EvalSha(ctx, pipe, step.keys, step.arguments()...)
+	}
+	_, _ = pipe.Exec(ctx) // each command has its own error
+	for i, step := range steps {
+		if redis.HasErrorPrefix(cmds[i].Err(), "NOSCRIPT") {
+			cmds[i] = step.script.Eval(ctx, pipe, step.keys, step.arguments()...)
+		}
+	}
+	_, _ = pipe.Exec(ctx)
+	return cmds
+}
+
+// silence returns an error if Redis answered none of the commands. A refusal is
+// an answer: it costs no waiting, and a full Redis still serves reads.
+func silence(cmds []*redis.Cmd) (err error) {
+	for _, cmd := range cmds {
+		if _, refused := errors.AsType[redis.Error](cmd.Err()); refused || cmd.Err() == nil {
+			return nil
+		}
+		err = cmd.Err()
+	}
+	return err
+}
