@@ -33,7 +33,7 @@ func (c *Client) ask(ctx context.Context, session Session, method wire.Method, p
 		part, err := res.Next()
 		switch {
 		case errors.Is(err, io.EOF):
-			return wire.Message{}, "", EndedEarly()
+			return wire.Message{}, "", ErrEndedEarly
 		case err != nil:
 			return wire.Message{}, "", err
 		case !part.Answer:

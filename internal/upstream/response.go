@@ -222,8 +222,8 @@ func (r *Response) readError(err error) error {
 
 func garbage(what string) *Error { return &Error{Fault: Garbage, What: what} }
 
-// EndedEarly is the error for a stream that ends in good order but without its answer.
-func EndedEarly() *Error { return &Error{Fault: Broken, What: "ended the stream without an answer"} }
+// ErrEndedEarly is the error for a stream that ends in good order but without its answer.
+var ErrEndedEarly = &Error{Fault: Broken, What: "ended the stream without an answer"}
 
 // watchedReader reports progress on a body, and classifies its errors.
 type watchedReader struct {

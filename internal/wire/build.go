@@ -68,11 +68,17 @@ func NewCancellation(id ID, reason string) Message {
 	return NewNotification(Cancelled, `{"requestId":`+string(id)+`,"reason":`+Quote(reason)+`}`)
 }
 
+// Pong builds the answer to a ping.
+func Pong(id ID) Message { return result(id, "{}") }
+
 // ListenEnded builds the result with which a server closes a subscription in good order.
 func ListenEnded(id ID) Message {
 	meta := `{"` + mcp.MetaKeySubscriptionID + `":` + string(id) + `}`
-	raw := `{"jsonrpc":"2.0","id":` + string(id) + `,"result":{"resultType":"complete","_meta":` + meta + `}}`
-	return Message{Kind: Response, ID: id, Raw: []byte(raw)}
+	return result(id, `{"resultType":"complete","_meta":`+meta+`}`)
+}
+
+func result(id ID, value string) Message {
+	return Message{Kind: Response, ID: id, Raw: []byte(`{"jsonrpc":"2.0","id":` + string(id) + `,"result":` + value + `}`)}
 }
 
 // Object returns the JSON text of an object with one string member.

@@ -1,0 +1,78 @@
+package handler
+
+import (
+	"net/http"
+
+	"example.com/breakwater/internal/gateway"
+	"example.com/breakwater/internal/sse"
+	"example.com/breakwater/internal/wire"
+)
+
+// postBatch serves the members of a batch one after another, each like a single
+// message, so that no upstream needs to know about batches.
+func (h *handler) postBatch(r *http.Request, req gateway.Request, members []wire.Message, out *reply) error {
+	req.Batched = true
+	batch := &batchReply{reply: out}
+	var undelivered error
+	for i, m := range members {
+		if m.Kind == wire.Request {
+			out.keepAlive()
+		}
+		err := h.gateway.Post(r.Context(), req, m, batch)
+		switch {
+		case err == nil:
+		case clientLeft(r, err), batch.broken, i == 0 && concernsAll(err):
+			return err
+		case m.Kind != wire.Request:
+			undelivered = err
+		default:
+			if err := batch.Answer(sse.Event{Data: h.translate(err, m.ID).answer}, false); err != nil {
+				return err
+			}
+		}
+	}
+	if batch.answers > 0 {
+		return batch.finish()
+	}
+	if undelivered == nil {
+		out.status(http.StatusAccepted)
+	}
+	return undelivered
+}
+
+// batchReply sends several answers: as events if the client takes a stream, and
+// otherwise as one array that is written as they come.
+type batchReply struct {
+	*reply
+	answers int
+	// broken is set once an answer has been cut short.
+	broken bool
+}
+
+// Answer implements gateway.Reply.
+func (b *batchReply) Answer(event sse.Event, _ bool) (err error) {
+	b.answers++
+	defer func() { b.broken = err != nil }()
+	if b.stream {
+		return b.Send(event)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	separator := ","
+	if b.stage == unwritten {
+		b.w.Header().Set("Content-Type", contentJSON)
+		b.stage, separator = cut, "["
+	}
+	return b.copy(append([]byte(separator), event.Data...), event.Rest)
+}
+
+func (b *batchReply) finish() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.stream {
+		if _, err := b.Write([]byte("]")); err != nil {
+			return err
+		}
+	}
+	return b.flush(finished)
+}

@@ -1,0 +1,70 @@
+package handler
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"example.com/breakwater/internal/gateway"
+	"example.com/breakwater/internal/wire"
+)
+
+const (
+	bodyStall = 10 * time.Second
+	bodyTime  = time.Minute
+	// A client has to send more than this before it gets more memory.
+	bodyHeadStart = 64 << 10
+)
+
+var (
+	errBodyTooLarge = &gateway.Refusal{
+		Status:  http.StatusRequestEntityTooLarge,
+		Message: fmt.Sprintf("the request body is larger than %d MiB", wire.MaxBody>>20),
+	}
+	errBodyTooSlow = &gateway.Refusal{
+		Status:  http.StatusRequestTimeout,
+		Message: fmt.Sprintf("the request body came too slowly: it may stall for %v, and take %v in all", bodyStall, bodyTime),
+	}
+	errBodyCut     = &gateway.Refusal{Status: http.StatusBadRequest, Message: "the request body ended early or is malformed"}
+	errBodyEncoded = &gateway.Refusal{Status: http.StatusBadRequest, Message: "the request body must not have a Content-Encoding"}
+)
+
+// readBody reads a request body within the limits on its size and pace.
+func readBody(control *http.ResponseController, r *http.Request) ([]byte, error) {
+	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
+		return nil, errBodyEncoded
+	}
+	if r.ContentLength > wire.MaxBody {
+		return nil, errBodyTooLarge
+	}
+	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), bodyHeadStart)+bytes.MinRead))
+	paced := &pacedReader{body: r.Body, control: control, deadline: time.Now().Add(bodyTime)}
+	_, err := buf.ReadFrom(io.LimitReader(paced, wire.MaxBody+1))
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, errBodyTooSlow
+	case err != nil:
+		return nil, errBodyCut
+	case buf.Len() > wire.MaxBody:
+		return nil, errBodyTooLarge
+	}
+	_ = control.SetReadDeadline(time.Time{}) // it would end a long call
+	return bytes.TrimPrefix(buf.Bytes(), []byte("\uFEFF")), nil
+}
+
+type pacedReader struct {
+	body     io.Reader
+	control  *http.ResponseController
+	deadline time.Time
+}
+
+func (p *pacedReader) Read(b []byte) (int, error) {
+	// Where there are no deadlines, as on Lambda, the body has already arrived.
+	_ = p.control.SetReadDeadline(time.Now().Add(min(bodyStall, time.Until(p.deadline))))
+	return p.body.Read(b)
+}

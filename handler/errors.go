@@ -1,0 +1,112 @@
+package handler
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/gateway"
+	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/wire"
+)
+
+const contentText = "text/plain; charset=utf-8"
+
+// problem is an error as the client gets it.
+type problem struct {
+	status      int
+	header      map[string]string
+	contentType string
+	body        []byte
+	// answer says the same as a JSON-RPC error, for a stream that has begun and so
+	// has no status left to give. It is nil if no request is waiting for one.
+	answer []byte
+}
+
+// translate is the one place that decides how an error is answered. id is that
+// of the request concerned, if there is one.
+func (h *handler) translate(err error, id wire.ID) problem {
+	if failure, ok := errors.AsType[*gateway.Failure](err); ok {
+		// SDKs drop the body of a 5xx, and some drop the session with it.
+		if failure.ID != "" {
+			return rpcProblem(http.StatusOK, failure.Response())
+		}
+		return rpcProblem(http.StatusBadGateway, failure.Response())
+	}
+	if rejection, ok := errors.AsType[*gateway.Rejection](err); ok {
+		return rejected(rejection, id)
+	}
+	if undecoded, ok := errors.AsType[*wire.DecodeError](err); ok {
+		id = undecoded.ID
+	}
+	if mistake, ok := errors.AsType[*wire.Error](err); ok {
+		return rpcProblem(http.StatusBadRequest, mistake.Response(id))
+	}
+	if refusal, ok := errors.AsType[*gateway.Refusal](err); ok {
+		p := textProblem(refusal.Status, refusal.Message, id)
+		if refusal.Status == http.StatusMethodNotAllowed {
+			p.header = map[string]string{"Allow": "POST, GET, DELETE"}
+		}
+		return p
+	}
+	switch {
+	case errors.Is(err, session.ErrUnknown):
+		// With a JSON-RPC body, some clients would see a failed call and not a lost session.
+		return textProblem(http.StatusNotFound, "unknown session: it has ended or expired; send initialize to open a new one", id)
+	case errors.Is(err, fleet.ErrStoreAway):
+		p := textProblem(http.StatusServiceUnavailable, "the gateway needs its state store for this request and cannot use it; try again shortly", id)
+		p.header = map[string]string{"Retry-After": "1"}
+		return p
+	default:
+		h.log.Error("a request failed unexpectedly", "error", err)
+		return textProblem(http.StatusInternalServerError, "the gateway failed unexpectedly; its log has the cause", id)
+	}
+}
+
+func rpcProblem(status int, response wire.Message) problem {
+	p := problem{status: status, contentType: contentJSON, body: response.Raw}
+	if response.ID != "" {
+		p.answer = response.Raw
+	}
+	return p
+}
+
+func textProblem(status int, message string, id wire.ID) problem {
+	p := problem{status: status, contentType: contentText, body: []byte(message + "\n")}
+	if id != "" {
+		p.answer = (&wire.Error{Code: wire.CodeInternal, Message: message}).Response(id).Raw
+	}
+	return p
+}
+
+// rejected passes on an upstream's refusal. What is not JSON-RPC stays text,
+// whatever the upstream called it.
+func rejected(rejection *gateway.Rejection, id wire.ID) problem {
+	body := rejection.Body
+	if !body.Failed {
+		p := textProblem(rejection.Status, rejection.Error(), id)
+		if len(body.Raw) > 0 {
+			p.body = body.Raw
+		}
+		return p
+	}
+	p := problem{status: rejection.Status, contentType: contentJSON, body: body.Raw}
+	if id != "" {
+		p.answer = body.WithID(id).Raw
+	}
+	return p
+}
+
+// clientLeft reports whether there is nobody to tell about err.
+func clientLeft(r *http.Request, err error) bool {
+	ctx := r.Context()
+	return errors.Is(err, errClientGone) || ctx.Err() != nil && !errors.Is(context.Cause(ctx), gateway.ErrShutdown)
+}
+
+// concernsAll reports whether err, met by one member of a batch, would be met by every other.
+func concernsAll(err error) bool {
+	_, failed := errors.AsType[*gateway.Failure](err)
+	_, rejected := errors.AsType[*gateway.Rejection](err)
+	return !failed && !rejected
+}

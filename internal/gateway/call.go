@@ -1,0 +1,148 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/roster"
+	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/sse"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/wire"
+)
+
+// call is one message on its way, from admission to report.
+type call struct {
+	route
+	message wire.Message
+	reply   Reply
+	began   time.Time
+
+	// link is the upstream session in use, and zero without a session.
+	link   session.Link
+	ticket *breaker.Ticket
+	watch  *watchdog
+
+	// held is what came before the answer to initialize, which has to go first
+	// since it brings the session id.
+	held []sse.Event
+
+	mayHaveRun bool // some attempt may have arrived
+	relayed    bool // something has reached the client
+	resumable  bool // an event id has reached the client
+	answered   bool
+	// resumed marks a call that the client came back to with GET. Whatever it
+	// proves has been counted, or lost, with the first stream.
+	resumed bool
+}
+
+func newCall(r route, m wire.Message, reply Reply) *call {
+	c := &call{route: r, message: m, reply: reply, began: r.gateway.now()}
+	if r.session != nil {
+		c.link = r.session.Record().Link
+	}
+	return c
+}
+
+// run takes the call through its stages, with send as the one that reaches the upstream.
+func (c *call) run(ctx context.Context, send func(context.Context) error) error {
+	if c.message.Method == wire.Listen {
+		var cancel context.CancelFunc
+		ctx, cancel = c.gateway.untilDrain(ctx)
+		defer cancel()
+	}
+	if err := c.admit(ctx); err != nil {
+		return c.explain(err)
+	}
+	defer c.ticket.Release(ctx) // unless something has been proved by then
+
+	ctx, c.watch = c.startWatchdog(ctx)
+	err := send(ctx)
+	c.watch.stop()
+	if err == nil {
+		return nil
+	}
+	return c.report(ctx, err)
+}
+
+// admit decides whether the message may go to the upstream now.
+func (c *call) admit(ctx context.Context) (err error) {
+	if err := blocked(c.target); err != nil {
+		return err
+	}
+	if c.session != nil && c.message.Method == wire.Subscribe {
+		if err := c.session.Record().Notes.CheckRoomFor(c.message.Name); err != nil {
+			return err
+		}
+	}
+	if c.resumed || c.followsUp() {
+		return nil
+	}
+	c.ticket, err = c.target.Breaker.Admit(ctx)
+	return err
+}
+
+// followsUp reports whether the message belongs to a call that is already under
+// way. That call may be the trial, so the circuit does not hold the message back.
+func (c *call) followsUp() bool {
+	return c.message.Kind == wire.Response || c.message.Method == wire.Cancelled
+}
+
+// blocked returns why an upstream is not to be contacted at all, or nil.
+func blocked(target *roster.Target) error {
+	switch {
+	case target.StartupMode == config.Disabled:
+		return errDisabled
+	case target.StartupMode == config.Quarantined:
+		return errQuarantined
+	case target.Problem != "":
+		return errMisconfigured
+	default:
+		return nil
+	}
+}
+
+// report tells the breaker about a call that failed, and returns what the client is to hear.
+func (c *call) report(ctx context.Context, err error) error {
+	e := upstream.AsError(err)
+	if e == nil {
+		return c.explain(err)
+	}
+	if rejection := c.rejection(e); rejection != nil {
+		if e.Refusal.Failed {
+			c.ticket.Succeed(ctx)
+		}
+		return rejection
+	}
+	switch {
+	case errors.Is(e, ErrShutdown) && c.message.Method == wire.Listen:
+		return c.reply.Answer(sse.Event{Data: wire.ListenEnded(c.message.ID).Raw}, true)
+	case c.resumable && !c.answered && (errors.Is(e, ErrShutdown) || errors.Is(e, upstream.ErrEndedEarly)):
+		return nil // the client takes the call up again with GET
+	case e.Fault == upstream.Abandoned:
+	case c.withdrawn(ctx):
+		return &Failure{ID: c.message.ID, Upstream: c.target.Name, Reason: ReasonUpstreamError, Executed: c.executed(),
+			Message: "The request was cancelled by the client."}
+	default:
+		c.ticket.Fail(ctx, e)
+		c.target.Log.Warn("a call failed", "method", clip(string(c.message.Method)), "name", clip(c.message.Name),
+			"executed", c.executed(), "error", e)
+		if c.resumable && !c.answered && e.Fault == upstream.Broken {
+			return nil
+		}
+	}
+	return c.explain(e)
+}
+
+// withdrawn reports whether the client has cancelled the call, perhaps through
+// another instance. A legacy upstream then owes no answer.
+func (c *call) withdrawn(ctx context.Context) bool {
+	if c.session == nil || c.message.Kind != wire.Request || !c.mayHaveRun {
+		return false
+	}
+	_ = c.session.Reload(ctx) // if that fails, what is known has to do
+	return c.session.Record().Notes.Withdrawn(c.message.ID, c.began)
+}

@@ -1,0 +1,237 @@
+package gateway
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/wire"
+)
+
+// Refusal is a mistake of the caller's that has an HTTP status and a plain
+// message. One that is a JSON-RPC error with status 400 is a *wire.Error.
+type Refusal struct {
+	Status  int
+	Message string
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// Rejection is an upstream's own 400 or 404, which passes unchanged.
+type Rejection struct {
+	Status int
+	Body   wire.Message
+}
+
+func (r *Rejection) Error() string { return fmt.Sprintf("the upstream answered HTTP %d", r.Status) }
+
+// Reason says why an upstream could not answer.
+type Reason string
+
+// The values of data.reason.
+const (
+	ReasonCircuitOpen   Reason = "circuit_open"
+	ReasonUnreachable   Reason = "unreachable"
+	ReasonTimeout       Reason = "timeout"
+	ReasonUpstreamError Reason = "upstream_error"
+	ReasonRateLimited   Reason = "rate_limited"
+	ReasonNeedsReauth   Reason = "needs_reauth"
+	ReasonDisabled      Reason = "disabled"
+	ReasonQuarantined   Reason = "quarantined"
+	ReasonMisconfigured Reason = "misconfigured"
+	ReasonDenied        Reason = "denied"
+	ReasonTooLarge      Reason = "too_large"
+)
+
+// Executed says whether a failed request ran.
+type Executed string
+
+// The values of data.executed.
+const (
+	ExecutedNo      Executed = "no"
+	ExecutedUnknown Executed = "unknown"
+)
+
+// Failure is a well-formed message that the upstream could not answer or take.
+// Its JSON form is the data of the error that the client gets.
+type Failure struct {
+	ID      wire.ID `json:"-"`
+	Message string  `json:"-"`
+
+	Upstream     string   `json:"upstream"`
+	Reason       Reason   `json:"reason"`
+	Executed     Executed `json:"executed"`
+	RetryAfterMS int64    `json:"retry_after_ms,omitempty"`
+	// Action is what an operator can do about it.
+	Action string `json:"action,omitempty"`
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// Response returns the failure as a JSON-RPC error.
+func (f *Failure) Response() wire.Message {
+	data, _ := json.Marshal(f) //nolint:errchkjson // strings and an integer
+	return (&wire.Error{Code: wire.CodeGateway, Message: f.Message, Data: data}).Response(f.ID)
+}
+
+var (
+	errDisabled      = errors.New("disabled")
+	errQuarantined   = errors.New("quarantined")
+	errMisconfigured = errors.New("misconfigured")
+)
+
+// diagnosis is a failure in words. what completes "The upstream ...".
+type diagnosis struct {
+	reason       Reason
+	what, advice string
+	action       string
+	retryAfter   time.Duration
+}
+
+const (
+	adviceRetry     = "Try again in a moment; if it keeps failing, its operator should check that it is running."
+	adviceConfigure = "Trying again will not help until the gateway's operator has corrected its settings."
+)
+
+// explain turns an error into a *Failure, unless it is about the caller or the store.
+func (c *call) explain(err error) error {
+	d, ok := c.diagnose(err)
+	if !ok {
+		return err
+	}
+	outcome := " did not run."
+	switch {
+	case c.message.Kind != wire.Request:
+		outcome = " could not be delivered."
+	case c.mayHaveRun && c.message.Method.Repeatable():
+		outcome = " got no answer."
+	case c.mayHaveRun:
+		outcome, d.advice = " may or may not have run.", "Check its effect before you call it again."
+	}
+	f := &Failure{
+		Upstream: c.target.Name, Reason: d.reason, Executed: c.executed(), Action: d.action,
+		RetryAfterMS: (d.retryAfter + time.Millisecond - 1).Milliseconds(),
+		Message:      fmt.Sprintf("Upstream %q %s, so %s%s %s", c.target.Name, d.what, c.subject(), outcome, d.advice),
+	}
+	if c.message.Kind == wire.Request {
+		f.ID = c.message.ID
+	}
+	return f
+}
+
+func (c *call) diagnose(err error) (d diagnosis, ok bool) {
+	held, _ := errors.AsType[*breaker.Refusal](err)
+	switch {
+	case upstream.AsError(err) != nil:
+		return c.diagnoseExchange(upstream.AsError(err)), true
+	case held != nil && held.Paused:
+		d = diagnosis{reason: ReasonRateLimited, what: "has asked for a pause"}.retryIn(held.RetryAfter)
+	case held != nil:
+		d = diagnosis{reason: ReasonCircuitOpen, what: "keeps failing and is being left alone (its circuit is open)"}.retryIn(held.RetryAfter)
+	case errors.Is(err, errDisabled):
+		d = diagnosis{ReasonDisabled, "is disabled", "The gateway's operator has to enable it.", "enable", 0}
+	case errors.Is(err, errQuarantined):
+		d = diagnosis{ReasonQuarantined, "is quarantined", "The gateway's operator has to approve it.", "approve", 0}
+	case errors.Is(err, errMisconfigured):
+		d = diagnosis{ReasonMisconfigured, "is not set up correctly (" + c.target.Problem + ")", adviceConfigure, "configure", 0}
+	case errors.Is(err, session.ErrTooManySubscriptions):
+		d = diagnosis{reason: ReasonTooLarge, what: "cannot be given more to watch (" + err.Error() + ")", advice: "Unsubscribe from something first."}
+	case errors.Is(err, errStaleAnswer):
+		d = diagnosis{reason: ReasonUpstreamError, what: "has lost the session in which it asked", advice: "Make the original call again."}
+	default:
+		return d, false
+	}
+	return d, true
+}
+
+func (c *call) diagnoseExchange(e *upstream.Error) diagnosis {
+	d := diagnosis{reason: ReasonUpstreamError, what: e.What, advice: adviceRetry}
+	switch {
+	case e.RetryAfter > 0:
+		d.reason = ReasonRateLimited
+		return d.retryIn(min(e.RetryAfter, c.target.MaxBackoff))
+	case errors.Is(e, ErrShutdown):
+		return diagnosis{reason: ReasonTimeout, what: "had not answered when this gateway instance shut down", advice: "Try again."}
+	case errors.Is(e, errClientTooSlow):
+		return diagnosis{reason: ReasonTimeout, what: "was still waiting for the client when the time ran out", advice: "Try again."}
+	}
+	switch e.Fault {
+	case upstream.Unreachable:
+		d.reason = ReasonUnreachable
+	case upstream.Timeout:
+		d.reason = ReasonTimeout
+	case upstream.Throttled:
+		d.reason, d.advice = ReasonRateLimited, "Wait a little, and call it less often."
+	case upstream.Unauthorized:
+		d = diagnosis{ReasonNeedsReauth, "did not accept the gateway's credentials", "The gateway's operator has to renew them.", "configure", 0}
+	case upstream.Forbidden:
+		d.reason, d.advice = ReasonDenied, "The gateway's credentials do not allow this; ask its operator."
+	case upstream.RequestTooLarge, upstream.MessageTooLarge:
+		d.reason, d.advice = ReasonTooLarge, "Send or ask for less at a time."
+	case upstream.WrongAddress:
+		d.reason, d.advice, d.action = ReasonMisconfigured, "The gateway's operator should check its url.", "configure"
+	default:
+	}
+	return d
+}
+
+func (d diagnosis) retryIn(wait time.Duration) diagnosis {
+	d.retryAfter = wait
+	d.advice = fmt.Sprintf("Try again in %v.", (wait + time.Second - 1).Truncate(time.Second))
+	return d
+}
+
+// rejection returns the upstream's own verdict on a request, if e is one.
+func (c *call) rejection(e *upstream.Error) error {
+	body := e.Refusal
+	switch {
+	case c.mayHaveRun: // the client would conclude that no attempt ran
+		return nil
+	case e.Fault == upstream.WrongAddress && c.message.Method == wire.Discover && e.Status >= http.StatusBadRequest:
+		// So a legacy server may turn down what it does not know. A 400 has the
+		// client fall back on initialize, which tells whether the address is wrong.
+		return &Rejection{http.StatusBadRequest, body}
+	case e.Fault != upstream.Rejected || e.Status != http.StatusBadRequest && e.Status != http.StatusNotFound:
+		return nil
+	default:
+		return &Rejection{e.Status, body}
+	}
+}
+
+func (c *call) executed() Executed {
+	if c.mayHaveRun {
+		return ExecutedUnknown
+	}
+	return ExecutedNo
+}
+
+// subject names the message for a person or a model.
+func (c *call) subject() string {
+	switch m := c.message; {
+	case m.Kind == wire.Response:
+		return "the answer to its question"
+	case m.Method == wire.CallTool:
+		return fmt.Sprintf("tool %q", clip(m.Name))
+	case m.Name != "":
+		return fmt.Sprintf("%s of %q", m.Method, clip(m.Name))
+	case m.Method != "":
+		return fmt.Sprintf("%q", clip(string(m.Method)))
+	default:
+		return "the call"
+	}
+}
+
+// clip shortens a peer's text for a message or a log.
+func clip(text string) string {
+	const longest = 200
+	if len(text) <= longest {
+		return text
+	}
+	return strings.ToValidUTF8(text[:longest], "") + "…"
+}

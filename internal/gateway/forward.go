@@ -1,0 +1,148 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/wire"
+)
+
+const maxTries = 3
+
+var retryBackoff = breaker.Backoff{First: 50 * time.Millisecond, Max: time.Second}
+
+// forward sends the message, and again as long as that is safe and may help.
+func (c *call) forward(ctx context.Context) error {
+	if c.session != nil && c.followsUp() {
+		return c.forwardFollowUp(ctx)
+	}
+	if pinned := c.target.Protocol; pinned != "" && c.opensSession() {
+		c.message = c.message.WithParam("protocolVersion", wire.Quote(string(pinned)))
+	}
+	lost := c.session != nil && c.link.Target != c.target.Key // the url has changed
+	for try := 1; ; try++ {
+		var err error
+		if lost {
+			c.link, err = c.heal(ctx, c.link)
+			if err == nil && c.message.Method == wire.Initialized {
+				return nil // healing has sent it
+			}
+		}
+		if lost = err != nil; !lost {
+			err = c.attempt(ctx)
+		}
+		e := upstream.AsError(err)
+		if e == nil || try == maxTries || !c.mayRepeat(ctx, e) {
+			return err
+		}
+		if e.Fault == upstream.SessionLost {
+			lost = true
+		} else if fleet.Sleep(ctx, retryBackoff.Wait(try-1)) != nil {
+			return err
+		}
+	}
+}
+
+// attempt sends the message once, and relays what comes back.
+func (c *call) attempt(ctx context.Context) error {
+	c.held = nil
+	res, err := c.target.Client.Post(ctx, upstream.Request{Message: c.message, Session: c.link.Session, Header: c.passedOn()})
+	if err != nil {
+		err = c.target.Client.Diagnose(ctx, c.link.Session, c.message, err)
+	} else if res != nil {
+		err = c.relay(ctx, res)
+	}
+	if e := upstream.AsError(err); e != nil && e.MayHaveRun() {
+		c.mayHaveRun = true
+		if e.Fault == upstream.Timeout {
+			c.cancelUpstream(ctx)
+		}
+	}
+	return err
+}
+
+// mayRepeat holds the replay rules: a message is sent again only if it provably
+// did not run, or running it twice does no harm and nobody could tell.
+func (c *call) mayRepeat(ctx context.Context, e *upstream.Error) bool {
+	switch {
+	case ctx.Err() != nil, c.relayed:
+		return false
+	case e.Fault == upstream.SessionLost:
+		return true
+	case !e.Transient(), c.ticket.Trial(): // a trial is one request to an upstream that is probably down
+		return false
+	case e.MayHaveRun() && c.mayHaveRun:
+		return c.message.Method.Repeatable() && !c.message.Continues && !c.withdrawn(ctx)
+	default:
+		return true
+	}
+}
+
+func (c *call) opensSession() bool {
+	return !c.modern && c.session == nil
+}
+
+// cancelUpstream tells a legacy upstream to stop work that nobody waits for. A
+// modern one learns that from the closed connection.
+func (c *call) cancelUpstream(ctx context.Context) {
+	if c.session == nil || c.message.Kind != wire.Request {
+		return
+	}
+	ctx, cancel := courtesy(ctx)
+	defer cancel()
+	notice := wire.NewCancellation(c.message.ID, "the gateway stopped waiting for the answer")
+	_, _ = c.target.Client.Post(ctx, upstream.Request{Message: notice, Session: c.link.Session})
+}
+
+// courtesy bounds a message that is sent for the upstream's benefit, after the
+// outcome is settled. It has to be finished before the response is, since a
+// Lambda function is frozen then.
+func courtesy(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), 500*time.Millisecond)
+}
+
+// forwardFollowUp delivers an answer or a cancellation. Either means something
+// only on the link that its call is on, so neither heals nor is repeated.
+func (c *call) forwardFollowUp(ctx context.Context) error {
+	if c.message.Kind == wire.Response {
+		return c.forwardAnswer(ctx)
+	}
+	if id := c.message.CancelledID(); id != "" {
+		c.session.Note(ctx, session.Cancelled(id, c.gateway.now()))
+		c.link = c.session.Record().Link
+	}
+	if c.link.Target != c.target.Key {
+		return nil
+	}
+	err := c.attempt(ctx)
+	if e := upstream.AsError(err); e != nil && e.Fault == upstream.SessionLost {
+		return nil // the request has ended with its session
+	}
+	return err
+}
+
+var errStaleAnswer = errors.New("the question is from an earlier session")
+
+func (c *call) forwardAnswer(ctx context.Context) (err error) {
+	if c.message.ID == "" {
+		return c.attempt(ctx)
+	}
+	generation, id, ok := parseQuestionID(c.message.ID)
+	if !ok {
+		return invalid("this response answers no request: its id is not one that the gateway sent")
+	}
+	if c.link, ok, err = c.linkFor(ctx, generation); err != nil {
+		return err
+	} else if !ok {
+		return errStaleAnswer
+	}
+	c.message = c.message.WithID(id)
+	// The call's clock starts again even if the answer is lost, or it would never time out.
+	c.session.Note(ctx, session.Answered(generation, id, c.gateway.now()))
+	return c.attempt(ctx)
+}

@@ -1,0 +1,131 @@
+// Package gateway carries one client message to its upstream and the answer back.
+//
+// Every message takes the same path, in either era of the protocol:
+//
+//	route    find the upstream, the era and the session      route.go
+//	admit    ask the admin state and the breaker             call.go
+//	forward  send it, heal the session, send it again        forward.go
+//	relay    pass on what comes back                         relay.go
+//	report   tell the breaker, and word a failure            call.go, failure.go
+//
+// The package writes no HTTP. It hands messages to a Reply, and returns errors
+// whose type says what the client is to be told.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/roster"
+	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/sse"
+	"example.com/breakwater/internal/wire"
+)
+
+// ErrShutdown is the cause with which to end the requests that outlast a drain.
+var ErrShutdown = errors.New("the gateway instance is shutting down")
+
+// Request is where a message comes from and where it is going.
+type Request struct {
+	Upstream string
+	Caller   session.Caller
+	// Header is all that the client sent. Only an allow-list is passed on.
+	Header http.Header
+	// Batched marks a member of a batch.
+	Batched bool
+}
+
+// Reply is the way back to the client. An error from it means that the client is gone.
+type Reply interface {
+	// Streams reports whether the client can take anything but an answer.
+	Streams() bool
+	// SetSession announces a new session, before anything is sent.
+	SetSession(id session.ID)
+	// Expect says that the upstream has begun a stream, which may stay quiet.
+	Expect()
+	// Send passes on an event that is not the answer.
+	Send(event sse.Event) error
+	// Answer passes on the answer. streamed says whether it came on a stream.
+	Answer(event sse.Event, streamed bool) error
+}
+
+// Reads gathers what a request has to know from the store into one round trip.
+type Reads interface {
+	breaker.Reader
+	session.Reader
+	Send(ctx context.Context)
+}
+
+// Gateway serves all upstreams. It holds no state that another instance would miss.
+type Gateway struct {
+	roster   *roster.Roster
+	sessions *session.Manager
+	reads    func() Reads
+	now      func() time.Time
+
+	draining context.Context
+	drain    context.CancelFunc
+}
+
+// New returns a gateway. reads returns an empty batch each time it is called.
+func New(upstreams *roster.Roster, sessions *session.Manager, reads func() Reads, now func() time.Time) *Gateway {
+	g := &Gateway{roster: upstreams, sessions: sessions, reads: reads, now: now}
+	g.draining, g.drain = context.WithCancel(context.Background())
+	return g
+}
+
+// Warm reads every circuit, so that each upstream can be served if the store goes away.
+func (g *Gateway) Warm(ctx context.Context) {
+	reads := g.reads()
+	for _, target := range g.roster.All() {
+		target.Breaker.Refresh(reads)
+	}
+	reads.Send(ctx)
+}
+
+// Drain ends the streams that would never end by themselves, in a way that has
+// their clients reconnect. Calls go on.
+func (g *Gateway) Drain() { g.drain() }
+
+// Draining reports whether Drain has been called.
+func (g *Gateway) Draining() bool { return g.draining.Err() != nil }
+
+// Post carries a message that a client has posted. If it is no request, a nil
+// error means that it was accepted.
+func (g *Gateway) Post(ctx context.Context, req Request, m wire.Message, reply Reply) error {
+	r, err := g.route(ctx, req, m)
+	if err != nil {
+		return err
+	}
+	c := newCall(r, m, reply)
+	return c.run(ctx, c.forward)
+}
+
+// Delete ends a session.
+func (g *Gateway) Delete(ctx context.Context, req Request) error {
+	r, err := g.routeSession(ctx, req)
+	if err != nil {
+		return err
+	}
+	link := r.session.Record().Link
+	if err := r.session.End(ctx); err != nil {
+		return err
+	}
+	if link.Target == r.target.Key && blocked(r.target) == nil && !r.target.Breaker.Resting() {
+		healer{r.target}.Discard(ctx, link.Session)
+	}
+	return nil
+}
+
+// untilDrain returns a context that also ends, with ErrShutdown, when a drain begins.
+func (g *Gateway) untilDrain(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(g.draining, func() { cancel(ErrShutdown) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}

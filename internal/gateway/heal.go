@@ -1,0 +1,102 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+
+	"example.com/breakwater/internal/roster"
+	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/wire"
+)
+
+// heal returns the link that replaces a lost one. If there is none, it returns
+// the lost one with the error.
+func (r route) heal(ctx context.Context, lost session.Link) (session.Link, error) {
+	log := r.target.Log.With("session", r.session.ID().Short())
+	if !r.target.HealSessions {
+		log.Warn("the upstream has lost a session, and heal_sessions is off")
+		_ = r.session.End(ctx) // or else the next request finds it lost again
+		return lost, session.ErrUnknown
+	}
+	ctx, cancel := within(ctx, r.target.ConnectTimeout, "connect_timeout")
+	defer cancel()
+	link, err := r.session.Heal(ctx, lost.Generation, r.target.Key, healer{r.target})
+	for err == nil && link.Target != r.target.Key { // an instance with another config came first
+		link, err = r.session.Heal(ctx, link.Generation, r.target.Key, healer{r.target})
+	}
+	if err == nil {
+		return link, nil
+	}
+	e := upstream.AsError(err)
+	if e == nil && ctx.Err() != nil {
+		e = upstream.Interrupted(ctx, true)
+	}
+	if e == nil {
+		return lost, err
+	}
+	// Its status and body were answers to the gateway, and not to the client.
+	return lost, &upstream.Error{
+		Fault: e.Fault, RetryAfter: e.RetryAfter, Err: e.Err,
+		What: "lost the session, and when asked for a new one " + e.What,
+	}
+}
+
+// linkFor returns the session's link, and whether it is still that of the given generation.
+func (r route) linkFor(ctx context.Context, generation session.Generation) (link session.Link, current bool, err error) {
+	if r.session.Record().Link.Generation != generation {
+		err = r.session.Reload(ctx) // another instance may have healed a moment ago
+	}
+	link = r.session.Record().Link
+	return link, link.Generation == generation && link.Target == r.target.Key, err
+}
+
+// healer makes and discards sessions on one upstream.
+type healer struct{ target *roster.Target }
+
+// Reopen shakes hands as the client once did, and restores its log level and subscriptions.
+func (h healer) Reopen(ctx context.Context, record session.Record) (upstream.Session, error) {
+	// The client cannot be told of another revision, so ask for the one it has.
+	hello := wire.NewRequest("0", wire.Initialize, record.Params).WithParam("protocolVersion", wire.Quote(string(record.Version)))
+	side, err := h.target.Client.Handshake(ctx, hello.Params)
+	if err == nil {
+		err = h.restore(ctx, side, record.Notes)
+	}
+	if err != nil {
+		h.Discard(ctx, side)
+		return upstream.Session{}, err
+	}
+	h.target.Log.Warn("the upstream had lost a session; opened a new one in its place")
+	return side, nil
+}
+
+func (h healer) restore(ctx context.Context, side upstream.Session, notes session.Notes) error {
+	ask := func(method wire.Method, key, value string) error {
+		answer, err := h.target.Client.Ask(ctx, side, method, wire.Object(key, value))
+		if err == nil && answer.Failed { // a resource may be gone; the session is still worth having
+			h.target.Log.Warn("the new session lacks a setting of the old", "method", method, "error", clip(answer.ErrorText()))
+		}
+		if err != nil {
+			return fmt.Errorf("restore %s: %w", method, err)
+		}
+		return nil
+	}
+	if level := notes.Level(); level != "" {
+		if err := ask(wire.SetLevel, "level", level); err != nil {
+			return err
+		}
+	}
+	for _, uri := range notes.Subscriptions() {
+		if err := ask(wire.Subscribe, "uri", uri); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Discard ends an upstream session. If that fails, the upstream's own timeout will.
+func (h healer) Discard(ctx context.Context, side upstream.Session) {
+	ctx, cancel := courtesy(ctx)
+	defer cancel()
+	_ = h.target.Client.EndSession(ctx, side)
+}

@@ -1,0 +1,170 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/sse"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/wire"
+)
+
+// maxHeld bounds the notifications that are kept back until initialize is answered.
+const maxHeld = 16
+
+// relay passes on what the upstream sends, up to the answer.
+func (c *call) relay(ctx context.Context, res *upstream.Response) error {
+	defer res.Close()
+	res.OnProgress(c.watch.progress)
+	if res.Streamed() && !c.opensSession() {
+		c.reply.Expect()
+	}
+	for {
+		part, err := res.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return upstream.ErrEndedEarly
+		case err != nil:
+			return err
+		case part.Answer:
+			return c.answer(ctx, res, part)
+		}
+		if part.Message.Kind != 0 {
+			c.heard(ctx)
+		}
+		if err := c.pass(ctx, res, part); err != nil {
+			return err
+		}
+	}
+}
+
+// heard takes note of a message that is not the answer. Most calls are judged
+// by how they end, but others are waiting on a trial, and a subscription has no end.
+func (c *call) heard(ctx context.Context) {
+	c.watch.progress()
+	if c.message.Method == wire.Listen {
+		c.watch.lift()
+	}
+	if c.message.Method == wire.Listen || c.ticket.Trial() {
+		c.ticket.Succeed(ctx)
+	}
+}
+
+// pass hands the client something other than the answer, if it can take it.
+func (c *call) pass(ctx context.Context, res *upstream.Response, part upstream.Part) error {
+	switch {
+	case part.Message.Kind == wire.Request && !c.modern && (c.opensSession() || !c.reply.Streams()):
+		return c.declineQuestion(ctx, res, part.Message)
+	case !c.reply.Streams():
+		return nil
+	case c.opensSession():
+		if part.Message.Kind != 0 && len(c.held) < maxHeld {
+			c.held = append(c.held, sse.Event{Name: part.Event.Name, Data: part.Event.Data})
+		}
+		return nil
+	}
+	event := c.toClient(ctx, c.link, c.message.ID, part)
+	if event.Data == nil && event.ID == "" && event.Retry == "" {
+		return nil
+	}
+	c.relayed, c.resumable = true, c.resumable || event.ID != ""
+	defer c.watch.pause()()
+	return c.reply.Send(event)
+}
+
+// declineQuestion answers for a client that cannot be asked, so that the upstream does not wait.
+func (c *call) declineQuestion(ctx context.Context, res *upstream.Response, question wire.Message) error {
+	refusal := &wire.Error{Code: wire.CodeInternal, Message: "the client cannot take a request on this connection"}
+	answer := refusal.Response(question.ID)
+	if question.Method == wire.Ping {
+		answer = wire.Pong(question.ID)
+	}
+	side := c.link.Session
+	if c.opensSession() {
+		side.ID = res.SessionID()
+	}
+	if _, err := c.target.Client.Post(ctx, upstream.Request{Message: answer, Session: side}); err != nil {
+		return &upstream.Error{Fault: upstream.Broken, What: "asked a question and did not take the answer", Err: err}
+	}
+	return nil
+}
+
+// answer finishes the store's writes first, since the client's next request may
+// reach another instance. A large answer proves nothing until it has all arrived.
+func (c *call) answer(ctx context.Context, res *upstream.Response, part upstream.Part) error {
+	large := part.Event.Rest != nil
+	if !large || c.ticket.Trial() {
+		c.ticket.Succeed(ctx)
+	}
+	if !part.Message.Failed {
+		if err := c.remember(ctx, res, part.Message); err != nil {
+			return err
+		}
+	}
+	event := c.toClient(ctx, c.link, c.message.ID, part)
+	if large {
+		event.Rest = c.watch.watching(event.Rest)
+	}
+	c.relayed, c.answered = true, true
+	defer c.watch.pause()()
+	for _, held := range c.held {
+		if err := c.reply.Send(held); err != nil {
+			return err
+		}
+	}
+	if err := c.reply.Answer(event, res.Streamed()); err != nil {
+		return err
+	}
+	c.ticket.Succeed(ctx)
+	return nil
+}
+
+// remember stores what a successful request has made of its session.
+func (c *call) remember(ctx context.Context, res *upstream.Response, answer wire.Message) error {
+	if c.session != nil {
+		if changes := session.Effect(c.message); changes != nil {
+			c.session.Note(ctx, changes)
+		}
+	}
+	if !c.opensSession() {
+		return nil
+	}
+	side := upstream.Session{ID: res.SessionID(), Version: answer.ResultVersion()}
+	id, err := c.gateway.sessions.Open(ctx, session.Opening{
+		Caller: c.Caller, Upstream: c.target.Name, Params: c.message.Params,
+		Target: c.target.Key, Side: side, TTL: c.target.SessionTTL,
+	})
+	if err != nil {
+		healer{c.target}.Discard(ctx, side)
+		return err
+	}
+	c.reply.SetSession(id)
+	return nil
+}
+
+// toClient returns a part as the client is to see it: unchanged, except that
+// ids which the client may send back name the link that they belong to.
+func (r route) toClient(ctx context.Context, link session.Link, call wire.ID, part upstream.Part) sse.Event {
+	event, m := part.Event, part.Message
+	if event.ID != "" {
+		event.ID = ""
+		if r.session != nil && !r.Batched { // only one call on a session can be resumed
+			event.ID = position{generation: link.Generation, call: call, event: part.Event.ID}.String()
+		}
+	}
+	if r.session == nil {
+		return event
+	}
+	if m.Kind == wire.Request {
+		event.Data = m.WithID(questionID(link.Generation, m.ID)).Raw
+		if m.Method != wire.Ping {
+			r.session.Note(ctx, session.Asked(link.Generation, m.ID, r.gateway.now()))
+		}
+	} else if id := m.CancelledID(); id != "" {
+		event.Data = m.WithParam("requestId", string(questionID(link.Generation, id))).Raw
+		r.session.Note(ctx, session.Answered(link.Generation, id, r.gateway.now()))
+	}
+	return event
+}

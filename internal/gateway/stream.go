@@ -1,0 +1,219 @@
+package gateway
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/sse"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/wire"
+)
+
+const (
+	// recheckEvery is how soon a quiet stream notices what happened to its
+	// session on another instance. It also counts as a use of the session.
+	recheckEvery = 5 * time.Second
+	// A stream that lasted this long was no failure, and the backoff starts again.
+	steadyAfter = 5 * time.Second
+)
+
+var (
+	reopenBackoff = breaker.Backoff{First: time.Second, Max: time.Minute}
+
+	errNoStream = &Refusal{http.StatusMethodNotAllowed, "the upstream offers no GET stream"}
+	errOutdated = errors.New("the session or its upstream has changed")
+)
+
+// Get serves a session's GET stream, or resumes the stream of one of its calls.
+func (g *Gateway) Get(ctx context.Context, req Request, reply Reply) error {
+	r, err := g.routeSession(ctx, req)
+	if err != nil {
+		return err
+	}
+	at, _ := parsePosition(req.Header.Get(mcp.HeaderLastEventID))
+	if at.call != "" {
+		c := newCall(r, wire.Message{Kind: wire.Request, ID: at.call}, reply)
+		c.resumed, c.mayHaveRun = true, true
+		return c.run(ctx, func(ctx context.Context) error { return c.resume(ctx, at) })
+	}
+	return (&stream{route: r, reply: reply, at: at}).run(ctx)
+}
+
+// resume relays the rest of a call whose stream was cut.
+func (c *call) resume(ctx context.Context, at position) error {
+	link, current, err := c.linkFor(ctx, at.generation)
+	if err != nil {
+		return err
+	}
+	if !current {
+		return &upstream.Error{Fault: upstream.SessionLost, What: "lost the session before it had answered"}
+	}
+	c.link = link
+	res, err := c.target.Client.Listen(ctx, upstream.Request{Session: link.Session, Header: c.passedOn()}, at.event, at.call)
+	if e := upstream.AsError(err); e != nil {
+		return &upstream.Error{Fault: e.Fault, Err: e.Err, What: "was asked to resume an interrupted call and " + e.What}
+	}
+	err = c.relay(ctx, res)
+	if !c.resumable && (errors.Is(err, upstream.ErrEndedEarly) || errors.Is(err, ErrShutdown)) {
+		c.resumable = c.prime(c.reply, at) // nothing new yet, so the client is to ask again
+	}
+	return err
+}
+
+// prime gives the client a fresh id to reconnect with, if its revision has
+// events without a message.
+func (r route) prime(reply Reply, at position) bool {
+	at.nonce = rand.Text()[:6]
+	return r.session.Record().Version >= wire.LatestLegacy && reply.Send(sse.Event{ID: at.String(), Data: []byte{}}) == nil
+}
+
+// stream is a client's GET stream. It stays up while the upstream's comes and
+// goes, because clients give up on theirs after a few tries. It is no call, so
+// it neither asks the breaker for a ticket nor reports to it.
+type stream struct {
+	route
+	reply Reply
+	at    position
+	// begun is set once the client may have been told that it has a stream.
+	begun bool
+}
+
+func (s *stream) run(ctx context.Context) error {
+	ctx, cancel := s.gateway.untilDrain(ctx)
+	defer cancel()
+	for failures := 0; ; {
+		if err := s.refresh(ctx); err != nil {
+			return err
+		}
+		link := s.session.Record().Link
+		if s.at.generation != link.Generation {
+			s.at = position{generation: link.Generation}
+		}
+		err := s.serve(ctx, link, &failures)
+		switch {
+		case errors.Is(context.Cause(ctx), ErrShutdown):
+			s.prime(s.reply, s.at)
+			return nil
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case err != nil:
+			return err
+		}
+	}
+}
+
+// refresh catches up with the config and the store.
+func (s *stream) refresh(ctx context.Context) (err error) {
+	s.route, err = s.gateway.routeSession(ctx, s.Request)
+	return err
+}
+
+// serve relays one upstream stream and waits out the backoff after it. It
+// returns early when the link is no longer the one to use, and an error only if
+// the client's stream is to end.
+func (s *stream) serve(ctx context.Context, link session.Link, failures *int) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer s.session.AfterLink(link.Generation, func() { cancel(errOutdated) })()
+	defer s.recheck(ctx, func() { cancel(errOutdated) })()
+
+	if blocked(s.target) == nil && !s.target.Breaker.Resting() {
+		began := time.Now()
+		err := s.relay(ctx, link)
+		if time.Since(began) >= steadyAfter {
+			*failures = 0
+		}
+		switch {
+		case errors.Is(err, errNoStream) && s.begun:
+			<-ctx.Done() // perhaps the next link will have one
+		case err != nil && upstream.AsError(err) == nil:
+			return err
+		case ctx.Err() == nil:
+			s.target.Log.Debug("the upstream's GET stream has ended", "session", s.session.ID().Short(), "error", err)
+		}
+		*failures++
+	}
+	if ctx.Err() == nil {
+		s.begin()
+		_ = fleet.Sleep(ctx, reopenBackoff.Wait(max(*failures-1, 0))) // the caller sees why it ended
+	} else if *failures > 2 {
+		// Each new link wakes the stream at once, so this is all that slows it down
+		// with an upstream that loses every session.
+		_ = fleet.Sleep(context.WithoutCancel(ctx), reopenBackoff.First)
+	}
+	return nil
+}
+
+func (s *stream) begin() {
+	s.begun = true
+	s.reply.Expect()
+}
+
+// recheck reads the session now and then, and calls outdated if the upstream's config has changed.
+func (s *stream) recheck(ctx context.Context, outdated func()) (stop func()) {
+	every := min(recheckEvery, max(orNever(s.target.SessionTTL)/3, fleet.Trust))
+	return fleet.Every(every, func() {
+		_ = s.session.Reload(ctx) // AfterLink hears of what matters
+		if t := s.gateway.roster.Find(s.Upstream); t == nil || t.Client != s.target.Client || blocked(t) != nil {
+			outdated()
+		}
+	})
+}
+
+// relay opens the upstream's stream and passes it on until it ends.
+func (s *stream) relay(ctx context.Context, link session.Link) error {
+	if link.Target != s.target.Key {
+		_, err := s.heal(ctx, link)
+		return err
+	}
+	// Some servers send no headers until they have an event.
+	waiting := time.AfterFunc(time.Second, s.reply.Expect)
+	res, err := s.target.Client.Listen(ctx, upstream.Request{Session: link.Session, Header: s.passedOn()}, s.at.event, "")
+	s.begun = !waiting.Stop() || s.begun
+	if err != nil {
+		return s.refused(ctx, link, err)
+	}
+	defer res.Close()
+	s.begin()
+	for {
+		part, err := res.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if part.Event.ID != "" {
+			s.at.event = part.Event.ID
+		}
+		if err := s.reply.Send(s.toClient(ctx, link, "", part)); err != nil {
+			return err
+		}
+	}
+}
+
+// refused deals with an upstream that did not open its stream.
+func (s *stream) refused(ctx context.Context, link session.Link, err error) error {
+	e := upstream.AsError(s.target.Client.Diagnose(ctx, link.Session, wire.Message{}, err))
+	switch {
+	case e.Fault == upstream.SessionLost:
+		_, err := s.heal(ctx, link)
+		return err
+	case e.Fault != upstream.Rejected && e.Fault != upstream.WrongAddress, e.Status == http.StatusConflict:
+		return e // with 409 it has yet to notice that the last stream is gone
+	case s.at.event != "":
+		s.at.event = "" // it cannot go back that far
+		return s.relay(ctx, link)
+	default:
+		return errNoStream
+	}
+}
