@@ -1,0 +1,50 @@
+// Command local runs the gateway with no set-up: it finds or embeds a store, and
+// without a config it serves a demo upstream.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"example.com/breakwater/internal/app"
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/demo"
+)
+
+func main() {
+	if err := run(context.Background()); err != nil {
+		fmt.Fprintln(os.Stderr, "breakwater:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) error {
+	if len(os.Args) > 1 {
+		return errors.New("this command takes no arguments; name a config file with BREAKWATER_CONFIG=FILE")
+	}
+	settings, err := config.LoadSettings()
+	if err != nil {
+		return err
+	}
+	store, err := chooseStore(ctx, settings)
+	if err != nil {
+		return err
+	}
+	defer store.close()
+	settings.RedisURL, settings.RedisMode = store.url, store.mode
+
+	options := app.Options{Settings: settings, Log: app.NewLogger(settings.LogLevel)}
+	if settings.Config == "" {
+		server, err := demo.Start(ctx)
+		if err != nil {
+			return err
+		}
+		defer server.Close()
+		options.Load = server.Config
+	}
+	return app.Run(ctx, options, func(a *app.App, url string) {
+		fmt.Print(welcome{URL: url, Store: store.description, Upstreams: a.Upstreams(), Demo: settings.Config == ""})
+	})
+}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"strings"
+	"text/template"
+)
+
+// welcome is what a user needs in order to make a first call.
+type welcome struct {
+	URL       string
+	Store     string
+	Upstreams []string
+	Demo      bool
+}
+
+var welcomeText = template.Must(template.New("").Parse(`Breakwater is listening on {{.URL}}
+
+  Store     {{.Store}}
+{{- range .Upstreams}}
+  Upstream  {{$.URL}}/mcp/{{.}}
+{{- else}}
+  The config has no upstreams.
+{{- end}}
+{{if .Demo}}
+Call the demo's echo tool:
+
+  curl -s {{.URL}}/mcp/demo \
+    -H 'Mcp-Protocol-Version: 2026-07-28' -H 'Mcp-Method: tools/call' -H 'Mcp-Name: echo' \
+    -d '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{"message":"hello"},
+         "_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}'
+{{end}}
+{{- if .Upstreams}}
+Give this to an MCP client:
+
+  { "mcpServers": {
+{{- range $i, $name := .Upstreams}}{{if $i}},{{end}}
+      "{{$name}}": { "type": "http", "url": "{{$.URL}}/mcp/{{$name}}" }
+{{- end}}
+  } }
+{{end}}
+{{- if .Demo}}
+To serve your own upstreams, name their mcpServers file with BREAKWATER_CONFIG=FILE.
+{{end}}
+`))
+
+func (w welcome) String() string {
+	var text strings.Builder
+	if err := welcomeText.Execute(&text, w); err != nil {
+		return err.Error()
+	}
+	return text.String()
+}

@@ -1,0 +1,57 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/gateway"
+)
+
+const (
+	reloadEvery = 30 * time.Second
+	// Calls that outlast the drain get this long to send their clients an error.
+	lastWords = 2 * time.Second
+)
+
+// Serve answers on the listener until ctx ends, and then drains: it takes no new
+// connection, and gives the calls in flight until the drain timeout to finish.
+func (a *App) Serve(ctx context.Context, listener net.Listener) error {
+	requests, interrupt := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer interrupt(nil)
+	server := &http.Server{
+		Handler:           a.handler,
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ErrorLog:          slog.NewLogLogger(a.log.Handler(), slog.LevelError),
+		ReadHeaderTimeout: 10 * time.Second,
+		MaxHeaderBytes:    64 << 10,
+		// Longer than load balancers keep an idle connection, so that it is they who close it.
+		IdleTimeout: 620 * time.Second,
+	}
+	defer fleet.Every(reloadEvery, func() { a.Reload(ctx) })()
+
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return errors.Join(fmt.Errorf("serve: %w", err), server.Close())
+	case <-ctx.Done():
+	}
+
+	patience := a.options.Settings.DrainTimeout
+	a.log.Info("draining", "timeout", patience)
+	a.gateway.Drain()
+	defer time.AfterFunc(patience, func() { interrupt(gateway.ErrShutdown) }).Stop()
+	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience+lastWords)
+	defer cancel()
+	if server.Shutdown(deadline) != nil {
+		a.log.Warn("closing the connections that outlasted the drain")
+		return server.Close()
+	}
+	return nil
+}

@@ -1,0 +1,16 @@
+// Package cli holds the commands of the breakwater program.
+package cli
+
+import "github.com/spf13/cobra"
+
+// Root returns the program's command tree. The caller prints its error.
+func Root() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "breakwater",
+		Short:         "An MCP gateway that keeps calls working when servers restart, hang or fail",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(serveCommand())
+	return root
+}
