@@ -100,6 +100,9 @@ func rejected(rejection *gateway.Rejection, id wire.ID) problem {
 
 // clientLeft reports whether there is nobody to tell about err.
 func clientLeft(r *http.Request, err error) bool {
+	if _, refused := errors.AsType[*gateway.Refusal](err); refused {
+		return false // net/http also ends the context of a client whose body is late
+	}
 	ctx := r.Context()
 	return errors.Is(err, errClientGone) || ctx.Err() != nil && !errors.Is(context.Cause(ctx), gateway.ErrShutdown)
 }

@@ -73,7 +73,11 @@ func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
 	default:
 		err = &gateway.Refusal{Status: http.StatusMethodNotAllowed, Message: "an MCP endpoint takes POST, GET and DELETE"}
 	}
-	if err != nil && !clientLeft(r, err) {
+	switch {
+	case err == nil:
+	case clientLeft(r, err):
+		out.abandon()
+	default:
 		out.fail(h.translate(err, id))
 	}
 }

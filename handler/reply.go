@@ -154,6 +154,14 @@ func (r *reply) fail(p problem) {
 	}
 }
 
+// abandon gives up on a client that seems to have left. If it has only closed its
+// half of the connection, it must not take an empty response for success.
+func (r *reply) abandon() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stage = cut
+}
+
 // close ends the response. One that was cut short must not look whole.
 func (r *reply) close() {
 	r.mu.Lock()

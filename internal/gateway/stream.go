@@ -54,12 +54,20 @@ func (c *call) resume(ctx context.Context, at position) error {
 	if err != nil {
 		return err
 	}
+	lost := &upstream.Error{Fault: upstream.SessionLost, What: "lost the session before it had answered"}
 	if !current {
-		return &upstream.Error{Fault: upstream.SessionLost, What: "lost the session before it had answered"}
+		return lost
 	}
 	c.link = link
 	res, err := c.target.Client.Listen(ctx, upstream.Request{Session: link.Session, Header: c.passedOn()}, at.event, at.call)
-	if e := upstream.AsError(err); e != nil {
+	if e := upstream.AsError(c.target.Client.Diagnose(ctx, link.Session, wire.Message{}, err)); e != nil {
+		switch e.Fault {
+		case upstream.SessionLost:
+			return lost
+		case upstream.WrongAddress:
+			e.Fault = upstream.Rejected // the address is right, and has no GET
+		default:
+		}
 		return &upstream.Error{Fault: e.Fault, Err: e.Err, What: "was asked to resume an interrupted call and " + e.What}
 	}
 	err = c.relay(ctx, res)

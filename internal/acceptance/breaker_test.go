@@ -1,0 +1,267 @@
+package acceptance
+
+import (
+	"context"
+	"math/rand/v2"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/testkit"
+)
+
+// firstBackoff is the longest that a circuit stays open the first time.
+const firstBackoff = 1200 * time.Millisecond
+
+// trip opens the circuit with five failures, spread over the instances.
+func (f *fleet) trip(client *mcptest.Client) {
+	f.t.Helper()
+	f.upstream.On("broken", mcptest.Status(http.StatusInternalServerError))
+	for range 5 {
+		client.Call("broken").Failed("upstream_error", "unknown")
+	}
+	f.pass(everywhere)
+}
+
+func TestFiveFailuresOpenTheCircuitOnAllInstances(t *testing.T) {
+	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
+		bystander := f.newInstance()
+		client.At(bystander.url).Call("warm").Result()
+		f.trip(client)
+
+		for _, at := range []*instance{f.a, f.b, bystander, f.newInstance()} {
+			wait := client.At(at.url).Call("write").Failed("circuit_open", "no").Get("retry_after_ms").Int()
+			require.InDelta(t, 500, wait, 201)
+		}
+		require.Zero(t, f.upstream.Count("write"))
+	})
+}
+
+func TestOneCallInTheFleetIsTheTrial(t *testing.T) {
+	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
+		f.trip(client)
+		f.pass(firstBackoff)
+		release := make(chan struct{})
+		f.upstream.On("write", func(x *mcptest.Exchange) {
+			x.Await(release)
+			x.Succeed()
+		})
+
+		replies := make(chan *mcptest.Reply, 100)
+		for range 100 {
+			go func() { replies <- client.Call("write") }()
+		}
+		for range 99 {
+			testkit.Receive(t, replies).Failed("circuit_open", "no")
+		}
+		close(release)
+		testkit.Receive(t, replies).Result()
+		require.Equal(t, 1, f.upstream.Count("write"))
+
+		client.Call("write").Result()
+		client.Call("write").Result()
+	})
+}
+
+func TestBackoffDoublesUpToItsLimit(t *testing.T) {
+	f := newFleet(t, "max_backoff: 20s")
+	f.trip(f.client)
+	f.pass(firstBackoff)
+	client := f.client.At(f.a.url)
+	for _, seconds := range []float64{2, 4, 8, 16, 20, 20} {
+		client.Call("broken").Failed("upstream_error", "unknown")
+		wait := client.Call("broken").Failed("circuit_open", "no").Get("retry_after_ms").Int()
+		require.InEpsilon(t, seconds*1000, wait, 0.201)
+		f.pass(time.Duration(wait) * time.Millisecond)
+	}
+
+	client.Call("write").Result()
+	f.trip(f.client)
+	f.pass(firstBackoff)
+	client.Call("write").Result()
+}
+
+func TestTrialsFirstMessageClosesTheCircuit(t *testing.T) {
+	f := newFleet(t)
+	f.trip(f.client)
+	f.pass(firstBackoff)
+	f.upstream.On("slow", func(x *mcptest.Exchange) {
+		x.Event("", mcptest.Progress)
+		x.Hang()
+	})
+	f.client.StartCall("slow").Next()
+	f.client.Call("write").Result()
+	f.client.Call("write").Result()
+}
+
+func TestTrialThatProvesNothingFreesItsPermit(t *testing.T) {
+	f := newFleet(t)
+	f.trip(f.client)
+	f.pass(firstBackoff)
+
+	f.upstream.On("locked", mcptest.Status(http.StatusUnauthorized))
+	f.client.Call("locked").Failed("needs_reauth", "no")
+
+	f.upstream.On("slow", hang)
+	ctx, hangUp := context.WithCancel(t.Context())
+	go f.client.StartContext(ctx, "tools/call", `{"name":"slow"}`)
+	f.await("slow", 1)
+	hangUp()
+	testkit.Until(t, "another call is the trial", func() bool { return f.client.Call("write").Reason() == "" })
+}
+
+func TestBusyUpstreamThatFailsNowAndThenStaysClosed(t *testing.T) {
+	f := newFleetAlone(t)
+	const calls, workers = 3000, 10
+	random := rand.New(rand.NewPCG(5, 100))
+	fails := make([]bool, calls)
+	for i := range fails {
+		fails[i] = random.Float64() < 0.05
+	}
+	var next, failed atomic.Int64
+	f.upstream.On("flaky", func(x *mcptest.Exchange) {
+		f.pass(time.Millisecond)
+		if fails[next.Add(1)-1] {
+			failed.Add(1)
+			x.Drop()
+		}
+		x.Succeed()
+	})
+
+	testkit.Together(workers, func() bool {
+		for range calls / workers {
+			f.client.Call("flaky")
+		}
+		return true
+	})
+	require.Equal(t, calls, f.upstream.Count("flaky"), "no call was held back")
+	require.Greater(t, failed.Load(), int64(100))
+}
+
+func TestSuccessOnAnotherInstanceEndsTheStreak(t *testing.T) {
+	f := newFleet(t)
+	f.upstream.On("broken", drop)
+	for range 3 {
+		for range 4 {
+			f.client.At(f.a.url).Call("broken").Failed("upstream_error", "unknown")
+		}
+		f.pass(everywhere)
+		f.client.At(f.b.url).Call("write").Result()
+	}
+}
+
+func TestWhatIsNoFailure(t *testing.T) {
+	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
+		f.upstream.On("sorry", func(x *mcptest.Exchange) { x.Result(`{"content":[],"isError":true}`) })
+		for range 1000 {
+			require.True(t, client.Call("sorry").Result().Get("isError").Bool())
+		}
+		for tool, script := range map[string]func(*mcptest.Exchange){
+			"rpc_error":    func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(-32603, "oops")) },
+			"rpc_500":      func(x *mcptest.Exchange) { x.Respond(http.StatusInternalServerError, x.ErrorMessage(-32603, "oops")) },
+			"bad_request":  mcptest.Status(http.StatusBadRequest),
+			"unauthorized": mcptest.Status(http.StatusUnauthorized),
+			"forbidden":    mcptest.Status(http.StatusForbidden),
+			"too_large":    mcptest.Status(http.StatusRequestEntityTooLarge),
+			"throttled":    mcptest.Status(http.StatusTooManyRequests),
+		} {
+			f.upstream.On(tool, script)
+			client.Call(tool)
+			f.pass(everywhere)
+			require.Empty(t, client.Call("write").Reason(), "after %s", tool)
+		}
+	}, "failure_threshold: 1")
+}
+
+func TestWhatIsAFailure(t *testing.T) {
+	f := newFleet(t, "failure_threshold: 1", "max_backoff: 1s")
+	for tool, script := range map[string]func(*mcptest.Exchange){
+		"reset":      drop,
+		"server":     mcptest.Status(http.StatusInternalServerError),
+		"html":       func(x *mcptest.Exchange) { x.Respond(http.StatusOK, "<html>Sign in</html>") },
+		"empty":      func(x *mcptest.Exchange) { x.Respond(http.StatusAccepted, "") },
+		"other_id":   func(x *mcptest.Exchange) { x.Respond(http.StatusOK, `{"jsonrpc":"2.0","id":"x","result":{}}`) },
+		"bad_events": func(x *mcptest.Exchange) { x.Event("", "not json") },
+	} {
+		f.upstream.On(tool, script)
+		f.client.Call(tool).Failed("upstream_error", "unknown")
+		f.pass(everywhere)
+		require.Equal(t, "circuit_open", f.client.Call("write").Reason(), "after %s", tool)
+		f.pass(firstBackoff)
+		f.client.Call("write").Result()
+	}
+}
+
+func TestRetryAfterPausesTheFleet(t *testing.T) {
+	f := newFleet(t, "failure_threshold: 1", "max_backoff: 1m")
+	for _, step := range []struct {
+		status           int
+		header, executed string
+		pause            time.Duration
+	}{
+		{http.StatusTooManyRequests, "30", "no", 30 * time.Second},
+		{http.StatusServiceUnavailable, "86400", "unknown", time.Minute},
+	} {
+		f.upstream.On("busy", mcptest.Status(step.status, "Retry-After", step.header))
+		require.Equal(t, step.pause.Milliseconds(), f.client.Call("busy").Failed("rate_limited", step.executed).Get("retry_after_ms").Int())
+		f.pass(step.pause - time.Second)
+		for range 2 {
+			require.InDelta(t, 1000, f.client.Call("write").Failed("rate_limited", "no").Get("retry_after_ms").Int(), 10)
+		}
+		f.pass(time.Second)
+		for _, reply := range testkit.Together(10, func() *mcptest.Reply { return f.client.Call("write") }) {
+			reply.Result()
+		}
+	}
+}
+
+func TestThresholdZeroNeverOpens(t *testing.T) {
+	f := newFleet(t, "failure_threshold: 0")
+	f.trip(f.client)
+	f.trip(f.client)
+}
+
+func TestChangedURLStartsWithAClosedCircuit(t *testing.T) {
+	f := newFleet(t)
+	f.trip(f.client)
+	f.upstream = mcptest.NewServer(t)
+	f.write()
+	f.reload()
+	f.client.Call("write").Result()
+}
+
+func TestHungUpstreamDelaysNoOther(t *testing.T) {
+	f := newFleet(t)
+	other := mcptest.NewServer(t)
+	f.writeDocument("mcpServers: {docs: {url: " + f.upstream.URL + "}, other: {url: " + other.URL + "}}")
+	f.reload()
+	f.upstream.On("slow", hang)
+	for range 50 {
+		go f.client.Call("slow")
+	}
+	f.await("slow", 50)
+	f.trip(f.client)
+	f.client.At(f.a.base+"/mcp/other", f.b.base+"/mcp/other").Open(mcptest.Legacy).Call("write").Result()
+}
+
+func TestHotPathBarelyTouchesRedis(t *testing.T) {
+	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
+		client = client.At(f.a.url)
+		f.pass(everywhere)
+		client.Call("write").Result() // so that Redis has the scripts
+		trips := func(calls int) int {
+			before := f.network.RoundTrips()
+			for range calls {
+				client.Call("write").Result()
+			}
+			return f.network.RoundTrips() - before
+		}
+		require.Zero(t, trips(100), "while what was read is trusted")
+		f.pass(250 * time.Millisecond)
+		require.Equal(t, 1, trips(100), "after a quiet spell")
+	})
+}

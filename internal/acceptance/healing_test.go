@@ -1,0 +1,157 @@
+package acceptance
+
+import (
+	"net/http"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/testkit"
+)
+
+func TestRestartedUpstreamFailsNoCall(t *testing.T) {
+	t.Parallel()
+	for _, status := range []int{http.StatusNotFound, http.StatusBadRequest} {
+		t.Run(strconv.Itoa(status), func(t *testing.T) {
+			f := newFleet(t, "failure_threshold: 1")
+			client := f.session()
+			for restart := 1; restart <= 3; restart++ {
+				f.upstream.Forget(status)
+				for _, reply := range testkit.Together(20, func() *mcptest.Reply { return client.Call("write") }) {
+					reply.Result()
+				}
+				require.Equal(t, 1+restart, f.upstream.Count("initialize"), "one handshake for each restart")
+				require.Equal(t, 1+restart, f.upstream.Count("notifications/initialized"))
+				require.Equal(t, 20*restart, f.upstream.Count("write"), "each call ran once")
+			}
+		})
+	}
+}
+
+func TestHealingRestoresTheSession(t *testing.T) {
+	f := newFleet(t)
+	client := f.client.Open("2025-06-18")
+	client.Request("logging/setLevel", `{"level":"debug"}`).Result()
+	client.Request("logging/setLevel", `{"level":"warning"}`).Result()
+	client.Request("resources/subscribe", `{"uri":"file:///kept \"é\""}`).Result()
+	client.Request("resources/subscribe", `{"uri":"file:///dropped"}`).Result()
+	client.Request("resources/unsubscribe", `{"uri":"file:///dropped"}`).Result()
+
+	before := len(f.upstream.All())
+	f.upstream.Forget(http.StatusNotFound)
+	client.Call("write").Result()
+
+	after := f.upstream.All()[before+1:]
+	require.Len(t, after, 5)
+	require.Equal(t, f.upstream.Got("initialize")[0].Get("params").Raw, after[0].Get("params").Raw)
+	require.Equal(t, "notifications/initialized", after[1].Name)
+	require.Equal(t, "warning", after[2].Get("params.level").Str)
+	require.Equal(t, `file:///kept "é"`, after[3].Get("params.uri").Str)
+	require.Equal(t, "write", after[4].Name)
+	require.Equal(t, "2025-06-18", after[4].Header.Get("Mcp-Protocol-Version"))
+}
+
+func TestBadRequestOnALiveSessionIsNotHealed(t *testing.T) {
+	f := newFleet(t)
+	client := f.session()
+	f.upstream.On("picky", func(x *mcptest.Exchange) {
+		x.Respond(http.StatusBadRequest, x.ErrorMessage(-32602, "no such argument"))
+	})
+	f.upstream.On("missing", func(x *mcptest.Exchange) { x.Respond(http.StatusNotFound, x.ErrorMessage(-32601, "no such method")) })
+
+	client.Call("picky").Refused(http.StatusBadRequest, "no such argument")
+	client.Call("missing").Refused(http.StatusNotFound, "no such method")
+	require.Equal(t, 1, f.upstream.Count("picky"))
+	require.Equal(t, 1, f.upstream.Count("missing"))
+	require.Equal(t, 1, f.upstream.Count("initialize"))
+}
+
+func TestHealingThatFailsKeepsTheSessionForLater(t *testing.T) {
+	f := newFleet(t)
+	client := f.session()
+	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.On("initialize", mcptest.Status(http.StatusInternalServerError))
+
+	reply := client.Call("write")
+	reply.Failed("upstream_error", "no")
+	require.Contains(t, reply.Get("error.message").Str, "lost the session")
+
+	f.upstream.On("initialize", nil)
+	client.Call("write").Result()
+	require.Equal(t, 1, f.upstream.Count("write"))
+}
+
+func TestHalfMadeSessionIsDiscarded(t *testing.T) {
+	f := newFleet(t)
+	client := f.session()
+	client.Request("logging/setLevel", `{"level":"debug"}`).Result()
+	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.On("logging/setLevel", failFirst(1, drop))
+
+	client.Call("write").Result()
+	require.Equal(t, 1, f.upstream.Sessions())
+	restored := f.upstream.Got("logging/setLevel")
+	require.Equal(t, restored[len(restored)-1].Session, f.upstream.Got("write")[0].Session)
+}
+
+func TestUpstreamThatKeepsNoSessionEndsInAnError(t *testing.T) {
+	f := newFleet(t)
+	client := f.session()
+	f.upstream.On("notifications/initialized", func(x *mcptest.Exchange) {
+		f.upstream.Forget(http.StatusNotFound)
+		x.Succeed()
+	})
+	f.upstream.Forget(http.StatusNotFound)
+
+	client.Call("write").Failed("upstream_error", "no")
+	require.Equal(t, 3, f.upstream.Count("initialize"), "the first, and two more tries")
+}
+
+func TestHealingCanBeTurnedOff(t *testing.T) {
+	f := newFleet(t, "heal_sessions: false")
+	client := f.session()
+	f.upstream.Forget(http.StatusBadRequest)
+
+	client.Call("write").Refused(http.StatusNotFound, "unknown session")
+	client.Call("write").Refused(http.StatusNotFound, "unknown session")
+	require.Equal(t, 1, f.upstream.Count("initialize"))
+}
+
+func TestChangedURLMovesTheSession(t *testing.T) {
+	f := newFleet(t)
+	client := f.session()
+	old := f.upstream
+	f.upstream = mcptest.NewServer(t)
+	f.write()
+	f.reload()
+
+	client.Call("write").Result()
+	client.Call("write").Result()
+	require.Equal(t, 1, f.upstream.Count("initialize"))
+	require.Zero(t, old.Count("write"))
+	for _, request := range f.upstream.All() {
+		require.False(t, request.Refused, "the old server's session id reached the new one")
+	}
+}
+
+func TestAnswerToALostSessionNeverReachesTheNewOne(t *testing.T) {
+	f := newFleet(t)
+	client := f.session()
+	f.upstream.On("ask", func(x *mcptest.Exchange) {
+		x.Event("", `{"jsonrpc":"2.0","id":1,"method":"elicitation/create","params":{}}`)
+		x.Hang()
+	})
+	stale := client.StartCall("ask").Next().Get("id").Raw
+	f.upstream.Forget(http.StatusNotFound)
+	fresh := client.StartCall("ask").Next().Get("id").Raw
+	require.NotEqual(t, stale, fresh)
+
+	for range 2 {
+		client.Post(`{"jsonrpc":"2.0","id":`+stale+`,"result":{"action":"accept"}}`).Refused(http.StatusBadGateway, "lost the session")
+	}
+	require.Zero(t, f.upstream.Count(mcptest.Answer))
+	require.Equal(t, http.StatusAccepted, client.Post(`{"jsonrpc":"2.0","id":`+fresh+`,"result":{"action":"decline"}}`).Status)
+	require.Equal(t, `{"jsonrpc":"2.0","id":1,"result":{"action":"decline"}}`, f.upstream.Got(mcptest.Answer)[0].Body)
+}

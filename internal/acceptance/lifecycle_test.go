@@ -1,0 +1,109 @@
+package acceptance
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/nettest"
+	"example.com/breakwater/internal/testing/redistest"
+	"example.com/breakwater/internal/testing/testkit"
+)
+
+func TestDrainFinishesCallsAndEndsStreams(t *testing.T) {
+	f := newFleet(t)
+	client := f.session().At(f.a.url)
+	release := make(chan struct{})
+	f.upstream.On("slow", func(x *mcptest.Exchange) {
+		x.Event("", mcptest.Progress)
+		x.Await(release)
+		x.Succeed()
+	})
+	endless := func(x *mcptest.Exchange) {
+		x.Event("", listChanged)
+		x.Hang()
+	}
+	f.upstream.On(mcptest.Get, endless)
+	f.upstream.On("subscriptions/listen", endless)
+	call, stream, subscription := client.StartCall("slow"), client.Listen(), f.client.At(f.a.url).Start("subscriptions/listen", `{}`)
+	stream.Next()
+	subscription.Next()
+
+	stopped := testkit.Go(func() bool {
+		f.a.stop()
+		return true
+	})
+	require.NoError(t, stream.Finish().Err)
+	require.Equal(t, "complete", subscription.Finish().Result().Get("resultType").Str)
+	nettest.AwaitClosed(t, strings.TrimPrefix(f.a.base, "http://"))
+	require.Empty(t, stopped, "it waits for the call")
+
+	close(release)
+	call.Finish().Result()
+	testkit.Receive(t, stopped)
+	client.At(f.b.url).With("Last-Event-Id", stream.Events[1].ID).Listen().Next()
+}
+
+func TestCallThatOutlastsTheDrainGetsAnError(t *testing.T) {
+	f := plan(t, redistest.Start)
+	f.settings.DrainTimeout = 50 * time.Millisecond
+	f.write("failure_threshold: 1")
+	f.start()
+	f.upstream.On("slow", hang)
+	call := testkit.Go(func() *mcptest.Reply { return f.client.At(f.a.url).Call("slow") })
+	f.await("slow", 1)
+
+	f.a.stop()
+	reply := testkit.Receive(t, call)
+	reply.Failed("timeout", "unknown")
+	require.Contains(t, reply.Get("error.message").Str, "shut down")
+	f.pass(everywhere)
+	f.client.At(f.b.url).Call("write").Result()
+}
+
+func TestBrokenConfigLeavesTheLastGoodOne(t *testing.T) {
+	f := newFleet(t)
+	f.write("call_timeuot: 1s")
+	f.reload()
+	f.reload()
+	f.client.Call("write").Result()
+	require.Equal(t, 2, strings.Count(f.log.String(), `did you mean \"call_timeout\"`), "once for each instance")
+
+	f.writeDocument("mcpServers: {renamed: {url: " + f.upstream.URL + "}}")
+	f.reload()
+	f.client.Call("write").Refused(http.StatusNotFound, "no upstream")
+	f.client.At(f.a.base + "/mcp/renamed").Call("write").Result()
+}
+
+func TestReloadSparesCallsInFlight(t *testing.T) {
+	f := newFleet(t, "headers: {X-Token: old}")
+	release := make(chan struct{})
+	f.upstream.On("slow", func(x *mcptest.Exchange) {
+		x.Event("", mcptest.Progress)
+		x.Await(release)
+		x.Succeed()
+	})
+	client := f.session()
+	call := client.StartCall("slow")
+	f.write("headers: {X-Token: new}")
+	f.reload()
+
+	client.Call("write").Result()
+	require.Equal(t, "new", f.upstream.Got("write")[0].Header.Get("X-Token"))
+	close(release)
+	call.Finish().Result()
+}
+
+func TestPrefixesKeepDeploymentsApart(t *testing.T) {
+	f := newFleet(t)
+	client := f.session()
+	f.trip(client)
+	f.settings.KeyPrefix = "staging"
+	other := f.newInstance()
+	client.At(other.url).Call("write").Refused(http.StatusNotFound, "unknown session")
+	f.client.At(other.url).Call("write").Result()
+}

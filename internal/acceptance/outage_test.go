@@ -1,0 +1,179 @@
+package acceptance
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/app"
+	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/nettest"
+	"example.com/breakwater/internal/testing/testkit"
+)
+
+// recovered waits until both instances use Redis again.
+func (f *fleet) recovered() {
+	f.t.Helper()
+	for _, at := range []*instance{f.a, f.b} {
+		testkit.Until(f.t, "an instance is back on Redis", func() bool {
+			probe := f.client.At(at.url).With("Mcp-Session-Id", "AAAAAAAAAAAAAAAAAAAAAAAAAA")
+			return probe.Post(`{"jsonrpc":"2.0","id":1,"method":"ping"}`).Status == http.StatusNotFound
+		})
+	}
+	f.pass(everywhere)
+}
+
+func TestWarmInstancesGoOnWithoutRedis(t *testing.T) {
+	t.Parallel()
+	for name, fail := range map[string]func(*nettest.Link){"gone": (*nettest.Link).Cut, "frozen": (*nettest.Link).Silence} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t)
+			known, unseen := f.session(), f.client.At(f.a.url).Open(mcptest.Legacy)
+			fail(f.network)
+
+			for range 10 {
+				f.pass(everywhere)
+				known.Call("write").Result()
+				f.client.Call("write").Result()
+				known.Call("write").Result()
+			}
+			unseen.At(f.b.url).Call("write").Refused(http.StatusServiceUnavailable, "state store")
+			f.client.Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusServiceUnavailable, "state store")
+			known.Do(http.MethodDelete, "").Refused(http.StatusServiceUnavailable, "state store")
+			require.Equal(t, http.StatusOK, f.client.At(f.a.base+"/readyz").Do(http.MethodGet, "").Status)
+			testkit.Until(t, "the session that could not be stored is ended", func() bool { return f.upstream.Sessions() == 2 })
+
+			f.network.Mend()
+			f.recovered()
+			unseen.At(f.b.url).Call("write").Result()
+			f.session().Call("write").Result()
+		})
+	}
+}
+
+func TestEachInstanceHealsForItselfWithoutRedis(t *testing.T) {
+	f := newFleet(t)
+	client := f.session()
+	f.network.Cut()
+	f.upstream.Forget(http.StatusNotFound)
+	for range 6 {
+		f.pass(everywhere)
+		client.Call("write").Result()
+	}
+	require.Equal(t, 3, f.upstream.Count("initialize"))
+
+	f.network.Mend()
+	f.recovered()
+	for range 4 {
+		client.Call("write").Result()
+	}
+	client.At(f.newInstance().url).Call("write").Result()
+	calls := f.upstream.Got("write")
+	last := calls[len(calls)-3:]
+	require.Equal(t, []string{last[0].Session, last[0].Session}, []string{last[1].Session, last[2].Session}, "all agree on one session again")
+	require.Equal(t, 3, f.upstream.Count("initialize"))
+}
+
+func TestSubscriptionMadeWithoutRedisIsStoredLater(t *testing.T) {
+	f := newFleet(t)
+	client := f.session().At(f.a.url)
+	f.network.Cut()
+	client.Request("resources/subscribe", `{"uri":"a:b"}`).Result()
+	f.network.Mend()
+	f.recovered()
+	client.Call("write").Result()
+
+	f.upstream.Forget(http.StatusNotFound)
+	client.At(f.b.url).Call("write").Result()
+	require.Equal(t, 2, f.upstream.Count("resources/subscribe"))
+}
+
+func TestEachInstanceHasItsOwnBreakerWithoutRedis(t *testing.T) {
+	f := newFleet(t, "max_backoff: 1h")
+	f.network.Cut()
+	f.pass(everywhere)
+	f.trip(f.client.At(f.a.url))
+	f.client.At(f.a.url).Call("write").Failed("circuit_open", "no")
+	f.client.At(f.b.url).Call("write").Result()
+	testkit.Until(t, "a trial closes it", func() bool { return f.client.At(f.a.url).Call("write").Reason() == "" })
+
+	f.network.Mend()
+	f.recovered()
+	f.trip(f.client)
+	f.client.Call("write").Failed("circuit_open", "no")
+	f.client.Call("write").Failed("circuit_open", "no")
+}
+
+func TestOpenCircuitStaysOpenWithoutRedis(t *testing.T) {
+	f := newFleet(t)
+	f.trip(f.client)
+	f.client.Call("write").Failed("circuit_open", "no")
+	f.client.Call("write").Failed("circuit_open", "no")
+	f.network.Cut()
+	f.pass(everywhere / 2)
+	f.client.Call("write").Failed("circuit_open", "no")
+	f.pass(firstBackoff)
+	f.client.Call("write").Result()
+}
+
+func TestUpstreamAddedWithoutRedisIsNotGuessedAt(t *testing.T) {
+	f := newFleet(t)
+	f.network.Cut()
+	f.writeDocument("mcpServers: {new: {url: " + f.upstream.URL + "}}")
+	f.reload()
+	f.client.At(f.a.base+"/mcp/new").Call("write").Refused(http.StatusServiceUnavailable, "state store")
+}
+
+func TestFlushedScriptsAreLoadedAgain(t *testing.T) {
+	f := newFleet(t)
+	client := f.session()
+	require.NoError(t, f.redis.Client.ScriptFlush(t.Context()).Err())
+	client.At(f.newInstance().url).Call("write").Result()
+	f.trip(client)
+	client.Call("write").Failed("circuit_open", "no")
+}
+
+func TestEmptiedRedisLosesSessionsAndNothingElse(t *testing.T) {
+	f := newFleet(t)
+	client := f.session()
+	f.trip(client)
+	require.NoError(t, f.redis.Client.FlushAll(t.Context()).Err())
+	f.pass(everywhere)
+
+	client.Call("write").Refused(http.StatusNotFound, "unknown session")
+	client = f.session()
+	client.Call("write").Result()
+	f.trip(client)
+	client.Call("write").Failed("circuit_open", "no")
+}
+
+func TestFullRedisStillServesSessions(t *testing.T) {
+	f := plan(t, realRedis).start()
+	client := f.session()
+	limit := func(bytes string) {
+		require.NoError(t, f.redis.Client.ConfigSet(t.Context(), "maxmemory", bytes).Err())
+	}
+	limit("1")
+
+	f.pass(everywhere)
+	client.At(f.newInstance().url).Call("write").Result()
+	f.upstream.Forget(http.StatusNotFound)
+	client.Call("write").Result()
+	f.client.Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusServiceUnavailable, "state store")
+	f.trip(client.At(f.a.url))
+	client.At(f.a.url).Call("write").Failed("circuit_open", "no")
+
+	limit("0")
+	f.client.At(f.b.url).Open(mcptest.Legacy).Call("write").Result()
+}
+
+func TestUnknownStoreFormatIsRefused(t *testing.T) {
+	f := newFleet(t)
+	key := f.redis.Keys(t, "*:format")[0]
+	require.NoError(t, f.redis.Client.Set(t.Context(), key, "99", 0).Err())
+
+	_, err := app.New(t.Context(), f.options())
+	require.ErrorContains(t, err, `has format "99" and this build knows only format "1"`)
+	require.Equal(t, "99", f.redis.Client.Get(t.Context(), key).Val())
+}

@@ -1,0 +1,198 @@
+// Package mcptest has an upstream whose every byte a test can script, and a
+// client that shows every byte it gets. Neither shares code with the gateway.
+package mcptest
+
+import (
+	"crypto/rand"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"example.com/breakwater/internal/testing/nettest"
+)
+
+// The revisions that tests speak unless they say otherwise.
+const (
+	Legacy = "2025-11-25"
+	Modern = "2026-07-28"
+)
+
+// What Server.On and Server.Got call messages that have no method of their own.
+const (
+	Get    = "GET"
+	Delete = "DELETE"
+	Answer = "answer"
+)
+
+// Received is one HTTP request that reached the server.
+type Received struct {
+	// Name is the tool for a tool call, and otherwise the method, or one of Get, Delete and Answer.
+	Name    string
+	Body    string
+	Header  http.Header
+	Session string
+	// Refused is set if the server did not know the session.
+	Refused bool
+}
+
+// Get returns a part of the body.
+func (r Received) Get(path string) gjson.Result { return gjson.Get(r.Body, path) }
+
+// Server speaks both eras. It keeps sessions, and answers whatever has no script with success.
+type Server struct {
+	URL string
+
+	tb      testing.TB
+	address string
+	tls     *tls.Config
+
+	mu         sync.Mutex
+	http       *http.Server
+	scripts    map[string]func(*Exchange)
+	sessions   map[string]bool
+	lostStatus int
+	received   []Received
+}
+
+// NewServer returns a running server.
+func NewServer(tb testing.TB) *Server {
+	tb.Helper()
+	return NewTLSServer(tb, nil)
+}
+
+// NewTLSServer returns a running server, which speaks TLS unless conf is nil.
+func NewTLSServer(tb testing.TB, conf *tls.Config) *Server {
+	tb.Helper()
+	s := &Server{tb: tb, address: nettest.Reserve(tb), tls: conf, scripts: map[string]func(*Exchange){}}
+	if s.URL = "http://" + s.address + "/mcp"; conf != nil {
+		s.URL = "https://" + s.address + "/mcp"
+	}
+	s.Forget(http.StatusNotFound)
+	s.Start()
+	tb.Cleanup(s.Stop)
+	return s
+}
+
+// Start listens again after Stop.
+func (s *Server) Start() {
+	listener := nettest.Listen(s.tb, s.address)
+	if s.tls != nil {
+		listener = tls.NewListener(listener, s.tls)
+	}
+	server := &http.Server{Handler: s, ErrorLog: log.New(io.Discard, "", 0)} //nolint:gosec // only the test connects
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.http = server
+	go func() { _ = server.Serve(listener) }()
+}
+
+// Stop drops every connection and refuses new ones.
+func (s *Server) Stop() {
+	s.mu.Lock()
+	server := s.http
+	s.http = nil
+	s.mu.Unlock()
+	if server != nil {
+		_ = server.Close()
+		nettest.AwaitClosed(s.tb, s.address)
+	}
+}
+
+// Forget loses all sessions, as a restart does, and answers them with the status from now on.
+func (s *Server) Forget(status int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sessions, s.lostStatus = map[string]bool{}, status
+}
+
+// On scripts the answer to a tool or a method. A nil script restores the usual one.
+func (s *Server) On(name string, script func(*Exchange)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.scripts[name] = script
+}
+
+// Got returns the requests of that name that were not refused for their session.
+func (s *Server) Got(name string) []Received {
+	return slices.DeleteFunc(s.All(), func(r Received) bool { return r.Name != name || r.Refused })
+}
+
+// Count returns the length of Got.
+func (s *Server) Count(name string) int { return len(s.Got(name)) }
+
+// All returns every request so far.
+func (s *Server) All() []Received {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.received)
+}
+
+// Sessions returns how many sessions are open.
+func (s *Server) Sessions() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.sessions)
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	x := &Exchange{W: w, R: r, server: s, Received: Received{Body: string(body), Header: r.Header, Session: r.Header.Get("Mcp-Session-Id")}}
+	switch x.Name = x.Get("method").Str; {
+	case r.Method != http.MethodPost:
+		x.Name = r.Method
+	case x.Name == "":
+		x.Name = Answer
+	case x.Name == "tools/call":
+		x.Name = x.Get("params.name").Str
+	}
+
+	s.mu.Lock()
+	x.Refused = x.Session != "" && !s.sessions[x.Session]
+	s.received = append(s.received, x.Received)
+	script, lostStatus := s.scripts[x.Name], s.lostStatus
+	s.mu.Unlock()
+	switch {
+	case x.Refused && lostStatus == http.StatusBadRequest:
+		x.Respond(lostStatus, `{"jsonrpc":"2.0","error":{"code":-32000,"message":"Bad Request: no valid session"},"id":null}`)
+	case x.Refused:
+		http.Error(w, "session not found", lostStatus)
+	case script != nil:
+		script(x)
+	default:
+		x.Succeed()
+	}
+}
+
+// Succeed answers as a working server would.
+func (x *Exchange) Succeed() {
+	s := x.server
+	switch {
+	case x.Name == "initialize":
+		id := rand.Text()
+		s.mu.Lock()
+		s.sessions[id] = true
+		s.mu.Unlock()
+		x.W.Header().Set("Mcp-Session-Id", id)
+		x.Result(fmt.Sprintf(`{"protocolVersion":%q,"capabilities":{"tools":{}},"serverInfo":{"name":"scripted","version":"1.2.3"}}`,
+			x.Get("params.protocolVersion").Str))
+	case x.Name == Delete:
+		s.mu.Lock()
+		delete(s.sessions, x.Session)
+		s.mu.Unlock()
+	case x.Name == Get:
+		x.W.WriteHeader(http.StatusMethodNotAllowed)
+	case x.Name == Answer || !x.Get("id").Exists():
+		x.W.WriteHeader(http.StatusAccepted)
+	case x.Get("method").Str == "tools/call":
+		x.Result(`{"content":[{"type":"text","text":"done"}]}`)
+	default:
+		x.Result(`{}`)
+	}
+}

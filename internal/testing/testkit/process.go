@@ -1,0 +1,94 @@
+package testkit
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Process is a child that ends with its test, if not before.
+type Process struct {
+	// Output holds both of its output streams.
+	Output *Output
+
+	tb     testing.TB
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// Start runs a program with the given variables. It inherits no setting of the
+// gateway's and no proxy from the developer's shell.
+func Start(tb testing.TB, env []string, program string, args ...string) *Process {
+	tb.Helper()
+	p := &Process{tb: tb, Output: NewOutput(tb, filepath.Base(program)), exited: make(chan struct{})}
+	p.cmd = exec.Command(program, args...) //nolint:noctx // the test's clean-up ends it
+	p.cmd.Env = append(slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		return strings.HasPrefix(pair, "BREAKWATER_") || strings.Contains(strings.ToUpper(pair), "_PROXY=")
+	}), env...)
+	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = tb.TempDir(), p.Output, p.Output, time.Second
+	p.cmd.SysProcAttr = endWithParent()
+	require.NoError(tb, p.cmd.Start())
+	go func() {
+		_ = p.cmd.Wait() // Wait reports the exit code
+		close(p.exited)
+	}()
+	tb.Cleanup(p.Kill)
+	return p
+}
+
+// Await waits for output that matches the pattern, and returns its last group.
+func (p *Process) Await(pattern string) string {
+	p.tb.Helper()
+	re := regexp.MustCompile(pattern)
+	var match []string
+	Until(p.tb, "a process prints "+pattern, func() bool {
+		ended := p.Exited()
+		match = re.FindStringSubmatch(p.Output.String())
+		return match != nil || ended
+	})
+	require.NotNil(p.tb, match, "the process ended without printing %s", pattern)
+	return match[len(match)-1]
+}
+
+// PID returns the process id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Signal sends a signal.
+func (p *Process) Signal(signal os.Signal) {
+	p.tb.Helper()
+	require.NoError(p.tb, p.cmd.Process.Signal(signal))
+}
+
+// Exited reports whether the process has ended.
+func (p *Process) Exited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+// Wait returns the exit code, once there is one.
+func (p *Process) Wait() int {
+	p.tb.Helper()
+	select {
+	case <-p.exited:
+	case <-time.After(4 * Patience):
+		p.tb.Fatal("gave up waiting for a process to end")
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// Kill ends the process with no chance to clean up.
+func (p *Process) Kill() {
+	_ = p.cmd.Process.Kill() // it may have ended already
+	<-p.exited
+}
