@@ -1,6 +1,7 @@
 package statestore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -12,6 +13,9 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
 )
+
+// retryBackoff is short, since what a retry can mend here is a stale connection.
+const retryBackoff = 50 * time.Millisecond
 
 // The client prints each failed dial. The store logs an outage once instead.
 var silenceClient = sync.OnceFunc(logging.Disable)
@@ -32,6 +36,7 @@ func connect(mode, address string) (redis.UniversalClient, error) {
 			return nil, err
 		}
 		o.Protocol, o.DisableIdentity, o.ContextTimeoutEnabled, o.DialerRetries = 2, true, true, 1
+		o.MaxRetryBackoff = cmp.Or(o.MaxRetryBackoff, retryBackoff)
 		o.MaintNotificationsConfig = noMaintenance
 		return redis.NewClient(o), nil
 	case "cluster":
@@ -40,6 +45,7 @@ func connect(mode, address string) (redis.UniversalClient, error) {
 			return nil, err
 		}
 		o.Protocol, o.DisableIdentity, o.ContextTimeoutEnabled, o.DialerRetries = 2, true, true, 1
+		o.MaxRetryBackoff = cmp.Or(o.MaxRetryBackoff, retryBackoff)
 		o.MaintNotificationsConfig = noMaintenance
 		// A master that died sends no redirect, so its successor has to be looked for.
 		o.ClusterStateReloadInterval = 5 * time.Second
@@ -53,6 +59,7 @@ func connect(mode, address string) (redis.UniversalClient, error) {
 			return nil, errors.New("in sentinel mode the URL needs ?master_name=NAME")
 		}
 		o.Protocol, o.DisableIdentity, o.ContextTimeoutEnabled, o.DialerRetries = 2, true, true, 1
+		o.MaxRetryBackoff = cmp.Or(o.MaxRetryBackoff, retryBackoff)
 		return redis.NewFailoverClient(o), nil
 	default:
 		return nil, fmt.Errorf("unknown Redis mode %q", mode)

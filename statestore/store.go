@@ -23,10 +23,6 @@ import (
 const (
 	// timeout bounds a round trip, its retries included.
 	timeout = time.Second
-	// After this many round trips in a row without an answer, requests stop
-	// waiting for Redis, and one a second finds out whether it is back.
-	outageAfter = 3
-	outagePause = time.Second
 	// A first connection may have a name to resolve, TLS and a cluster to map.
 	openTimeout = 5 * time.Second
 )
@@ -61,11 +57,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 		return nil, fmt.Errorf("read the Redis URL: %w", err)
 	}
 	s := &Store{client: client, keys: keyspace{o.Prefix}, log: o.Log, complaint: rate.Sometimes{Interval: 10 * time.Second}}
-	s.outage = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
-		Timeout:       outagePause,
-		ReadyToTrip:   func(counts gobreaker.Counts) bool { return counts.ConsecutiveFailures >= outageAfter },
-		OnStateChange: s.logOutage,
-	})
+	s.outage = newOutageBreaker(o.Log)
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	if err := s.verifyFirst(ctx); err != nil {
@@ -76,15 +68,6 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 
 // Close releases the connections.
 func (s *Store) Close() error { return s.client.Close() }
-
-func (s *Store) logOutage(_ string, from, to gobreaker.State) {
-	switch {
-	case from == gobreaker.StateClosed:
-		s.log.Error("Redis does not answer; going on with what this instance knows")
-	case to == gobreaker.StateClosed:
-		s.log.Info("Redis is back")
-	}
-}
 
 // Batch gathers reads that are to share one round trip.
 type Batch struct {
@@ -111,7 +94,7 @@ func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, ar
 // send runs the steps, in no particular order. Their errors wrap fleet.ErrStoreAway.
 func (s *Store) send(ctx context.Context, steps ...step) {
 	var cmds []*redis.Cmd
-	report, err := s.outage.Allow()
+	report, err := s.admit(ctx)
 	if err == nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 		defer cancel()
@@ -151,16 +134,4 @@ func (s *Store) pipeline(ctx context.Context, steps []step) []*redis.Cmd {
 	}
 	_, _ = pipe.Exec(ctx)
 	return cmds
-}
-
-// silence returns an error if Redis answered none of the commands. A refusal is
-// an answer: it costs no waiting, and a full Redis still serves reads.
-func silence(cmds []*redis.Cmd) (err error) {
-	for _, cmd := range cmds {
-		if _, refused := errors.AsType[redis.Error](cmd.Err()); refused || cmd.Err() == nil {
-			return nil
-		}
-		err = cmd.Err()
-	}
-	return err
 }

@@ -137,6 +137,8 @@ func decodeMessage(raw []byte, root gjson.Result) (Message, *Error) {
 		return m, nil
 	case method.Str == "":
 		return m, invalid(`"method" must be a non-empty string`)
+	case ambiguous(method.Result):
+		return m, errSurrogate("method")
 	case id.Exists() && m.ID == "":
 		return m, invalid(`"id" must be a string or a number`)
 	case params.Type != gjson.JSON && params.Type != gjson.Null:
@@ -159,6 +161,9 @@ func (m *Message) decodeParams(params gjson.Result) *Error {
 			if err := k.checkSpelling(); err != nil {
 				return err
 			}
+			if ambiguous(k.Result) {
+				return errSurrogate(k.key)
+			}
 			m.Name = k.Str
 		}
 	}
@@ -168,6 +173,17 @@ func (m *Message) decodeParams(params gjson.Result) *Error {
 	}
 	m.Version, m.Continues = Version(meta[0].Str), keys[3].Exists()
 	return nil
+}
+
+// ambiguous reports whether a string has an escape for half of a surrogate pair,
+// which some decoders drop, some replace and some keep.
+func ambiguous(s gjson.Result) bool {
+	return strings.Contains(s.Raw, `\u`) && strings.ContainsRune(s.Str, utf8.RuneError) &&
+		strings.Count(s.Str, "\uFFFD") > strings.Count(s.Raw, "\uFFFD")+strings.Count(strings.ToLower(s.Raw), `\ufffd`)
+}
+
+func errSurrogate(key string) *Error {
+	return invalid(fmt.Sprintf("%q holds half of a surrogate pair", key))
 }
 
 // member is a key that routing depends on, and what an object holds under it.

@@ -1,0 +1,37 @@
+package fleet
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestOneRequestRenewsAndNoneActsOnAnOldReading(t *testing.T) {
+	var f Freshness
+	start := time.Now()
+	require.True(t, f.Begin(start))
+	require.True(t, f.End(start, nil))
+
+	require.False(t, f.Begin(start.Add(renewAfter-1)))
+	require.True(t, f.Begin(start.Add(renewAfter)))
+	require.False(t, f.Begin(start.Add(Trust-1)), "another request is reading")
+	require.True(t, f.Begin(start.Add(Trust)), "that read is too slow to wait for")
+
+	require.True(t, f.End(start.Add(Trust), nil))
+	require.False(t, f.End(start.Add(renewAfter), nil), "it was overtaken")
+}
+
+func TestOnlyOneRequestWaitsForAStoreThatIsAway(t *testing.T) {
+	var f Freshness
+	start := time.Now()
+	f.Wrote(start)
+	later := start.Add(time.Hour)
+	require.True(t, f.Begin(later))
+	require.False(t, f.End(later, ErrStoreAway))
+	require.True(t, f.Known())
+	require.True(t, f.Away())
+
+	require.True(t, f.Begin(later))
+	require.False(t, f.Begin(later))
+}

@@ -1,0 +1,78 @@
+package statestore
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/sony/gobreaker/v2"
+)
+
+const (
+	// After this many round trips in a row without an answer, requests stop
+	// waiting for Redis, and a probe each second finds out whether it is back.
+	outageAfter = 3
+	outagePause = time.Second
+	// probeWait is all that a frozen Redis then costs the request that starts a probe.
+	probeWait = 100 * time.Millisecond
+)
+
+var errOutage = errors.New("Redis is not answering") //nolint:staticcheck // a name
+
+func newOutageBreaker(log *slog.Logger) *gobreaker.TwoStepCircuitBreaker[struct{}] {
+	return gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
+		Timeout:     outagePause,
+		ReadyToTrip: func(counts gobreaker.Counts) bool { return counts.ConsecutiveFailures >= outageAfter },
+		OnStateChange: func(_ string, from, to gobreaker.State) {
+			switch {
+			case from == gobreaker.StateClosed:
+				log.Error("Redis does not answer; going on with what this instance knows")
+			case to == gobreaker.StateClosed:
+				log.Info("Redis is back")
+			}
+		},
+	})
+}
+
+// admit fails while Redis is thought to be away. Otherwise the caller is to
+// report whether its round trip was answered.
+func (s *Store) admit(ctx context.Context) (report func(error), err error) {
+	report, err = s.outage.Allow()
+	if err == nil && s.outage.State() == gobreaker.StateHalfOpen {
+		s.probe(ctx, report)
+		report, err = s.outage.Allow()
+	}
+	if err != nil {
+		return nil, errOutage
+	}
+	return report, nil
+}
+
+// probe asks whether Redis is back, and does not wait long for the answer.
+func (s *Store) probe(ctx context.Context, report func(error)) {
+	probed := make(chan struct{})
+	go func() {
+		defer close(probed)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), openTimeout)
+		defer cancel()
+		report(silence([]*redis.Cmd{s.client.Do(ctx, "PING")}))
+	}()
+	select {
+	case <-probed:
+	case <-time.After(probeWait):
+	}
+}
+
+// silence returns an error if Redis answered none of the commands. A refusal is
+// an answer: it costs no waiting, and a full Redis still serves reads.
+func silence(cmds []*redis.Cmd) (err error) {
+	for _, cmd := range cmds {
+		if _, refused := errors.AsType[redis.Error](cmd.Err()); refused || cmd.Err() == nil {
+			return nil
+		}
+		err = cmd.Err()
+	}
+	return err
+}
