@@ -1,0 +1,72 @@
+// Command benchpeer is what the benchmarks run beside the gateway: an upstream
+// that does next to nothing, or the plain proxy that the gateway is compared with.
+//
+//	benchpeer upstream
+//	benchpeer proxy URL
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"sync"
+
+	"github.com/tidwall/gjson"
+)
+
+func main() {
+	var handler http.Handler = http.HandlerFunc(upstream)
+	if len(os.Args) == 3 && os.Args[1] == "proxy" {
+		target, err := url.Parse(os.Args[2])
+		if err != nil {
+			log.Fatal(err)
+		}
+		handler = &httputil.ReverseProxy{
+			Rewrite:    func(r *httputil.ProxyRequest) { r.SetURL(target) },
+			Transport:  &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true},
+			BufferPool: new(buffers),
+		}
+	}
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("listening on http://%s\n", listener.Addr())
+	log.Fatal(http.Serve(listener, handler)) //nolint:gosec // only the benchmark connects
+}
+
+func upstream(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	id, result := gjson.GetBytes(body, "id").Raw, `{"content":[{"type":"text","text":"done"}]}`
+	switch {
+	case id == "":
+		w.WriteHeader(http.StatusAccepted)
+		return
+	case gjson.GetBytes(body, "method").Str == "initialize":
+		w.Header().Set("Mcp-Session-Id", rand.Text())
+		result = `{"protocolVersion":"2025-11-25","capabilities":{},"serverInfo":{"name":"benchpeer","version":"1"}}`
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":`+id+`,"result":`+result+`}`)
+}
+
+// buffers spares the proxy 32 KiB of garbage on each call.
+type buffers struct{ pool sync.Pool }
+
+const bufferSize = 32 << 10
+
+func (b *buffers) Get() []byte {
+	if buf, ok := b.pool.Get().(*[bufferSize]byte); ok {
+		return buf[:]
+	}
+	return make([]byte, bufferSize)
+}
+
+func (b *buffers) Put(buf []byte) { b.pool.Put((*[bufferSize]byte)(buf)) }

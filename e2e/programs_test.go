@@ -1,0 +1,126 @@
+package e2e
+
+import (
+	"fmt"
+	"log"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/testing/nettest"
+	"example.com/breakwater/internal/testing/redistest"
+	"example.com/breakwater/internal/testing/testkit"
+)
+
+var binDir string
+
+func TestMain(m *testing.M) {
+	var err error
+	if binDir, err = os.MkdirTemp("", "breakwater-e2e"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(binDir)
+	m.Run()
+}
+
+// program is a main package that is built when it is first needed.
+type program func() (string, error)
+
+var (
+	breakwater = newProgram("../cmd/breakwater")
+	reference  = newProgram("github.com/modelcontextprotocol/go-sdk/conformance/everything-server")
+)
+
+func newProgram(pkg string, flags ...string) program {
+	return sync.OnceValues(func() (string, error) {
+		dir, err := os.MkdirTemp(binDir, "")
+		if err != nil {
+			return "", err
+		}
+		binary := filepath.Join(dir, path.Base(pkg))
+		args := append(append([]string{"build", "-buildvcs=false", "-o", binary}, flags...), pkg)
+		if out, err := exec.Command("go", args...).CombinedOutput(); err != nil { //nolint:noctx // it outlives the test that asked first
+			return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
+		}
+		return binary, nil
+	})
+}
+
+func (p program) start(tb testing.TB, env []string, args ...string) *testkit.Process {
+	tb.Helper()
+	binary, err := p()
+	require.NoError(tb, err)
+	return testkit.Start(tb, env, binary, args...)
+}
+
+// startReference runs the Go SDK's conformance server.
+// Unless it is stateless, it speaks only the legacy era.
+func startReference(tb testing.TB, address string, stateless bool) *testkit.Process {
+	tb.Helper()
+	process := reference.start(tb, nil, "-http", address, "-stateless="+strconv.FormatBool(stateless))
+	nettest.Await(tb, address)
+	return process
+}
+
+// instance is a running `breakwater serve`.
+type instance struct {
+	*testkit.Process
+	base string
+}
+
+func serve(tb testing.TB, redis *redistest.Server, config string, env ...string) instance {
+	tb.Helper()
+	process := breakwater.start(tb, append([]string{
+		"BREAKWATER_ADDR=127.0.0.1:0", "BREAKWATER_REDIS_URL=" + redis.URL, "BREAKWATER_REDIS_MODE=" + redis.Mode, "BREAKWATER_CONFIG=" + config,
+	}, env...), "serve")
+	return instance{process, process.Await(`"msg":"listening","url":"([^"]+)"`)}
+}
+
+// docsAt returns a config with the one upstream "docs".
+func docsAt(url string) string { return fmt.Sprintf(`{"mcpServers":{"docs":{"url":%q}}}`, url) }
+
+// fleet is two instances behind a load balancer that takes them in turn.
+type fleet struct {
+	base string
+
+	tb        testing.TB
+	redis     *redistest.Server
+	config    string
+	instances atomic.Pointer[[2]instance]
+}
+
+func newFleet(tb testing.TB, config string) *fleet {
+	tb.Helper()
+	f := &fleet{tb: tb, redis: redistest.Start(tb), config: config}
+	f.replaceAll()
+	var turn atomic.Int64
+	quiet := log.New(testkit.NewOutput(tb, "the load balancer"), "", 0)
+	balancer := httptest.NewServer(&httputil.ReverseProxy{FlushInterval: -1, ErrorLog: quiet, Rewrite: func(r *httputil.ProxyRequest) {
+		target, _ := url.Parse(f.instances.Load()[turn.Add(1)%2].base)
+		r.Out.URL.Scheme, r.Out.URL.Host = target.Scheme, target.Host
+	}})
+	tb.Cleanup(func() {
+		balancer.CloseClientConnections()
+		balancer.Close()
+	})
+	f.base = balancer.URL
+	return f
+}
+
+// replaceAll kills the instances and starts new ones.
+func (f *fleet) replaceAll() {
+	if old := f.instances.Swap(&[2]instance{serve(f.tb, f.redis, f.config), serve(f.tb, f.redis, f.config)}); old != nil {
+		old[0].Kill()
+		old[1].Kill()
+	}
+}
