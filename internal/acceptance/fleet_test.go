@@ -155,11 +155,11 @@ func inBothEras(t *testing.T, test func(t *testing.T, f *fleet, client *mcptest.
 	})
 }
 
-// failFirst returns a script that fails n times and then succeeds.
-func failFirst(n int64, fail func(*mcptest.Exchange)) func(*mcptest.Exchange) {
+// failOnce returns a script that fails once and then succeeds.
+func failOnce(fail func(*mcptest.Exchange)) func(*mcptest.Exchange) {
 	var calls atomic.Int64
 	return func(x *mcptest.Exchange) {
-		if calls.Add(1) <= n {
+		if calls.Add(1) == 1 {
 			fail(x)
 		} else {
 			x.Succeed()

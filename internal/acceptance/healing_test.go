@@ -88,7 +88,7 @@ func TestHalfMadeSessionIsDiscarded(t *testing.T) {
 	client := f.session()
 	client.Request("logging/setLevel", `{"level":"debug"}`).Result()
 	f.upstream.Forget(http.StatusNotFound)
-	f.upstream.On("logging/setLevel", failFirst(1, drop))
+	f.upstream.On("logging/setLevel", failOnce(drop))
 
 	client.Call("write").Result()
 	require.Equal(t, 1, f.upstream.Sessions())

@@ -28,7 +28,7 @@ func TestWriteIsNeverSentTwice(t *testing.T) {
 			// On a pooled connection, which is where net/http would try again by itself.
 			client.Call("warm").Result()
 			client.Call("warm").Result()
-			f.upstream.On(tool, failFirst(1, fail))
+			f.upstream.On(tool, failOnce(fail))
 
 			reply := client.With("Idempotency-Key", "k", "X-Idempotency-Key", "k").Call(tool)
 			require.Equal(t, "docs", reply.Failed("upstream_error", "unknown").Get("upstream").Str)
@@ -44,7 +44,7 @@ func TestReadIsSentAgain(t *testing.T) {
 			"tools/list": `{}`, "resources/templates/list": `{}`, "ping": `{}`, "resources/read": `{"uri":"a:b"}`, "prompts/get": `{"name":"p"}`,
 		} {
 			for _, fail := range ambiguous {
-				f.upstream.On(method, failFirst(1, fail))
+				f.upstream.On(method, failOnce(fail))
 				client.Request(method, params).Result()
 			}
 			require.Equal(t, 2*len(ambiguous), f.upstream.Count(method), method)
@@ -64,14 +64,14 @@ func TestReadIsTriedThreeTimesAndCountsOnce(t *testing.T) {
 
 func TestReadThatContinuesEarlierWorkIsNotSentAgain(t *testing.T) {
 	f := newFleet(t)
-	f.upstream.On("prompts/get", failFirst(1, drop))
+	f.upstream.On("prompts/get", failOnce(drop))
 	f.client.Request("prompts/get", `{"name":"p","requestState":"step-2"}`).Failed("upstream_error", "unknown")
 	require.Equal(t, 1, f.upstream.Count("prompts/get"))
 }
 
 func TestReadThatHasReachedTheClientIsNotSentAgain(t *testing.T) {
 	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
-		f.upstream.On("resources/read", failFirst(1, func(x *mcptest.Exchange) {
+		f.upstream.On("resources/read", failOnce(func(x *mcptest.Exchange) {
 			x.Event("", mcptest.Progress)
 			x.Drop()
 		}))

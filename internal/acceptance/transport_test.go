@@ -99,7 +99,7 @@ func TestOutboundProxy(t *testing.T) {
 func TestRedirectsNeverTakeCredentialsElsewhere(t *testing.T) {
 	f := newFleet(t, "headers: {X-Key: secret}")
 	elsewhere := mcptest.NewServer(t)
-	f.upstream.On("near", failFirst(1, mcptest.Status(http.StatusTemporaryRedirect, "Location", "/mcp/")))
+	f.upstream.On("near", failOnce(mcptest.Status(http.StatusTemporaryRedirect, "Location", "/mcp/")))
 	f.upstream.On("far", mcptest.Status(http.StatusTemporaryRedirect, "Location", elsewhere.URL))
 
 	f.client.Call("near").Result()

@@ -173,6 +173,8 @@ func setHeader(name string) setter {
 			return errors.New("it is not a valid header name")
 		case !httpguts.ValidHeaderFieldValue(v.text):
 			return errors.New("its value contains a line break or a control character")
+		case strings.ContainsAny(v.text, "\u00a0\u200b\u202f\ufeff"): // they come along when a token is copied from a page
+			return errors.New("its value contains a no-break or zero-width space; type it again")
 		case slices.Contains(reservedHeaders, name):
 			return errors.New("the gateway manages this header; remove it")
 		case repeated:

@@ -71,6 +71,8 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		docs + "client_cert: a.pem":                     "needs both client_cert and client_key",
 		docs + "headers: {Idempotency-Key: a}":          "the gateway manages this header",
 		docs + "headers: {a: '${LINES}'}":               "line break",
+		docs + "headers: {a: Bearer\u00a0b}":            "no-break",
+		"mcpServers:\n\tdocs:":                          "line 2: indent with spaces",
 		docs + "headers: {a: 1, A: 2}":                  "set twice",
 		docs + "headers: {a: '${'}":                     "write $${ for a literal",
 		docs + "proxy: hunter2@host":                    "must begin with http://",

@@ -159,7 +159,7 @@ func logLevel(v value) (level slog.Level, err error) {
 
 func listOf(parse func(string) (string, error)) func(value) ([]string, error) {
 	return func(v value) (list []string, err error) {
-		for _, item := range strings.Fields(strings.ReplaceAll(v.text, ",", " ")) {
+		for item := range strings.FieldsSeq(strings.ReplaceAll(v.text, ",", " ")) {
 			if item, err = parse(strings.ToLower(item)); err != nil {
 				return nil, err
 			}

@@ -95,6 +95,9 @@ func (t *jsonTree) convert(value hujson.Value) *node {
 	return n
 }
 
+var yamlHints = strings.NewReplacer("yaml: ", "",
+	"found character that cannot start any token", "indent with spaces and not tabs, and quote text that begins with @, % or `")
+
 func parseYAML(data []byte) (*node, error) {
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
@@ -106,7 +109,7 @@ func parseYAML(data []byte) (*node, error) {
 		case errors.Is(err, io.EOF):
 			return yamlTree{}.convert(root)
 		case err != nil:
-			return nil, fmt.Errorf("not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, fmt.Errorf("not valid YAML: %s", yamlHints.Replace(err.Error()))
 		case len(doc.Content) == 0 || doc.Content[0].Tag == "!!null":
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second YAML document begins here; keep everything in one", doc.Line)

@@ -77,7 +77,7 @@ func (s *Session) awaitTurn(ctx context.Context, failed Generation) (lease Lease
 			return lease, false, err
 		case replaced:
 		case granted, unshared, err != nil:
-			return lease, true, nil
+			return lease, true, nil //nolint:nilerr // without the store, each instance heals for itself
 		default:
 			if err := fleet.Sleep(ctx, wait); err != nil {
 				return lease, false, err

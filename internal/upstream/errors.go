@@ -212,7 +212,7 @@ func statusError(res *http.Response, body wire.Message, now time.Time) *Error {
 // retryAfter reads seconds or a date, and returns zero for anything else.
 func retryAfter(header string, now time.Time) time.Duration {
 	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {
-		return time.Duration(seconds) * time.Second //nolint:gosec // 31 bits of seconds fit
+		return time.Duration(seconds) * time.Second
 	}
 	if date, err := http.ParseTime(header); err == nil {
 		return max(0, date.Sub(now))

@@ -86,7 +86,7 @@ func (s *Server) Start() {
 	if s.tls != nil {
 		listener = tls.NewListener(listener, s.tls)
 	}
-	server := &http.Server{Handler: s, ErrorLog: log.New(io.Discard, "", 0)} //nolint:gosec // only the test connects
+	server := &http.Server{Handler: s, ErrorLog: log.New(io.Discard, "", 0)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.http = server

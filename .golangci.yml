@@ -1,0 +1,69 @@
+version: "2"
+
+run:
+  build-tags: [conformance]
+  timeout: 10m
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errchkjson
+    - errorlint
+    - exhaustive
+    - forcetypeassert
+    - funlen
+    - gocognit
+    - gocritic
+    - gosec
+    - intrange
+    - misspell
+    - modernize
+    - nilerr
+    - noctx
+    - nolintlint
+    - revive
+    - sloglint
+    - testifylint
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    depguard:
+      rules:
+        only-statestore-knows-redis:
+          files: ["!**/statestore/**", "!**/redistest/**", "!$test"]
+          deny:
+            - pkg: github.com/redis/go-redis
+              desc: add a typed method to statestore instead
+    exhaustive:
+      default-signifies-exhaustive: true
+      explicit-exhaustive-map: true
+    funlen:
+      lines: 70
+      statements: 50
+    gocognit:
+      min-complexity: 25
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    testifylint:
+      disable: [encoded-compare] # messages have to match byte for byte
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      # Tests run programs, read files and seed randomness on purpose.
+      - path: _test\.go|internal/testing/
+        linters: [gosec, forcetypeassert]
+
+issues:
+  max-same-issues: 0
+  max-issues-per-linter: 0
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [example.com/breakwater]

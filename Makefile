@@ -1,0 +1,45 @@
+# Each target's line of help follows its ##.
+.DEFAULT_GOAL := help
+.PHONY: help run build test lint conformance bench fuzz check
+
+TESTFLAGS ?=
+BENCH ?= .
+FUZZTIME ?= 10s
+NODE_DIR := e2e/testdata/node
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' Makefile
+
+run: ## Run the gateway with no set-up
+	go run ./cmd/local
+
+build: ## Build bin/breakwater
+	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/breakwater
+
+test: ## Run the tests, on redis-server if it is on PATH (TESTFLAGS=-race for the race detector)
+	@log=$$(mktemp); trap 'rm -f "$$log"' EXIT; \
+	TEST_SKIP_LOG=$$log go test -count=1 -parallel 4 $(TESTFLAGS) ./...; status=$$?; \
+	if [ -s "$$log" ]; then echo 'Not tested on this machine:'; sort -u "$$log" | sed 's/^/  /'; fi; \
+	exit $$status
+
+lint: ## Type-check and lint all code (needs golangci-lint)
+	go build ./...
+	go vet -tags conformance ./...
+	go mod tidy -diff
+	golangci-lint run
+
+conformance: $(NODE_DIR)/node_modules ## Run the official conformance suite and TypeScript clients (needs Node 22)
+	go test -count=1 -tags conformance -run Conformance -v ./e2e
+
+$(NODE_DIR)/node_modules: $(NODE_DIR)/package-lock.json
+	cd $(NODE_DIR) && npm ci --engine-strict --ignore-scripts --no-audit --no-fund
+	@touch $@
+
+bench: ## Measure speed as ratios within one run (needs redis-server; BENCH=Calls picks one)
+	TEST_NO_SKIP=1 go test -run '^$$' -bench '$(BENCH)' -benchtime 1x ./e2e
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	@grep -rE '^func Fuzz' --include '*_test.go' . | sed -E 's|^(.*)/[^/]*:func (Fuzz[A-Za-z0-9]*).*|\1 \2|' | \
+	while read -r dir name; do go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$$dir" || exit 1; done
+
+check: lint test conformance ## Run lint, test and conformance
