@@ -106,6 +106,13 @@ func (b *Breaker) Admit(ctx context.Context) (*Ticket, error) {
 	return t, nil
 }
 
+// Readmit returns a ticket for a call that was admitted before, and is being resumed.
+func (b *Breaker) Readmit() *Ticket {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return &Ticket{breaker: b, circuit: b.seen}
+}
+
 // admitLocally decides what can be decided from memory. A ticket that is
 // contested has yet to win the trial.
 func (b *Breaker) admitLocally(now time.Time) (t *Ticket, contested bool, err error) {
@@ -118,7 +125,7 @@ func (b *Breaker) admitLocally(now time.Time) (t *Ticket, contested bool, err er
 		return nil, false, refusal
 	}
 	t = &Ticket{breaker: b, circuit: b.seen}
-	if b.fresh.Away() || b.standby != nil {
+	if b.fresh.Away() || b.standby != nil && b.seen.State == Closed {
 		t, err = b.admitByStandby(t)
 		return t, false, err
 	}

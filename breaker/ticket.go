@@ -37,10 +37,10 @@ func (t *Ticket) Succeed(ctx context.Context) {
 	b.mu.Lock()
 	at := b.nextStamp(b.now())
 	b.success = at
-	endsStreak := b.seen.Failures > 0 && !b.fresh.Away()
+	changes := (b.seen.Failures > 0 || t.circuit.State == HalfOpen) && !b.fresh.Away()
 	b.seen.Failures = 0 // concurrent successes need not all write
 	b.mu.Unlock()
-	if t.trial || endsStreak {
+	if t.trial || changes {
 		t.written(b.store.RecordSuccess(ctx, b.key, t.circuit.Generation, at))
 	}
 }

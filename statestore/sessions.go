@@ -27,14 +27,17 @@ var (
 	leaveQueue  = script("queue/leave")
 )
 
-// notePrefix keeps a note, whose name may hold a client's text, apart from a session's own fields.
-const notePrefix = "note:"
+const (
+	// notePrefix keeps a note, whose name may hold a client's text, apart from a session's own fields.
+	notePrefix = "note:"
+	linkPrefix = "link:"
+)
 
 // CreateSession implements session.Store.
 func (s *Store) CreateSession(ctx context.Context, first session.Use, record session.Record, limit int) error {
 	create := s.sessionStep(createSession, first.Ref, millis(first.TTL), "revision", record.Revision,
 		"params", record.Params, "version", string(record.Version), "created", micros(record.Created), "used", micros(first.At))
-	create.args = append(create.args, linkFields(record.Link)...)
+	create.args = append(create.args, "target", first.Target, linkPrefix+first.Target, linkText(record.Link))
 	join := s.queueStep(joinQueue, first.Ref, micros(first.At), expiry(first), decimal(limit))
 
 	var surplus fields
@@ -51,7 +54,7 @@ func (s *Store) CreateSession(ctx context.Context, first session.Use, record ses
 // ReadSession implements session.Reader.
 func (b *Batch) ReadSession(use session.Use, done func(session.Record, error)) {
 	read := b.store.sessionStep(useSession, use.Ref, micros(use.At), millis(use.TTL), use.Known)
-	read.done = func(f fields, err error) { done(recordOf(f, err)) }
+	read.done = func(f fields, err error) { done(recordOf(use.Ref, f, err)) }
 	b.steps = append(b.steps, read)
 	if use.Rank {
 		b.steps = append(b.steps, b.store.queueStep(rankInQueue, use.Ref, micros(use.At), expiry(use)))
@@ -81,20 +84,21 @@ func (s *Store) SaveNotes(ctx context.Context, ref session.Ref, changes session.
 	for name, value := range changes {
 		args = append(args, notePrefix+name, value)
 	}
-	return recordOf(s.onSession(ctx, saveNotes, ref, args...))
+	f, err := s.onSession(ctx, saveNotes, ref, args...)
+	return recordOf(ref, f, err)
 }
 
 // ClaimHeal implements session.Store.
 func (s *Store) ClaimHeal(ctx context.Context, ref session.Ref, lease session.Lease, now time.Time) (session.Record, bool, error) {
-	f, err := s.onSession(ctx, claimHeal, ref, string(lease.Failed), lease.Holder, micros(now), micros(lease.Until))
-	record, err := recordOf(f, err)
+	f, err := s.onSession(ctx, claimHeal, ref, ref.Target, string(lease.Failed), lease.Holder, micros(now), micros(lease.Until))
+	record, err := recordOf(ref, f, err)
 	return record, f["healer"] == lease.Holder, err
 }
 
 // ReplaceLink implements session.Store.
 func (s *Store) ReplaceLink(ctx context.Context, ref session.Ref, failed session.Generation, link session.Link) (session.Record, error) {
-	args := append([]string{string(failed), "revision", rand.Text()}, linkFields(link)...)
-	return recordOf(s.onSession(ctx, replaceLink, ref, args...))
+	f, err := s.onSession(ctx, replaceLink, ref, ref.Target, string(failed), linkText(link), rand.Text())
+	return recordOf(ref, f, err)
 }
 
 func (s *Store) onSession(ctx context.Context, script *redis.Script, ref session.Ref, args ...string) (fields, error) {
@@ -119,14 +123,21 @@ func expiry(use session.Use) string {
 	return micros(use.At.Add(use.TTL).Add(min(use.TTL/2, session.RankEvery)))
 }
 
-func linkFields(link session.Link) []string {
-	return []string{
-		"generation", string(link.Generation), "target", link.Target,
-		"upstream_session", string(link.ID), "upstream_version", string(link.Version),
+// linkText is three lines. The first two cannot hold a line break.
+func linkText(link session.Link) string {
+	return string(link.Generation) + "\n" + string(link.ID) + "\n" + string(link.Version)
+}
+
+func linkOf(text string) session.Link {
+	generation, side, _ := strings.Cut(text, "\n")
+	id, version, _ := strings.Cut(side, "\n")
+	return session.Link{
+		Generation: session.Generation(generation),
+		Session:    upstream.Session{ID: upstream.SessionID(id), Version: wire.Version(version)},
 	}
 }
 
-func recordOf(f fields, err error) (session.Record, error) {
+func recordOf(ref session.Ref, f fields, err error) (session.Record, error) {
 	if err != nil {
 		return session.Record{}, err
 	}
@@ -138,11 +149,7 @@ func recordOf(f fields, err error) (session.Record, error) {
 		Params:   f["params"],
 		Version:  wire.Version(f["version"]),
 		Created:  f.time("created"),
-		Link: session.Link{
-			Generation: session.Generation(f["generation"]),
-			Target:     f["target"],
-			Session:    upstream.Session{ID: upstream.SessionID(f["upstream_session"]), Version: wire.Version(f["upstream_version"])},
-		},
+		Link:     linkOf(f[linkPrefix+ref.Target]),
 	}
 	for field, value := range f {
 		if name, isNote := strings.CutPrefix(field, notePrefix); isNote {

@@ -265,3 +265,50 @@ func TestHotPathBarelyTouchesRedis(t *testing.T) {
 		require.Equal(t, 1, trips(100), "after a quiet spell")
 	})
 }
+
+func TestCancelledTrialFreesItsPermit(t *testing.T) {
+	f := newFleet(t)
+	client := f.session()
+	f.trip(client)
+	f.pass(firstBackoff)
+	f.upstream.On("slow", hang)
+	trial := testkit.Go(func() *mcptest.Reply {
+		return client.Post(`{"jsonrpc":"2.0","id":"t","method":"tools/call","params":{"name":"slow"}}`)
+	})
+	f.await("slow", 1)
+	client.Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"t"}}`)
+	require.Contains(t, testkit.Receive(t, trial).Body, "cancelled by the client")
+	client.Call("write").Result()
+}
+
+func TestResumedCallsCount(t *testing.T) {
+	f := newFleet(t, "failure_threshold: 2", "call_timeout: 500ms")
+	client := f.session().At(f.a.url)
+	f.upstream.On("broken", drop)
+	f.upstream.On("polled", func(x *mcptest.Exchange) { x.Event(x.Get("id").Raw, "") })
+	poll := func() *mcptest.Reply {
+		return client.With("Last-Event-Id", client.Call("polled").Events[0].ID).Do(http.MethodGet, "")
+	}
+	answer := func(x *mcptest.Exchange) {
+		x.Event("", `{"jsonrpc":"2.0","id":`+x.Header.Get("Last-Event-Id")+`,"result":{}}`)
+	}
+
+	f.upstream.On(mcptest.Get, answer)
+	client.Call("broken")
+	poll().Result()
+	client.Call("broken")
+
+	f.upstream.On(mcptest.Get, func(x *mcptest.Exchange) {
+		x.Stream("")
+		x.Hang()
+	})
+	poll().Failed("timeout", "unknown")
+	f.await("notifications/cancelled", 1)
+	client.Call("write").Failed("circuit_open", "no")
+
+	f.pass(firstBackoff)
+	f.upstream.On(mcptest.Get, answer)
+	poll().Result()
+	client.Call("broken")
+	client.Call("write").Result()
+}

@@ -88,7 +88,12 @@ func TestHalfMadeSessionIsDiscarded(t *testing.T) {
 	client := f.session()
 	client.Request("logging/setLevel", `{"level":"debug"}`).Result()
 	f.upstream.Forget(http.StatusNotFound)
-	f.upstream.On("logging/setLevel", failOnce(drop))
+	f.upstream.On("logging/setLevel", failOnce(func(x *mcptest.Exchange) {
+		f.upstream.On("ping", failOnce(drop))
+		x.Respond(http.StatusOK, "garbage")
+	}))
+	client.Call("write").Failed("upstream_error", "no")
+	testkit.Until(t, "it is ended", func() bool { return f.upstream.Sessions() == 0 })
 
 	client.Call("write").Result()
 	require.Equal(t, 1, f.upstream.Sessions())
@@ -154,4 +159,96 @@ func TestAnswerToALostSessionNeverReachesTheNewOne(t *testing.T) {
 	require.Zero(t, f.upstream.Count(mcptest.Answer))
 	require.Equal(t, http.StatusAccepted, client.Post(`{"jsonrpc":"2.0","id":`+fresh+`,"result":{"action":"decline"}}`).Status)
 	require.Equal(t, `{"jsonrpc":"2.0","id":1,"result":{"action":"decline"}}`, f.upstream.Got(mcptest.Answer)[0].Body)
+}
+
+func TestSettingThatCannotBeRestoredDoesNotCostTheSession(t *testing.T) {
+	f := newFleet(t, "failure_threshold: 1")
+	client := f.session()
+	client.Request("resources/subscribe", `{"uri":"a:b"}`).Result()
+	for _, refuse := range []func(*mcptest.Exchange){mcptest.Status(http.StatusForbidden), mcptest.Status(http.StatusInternalServerError), drop} {
+		f.upstream.On("resources/subscribe", refuse)
+		f.upstream.Forget(http.StatusNotFound)
+		client.Call("write").Result()
+	}
+}
+
+func TestCallsThatWaitForAHealShareItsFailure(t *testing.T) {
+	f := newFleet(t)
+	client := f.session().At(f.a.url)
+	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.On("initialize", func(x *mcptest.Exchange) {
+		testkit.Until(t, "all calls have been refused", func() bool { return len(f.upstream.All()) >= 2+20+1 })
+		mcptest.Status(http.StatusTooManyRequests, "Retry-After", "60")(x)
+	})
+	for _, reply := range testkit.Together(20, func() *mcptest.Reply { return client.Call("write") }) {
+		reply.Failed("rate_limited", "no")
+	}
+	require.Less(t, f.upstream.Count("initialize"), 10)
+}
+
+func TestInstancesThatDifferOnTheURLEachKeepTheirSide(t *testing.T) {
+	f := newFleet(t)
+	client := f.session()
+	old := f.upstream
+	f.upstream = mcptest.NewServer(t)
+	f.write()
+	f.b.Reload(t.Context())
+	for range 10 {
+		f.pass(everywhere)
+		client.Call("write").Result()
+	}
+	require.Equal(t, []int{1, 1, 5, 5}, []int{old.Count("initialize"), f.upstream.Count("initialize"), old.Count("write"), f.upstream.Count("write")})
+}
+
+func TestCallCancelledDuringAHealIsNotSent(t *testing.T) {
+	f := newFleet(t)
+	client := f.session()
+	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.On("initialize", func(x *mcptest.Exchange) {
+		client.At(f.b.url).Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"w"}}`)
+		x.Succeed()
+	})
+	client.At(f.a.url).Post(`{"jsonrpc":"2.0","id":"w","method":"tools/call","params":{"name":"write"}}`).Failed("upstream_error", "no")
+	require.Zero(t, f.upstream.Count("write"))
+}
+
+func TestSessionEndsIfItsHandshakeIsNoLongerAccepted(t *testing.T) {
+	f := newFleet(t)
+	client := f.session()
+	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.On("initialize", func(x *mcptest.Exchange) {
+		x.Respond(http.StatusOK, x.ErrorMessage(-32602, "Unsupported protocol version"))
+	})
+	client.Call("write").Refused(http.StatusNotFound, "unknown session")
+}
+
+func TestHealAnswersPingsAndHasItsOwnTimeLimit(t *testing.T) {
+	f := newFleet(t, "call_timeout: 1s")
+	client := f.session()
+	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.On("silent", hang)
+	f.upstream.On("notifications/initialized", func(x *mcptest.Exchange) {
+		f.client.Call("silent") // the limit passes
+		x.Succeed()
+	})
+	f.upstream.On("initialize", func(x *mcptest.Exchange) {
+		x.Event("", `{"jsonrpc":"2.0","id":1,"method":"ping"}`)
+		f.await(mcptest.Answer, 1)
+		x.Result(`{"protocolVersion":"2025-11-25"}`)
+	})
+	client.Call("write").Result()
+}
+
+func TestAskingForWhatIsNotThereLosesNoSessionAndOpensNoCircuit(t *testing.T) {
+	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
+		f.upstream.On("vendor/unknown", mcptest.Status(http.StatusNotFound))
+		f.upstream.On("unknown", func(x *mcptest.Exchange) {
+			x.Respond(http.StatusNotFound, `{"jsonrpc":"2.0","id":null,"error":{"code":-32601,"message":"no such method"}}`)
+		})
+		require.NotEmpty(t, client.Request("vendor/unknown", `{}`).Reason())
+		client.Call("unknown").Refused(http.StatusNotFound, "no such method")
+		require.LessOrEqual(t, f.upstream.Count("initialize"), 1)
+		f.pass(everywhere)
+		client.Call("write").Result()
+	}, "failure_threshold: 1")
 }

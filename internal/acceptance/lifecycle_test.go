@@ -55,12 +55,17 @@ func TestCallThatOutlastsTheDrainGetsAnError(t *testing.T) {
 	f.start()
 	f.upstream.On("slow", hang)
 	call := testkit.Go(func() *mcptest.Reply { return f.client.At(f.a.url).Call("slow") })
-	f.await("slow", 1)
+	batcher := f.client.Open("2025-03-26").At(f.a.url).With("Accept", "application/json")
+	batch := testkit.Go(func() *mcptest.Reply {
+		return batcher.Post(`[{"jsonrpc":"2.0","id":1,"method":"slow"},{"jsonrpc":"2.0","id":2,"method":"slow"}]`)
+	})
+	f.await("slow", 2)
 
 	f.a.stop()
 	reply := testkit.Receive(t, call)
 	reply.Failed("timeout", "unknown")
 	require.Contains(t, reply.Get("error.message").Str, "shut down")
+	require.Equal(t, `["unknown","no"]`, testkit.Receive(t, batch).Get("#.error.data.executed").Raw)
 	f.pass(everywhere)
 	f.client.At(f.b.url).Call("write").Result()
 }

@@ -177,3 +177,19 @@ func TestUnknownStoreFormatIsRefused(t *testing.T) {
 	require.ErrorContains(t, err, `has format "99" and this build knows only format "1"`)
 	require.Equal(t, "99", f.redis.Client.Get(t.Context(), key).Val())
 }
+
+func TestInstanceThatWasAwayStillContestsTheTrial(t *testing.T) {
+	f := newFleet(t)
+	f.upstream.On("broken", drop)
+	f.network.Cut()
+	f.client.At(f.a.url).Call("broken")
+	f.network.Mend()
+	f.recovered()
+	f.trip(f.client.At(f.b.url))
+	f.pass(firstBackoff)
+
+	f.upstream.On("slow", hang)
+	go f.client.At(f.b.url).Call("slow")
+	f.await("slow", 1)
+	f.client.At(f.a.url).Call("write").Failed("circuit_open", "no")
+}

@@ -230,3 +230,21 @@ func TestBrokenSubscriptionEndsWithAnError(t *testing.T) {
 	require.Equal(t, listChanged, reply.Events[0].Data)
 	reply.Failed("upstream_error", "unknown")
 }
+
+func TestOtherTrafficOnTheSessionKeepsNoHungCallAlive(t *testing.T) {
+	f := newFleet(t, "call_timeout: 500ms")
+	client := f.session()
+	f.upstream.On("slow", hang)
+	f.upstream.On("ask", func(x *mcptest.Exchange) {
+		x.Event("", `{"jsonrpc":"2.0","id":1,"method":"elicitation/create","params":{}}`)
+		x.Event("", `{"jsonrpc":"2.0","id":2,"method":"ping"}`)
+		x.Hang()
+	})
+	asking := client.StartCall("ask")
+	asking.Next()
+	pong := `{"jsonrpc":"2.0","id":` + asking.Next().Get("id").Raw + `,"result":{}}`
+
+	call := testkit.Go(func() *mcptest.Reply { return client.Call("slow") })
+	testkit.Until(t, "the hung call ends", func() bool { return client.Post(pong).Status == http.StatusAccepted && len(call) > 0 })
+	(<-call).Failed("timeout", "unknown")
+}

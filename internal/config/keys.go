@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -42,7 +43,7 @@ var upstreamKeys = map[string]setter{
 	"list_timeout":      key(duration, func(u *Upstream) *time.Duration { return &u.ListTimeout }),
 	"call_timeout":      key(duration, func(u *Upstream) *time.Duration { return &u.CallTimeout }),
 	"failure_threshold": key(count, func(u *Upstream) *int { return &u.FailureThreshold }),
-	"max_backoff":       key(duration, func(u *Upstream) *time.Duration { return &u.MaxBackoff }),
+	"max_backoff":       key(backoffLimit, func(u *Upstream) *time.Duration { return &u.MaxBackoff }),
 	"heal_sessions":     key(flag, func(u *Upstream) *bool { return &u.HealSessions }),
 	"session_ttl":       key(duration, func(u *Upstream) *time.Duration { return &u.SessionTTL }),
 
@@ -95,6 +96,12 @@ func duration(v value) (time.Duration, error) {
 	default:
 		return 0, fmt.Errorf("%q is not a duration such as 500ms, 30s, 10m or 24h", v.written)
 	}
+}
+
+// backoffLimit reads zero as no limit, as for a timeout. A day is as good as none.
+func backoffLimit(v value) (time.Duration, error) {
+	d, err := duration(v)
+	return cmp.Or(d, 24*time.Hour), err
 }
 
 func count(v value) (int, error) {

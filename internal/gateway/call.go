@@ -7,6 +7,7 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/sse"
@@ -34,8 +35,8 @@ type call struct {
 	relayed    bool // something has reached the client
 	resumable  bool // an event id has reached the client
 	answered   bool
-	// resumed marks a call that the client came back to with GET. Whatever it
-	// proves has been counted, or lost, with the first stream.
+	healed     bool // link has just been made
+	// resumed marks a call that the client came back to with GET.
 	resumed bool
 }
 
@@ -60,12 +61,26 @@ func (c *call) run(ctx context.Context, send func(context.Context) error) error 
 	defer c.ticket.Release(ctx) // unless something has been proved by then
 
 	ctx, c.watch = c.startWatchdog(ctx)
+	stopSupervising := c.supervise(ctx)
 	err := send(ctx)
+	stopSupervising()
 	c.watch.stop()
 	if err == nil {
 		return nil
 	}
 	return c.report(ctx, err)
+}
+
+// supervise ends a trial that its client has cancelled, since others are waiting on it.
+func (c *call) supervise(ctx context.Context) (stop func()) {
+	if !c.ticket.Trial() {
+		return func() {}
+	}
+	return fleet.Every(time.Second, func() {
+		if c.withdrawn(ctx) {
+			c.watch.cancel(errWithdrawn)
+		}
+	})
 }
 
 // admit decides whether the message may go to the upstream now.
@@ -78,10 +93,13 @@ func (c *call) admit(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if c.resumed || c.followsUp() {
-		return nil
+	switch {
+	case c.followsUp():
+	case c.resumed:
+		c.ticket = c.target.Breaker.Readmit()
+	default:
+		c.ticket, err = c.target.Breaker.Admit(ctx)
 	}
-	c.ticket, err = c.target.Breaker.Admit(ctx)
 	return err
 }
 
@@ -108,6 +126,9 @@ func blocked(target *roster.Target) error {
 // report tells the breaker about a call that failed, and returns what the client is to hear.
 func (c *call) report(ctx context.Context, err error) error {
 	e := upstream.AsError(err)
+	if errors.Is(err, errWithdrawn) {
+		return c.cancelled()
+	}
 	if e == nil {
 		return c.explain(err)
 	}
@@ -123,11 +144,12 @@ func (c *call) report(ctx context.Context, err error) error {
 	case c.resumable && !c.answered && (errors.Is(e, ErrShutdown) || errors.Is(e, upstream.ErrEndedEarly)):
 		return nil // the client takes the call up again with GET
 	case e.Fault == upstream.Abandoned:
-	case c.withdrawn(ctx):
-		return &Failure{ID: c.message.ID, Upstream: c.target.Name, Reason: ReasonUpstreamError, Executed: c.executed(),
-			Message: "The request was cancelled by the client."}
+	case c.mayHaveRun && c.withdrawn(ctx):
+		return c.cancelled()
 	default:
-		c.ticket.Fail(ctx, e)
+		if c.counts(e) {
+			c.ticket.Fail(ctx, e)
+		}
 		c.target.Log.Warn("a call failed", "method", clip(string(c.message.Method)), "name", clip(c.message.Name),
 			"executed", c.executed(), "error", e)
 		if c.resumable && !c.answered && e.Fault == upstream.Broken {
@@ -137,10 +159,31 @@ func (c *call) report(ctx context.Context, err error) error {
 	return c.explain(e)
 }
 
+// counts reports whether an error is news about the upstream as a whole.
+func (c *call) counts(e *upstream.Error) bool {
+	switch {
+	case c.resumed:
+		return e.Fault == upstream.Timeout // anything else comes of how the first stream ended
+	case e.Fault == upstream.WrongAddress:
+		return c.message.Method.Greets() // otherwise the caller may have named something that is not there
+	default:
+		return true
+	}
+}
+
+var errWithdrawn = errors.New("the request was cancelled")
+
+func (c *call) cancelled() error {
+	return &Failure{
+		ID: c.message.ID, Upstream: c.target.Name, Reason: ReasonUpstreamError, Executed: c.executed(),
+		Message: "The request was cancelled by the client.",
+	}
+}
+
 // withdrawn reports whether the client has cancelled the call, perhaps through
 // another instance. A legacy upstream then owes no answer.
 func (c *call) withdrawn(ctx context.Context) bool {
-	if c.session == nil || c.message.Kind != wire.Request || !c.mayHaveRun {
+	if c.session == nil || c.message.Kind != wire.Request {
 		return false
 	}
 	_ = c.session.Reload(ctx) // if that fails, what is known has to do

@@ -24,16 +24,19 @@ func (c *call) forward(ctx context.Context) error {
 	if pinned := c.target.Protocol; pinned != "" && c.opensSession() {
 		c.message = c.message.WithParam("protocolVersion", wire.Quote(string(pinned)))
 	}
-	lost := c.session != nil && c.link.Target != c.target.Key // the url has changed
+	lost := c.session != nil && c.link.Missing()
 	for try := 1; ; try++ {
 		var err error
 		if lost {
-			c.link, err = c.heal(ctx, c.link)
-			if err == nil && c.message.Method == wire.Initialized {
-				return nil // healing has sent it
-			}
+			err = c.relink(ctx)
 		}
-		if lost = err != nil; !lost {
+		switch lost = err != nil; {
+		case lost:
+		case c.healed && c.message.Method == wire.Initialized:
+			return nil // healing has sent it
+		case (c.healed || try > 1) && c.withdrawn(ctx):
+			return errWithdrawn
+		default:
 			err = c.attempt(ctx)
 		}
 		e := upstream.AsError(err)
@@ -48,12 +51,20 @@ func (c *call) forward(ctx context.Context) error {
 	}
 }
 
+// relink heals the session. That has its own time limit, and is no silence of the call's.
+func (c *call) relink(ctx context.Context) (err error) {
+	defer c.watch.pause()()
+	c.link, err = c.heal(ctx, c.link)
+	c.healed = err == nil
+	return err
+}
+
 // attempt sends the message once, and relays what comes back.
 func (c *call) attempt(ctx context.Context) error {
 	c.held = nil
 	res, err := c.target.Client.Post(ctx, upstream.Request{Message: c.message, Session: c.link.Session, Header: c.passedOn()})
 	if err != nil {
-		err = c.target.Client.Diagnose(ctx, c.link.Session, c.message, err)
+		err = c.target.Client.Diagnose(ctx, c.link.Session, c.healed, c.message, err)
 	} else if res != nil {
 		err = c.relay(ctx, res)
 	}
@@ -74,10 +85,12 @@ func (c *call) mayRepeat(ctx context.Context, e *upstream.Error) bool {
 		return false
 	case e.Fault == upstream.SessionLost:
 		return true
-	case !e.Transient(), c.ticket.Trial(): // a trial is one request to an upstream that is probably down
+	case !e.Transient(), c.target.Breaker.Resting():
+		return false
+	case c.ticket.Trial(): // one request to an upstream that is probably down
 		return false
 	case e.MayHaveRun() && c.mayHaveRun:
-		return c.message.Method.Repeatable() && !c.message.Continues && !c.withdrawn(ctx)
+		return c.message.Method.Repeatable() && !c.message.Continues
 	default:
 		return true
 	}
@@ -116,7 +129,7 @@ func (c *call) forwardFollowUp(ctx context.Context) error {
 		c.session.Note(ctx, session.Cancelled(id, c.gateway.now()))
 		c.link = c.session.Record().Link
 	}
-	if c.link.Target != c.target.Key {
+	if c.link.Missing() {
 		return nil
 	}
 	err := c.attempt(ctx)
@@ -143,6 +156,6 @@ func (c *call) forwardAnswer(ctx context.Context) (err error) {
 	}
 	c.message = c.message.WithID(id)
 	// The call's clock starts again even if the answer is lost, or it would never time out.
-	c.session.Note(ctx, session.Answered(generation, id, c.gateway.now()))
+	c.closeQuestion(ctx, generation, id)
 	return c.attempt(ctx)
 }

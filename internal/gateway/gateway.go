@@ -114,7 +114,7 @@ func (g *Gateway) Delete(ctx context.Context, req Request) error {
 	if err := r.session.End(ctx); err != nil {
 		return err
 	}
-	if link.Target == r.target.Key && blocked(r.target) == nil && !r.target.Breaker.Resting() {
+	if blocked(r.target) == nil && !r.target.Breaker.Resting() {
 		healer{r.target}.Discard(ctx, link.Session)
 	}
 	return nil

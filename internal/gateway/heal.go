@@ -13,18 +13,12 @@ import (
 // heal returns the link that replaces a lost one. If there is none, it returns
 // the lost one with the error.
 func (r route) heal(ctx context.Context, lost session.Link) (session.Link, error) {
-	log := r.target.Log.With("session", r.session.ID().Short())
 	if !r.target.HealSessions {
-		log.Warn("the upstream has lost a session, and heal_sessions is off")
-		_ = r.session.End(ctx) // or else the next request finds it lost again
-		return lost, session.ErrUnknown
+		return lost, r.giveUp(ctx, "heal_sessions is off")
 	}
 	ctx, cancel := within(ctx, r.target.ConnectTimeout, "connect_timeout")
 	defer cancel()
-	link, err := r.session.Heal(ctx, lost.Generation, r.target.Key, healer{r.target})
-	for err == nil && link.Target != r.target.Key { // an instance with another config came first
-		link, err = r.session.Heal(ctx, link.Generation, r.target.Key, healer{r.target})
-	}
+	link, err := r.session.Heal(ctx, lost.Generation, healer{r.target})
 	if err == nil {
 		return link, nil
 	}
@@ -35,11 +29,21 @@ func (r route) heal(ctx context.Context, lost session.Link) (session.Link, error
 	if e == nil {
 		return lost, err
 	}
+	if code := e.Refusal.ErrorCode(); code == wire.CodeInvalidParams || code == wire.CodeUnsupportedVersion {
+		return lost, r.giveUp(ctx, "it no longer accepts the client's handshake")
+	}
 	// Its status and body were answers to the gateway, and not to the client.
 	return lost, &upstream.Error{
 		Fault: e.Fault, RetryAfter: e.RetryAfter, Err: e.Err,
 		What: "lost the session, and when asked for a new one " + e.What,
 	}
+}
+
+// giveUp ends a session that cannot be healed, so that its client opens a new one.
+func (r route) giveUp(ctx context.Context, why string) error {
+	r.target.Log.Warn("the upstream has lost a session that cannot be healed", "session", r.session.ID().Short(), "because", why)
+	_ = r.session.End(ctx) // or else the next request finds it lost again
+	return session.ErrUnknown
 }
 
 // linkFor returns the session's link, and whether it is still that of the given generation.
@@ -48,7 +52,7 @@ func (r route) linkFor(ctx context.Context, generation session.Generation) (link
 		err = r.session.Reload(ctx) // another instance may have healed a moment ago
 	}
 	link = r.session.Record().Link
-	return link, link.Generation == generation && link.Target == r.target.Key, err
+	return link, link.Generation == generation, err
 }
 
 // healer makes and discards sessions on one upstream.
@@ -70,14 +74,21 @@ func (h healer) Reopen(ctx context.Context, record session.Record) (upstream.Ses
 	return side, nil
 }
 
+// restore gives each setting two tries. One that the upstream will not take, such
+// as a resource that is gone, does not cost the client its session.
 func (h healer) restore(ctx context.Context, side upstream.Session, notes session.Notes) error {
 	ask := func(method wire.Method, key, value string) error {
 		answer, err := h.target.Client.Ask(ctx, side, method, wire.Object(key, value))
-		if err == nil && answer.Failed { // a resource may be gone; the session is still worth having
-			h.target.Log.Warn("the new session lacks a setting of the old", "method", method, "error", clip(answer.ErrorText()))
+		if e := upstream.AsError(err); e != nil && e.Transient() {
+			answer, err = h.target.Client.Ask(ctx, side, method, wire.Object(key, value))
 		}
 		if err != nil {
-			return fmt.Errorf("restore %s: %w", method, err)
+			if _, pingErr := h.target.Client.Ask(ctx, side, wire.Ping, ""); pingErr != nil {
+				return fmt.Errorf("restore %s: %w", method, err)
+			}
+		}
+		if err != nil || answer.Failed {
+			h.target.Log.Warn("the new session lacks a setting of the old", "method", method, "answer", clip(answer.ErrorText()), "error", err)
 		}
 		return nil
 	}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -56,7 +57,8 @@ func (c *call) heard(ctx context.Context) {
 func (c *call) pass(ctx context.Context, res *upstream.Response, part upstream.Part) error {
 	switch {
 	case part.Message.Kind == wire.Request && !c.modern && (c.opensSession() || !c.reply.Streams()):
-		return c.declineQuestion(ctx, res, part.Message)
+		side := upstream.Session{ID: cmp.Or(c.link.ID, res.SessionID()), Version: c.link.Version}
+		return c.target.Client.Decline(ctx, side, part.Message)
 	case !c.reply.Streams():
 		return nil
 	case c.opensSession():
@@ -72,23 +74,6 @@ func (c *call) pass(ctx context.Context, res *upstream.Response, part upstream.P
 	c.relayed, c.resumable = true, c.resumable || event.ID != ""
 	defer c.watch.pause()()
 	return c.reply.Send(event)
-}
-
-// declineQuestion answers for a client that cannot be asked, so that the upstream does not wait.
-func (c *call) declineQuestion(ctx context.Context, res *upstream.Response, question wire.Message) error {
-	refusal := &wire.Error{Code: wire.CodeInternal, Message: "the client cannot take a request on this connection"}
-	answer := refusal.Response(question.ID)
-	if question.Method == wire.Ping {
-		answer = wire.Pong(question.ID)
-	}
-	side := c.link.Session
-	if c.opensSession() {
-		side.ID = res.SessionID()
-	}
-	if _, err := c.target.Client.Post(ctx, upstream.Request{Message: answer, Session: side}); err != nil {
-		return &upstream.Error{Fault: upstream.Broken, What: "asked a question and did not take the answer", Err: err}
-	}
-	return nil
 }
 
 // answer finishes the store's writes first, since the client's next request may
@@ -160,11 +145,19 @@ func (r route) toClient(ctx context.Context, link session.Link, call wire.ID, pa
 	if m.Kind == wire.Request {
 		event.Data = m.WithID(questionID(link.Generation, m.ID)).Raw
 		if m.Method != wire.Ping {
-			r.session.Note(ctx, session.Asked(link.Generation, m.ID, r.gateway.now()))
+			r.session.Note(ctx, session.Asked(link.Generation, m.ID, call, r.gateway.now()))
 		}
 	} else if id := m.CancelledID(); id != "" {
 		event.Data = m.WithParam("requestId", string(questionID(link.Generation, id))).Raw
-		r.session.Note(ctx, session.Answered(link.Generation, id, r.gateway.now()))
+		r.closeQuestion(ctx, link.Generation, id)
 	}
 	return event
+}
+
+// closeQuestion starts the clock again for the calls that were waiting on a question.
+func (r route) closeQuestion(ctx context.Context, link session.Generation, id wire.ID) {
+	_ = r.session.Reload(ctx) // another instance may have relayed it a moment ago
+	if changes := r.session.Record().Notes.Answered(link, id, r.gateway.now()); len(changes) > 0 {
+		r.session.Note(ctx, changes)
+	}
 }

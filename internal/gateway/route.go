@@ -82,7 +82,8 @@ func (g *Gateway) join(ctx context.Context, r *route) error {
 	}
 	reads := g.reads()
 	r.target.Breaker.Refresh(reads)
-	r.session = g.sessions.Find(session.Ref{ID: session.ID(id), Caller: r.Caller, Upstream: r.target.Name}, r.target.SessionTTL, reads)
+	ref := session.Ref{ID: session.ID(id), Caller: r.Caller, Upstream: r.target.Name, Target: r.target.Key}
+	r.session = g.sessions.Find(ref, r.target.SessionTTL, reads)
 	reads.Send(ctx)
 	if err := r.session.Check(ctx); err != nil {
 		return err

@@ -60,7 +60,7 @@ func (c *call) resume(ctx context.Context, at position) error {
 	}
 	c.link = link
 	res, err := c.target.Client.Listen(ctx, upstream.Request{Session: link.Session, Header: c.passedOn()}, at.event, at.call)
-	if e := upstream.AsError(c.target.Client.Diagnose(ctx, link.Session, wire.Message{}, err)); e != nil {
+	if e := upstream.AsError(c.target.Client.Diagnose(ctx, link.Session, false, wire.Message{}, err)); e != nil {
 		switch e.Fault {
 		case upstream.SessionLost:
 			return lost
@@ -71,6 +71,9 @@ func (c *call) resume(ctx context.Context, at position) error {
 		return &upstream.Error{Fault: e.Fault, Err: e.Err, What: "was asked to resume an interrupted call and " + e.What}
 	}
 	err = c.relay(ctx, res)
+	if e := upstream.AsError(err); e != nil && e.Fault == upstream.Timeout {
+		c.cancelUpstream(ctx)
+	}
 	if !c.resumable && (errors.Is(err, upstream.ErrEndedEarly) || errors.Is(err, ErrShutdown)) {
 		c.resumable = c.prime(c.reply, at) // nothing new yet, so the client is to ask again
 	}
@@ -134,6 +137,7 @@ func (s *stream) serve(ctx context.Context, link session.Link, failures *int) er
 	defer s.session.AfterLink(link.Generation, func() { cancel(errOutdated) })()
 	defer s.recheck(ctx, func() { cancel(errOutdated) })()
 
+	var asked time.Duration
 	if blocked(s.target) == nil && !s.target.Breaker.Resting() {
 		began := time.Now()
 		err := s.relay(ctx, link)
@@ -148,11 +152,14 @@ func (s *stream) serve(ctx context.Context, link session.Link, failures *int) er
 		case ctx.Err() == nil:
 			s.target.Log.Debug("the upstream's GET stream has ended", "session", s.session.ID().Short(), "error", err)
 		}
+		if e := upstream.AsError(err); e != nil {
+			asked = min(e.RetryAfter, s.target.MaxBackoff)
+		}
 		*failures++
 	}
 	if ctx.Err() == nil {
 		s.begin()
-		_ = fleet.Sleep(ctx, reopenBackoff.Wait(max(*failures-1, 0))) // the caller sees why it ended
+		_ = fleet.Sleep(ctx, max(asked, reopenBackoff.Wait(max(*failures-1, 0)))) // the caller sees why it ended
 	} else if *failures > 2 {
 		// Each new link wakes the stream at once, so this is all that slows it down
 		// with an upstream that loses every session.
@@ -179,7 +186,7 @@ func (s *stream) recheck(ctx context.Context, outdated func()) (stop func()) {
 
 // relay opens the upstream's stream and passes it on until it ends.
 func (s *stream) relay(ctx context.Context, link session.Link) error {
-	if link.Target != s.target.Key {
+	if link.Missing() {
 		_, err := s.heal(ctx, link)
 		return err
 	}
@@ -211,7 +218,7 @@ func (s *stream) relay(ctx context.Context, link session.Link) error {
 
 // refused deals with an upstream that did not open its stream.
 func (s *stream) refused(ctx context.Context, link session.Link, err error) error {
-	e := upstream.AsError(s.target.Client.Diagnose(ctx, link.Session, wire.Message{}, err))
+	e := upstream.AsError(s.target.Client.Diagnose(ctx, link.Session, false, wire.Message{}, err))
 	switch {
 	case e.Fault == upstream.SessionLost:
 		_, err := s.heal(ctx, link)

@@ -52,10 +52,11 @@ func (c *call) startWatchdog(ctx context.Context) (context.Context, *watchdog) {
 	ctx, w.cancel = context.WithCancelCause(ctx)
 	if c.session != nil && c.message.Kind == wire.Request {
 		// A question may go out on another stream, and its answer come in, at other instances.
+		id := c.message.ID
 		w.asking = func() (bool, time.Duration) {
 			_ = c.session.Reload(ctx) // if that fails, what is known has to do
 			record := c.session.Record()
-			return record.Notes.Asking(record.Link.Generation, c.asksSince()), c.gateway.now().Sub(record.Notes.LastAnswer())
+			return record.Notes.Asking(record.Link.Generation, id, c.asksSince()), c.gateway.now().Sub(record.Notes.LastAnswer(id))
 		}
 	}
 	w.mu.Lock()
@@ -82,7 +83,7 @@ func orNever(limit time.Duration) time.Duration {
 // progress records that the upstream has sent something.
 func (w *watchdog) progress() { w.heard.Store(int64(time.Since(w.began))) }
 
-// pause stops the count of silence while the gateway is writing to the client.
+// pause stops the count of silence while the gateway is writing to the client, or healing.
 func (w *watchdog) pause() (resume func()) {
 	w.writing.Store(true)
 	return w.resume

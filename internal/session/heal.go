@@ -25,16 +25,20 @@ type Healer interface {
 	Discard(ctx context.Context, side upstream.Session)
 }
 
-// Heal replaces the failed link with one to target, and returns the link that
+// Heal replaces the failed link, and returns the link that
 // is then in place. Of all requests that find a link dead, on any instance, one
 // makes the new one and the rest wait for it. The old link stays until the new
 // one works. While the store is away, each instance heals for itself.
-func (s *Session) Heal(ctx context.Context, failed Generation, target string, healer Healer) (Link, error) {
+func (s *Session) Heal(ctx context.Context, failed Generation, healer Healer) (Link, error) {
+	earlier := s.healFailure.Load()
 	select {
 	case s.healing <- struct{}{}:
 		defer func() { <-s.healing }()
 	case <-ctx.Done():
 		return Link{}, context.Cause(ctx)
+	}
+	if failure := s.healFailure.Load(); failure != earlier && s.Record().Link.Generation == failed {
+		return Link{}, failure // the heal that this request waited for was its own too
 	}
 	lease, needed, err := s.awaitTurn(ctx, failed)
 	if err != nil || !needed {
@@ -46,10 +50,13 @@ func (s *Session) Heal(ctx context.Context, failed Generation, target string, he
 	stopRenewing()
 	if err != nil {
 		_, _ = s.claim(ctx, lease, 0) // or else it expires
+		if e := upstream.AsError(err); e != nil && e.Fault != upstream.Abandoned {
+			s.healFailure.Store(new(*e))
+		}
 		return Link{}, err
 	}
 
-	link := newLink(target, side)
+	link := newLink(side)
 	s.propose(failed, link)
 	s.save(ctx)
 	s.mu.Lock()

@@ -43,13 +43,13 @@ type Opening struct {
 func (m *Manager) Open(ctx context.Context, o Opening) (ID, error) {
 	now := m.now()
 	o.Side.Version = wire.Version(strings.Clone(string(o.Side.Version)))
-	use := Use{Ref: Ref{ID: newID(), Caller: o.Caller, Upstream: o.Upstream}, At: now, TTL: o.TTL}
+	use := Use{Ref: Ref{ID: newID(), Caller: o.Caller, Upstream: o.Upstream, Target: o.Target}, At: now, TTL: o.TTL}
 	record := Record{
 		Revision: rand.Text(),
 		Params:   strings.Clone(o.Params),
 		Version:  o.Side.Version,
 		Created:  now,
-		Link:     newLink(o.Target, o.Side),
+		Link:     newLink(o.Side),
 	}
 	if err := m.store.CreateSession(ctx, use, record, maxPerCaller); err != nil {
 		return "", fmt.Errorf("store the session: %w", err)

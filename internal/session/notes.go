@@ -29,9 +29,9 @@ const (
 // Passing notes hold a time, and matter only to calls in flight.
 const (
 	notePassing   = "at:"
-	noteQuestion  = notePassing + "asked:"     // + generation and id
+	noteQuestion  = notePassing + "asked:"     // + generation, id, ":" and the call
 	noteCancelled = notePassing + "cancelled:" // + id
-	noteAnswered  = notePassing + "answered"
+	noteAnswered  = notePassing + "answered:"  // + the call
 
 	maxPassing  = 128
 	passingTime = 30 * time.Minute // no call lasts longer
@@ -60,13 +60,21 @@ func Effect(request wire.Message) Notes {
 }
 
 // Asked notes that the upstream is waiting for the client to answer a question.
-func Asked(link Generation, id wire.ID, now time.Time) Notes {
-	return Notes{questionNote(link, id): stamp(now)}
+// call is the request on whose stream it came. One on the GET stream has none,
+// and may belong to any.
+func Asked(link Generation, id, call wire.ID, now time.Time) Notes {
+	return Notes{questionNote(link, id) + digest(call): stamp(now)}
 }
 
-// Answered notes that a question is no longer open.
-func Answered(link Generation, id wire.ID, now time.Time) Notes {
-	return Notes{questionNote(link, id): "", noteAnswered: stamp(now)}
+// Answered returns the changes that close a question, if it is open.
+func (n Notes) Answered(link Generation, id wire.ID, now time.Time) Notes {
+	changes, prefix := Notes{}, questionNote(link, id)
+	for name := range n {
+		if call, ok := strings.CutPrefix(name, prefix); ok {
+			changes[name], changes[noteAnswered+call] = "", stamp(now)
+		}
+	}
+	return changes
 }
 
 // Cancelled notes that the client has withdrawn a request.
@@ -105,19 +113,21 @@ func (n Notes) CheckRoomFor(uri string) error {
 }
 
 // Asking reports whether a question that was put on the link since the given
-// time is still open.
-func (n Notes) Asking(link Generation, since time.Time) bool {
-	prefix := noteQuestion + string(link)
+// time, and may belong to the call, is still open.
+func (n Notes) Asking(link Generation, call wire.ID, since time.Time) bool {
+	prefix, own, unowned := noteQuestion+string(link), digest(call), digest("")
 	for name := range n {
-		if strings.HasPrefix(name, prefix) && n.notBefore(name, since) {
+		if strings.HasPrefix(name, prefix) && (strings.HasSuffix(name, own) || strings.HasSuffix(name, unowned)) && n.notBefore(name, since) {
 			return true
 		}
 	}
 	return false
 }
 
-// LastAnswer returns when the client last answered a question.
-func (n Notes) LastAnswer() time.Time { return n.time(noteAnswered) }
+// LastAnswer returns when the client last answered a question that may belong to the call.
+func (n Notes) LastAnswer(call wire.ID) time.Time {
+	return slices.MaxFunc([]time.Time{n.time(noteAnswered + digest(call)), n.time(noteAnswered + digest(""))}, time.Time.Compare)
+}
 
 // Withdrawn reports whether the client cancelled the request id since the given time.
 func (n Notes) Withdrawn(id wire.ID, since time.Time) bool {
@@ -159,7 +169,7 @@ func (n Notes) outdated(now time.Time) Notes {
 }
 
 func questionNote(link Generation, id wire.ID) string {
-	return noteQuestion + string(link) + digest(id)
+	return noteQuestion + string(link) + digest(id) + ":"
 }
 
 // digest gives ids of any length and spelling a short name.

@@ -39,11 +39,14 @@ type Caller string
 // Anonymous is every client that shows no credential.
 const Anonymous Caller = "anonymous"
 
-// Ref names a session as a request does. All three parts must match.
+// Ref names a session as a request does. The first three parts must match.
 type Ref struct {
 	ID       ID
 	Caller   Caller
 	Upstream string
+	// Target stands for the upstream's URL, and picks the link. A session keeps
+	// one to each of the last two, since both are in use during a deploy.
+	Target string
 }
 
 // Generation names one upstream session in the life of a client's. It is random
@@ -53,14 +56,15 @@ type Generation string
 // Link is the upstream's side of a session.
 type Link struct {
 	Generation Generation
-	// Target is the upstream's name and URL when the link was made.
-	Target string
 	upstream.Session
 }
 
-func newLink(target string, side upstream.Session) Link {
-	return Link{Generation: Generation(rand.Text()[:8]), Target: target, Session: side}
+func newLink(side upstream.Session) Link {
+	return Link{Generation: Generation(rand.Text()[:8]), Session: side}
 }
+
+// Missing reports whether there is no link yet, because the upstream's URL has changed.
+func (l Link) Missing() bool { return l.Generation == "" }
 
 // Record is what the store holds about a session.
 type Record struct {

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/upstream"
 )
 
 // RankEvery is how exactly a caller's sessions are ordered by their last use.
@@ -19,6 +21,8 @@ type Session struct {
 	manager *Manager
 	ref     Ref
 	healing chan struct{} // held by the request that is replacing the link
+	// healFailure is why the last heal on this instance failed.
+	healFailure atomic.Pointer[upstream.Error]
 
 	mu     sync.Mutex
 	ttl    time.Duration

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -36,6 +37,11 @@ func (c *Client) ask(ctx context.Context, session Session, method wire.Method, p
 			return wire.Message{}, "", ErrEndedEarly
 		case err != nil:
 			return wire.Message{}, "", err
+		case part.Message.Kind == wire.Request:
+			if err := c.Decline(ctx, Session{cmp.Or(session.ID, res.SessionID()), session.Version}, part.Message); err != nil {
+				return wire.Message{}, "", err
+			}
+			continue
 		case !part.Answer:
 			continue
 		case part.Event.Rest != nil:
@@ -48,6 +54,19 @@ func (c *Client) ask(ctx context.Context, session Session, method wire.Method, p
 	}
 }
 
+// Decline answers a question that no client can be asked, so that the upstream does not wait.
+func (c *Client) Decline(ctx context.Context, session Session, question wire.Message) error {
+	refusal := &wire.Error{Code: wire.CodeInternal, Message: "the client cannot take a request on this connection"}
+	answer := refusal.Response(question.ID)
+	if question.Method == wire.Ping {
+		answer = wire.Pong(question.ID)
+	}
+	if _, err := c.Post(ctx, Request{Message: answer, Session: session}); err != nil {
+		return &Error{Fault: Broken, What: "asked a question and did not take the answer", Err: err}
+	}
+	return nil
+}
+
 // Handshake opens a legacy session with the given initialize parameters.
 func (c *Client) Handshake(ctx context.Context, params string) (Session, error) {
 	answer, id, err := c.ask(ctx, Session{}, wire.Initialize, params)
@@ -55,7 +74,7 @@ func (c *Client) Handshake(ctx context.Context, params string) (Session, error) 
 		return Session{}, err
 	}
 	if answer.Failed {
-		return Session{}, &Error{Fault: Rejected, What: fmt.Sprintf("refused to open a session, saying %.200q", answer.ErrorText())}
+		return Session{}, &Error{Fault: Rejected, Refusal: answer, What: fmt.Sprintf("refused to open a session, saying %.200q", answer.ErrorText())}
 	}
 	session := Session{ID: id, Version: answer.ResultVersion()}
 	_, err = c.Post(ctx, Request{Message: wire.NewNotification(wire.Initialized, ""), Session: session})
@@ -66,16 +85,17 @@ func (c *Client) Handshake(ctx context.Context, params string) (Session, error) 
 // a SessionLost error in its place if the upstream has forgotten that session.
 //
 // The specification has a server say so with 404. Many say 400, which is also
-// their word for a bad request, and some say 404 for a method or a GET route
-// that they lack. In these cases a ping on the session decides.
-func (c *Client) Diagnose(ctx context.Context, session Session, sent wire.Message, err error) error {
+// their word for a bad request, and some say 404 for a method, a resource or a
+// GET route that they lack. In these cases a ping on the session decides, as it
+// does if the session is fresh from a heal.
+func (c *Client) Diagnose(ctx context.Context, session Session, fresh bool, sent wire.Message, err error) error {
 	e := AsError(err)
 	if session.ID == "" || !refused(e) {
 		return err
 	}
 	lost := &Error{Fault: SessionLost, Status: e.Status, What: "has lost the session"}
-	answered := e.Refusal.Failed && e.Refusal.ID != "" && e.Refusal.ID.Matches(sent.ID)
-	if e.Status == http.StatusNotFound && sent.Kind != 0 && !answered {
+	answered := e.Refusal.Failed && (e.Refusal.ID != "" && e.Refusal.ID.Matches(sent.ID) || e.Refusal.ErrorCode() == wire.CodeMethodNotFound)
+	if e.Status == http.StatusNotFound && (sent.Method == wire.CallTool || sent.Method == wire.Ping) && !answered && !fresh {
 		return lost
 	}
 	if _, pingErr := c.Ask(ctx, session, wire.Ping, ""); refused(AsError(pingErr)) {

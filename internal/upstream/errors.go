@@ -70,6 +70,8 @@ type Error struct {
 	// Refusal is the body of a 4xx, which is the upstream's own JSON-RPC error
 	// if its Kind is set.
 	Refusal wire.Message
+	// Unsent marks an exchange that was Abandoned before it had a connection.
+	Unsent bool
 	// Err is the underlying error, for logs. It may name addresses.
 	Err error
 }
@@ -87,7 +89,7 @@ func (e *Error) Unwrap() error { return e.Err }
 func (e *Error) MayHaveRun() bool {
 	switch e.Fault {
 	case Broken, Timeout, ServerError, Garbage, MessageTooLarge, Abandoned:
-		return true
+		return !e.Unsent
 	default:
 		return false
 	}
@@ -114,7 +116,7 @@ func Interrupted(ctx context.Context, sent bool) *Error {
 	e := AsError(cause)
 	switch {
 	case e == nil:
-		return &Error{Fault: Abandoned, What: "was not waited for", Err: cause}
+		return &Error{Fault: Abandoned, What: "was not waited for", Unsent: !sent, Err: cause}
 	case e.Fault == Timeout && !sent:
 		return &Error{Fault: Unreachable, What: "did not accept a connection in time"}
 	default:

@@ -9,10 +9,11 @@ import (
 // Code is a JSON-RPC error code.
 type Code int
 
-// The codes that the gateway itself answers with.
+// The codes that the gateway answers with or looks for.
 const (
 	CodeParse              Code = mcp.PARSE_ERROR
 	CodeInvalidRequest     Code = mcp.INVALID_REQUEST
+	CodeMethodNotFound     Code = mcp.METHOD_NOT_FOUND
 	CodeInvalidParams      Code = mcp.INVALID_PARAMS
 	CodeInternal           Code = mcp.INTERNAL_ERROR
 	CodeHeaderMismatch     Code = mcp.HEADER_MISMATCH

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"unicode/utf8"
 
@@ -141,6 +142,11 @@ func decodeMessage(raw []byte, root gjson.Result) (Message, *Error) {
 		return m, errSurrogate("method")
 	case id.Exists() && m.ID == "":
 		return m, invalid(`"id" must be a string or a number`)
+	case id.Num != math.Trunc(id.Num) || math.Abs(id.Num) >= math.MaxInt64:
+		// An upstream would answer under another id, and be blamed for it.
+		return m, invalid(`"id" must be a string, or an integer that fits in 64 bits`)
+	case ambiguous(id.Result):
+		return m, errSurrogate("id")
 	case params.Type != gjson.JSON && params.Type != gjson.Null:
 		return m, invalid(`"params" must be an object`)
 	}

@@ -42,11 +42,14 @@ func (id ID) Matches(other ID) bool {
 // Canonical returns a spelling that all matching ids share.
 func (id ID) Canonical() string {
 	value := gjson.Parse(string(id))
-	if value.Type == gjson.Number {
+	switch {
+	case value.Type == gjson.String:
+		return `"` + value.Str
+	case value.Type != gjson.Number:
+		return ""
+	case value.Num == 0: // -0 too
+		return "0"
+	default:
 		return strconv.FormatFloat(value.Num, 'g', -1, 64)
 	}
-	if value.Type == gjson.String {
-		return `"` + value.Str
-	}
-	return ""
 }

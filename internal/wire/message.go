@@ -60,6 +60,9 @@ func (m Message) ErrorText() string {
 	return gjson.GetBytes(m.Raw, "error.message").Str
 }
 
+// ErrorCode returns the code of an error response.
+func (m Message) ErrorCode() Code { return Code(gjson.GetBytes(m.Raw, "error.code").Int()) }
+
 // CancelledID returns the id of the request that a cancellation names, and ""
 // for any other message.
 func (m Message) CancelledID() ID {

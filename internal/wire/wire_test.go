@@ -38,7 +38,10 @@ func TestDecodeRefusals(t *testing.T) {
 	ping := `{"jsonrpc":"2.0","id":1,"method":"ping"}`
 	for raw, want := range map[string]string{
 		ping + ping: "after top-level value at byte 41",
-		`[]`:        "the batch is empty",
+		`{"jsonrpc":"2.0","id":1.5,"method":"ping"}`:      "an integer",
+		`{"jsonrpc":"2.0","id":1e30,"method":"ping"}`:     "fits in 64 bits",
+		`{"jsonrpc":"2.0","id":"\ud800","method":"ping"}`: "half of a surrogate pair",
+		`[]`: "the batch is empty",
 		"[" + strings.Repeat(ping+",", maxBatch) + ping + "]":                             "more than 100 members",
 		`[{"jsonrpc":"2.0","id":1,"method":"initialize"}]`:                                "cannot be part of a batch",
 		`{"jsonrpc":"2.0","id":null,"method":"ping"}`:                                     "string or a number",
@@ -60,6 +63,7 @@ func TestIDsMatchAsPeersRewriteThem(t *testing.T) {
 	require.True(t, ID(`"\u0061"`).Matches(`"a"`))
 	require.True(t, ID(`1.0`).Matches(`1`))
 	require.True(t, ID(`9007199254740993`).Matches(`9007199254740992`))
+	require.True(t, ID(`-0`).Matches(`0`))
 	require.False(t, ID(`"1"`).Matches(`1`))
 	require.False(t, ID(`1`).Matches(""))
 }

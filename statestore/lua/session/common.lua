@@ -10,8 +10,9 @@ local function exists()
   return owner[1] == ARGV[1] and owner[2] == ARGV[2]
 end
 
-local function is_linked_to(generation)
-  return redis.call('HGET', session, 'generation') == generation
+local function is_linked_to(target, generation)
+  local link = redis.call('HGET', session, 'link:' .. target) or ''
+  return string.match(link, '^%w*') == generation
 end
 
 -- Sets the names and values in ARGV from the given place on. An empty value removes its field.
