@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -33,7 +32,6 @@ type Breaker struct {
 	key   Key
 	store Store
 	now   func() time.Time
-	log   *slog.Logger
 
 	mu      sync.Mutex
 	policy  Policy
@@ -45,8 +43,8 @@ type Breaker struct {
 }
 
 // New returns a breaker that knows nothing until its first Refresh.
-func New(key Key, policy Policy, store Store, now func() time.Time, log *slog.Logger) *Breaker {
-	return &Breaker{key: key, policy: policy, store: store, now: now, log: log, seen: Circuit{State: Closed}}
+func New(key Key, policy Policy, store Store, now func() time.Time) *Breaker {
+	return &Breaker{key: key, policy: policy, store: store, now: now, seen: Circuit{State: Closed}}
 }
 
 // SetPolicy applies a changed config.
@@ -57,10 +55,15 @@ func (b *Breaker) SetPolicy(policy Policy) {
 }
 
 // Refresh adds a read of the circuit to r, unless the last one can still be trusted.
-func (b *Breaker) Refresh(r Reader) {
+func (b *Breaker) Refresh(r Reader) { b.read(r, false) }
+
+// Flush adds a read to r in any case, so that the latest success reaches the store.
+func (b *Breaker) Flush(r Reader) { b.read(r, true) }
+
+func (b *Breaker) read(r Reader, force bool) {
 	began := b.now()
 	b.mu.Lock()
-	due, success := b.fresh.Begin(began), b.success
+	due, success := b.fresh.Begin(began, force), b.success
 	b.mu.Unlock()
 	if !due {
 		return
@@ -68,13 +71,25 @@ func (b *Breaker) Refresh(r Reader) {
 	r.ReadCircuit(b.key, success, func(c Circuit, err error) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if b.fresh.End(began, err) {
-			b.seen = c
-			if b.standby != nil && b.standby.idle() {
-				b.standby = nil
-			}
-		}
+		b.endRead(c, began, err)
 	})
+}
+
+// Learn takes the circuit as it was read elsewhere, in a round trip that began at the given time.
+func (b *Breaker) Learn(c Circuit, began time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.fresh.Begin(began, true)
+	b.endRead(c, began, nil)
+}
+
+func (b *Breaker) endRead(c Circuit, began time.Time, err error) {
+	if b.fresh.End(began, err) {
+		b.seen = c
+		if b.standby != nil && b.standby.idle() {
+			b.standby = nil
+		}
+	}
 }
 
 // Admit lets a call go ahead, or refuses it with a *Refusal. It fails with
@@ -140,6 +155,17 @@ func (b *Breaker) admitByStandby(t *Ticket) (_ *Ticket, err error) {
 		return nil, err
 	}
 	return t, nil
+}
+
+// Seen returns the circuit as this instance last knew it.
+func (b *Breaker) Seen() Circuit {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	c := b.seen
+	if b.standby != nil && b.standby.open() {
+		c.State = Open
+	}
+	return c
 }
 
 // Resting reports whether the upstream is being left alone for now. It is for

@@ -14,12 +14,27 @@ package breaker
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
 	"time"
 )
 
 // Key identifies a circuit. It stands for an upstream's name and URL together,
 // so that a changed URL starts clean.
 type Key string
+
+// NewKey returns the key of an upstream. It holds no secret.
+func NewKey(name, url string) Key {
+	sum := sha256.Sum256([]byte(url))
+	return Key(name + ":" + hex.EncodeToString(sum[:8]))
+}
+
+// Name returns the upstream's name.
+func (k Key) Name() string {
+	name, _, _ := strings.Cut(string(k), ":")
+	return name
+}
 
 // State is the position of a circuit.
 type State string
@@ -40,6 +55,8 @@ type Circuit struct {
 	Failures int
 	// Openings counts how often the circuit has opened since it was last closed.
 	Openings int
+	// Doubted is set from a check that got no answer until the next sign of life.
+	Doubted bool
 	// RetryAt is when the next trial may start: the end of the backoff while
 	// open, and the expiry of the permit while half-open.
 	RetryAt time.Time

@@ -3,9 +3,7 @@ package breaker_test
 import (
 	"crypto/rand"
 	"errors"
-	"flag"
 	"log/slog"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -21,13 +19,7 @@ import (
 	"example.com/breakwater/statestore"
 )
 
-// TestMain fixes the seed, which -rapid.seed can still change.
-func TestMain(m *testing.M) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { testkit.SeededMain(m) }
 
 // model is a circuit as one would write it for a single process.
 type model struct {
@@ -204,7 +196,7 @@ func TestFleetBehavesLikeOneBreaker(t *testing.T) {
 			MaxBackoff: time.Duration(rapid.IntRange(1, 10).Draw(t, "max_backoff"))*time.Second + fleet.Trust/2,
 		}
 		for range 3 {
-			w.instances = append(w.instances, breaker.New(w.key, w.policy, store, w.clock.Now, log))
+			w.instances = append(w.instances, breaker.New(w.key, w.policy, store, w.clock.Now))
 		}
 		defer func() {
 			for _, c := range w.inFlight {

@@ -29,7 +29,8 @@ func (b Backoff) Wait(n int) time.Duration {
 	return wait + time.Duration(float64(wait)*(rand.Float64()-0.5)*0.4) //nolint:gosec // jitter needs no secrecy
 }
 
-func (p Policy) openFor(openings int) time.Duration {
+// OpenFor returns how long a circuit stays open that has opened so often since it was last closed.
+func (p Policy) OpenFor(openings int) time.Duration {
 	return Backoff{First: time.Second, Max: p.MaxBackoff}.Wait(openings)
 }
 
@@ -46,6 +47,9 @@ const (
 	// paused calls were told when to come back, which is no outage.
 	paused
 )
+
+// Blames reports whether an error from an exchange points to an outage of the upstream.
+func Blames(err error) bool { return judge(upstream.AsError(err)) == failed }
 
 // judge decides what an error from an exchange says about the upstream.
 func judge(e *upstream.Error) outcome {

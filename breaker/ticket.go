@@ -37,8 +37,8 @@ func (t *Ticket) Succeed(ctx context.Context) {
 	b.mu.Lock()
 	at := b.nextStamp(b.now())
 	b.success = at
-	changes := (b.seen.Failures > 0 || t.circuit.State == HalfOpen) && !b.fresh.Away()
-	b.seen.Failures = 0 // concurrent successes need not all write
+	changes := (b.seen.Failures > 0 || b.seen.Doubted || t.circuit.State == HalfOpen) && !b.fresh.Away()
+	b.seen.Failures, b.seen.Doubted = 0, false // concurrent successes need not all write
 	b.mu.Unlock()
 	if t.trial || changes {
 		t.written(b.store.RecordSuccess(ctx, b.key, t.circuit.Generation, at))
@@ -91,7 +91,7 @@ func (t *Ticket) recordFailure(ctx context.Context) {
 		At:          b.nextStamp(now),
 		LastSuccess: b.success,
 		Threshold:   b.policy.Threshold,
-		RetryAt:     now.Add(b.policy.openFor(t.circuit.Openings)),
+		RetryAt:     now.Add(b.policy.OpenFor(t.circuit.Openings)),
 	}
 	away := b.fresh.Away()
 	b.mu.Unlock()
@@ -126,17 +126,8 @@ func (t *Ticket) written(c Circuit, err error) bool {
 	}
 	b := t.breaker
 	b.mu.Lock()
-	before := b.seen
 	b.learn(c)
 	b.standby = nil // the shared circuit is in charge again
 	b.mu.Unlock()
-
-	switch {
-	case c.Generation <= before.Generation:
-	case c.State == Open:
-		b.log.Warn("circuit opened", "for", c.retryAfter(b.now()).Round(time.Millisecond))
-	case c.State == Closed:
-		b.log.Info("circuit closed")
-	}
 	return true
 }

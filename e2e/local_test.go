@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"os/exec"
 	"regexp"
 	"syscall"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
+	"example.com/breakwater/internal/testing/apitest"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/nettest"
 	"example.com/breakwater/internal/testing/redistest"
@@ -42,6 +44,16 @@ func TestLocalNeedsNoSetUp(t *testing.T) {
 		require.Zero(t, shell.Wait())
 		require.Equal(t, "hello", gjson.Get(shell.Output.String(), "result.content.0.text").Str)
 	})
+	t.Run("flaky breaks and mends", func(t *testing.T) {
+		base, switches := local.Await(`listening on (\S+)`), local.Await(`POST (\S+)/break`)
+		flaky := mcptest.NewClient(t, base+"/mcp/flaky").Open(mcptest.Legacy)
+		awaitSummary(t, base, "flaky", "Connected (1 tool)")
+		require.Equal(t, http.StatusOK, flaky.At(switches+"/break").Post("").Status)
+		awaitSummary(t, base, "flaky", "Unstable")
+		require.Equal(t, http.StatusOK, flaky.At(switches+"/mend").Post("").Status)
+		awaitSummary(t, base, "flaky", "Connected")
+		flaky.Request("tools/call", `{"name":"echo","arguments":{"message":"hi"}}`).Result()
+	})
 	local.Signal(syscall.SIGINT)
 	require.Zero(t, local.Wait())
 }
@@ -62,6 +74,12 @@ func TestLocalChoosesItsStore(t *testing.T) {
 	require.Len(t, given.Keys(t, "*:session:*"), 1)
 	require.Empty(t, usual.Keys(t, "*"))
 
-	local.start(t, []string{anyPort}).Await("which was found running")
-	require.NotEmpty(t, usual.Keys(t, "*"))
+	// With a Redis that outlasts it, it keeps the key that it makes.
+	env := []string{anyPort, "HOME=" + t.TempDir(), "XDG_CONFIG_HOME="}
+	first := local.start(t, env)
+	first.Await("which was found running")
+	apitest.NewOperator(t, first.Await(`listening on (\S+)`)).OK("POST /admin/upstreams",
+		`{"name":"wiki","startup_mode":"active","headers":{"X-Key":"k"},"url":"`+mcptest.NewServer(t).URL+`"}`)
+	first.Kill()
+	mcptest.NewClient(t, local.start(t, env).Await(`Upstream +(\S+/mcp/wiki)`)).Call("write").Result()
 }

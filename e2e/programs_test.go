@@ -86,6 +86,8 @@ func serve(tb testing.TB, redis *redistest.Server, config string, env ...string)
 	return instance{process, process.Await(`"msg":"listening","url":"([^"]+)"`)}
 }
 
+const noScheduler = "BREAKWATER_SCHEDULER=false"
+
 // docsAt returns a config with the one upstream "docs".
 func docsAt(url string) string { return fmt.Sprintf(`{"mcpServers":{"docs":{"url":%q}}}`, url) }
 

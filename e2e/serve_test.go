@@ -88,7 +88,8 @@ func TestProxyVariablesHold(t *testing.T) {
 func TestSessionsWorkOnARedisCluster(t *testing.T) {
 	t.Parallel()
 	redis, upstream := redistest.Cluster(t), mcptest.NewServer(t)
-	client := mcptest.NewClient(t, serve(t, redis, docsAt(upstream.URL)).base+"/mcp/docs", serve(t, redis, docsAt(upstream.URL)).base+"/mcp/docs")
+	url := func() string { return serve(t, redis, docsAt(upstream.URL), noScheduler).base + "/mcp/docs" }
+	client := mcptest.NewClient(t, url(), url())
 	for range 10 {
 		session := client.Open(mcptest.Legacy)
 		upstream.Forget(http.StatusNotFound)

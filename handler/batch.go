@@ -18,7 +18,7 @@ func (h *handler) postBatch(r *http.Request, req gateway.Request, members []wire
 		if m.Kind == wire.Request {
 			out.keepAlive()
 		}
-		err := h.gateway.Post(r.Context(), req, m, batch)
+		err := h.Gateway.Post(r.Context(), req, m, batch)
 		switch {
 		case err == nil:
 		case clientLeft(r, err), batch.broken, i == 0 && concernsAll(err):

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"net/http"
 
+	"example.com/breakwater/internal/admin"
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/gateway"
+	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/wire"
 )
@@ -24,7 +27,7 @@ type problem struct {
 	answer []byte
 }
 
-// translate is the one place that decides how an error is answered. id is that
+// translate decides how an MCP client's error is answered. id is that
 // of the request concerned, if there is one.
 func (h *handler) translate(err error, id wire.ID) problem {
 	if failure, ok := errors.AsType[*gateway.Failure](err); ok {
@@ -43,25 +46,76 @@ func (h *handler) translate(err error, id wire.ID) problem {
 	if mistake, ok := errors.AsType[*wire.Error](err); ok {
 		return rpcProblem(http.StatusBadRequest, mistake.Response(id))
 	}
+	// With a JSON-RPC body, some clients would see a failed call and not a lost session.
+	status, message := h.status(err)
+	p := textProblem(status, message, id)
+	if p.header = headersFor(status); status == http.StatusMethodNotAllowed {
+		p.header = map[string]string{"Allow": "POST, GET, DELETE"}
+	}
+	return p
+}
+
+// failOperator answers an operator's request with an error.
+func (h *handler) failOperator(w http.ResponseWriter, err error) {
+	var body struct {
+		Error struct {
+			Message string         `json:"message"`
+			Field   string         `json:"field,omitempty"`
+			Allowed []admin.Action `json:"allowed,omitempty"`
+		} `json:"error"`
+	}
+	var status int
+	status, body.Error.Message = h.status(err)
+	if mistake, ok := errors.AsType[*config.FieldError](err); ok {
+		body.Error.Field = mistake.Field
+	}
+	if conflict, ok := errors.AsType[*admin.Conflict](err); ok {
+		body.Error.Allowed = conflict.Allowed
+	}
+	for name, value := range headersFor(status) {
+		w.Header().Set(name, value)
+	}
+	writeEncoded(w, status, encodeJSON(body))
+}
+
+// status returns the status and the words for an error that is not about JSON-RPC.
+func (h *handler) status(err error) (status int, message string) {
 	if refusal, ok := errors.AsType[*gateway.Refusal](err); ok {
-		p := textProblem(refusal.Status, refusal.Message, id)
-		if refusal.Status == http.StatusMethodNotAllowed {
-			p.header = map[string]string{"Allow": "POST, GET, DELETE"}
-		}
-		return p
+		return refusal.Status, refusal.Message
 	}
 	switch {
+	case is[*config.FieldError](err):
+		return http.StatusBadRequest, err.Error()
+	case is[roster.UnknownError](err), is[admin.NotFound](err):
+		return http.StatusNotFound, err.Error()
 	case errors.Is(err, session.ErrUnknown):
-		// With a JSON-RPC body, some clients would see a failed call and not a lost session.
-		return textProblem(http.StatusNotFound, "unknown session: it has ended or expired; send initialize to open a new one", id)
+		return http.StatusNotFound, "unknown session: it has ended or expired; send initialize to open a new one"
+	case is[*admin.Conflict](err):
+		return http.StatusConflict, err.Error()
+	case is[admin.CheckFailed](err):
+		return http.StatusBadGateway, err.Error()
 	case errors.Is(err, fleet.ErrStoreAway):
-		p := textProblem(http.StatusServiceUnavailable, "the gateway needs its state store for this request and cannot use it; try again shortly", id)
-		p.header = map[string]string{"Retry-After": "1"}
-		return p
+		return http.StatusServiceUnavailable, "the gateway needs its state store for this request and cannot use it; try again shortly"
 	default:
-		h.log.Error("a request failed unexpectedly", "error", err)
-		return textProblem(http.StatusInternalServerError, "the gateway failed unexpectedly; its log has the cause", id)
+		h.Log.Error("a request failed unexpectedly", "error", err)
+		return http.StatusInternalServerError, "the gateway failed unexpectedly; its log has the cause"
 	}
+}
+
+func headersFor(status int) map[string]string {
+	switch status {
+	case http.StatusUnauthorized:
+		return map[string]string{"WWW-Authenticate": "Bearer"}
+	case http.StatusServiceUnavailable:
+		return map[string]string{"Retry-After": "1"}
+	default:
+		return nil
+	}
+}
+
+func is[T error](err error) bool {
+	_, ok := errors.AsType[T](err)
+	return ok
 }
 
 func rpcProblem(status int, response wire.Message) problem {
@@ -100,7 +154,7 @@ func rejected(rejection *gateway.Rejection, id wire.ID) problem {
 
 // clientLeft reports whether there is nobody to tell about err.
 func clientLeft(r *http.Request, err error) bool {
-	if _, refused := errors.AsType[*gateway.Refusal](err); refused {
+	if is[*gateway.Refusal](err) {
 		return false // net/http also ends the context of a client whose body is late
 	}
 	ctx := r.Context()
@@ -109,7 +163,5 @@ func clientLeft(r *http.Request, err error) bool {
 
 // concernsAll reports whether err, met by one member of a batch, would be met by every other.
 func concernsAll(err error) bool {
-	_, failed := errors.AsType[*gateway.Failure](err)
-	_, rejected := errors.AsType[*gateway.Rejection](err)
-	return !failed && !rejected
+	return !is[*gateway.Failure](err) && !is[*gateway.Rejection](err)
 }

@@ -79,12 +79,12 @@ func (g guard) ownsOrigin(origin string) bool {
 func share(w http.ResponseWriter, r *http.Request, origin string) (answered bool) {
 	header := w.Header()
 	header.Set("Access-Control-Allow-Origin", origin)
-	header.Set("Access-Control-Expose-Headers", mcp.HeaderSessionID+", Retry-After, WWW-Authenticate")
+	header.Set("Access-Control-Expose-Headers", mcp.HeaderSessionID+", ETag, Retry-After, WWW-Authenticate")
 	header.Add("Vary", "Origin")
 	if r.Method != http.MethodOptions || r.Header.Get("Access-Control-Request-Method") == "" {
 		return false
 	}
-	header.Set("Access-Control-Allow-Methods", "POST, GET, DELETE")
+	header.Set("Access-Control-Allow-Methods", "POST, GET, PUT, DELETE")
 	// Mcp-Param-* cannot be listed, and only an allow-list reaches upstreams anyway.
 	header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
 	header.Set("Access-Control-Max-Age", "600")

@@ -4,106 +4,105 @@ package handler
 
 import (
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/gorilla/mux"
 
+	"example.com/breakwater/health"
+	"example.com/breakwater/internal/admin"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/gateway"
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/wire"
 )
 
+// Options are the parts that the routes lead to.
+type Options struct {
+	Gateway  *gateway.Gateway
+	Monitor  *health.Monitor
+	Admin    *admin.Service
+	Settings config.Settings
+	Log      *slog.Logger
+}
+
 type handler struct {
-	gateway *gateway.Gateway
-	log     *slog.Logger
+	Options
+	guard guard
 }
 
 // New returns the handler for all of the gateway's routes.
-func New(g *gateway.Gateway, settings config.Settings, log *slog.Logger) http.Handler {
-	h := &handler{gateway: g, log: log}
-	guard := newGuard(settings)
+func New(o Options) http.Handler {
+	h := &handler{Options: o, guard: newGuard(o.Settings)}
 
 	// Cleaning a path means redirecting, which MCP clients follow badly or not at all.
 	router := mux.NewRouter().SkipClean(true)
-	mcp := guard.protect(http.HandlerFunc(h.serveMCP))
-	router.Handle("/mcp/{name}", mcp)
-	router.Handle("/mcp/{name}/", mcp)
+	handle := func(path string, serve http.HandlerFunc) {
+		router.Handle(path, h.guard.protect(serve))
+		router.Handle(path+"/", h.guard.protect(serve))
+	}
+	handle("/mcp/{name}", h.serveMCP)
+	for _, route := range h.operatorRoutes() {
+		handle(route.path, h.serveOperator(route.methods))
+	}
 	router.HandleFunc("/healthz", h.serveLiveness).Methods(http.MethodGet, http.MethodHead)
 	router.HandleFunc("/readyz", h.serveReadiness).Methods(http.MethodGet, http.MethodHead)
-	router.NotFoundHandler = guard.protect(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "there is nothing here; each upstream is served at /mcp/NAME", http.StatusNotFound)
+	router.PathPrefix("/admin").Handler(h.guard.protect(h.serveOperator(nil)))
+	router.NotFoundHandler = h.guard.protect(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "there is nothing here; each upstream is served at /mcp/NAME, and their health at /health", http.StatusNotFound)
 	}))
 	return router
 }
 
-func (h *handler) serveLiveness(w http.ResponseWriter, _ *http.Request) {
-	writeText(w, http.StatusOK, "ok")
+// operation serves one method of an operator's route, or returns the error to answer with.
+type operation func(http.ResponseWriter, *http.Request) error
+
+type methods map[string]operation
+
+type operatorRoute struct {
+	path    string
+	methods methods
 }
 
-// serveReadiness does not ask the store. An instance starts only once it has
-// read from it, and then goes on serving without it.
-func (h *handler) serveReadiness(w http.ResponseWriter, _ *http.Request) {
-	if h.gateway.Draining() {
-		writeText(w, http.StatusServiceUnavailable, "shutting down")
-		return
-	}
-	writeText(w, http.StatusOK, "ready")
-}
-
-func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
-	req := gateway.Request{Upstream: mux.Vars(r)["name"], Caller: session.Anonymous, Header: r.Header}
-	out := newReply(w, r)
-	defer out.close()
-
-	var id wire.ID
-	var err error
-	switch r.Method {
-	case http.MethodPost:
-		id, err = h.post(r, req, out)
-	case http.MethodGet:
-		out.acceptStreamOnly()
-		if err = h.gateway.Get(r.Context(), req, out); err == nil {
-			err = out.flushStream()
+// operatorRoutes are those that docs/openapi.yaml describes.
+func (h *handler) operatorRoutes() []operatorRoute {
+	needs := func(needed right, serve operation) operation {
+		return func(w http.ResponseWriter, r *http.Request) error {
+			if err := h.guard.permit(r, needed); err != nil {
+				return err
+			}
+			return serve(w, r)
 		}
-	case http.MethodDelete:
-		if err = h.gateway.Delete(r.Context(), req); err == nil {
-			out.status(http.StatusNoContent)
-		}
-	default:
-		err = &gateway.Refusal{Status: http.StatusMethodNotAllowed, Message: "an MCP endpoint takes POST, GET and DELETE"}
 	}
-	switch {
-	case err == nil:
-	case clientLeft(r, err):
-		out.abandon()
-	default:
-		out.fail(h.translate(err, id))
+	control := func(serve operation) operation { return needs(toControl, serve) }
+	return []operatorRoute{
+		{"/health", methods{"GET": h.report}},
+		{"/health/{name}", methods{"GET": needs(toSeeHealth, h.entry)}},
+		{"/admin/upstreams", methods{"GET": control(h.listUpstreams), "POST": control(h.addUpstream)}},
+		{"/admin/upstreams/{name}", methods{"GET": control(h.getUpstream), "PUT": control(h.changeUpstream), "DELETE": control(h.removeUpstream)}},
+		{"/admin/upstreams/{name}/errors", methods{"GET": needs(toSeeHistory, h.listErrors)}},
+		{"/admin/upstreams/{name}/{action}", methods{"POST": control(h.act)}},
+		{"/admin/events", methods{"GET": needs(toSeeHistory, h.listEvents)}},
+		{"/admin/sessions", methods{"GET": control(h.listSessions)}},
+		{"/admin/sessions/{id}", methods{"DELETE": control(h.endSession)}},
 	}
 }
 
-// post serves a posted body, and returns the id of its request, if it is one.
-func (h *handler) post(r *http.Request, req gateway.Request, out *reply) (wire.ID, error) {
-	raw, err := readBody(out.control, r)
-	if err != nil {
-		return "", err
-	}
-	body, err := wire.Decode(raw)
-	if err != nil {
-		return "", err
-	}
-	if body.Batch {
-		return "", h.postBatch(r, req, body.Messages, out)
-	}
-	m := body.Messages[0]
-	if m.Kind != wire.Request {
-		if err = h.gateway.Post(r.Context(), req, m, out); err == nil {
-			out.status(http.StatusAccepted)
+func (h *handler) serveOperator(served methods) http.HandlerFunc {
+	allowed := strings.Join(slices.Sorted(maps.Keys(served)), ", ")
+	return func(w http.ResponseWriter, r *http.Request) {
+		var err error
+		switch serve := served[strings.Replace(r.Method, http.MethodHead, http.MethodGet, 1)]; {
+		case serve != nil:
+			err = serve(w, r)
+		case served == nil:
+			err = admin.NotFound("the admin API has no such route")
+		default:
+			w.Header().Set("Allow", allowed)
+			err = &gateway.Refusal{Status: http.StatusMethodNotAllowed, Message: "this route takes " + allowed}
 		}
-		return "", err
+		if err != nil {
+			h.failOperator(w, err)
+		}
 	}
-	if !m.Method.Greets() { // the answer to initialize has to set a header, and that to discover a status
-		out.keepAlive()
-	}
-	return m.ID, h.gateway.Post(r.Context(), req, m, out)
 }

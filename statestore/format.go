@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"example.com/breakwater/internal/state"
 )
 
 // format is the layout of keys and fields that this build reads and writes.
@@ -26,21 +28,20 @@ type formatWatch struct {
 	refusal error
 }
 
-// Check fails if the store cannot be used at the moment.
-func (s *Store) Check(ctx context.Context) error {
-	s.format.mu.Lock()
-	s.format.checked = time.Time{}
-	s.format.mu.Unlock()
-	_, err := s.run(ctx, verifyFormat, s.keys.format(), format)
-	return err
-}
+const emptiedMessage = "Redis has been emptied. Sessions, admin states and added upstreams are lost, and the gateway has started again from its config file."
 
 func (s *Store) verifyStep() step {
-	return step{script: verifyFormat, keys: s.keys.format(), args: []string{format}}
+	emptied := encode(state.Event{Type: state.StoreEmptied, Message: emptiedMessage})
+	return step{
+		script: verifyFormat, keys: []string{s.keys.format(), s.keys.events()},
+		args: []string{format, micros(time.Now()), decimal(maxEvents), emptied},
+	}
 }
 
 func (s *Store) verifyFirst(ctx context.Context) error {
-	found, err := fieldsOf(s.pipeline(ctx, []step{s.verifyStep()})[0])
+	first := s.verifyStep()
+	first.args = first.args[:1] // a store that is empty now may just be new
+	found, err := fieldsOf(s.pipeline(ctx, []step{first})[0])
 	if err != nil {
 		return err
 	}
@@ -86,7 +87,7 @@ func (s *Store) verified(cmd *redis.Cmd) error {
 		return w.refusal
 	}
 	if found["created"] != "" {
-		s.log.Error("Redis has been emptied: sessions are lost, and clients have to open new ones")
+		s.log.Error(emptiedMessage, "event", state.StoreEmptied)
 	}
 	refusal := refuseUnknown(found["format"])
 	if refusal != nil && w.refusal == nil {

@@ -14,18 +14,52 @@ import (
 // several things at once; sessions, which are many, spread over all.
 type keyspace struct{ prefix string }
 
-// circuitLifetime starts again with each read, so only a circuit that no
-// instance has a use for expires.
-const circuitLifetime = 7 * 24 * time.Hour
+const (
+	// upstreamLifetime starts again with each call and check, so only what no
+	// instance has a use for expires.
+	upstreamLifetime = 7 * 24 * time.Hour
+	// deliveryLifetime is how long the webhook's place is kept without a scheduler that has one.
+	deliveryLifetime = 24 * time.Hour
+)
 
 func (k keyspace) shared(name string) string { return k.prefix + ":{" + k.prefix + "}:" + name }
 
-// format is a string without a lifetime.
-func (k keyspace) format() []string { return []string{k.shared("format")} }
+// These have no lifetime, so a full Redis never evicts them.
 
-// circuit is a hash and a sorted set, which last for circuitLifetime.
-func (k keyspace) circuit(key breaker.Key) []string {
-	return []string{k.shared("circuit:" + string(key)), k.shared("streak:" + string(key))}
+func (k keyspace) format() string      { return k.shared("format") }
+func (k keyspace) admin() string       { return k.shared("admin") }
+func (k keyspace) definitions() string { return k.shared("definitions") }
+
+// These have none either, but are bounded: by maxEvents, and by the number of upstreams.
+
+func (k keyspace) events() string   { return k.shared("events") }
+func (k keyspace) schedule() string { return k.shared("schedule") }
+
+// delivery lasts for deliveryLifetime.
+func (k keyspace) delivery() string { return k.shared("delivery") }
+
+// These last for upstreamLifetime.
+
+func (k keyspace) pulse() string                    { return k.shared("pulse") }
+func (k keyspace) errors(key breaker.Key) string    { return k.shared("errors:" + string(key)) }
+func (k keyspace) catalogue(key breaker.Key) string { return k.shared("catalogue:" + string(key)) }
+
+func (k keyspace) status(key breaker.Key) []string {
+	return []string{k.shared("circuit:" + string(key)), k.shared("streak:" + string(key)), k.shared("checks:" + string(key)), k.catalogue(key)}
+}
+
+// statuses is the keys of lua/survey/statuses.lua.
+func (k keyspace) statuses(keys []breaker.Key) []string {
+	all := []string{k.admin()}
+	for _, key := range keys {
+		all = append(all, k.status(key)...)
+	}
+	return all
+}
+
+// upstream is the keys of lua/upstream. The receipt lasts for seconds.
+func (k keyspace) upstream(key breaker.Key, receipt string) []string {
+	return append(k.status(key), k.errors(key), k.admin(), k.definitions(), k.events(), k.schedule(), k.shared("receipt:"+receipt))
 }
 
 // session is a hash that lasts for session_ttl after its last use.
@@ -37,6 +71,10 @@ func (k keyspace) session(id session.ID) []string {
 // those and lasting as long as they do. A caller's name is free text, so it is hashed.
 func (k keyspace) queue(caller session.Caller) []string {
 	sum := sha256.Sum256([]byte(caller))
-	base := k.prefix + ":caller:{" + hex.EncodeToString(sum[:12]) + "}:"
-	return []string{base + "by_use", base + "by_expiry"}
+	return queueAt(k.prefix + ":caller:{" + hex.EncodeToString(sum[:12]) + "}:")
 }
+
+// directory is the queue of all sessions, for listing them.
+func (k keyspace) directory() []string { return queueAt(k.prefix + ":{sessions}:") }
+
+func queueAt(base string) []string { return []string{base + "by_use", base + "by_expiry"} }

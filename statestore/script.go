@@ -34,7 +34,7 @@ type step struct {
 	keys   []string
 	args   []string
 	// done receives the outcome, if anyone cares.
-	done func(fields, error)
+	done func(reply, error)
 }
 
 func (s step) arguments() []any {
@@ -45,19 +45,33 @@ func (s step) arguments() []any {
 	return args
 }
 
-// fields is what a script returns. A field that is absent reads as zero.
+// reply is what a script returns: names and values.
+type reply []string
+
+// fields is one record of a reply. A field that is absent reads as zero.
 type fields map[string]string
+
+func (r reply) fields() fields {
+	f := make(fields, len(r)/2)
+	for i := 1; i < len(r); i += 2 {
+		f[r[i-1]] = r[i]
+	}
+	return f
+}
+
+// records splits a reply at each empty name.
+func (r reply) records() (records []fields) {
+	for start, end := 0, 2; end <= len(r); end += 2 {
+		if end == len(r) || r[end] == "" {
+			records, start = append(records, r[start+2:end].fields()), end
+		}
+	}
+	return records
+}
 
 func fieldsOf(cmd *redis.Cmd) (fields, error) {
 	list, err := cmd.StringSlice()
-	if err != nil {
-		return nil, err
-	}
-	f := make(fields, len(list)/2)
-	for i := 1; i < len(list); i += 2 {
-		f[list[i-1]] = list[i]
-	}
-	return f, nil
+	return reply(list).fields(), err
 }
 
 func (f fields) int(name string) int64 {
@@ -65,9 +79,10 @@ func (f fields) int(name string) int64 {
 	return n
 }
 
+// time also reads a score, which some servers spell with an exponent.
 func (f fields) time(name string) time.Time {
-	if us := f.int(name); us != 0 {
-		return time.UnixMicro(us)
+	if us, _ := strconv.ParseFloat(f[name], 64); us != 0 {
+		return time.UnixMicro(int64(us))
 	}
 	return time.Time{}
 }

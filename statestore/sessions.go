@@ -38,13 +38,14 @@ func (s *Store) CreateSession(ctx context.Context, first session.Use, record ses
 	create := s.sessionStep(createSession, first.Ref, millis(first.TTL), "revision", record.Revision,
 		"params", record.Params, "version", string(record.Version), "created", micros(record.Created), "used", micros(first.At))
 	create.args = append(create.args, "target", first.Target, linkPrefix+first.Target, linkText(record.Link))
-	join := s.queueStep(joinQueue, first.Ref, micros(first.At), expiry(first), decimal(limit))
+	queues := s.queueSteps(joinQueue, first.Ref, micros(first.At), expiry(first), decimal(limit))
+	queues[1].args[3] = "0" // the directory has no limit of its own
 
 	var surplus fields
 	var createErr, joinErr error
-	create.done = func(_ fields, err error) { createErr = err }
-	join.done = func(f fields, err error) { surplus, joinErr = f, err }
-	s.send(ctx, create, join)
+	create.done = func(_ reply, err error) { createErr = err }
+	queues[0].done = func(r reply, err error) { surplus, joinErr = r.fields(), err }
+	s.send(ctx, append(queues, create)...)
 	for id := range surplus {
 		_ = s.EndSession(ctx, session.Ref{ID: session.ID(id), Caller: first.Caller}) // or the next one to open does
 	}
@@ -54,10 +55,10 @@ func (s *Store) CreateSession(ctx context.Context, first session.Use, record ses
 // ReadSession implements session.Reader.
 func (b *Batch) ReadSession(use session.Use, done func(session.Record, error)) {
 	read := b.store.sessionStep(useSession, use.Ref, micros(use.At), millis(use.TTL), use.Known)
-	read.done = func(f fields, err error) { done(recordOf(use.Ref, f, err)) }
-	b.steps = append(b.steps, read)
+	read.done = func(r reply, err error) { done(recordOf(use.Ref, r.fields(), err)) }
+	b.add(read)
 	if use.Rank {
-		b.steps = append(b.steps, b.store.queueStep(rankInQueue, use.Ref, micros(use.At), expiry(use)))
+		b.add(b.store.queueSteps(rankInQueue, use.Ref, micros(use.At), expiry(use))...)
 	}
 }
 
@@ -74,7 +75,7 @@ func (s *Store) EndSession(ctx context.Context, ref session.Ref) error {
 	if _, err := s.onSession(ctx, endSession, ref); err != nil {
 		return err
 	}
-	s.send(ctx, s.queueStep(leaveQueue, ref)) // an id that stays behind is dropped when its turn comes
+	s.send(ctx, s.queueSteps(leaveQueue, ref)...) // an id that stays behind is dropped when its turn comes
 	return nil
 }
 
@@ -110,8 +111,12 @@ func (s *Store) sessionStep(script *redis.Script, ref session.Ref, args ...strin
 	return step{script: script, keys: s.keys.session(ref.ID), args: append([]string{string(ref.Caller), ref.Upstream}, args...)}
 }
 
-func (s *Store) queueStep(script *redis.Script, ref session.Ref, args ...string) step {
-	return step{script: script, keys: s.keys.queue(ref.Caller), args: append([]string{string(ref.ID)}, args...)}
+// queueSteps runs a script on the caller's queue, and on the directory of all sessions.
+func (s *Store) queueSteps(script *redis.Script, ref session.Ref, args ...string) []step {
+	return []step{
+		{script: script, keys: s.keys.queue(ref.Caller), args: append([]string{string(ref.ID)}, args...)},
+		{script: script, keys: s.keys.directory(), args: append([]string{string(ref.ID)}, args...)},
+	}
 }
 
 // expiry is the latest that a session can end unless it is ranked again, which

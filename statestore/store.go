@@ -79,20 +79,21 @@ type Batch struct {
 func (s *Store) Batch() *Batch { return &Batch{store: s} }
 
 // Send makes the round trip, if there is anything to send, and hands each read its result.
-func (b *Batch) Send(ctx context.Context) {
-	if len(b.steps) > 0 {
-		b.store.send(ctx, b.steps...)
-	}
-}
+func (b *Batch) Send(ctx context.Context) { b.store.send(ctx, b.steps...) }
+
+func (b *Batch) add(steps ...step) { b.steps = append(b.steps, steps...) }
 
 // run sends one script.
 func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...string) (result fields, err error) {
-	s.send(ctx, step{script, keys, args, func(f fields, e error) { result, err = f, e }})
+	s.send(ctx, step{script, keys, args, func(r reply, e error) { result, err = r.fields(), e }})
 	return result, err
 }
 
 // send runs the steps, in no particular order. Their errors wrap fleet.ErrStoreAway.
 func (s *Store) send(ctx context.Context, steps ...step) {
+	if len(steps) == 0 {
+		return
+	}
 	var cmds []*redis.Cmd
 	report, err := s.admit(ctx)
 	if err == nil {
@@ -102,10 +103,10 @@ func (s *Store) send(ctx context.Context, steps ...step) {
 		report(silence(cmds))
 	}
 	for i, step := range steps {
-		var result fields
+		var result reply
 		failure := err
 		if failure == nil {
-			if result, failure = fieldsOf(cmds[i]); failure != nil {
+			if result, failure = cmds[i].StringSlice(); failure != nil {
 				s.complaint.Do(func() { s.log.Error("a Redis command failed", "error", failure) })
 			}
 		}

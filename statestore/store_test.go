@@ -3,7 +3,7 @@ package statestore
 import (
 	"crypto/rand"
 	"log/slog"
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +11,7 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/state"
 	"example.com/breakwater/internal/testing/nettest"
 	"example.com/breakwater/internal/testing/redistest"
 	"example.com/breakwater/internal/testing/testkit"
@@ -46,7 +47,7 @@ func TestStore(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			server := start(t)
-			for _, contract := range []map[string]func(*testing.T, *fixture){circuitContract, sessionContract} {
+			for _, contract := range []map[string]func(*testing.T, *fixture){circuitContract, sessionContract, checkContract, operatorContract} {
 				for name, test := range contract {
 					t.Run(name, func(t *testing.T) {
 						f := open(t, server, server.URL)
@@ -59,11 +60,11 @@ func TestStore(t *testing.T) {
 	}
 }
 
-// requireBoundedKeys holds that only what must never be evicted lacks a lifetime.
+// requireBoundedKeys holds that only what must never be evicted, or is bounded, lacks a lifetime.
 func (f *fixture) requireBoundedKeys() {
 	f.t.Helper()
 	for _, key := range f.server.Keys(f.t, f.keys.prefix+":*") {
-		lasting := strings.HasSuffix(key, ":format")
+		lasting := slices.Contains([]string{f.keys.format(), f.keys.admin(), f.keys.definitions(), f.keys.events(), f.keys.schedule()}, key)
 		require.Equal(f.t, lasting, f.server.Client.TTL(f.t.Context(), key).Val() == -1, key)
 	}
 }
@@ -77,6 +78,19 @@ func TestScriptWhoseReplyIsLostCountsOnce(t *testing.T) {
 
 	link.LoseReply()
 	require.Equal(t, 2, f.fail("second", 0, 2).Failures)
+
+	traffic := state.Traffic{At: f.now, Tally: state.Tally{Calls: 1}}
+	require.NoError(t, f.RecordTraffic(t.Context(), docs, traffic))
+	link.LoseReply()
+	require.NoError(t, f.RecordTraffic(t.Context(), docs, traffic))
+	require.Equal(t, int64(2), f.status(f.now).Calls.Calls)
+
+	decision := state.Decision{At: f.now, Admin: state.Admin{State: state.Disabled}}
+	require.NoError(t, f.Decide(t.Context(), docs, decision))
+	decision.Admin = f.status(f.now).Admin
+	link.LoseReply()
+	require.NoError(t, f.Decide(t.Context(), docs, decision))
+	require.Len(t, f.messages(state.Span{Limit: 9}), 2)
 }
 
 func TestOutageEndsByItself(t *testing.T) {
@@ -107,16 +121,24 @@ func TestFormatIsWatchedWhileRunning(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	f := open(t, server, server.URL)
-	key := f.keys.format()[0]
+	key := f.keys.format()
 
 	require.NoError(t, server.Client.Set(t.Context(), key, "2", 0).Err())
-	require.ErrorContains(t, f.Check(t.Context()), `format "2"`)
-	_, err := f.RecordFailure(t.Context(), docs, breaker.Failure{At: f.now})
+	events := func() ([]state.Event, error) {
+		f.format.checked = time.Time{} // as after five seconds
+		return f.Events(t.Context(), state.Span{Limit: 10})
+	}
+	_, err := events()
+	require.ErrorContains(t, err, `format "2"`)
+	_, err = f.RecordFailure(t.Context(), docs, breaker.Failure{At: f.now})
 	require.ErrorIs(t, err, fleet.ErrStoreAway)
 	require.Equal(t, []string{key}, server.Keys(t, "*"), "nothing is written to a foreign store")
 
 	require.NoError(t, server.Client.Del(t.Context(), key).Err())
-	require.NoError(t, f.Check(t.Context()))
+	found, err := events()
+	require.NoError(t, err)
+	require.Len(t, found, 1)
+	require.Equal(t, state.StoreEmptied, found[0].Type)
 	require.Equal(t, format, server.Client.Get(t.Context(), key).Val())
 }
 

@@ -34,17 +34,24 @@ func run(ctx context.Context) error {
 	}
 	defer store.close()
 	settings.RedisURL, settings.RedisMode = store.url, store.mode
+	if settings.SecretKey.Empty() {
+		if settings.SecretKey, err = ownKey(!store.embedded); err != nil {
+			return err
+		}
+	}
 
 	options := app.Options{Settings: settings, Log: app.NewLogger(settings.LogLevel)}
+	greeting := welcome{Store: store.description}
 	if settings.Config == "" {
 		server, err := demo.Start(ctx)
 		if err != nil {
 			return err
 		}
 		defer server.Close()
-		options.Load = server.Config
+		options.Load, greeting.Demo = server.Config, server.URL
 	}
 	return app.Run(ctx, options, func(a *app.App, url string) {
-		fmt.Print(welcome{URL: url, Store: store.description, Upstreams: a.Upstreams(), Demo: settings.Config == ""})
+		greeting.URL, greeting.Upstreams = url, a.Upstreams()
+		fmt.Print(greeting)
 	})
 }

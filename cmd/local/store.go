@@ -20,6 +20,7 @@ var usualRedis = "redis://127.0.0.1:6379"
 type store struct {
 	url, mode   string
 	description string
+	embedded    bool
 	close       func()
 }
 
@@ -27,11 +28,11 @@ type store struct {
 // embedded store. One that was asked for is never replaced, even if it is down.
 func chooseStore(ctx context.Context, settings config.Settings) (store, error) {
 	if url := settings.RedisURL; url != "" {
-		return store{url, settings.RedisMode, "Redis at " + statestore.Describe(url), func() {}}, nil
+		return store{url, settings.RedisMode, "Redis at " + statestore.Describe(url), false, func() {}}, nil
 	}
 	unusable := try(ctx, usualRedis, settings)
 	if unusable == nil {
-		return store{usualRedis, settings.RedisMode, "Redis at " + usualRedis + ", which was found running", func() {}}, nil
+		return store{usualRedis, settings.RedisMode, "Redis at " + usualRedis + ", which was found running", false, func() {}}, nil
 	}
 	embedded, err := memstore.Start()
 	if err != nil {
@@ -41,7 +42,7 @@ func chooseStore(ctx context.Context, settings config.Settings) (store, error) {
 	if !errors.Is(unusable, syscall.ECONNREFUSED) {
 		description += fmt.Sprintf("\n            (passed over: %v)", unusable)
 	}
-	return store{embedded.URL(), "standalone", description, embedded.Close}, nil
+	return store{embedded.URL(), "standalone", description, true, embedded.Close}, nil
 }
 
 func try(ctx context.Context, url string, settings config.Settings) error {

@@ -10,12 +10,14 @@ type welcome struct {
 	URL       string
 	Store     string
 	Upstreams []string
-	Demo      bool
+	// Demo is the demo server's address, if it is running.
+	Demo string
 }
 
 var welcomeText = template.Must(template.New("").Parse(`Breakwater is listening on {{.URL}}
 
   Store     {{.Store}}
+  Health    {{.URL}}/health
 {{- range .Upstreams}}
   Upstream  {{$.URL}}/mcp/{{.}}
 {{- else}}
@@ -39,6 +41,13 @@ Give this to an MCP client:
   } }
 {{end}}
 {{- if .Demo}}
+Watch an outage. Within 40 s flaky turns unstable, has its circuit opened, and is auto-disabled:
+
+  curl -X POST {{.Demo}}/break     # or /hang
+  curl {{.URL}}/health/flaky
+  curl -X POST {{.Demo}}/mend
+  curl -X POST {{.URL}}/admin/upstreams/flaky/enable
+
 To serve your own upstreams, name their mcpServers file with BREAKWATER_CONFIG=FILE.
 {{end}}
 `))

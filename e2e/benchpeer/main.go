@@ -45,13 +45,18 @@ func main() {
 func upstream(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	id, result := gjson.GetBytes(body, "id").Raw, `{"content":[{"type":"text","text":"done"}]}`
-	switch {
+	switch method := gjson.GetBytes(body, "method").Str; {
+	case r.URL.Path == "/hang", r.URL.Path == "/hang-on-ping" && method == "ping":
+		<-r.Context().Done()
+		return
+	case method == "tools/list":
+		result = `{"tools":[{"name":"echo","inputSchema":{"type":"object"}}]}`
 	case id == "":
 		w.WriteHeader(http.StatusAccepted)
 		return
-	case gjson.GetBytes(body, "method").Str == "initialize":
+	case method == "initialize":
 		w.Header().Set("Mcp-Session-Id", rand.Text())
-		result = `{"protocolVersion":"2025-11-25","capabilities":{},"serverInfo":{"name":"benchpeer","version":"1"}}`
+		result = `{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"benchpeer","version":"1"}}`
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":`+id+`,"result":`+result+`}`)

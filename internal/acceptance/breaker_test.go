@@ -251,8 +251,11 @@ func TestHungUpstreamDelaysNoOther(t *testing.T) {
 func TestHotPathBarelyTouchesRedis(t *testing.T) {
 	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
 		client = client.At(f.a.url)
+		client.Call("write").Result()
+		f.a.Flush(t.Context()) // so that Redis has the scripts
+		f.b.Flush(t.Context())
 		f.pass(everywhere)
-		client.Call("write").Result() // so that Redis has the scripts
+		client.Call("write").Result()
 		trips := func(calls int) int {
 			before := f.network.RoundTrips()
 			for range calls {

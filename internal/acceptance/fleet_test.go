@@ -37,6 +37,7 @@ type fleet struct {
 	log      *testkit.Output
 	settings config.Settings
 	document atomic.Pointer[string]
+	slept    atomic.Int64
 
 	a, b *instance
 	// client is a modern client of both instances.
@@ -80,6 +81,7 @@ func planAlone(t *testing.T, store func(testing.TB) *redistest.Server) *fleet {
 		t: t, upstream: mcptest.NewServer(t), redis: store(t), clock: testkit.NewClock(),
 		log: testkit.NewOutput(t, "the gateway's log"), settings: config.DefaultSettings(),
 	}
+	f.settings.Scheduler = false // tests run each pass themselves
 	f.network, f.settings.RedisURL = f.redis.Behind(t)
 	f.write()
 	return f
@@ -98,7 +100,7 @@ func (f *fleet) start() *fleet {
 
 func (f *fleet) options() app.Options {
 	load := func() (config.Config, error) { return config.Source(*f.document.Load()).Load() }
-	return app.Options{Settings: f.settings, Log: f.log.Logger(), Load: load, Now: f.clock.Now}
+	return app.Options{Settings: f.settings, Log: f.log.Logger(), Load: load, Now: f.clock.Now, Sleep: f.sleep}
 }
 
 func (f *fleet) newInstance() *instance {
@@ -134,6 +136,12 @@ func (f *fleet) session() *mcptest.Client { return f.client.Open(mcptest.Legacy)
 
 // pass lets time go by.
 func (f *fleet) pass(d time.Duration) { f.clock.Advance(d) }
+
+// sleep notes a wait between the tries of a check, and does not make it.
+func (f *fleet) sleep(_ context.Context, d time.Duration) error {
+	f.slept.Add(int64(d))
+	return nil
+}
 
 // await waits until the upstream has got n requests of that name.
 func (f *fleet) await(name string, n int) {

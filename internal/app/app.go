@@ -9,10 +9,14 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/breakwater/handler"
+	"example.com/breakwater/health"
+	"example.com/breakwater/internal/admin"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
@@ -26,22 +30,25 @@ type Options struct {
 	// Load reads the config, at the start and on each reload. If it is nil, the
 	// config comes from Settings.Config.
 	Load func() (config.Config, error)
-	// Now is the clock for stored deadlines. If it is nil, the system's is used.
-	Now func() time.Time
+	// Now is the clock for stored deadlines, and Sleep waits between the tries of
+	// a check. If Now is nil, both are the system's.
+	Now   func() time.Time
+	Sleep func(context.Context, time.Duration) error
 }
 
 // App is one instance of the gateway.
 type App struct {
-	options Options
-	log     *slog.Logger
-	store   *statestore.Store
-	roster  *roster.Roster
-	gateway *gateway.Gateway
-	handler http.Handler
+	options   Options
+	log       *slog.Logger
+	store     *statestore.Store
+	roster    *roster.Roster
+	gateway   *gateway.Gateway
+	scheduler *health.Scheduler
+	handler   http.Handler
 
 	reloading sync.Mutex
-	// configError is why the latest reload was refused, or "".
-	configError string
+	// configError is why the latest reload was refused, or nil.
+	configError atomic.Pointer[string]
 }
 
 var (
@@ -56,7 +63,7 @@ func New(ctx context.Context, o Options) (*App, error) {
 		o.Load = o.Settings.Config.Load
 	}
 	if o.Now == nil {
-		o.Now = time.Now
+		o.Now, o.Sleep = time.Now, fleet.Sleep
 	}
 	cfg, err := o.Load()
 	switch {
@@ -74,18 +81,36 @@ func New(ctx context.Context, o Options) (*App, error) {
 		return nil, fmt.Errorf("start: %w", err)
 	}
 
-	a := &App{options: o, log: o.Log, store: store, roster: roster.New(store, o.Now, o.Log)}
-	reads := func() gateway.Reads { return store.Batch() }
-	a.gateway = gateway.New(a.roster, session.NewManager(store, o.Now), reads, o.Now)
-	a.handler = handler.New(a.gateway, o.Settings, o.Log)
-	a.apply(ctx, cfg)
+	a := &App{options: o, log: o.Log, store: store}
+	a.roster = roster.New(roster.Options{
+		Store: store, Reads: func() roster.Reads { return store.Batch() }, Keys: o.Settings.SecretKey, Now: o.Now, Log: o.Log,
+	})
+	a.gateway = gateway.New(a.roster, session.NewManager(store, o.Now), o.Now)
+	a.scheduler = &health.Scheduler{Store: store, Roster: a.roster, Log: o.Log, Now: o.Now, Sleep: o.Sleep}
+	monitor := &health.Monitor{Roster: a.roster, Now: o.Now, ConfigProblem: a.configProblem}
+	a.handler = handler.New(handler.Options{
+		Gateway: a.gateway, Monitor: monitor, Settings: o.Settings, Log: o.Log,
+		Admin: &admin.Service{Store: store, History: store, Directory: store, Roster: a.roster, Monitor: monitor, Scheduler: a.scheduler, Now: o.Now},
+	})
+	a.roster.Apply(cfg)
+	if err := a.roster.Warm(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("start: %w", err), a.Close())
+	}
 	return a, nil
 }
+
+// Pass runs the scheduled pass.
+func (a *App) Pass(ctx context.Context, span health.Span) (health.Work, error) {
+	return a.scheduler.Pass(ctx, span)
+}
+
+// Flush tells the store of the calls that no later request has taken along.
+func (a *App) Flush(ctx context.Context) { a.roster.Flush(ctx, 0) }
 
 // Upstreams returns the names of the upstreams, in order.
 func (a *App) Upstreams() []string {
 	var names []string
-	for _, target := range a.roster.All() {
+	for _, target := range a.roster.Lineup().All {
 		names = append(names, target.Name)
 	}
 	return names
@@ -93,7 +118,7 @@ func (a *App) Upstreams() []string {
 
 // Close releases the connections to the store and to the upstreams.
 func (a *App) Close() error {
-	a.roster.Apply(nil)
+	a.roster.Close()
 	return a.store.Close()
 }
 
@@ -101,22 +126,22 @@ func (a *App) Close() error {
 func (a *App) Reload(ctx context.Context) {
 	a.reloading.Lock()
 	defer a.reloading.Unlock()
+	defer func() { _ = a.roster.Warm(ctx) }() // each request tries again
 	cfg, err := a.options.Load()
 	if err != nil {
-		if err.Error() != a.configError {
+		if before := a.configError.Swap(new(err.Error())); before == nil || *before != err.Error() {
 			a.log.Error("the config is broken; the last good one stays in force", "error", err)
 		}
-		a.configError = err.Error()
 		return
 	}
-	if changed := a.apply(ctx, cfg); changed || a.configError != "" {
+	if changed, mended := a.roster.Apply(cfg), a.configError.Swap(nil) != nil; changed || mended {
 		a.log.Info("config reloaded", "upstreams", len(cfg.Upstreams))
 	}
-	a.configError = ""
 }
 
-func (a *App) apply(ctx context.Context, cfg config.Config) (changed bool) {
-	changed = a.roster.Apply(cfg.Upstreams)
-	a.gateway.Warm(ctx)
-	return changed
+func (a *App) configProblem() string {
+	if broken := a.configError.Load(); broken != nil {
+		return "The last good config is in force. " + *broken
+	}
+	return a.roster.File().Problem
 }

@@ -7,8 +7,10 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
+	"example.com/breakwater/health"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/gateway"
 )
@@ -34,6 +36,11 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 		IdleTimeout: 620 * time.Second,
 	}
 	defer fleet.Every(reloadEvery, func() { a.Reload(ctx) })()
+	defer a.Flush(ctx)
+	defer fleet.Every(fleet.Trust, func() { a.roster.Flush(ctx, 2*fleet.Trust) })()
+	if a.options.Settings.Scheduler {
+		defer a.schedule(ctx)()
+	}
 
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
@@ -54,4 +61,15 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 		return server.Close()
 	}
 	return nil
+}
+
+// schedule runs the pass until ctx ends or stop is called, which waits for it.
+func (a *App) schedule(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { _, _ = a.Pass(ctx, health.Continually()) }) // it has logged its troubles
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }

@@ -1,7 +1,11 @@
 // Package cli holds the commands of the breakwater program.
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"example.com/breakwater/internal/admin"
+)
 
 // Root returns the program's command tree. The caller prints its error.
 func Root() *cobra.Command {
@@ -11,6 +15,9 @@ func Root() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(serveCommand())
+	root.AddCommand(serveCommand(), tickCommand(), keygenCommand(), statusCommand(), logsCommand())
+	for _, action := range admin.Actions() {
+		root.AddCommand(actionCommand(action))
+	}
 	return root
 }

@@ -2,11 +2,17 @@ package cli
 
 import (
 	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"example.com/breakwater/health"
 	"example.com/breakwater/internal/app"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/secret"
 	"example.com/breakwater/statestore"
 )
 
@@ -26,17 +32,54 @@ docs/configuration.md lists the rest. SIGHUP reloads the config. SIGTERM lets th
 calls in flight finish, and then ends the process.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := config.LoadSettings()
+			o, err := instanceOptions()
 			if err != nil {
 				return err
 			}
-			if settings.Config == "" {
-				return errors.New("BREAKWATER_CONFIG is not set; name the mcpServers file that lists the upstreams")
-			}
-			log := app.NewLogger(settings.LogLevel)
-			return app.Run(cmd.Context(), app.Options{Settings: settings, Log: log}, func(a *app.App, url string) {
-				log.Info("listening", "url", url, "store", statestore.Describe(settings.RedisURL), "upstreams", len(a.Upstreams()))
+			return app.Run(cmd.Context(), o, func(a *app.App, url string) {
+				o.Log.Info("listening", "url", url, "store", statestore.Describe(o.Settings.RedisURL), "upstreams", len(a.Upstreams()))
 			})
 		},
+	}
+}
+
+func tickCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "tick",
+		Short: "Make the checks that are due, once",
+		Long: `Make the checks that are due, once, and post new events to the webhook.
+
+It takes the same environment as serve. Run it each minute where instances have
+BREAKWATER_SCHEDULER=false. It fails only if it cannot use the store.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
+			defer stop()
+			o, err := instanceOptions()
+			if err != nil {
+				return err
+			}
+			a, err := app.New(ctx, o)
+			if err != nil {
+				return err
+			}
+			work, err := a.Pass(ctx, health.Once())
+			fmt.Fprintf(cmd.OutOrStdout(), "checked: %d, failed: %d\n", work.Checked, work.Failed)
+			return errors.Join(err, a.Close())
+		},
+	}
+}
+
+func instanceOptions() (app.Options, error) {
+	settings, err := config.LoadSettings()
+	return app.Options{Settings: settings, Log: app.NewLogger(settings.LogLevel)}, err
+}
+
+func keygenCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "keygen",
+		Short: "Print a new key for BREAKWATER_SECRET_KEY, which also serves as a token",
+		Args:  cobra.NoArgs,
+		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), secret.NewKey()) },
 	}
 }

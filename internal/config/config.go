@@ -12,6 +12,13 @@ import (
 type Config struct {
 	// Upstreams are in the order of the file.
 	Upstreams []Upstream
+	// NotifyURL is the webhook for events, or "". It may hold a secret.
+	NotifyURL string
+	// Problem says why there is no NotifyURL though the file has one, such as an unset variable.
+	Problem string
+
+	// template is what upstreams from the admin API start from.
+	template *Upstream
 }
 
 // StartupMode is the admin state that an upstream has until one is stored.
@@ -30,6 +37,8 @@ const (
 type Upstream struct {
 	Name string
 	Connection
+	// WrittenURL is the URL with each ${VAR} as the file has it, or "" if that is the same.
+	WrittenURL string
 	// Problem says why the upstream cannot be used as configured, such as an
 	// unset variable. It affects no other upstream, and holds no secret.
 	Problem string

@@ -23,6 +23,7 @@ type value struct {
 	// written is the text before ${VAR} was replaced, and so the form to quote.
 	written string
 	dir     string
+	noFiles bool
 }
 
 type setter func(*Upstream, value) error
@@ -149,6 +150,9 @@ func proxy(v value) (string, error) {
 func pemText(v value) (string, error) {
 	if v.text == "" || strings.Contains(v.text, "-----BEGIN") {
 		return v.text, nil
+	}
+	if v.noFiles {
+		return "", errors.New("paths are read only in the config file; send the PEM text itself")
 	}
 	path := v.text
 	if !filepath.IsAbs(path) {

@@ -49,7 +49,9 @@ func Parse(data []byte, origin Origin) (Config, error) {
 }
 
 type parser struct {
-	origin   Origin
+	origin Origin
+	// fromAPI rules out references to variables and files.
+	fromAPI  bool
 	mistakes []Error
 }
 
@@ -61,6 +63,7 @@ func (p *parser) fail(line int, message string) {
 }
 
 func (p *parser) document(root *node) Config {
+	var cfg Config
 	var servers, defaults []entry
 	found := false
 	for _, e := range p.block("the file", root) {
@@ -69,17 +72,21 @@ func (p *parser) document(root *node) Config {
 			servers, found = p.block(e.key, e.value), true
 		case e.key == "defaults":
 			defaults = p.block(e.key, e.value)
+		case e.key == "notify_url":
+			var webhook Upstream
+			p.set(&webhook, e.key, e.value, upstreamKeys["url"])
+			cfg.NotifyURL, cfg.Problem = webhook.URL, webhook.Problem
 		case e.key == "$schema" || strings.HasPrefix(e.key, "x-"): // for editors, and for YAML anchors
 		default:
-			p.fail(e.line, unknown("top-level key", e.key, []string{"mcpServers", "defaults"}))
+			p.fail(e.line, unknown("top-level key", e.key, []string{"mcpServers", "defaults", "notify_url"}))
 		}
 	}
 	if !found && len(p.mistakes) == 0 {
 		p.fail(root.line, `there is no "mcpServers" block`)
 	}
 	p.apply(new(Upstream), defaults) // checks them even where every upstream overrides them
+	cfg.template = p.templateOf(defaults)
 
-	var cfg Config
 	for _, e := range servers {
 		cfg.Upstreams = append(cfg.Upstreams, p.upstream(e, defaults))
 	}
@@ -105,10 +112,17 @@ func (p *parser) block(what string, n *node) []entry {
 // A name becomes part of a URL, of store keys and of tool names.
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
 
+func checkName(name string) error {
+	if !validName.MatchString(name) || strings.Contains(name, "__") {
+		return fmt.Errorf("%.80q cannot name an upstream: use up to 64 letters, digits, "+
+			"hyphens and single underscores, and begin with a letter or digit", name)
+	}
+	return nil
+}
+
 func (p *parser) upstream(server entry, defaults []entry) Upstream {
-	if !validName.MatchString(server.key) || strings.Contains(server.key, "__") {
-		p.fail(server.line, fmt.Sprintf("%q cannot name an upstream: use up to 64 letters, digits, "+
-			"hyphens and single underscores, and begin with a letter or digit", server.key))
+	if err := checkName(server.key); err != nil {
+		p.fail(server.line, err.Error())
 	}
 	before := len(p.mistakes)
 	entries := p.withDefaults(p.block(fmt.Sprintf("upstream %q", server.key), server.value), defaults)
@@ -151,7 +165,9 @@ func (p *parser) apply(u *Upstream, entries []entry) {
 				p.set(u, fmt.Sprintf("header %q", header.key), header.value, setHeader(header.key))
 			}
 		} else if set, known := upstreamKeys[e.key]; known {
-			p.set(u, e.key, e.value, set)
+			if p.set(u, e.key, e.value, set); e.key == "url" && e.value.text != u.URL {
+				u.WrittenURL = e.value.text
+			}
 		} else {
 			p.fail(e.line, unknown("key", e.key, append(slices.Sorted(maps.Keys(upstreamKeys)), "headers")))
 		}
@@ -165,9 +181,9 @@ func (p *parser) set(u *Upstream, what string, n *node, set setter) {
 		p.fail(n.line, fmt.Sprintf("%s must be %s, not %s", what, shapeScalar, n.shape))
 		return
 	}
-	text, err := expand(n.text, p.origin.Getenv)
+	text, err := p.expand(n.text)
 	if err == nil {
-		err = set(u, value{text: strings.TrimSpace(text), written: n.text, dir: p.origin.Dir})
+		err = set(u, value{text: strings.TrimSpace(text), written: n.text, dir: p.origin.Dir, noFiles: p.fromAPI})
 	}
 	_, absent := errors.AsType[absentError](err)
 	switch {
@@ -177,4 +193,14 @@ func (p *parser) set(u *Upstream, what string, n *node, set setter) {
 	case u.Problem == "":
 		u.Problem = fmt.Sprintf("%s: %v", what, err)
 	}
+}
+
+func (p *parser) expand(text string) (string, error) {
+	if !p.fromAPI {
+		return expand(text, p.origin.Getenv)
+	}
+	if _, after, found := strings.Cut(text, "${"); found && reference.MatchString(after) {
+		return "", errors.New("variables are read only in the config file; send the value itself")
+	}
+	return text, nil
 }

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/kelseyhightower/envconfig"
+
+	"example.com/breakwater/internal/secret"
 )
 
 const envPrefix = "BREAKWATER_"
@@ -25,6 +27,13 @@ type Settings struct {
 	RedisMode string
 	KeyPrefix string
 	Config    Source
+	// Scheduler says whether serve also runs the scheduled pass.
+	Scheduler bool
+	// AdminToken gives full control, and ViewerToken health and history. Either may be "".
+	AdminToken, ViewerToken string
+	SecretKey               secret.Keyring
+	// URL is the gateway that the operator's commands talk to.
+	URL *url.URL
 	// PublicURL is the gateway's outside address, or nil.
 	PublicURL      *url.URL
 	AllowAnonymous bool
@@ -38,7 +47,11 @@ type Settings struct {
 
 // DefaultSettings returns the settings of an empty environment.
 func DefaultSettings() Settings {
-	return Settings{Addr: "127.0.0.1:8080", RedisMode: "standalone", KeyPrefix: "bw", DrainTimeout: 30 * time.Second}
+	const addr = "127.0.0.1:8080"
+	return Settings{
+		Addr: addr, URL: &url.URL{Scheme: "http", Host: addr},
+		RedisMode: "standalone", KeyPrefix: "bw", Scheduler: true, DrainTimeout: 30 * time.Second,
+	}
 }
 
 // Exposed reports whether anyone beyond this machine may reach the gateway.
@@ -62,6 +75,11 @@ type environment struct {
 	RedisMode      string `split_words:"true"`
 	KeyPrefix      string `split_words:"true"`
 	Config         string
+	Scheduler      string
+	AdminToken     string `split_words:"true"`
+	ViewerToken    string `split_words:"true"`
+	SecretKey      string `split_words:"true"`
+	URL            string
 	PublicURL      string `split_words:"true"`
 	AllowAnonymous string `split_words:"true"`
 	AllowedOrigins string `split_words:"true"`
@@ -78,10 +96,14 @@ func LoadSettings() (Settings, error) {
 	}
 	s := DefaultSettings()
 	s.Config, s.RedisURL = Source(env.Config), strings.TrimSpace(env.RedisURL)
+	s.AdminToken, s.ViewerToken = strings.TrimSpace(env.AdminToken), strings.TrimSpace(env.ViewerToken)
 	return s, errors.Join(
 		variable("ADDR", env.Addr, listenAddress, &s.Addr),
 		variable("REDIS_MODE", env.RedisMode, oneOf("standalone", "cluster", "sentinel"), &s.RedisMode),
 		variable("KEY_PREFIX", env.KeyPrefix, keyPrefix, &s.KeyPrefix),
+		variable("SCHEDULER", env.Scheduler, flag, &s.Scheduler),
+		variable("SECRET_KEY", env.SecretKey, func(v value) (secret.Keyring, error) { return secret.Parse(v.text) }, &s.SecretKey),
+		variable("URL", env.URL, webURL, &s.URL),
 		variable("PUBLIC_URL", env.PublicURL, webURL, &s.PublicURL),
 		variable("ALLOW_ANONYMOUS", env.AllowAnonymous, flag, &s.AllowAnonymous),
 		variable("ALLOWED_ORIGINS", env.AllowedOrigins, listOf(origin), &s.AllowedOrigins),
@@ -114,7 +136,7 @@ func misspelled() error {
 	for _, pair := range os.Environ() {
 		name, _, _ := strings.Cut(pair, "=")
 		if short, ours := strings.CutPrefix(name, envPrefix); ours {
-			if best, edits := nearest(short, strings.Fields(names.String())); edits <= 2 && best != short {
+			if best, edits := nearest(short, strings.Fields(names.String())); edits <= min(2, len(best)/3) && best != short {
 				errs = append(errs, fmt.Errorf("unknown variable %s; did you mean %s%s?", name, envPrefix, best))
 			}
 		}

@@ -12,11 +12,14 @@ import (
 
 const maxFileSize = 8 << 20
 
-// Source is the value of BREAKWATER_CONFIG: a path, or the document itself.
+// Source is the value of BREAKWATER_CONFIG: a path, the document itself, or "" for no upstreams.
 type Source string
 
 // Load reads the config, with ${VAR} taken from the process's environment.
 func (s Source) Load() (Config, error) {
+	if s == "" {
+		return Config{}, nil
+	}
 	if s.inline() {
 		return Parse([]byte(s), Origin{Name: s.String(), Dir: ".", Getenv: os.LookupEnv})
 	}

@@ -17,7 +17,8 @@ import (
 
 // Server serves both eras of the protocol on a loopback port.
 type Server struct {
-	url  string
+	// URL is where a POST to /break, /hang or /mend changes the upstream "flaky".
+	URL  string
 	http *http.Server
 }
 
@@ -27,23 +28,30 @@ func Start(ctx context.Context) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the demo server: %w", err)
 	}
+	mux := http.NewServeMux()
+	mux.Handle("/demo", newEcho())
+	new(flaky).routes(mux)
 	s := &Server{
-		url:  "http://" + listener.Addr().String(),
-		http: &http.Server{Handler: newEcho(), ReadHeaderTimeout: 10 * time.Second},
+		URL:  "http://" + listener.Addr().String(),
+		http: &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second},
 	}
 	go func() { _ = s.http.Serve(listener) }() // the gateway reports an upstream that has stopped
 	return s, nil
 }
 
-// Config returns the config that puts the server behind the gateway.
+// Config returns the config that puts the upstreams "demo" and "flaky" behind the
+// gateway. The second has short times, so that an outage plays out in a minute.
 func (s *Server) Config() (config.Config, error) {
-	return config.Config{Upstreams: []config.Upstream{config.NewUpstream("demo", s.url+"/mcp")}}, nil
+	flaky := config.NewUpstream("flaky", s.URL+"/flaky")
+	flaky.HealthCheckInterval, flaky.UnstableInterval, flaky.ProbeTimeout = 2*time.Second, 2*time.Second, time.Second
+	flaky.CallTimeout, flaky.ConnectTimeout, flaky.AutoDisableAfter = 5*time.Second, 5*time.Second, 30*time.Second
+	return config.Config{Upstreams: []config.Upstream{config.NewUpstream("demo", s.URL+"/demo"), flaky}}, nil
 }
 
 // Close stops the server.
 func (s *Server) Close() error { return s.http.Close() }
 
-func newEcho() http.Handler {
+func newEcho(options ...server.StreamableHTTPOption) http.Handler {
 	tools := server.NewMCPServer("breakwater-demo", "1.0.0", server.WithToolCapabilities(false))
 	tools.AddTool(mcp.NewTool("echo",
 		mcp.WithDescription("Returns the message that it is given."),
@@ -52,7 +60,7 @@ func newEcho() http.Handler {
 		mcp.WithDestructiveHintAnnotation(false),
 		mcp.WithOpenWorldHintAnnotation(false),
 	), echo)
-	return server.NewStreamableHTTPServer(tools, server.WithStreamableHTTPLogger(slog.New(slog.DiscardHandler)))
+	return server.NewStreamableHTTPServer(tools, append(options, server.WithStreamableHTTPLogger(slog.New(slog.DiscardHandler)))...)
 }
 
 func echo(_ context.Context, call mcp.CallToolRequest) (*mcp.CallToolResult, error) {

@@ -29,11 +29,12 @@ type Freshness struct {
 }
 
 // Begin reports whether the caller is to read the value from the store now.
-// If so, it must call End with the outcome.
-func (f *Freshness) Begin(now time.Time) bool {
+// If so, it must call End with the outcome. force is for a caller that cannot
+// make do with the cached value.
+func (f *Freshness) Begin(now time.Time, force bool) bool {
 	age := now.Sub(f.readAt)
 	switch {
-	case !f.Known():
+	case force, !f.Known():
 	case age < renewAfter && !f.away:
 		return false
 	case f.reading > 0 && (age < Trust || f.away):
@@ -42,9 +43,6 @@ func (f *Freshness) Begin(now time.Time) bool {
 	f.reading++
 	return true
 }
-
-// Force is Begin for a caller that cannot make do with the cached value.
-func (f *Freshness) Force() { f.reading++ }
 
 // End takes the outcome of a read that began at the given time, and reports
 // whether its result is to replace the cached value.

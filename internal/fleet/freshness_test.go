@@ -10,13 +10,13 @@ import (
 func TestOneRequestRenewsAndNoneActsOnAnOldReading(t *testing.T) {
 	var f Freshness
 	start := time.Now()
-	require.True(t, f.Begin(start))
+	require.True(t, f.Begin(start, false))
 	require.True(t, f.End(start, nil))
 
-	require.False(t, f.Begin(start.Add(renewAfter-1)))
-	require.True(t, f.Begin(start.Add(renewAfter)))
-	require.False(t, f.Begin(start.Add(Trust-1)), "another request is reading")
-	require.True(t, f.Begin(start.Add(Trust)), "that read is too slow to wait for")
+	require.False(t, f.Begin(start.Add(renewAfter-1), false))
+	require.True(t, f.Begin(start.Add(renewAfter), false))
+	require.False(t, f.Begin(start.Add(Trust-1), false), "another request is reading")
+	require.True(t, f.Begin(start.Add(Trust), false), "that read is too slow to wait for")
 
 	require.True(t, f.End(start.Add(Trust), nil))
 	require.False(t, f.End(start.Add(renewAfter), nil), "it was overtaken")
@@ -27,11 +27,11 @@ func TestOnlyOneRequestWaitsForAStoreThatIsAway(t *testing.T) {
 	start := time.Now()
 	f.Wrote(start)
 	later := start.Add(time.Hour)
-	require.True(t, f.Begin(later))
+	require.True(t, f.Begin(later, false))
 	require.False(t, f.End(later, ErrStoreAway))
 	require.True(t, f.Known())
 	require.True(t, f.Away())
 
-	require.True(t, f.Begin(later))
-	require.False(t, f.Begin(later))
+	require.True(t, f.Begin(later, false))
+	require.False(t, f.Begin(later, false))
 }

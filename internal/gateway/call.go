@@ -6,11 +6,9 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/sse"
+	"example.com/breakwater/internal/state"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/wire"
 )
@@ -35,6 +33,7 @@ type call struct {
 	relayed    bool // something has reached the client
 	resumable  bool // an event id has reached the client
 	answered   bool
+	readOnly   bool // it is known to be of a tool that changes nothing
 	healed     bool // link has just been made
 	// resumed marks a call that the client came back to with GET.
 	resumed bool
@@ -71,21 +70,10 @@ func (c *call) run(ctx context.Context, send func(context.Context) error) error 
 	return c.report(ctx, err)
 }
 
-// supervise ends a trial that its client has cancelled, since others are waiting on it.
-func (c *call) supervise(ctx context.Context) (stop func()) {
-	if !c.ticket.Trial() {
-		return func() {}
-	}
-	return fleet.Every(time.Second, func() {
-		if c.withdrawn(ctx) {
-			c.watch.cancel(errWithdrawn)
-		}
-	})
-}
-
 // admit decides whether the message may go to the upstream now.
 func (c *call) admit(ctx context.Context) (err error) {
-	if err := blocked(c.target); err != nil {
+	// A call from before the upstream was set aside can still be cancelled.
+	if err := blocked(c.target); err != nil && (c.message.Method != wire.Cancelled || c.target.Client == nil) {
 		return err
 	}
 	if c.session != nil && c.message.Method == wire.Subscribe {
@@ -109,20 +97,6 @@ func (c *call) followsUp() bool {
 	return c.message.Kind == wire.Response || c.message.Method == wire.Cancelled
 }
 
-// blocked returns why an upstream is not to be contacted at all, or nil.
-func blocked(target *roster.Target) error {
-	switch {
-	case target.StartupMode == config.Disabled:
-		return errDisabled
-	case target.StartupMode == config.Quarantined:
-		return errQuarantined
-	case target.Problem != "":
-		return errMisconfigured
-	default:
-		return nil
-	}
-}
-
 // report tells the breaker about a call that failed, and returns what the client is to hear.
 func (c *call) report(ctx context.Context, err error) error {
 	e := upstream.AsError(err)
@@ -135,6 +109,7 @@ func (c *call) report(ctx context.Context, err error) error {
 	if rejection := c.rejection(e); rejection != nil {
 		if e.Refusal.Failed {
 			c.ticket.Succeed(ctx)
+			c.target.Watch.Answered()
 		}
 		return rejection
 	}
@@ -147,16 +122,25 @@ func (c *call) report(ctx context.Context, err error) error {
 	case c.mayHaveRun && c.withdrawn(ctx):
 		return c.cancelled()
 	default:
-		if c.counts(e) {
-			c.ticket.Fail(ctx, e)
-		}
-		c.target.Log.Warn("a call failed", "method", clip(string(c.message.Method)), "name", clip(c.message.Name),
-			"executed", c.executed(), "error", e)
+		c.record(ctx, e)
 		if c.resumable && !c.answered && e.Fault == upstream.Broken {
 			return nil
 		}
 	}
 	return c.explain(e)
+}
+
+// record tells the breaker, the operator and the log of an upstream's error.
+func (c *call) record(ctx context.Context, e *upstream.Error) {
+	counts := c.counts(e)
+	if counts {
+		c.ticket.Fail(ctx, e)
+	}
+	blamed := counts && c.ticket != nil && breaker.Blames(e)
+	problem := state.Event{Type: state.CallFailed, Class: e.Class(), Message: c.target.Scrub("The upstream " + e.What + ", for " + c.subject() + ".")}
+	c.target.Watch.Failed(ctx, problem, blamed, blamed || e.Fault == upstream.Unauthorized || e.Fault == upstream.WrongAddress)
+	c.target.Log.Warn("a call failed", "method", clip(string(c.message.Method)), "name", clip(c.message.Name),
+		"executed", c.executed(), "error", c.target.Scrub(e.Error()))
 }
 
 // counts reports whether an error is news about the upstream as a whole.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/health"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/wire"
@@ -43,6 +44,7 @@ const (
 	ReasonRateLimited   Reason = "rate_limited"
 	ReasonNeedsReauth   Reason = "needs_reauth"
 	ReasonDisabled      Reason = "disabled"
+	ReasonAutoDisabled  Reason = "auto_disabled"
 	ReasonQuarantined   Reason = "quarantined"
 	ReasonMisconfigured Reason = "misconfigured"
 	ReasonDenied        Reason = "denied"
@@ -69,7 +71,7 @@ type Failure struct {
 	Executed     Executed `json:"executed"`
 	RetryAfterMS int64    `json:"retry_after_ms,omitempty"`
 	// Action is what an operator can do about it.
-	Action string `json:"action,omitempty"`
+	Action health.Action `json:"action,omitempty"`
 }
 
 func (f *Failure) Error() string { return f.Message }
@@ -80,17 +82,11 @@ func (f *Failure) Response() wire.Message {
 	return (&wire.Error{Code: wire.CodeGateway, Message: f.Message, Data: data}).Response(f.ID)
 }
 
-var (
-	errDisabled      = errors.New("disabled")
-	errQuarantined   = errors.New("quarantined")
-	errMisconfigured = errors.New("misconfigured")
-)
-
 // diagnosis is a failure in words. what completes "The upstream ...".
 type diagnosis struct {
 	reason       Reason
 	what, advice string
-	action       string
+	action       health.Action
 	retryAfter   time.Duration
 }
 
@@ -109,7 +105,7 @@ func (c *call) explain(err error) error {
 	switch {
 	case c.message.Kind != wire.Request:
 		outcome = " could not be delivered."
-	case c.mayHaveRun && c.message.Method.Repeatable():
+	case c.mayHaveRun && (c.message.Method.Repeatable() || c.readOnly):
 		outcome = " got no answer."
 	case c.mayHaveRun:
 		outcome, d.advice = " may or may not have run.", "Check its effect before you call it again."
@@ -128,18 +124,23 @@ func (c *call) explain(err error) error {
 func (c *call) diagnose(err error) (d diagnosis, ok bool) {
 	held, _ := errors.AsType[*breaker.Refusal](err)
 	switch {
+	case errors.Is(err, errDisabled):
+		d = c.forOperator(ReasonDisabled, "is disabled", health.ActionEnable)
+	case errors.Is(err, errAutoDisabled):
+		d = c.forOperator(ReasonAutoDisabled, "has been disabled after a lasting outage", health.ActionEnable)
+	case errors.Is(err, errQuarantined):
+		d = c.forOperator(ReasonQuarantined, "is quarantined", health.ActionApprove)
+	case errors.Is(err, errNeedsReauth):
+		d = c.forOperator(ReasonNeedsReauth, "needs a new sign-in", health.ActionLogin)
+	case errors.Is(err, errMisconfigured):
+		d = diagnosis{ReasonMisconfigured, "is not set up correctly (" + c.target.Problem + ")", adviceConfigure, health.ActionConfigure, 0}
 	case upstream.AsError(err) != nil:
-		return c.diagnoseExchange(upstream.AsError(err)), true
+		d = c.diagnoseExchange(upstream.AsError(err))
 	case held != nil && held.Paused:
 		d = diagnosis{reason: ReasonRateLimited, what: "has asked for a pause"}.retryIn(held.RetryAfter)
 	case held != nil:
-		d = diagnosis{reason: ReasonCircuitOpen, what: "keeps failing and is being left alone (its circuit is open)"}.retryIn(held.RetryAfter)
-	case errors.Is(err, errDisabled):
-		d = diagnosis{ReasonDisabled, "is disabled", "The gateway's operator has to enable it.", "enable", 0}
-	case errors.Is(err, errQuarantined):
-		d = diagnosis{ReasonQuarantined, "is quarantined", "The gateway's operator has to approve it.", "approve", 0}
-	case errors.Is(err, errMisconfigured):
-		d = diagnosis{ReasonMisconfigured, "is not set up correctly (" + c.target.Problem + ")", adviceConfigure, "configure", 0}
+		d = diagnosis{reason: ReasonCircuitOpen, what: "keeps failing and is being left alone (its circuit is open)", action: health.ActionRestart}.
+			retryIn(held.RetryAfter)
 	case errors.Is(err, session.ErrTooManySubscriptions):
 		d = diagnosis{reason: ReasonTooLarge, what: "cannot be given more to watch (" + err.Error() + ")", advice: "Unsubscribe from something first."}
 	case errors.Is(err, errStaleAnswer):
@@ -150,33 +151,30 @@ func (c *call) diagnose(err error) (d diagnosis, ok bool) {
 	return d, true
 }
 
+func (c *call) forOperator(reason Reason, what string, action health.Action) diagnosis {
+	advice := "Trying again will not help until the gateway's operator has run `" + action.Command(c.target.Name) + "`."
+	return diagnosis{reason: reason, what: what, advice: advice, action: action}
+}
+
 func (c *call) diagnoseExchange(e *upstream.Error) diagnosis {
-	d := diagnosis{reason: ReasonUpstreamError, what: e.What, advice: adviceRetry}
+	d := diagnosis{reason: Reason(e.Class()), what: c.target.Scrub(e.What), advice: adviceRetry}
 	switch {
 	case e.RetryAfter > 0:
-		d.reason = ReasonRateLimited
-		return d.retryIn(min(e.RetryAfter, c.target.MaxBackoff))
+		d = d.retryIn(min(e.RetryAfter, c.target.MaxBackoff))
 	case errors.Is(e, ErrShutdown):
-		return diagnosis{reason: ReasonTimeout, what: "had not answered when this gateway instance shut down", advice: "Try again."}
+		d = diagnosis{reason: ReasonTimeout, what: "had not answered when this gateway instance shut down", advice: "Try again."}
 	case errors.Is(e, errClientTooSlow):
-		return diagnosis{reason: ReasonTimeout, what: "was still waiting for the client when the time ran out", advice: "Try again."}
-	}
-	switch e.Fault {
-	case upstream.Unreachable:
-		d.reason = ReasonUnreachable
-	case upstream.Timeout:
-		d.reason = ReasonTimeout
-	case upstream.Throttled:
-		d.reason, d.advice = ReasonRateLimited, "Wait a little, and call it less often."
-	case upstream.Unauthorized:
-		d = diagnosis{ReasonNeedsReauth, "did not accept the gateway's credentials", "The gateway's operator has to renew them.", "configure", 0}
-	case upstream.Forbidden:
-		d.reason, d.advice = ReasonDenied, "The gateway's credentials do not allow this; ask its operator."
-	case upstream.RequestTooLarge, upstream.MessageTooLarge:
-		d.reason, d.advice = ReasonTooLarge, "Send or ask for less at a time."
-	case upstream.WrongAddress:
-		d.reason, d.advice, d.action = ReasonMisconfigured, "The gateway's operator should check its url.", "configure"
-	default:
+		d = diagnosis{reason: ReasonTimeout, what: "was still waiting for the client when the time ran out", advice: "Try again."}
+	case d.reason == ReasonRateLimited:
+		d.advice = "Wait a little, and call it less often."
+	case d.reason == ReasonNeedsReauth:
+		d = c.forOperator(d.reason, "did not accept the gateway's credentials", health.ActionLogin)
+	case d.reason == ReasonDenied:
+		d.advice = "The gateway's credentials do not allow this; ask its operator."
+	case d.reason == ReasonTooLarge:
+		d.advice = "Send or ask for less at a time."
+	case d.reason == ReasonMisconfigured:
+		d.advice, d.action = "The gateway's operator should check its url.", health.ActionConfigure
 	}
 	return d
 }

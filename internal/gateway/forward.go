@@ -90,10 +90,21 @@ func (c *call) mayRepeat(ctx context.Context, e *upstream.Error) bool {
 	case c.ticket.Trial(): // one request to an upstream that is probably down
 		return false
 	case e.MayHaveRun() && c.mayHaveRun:
-		return c.message.Method.Repeatable() && !c.message.Continues
+		return !c.message.Continues && (c.message.Method.Repeatable() || c.readOnlyTool(ctx))
 	default:
 		return true
 	}
+}
+
+// readOnlyTool reports whether the call is of a tool that the catalogue marks as changing nothing.
+func (c *call) readOnlyTool(ctx context.Context) bool {
+	if c.message.Method != wire.CallTool {
+		return false
+	}
+	status, _ := c.target.Status()
+	listed, err := c.target.Catalogue.Get(ctx, status.Catalogue.Revision)
+	c.readOnly = err == nil && listed.ReadOnly(c.message.Name)
+	return c.readOnly
 }
 
 func (c *call) opensSession() bool {
@@ -106,17 +117,10 @@ func (c *call) cancelUpstream(ctx context.Context) {
 	if c.session == nil || c.message.Kind != wire.Request {
 		return
 	}
-	ctx, cancel := courtesy(ctx)
+	ctx, cancel := upstream.Courtesy(ctx)
 	defer cancel()
 	notice := wire.NewCancellation(c.message.ID, "the gateway stopped waiting for the answer")
 	_, _ = c.target.Client.Post(ctx, upstream.Request{Message: notice, Session: c.link.Session})
-}
-
-// courtesy bounds a message that is sent for the upstream's benefit, after the
-// outcome is settled. It has to be finished before the response is, since a
-// Lambda function is frozen then.
-func courtesy(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), 500*time.Millisecond)
 }
 
 // forwardFollowUp delivers an answer or a cancellation. Either means something

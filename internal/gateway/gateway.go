@@ -18,7 +18,6 @@ import (
 	"net/http"
 	"time"
 
-	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/sse"
@@ -52,38 +51,21 @@ type Reply interface {
 	Answer(event sse.Event, streamed bool) error
 }
 
-// Reads gathers what a request has to know from the store into one round trip.
-type Reads interface {
-	breaker.Reader
-	session.Reader
-	Send(ctx context.Context)
-}
-
 // Gateway serves all upstreams. It holds no state that another instance would miss.
 type Gateway struct {
 	roster   *roster.Roster
 	sessions *session.Manager
-	reads    func() Reads
 	now      func() time.Time
 
 	draining context.Context
 	drain    context.CancelFunc
 }
 
-// New returns a gateway. reads returns an empty batch each time it is called.
-func New(upstreams *roster.Roster, sessions *session.Manager, reads func() Reads, now func() time.Time) *Gateway {
-	g := &Gateway{roster: upstreams, sessions: sessions, reads: reads, now: now}
+// New returns a gateway.
+func New(upstreams *roster.Roster, sessions *session.Manager, now func() time.Time) *Gateway {
+	g := &Gateway{roster: upstreams, sessions: sessions, now: now}
 	g.draining, g.drain = context.WithCancel(context.Background())
 	return g
-}
-
-// Warm reads every circuit, so that each upstream can be served if the store goes away.
-func (g *Gateway) Warm(ctx context.Context) {
-	reads := g.reads()
-	for _, target := range g.roster.All() {
-		target.Breaker.Refresh(reads)
-	}
-	reads.Send(ctx)
 }
 
 // Drain ends the streams that would never end by themselves, in a way that has
@@ -114,8 +96,8 @@ func (g *Gateway) Delete(ctx context.Context, req Request) error {
 	if err := r.session.End(ctx); err != nil {
 		return err
 	}
-	if blocked(r.target) == nil && !r.target.Breaker.Resting() {
-		healer{r.target}.Discard(ctx, link.Session)
+	if r.target.Reachable() {
+		r.target.Client.Discard(ctx, link.Session)
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ func (r route) heal(ctx context.Context, lost session.Link) (session.Link, error
 	if !r.target.HealSessions {
 		return lost, r.giveUp(ctx, "heal_sessions is off")
 	}
-	ctx, cancel := within(ctx, r.target.ConnectTimeout, "connect_timeout")
+	ctx, cancel := upstream.Within(ctx, r.target.ConnectTimeout, "connect_timeout")
 	defer cancel()
 	link, err := r.session.Heal(ctx, lost.Generation, healer{r.target})
 	if err == nil {
@@ -62,7 +62,8 @@ type healer struct{ target *roster.Target }
 func (h healer) Reopen(ctx context.Context, record session.Record) (upstream.Session, error) {
 	// The client cannot be told of another revision, so ask for the one it has.
 	hello := wire.NewRequest("0", wire.Initialize, record.Params).WithParam("protocolVersion", wire.Quote(string(record.Version)))
-	side, err := h.target.Client.Handshake(ctx, hello.Params)
+	greeting, err := h.target.Client.Handshake(ctx, hello.Params)
+	side := greeting.Session
 	if err == nil {
 		err = h.restore(ctx, side, record.Notes)
 	}
@@ -88,7 +89,7 @@ func (h healer) restore(ctx context.Context, side upstream.Session, notes sessio
 			}
 		}
 		if err != nil || answer.Failed {
-			h.target.Log.Warn("the new session lacks a setting of the old", "method", method, "answer", clip(answer.ErrorText()), "error", err)
+			h.target.Log.Warn("the new session lacks a setting of the old", "method", method, "answer", h.target.Scrub(clip(answer.ErrorText())), "error", err)
 		}
 		return nil
 	}
@@ -105,9 +106,7 @@ func (h healer) restore(ctx context.Context, side upstream.Session, notes sessio
 	return nil
 }
 
-// Discard ends an upstream session. If that fails, the upstream's own timeout will.
+// Discard ends an upstream session.
 func (h healer) Discard(ctx context.Context, side upstream.Session) {
-	ctx, cancel := courtesy(ctx)
-	defer cancel()
-	_ = h.target.Client.EndSession(ctx, side)
+	h.target.Client.Discard(ctx, side)
 }

@@ -18,6 +18,7 @@ const maxHeld = 16
 // relay passes on what the upstream sends, up to the answer.
 func (c *call) relay(ctx context.Context, res *upstream.Response) error {
 	defer res.Close()
+	c.mayHaveRun = true
 	res.OnProgress(c.watch.progress)
 	if res.Streamed() && !c.opensSession() {
 		c.reply.Expect()
@@ -34,6 +35,11 @@ func (c *call) relay(ctx context.Context, res *upstream.Response) error {
 		}
 		if part.Message.Kind != 0 {
 			c.heard(ctx)
+		}
+		if c.message.Method == wire.Listen {
+			if err := c.stillServed(ctx); err != nil {
+				return err
+			}
 		}
 		if err := c.pass(ctx, res, part); err != nil {
 			return err
@@ -103,6 +109,7 @@ func (c *call) answer(ctx context.Context, res *upstream.Response, part upstream
 		return err
 	}
 	c.ticket.Succeed(ctx)
+	c.target.Watch.Answered()
 	return nil
 }
 
@@ -119,10 +126,10 @@ func (c *call) remember(ctx context.Context, res *upstream.Response, answer wire
 	side := upstream.Session{ID: res.SessionID(), Version: answer.ResultVersion()}
 	id, err := c.gateway.sessions.Open(ctx, session.Opening{
 		Caller: c.Caller, Upstream: c.target.Name, Params: c.message.Params,
-		Target: c.target.Key, Side: side, TTL: c.target.SessionTTL,
+		Target: string(c.target.Key), Side: side, TTL: c.target.SessionTTL,
 	})
 	if err != nil {
-		healer{c.target}.Discard(ctx, side)
+		c.target.Client.Discard(ctx, side)
 		return err
 	}
 	c.reply.SetSession(id)

@@ -28,63 +28,55 @@ type route struct {
 
 // route checks a posted message against its headers, its upstream and its session.
 func (g *Gateway) route(ctx context.Context, req Request, m wire.Message) (route, error) {
-	r, err := g.find(req)
-	if err != nil {
-		return r, err
-	}
+	r := route{Request: req, gateway: g}
 	r.modern = r.version().Modern() || m.Version != "" && !m.Version.Legacy()
-	switch {
+	opens := m.Method == wire.Initialize && m.Kind == wire.Request
+	switch err := r.locate(ctx, !r.modern && !opens); {
+	case err != nil:
+		return r, err
 	case r.modern && r.Batched:
-		err = errNoBatches
+		return r, errNoBatches
 	case r.modern:
-		err = r.checkModern(m)
-	case m.Method == wire.Initialize && m.Kind == wire.Request:
-		err = r.checkInitialize(m)
+		return r, r.checkModern(m)
+	case opens:
+		return r, r.checkInitialize(m)
 	default:
-		return r, g.join(ctx, &r)
+		return r, r.checkSession(ctx)
 	}
-	if err == nil {
-		reads := g.reads()
-		r.target.Breaker.Refresh(reads)
-		reads.Send(ctx)
-	}
-	return r, err
 }
 
 // routeSession is route for GET and DELETE, which only the legacy era has.
 func (g *Gateway) routeSession(ctx context.Context, req Request) (route, error) {
-	r, err := g.find(req)
-	switch {
+	r := route{Request: req, gateway: g}
+	switch err := r.locate(ctx, !r.version().Modern()); {
 	case err != nil:
 		return r, err
 	case r.version().Modern():
 		return r, &Refusal{http.StatusMethodNotAllowed, "this revision of the protocol has neither sessions nor GET streams; use POST"}
-	case r.Header.Get(mcp.HeaderSessionID) == "":
+	case r.session == nil:
 		return r, &Refusal{http.StatusMethodNotAllowed, "this is an MCP endpoint: POST to it, or name a session in the Mcp-Session-Id header"}
+	default:
+		return r, r.checkSession(ctx)
 	}
-	return r, g.join(ctx, &r)
 }
 
-func (g *Gateway) find(req Request) (route, error) {
-	target := g.roster.Find(req.Upstream)
-	if target == nil {
-		return route{}, &Refusal{http.StatusNotFound, fmt.Sprintf("there is no upstream called %.80q", req.Upstream)}
-	}
-	return route{Request: req, gateway: g, target: target}, nil
+// locate finds the upstream, and the session if the request is in one. Whatever
+// has to be read about either shares one round trip.
+func (r *route) locate(ctx context.Context, inSession bool) (err error) {
+	id := session.ID(r.Header.Get(mcp.HeaderSessionID))
+	r.target, err = r.gateway.roster.Locate(ctx, r.Upstream, func(t *roster.Target, reads roster.Reads) {
+		if inSession && id != "" {
+			r.session = r.gateway.sessions.Find(session.Ref{ID: id, Caller: r.Caller, Upstream: t.Name, Target: string(t.Key)}, t.SessionTTL, reads)
+		}
+	})
+	return err
 }
 
-// join finds the request's session, and reads it and the circuit in one round trip if either is due.
-func (g *Gateway) join(ctx context.Context, r *route) error {
-	id := r.Header.Get(mcp.HeaderSessionID)
-	if id == "" {
+func (r route) checkSession(ctx context.Context) error {
+	if r.session == nil {
 		return invalid("the Mcp-Session-Id header is missing: send initialize first, or name revision " +
 			string(wire.LatestModern) + " in the Mcp-Protocol-Version header and in _meta")
 	}
-	reads := g.reads()
-	r.target.Breaker.Refresh(reads)
-	ref := session.Ref{ID: session.ID(id), Caller: r.Caller, Upstream: r.target.Name, Target: r.target.Key}
-	r.session = g.sessions.Find(ref, r.target.SessionTTL, reads)
-	reads.Send(ctx)
 	if err := r.session.Check(ctx); err != nil {
 		return err
 	}

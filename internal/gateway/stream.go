@@ -138,7 +138,7 @@ func (s *stream) serve(ctx context.Context, link session.Link, failures *int) er
 	defer s.recheck(ctx, func() { cancel(errOutdated) })()
 
 	var asked time.Duration
-	if blocked(s.target) == nil && !s.target.Breaker.Resting() {
+	if s.target.Reachable() {
 		began := time.Now()
 		err := s.relay(ctx, link)
 		if time.Since(began) >= steadyAfter {
@@ -173,12 +173,13 @@ func (s *stream) begin() {
 	s.reply.Expect()
 }
 
-// recheck reads the session now and then, and calls outdated if the upstream's config has changed.
+// recheck reads the session now and then, and calls outdated if the upstream's config or standing has changed.
 func (s *stream) recheck(ctx context.Context, outdated func()) (stop func()) {
 	every := min(recheckEvery, max(orNever(s.target.SessionTTL)/3, fleet.Trust))
 	return fleet.Every(every, func() {
 		_ = s.session.Reload(ctx) // AfterLink hears of what matters
-		if t := s.gateway.roster.Find(s.Upstream); t == nil || t.Client != s.target.Client || blocked(t) != nil {
+		served := s.stillServed(ctx) == nil
+		if t := s.gateway.roster.Find(s.Upstream); t == nil || t.Client != s.target.Client || !served {
 			outdated()
 		}
 	})
@@ -206,6 +207,9 @@ func (s *stream) relay(ctx context.Context, link session.Link) error {
 		}
 		if err != nil {
 			return err
+		}
+		if s.stillServed(ctx) != nil {
+			return nil //nolint:nilerr // the client's stream stays up, for when it is served again
 		}
 		if part.Event.ID != "" {
 			s.at.event = part.Event.ID

@@ -135,7 +135,7 @@ func (w *watchdog) check() {
 	case elapsed >= w.total && clientsTurn:
 		w.cancel(errClientTooSlow)
 	case elapsed >= w.total:
-		w.cancel(overdue(w.total, w.setting))
+		w.cancel(upstream.Overdue(w.total, w.setting))
 	case quiet >= w.silence:
 		w.cancel(upstream.TimedOut(fmt.Sprintf("sent nothing for %v (call_timeout)", w.silence)))
 	default:
@@ -153,13 +153,4 @@ func (w *watchdog) quiet() (d time.Duration, clientsTurn bool) {
 		return 0, true
 	}
 	return min(max(sinceAnswer, 0), time.Since(w.began)-time.Duration(w.heard.Load())), false
-}
-
-// within bounds ctx by a setting, for which zero is no limit.
-func within(ctx context.Context, limit time.Duration, setting string) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, orNever(limit), overdue(limit, setting))
-}
-
-func overdue(limit time.Duration, setting string) error {
-	return upstream.TimedOut(fmt.Sprintf("did not answer within %v (%s)", limit, setting))
 }

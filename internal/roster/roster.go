@@ -1,106 +1,181 @@
-// Package roster holds the upstreams that this instance serves, each with its
-// connections and its breaker.
+// Package roster holds the upstreams that this instance serves, from its file
+// and from the admin API, each with its connections and its views of the store.
 package roster
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
+	"context"
 	"log/slog"
 	"maps"
-	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/catalogue"
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/secret"
+	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/state"
 )
 
-// Target is one upstream as it is configured now. It never changes: a new
-// config makes new targets, and calls in flight finish on the old.
-type Target struct {
-	config.Upstream
-	// Key stands for the name and the URL together, and holds no secret.
-	Key string
-	// Client is nil if there is a Problem.
-	Client  *upstream.Client
-	Breaker *breaker.Breaker
-	Log     *slog.Logger
+// Store is where the targets' views write.
+type Store interface {
+	breaker.Store
+	state.Store
+	catalogue.Store
+}
+
+// Reads gathers what a request has to know from the store into one round trip.
+type Reads interface {
+	breaker.Reader
+	state.Reader
+	session.Reader
+	ReadDefinitions(known string, done func(state.Definitions, error))
+	ReadPulse(done func(state.Pulse, error))
+	Send(ctx context.Context)
+}
+
+// Options are what a roster works with.
+type Options struct {
+	Store Store
+	// Reads returns an empty batch each time it is called.
+	Reads func() Reads
+	Keys  secret.Keyring
+	Now   func() time.Time
+	Log   *slog.Logger
 }
 
 // Roster finds targets by name.
 type Roster struct {
-	store breaker.Store
-	now   func() time.Time
-	log   *slog.Logger
+	Options
+	current atomic.Pointer[Lineup]
 
-	applying sync.Mutex
-	targets  atomic.Pointer[map[string]*Target]
+	mu       sync.Mutex
+	file     config.Config
+	added    map[string]*Added
+	revision string
+	fresh    fleet.Freshness
+}
+
+// Lineup is the targets at one moment. Any change makes a new one.
+type Lineup struct {
+	byName map[string]*Target
+	// All are in the order of their names.
+	All []*Target
 }
 
 // New returns an empty roster.
-func New(store breaker.Store, now func() time.Time, log *slog.Logger) *Roster {
-	r := &Roster{store: store, now: now, log: log}
-	r.targets.Store(&map[string]*Target{})
+func New(o Options) *Roster {
+	r := &Roster{Options: o}
+	r.current.Store(new(Lineup))
 	return r
 }
 
-// Find returns the named target, or nil.
-func (r *Roster) Find(name string) *Target { return (*r.targets.Load())[name] }
+// Lineup returns the targets that this instance knows of.
+func (r *Roster) Lineup() *Lineup { return r.current.Load() }
 
-// All returns the targets in the order of their names.
-func (r *Roster) All() []*Target {
-	return slices.SortedFunc(maps.Values(*r.targets.Load()), func(a, b *Target) int { return cmp.Compare(a.Name, b.Name) })
+// Find returns the named target, or nil.
+func (r *Roster) Find(name string) *Target { return r.Lineup().byName[name] }
+
+// File returns the config that is in force.
+func (r *Roster) File() config.Config {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.file
 }
 
-// Apply replaces the targets, and reports whether any differs. An upstream keeps
-// its connections and what is known of its circuit as far as they still apply.
-func (r *Roster) Apply(upstreams []config.Upstream) (changed bool) {
-	r.applying.Lock()
-	defer r.applying.Unlock()
-	before, after := *r.targets.Load(), make(map[string]*Target, len(upstreams))
-	for _, u := range upstreams {
-		after[u.Name] = r.target(u, before[u.Name])
+// Apply puts a config in force, and reports whether any target differs.
+func (r *Roster) Apply(file config.Config) (changed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.file = file
+	return r.rebuild(true)
+}
+
+// Close drops the idle connections.
+func (r *Roster) Close() {
+	for _, t := range r.Lineup().All {
+		if t.Client != nil {
+			t.Client.Close()
+		}
 	}
-	r.targets.Store(&after)
+}
+
+// rebuild makes the lineup. The file wins a clash of names. r.mu must be held.
+func (r *Roster) rebuild(newFile bool) (changed bool) {
+	before, after := r.Lineup().byName, make(map[string]*Target, len(r.file.Upstreams)+len(r.added))
+	for _, u := range r.file.Upstreams {
+		after[u.Name] = r.target(u, nil, before[u.Name])
+	}
+	for name, added := range r.added {
+		switch old := before[name]; {
+		case after[name] != nil:
+		case old != nil && old.Added == added && !newFile:
+			after[name] = old
+		default:
+			after[name] = r.target(added.upstream(name, r.file), added, old)
+		}
+	}
+	if maps.Equal(before, after) {
+		return false
+	}
+	r.current.Store(&Lineup{after, slices.SortedFunc(maps.Values(after), func(a, b *Target) int { return cmp.Compare(a.Name, b.Name) })})
 	for name, old := range before {
 		if t := after[name]; old.Client != nil && (t == nil || t.Client != old.Client) {
 			old.Client.Close()
 		}
 	}
-	return !maps.Equal(before, after)
+	return true
 }
 
-func (r *Roster) target(u config.Upstream, old *Target) *Target {
-	if old != nil && reflect.DeepEqual(old.Upstream, u) {
-		return old
+// Survey adds to reads the statuses of the targets, which their views learn too.
+// done gets them as they are in force.
+func (r *Roster) Survey(reads Reads, targets []*Target, done func([]state.Status, error)) {
+	keys, began := make([]breaker.Key, len(targets)), r.Now()
+	for i, t := range targets {
+		keys[i] = t.Key
 	}
-	sum := sha256.Sum256([]byte(u.URL))
-	t := &Target{Upstream: u, Key: u.Name + ":" + hex.EncodeToString(sum[:8]), Log: r.log.With("upstream", u.Name)}
+	reads.ReadStatuses(keys, began, func(statuses []state.Status, err error) {
+		if err != nil {
+			done(nil, err)
+			return
+		}
+		for i, t := range targets {
+			t.Watch.Learn(statuses[i], began)
+			t.Breaker.Learn(statuses[i].Circuit, began)
+			statuses[i] = t.InForce(statuses[i])
+		}
+		done(statuses, nil)
+	})
+}
 
-	policy := breaker.Policy{Threshold: u.FailureThreshold, MaxBackoff: u.MaxBackoff}
-	if old != nil && old.Key == t.Key {
-		t.Breaker = old.Breaker
-		t.Breaker.SetPolicy(policy)
-	} else {
-		t.Breaker = breaker.New(breaker.Key(t.Key), policy, r.store, r.now, t.Log)
+// Statuses is Survey in a round trip of its own.
+func (r *Roster) Statuses(ctx context.Context, targets ...*Target) (statuses []state.Status, err error) {
+	reads := r.Reads()
+	r.Survey(reads, targets, func(s []state.Status, e error) { statuses, err = s, e })
+	reads.Send(ctx)
+	return statuses, err
+}
+
+// Warm reads all there is to know, so that each upstream can be served if the store goes away.
+func (r *Roster) Warm(ctx context.Context) error {
+	if err := r.Sync(ctx); err != nil {
+		return err
 	}
+	_, err := r.Statuses(ctx, r.Lineup().All...)
+	return err
+}
 
-	var err error
-	switch {
-	case u.Problem != "":
-	case old != nil && old.Client != nil && reflect.DeepEqual(old.Connection, u.Connection):
-		t.Client = old.Client
-	default:
-		if t.Client, err = upstream.NewClient(u.Connection); err != nil {
-			t.Problem = err.Error()
+// Flush tells the store of the calls that no later request has taken along for that long.
+func (r *Roster) Flush(ctx context.Context, waited time.Duration) {
+	reads := r.Reads()
+	for _, t := range r.Lineup().All {
+		if t.Watch.Flush(reads, waited) {
+			t.Breaker.Flush(reads)
 		}
 	}
-	if t.Problem != "" {
-		t.Log.Error("the upstream cannot be used as configured", "problem", t.Problem)
-	}
-	return t
+	reads.Send(ctx)
 }

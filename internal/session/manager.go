@@ -67,7 +67,7 @@ func (m *Manager) Find(ref Ref, ttl time.Duration, r Reader) *Session {
 	s := m.cache.get(ref)
 	if s == nil {
 		s = m.newSession(ref, ttl)
-		s.ended = !ref.ID.wellFormed()
+		s.ended = !ref.ID.WellFormed()
 	}
 	if use, due := s.beginRead(ttl, false); due {
 		r.ReadSession(use, func(record Record, err error) { s.endRead(use, record, err) })

@@ -23,8 +23,8 @@ const idLength = 26
 
 func newID() ID { return ID(rand.Text()[:idLength]) }
 
-// wellFormed keeps anything that the gateway cannot have issued out of store keys.
-func (id ID) wellFormed() bool {
+// WellFormed keeps anything that the gateway cannot have issued out of store keys.
+func (id ID) WellFormed() bool {
 	return len(id) == idLength && !strings.ContainsFunc(string(id), func(c rune) bool {
 		return (c < 'A' || c > 'Z') && (c < '2' || c > '7')
 	})
@@ -78,6 +78,20 @@ type Record struct {
 	Link    Link
 	// Notes is shared between copies of a record, and must not be modified.
 	Notes Notes
+}
+
+// Description is what an operator sees of a session.
+type Description struct {
+	Ref
+	Params        string
+	Version       wire.Version
+	Created, Used time.Time
+}
+
+// Place is where a session stands in the order of use.
+type Place struct {
+	ID     ID
+	Ranked time.Time
 }
 
 // Use is one use of a session, which keeps it alive.

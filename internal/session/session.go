@@ -131,12 +131,7 @@ func (s *Session) beginRead(ttl time.Duration, force bool) (use Use, due bool) {
 	now := s.manager.now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case s.ended:
-		return Use{}, false
-	case force:
-		s.fresh.Force()
-	case !s.fresh.Begin(now):
+	if s.ended || !s.fresh.Begin(now, force) {
 		return Use{}, false
 	}
 	s.ttl = ttl

@@ -5,9 +5,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
+
+	"github.com/mark3labs/mcp-go/mcp"
 
 	"example.com/breakwater/internal/wire"
 )
@@ -22,7 +23,11 @@ func (c *Client) Ask(ctx context.Context, session Session, method wire.Method, p
 func (c *Client) ask(ctx context.Context, session Session, method wire.Method, params string) (wire.Message, SessionID, error) {
 	// The id must not clash with one that the session's client has in flight.
 	request := wire.NewRequest(wire.StringID("breakwater-"+rand.Text()), method, params)
-	res, err := c.Post(ctx, Request{Message: request, Session: session})
+	var header http.Header
+	if session.Version.Modern() {
+		request, header = request.WithParam("_meta", ownMeta(session.Version)), http.Header{mcp.HeaderMethod: {string(method)}}
+	}
+	res, err := c.Post(ctx, Request{Message: request, Session: session, Header: header})
 	if e := AsError(err); e != nil && e.Fault == Rejected && e.Refusal.Failed && e.Refusal.ID.Matches(request.ID) && method != wire.Ping {
 		return e.Refusal, "", nil
 	}
@@ -65,20 +70,6 @@ func (c *Client) Decline(ctx context.Context, session Session, question wire.Mes
 		return &Error{Fault: Broken, What: "asked a question and did not take the answer", Err: err}
 	}
 	return nil
-}
-
-// Handshake opens a legacy session with the given initialize parameters.
-func (c *Client) Handshake(ctx context.Context, params string) (Session, error) {
-	answer, id, err := c.ask(ctx, Session{}, wire.Initialize, params)
-	if err != nil {
-		return Session{}, err
-	}
-	if answer.Failed {
-		return Session{}, &Error{Fault: Rejected, Refusal: answer, What: fmt.Sprintf("refused to open a session, saying %.200q", answer.ErrorText())}
-	}
-	session := Session{ID: id, Version: answer.ResultVersion()}
-	_, err = c.Post(ctx, Request{Message: wire.NewNotification(wire.Initialized, ""), Session: session})
-	return session, err
 }
 
 // Diagnose looks into the failure of a POST or GET on a session, and returns

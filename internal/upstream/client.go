@@ -151,17 +151,16 @@ func (c *Client) Listen(ctx context.Context, req Request, lastEventID string, ca
 	return res.open(call)
 }
 
-// EndSession tells the upstream that a session is no longer needed. Upstreams
-// are free to decline, so only a failure to ask is an error.
-func (c *Client) EndSession(ctx context.Context, session Session) error {
+// Discard tells the upstream that a session is no longer needed. If that fails, its own timeout will end it.
+func (c *Client) Discard(ctx context.Context, session Session) {
 	if session.ID == "" {
-		return nil
+		return
 	}
-	res, err := c.exchange(ctx, http.MethodDelete, c.headerFor(session, nil), nil)
-	if err != nil {
-		return err
+	ctx, cancel := Courtesy(ctx)
+	defer cancel()
+	if res, err := c.exchange(ctx, http.MethodDelete, c.headerFor(session, nil), nil); err == nil {
+		_ = res.discard()
 	}
-	return res.discard()
 }
 
 func (c *Client) headerFor(session Session, passed http.Header) http.Header {

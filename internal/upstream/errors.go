@@ -100,6 +100,26 @@ func (e *Error) Transient() bool {
 	return e.RetryAfter == 0 && (e.Fault == Unreachable || e.Fault == Broken || e.Fault == ServerError)
 }
 
+// Class returns the name by which callers and operators know this kind of error.
+func (e *Error) Class() string {
+	switch {
+	case e.RetryAfter > 0, e.Fault == Throttled:
+		return "rate_limited"
+	case e.Fault == Unreachable, e.Fault == Timeout:
+		return string(e.Fault)
+	case e.Fault == Unauthorized:
+		return "needs_reauth"
+	case e.Fault == Forbidden:
+		return "denied"
+	case e.Fault == RequestTooLarge, e.Fault == MessageTooLarge:
+		return "too_large"
+	case e.Fault == WrongAddress:
+		return "misconfigured"
+	default:
+		return "upstream_error"
+	}
+}
+
 // AsError returns the *Error in err's chain, or nil.
 func AsError(err error) *Error {
 	e, _ := errors.AsType[*Error](err)

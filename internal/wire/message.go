@@ -50,6 +50,9 @@ func (m Message) Param(name string) string {
 	return gjson.Get(m.Params, name).Str
 }
 
+// Result returns the JSON text of a response's result, or "".
+func (m Message) Result() string { return gjson.GetBytes(m.Raw, "result").Raw }
+
 // ResultVersion returns the protocol version that an initialize result settles on.
 func (m Message) ResultVersion() Version {
 	return Version(gjson.GetBytes(m.Raw, "result.protocolVersion").Str)

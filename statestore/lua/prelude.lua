@@ -1,6 +1,7 @@
 -- Shared by every script. Times are microseconds since 1970 and lifetimes are
 -- milliseconds. Both are passed in and stored as given, since Lua would print
--- them rounded. Every script returns a flat list of names and values.
+-- them rounded. Every script returns a flat list of names and values, in which
+-- an empty name begins a record if there are several.
 
 local function number(key, field)
   return tonumber(redis.call('HGET', key, field) or '0')
@@ -31,4 +32,35 @@ local function with(list, name, value)
   list[#list + 1] = name
   list[#list + 1] = value
   return list
+end
+
+-- For scripts with many arguments, which come as names and values.
+local function named(list)
+  local arg = {}
+  for i = 1, #list, 2 do
+    arg[list[i]] = list[i + 1]
+  end
+  return arg
+end
+
+-- Appends names and values to a list.
+local function extend(list, more)
+  for _, item in ipairs(more) do
+    list[#list + 1] = item
+  end
+  return list
+end
+
+local function add_event(stream, keep, at, upstream, body)
+  redis.call('XADD', stream, 'MAXLEN', '~', keep, '*', 'at', at, 'upstream', upstream, 'body', body)
+end
+
+-- Appends an upstream's status to a list. Its hashes share no field name.
+local function add_status(list, name, admin, circuit, streak, checks, catalogue)
+  extend(list, redis.call('HGETALL', circuit))
+  extend(list, redis.call('HGETALL', checks))
+  with(list, 'failures', tostring(redis.call('ZCARD', streak)))
+  with(list, 'summary', redis.call('HGET', catalogue, 'summary') or '')
+  local decided = redis.call('HMGET', admin, name, name .. ':revision')
+  return with(with(list, 'admin', decided[1] or ''), 'admin_revision', decided[2] or '')
 end

@@ -88,3 +88,10 @@ func Status(status int, header ...string) func(*Exchange) {
 
 // Progress is a progress notification.
 const Progress = `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":"p","progress":1}}`
+
+// Result returns a script that answers with the given JSON text.
+func Result(result string) func(*Exchange) { return func(x *Exchange) { x.Result(result) } }
+
+// Discovery is the answer to server/discover of a modern server that has tools.
+const Discovery = `{"resultType":"complete","supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},` +
+	`"_meta":{"io.modelcontextprotocol/serverInfo":{"name":"scripted","version":"2.0.0"}}}`

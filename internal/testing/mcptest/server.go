@@ -29,7 +29,12 @@ const (
 	Get    = "GET"
 	Delete = "DELETE"
 	Answer = "answer"
+	// Everything has a script take every request.
+	Everything = "*"
 )
+
+// Tools is what a server lists unless it is scripted otherwise.
+const Tools = `[{"name":"read","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}},{"name":"write","inputSchema":{"type":"object"}}]`
 
 // Received is one HTTP request that reached the server.
 type Received struct {
@@ -156,9 +161,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	x.Refused = x.Session != "" && !s.sessions[x.Session]
 	s.received = append(s.received, x.Received)
-	script, lostStatus := s.scripts[x.Name], s.lostStatus
+	all, script, lostStatus := s.scripts[Everything], s.scripts[x.Name], s.lostStatus
 	s.mu.Unlock()
 	switch {
+	case all != nil:
+		all(x)
 	case x.Refused && lostStatus == http.StatusBadRequest:
 		x.Respond(lostStatus, `{"jsonrpc":"2.0","error":{"code":-32000,"message":"Bad Request: no valid session"},"id":null}`)
 	case x.Refused:
@@ -190,6 +197,8 @@ func (x *Exchange) Succeed() {
 		x.W.WriteHeader(http.StatusMethodNotAllowed)
 	case x.Name == Answer || !x.Get("id").Exists():
 		x.W.WriteHeader(http.StatusAccepted)
+	case x.Name == "tools/list":
+		x.Result(`{"tools":` + Tools + `}`)
 	case x.Get("method").Str == "tools/call":
 		x.Result(`{"content":[{"type":"text","text":"done"}]}`)
 	default:

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // Link relays TCP connections to a server, counts their round trips, and can fail.
@@ -15,6 +16,7 @@ type Link struct {
 	server string
 	trips  atomic.Int64
 	mode   atomic.Int32
+	delay  atomic.Int64
 
 	mu    sync.Mutex
 	conns map[net.Conn]bool
@@ -47,6 +49,10 @@ func NewLink(tb testing.TB, server string) *Link {
 
 // RoundTrips returns how often a client has spoken and then been answered.
 func (l *Link) RoundTrips() int { return int(l.trips.Load()) }
+
+// Delay holds back the start of each reply. A long pipeline is then sent whole
+// before any of it is answered, and so counts as one round trip.
+func (l *Link) Delay(d time.Duration) { l.delay.Store(int64(d)) }
 
 // Cut closes every connection, and each new one at once.
 func (l *Link) Cut() { l.reset(cut) }
@@ -95,6 +101,9 @@ func (l *Link) relay(client net.Conn) {
 		return true
 	})
 	l.copy(client, server, func() bool {
+		if asked.Load() {
+			time.Sleep(time.Duration(l.delay.Load()))
+		}
 		if asked.Swap(false) {
 			l.trips.Add(1)
 		}

@@ -24,15 +24,16 @@ type Process struct {
 }
 
 // Start runs a program with the given variables. It inherits no setting of the
-// gateway's and no proxy from the developer's shell.
+// gateway's and no proxy from the developer's shell, and has a home of its own.
 func Start(tb testing.TB, env []string, program string, args ...string) *Process {
 	tb.Helper()
 	p := &Process{tb: tb, Output: NewOutput(tb, filepath.Base(program)), exited: make(chan struct{})}
 	p.cmd = exec.Command(program, args...) //nolint:noctx // the test's clean-up ends it
+	home := tb.TempDir()
 	p.cmd.Env = append(slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		return strings.HasPrefix(pair, "BREAKWATER_") || strings.Contains(strings.ToUpper(pair), "_PROXY=")
-	}), env...)
-	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = tb.TempDir(), p.Output, p.Output, time.Second
+	}), append([]string{"HOME=" + home, "XDG_CONFIG_HOME=" + home}, env...)...)
+	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = home, p.Output, p.Output, time.Second
 	p.cmd.SysProcAttr = endWithParent()
 	require.NoError(tb, p.cmd.Start())
 	go func() {

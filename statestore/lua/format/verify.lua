@@ -1,11 +1,15 @@
 -- Reads the store's format, and sets it only if there is none.
--- KEYS    the format
--- ARGV[1] the format that this build writes
--- Result  "format", and "created" if the store had none
+-- KEYS   the format; the events
+-- ARGV   the format that this build writes; and from an instance that has seen one
+--        before: now, how many events to keep, and the event that says it is gone
+-- Result "format", and "created" if the store had none
 
 local format = redis.call('GET', KEYS[1])
 if format then
   return { 'format', format }
 end
 redis.call('SET', KEYS[1], ARGV[1])
+if ARGV[2] then
+  add_event(KEYS[2], ARGV[3], ARGV[2], '', ARGV[4])
+end
 return { 'format', ARGV[1], 'created', '1' }

@@ -1,5 +1,5 @@
--- Shared by the scripts for a caller's queue of sessions.
--- KEYS    the caller's session ids scored by last use; the same scored by expiry
+-- Shared by the scripts for a queue of sessions: a caller's, or that of all.
+-- KEYS    session ids scored by last use; the same scored by expiry
 -- ARGV[1] a session id
 
 local by_use, by_expiry, id = KEYS[1], KEYS[2], ARGV[1]

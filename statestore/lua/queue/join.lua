@@ -1,6 +1,6 @@
 -- Adds a session, and names those that are now beyond the limit. They stay in
 -- the queue until they have been ended, so a lost reply leaks none.
--- ARGV[2..] now; the session's expiry, or +inf; the limit
+-- ARGV[2..] now; the session's expiry, or +inf; the limit, or 0
 -- Result    the ids to end, each with an empty value
 
 local now, expiry, limit = ARGV[2], ARGV[3], tonumber(ARGV[4])
@@ -14,7 +14,7 @@ outlast_sessions(now)
 
 local surplus = {}
 local over = math.min(redis.call('ZCARD', by_use) - limit, 100)
-if over > 0 then
+if limit > 0 and over > 0 then
   for _, oldest in ipairs(redis.call('ZRANGE', by_use, 0, over - 1)) do
     with(surplus, oldest, '')
   end

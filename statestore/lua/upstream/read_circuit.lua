@@ -1,5 +1,5 @@
 -- Reads a circuit, and takes along the instance's latest success.
--- ARGV[2] the time of that success, or 0
+-- ARGV last_success, which may be 0
 
-note_success(ARGV[2])
+note_success(arg.last_success)
 return result()

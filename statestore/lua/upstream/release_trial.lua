@@ -1,7 +1,7 @@
 -- Frees a permit, so that the next call is a trial.
--- ARGV[2] the call that holds it
+-- ARGV the call that holds it
 
-if holds_permit(ARGV[2]) then
+if holds_permit() then
   redis.call('HDEL', circuit, 'trial', 'retry_at')
 end
 return result()

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"example.com/breakwater/internal/secret"
+)
+
+// ownKey returns a key for a user who has set none. For a store that outlasts
+// the process, it is kept in the user's config directory.
+func ownKey(lasting bool) (secret.Keyring, error) {
+	if !lasting {
+		return secret.Parse(secret.NewKey())
+	}
+	dir, err := os.UserConfigDir()
+	if err != nil {
+		return secret.Keyring{}, fmt.Errorf("find a place for the secret key: %w; set BREAKWATER_SECRET_KEY", err)
+	}
+	path := filepath.Join(dir, "breakwater", "secret.key")
+	text, err := os.ReadFile(path) //nolint:gosec // the user's own file
+	if errors.Is(err, fs.ErrNotExist) {
+		text, err = keepNewKey(path)
+	}
+	if err != nil {
+		return secret.Keyring{}, fmt.Errorf("keep a secret key: %w; set BREAKWATER_SECRET_KEY", err)
+	}
+	ring, err := secret.Parse(string(text))
+	if err != nil {
+		return ring, fmt.Errorf("%s: %w", path, err)
+	}
+	return ring, nil
+}
+
+// keepNewKey links the file into place whole, so that two processes that start together agree.
+func keepNewKey(path string) ([]byte, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	draft := fmt.Sprintf("%s.%d", path, os.Getpid())
+	if err := os.WriteFile(draft, []byte(secret.NewKey()+"\n"), 0o600); err != nil {
+		return nil, err
+	}
+	defer os.Remove(draft)
+	if err := os.Link(draft, path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	return os.ReadFile(path) //nolint:gosec // the user's own file
+}

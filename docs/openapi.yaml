@@ -1,0 +1,320 @@
+openapi: 3.1.0
+info:
+  title: Breakwater
+  version: "1"
+  description: Health, and the admin API. operating.md says which token each part needs.
+servers:
+  - url: http://127.0.0.1:8080
+security:
+  - token: []
+  - {}
+
+paths:
+  /health:
+    get:
+      operationId: getHealth
+      summary: The health of the gateway and of every upstream
+      description: It is 200 however the upstreams are. Without a token, a gateway that needs one leaves out upstreams and all details.
+      parameters:
+        - { name: If-None-Match, in: header, schema: { type: string } }
+      responses:
+        "200":
+          description: The report.
+          headers: { ETag: { schema: { type: string } } }
+          content: { application/json: { schema: { $ref: "#/components/schemas/Report" } } }
+        "304": { description: The report has not changed. }
+        default: { $ref: "#/components/responses/Error" }
+  /health/{name}:
+    parameters: [{ $ref: "#/components/parameters/name" }]
+    get:
+      operationId: getUpstreamHealth
+      summary: The health of one upstream, with a status for uptime monitors
+      parameters:
+        - { name: strict, in: query, allowEmptyValue: true, schema: { type: string }, description: Answer 503 whenever it cannot be called. }
+      responses:
+        "200":
+          description: It is healthy or degraded.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Entry", unevaluatedProperties: false } } }
+        "503":
+          description: It is unhealthy, or the store is needed and away.
+          content: { application/json: { schema: { oneOf: [{ $ref: "#/components/schemas/Entry" }, { $ref: "#/components/schemas/Error" }] } } }
+        default: { $ref: "#/components/responses/Error" }
+
+  /admin/upstreams:
+    get:
+      operationId: listUpstreams
+      summary: List the upstreams
+      responses:
+        "200":
+          description: All upstreams, by name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [upstreams]
+                properties: { upstreams: { type: array, items: { $ref: "#/components/schemas/Upstream" } } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: addUpstream
+      summary: Add an upstream
+      description: It starts quarantined unless startup_mode says otherwise.
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/Definition", required: [name, url] } } }
+      responses:
+        "201": { $ref: "#/components/responses/Upstream" }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/upstreams/{name}:
+    parameters: [{ $ref: "#/components/parameters/name" }]
+    get:
+      operationId: getUpstream
+      summary: Read an upstream, with its catalogue
+      responses:
+        "200": { $ref: "#/components/responses/Upstream" }
+        default: { $ref: "#/components/responses/Error" }
+    put:
+      operationId: changeUpstream
+      summary: Change an added upstream
+      description: Keys that are left out stay, null removes one, and a secret that is sent back as [redacted] stays.
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/Definition" } } }
+      responses:
+        "200": { $ref: "#/components/responses/Upstream" }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: removeUpstream
+      summary: Remove an added upstream
+      responses:
+        "204": { description: It is gone. }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/upstreams/{name}/{action}:
+    parameters:
+      - { $ref: "#/components/parameters/name" }
+      - { name: action, in: path, required: true, schema: { $ref: "#/components/schemas/Action" } }
+    post:
+      operationId: act
+      summary: Move an upstream to another admin state, or contact it now
+      description: An action that its state rules out gets 409, with the allowed ones. A refresh-tools that the upstream fails gets 502.
+      responses:
+        "200": { $ref: "#/components/responses/Upstream" }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/upstreams/{name}/errors:
+    parameters: [{ $ref: "#/components/parameters/name" }]
+    get:
+      operationId: listErrors
+      summary: An upstream's last 100 errors
+      parameters:
+        - { name: type, in: query, schema: { enum: [call_failed, check_failed] } }
+        - { $ref: "#/components/parameters/class" }
+        - { $ref: "#/components/parameters/since" }
+        - { $ref: "#/components/parameters/order" }
+        - { $ref: "#/components/parameters/cursor" }
+        - { $ref: "#/components/parameters/limit" }
+      responses:
+        "200": { $ref: "#/components/responses/Events" }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/events:
+    get:
+      operationId: listEvents
+      summary: The changes of state
+      parameters:
+        - { $ref: "#/components/parameters/upstream" }
+        - name: type
+          in: query
+          schema: { enum: [admin_state, connection, circuit, catalogue, restarted, added, changed, removed, store_emptied] }
+        - { $ref: "#/components/parameters/class" }
+        - { $ref: "#/components/parameters/since" }
+        - { $ref: "#/components/parameters/order" }
+        - { $ref: "#/components/parameters/cursor" }
+        - { $ref: "#/components/parameters/limit" }
+      responses:
+        "200": { $ref: "#/components/responses/Events" }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/sessions:
+    get:
+      operationId: listSessions
+      summary: The legacy sessions, the most recently used first
+      parameters:
+        - { $ref: "#/components/parameters/upstream" }
+        - { name: caller, in: query, schema: { type: string } }
+        - { $ref: "#/components/parameters/cursor" }
+        - { $ref: "#/components/parameters/limit" }
+      responses:
+        "200":
+          description: A page of sessions.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sessions]
+                properties:
+                  sessions: { type: array, items: { $ref: "#/components/schemas/Session" } }
+                  next: { $ref: "#/components/schemas/Next" }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/sessions/{id}:
+    parameters: [{ name: id, in: path, required: true, schema: { type: string } }]
+    delete:
+      operationId: endSession
+      summary: End a session
+      responses:
+        "204": { description: It has ended. }
+        default: { $ref: "#/components/responses/Error" }
+
+components:
+  securitySchemes:
+    token: { type: http, scheme: bearer, description: BREAKWATER_ADMIN_TOKEN or BREAKWATER_VIEWER_TOKEN. }
+
+  parameters:
+    name: { name: name, in: path, required: true, schema: { type: string } }
+    upstream: { name: upstream, in: query, schema: { type: string } }
+    class: { name: class, in: query, schema: { type: string } }
+    since: { name: since, in: query, schema: { $ref: "#/components/schemas/Time" } }
+    order:
+      name: order
+      in: query
+      description: With oldest, a page always has a next to follow new events from.
+      schema: { enum: [newest, oldest], default: newest }
+    cursor: { name: cursor, in: query, description: The next of an earlier page., schema: { type: string } }
+    limit: { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
+
+  responses:
+    Error:
+      description: The request was refused, and has changed nothing.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Error" } } }
+    Upstream:
+      description: The upstream as it is now.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Upstream" } } }
+    Events:
+      description: A page of events.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [events]
+            properties:
+              events: { type: array, items: { $ref: "#/components/schemas/Event" } }
+              next: { $ref: "#/components/schemas/Next" }
+
+  schemas:
+    Time: { type: string, format: date-time }
+    Next: { type: string, description: The cursor of the next page. A page that has one may still be short or empty. }
+    Level: { enum: [healthy, degraded, unhealthy] }
+    Action: { enum: [enable, disable, lazy, quarantine, approve, restart, refresh-tools, login] }
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          required: [message]
+          additionalProperties: false
+          properties:
+            message: { type: string }
+            field: { type: string, description: "With 400, the key or parameter at fault." }
+            allowed: { type: array, items: { $ref: "#/components/schemas/Action" }, description: "With 409, the actions that lead on." }
+    Report:
+      type: object
+      required: [status, store, scheduler, config, totals]
+      additionalProperties: false
+      properties:
+        status: { $ref: "#/components/schemas/Level" }
+        store: { $ref: "#/components/schemas/Part", properties: { status: { enum: [ok, unavailable] } } }
+        scheduler: { $ref: "#/components/schemas/Part", properties: { status: { enum: [running, stopped, unknown] } } }
+        config: { $ref: "#/components/schemas/Part", properties: { status: { enum: [ok, broken] } } }
+        totals:
+          type: object
+          required: [healthy, degraded, unhealthy]
+          additionalProperties: { type: integer }
+        upstreams: { type: array, items: { $ref: "#/components/schemas/Entry", unevaluatedProperties: false } }
+    Part:
+      type: object
+      required: [status]
+      properties: { status: { type: string }, detail: { type: string } }
+    Entry:
+      type: object
+      required: [name, state, connection, circuit, tools, health, callable, latency_ms, counters]
+      properties:
+        name: { type: string }
+        state: { enum: [active, lazy_loading, disabled, quarantined, auto_disabled] }
+        connection: { enum: [disconnected, connecting, authenticating, discovering, ready, unstable, error, needs_reauth] }
+        circuit: { enum: [closed, open, half_open] }
+        tools: { type: integer }
+        health:
+          type: object
+          required: [level, admin_state, summary, detail, action, command]
+          additionalProperties: false
+          properties:
+            level: { $ref: "#/components/schemas/Level" }
+            admin_state: { enum: [enabled, disabled, quarantined] }
+            summary: { type: string }
+            detail: { type: string }
+            action: { enum: ["", enable, approve, configure, login, restart, view_logs] }
+            command: { type: string, description: The command that carries out the action. }
+        callable: { type: boolean, description: Whether calls are let through now. }
+        protocol: { type: string, description: The revision that checks speak with it. }
+        server_name: { type: string }
+        server_version: { type: string }
+        latency_ms: { type: number, description: How long the last liveness request or handshake took. }
+        counters:
+          type: object
+          description: Cleared by enable and restart. The recent calls are those of the last five minutes since the circuit last closed.
+          required: [calls, failed_calls, recent_calls, recent_failed_calls, failed_calls_in_a_row, failed_checks_in_a_row]
+          additionalProperties: { type: integer }
+        connection_since: { $ref: "#/components/schemas/Time" }
+        last_success: { $ref: "#/components/schemas/Time", description: Of a call or a check. }
+        last_error: { $ref: "#/components/schemas/Event" }
+        last_check: { $ref: "#/components/schemas/Time" }
+        next_check: { $ref: "#/components/schemas/Time" }
+        retry_at: { $ref: "#/components/schemas/Time", description: When an open circuit or a pause lets the next call through. }
+        token_expires_at: { $ref: "#/components/schemas/Time" }
+        outage:
+          type: object
+          description: Why it was auto-disabled.
+          required: [reason, class, failures, first_failure, last_failure]
+          properties:
+            reason: { type: string }
+            class: { type: string }
+            failures: { type: integer }
+            first_failure: { $ref: "#/components/schemas/Time" }
+            last_failure: { $ref: "#/components/schemas/Time" }
+    Upstream:
+      $ref: "#/components/schemas/Entry"
+      required: [source, config]
+      unevaluatedProperties: false
+      properties:
+        source: { enum: [file, api] }
+        config: { $ref: "#/components/schemas/Definition", description: "Secrets read [redacted]. For an upstream from the file it has only url and headers." }
+        catalogue:
+          type: object
+          description: Each listing as the upstream wrote it. Only GET and refresh-tools return it.
+          required: [tools, prompts, resources, resourceTemplates]
+          additionalProperties: { type: array, items: { type: object } }
+    Definition:
+      type: object
+      description: The keys of an upstream in the config file, as configuration.md lists them, without variables or paths.
+      properties:
+        name: { type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$" }
+        url: { type: string }
+        headers: { type: [object, "null"], additionalProperties: { type: [string, number, boolean] } }
+        startup_mode: { enum: [active, lazy_loading, quarantined, disabled] }
+    Event:
+      type: object
+      required: [time, type, message]
+      additionalProperties: false
+      properties:
+        id: { type: string }
+        time: { $ref: "#/components/schemas/Time" }
+        upstream: { type: string }
+        type: { type: string }
+        from: { type: string }
+        to: { type: string }
+        class: { type: string, description: The kind of error behind it. }
+        message: { type: string }
+    Session:
+      type: object
+      required: [id, upstream, caller, client_name, client_version, protocol, created, last_used]
+      additionalProperties: { type: string }
+      properties:
+        created: { $ref: "#/components/schemas/Time" }
+        last_used: { $ref: "#/components/schemas/Time" }

@@ -1,0 +1,121 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/testing/apitest"
+	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/nettest"
+	"example.com/breakwater/internal/testing/redistest"
+	"example.com/breakwater/internal/testing/testkit"
+)
+
+func awaitSummary(t *testing.T, base, name, words string) {
+	t.Helper()
+	operator := apitest.NewOperator(t, base)
+	testkit.Until(t, name+" is "+words, func() bool {
+		return strings.Contains(operator.Do("GET /health/"+name).Get("health.summary").Str, words)
+	})
+}
+
+func TestAnotherSchedulerTakesOverMidCheck(t *testing.T) {
+	t.Parallel()
+	for name, signal := range map[string]syscall.Signal{"killed": syscall.SIGKILL, "frozen": syscall.SIGSTOP} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			redis, upstream := redistest.Start(t), mcptest.NewServer(t)
+			config := fmt.Sprintf("mcpServers: {docs: {url: %q, health_check_interval: 200ms, probe_timeout: 0}}", upstream.URL)
+			var pings atomic.Int64
+			midCheck, release := make(chan struct{}), make(chan struct{})
+			upstream.On("ping", func(x *mcptest.Exchange) {
+				if pings.Add(1) > 1 {
+					x.Succeed()
+					return
+				}
+				close(midCheck)
+				x.Await(release)
+				mcptest.Status(http.StatusForbidden)(x)
+			})
+			first := serve(t, redis, config)
+			testkit.Receive(t, midCheck)
+			first.Signal(signal)
+			second := serve(t, redis, config)
+			testkit.Until(t, "the other has taken over", func() bool { return pings.Load() > 2 })
+
+			if close(release); signal == syscall.SIGSTOP {
+				first.Signal(syscall.SIGCONT)
+				apitest.NewOperator(t, first.base).OK("GET /health")
+				first.Signal(syscall.SIGTERM)
+				require.Zero(t, first.Wait())
+			}
+			operator := apitest.NewOperator(t, second.base)
+			require.JSONEq(t, `["ready"]`, operator.OK("GET /admin/events").Get("events.#.to").Raw)
+			require.Empty(t, operator.OK("GET /admin/upstreams/docs/errors").Get("events").Array())
+		})
+	}
+}
+
+func TestChecksKnowTheReferenceServersEra(t *testing.T) {
+	t.Parallel()
+	legacy, modern := nettest.Reserve(t), nettest.Reserve(t)
+	startReference(t, legacy, false)
+	startReference(t, modern, true)
+	gateway := serve(t, redistest.Start(t), fmt.Sprintf("mcpServers: {legacy: {url: 'http://%s'}, modern: {url: 'http://%s'}}", legacy, modern))
+	for name, version := range map[string]string{"legacy": mcptest.Legacy, "modern": mcptest.Modern} {
+		awaitSummary(t, gateway.base, name, "Connected")
+		upstream := apitest.NewOperator(t, gateway.base).OK("GET /admin/upstreams/" + name)
+		require.Equal(t, version, upstream.Get("protocol").Str)
+		require.NotEmpty(t, upstream.Get("server_name").Str)
+		for kind, list := range upstream.Get("catalogue").Map() {
+			require.NotEmpty(t, list.Array(), kind)
+		}
+	}
+}
+
+// command runs the breakwater program to its end.
+func command(t *testing.T, env []string, args ...string) (output string, code int) {
+	t.Helper()
+	process := breakwater.start(t, env, args...)
+	code = process.Wait()
+	return process.Output.String(), code
+}
+
+func TestTickAndTheCommandsThatVerdictsName(t *testing.T) {
+	t.Parallel()
+	redis, upstream := redistest.Start(t), mcptest.NewServer(t)
+	env := []string{"BREAKWATER_ADMIN_TOKEN=t", "BREAKWATER_REDIS_URL=" + redis.URL, "BREAKWATER_CONFIG=" + docsAt(upstream.URL), "BREAKWATER_LOG_LEVEL=error"}
+	env = append(env, "BREAKWATER_URL="+serve(t, redis, docsAt(upstream.URL), noScheduler, env[0]).base)
+	says := func(want string, args ...string) {
+		t.Helper()
+		output, code := command(t, env, args...)
+		require.Zero(t, code, output)
+		require.Contains(t, output, want)
+	}
+	says("! Scheduler: stopped. No scheduler has run.\n! docs  Not checked yet  → breakwater restart docs\n", "status")
+	says("checked: 1, failed: 0\n", "tick")
+	says("checked: 0, failed: 0\n", "tick")
+	says("✓ docs  Connected (2 tools)\n", "status")
+	says("- docs  Disabled  → breakwater enable docs\n", "disable", "docs")
+
+	output, code := command(t, env, "restart", "docs")
+	require.Equal(t, 1, code)
+	require.Contains(t, output, "run enable first")
+	output, code = command(t, env[1:], "enable", "docs")
+	require.Equal(t, 1, code)
+	require.Contains(t, output, "set BREAKWATER_ADMIN_TOKEN")
+
+	says("Not checked yet", "enable", "docs")
+	upstream.On("initialize", drop)
+	says("✗ docs  Checks are failing  → breakwater restart docs\n  The upstream dropped the connection", "restart", "docs")
+	says("Checks are failing", "status", "docs")
+	says("check_failed  docs: The upstream dropped the connection", "logs", "docs")
+}
+
+var drop = (*mcptest.Exchange).Drop

@@ -1,0 +1,91 @@
+package handler
+
+import (
+	"net/http"
+
+	"github.com/gorilla/mux"
+
+	"example.com/breakwater/internal/admin"
+	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/state"
+)
+
+func (h *handler) listUpstreams(w http.ResponseWriter, r *http.Request) error {
+	upstreams, err := h.Admin.List(r.Context())
+	return respond(w, http.StatusOK, struct {
+		Upstreams []admin.Upstream `json:"upstreams"`
+	}{upstreams}, err)
+}
+
+func (h *handler) addUpstream(w http.ResponseWriter, r *http.Request) error {
+	definition, err := readDefinition(w, r)
+	if err != nil {
+		return err
+	}
+	added, err := h.Admin.Add(r.Context(), definition)
+	return respond(w, http.StatusCreated, added, err)
+}
+
+func (h *handler) getUpstream(w http.ResponseWriter, r *http.Request) error {
+	upstream, err := h.Admin.Get(r.Context(), mux.Vars(r)["name"])
+	return respond(w, http.StatusOK, upstream, err)
+}
+
+func (h *handler) changeUpstream(w http.ResponseWriter, r *http.Request) error {
+	changes, err := readDefinition(w, r)
+	if err != nil {
+		return err
+	}
+	changed, err := h.Admin.Change(r.Context(), mux.Vars(r)["name"], changes)
+	return respond(w, http.StatusOK, changed, err)
+}
+
+func (h *handler) removeUpstream(w http.ResponseWriter, r *http.Request) error {
+	return respondEmpty(w, h.Admin.Remove(r.Context(), mux.Vars(r)["name"]))
+}
+
+func (h *handler) act(w http.ResponseWriter, r *http.Request) error {
+	upstream, err := h.Admin.Act(r.Context(), mux.Vars(r)["name"], admin.Action(mux.Vars(r)["action"]))
+	return respond(w, http.StatusOK, upstream, err)
+}
+
+func (h *handler) listEvents(w http.ResponseWriter, r *http.Request) error {
+	query, err := historyQuery(r)
+	if err != nil {
+		return err
+	}
+	page, err := h.Admin.Events(r.Context(), query)
+	return respond(w, http.StatusOK, page, err)
+}
+
+func (h *handler) listErrors(w http.ResponseWriter, r *http.Request) error {
+	query, err := historyQuery(r)
+	if err != nil {
+		return err
+	}
+	page, err := h.Admin.Errors(r.Context(), mux.Vars(r)["name"], query)
+	return respond(w, http.StatusOK, page, err)
+}
+
+func historyQuery(r *http.Request) (admin.Query, error) {
+	p := readParameters(r, "upstream", "type", "class", "since", "order", "cursor", "limit")
+	query := admin.Query{
+		Upstream: p.Get("upstream"), Type: state.EventType(p.Get("type")), Class: p.Get("class"),
+		Since: p.time("since"), Oldest: p.oneOf("order", "newest", "oldest") == "oldest", Cursor: p.Get("cursor"), Limit: p.limit(),
+	}
+	return query, p.err
+}
+
+func (h *handler) listSessions(w http.ResponseWriter, r *http.Request) error {
+	p := readParameters(r, "upstream", "caller", "cursor", "limit")
+	query := admin.SessionQuery{Upstream: p.Get("upstream"), Caller: session.Caller(p.Get("caller")), Cursor: p.Get("cursor"), Limit: p.limit()}
+	if p.err != nil {
+		return p.err
+	}
+	page, err := h.Admin.Sessions(r.Context(), query)
+	return respond(w, http.StatusOK, page, err)
+}
+
+func (h *handler) endSession(w http.ResponseWriter, r *http.Request) error {
+	return respondEmpty(w, h.Admin.EndSession(r.Context(), session.ID(mux.Vars(r)["id"])))
+}

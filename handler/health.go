@@ -1,0 +1,64 @@
+package handler
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/gorilla/mux"
+
+	"example.com/breakwater/health"
+)
+
+func (h *handler) serveLiveness(w http.ResponseWriter, _ *http.Request) {
+	writeText(w, http.StatusOK, "ok")
+}
+
+// serveReadiness does not ask the store. An instance starts only once it has
+// read from it, and then goes on serving without it.
+func (h *handler) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	if h.Gateway.Draining() {
+		writeText(w, http.StatusServiceUnavailable, "shutting down")
+		return
+	}
+	writeText(w, http.StatusOK, "ready")
+}
+
+// report is 200 however the upstreams are. Whoever shows no token gets the totals.
+func (h *handler) report(w http.ResponseWriter, r *http.Request) error {
+	refusal := h.guard.permit(r, toSeeHealth)
+	if refusal != nil && !errors.Is(refusal, errNoToken) {
+		return refusal
+	}
+	report := h.Monitor.Report(r.Context())
+	if refusal != nil {
+		report = report.Public()
+	}
+	body := encodeJSON(report)
+	tag := fmt.Sprintf(`"%.12x"`, sha256.Sum256(body))
+	w.Header().Set("ETag", tag)
+	w.Header().Add("Vary", "Authorization")
+	if known := r.Header.Get("If-None-Match"); strings.Contains(known, tag) || known == "*" {
+		w.WriteHeader(http.StatusNotModified)
+		return nil
+	}
+	writeEncoded(w, http.StatusOK, body)
+	return nil
+}
+
+// entry has a status that an uptime monitor can act on.
+func (h *handler) entry(w http.ResponseWriter, r *http.Request) error {
+	entry, err := h.Monitor.Entry(r.Context(), mux.Vars(r)["name"])
+	if err != nil {
+		return err
+	}
+	query, status := r.URL.Query(), http.StatusOK
+	strict := query.Has("strict") && query.Get("strict") != "false" && query.Get("strict") != "0"
+	if entry.Health.Level == health.Unhealthy || strict && !entry.Callable {
+		status = http.StatusServiceUnavailable
+	}
+	writeEncoded(w, status, encodeJSON(entry))
+	return nil
+}

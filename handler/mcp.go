@@ -1,0 +1,68 @@
+package handler
+
+import (
+	"net/http"
+
+	"github.com/gorilla/mux"
+
+	"example.com/breakwater/internal/gateway"
+	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/wire"
+)
+
+func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
+	req := gateway.Request{Upstream: mux.Vars(r)["name"], Caller: session.Anonymous, Header: r.Header}
+	out := newReply(w, r)
+	defer out.close()
+
+	var id wire.ID
+	var err error
+	switch r.Method {
+	case http.MethodPost:
+		id, err = h.post(r, req, out)
+	case http.MethodGet:
+		out.acceptStreamOnly()
+		if err = h.Gateway.Get(r.Context(), req, out); err == nil {
+			err = out.flushStream()
+		}
+	case http.MethodDelete:
+		if err = h.Gateway.Delete(r.Context(), req); err == nil {
+			out.status(http.StatusNoContent)
+		}
+	default:
+		err = &gateway.Refusal{Status: http.StatusMethodNotAllowed, Message: "an MCP endpoint takes POST, GET and DELETE"}
+	}
+	switch {
+	case err == nil:
+	case clientLeft(r, err):
+		out.abandon()
+	default:
+		out.fail(h.translate(err, id))
+	}
+}
+
+// post serves a posted body, and returns the id of its request, if it is one.
+func (h *handler) post(r *http.Request, req gateway.Request, out *reply) (wire.ID, error) {
+	raw, err := readBody(out.control, r)
+	if err != nil {
+		return "", err
+	}
+	body, err := wire.Decode(raw)
+	if err != nil {
+		return "", err
+	}
+	if body.Batch {
+		return "", h.postBatch(r, req, body.Messages, out)
+	}
+	m := body.Messages[0]
+	if m.Kind != wire.Request {
+		if err = h.Gateway.Post(r.Context(), req, m, out); err == nil {
+			out.status(http.StatusAccepted)
+		}
+		return "", err
+	}
+	if !m.Method.Greets() { // the answer to initialize has to set a header, and that to discover a status
+		out.keepAlive()
+	}
+	return m.ID, h.Gateway.Post(r.Context(), req, m, out)
+}

@@ -1,0 +1,117 @@
+package health
+
+import (
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/catalogue"
+	"example.com/breakwater/internal/state"
+)
+
+// Report is the document at /health. It holds times and no countdowns, so it
+// stays the same while nothing happens.
+type Report struct {
+	// Status is healthy if everything is, unhealthy if every enabled upstream is, and otherwise degraded.
+	Status    Level  `json:"status"`
+	Store     Part   `json:"store"`
+	Scheduler Part   `json:"scheduler"`
+	Config    Part   `json:"config"`
+	Totals    Totals `json:"totals"`
+	// Upstreams is nil for a reader who may see only totals.
+	Upstreams []Entry `json:"upstreams,omitzero"`
+}
+
+// Part is how one of the gateway's own parts is.
+type Part struct {
+	// Status is "ok" or "unavailable" for the store; "running", "stopped" or
+	// "unknown" for the scheduler; and "ok" or "broken" for the config.
+	Status string `json:"status"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// Totals counts the upstreams at each level.
+type Totals struct {
+	Healthy   int `json:"healthy"`
+	Degraded  int `json:"degraded"`
+	Unhealthy int `json:"unhealthy"`
+}
+
+// Public returns the report without anything that names an upstream or quotes the config.
+func (r Report) Public() Report {
+	r.Upstreams, r.Store.Detail, r.Scheduler.Detail, r.Config.Detail = nil, "", "", ""
+	return r
+}
+
+// Entry is one upstream's part of a report. Times that there are none of are left out.
+type Entry struct {
+	Name       string           `json:"name"`
+	State      state.AdminState `json:"state"`
+	Connection state.Connection `json:"connection"`
+	Circuit    breaker.State    `json:"circuit"`
+	Tools      int              `json:"tools"`
+	Health     Verdict          `json:"health"`
+	// Callable says whether calls are let through now.
+	Callable bool `json:"callable"`
+
+	Protocol      string `json:"protocol,omitempty"`
+	ServerName    string `json:"server_name,omitempty"`
+	ServerVersion string `json:"server_version,omitempty"`
+	// LatencyMS is how long the last liveness request or handshake took.
+	LatencyMS float64  `json:"latency_ms"`
+	Counters  Counters `json:"counters"`
+
+	ConnectionSince time.Time `json:"connection_since,omitzero"`
+	// LastSuccess is that of a call or a check.
+	LastSuccess time.Time   `json:"last_success,omitzero"`
+	LastError   state.Event `json:"last_error,omitzero"`
+	LastCheck   time.Time   `json:"last_check,omitzero"`
+	NextCheck   time.Time   `json:"next_check,omitzero"`
+	// RetryAt is when an open circuit or a pause lets the next call through.
+	RetryAt        time.Time     `json:"retry_at,omitzero"`
+	TokenExpiresAt time.Time     `json:"token_expires_at,omitzero"`
+	Outage         *state.Outage `json:"outage,omitempty"`
+}
+
+// Counters are cleared by enable and restart.
+type Counters struct {
+	Calls       int64 `json:"calls"`
+	FailedCalls int64 `json:"failed_calls"`
+	// The recent ones are those of the last five minutes since the circuit last closed.
+	RecentCalls        int64 `json:"recent_calls"`
+	RecentFailedCalls  int64 `json:"recent_failed_calls"`
+	FailedCallsInARow  int   `json:"failed_calls_in_a_row"`
+	FailedChecksInARow int   `json:"failed_checks_in_a_row"`
+}
+
+func (f facts) entry() Entry {
+	r, server := f.Record, f.Catalogue.Server
+	e := Entry{
+		Name: f.Name, State: f.Admin.State, Connection: r.Connection, Circuit: f.Circuit.State,
+		Tools: f.Catalogue.Counts[catalogue.Tools], Health: judge(f),
+		Protocol: string(server.Protocol), ServerName: server.Name, ServerVersion: server.Version,
+		LatencyMS: float64(r.Latency.Microseconds()) / 1000,
+		Counters: Counters{
+			Calls: f.Calls.Calls, FailedCalls: f.Calls.Failed, RecentCalls: f.Recent.Calls, RecentFailedCalls: f.Recent.Failed,
+			FailedCallsInARow: f.Circuit.Failures, FailedChecksInARow: r.Failures,
+		},
+		ConnectionSince: shown(r.Since), LastSuccess: shown(latest(f.Circuit.LastSuccess, r.PassedAt)), LastError: f.LastError,
+		LastCheck: shown(r.CheckedAt), TokenExpiresAt: shown(f.Token.ExpiresAt), Outage: f.Admin.Outage,
+	}
+	if f.Phase != "" && f.now.Before(f.LeaseUntil) {
+		e.Connection = f.Phase
+	}
+	if next, planned := f.nextCheck(f.now); planned {
+		e.NextCheck = shown(next)
+	}
+	if f.Circuit.State == breaker.Open {
+		e.RetryAt = shown(f.Circuit.RetryAt)
+	}
+	paused := f.now.Before(f.Circuit.PausedUntil)
+	if paused {
+		e.RetryAt = shown(latest(e.RetryAt, f.Circuit.PausedUntil))
+	}
+	e.Callable = f.Admin.State.Serves() && f.Problem == "" && r.Connection != state.NeedsReauth && f.Circuit.State == breaker.Closed && !paused
+	return e
+}
+
+func shown(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }

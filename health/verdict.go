@@ -1,0 +1,202 @@
+// Package health finds out how each upstream is, and says what to do about it.
+//
+// A Scheduler's pass makes the checks and stores what they find. A Monitor reads
+// that back, and one pure function turns it into the verdict that everything shows.
+package health
+
+import (
+	"fmt"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/catalogue"
+	"example.com/breakwater/internal/state"
+)
+
+// Level says how much attention something needs.
+type Level string
+
+// The levels.
+const (
+	Healthy   Level = "healthy"
+	Degraded  Level = "degraded"
+	Unhealthy Level = "unhealthy"
+)
+
+// Action is the next thing for an operator to do.
+type Action string
+
+// The actions.
+const (
+	ActionEnable    Action = "enable"
+	ActionApprove   Action = "approve"
+	ActionConfigure Action = "configure"
+	ActionLogin     Action = "login"
+	ActionRestart   Action = "restart"
+	ActionViewLogs  Action = "view_logs"
+)
+
+// Command returns the command that carries out the action, or that shows what to correct.
+func (a Action) Command(upstream string) string {
+	switch a {
+	case "":
+		return ""
+	case ActionViewLogs:
+		return "breakwater logs " + upstream
+	case ActionConfigure:
+		return "breakwater status " + upstream
+	default:
+		return "breakwater " + string(a) + " " + upstream
+	}
+}
+
+// Verdict is how an upstream is, and what to do next.
+type Verdict struct {
+	Level Level `json:"level"`
+	// AdminState is enabled, disabled or quarantined.
+	AdminState string `json:"admin_state"`
+	Summary    string `json:"summary"`
+	Detail     string `json:"detail"`
+	Action     Action `json:"action"`
+	Command    string `json:"command"`
+}
+
+const (
+	// An upstream is degraded if more than a tenth of this many recent calls, or more, have failed.
+	enoughCalls = 20
+	// A running scheduler may be this late, as when it is started each minute.
+	lateness = 2 * time.Minute
+)
+
+// facts are all that a verdict depends on.
+type facts struct {
+	subject
+	now   time.Time
+	pulse state.Pulse
+	// storeAway says that the status is only what this instance last knew.
+	storeAway bool
+}
+
+// judge returns the verdict.
+func judge(f facts) Verdict {
+	v := f.firstMatch()
+	v.AdminState, v.Command = "enabled", v.Action.Command(f.Name)
+	switch f.Admin.State {
+	case state.Disabled, state.AutoDisabled:
+		v.AdminState = "disabled"
+	case state.Quarantined:
+		v.AdminState = "quarantined"
+	default:
+	}
+	return v
+}
+
+func (f facts) firstMatch() Verdict {
+	for _, rows := range []func() Verdict{f.setAside, f.unhealthy, f.degraded, f.unchecked} {
+		if v := rows(); v.Level != "" {
+			return v
+		}
+	}
+	tools := count(f.Catalogue.Counts[catalogue.Tools], "tool")
+	if f.resting(f.now) {
+		return Verdict{Level: Healthy, Summary: "Idle until called (" + tools + ")"}
+	}
+	return Verdict{Level: Healthy, Summary: "Connected (" + tools + ")"}
+}
+
+func verdict(level Level, action Action, summary, detail string) Verdict {
+	return Verdict{Level: level, Action: action, Summary: summary, Detail: detail}
+}
+
+// setAside is what an operator intended, and so no fault.
+func (f facts) setAside() Verdict {
+	switch {
+	case f.Admin.ByFile:
+		return verdict(Healthy, ActionEnable, "Disabled", "The config file disables it. Change its startup_mode there to enable it.")
+	case f.Admin.State == state.Disabled:
+		return verdict(Healthy, ActionEnable, "Disabled", "")
+	case f.Admin.State == state.Quarantined:
+		return verdict(Healthy, ActionApprove, "Quarantined", "Calls are refused until it is approved. refresh-tools lists what it offers.")
+	}
+	return Verdict{}
+}
+
+func (f facts) unhealthy() Verdict {
+	switch {
+	case f.Admin.State == state.AutoDisabled:
+		return verdict(Unhealthy, ActionEnable, "Auto-disabled after a lasting outage", f.outage())
+	case f.Problem != "":
+		return verdict(Unhealthy, ActionConfigure, "Not set up correctly", "Correct its settings: "+f.Problem+".")
+	case f.Record.Connection == state.NeedsReauth && len(f.Headers) > 0:
+		return verdict(Unhealthy, ActionLogin, "Needs sign-in", "It rejects the gateway's credentials. If they are in its headers, correct them there.")
+	case f.Record.Connection == state.NeedsReauth:
+		return verdict(Unhealthy, ActionLogin, "Needs sign-in", "It asks for credentials.")
+	case f.Record.Connection == state.Failed:
+		return verdict(Unhealthy, ActionRestart, "Checks are failing", f.Record.Cause)
+	case f.Circuit.State != breaker.Closed:
+		return verdict(Unhealthy, ActionRestart, "Calls are failing (circuit open)", f.LastError.Message)
+	}
+	return Verdict{}
+}
+
+func (f facts) outage() string {
+	o := f.Admin.Outage
+	if o == nil {
+		return ""
+	}
+	detail := fmt.Sprintf("%s failed between %s and %s. %s", count(o.Failures, "check"), stamp(o.FirstFailure), stamp(o.LastFailure), o.Reason)
+	if f.AutoRecover {
+		detail += " It comes back by itself once a check passes."
+	}
+	return detail
+}
+
+func (f facts) degraded() Verdict {
+	left := f.Token.ExpiresAt.Sub(f.now)
+	switch recent := f.Recent; {
+	case f.storeAway:
+		return verdict(Degraded, ActionViewLogs, "Unknown while Redis is away", "Calls go on from what this instance last knew.")
+	case f.Token.RefreshError != "":
+		return verdict(Degraded, ActionViewLogs, "Token refresh is failing", f.Token.RefreshError)
+	case f.now.Before(f.Circuit.PausedUntil):
+		return verdict(Degraded, ActionViewLogs, "Rate-limited", "It has asked for a pause until "+stamp(f.Circuit.PausedUntil)+".")
+	case f.Record.Throttled:
+		return verdict(Degraded, ActionViewLogs, "Rate-limited", f.Record.Cause)
+	case f.Record.Connection == state.Unstable:
+		return verdict(Degraded, ActionViewLogs, "Unstable ("+count(f.Record.Failures, "failed check")+")", f.Record.Cause)
+	case recent.Calls >= enoughCalls && recent.Failed*10 > recent.Calls:
+		return verdict(Degraded, ActionViewLogs, fmt.Sprintf("%d of %d recent calls failed", recent.Failed, recent.Calls), f.LastError.Message)
+	case !f.Token.ExpiresAt.IsZero() && !f.Token.Refreshable && left <= time.Hour:
+		minutes := max(left+time.Minute-1, 0) / time.Minute
+		return verdict(Degraded, ActionLogin, fmt.Sprintf("Token expiring in %dm", minutes), "It cannot be refreshed.")
+	case f.PendingTools > 0:
+		return verdict(Degraded, ActionApprove, count(f.PendingTools, "changed tool")+" awaiting approval", "They are hidden until they are approved.")
+	}
+	return Verdict{}
+}
+
+func (f facts) unchecked() Verdict {
+	const noScheduler = "No scheduler is running. Run serve with BREAKWATER_SCHEDULER=true, or `breakwater tick` each minute."
+	next, planned := f.nextCheck(f.now)
+	late, stopped := planned && f.now.After(next) && f.now.After(f.LeaseUntil), f.now.After(f.pulse.BackBy)
+	switch {
+	case f.Record.Connection != state.Ready && stopped:
+		return verdict(Degraded, ActionRestart, "Not checked yet", noScheduler)
+	case f.Record.Connection != state.Ready:
+		return verdict(Degraded, ActionRestart, "Not checked yet", "Its first check is under way.")
+	case late && stopped:
+		return verdict(Degraded, ActionRestart, "Check overdue", noScheduler)
+	case late && f.now.After(latest(next, f.Circuit.LastSuccess).Add(lateness)):
+		return verdict(Degraded, ActionRestart, "Check overdue", "A scheduler is running, but has not checked it. See that it has the same config.")
+	}
+	return Verdict{}
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

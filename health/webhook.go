@@ -1,0 +1,106 @@
+package health
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/state"
+)
+
+const (
+	webhookTimeout = 10 * time.Second
+	webhookLease   = webhookTimeout + 5*time.Second
+	// A new webhook gets the events of this long ago, so that a first pass's are among them.
+	webhookBacklog = 5 * time.Minute
+	// An event that is still refused at this age no longer holds up the later ones.
+	webhookPatience = 24 * time.Hour
+)
+
+var webhookBackoff = breaker.Backoff{First: time.Second, Max: 5 * time.Minute}
+
+// outbox holds the events, and how far the webhook has got with them.
+type outbox interface {
+	Events(ctx context.Context, span state.Span) ([]state.Event, error)
+	ClaimDelivery(ctx context.Context, holder string, now, until, since time.Time) (state.Delivery, error)
+	AdvanceDelivery(ctx context.Context, holder string, d state.Delivery, until time.Time) error
+}
+
+// deliver posts the waiting events to the webhook, in order. The cursor moves
+// only after each has been taken, so each arrives at least once.
+func (s *Scheduler) deliver(ctx context.Context) error {
+	address := s.Roster.File().NotifyURL
+	if address == "" {
+		return nil
+	}
+	holder, now := rand.Text(), s.Now()
+	// Event ids are in the store's own time.
+	d, err := s.Store.ClaimDelivery(ctx, holder, now, now.Add(webhookLease), time.Now().Add(-webhookBacklog))
+	if err != nil {
+		return err
+	}
+	client := &http.Client{
+		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment}, Timeout: webhookTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	defer client.CloseIdleConnections()
+	for {
+		events, err := s.Store.Events(ctx, state.Span{From: d.Cursor, Forward: true, Limit: 1})
+		if err != nil || len(events) == 0 || ctx.Err() != nil {
+			return errors.Join(err, s.Store.AdvanceDelivery(ctx, holder, d, s.Now()))
+		}
+		event := events[0]
+		if err := post(ctx, client, address, event); err != nil && s.Now().Sub(event.Time) < webhookPatience {
+			wait := webhookBackoff.Wait(d.Failures)
+			d.Failures++
+			s.Log.Warn("the webhook did not take an event", "error", err, "retry_in", wait.Round(time.Millisecond))
+			return s.Store.AdvanceDelivery(ctx, holder, d, s.Now().Add(wait))
+		} else if err != nil {
+			s.Log.Error("giving up on an event that the webhook has refused for a day", "error", err, "id", event.ID)
+		}
+		d = state.Delivery{Cursor: event.ID}
+		if err := s.Store.AdvanceDelivery(ctx, holder, d, s.Now().Add(webhookLease)); err != nil {
+			return err
+		}
+	}
+}
+
+// Slack reads these three as markup, with which an upstream's text could mention a channel.
+var plainText = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
+
+// post sends one event. Its errors leave out the address, which is a secret.
+func post(ctx context.Context, client *http.Client, address string, event state.Event) error {
+	body, err := json.Marshal(struct {
+		state.Event
+		Text string `json:"text"`
+	}{event, plainText.Replace("Breakwater: " + event.String())})
+	if err != nil {
+		return err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	if err != nil {
+		return errors.New("notify_url is not a valid URL")
+	}
+	req.Header.Set("Content-Type", "application/json")
+	res, err := client.Do(req)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return failed.Err
+	} else if err != nil {
+		return err
+	}
+	defer res.Body.Close()
+	_, _ = io.CopyN(io.Discard, res.Body, 4<<10) // so that the connection serves again
+	if res.StatusCode/100 != 2 {
+		return fmt.Errorf("it answered HTTP %d", res.StatusCode)
+	}
+	return nil
+}

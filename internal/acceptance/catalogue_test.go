@@ -1,0 +1,98 @@
+package acceptance
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/testing/mcptest"
+)
+
+const syncInterval = 10 * time.Minute
+
+func TestCatalogueHoldsEveryPageAsItWasWritten(t *testing.T) {
+	f := newFleet(t)
+	f.upstream.On("server/discover", mcptest.Result(`{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{},"prompts":{},"resources":{}}}`))
+	f.upstream.On("tools/list", func(x *mcptest.Exchange) {
+		x.Result(map[string]string{
+			"":     `{"tools":[{"name":"a","x":{"big":9007199254740993,"price":1.10}}],"nextCursor":"p\"2"}`,
+			`p"2`:  `{"tools":[],"nextCursor":"last"}`,
+			"last": `{"tools":[{"name":"b"}],"nextCursor":null}`,
+		}[x.Get("params.cursor").Str])
+	})
+	f.upstream.On("prompts/list", mcptest.Result(`{"prompts":[{"name":"p"}]}`))
+	f.upstream.On("resources/list", mcptest.Result(`{"resources":[{"uri":"a:b"}]}`))
+	f.upstream.On("resources/templates/list", func(x *mcptest.Exchange) { x.Respond(http.StatusNotFound, x.ErrorMessage(-32601, "no")) })
+	f.tick(0)
+
+	want := `{"prompts":[{"name":"p"}],"resourceTemplates":[],"resources":[{"uri":"a:b"}],` +
+		`"tools":[{"name":"a","x":{"big":9007199254740993,"price":1.10}},{"name":"b"}]}`
+	require.Equal(t, want, f.operator().OK("GET /admin/upstreams/docs").Get("catalogue").Raw)
+	require.Equal(t, "tools/list", f.upstream.Got("tools/list")[0].Header.Get("Mcp-Method"))
+
+	f.upstream.On("prompts/list", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(-32603, "oops")) })
+	f.tick(syncInterval)
+	f.is(well)
+	f.down()
+	f.tick(syncInterval)
+	require.Equal(t, want, f.operator().OK("GET /admin/upstreams/docs").Get("catalogue").Raw, "trouble loses nothing that was listed")
+}
+
+func TestChangedListingIsNoticedAtTheNextSync(t *testing.T) {
+	f := newFleet(t)
+	f.tick(0)
+	f.tick(syncInterval)
+	f.upstream.On("tools/list", mcptest.Result(`{"tools":[{"name":"only"}]}`))
+	f.tick(interval)
+	require.Equal(t, int64(2), f.is(well).Get("tools").Int())
+	f.tick(syncInterval)
+	require.Equal(t, int64(1), f.is(well).Get("tools").Int())
+	require.Equal(t, 1, f.upstream.Count("initialize"), "all over one session")
+
+	events := f.operator().OK("GET /admin/events?type=catalogue").Get("events").Array()
+	require.Len(t, events, 1)
+	require.Contains(t, events[0].Get("message").Str, "1 tool, 0 prompts")
+}
+
+func TestListingThatNeverEndsIsAFailedCheckAndNoOutage(t *testing.T) {
+	f := newFleet(t, "auto_disable_after: 0")
+	f.upstream.On("tools/list", mcptest.Result(`{"tools":[],"nextCursor":"again"}`))
+	for range 5 {
+		f.tick(time.Minute)
+	}
+	require.Contains(t, f.is("active error closed: unhealthy restart").Get("health.detail").Str, "pages that do not end")
+	f.client.Call("write").Result()
+}
+
+func TestReadOnlyToolIsSentAgain(t *testing.T) {
+	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
+		f.upstream.On("read", failOnce(drop))
+		client.Call("read").Failed("upstream_error", "unknown") // nothing is known of it yet
+
+		f.tick(0)
+		f.pass(everywhere)
+		for _, tool := range []string{"read", "write"} {
+			f.upstream.On(tool, failOnce(drop))
+		}
+		client.Call("read").Result()
+		client.Call("write").Failed("upstream_error", "unknown")
+
+		f.upstream.On("tools/list", mcptest.Result(`{"tools":[{"name":"read","annotations":{"readOnlyHint":true}},{"name":"read"}]}`))
+		f.act("refresh-tools")
+		f.pass(everywhere)
+		for range 2 {
+			f.upstream.On("read", failOnce(drop))
+			client.Call("read").Failed("upstream_error", "unknown")
+		}
+	})
+}
+
+func TestEvictedCatalogueIsListedAgain(t *testing.T) {
+	f := newFleet(t, "tool_sync_interval: 0")
+	f.tick(0)
+	require.NoError(t, f.redis.Client.Del(t.Context(), f.redis.Keys(t, "*:catalogue:*")...).Err())
+	f.tick(0)
+	require.Equal(t, int64(2), f.is(well).Get("tools").Int())
+}

@@ -1,0 +1,366 @@
+package acceptance
+
+import (
+	"context"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/health"
+	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/testkit"
+)
+
+const (
+	interval = 30 * time.Second
+	unstable = 10 * time.Second
+)
+
+func TestChecksSpeakTheUpstreamsOwnEra(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		discover           func(*mcptest.Exchange)
+		protocol, liveness string
+	}{
+		"modern":               {mcptest.Result(mcptest.Discovery), mcptest.Modern, "server/discover"},
+		"only legacy versions": {mcptest.Result(`{"supportedVersions":["2025-11-25"]}`), mcptest.Legacy, "ping"},
+		"bad request":          {mcptest.Status(http.StatusBadRequest), mcptest.Legacy, "ping"},
+		"not found":            {mcptest.Status(http.StatusNotFound), mcptest.Legacy, "ping"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t)
+			f.upstream.On("server/discover", c.discover)
+			f.is("active disconnected closed: degraded restart")
+			require.Equal(t, 1, f.tick(0))
+			e := f.is(well)
+			require.Equal(t, c.protocol, e.Get("protocol").Str)
+			require.Equal(t, "scripted", e.Get("server_name").Str)
+			require.Equal(t, "Connected (2 tools)", e.Get("health.summary").Str)
+
+			before := len(f.upstream.All())
+			f.dueIn(interval)
+			sent := f.upstream.All()[before:]
+			require.Len(t, sent, 1)
+			require.Equal(t, c.liveness, sent[0].Name)
+			require.Equal(t, c.protocol, sent[0].Header.Get("Mcp-Protocol-Version"))
+			require.Equal(t, c.protocol == mcptest.Legacy, sent[0].Session != "")
+		})
+	}
+}
+
+func TestServerErrorSaysNothingAboutTheEra(t *testing.T) {
+	f := newFleet(t)
+	f.upstream.On("server/discover", mcptest.Status(http.StatusInternalServerError))
+	f.tick(0)
+	require.Zero(t, f.upstream.Count("initialize"))
+	f.dueIn(time.Second) // but a server that answers so again may just lack the method
+	f.is(well)
+}
+
+func TestUpstreamThatChangesItsEraIsFollowed(t *testing.T) {
+	f := newFleet(t)
+	f.tick(0)
+	f.upstream.Forget(http.StatusBadRequest)
+	f.upstream.On("server/discover", mcptest.Result(mcptest.Discovery))
+	f.dueIn(interval)
+	require.Equal(t, mcptest.Modern, f.is(well).Get("protocol").Str)
+}
+
+func TestFirstContactIsRetried(t *testing.T) {
+	f := newFleet(t)
+	f.down()
+	f.tick(0)
+	f.is("active error closed: unhealthy restart")
+	for _, seconds := range []time.Duration{1, 2, 4, 8, 16, 10, 10} {
+		f.dueIn(seconds * time.Second)
+	}
+	require.Len(t, f.upstream.All(), 8, "one request for each")
+}
+
+func TestOneFailedCheckBlocksNoCallAndQuickensTheNext(t *testing.T) {
+	f := newFleet(t)
+	f.tick(0)
+	f.upstream.On("ping", drop)
+	f.dueIn(interval)
+	require.Equal(t, 3, f.upstream.Count("ping"))
+	require.Equal(t, 1500*time.Millisecond, time.Duration(f.slept.Load()))
+	e := f.is("active unstable closed: degraded view_logs")
+	require.Equal(t, "The upstream dropped the connection before it had answered.", e.Get("health.detail").Str)
+	require.Equal(t, "breakwater logs docs", e.Get("health.command").Str)
+
+	f.upstream.On("ping", nil)
+	f.dueIn(unstable)
+	f.is(well)
+	f.dueIn(interval)
+
+	f.upstream.On("ping", mcptest.Status(http.StatusForbidden))
+	f.dueIn(interval)
+	f.is("active unstable closed: degraded view_logs")
+	f.client.Call("write").Result()
+	f.client.Call("write").Result()
+	require.JSONEq(t, `["ready","unstable","ready","unstable"]`, f.moves("connection"))
+}
+
+func TestBlipInsideACheckIsNotNoticed(t *testing.T) {
+	f := newFleet(t)
+	f.tick(0)
+	f.upstream.On("ping", failOnce(drop))
+	f.dueIn(interval)
+	f.is(well)
+}
+
+func TestRecoveryIsNotHiddenBehindALongBackoff(t *testing.T) {
+	t.Parallel()
+	for _, calls := range []string{"a call comes", "no call comes"} {
+		t.Run(calls, func(t *testing.T) {
+			f := newFleet(t, "auto_disable_threshold: 0")
+			f.tick(0)
+			f.down()
+			for f.client.Call("write").Get("error.data.retry_after_ms").Int() < 200_000 {
+				if f.entry("docs").Get("circuit").Str == "open" {
+					f.tick(f.entry("docs").Get("retry_at").Time().Sub(f.clock.Now()) + time.Millisecond)
+					f.client.Call("write")
+				}
+			}
+			f.tick(unstable)
+			f.is("active error open: unhealthy restart")
+
+			f.up()
+			f.dueIn(unstable)
+			if calls == "a call comes" {
+				f.pass(everywhere)
+				f.client.Call("write").Result()
+			} else {
+				f.is("active ready open: unhealthy restart")
+				f.dueIn(unstable)
+			}
+			f.is(well)
+			require.JSONEq(t, `["open","closed"]`, f.moves("circuit"))
+		})
+	}
+}
+
+func TestHungUpstreamWhoseCallersGiveUpIsStillCutOff(t *testing.T) {
+	f := newFleet(t, "probe_timeout: 30ms")
+	f.tick(0)
+	f.upstream.On(mcptest.Everything, hang)
+	giveUp := func() {
+		ctx, cancel := context.WithCancel(t.Context())
+		sent := f.upstream.Count("write")
+		go f.client.StartContext(ctx, "tools/call", `{"name":"write"}`)
+		f.await("write", sent+1)
+		cancel()
+	}
+	for _, wait := range []time.Duration{interval, unstable, unstable} {
+		giveUp()
+		f.dueIn(wait)
+	}
+	require.Contains(t, f.is("active error open: unhealthy restart").Get("health.detail").Str, "probe_timeout")
+	f.client.At(f.b.url).Call("write").Failed("circuit_open", "no")
+}
+
+func TestFailedChecksDoNotCutOffAnUpstreamWhoseCallsWork(t *testing.T) {
+	f := newFleet(t, "tool_sync_interval: 30s", "auto_disable_after: 0")
+	f.tick(0)
+	f.upstream.On("tools/list", drop)
+	for range 6 {
+		f.tick(interval)
+		f.client.Call("write").Result()
+	}
+	f.is("active error closed: unhealthy restart")
+}
+
+func TestCallsStandInForChecksAndAskForThem(t *testing.T) {
+	f := newFleet(t)
+	f.tick(0)
+	for range 5 {
+		f.client.Call("write").Result()
+		require.Zero(t, f.tick(interval*2/3))
+	}
+	require.Zero(t, f.upstream.Count("ping"))
+
+	f.upstream.On("broken", drop)
+	f.client.Call("broken")
+	require.Equal(t, 1, f.tick(0))
+	f.client.Call("broken")
+	f.dueIn(time.Second)
+	f.dueIn(interval)
+}
+
+func TestLongOutageSlowsTheChecks(t *testing.T) {
+	f := newFleet(t, "auto_disable_threshold: 0")
+	f.tick(0)
+	f.upstream.On(mcptest.Everything, mcptest.Result("garbage"))
+	f.dueIn(interval)
+	for range 49 {
+		require.Equal(t, 1, f.tick(unstable))
+	}
+	f.dueIn(time.Minute)
+}
+
+func TestDeadSessionIsReplacedBeforeItIsDropped(t *testing.T) {
+	f := newFleet(t)
+	f.tick(0)
+	f.upstream.Forget(http.StatusNotFound)
+	f.dueIn(interval)
+	f.is(well)
+	require.JSONEq(t, `["ready"]`, f.moves("connection"), "the repair is no change of state")
+
+	working := f.upstream.Got("tools/list")[1].Session
+	f.upstream.On("tools/list", drop)
+	f.act("restart")
+	testkit.Until(t, "the new session that did not work is ended", func() bool { return f.upstream.Sessions() == 1 })
+	require.NotEqual(t, working, f.upstream.Got(mcptest.Delete)[0].Session)
+
+	f.upstream.On("tools/list", nil)
+	f.dueIn(time.Second)
+	f.is(well)
+	testkit.Until(t, "the old one is ended once a new one works", func() bool { return f.upstream.Count(mcptest.Delete) == 2 })
+	require.Equal(t, working, f.upstream.Got(mcptest.Delete)[1].Session)
+}
+
+func TestStuckSessionIsReplaced(t *testing.T) {
+	f := newFleet(t)
+	f.tick(0)
+	f.upstream.On("ping", mcptest.Status(http.StatusInternalServerError))
+	f.dueIn(interval)
+	f.dueIn(unstable)
+	f.is(well)
+	require.Equal(t, 2, f.upstream.Count("initialize"))
+}
+
+func TestLazyUpstreamIsListedOnceAndThenLeftAlone(t *testing.T) {
+	f := newFleet(t, "startup_mode: lazy_loading")
+	require.Equal(t, 1, f.tick(0))
+	require.Zero(t, f.tick(time.Hour))
+	require.Equal(t, "Idle until called (2 tools)", f.is("lazy_loading ready closed: healthy").Get("health.summary").Str)
+
+	f.client.Call("write").Result()
+	require.Equal(t, 1, f.tick(0))
+	f.dueIn(interval)
+	f.tick(10 * time.Minute)
+	require.Zero(t, f.tick(time.Hour))
+}
+
+func TestWhatIsNotChecked(t *testing.T) {
+	f := newFleet(t)
+	for _, key := range []string{"startup_mode: disabled", "startup_mode: quarantined", "headers: {A: '${ACCEPTANCE_IS_UNSET}'}"} {
+		f.write(key)
+		f.reload()
+		require.Zero(t, f.tick(time.Hour), key)
+	}
+	require.Contains(t, f.is("active disconnected closed: unhealthy configure").Get("health.detail").Str, "ACCEPTANCE_IS_UNSET")
+
+	f.write("health_check_interval: 0")
+	f.reload()
+	require.Equal(t, 1, f.tick(0))
+	f.dueIn(10 * time.Minute)
+	require.Equal(t, 2, f.upstream.Count("tools/list"))
+
+	f.write("health_check_interval: 5s")
+	f.reload()
+	f.dueIn(5 * time.Second)
+}
+
+func TestRejectedCredentialsAreLeftInPeace(t *testing.T) {
+	f := newFleet(t, "headers: {Authorization: Bearer old}")
+	f.tick(0)
+	f.upstream.On(mcptest.Everything, mcptest.Status(http.StatusUnauthorized))
+	f.client.Call("write").Failed("needs_reauth", "no")
+	require.Equal(t, 1, f.tick(time.Second))
+	f.is("active needs_reauth closed: unhealthy login")
+	require.Contains(t, f.client.At(f.b.url).Call("write").Failed("needs_reauth", "no").Raw, "login")
+	require.Equal(t, 1, f.upstream.Count("write"))
+	f.act("restart").Refused(http.StatusConflict, "run login first")
+
+	for _, wait := range []time.Duration{5 * time.Minute, 15 * time.Minute, time.Hour, 4 * time.Hour, 24 * time.Hour, 24 * time.Hour} {
+		f.dueIn(wait)
+	}
+	f.up()
+	f.write("headers: {Authorization: Bearer new}")
+	f.reload()
+	f.client.Call("write").Result()
+	require.Equal(t, 1, f.tick(0))
+	f.is(well)
+
+	f.upstream.On(mcptest.Everything, mcptest.Status(http.StatusUnauthorized))
+	f.tick(interval)
+	f.up()
+	require.Equal(t, "healthy", f.act("login").Get("health.level").Str)
+}
+
+func TestRateLimitPausesChecksAndCalls(t *testing.T) {
+	f := newFleet(t)
+	f.tick(0)
+	f.upstream.On("ping", failOnce(mcptest.Status(http.StatusTooManyRequests, "Retry-After", "120")))
+	f.dueIn(interval)
+	require.Equal(t, "Rate-limited", f.is("active ready closed: degraded view_logs").Get("health.summary").Str)
+	f.client.At(f.b.url).Call("write").Failed("rate_limited", "no")
+	f.dueIn(2 * time.Minute)
+	f.is(well)
+}
+
+func TestThreeSchedulersCheckAsOftenAsOne(t *testing.T) {
+	f := newFleet(t)
+	f.writeDocument("defaults: {url: " + f.upstream.URL + "}\nmcpServers: {a: , b: , c: , d: , e: }")
+	f.reload()
+	schedulers := []*instance{f.a, f.b, f.newInstance()}
+	for round := range 10 {
+		var passes []<-chan error
+		for _, scheduler := range schedulers {
+			passes = append(passes, testkit.Go(func() error {
+				_, err := scheduler.Pass(t.Context(), health.Once())
+				return err
+			}))
+		}
+		for _, pass := range passes {
+			require.NoError(t, testkit.Receive(t, pass))
+		}
+		require.Equal(t, 5, f.upstream.Count("initialize"))
+		require.Equal(t, 5*round, f.upstream.Count("ping"))
+		f.pass(interval)
+	}
+}
+
+func TestLateResultOfAStalledSchedulerChangesNothing(t *testing.T) {
+	f := newFleet(t)
+	f.tick(0)
+	release := make(chan struct{})
+	f.upstream.On("ping", failOnce(func(x *mcptest.Exchange) {
+		x.Await(release)
+		mcptest.Status(http.StatusForbidden)(x)
+	}))
+	f.pass(interval)
+	stalled := testkit.Go(func() health.Work {
+		work, _ := f.b.Pass(t.Context(), health.Once())
+		return work
+	})
+	f.await("ping", 1)
+	require.Zero(t, f.tick(time.Second), "one check at a time")
+	require.Equal(t, 1, f.tick(10*time.Second), "another takes over")
+
+	close(release)
+	require.Zero(t, testkit.Receive(t, stalled))
+	f.is(well)
+	require.Empty(t, f.operator().OK("GET /admin/upstreams/docs/errors").Get("events").Array())
+}
+
+func TestCheckInProgressShowsForAsLongAsItsLease(t *testing.T) {
+	f := newFleet(t)
+	f.upstream.On("tools/list", hang)
+	ctx, stop := context.WithCancel(t.Context())
+	pass := testkit.Go(func() health.Work {
+		work, _ := f.a.Pass(ctx, health.Continually())
+		return work
+	})
+	f.await("tools/list", 1)
+	f.is("active discovering closed: degraded restart")
+	stop()
+	require.Zero(t, testkit.Receive(t, pass))
+	f.is("active disconnected closed: degraded restart")
+
+	f.upstream.On("tools/list", nil)
+	require.Equal(t, 1, f.tick(0), "a scheduler that shuts down hands its work back")
+}

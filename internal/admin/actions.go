@@ -1,0 +1,134 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/breakwater/internal/roster"
+	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/upstream"
+)
+
+// Action is something to do to an upstream: one of the admin state's moves, or one of these.
+type Action string
+
+// The actions that contact the upstream, and return once they have.
+const (
+	Restart      Action = "restart"
+	RefreshTools Action = "refresh-tools"
+	Login        Action = "login"
+)
+
+// checkTime is within the patience of common clients and front doors.
+const checkTime = 25 * time.Second
+
+// Actions lists them all.
+func Actions() []Action {
+	return append(actionsOf(state.OperatorMoves()), Restart, RefreshTools, Login)
+}
+
+func actionsOf(moves []state.Move) []Action {
+	actions := make([]Action, len(moves))
+	for i, move := range moves {
+		actions[i] = Action(move)
+	}
+	return actions
+}
+
+// CheckFailed is an upstream's failure to be listed.
+type CheckFailed string
+
+func (c CheckFailed) Error() string { return string(c) }
+
+// Act carries out an action, and returns the upstream as that has left it.
+func (s *Service) Act(ctx context.Context, name string, action Action) (Upstream, error) {
+	if !slices.Contains(Actions(), action) {
+		return Upstream{}, NotFound(fmt.Sprintf("there is no action called %.40q; the actions are %s", action, join(Actions())))
+	}
+	err := s.change(ctx, name, func(target *roster.Target, status state.Status) error {
+		if move := state.Move(action); slices.Contains(state.OperatorMoves(), move) {
+			return s.move(ctx, target, status.Admin, move)
+		}
+		return s.contact(ctx, target, status, action)
+	})
+	if err != nil {
+		return Upstream{}, err
+	}
+	return s.describe(ctx, name, action == RefreshTools)
+}
+
+func (s *Service) move(ctx context.Context, target *roster.Target, from state.Admin, move state.Move) error {
+	now := s.Now()
+	to, err := from.After(move, now)
+	if refused, ok := errors.AsType[*state.MoveError](err); ok {
+		return &Conflict{Message: refused.Error(), Allowed: actionsOf(refused.Allowed())}
+	}
+	if to.State == from.State {
+		return nil
+	}
+	return s.Store.Decide(ctx, target.Key, state.Decision{
+		At: now, Admin: to, Reset: !from.State.Serves() || !to.State.Serves(),
+		Event: state.Event{Type: state.AdminChanged, From: string(from.State), To: string(to.State), Message: "An operator ran " + string(move) + "."},
+	})
+}
+
+// contact makes a check on this instance, so that it works without a scheduler.
+func (s *Service) contact(ctx context.Context, target *roster.Target, status state.Status, action Action) error {
+	if err := mayContact(target, status, action); err != nil {
+		return err
+	}
+	if action == Restart {
+		restarted := state.Event{Type: state.Restarted, Message: "An operator ran restart."}
+		decision := state.Decision{At: s.Now(), Admin: state.Admin{Revision: status.Admin.Revision}, Reset: true, Event: restarted}
+		if err := s.Store.Decide(ctx, target.Key, decision); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTime)
+	defer cancel()
+	err := s.Scheduler.Check(ctx, target)
+	switch e := upstream.AsError(err); {
+	case e == nil && !errors.Is(err, state.ErrOvertaken):
+		return err
+	case action != RefreshTools:
+		return nil // the verdict says how it went
+	case e == nil:
+		return &Conflict{Message: "another change to the upstream interrupted the listing; try again"}
+	case e.Fault == upstream.Abandoned:
+		return CheckFailed(fmt.Sprintf("the upstream was not listed within %v", checkTime))
+	default:
+		return CheckFailed(target.Scrub("the upstream " + e.What))
+	}
+}
+
+func mayContact(target *roster.Target, status state.Status, action Action) error {
+	refuse := func(why string, first Action) error {
+		return &Conflict{Message: fmt.Sprintf("%q is not allowed while the upstream %s; run %s first", action, why, first), Allowed: []Action{first}}
+	}
+	switch admin := status.Admin; {
+	case admin.ByFile:
+		return &Conflict{Message: (&state.MoveError{From: admin, Move: state.Move(action)}).Error()}
+	case admin.State == state.Quarantined && action == Restart:
+		return refuse("is quarantined", Action(state.Approve))
+	case admin.State != state.Quarantined && !admin.State.Serves():
+		return refuse("is "+string(admin.State), Action(state.Enable))
+	case target.Problem != "":
+		return &Conflict{Message: "the upstream is not set up correctly: " + target.Problem}
+	case status.Record.Connection == state.NeedsReauth && action != Login:
+		return refuse("needs a sign-in", Login)
+	default:
+		return nil
+	}
+}
+
+func join[T ~string](words []T) string {
+	texts := make([]string, len(words))
+	for i, word := range words {
+		texts[i] = string(word)
+	}
+	return strings.Join(texts, ", ")
+}

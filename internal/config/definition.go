@@ -1,0 +1,172 @@
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Definition is an upstream as the admin API takes it: the keys of an entry in
+// the file, each with its JSON text. Nothing in it can refer to the gateway's
+// environment or files.
+type Definition map[string]json.RawMessage
+
+// FieldError is a mistake in one field of a request.
+type FieldError struct {
+	Field   string
+	Message string
+}
+
+func (e *FieldError) Error() string { return e.Message }
+
+// Define returns the upstream that a definition describes, with the file's
+// defaults filled in. The error is always a *FieldError.
+func (c Config) Define(name string, d Definition) (Upstream, error) {
+	if err := checkName(name); err != nil {
+		return Upstream{}, &FieldError{"name", err.Error()}
+	}
+	u := NewUpstream(name, "")
+	if c.template != nil {
+		u = *c.template
+	}
+	u.Name, u.StartupMode = name, Quarantined
+
+	p := &parser{fromAPI: true}
+	for _, key := range slices.Sorted(maps.Keys(d)) {
+		value, err := parseJSON(d[key])
+		if err != nil {
+			return u, &FieldError{key, fmt.Sprintf("%s: %v", key, err)}
+		}
+		if p.apply(&u, []entry{{key: key, value: value}}); len(p.mistakes) > 0 {
+			return u, &FieldError{key, p.mistakes[0].Message}
+		}
+	}
+	if u.URL == "" {
+		return u, &FieldError{"url", "url is missing"}
+	}
+	if _, err := (Connection{CA: u.CA}).TLS(); err != nil {
+		return u, &FieldError{"ca", err.Error()}
+	}
+	if _, err := u.TLS(); err != nil {
+		return u, &FieldError{"client_cert", err.Error()}
+	}
+	return u, nil
+}
+
+// templateOf returns what added upstreams inherit. The defaults' credentials are
+// left out, or whoever can add an upstream could have them sent to it.
+func (p *parser) templateOf(defaults []entry) *Upstream {
+	u := NewUpstream("", "")
+	p.apply(&u, slices.DeleteFunc(slices.Clone(defaults), func(e entry) bool {
+		return e.key == "url" || slices.Contains(credentialKeys, e.key)
+	}))
+	return &u
+}
+
+var credentialKeys = []string{"headers", "client_cert", "client_key"}
+
+// Secret returns the first key that may hold a secret, or "".
+func (d Definition) Secret() string {
+	redacted := d.Redacted()
+	for _, key := range slices.Sorted(maps.Keys(d)) {
+		if string(redacted[key]) != string(d[key]) {
+			return key
+		}
+	}
+	return ""
+}
+
+// Redacted returns the definition with Hidden in place of each secret.
+func (d Definition) Redacted() Definition {
+	shown := Definition{}
+	maps.Copy(shown, d)
+	for _, key := range []string{"url", "proxy"} {
+		if text := d.Text(key); RedactURL(text) != text {
+			shown[key] = encode(RedactURL(text))
+		}
+	}
+	if d.Text("client_key") != "" {
+		shown["client_key"] = encode(Hidden)
+	}
+	if headers := d.headers(); len(headers) > 0 {
+		for name := range headers {
+			headers[name] = encode(Hidden)
+		}
+		shown["headers"] = encode(headers)
+	}
+	return shown
+}
+
+// With returns the definition with changes made. A null removes its key, and a
+// secret that is given as Redacted showed it stays as it is. The error is a *FieldError.
+func (d Definition) With(changes Definition) (Definition, error) {
+	next, shown := Definition{}, d.Redacted()
+	maps.Copy(next, d)
+	var renewed []string
+	for key, value := range changes {
+		switch hidden := strings.Contains(string(value), Hidden); {
+		case string(value) == "null":
+			delete(next, key)
+		case !hidden:
+			next[key], renewed = value, append(renewed, key)
+		case key == "headers":
+			headers, old := changes.headers(), d.headers()
+			for name := range headers {
+				if headers.Text(name) == Hidden && old[name] != nil {
+					headers[name] = old[name]
+				}
+			}
+			next[key] = encode(headers)
+		case changes.Text(key) != shown.Text(key):
+			next[key] = value
+		}
+		if strings.Contains(string(next[key]), Hidden) {
+			return nil, &FieldError{key, key + ": give the real value in place of " + Hidden}
+		}
+	}
+	for _, key := range credentialKeys {
+		if next[key] != nil && !slices.Contains(renewed, key) && originOfText(next.Text("url")) != originOfText(d.Text("url")) {
+			return nil, &FieldError{key, "the url now leads to another server, so give " + key + " again, or remove it with null"}
+		}
+	}
+	return next, nil
+}
+
+// Text returns the value of a key if it is a string, and "" otherwise.
+func (d Definition) Text(key string) (text string) {
+	_ = json.Unmarshal(d[key], &text) // Define reports a value of the wrong type
+	return text
+}
+
+func (d Definition) headers() (headers Definition) {
+	_ = json.Unmarshal(d["headers"], &headers) // Define reports a value of the wrong type
+	return headers
+}
+
+// Shown returns what may be shown of an upstream from the file.
+func (u Upstream) Shown() Definition {
+	d := Definition{"url": encode(cmp.Or(u.WrittenURL, u.URL))}
+	if len(u.Headers) > 0 {
+		d["headers"] = encode(u.Headers)
+	}
+	return d.Redacted()
+}
+
+// String returns the definition as JSON text.
+func (d Definition) String() string { return string(encode(d)) }
+
+func originOfText(text string) string {
+	if u, err := url.Parse(text); err == nil {
+		return OriginOf(u)
+	}
+	return ""
+}
+
+func encode[T string | map[string]string | Definition](value T) json.RawMessage {
+	text, _ := json.Marshal(value) //nolint:errchkjson // strings, and JSON that has been parsed
+	return text
+}

@@ -1,0 +1,57 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+// Hidden stands for a secret.
+const Hidden = "[redacted]"
+
+var (
+	userInfo   = regexp.MustCompile(`^([^/]*//)[^/?#]*@`)
+	queryValue = regexp.MustCompile(`([?&#](?:[^=&#]*=)?)[^&#]+`)
+)
+
+// RedactURL hides a URL's user, password and query values. It also takes one
+// that still has a ${VAR} in it.
+func RedactURL(text string) string {
+	text = userInfo.ReplaceAllString(text, "${1}"+Hidden+"@")
+	if i := strings.IndexAny(text, "?#"); i >= 0 {
+		text = text[:i] + queryValue.ReplaceAllString(text[i:], "${1}"+Hidden)
+	}
+	return text
+}
+
+// Scrub hides the connection's secrets in text that quotes its upstream, which may have echoed them.
+func (c Connection) Scrub(text string) string {
+	const shortest = 6 // anything shorter is more likely a word than a secret
+	var secrets []string
+	for _, value := range c.Headers {
+		_, afterScheme, _ := strings.Cut(value, " ")
+		secrets = append(secrets, value, afterScheme)
+	}
+	if u, err := url.Parse(c.URL); err == nil {
+		password, _ := u.User.Password()
+		secrets = append(secrets, u.User.Username(), password)
+		for _, values := range u.Query() {
+			secrets = append(secrets, values...)
+		}
+	}
+	for _, secret := range secrets {
+		if len(secret) >= shortest {
+			text = strings.ReplaceAll(text, secret, Hidden)
+		}
+	}
+	return text
+}
+
+// Fingerprint changes with the connection's credentials. It is too short to confirm a guess at them.
+func (c Connection) Fingerprint() string {
+	sum := sha256.Sum256(fmt.Append(nil, c.Headers, c.ClientCert))
+	return hex.EncodeToString(sum[:3])
+}

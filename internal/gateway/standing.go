@@ -1,0 +1,72 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/roster"
+	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/wire"
+)
+
+var (
+	errDisabled      = errors.New("disabled")
+	errAutoDisabled  = errors.New("auto-disabled")
+	errQuarantined   = errors.New("quarantined")
+	errMisconfigured = errors.New("misconfigured")
+	errNeedsReauth   = errors.New("needs sign-in")
+)
+
+// blocked returns why an upstream is not to be contacted at all, or nil.
+func blocked(target *roster.Target) error {
+	switch status, known := target.Status(); {
+	case !known && !status.Admin.ByFile:
+		return fmt.Errorf("load the admin state: %w", fleet.ErrStoreAway)
+	case status.Admin.State == state.Quarantined:
+		return errQuarantined
+	case status.Admin.State == state.AutoDisabled:
+		return errAutoDisabled
+	case !status.Admin.State.Serves():
+		return errDisabled
+	case target.Problem != "":
+		return errMisconfigured
+	case status.Record.Connection == state.NeedsReauth:
+		return errNeedsReauth
+	default:
+		return nil
+	}
+}
+
+// stillServed is blocked for a stream, which may have been open since before an operator's change.
+func (r route) stillServed(ctx context.Context) error {
+	target, err := r.gateway.roster.Locate(ctx, r.Upstream, nil)
+	if err != nil {
+		return errDisabled // it has been removed
+	}
+	return blocked(target)
+}
+
+// supervise ends a call for reasons that may arise on another instance: a
+// subscription to an upstream that is no longer served, and a trial that its
+// client has cancelled while others wait on it.
+func (c *call) supervise(ctx context.Context) (stop func()) {
+	switch {
+	case c.message.Method == wire.Listen:
+		return fleet.Every(recheckEvery, func() {
+			if err := c.stillServed(ctx); err != nil {
+				c.watch.cancel(err)
+			}
+		})
+	case c.ticket.Trial():
+		return fleet.Every(time.Second, func() {
+			if c.withdrawn(ctx) {
+				c.watch.cancel(errWithdrawn)
+			}
+		})
+	default:
+		return func() {}
+	}
+}

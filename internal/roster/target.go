@@ -1,0 +1,93 @@
+package roster
+
+import (
+	"log/slog"
+	"reflect"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/catalogue"
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/upstream"
+)
+
+// Target is one upstream as it is configured now. It never changes: a new
+// config makes new targets, and calls in flight finish on the old.
+type Target struct {
+	config.Upstream
+	// Added is nil for an upstream from the file.
+	Added *Added
+	// Key stands for the name and the URL together.
+	Key breaker.Key
+	// Credentials is a fingerprint of how it signs in.
+	Credentials string
+	// Client is nil if there is a Problem.
+	Client *upstream.Client
+	Log    *slog.Logger
+
+	// This instance's views of what the store holds under Key.
+	Breaker   *breaker.Breaker
+	Watch     *state.Watch
+	Catalogue *catalogue.Cache
+}
+
+// Refresh adds reads to r of whatever can no longer be trusted.
+func (t *Target) Refresh(r Reads) {
+	t.Breaker.Refresh(r)
+	t.Watch.Refresh(r)
+}
+
+// Status returns the status as this instance last knew it, and false if it never has.
+func (t *Target) Status() (state.Status, bool) {
+	stored := t.Watch.Status()
+	if stored == nil {
+		return t.InForce(state.Status{}), false
+	}
+	return t.InForce(*stored), true
+}
+
+// Reachable reports whether the upstream may be sent what is no call, such as the end of a session.
+func (t *Target) Reachable() bool {
+	status, _ := t.Status()
+	return t.Client != nil && status.Admin.State.Serves() && status.Record.Connection != state.NeedsReauth && !t.Breaker.Resting()
+}
+
+// InForce returns a stored status as it holds under this config.
+func (t *Target) InForce(stored state.Status) state.Status {
+	return stored.InForce(t.StartupMode, t.Credentials)
+}
+
+// Policy returns the settings of its breaker.
+func (t *Target) Policy() breaker.Policy {
+	return breaker.Policy{Threshold: t.FailureThreshold, MaxBackoff: t.MaxBackoff}
+}
+
+// target returns the target for an upstream, with as much of the old one as still applies.
+func (r *Roster) target(u config.Upstream, added *Added, old *Target) *Target {
+	if old != nil && old.Added == added && reflect.DeepEqual(old.Upstream, u) {
+		return old
+	}
+	t := &Target{Upstream: u, Added: added, Key: breaker.NewKey(u.Name, u.URL), Credentials: u.Fingerprint(), Log: r.Log.With("upstream", u.Name)}
+	if old != nil && old.Key == t.Key {
+		t.Breaker, t.Watch, t.Catalogue = old.Breaker, old.Watch, old.Catalogue
+		t.Breaker.SetPolicy(t.Policy())
+	} else {
+		t.Breaker = breaker.New(t.Key, t.Policy(), r.Store, r.Now)
+		t.Watch, t.Catalogue = state.NewWatch(t.Key, r.Store, r.Now), catalogue.NewCache(t.Key, r.Store)
+	}
+
+	var err error
+	switch {
+	case u.Problem != "":
+	case old != nil && old.Client != nil && reflect.DeepEqual(old.Connection, u.Connection):
+		t.Client = old.Client
+	default:
+		if t.Client, err = upstream.NewClient(u.Connection); err != nil {
+			t.Problem = err.Error()
+		}
+	}
+	if t.Problem != "" {
+		t.Log.Error("the upstream cannot be used as configured", "problem", t.Problem)
+	}
+	return t
+}

@@ -1,0 +1,85 @@
+// Package secret encrypts what must not be readable in the store.
+package secret
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+const (
+	keySize = 32
+	// prefix names the scheme: AES-256-GCM, with a random nonce before the ciphertext.
+	prefix = "sealed1:"
+)
+
+// The errors of a keyring.
+var (
+	ErrNoKey    = errors.New("BREAKWATER_SECRET_KEY is not set; make a key with `breakwater keygen`, and give it to every instance")
+	ErrWrongKey = errors.New("no key in BREAKWATER_SECRET_KEY opens it; add the key that it was stored with")
+)
+
+// Keyring encrypts with its first key, and decrypts with any. The zero value has none.
+type Keyring struct{ keys []cipher.AEAD }
+
+// NewKey returns a random key, in the form that Parse reads.
+func NewKey() string {
+	key := make([]byte, keySize)
+	_, _ = rand.Read(key) // it does not fail
+	return base64.StdEncoding.EncodeToString(key)
+}
+
+// Parse reads keys in base64, separated by commas. Its errors quote none of them.
+func Parse(text string) (Keyring, error) {
+	var ring Keyring
+	for i, encoded := range strings.Split(text, ",") {
+		encoded = strings.NewReplacer("-", "+", "_", "/", "=", "").Replace(strings.TrimSpace(encoded))
+		key, err := base64.RawStdEncoding.DecodeString(encoded)
+		if err != nil || len(key) != keySize {
+			return Keyring{}, fmt.Errorf("key %d is not %d bytes in base64; make one with `breakwater keygen`", i+1, keySize)
+		}
+		block, err := aes.NewCipher(key)
+		if err != nil {
+			return Keyring{}, err
+		}
+		aead, err := cipher.NewGCMWithRandomNonce(block)
+		if err != nil {
+			return Keyring{}, err
+		}
+		ring.keys = append(ring.keys, aead)
+	}
+	return ring, nil
+}
+
+// Empty reports whether there is no key.
+func (r Keyring) Empty() bool { return len(r.keys) == 0 }
+
+// Seal encrypts text for one place, so that it cannot be moved to another.
+func (r Keyring) Seal(text, place string) (string, error) {
+	if r.Empty() {
+		return "", ErrNoKey
+	}
+	return prefix + base64.RawURLEncoding.EncodeToString(r.keys[0].Seal(nil, nil, []byte(text), []byte(place))), nil
+}
+
+// Sealed reports whether text is a result of Seal.
+func Sealed(text string) bool { return strings.HasPrefix(text, prefix) }
+
+// Open decrypts what was sealed for the place.
+func (r Keyring) Open(sealed, place string) (string, error) {
+	if r.Empty() {
+		return "", ErrNoKey
+	}
+	if data, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(sealed, prefix)); err == nil {
+		for _, key := range r.keys {
+			if text, err := key.Open(nil, nil, data, []byte(place)); err == nil {
+				return string(text), nil
+			}
+		}
+	}
+	return "", ErrWrongKey
+}

@@ -1,0 +1,124 @@
+package state
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/fleet"
+)
+
+// Traffic is what an instance has to tell about an upstream's calls.
+type Traffic struct {
+	At time.Time
+	Tally
+	// Error is added to the upstream's recent errors, if it is not nil.
+	Error *Event
+	// Wake asks for a check.
+	Wake bool
+}
+
+// Store takes the reports of calls.
+type Store interface {
+	// RecordTraffic counts once, even if it is sent twice.
+	RecordTraffic(ctx context.Context, key breaker.Key, traffic Traffic) error
+}
+
+// Reader reads statuses as part of a round trip that it shares with other reads.
+type Reader interface {
+	// ReadStatuses calls done, with a status for each key, when the round trip has been made.
+	ReadStatuses(keys []breaker.Key, now time.Time, done func([]Status, error))
+	// AddTraffic is Store.RecordTraffic.
+	AddTraffic(key breaker.Key, traffic Traffic)
+}
+
+// Watch is one instance's view of one upstream's status, and its count of the
+// calls that the store has yet to hear of.
+type Watch struct {
+	key   breaker.Key
+	store Store
+	now   func() time.Time
+
+	mu     sync.Mutex
+	status *Status
+	fresh  fleet.Freshness
+	untold Tally
+	since  time.Time // when the first of the untold calls ended
+}
+
+// NewWatch returns a watch that knows nothing until its first Refresh.
+func NewWatch(key breaker.Key, store Store, now func() time.Time) *Watch {
+	return &Watch{key: key, store: store, now: now}
+}
+
+// Refresh adds a read to r, unless the last one can still be trusted. The count goes along.
+func (w *Watch) Refresh(r Reader) {
+	began := w.now()
+	w.mu.Lock()
+	due := w.fresh.Begin(began, false)
+	w.mu.Unlock()
+	if !due {
+		return
+	}
+	w.Flush(r, 0)
+	r.ReadStatuses([]breaker.Key{w.key}, began, func(read []Status, err error) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.fresh.End(began, err) {
+			w.status = &read[0]
+		}
+	})
+}
+
+// Learn takes a status that was read elsewhere, in a round trip that began at the given time.
+func (w *Watch) Learn(status Status, began time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.fresh.Begin(began, true) && w.fresh.End(began, nil) {
+		w.status = &status
+	}
+}
+
+// Status returns what was last read, or nil if nothing has been. It must not be modified.
+func (w *Watch) Status() *Status {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.status
+}
+
+// Answered counts a call that the upstream answered.
+func (w *Watch) Answered() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.untold.Calls++; w.untold.Calls == 1 {
+		w.since = w.now()
+	}
+}
+
+// Failed records a call's error at once. If the upstream is to blame, it counts as failed.
+func (w *Watch) Failed(ctx context.Context, problem Event, blamed, wake bool) {
+	traffic := Traffic{At: w.now(), Tally: w.take(0), Error: &problem, Wake: wake}
+	if traffic.Calls++; blamed {
+		traffic.Failed++
+	}
+	_ = w.store.RecordTraffic(ctx, w.key, traffic) // the log has it too
+}
+
+// Flush adds the count to r if it has waited that long, and reports whether it did.
+func (w *Watch) Flush(r Reader, waited time.Duration) bool {
+	tally := w.take(waited)
+	if tally.Calls > 0 {
+		r.AddTraffic(w.key, Traffic{At: w.now(), Tally: tally})
+	}
+	return tally.Calls > 0
+}
+
+func (w *Watch) take(waited time.Duration) (tally Tally) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.untold.Calls > 0 && (waited == 0 || w.now().Sub(w.since) >= waited) {
+		tally, w.untold = w.untold, Tally{}
+	}
+	return tally
+}

@@ -1,0 +1,106 @@
+package statestore
+
+import (
+	"context"
+	"crypto/rand"
+	"strings"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/state"
+)
+
+var (
+	readAgenda    = script("schedule/agenda")
+	amendSchedule = script("schedule/amend")
+	claimCheck    = script("upstream/claim_check")
+	renewCheck    = script("upstream/renew_check")
+	finishCheck   = script("upstream/finish_check")
+)
+
+const listPrefix = "list:"
+
+// Agenda returns the work that is due, and notes that a scheduler will look again by the given time.
+func (s *Store) Agenda(ctx context.Context, now, backBy time.Time) (state.Agenda, error) {
+	f, err := s.run(ctx, readAgenda, []string{s.keys.schedule(), s.keys.pulse()}, micros(now), micros(backBy), millis(upstreamLifetime))
+	agenda := state.Agenda{Due: map[breaker.Key]time.Time{}, Next: f.time(":next"), First: f[":first"] != ""}
+	for name := range f {
+		if !strings.HasPrefix(name, ":") {
+			agenda.Due[breaker.Key(name)] = f.time(name)
+		}
+	}
+	return agenda, err
+}
+
+// Schedule makes each upstream due no later than its time. A zero time takes it off the schedule.
+func (s *Store) Schedule(ctx context.Context, due map[breaker.Key]time.Time) (err error) {
+	var steps []step
+	for key, at := range due {
+		if len(steps) == 0 || len(steps[len(steps)-1].args) == 2*statusesPerScript {
+			steps = append(steps, step{script: amendSchedule, keys: []string{s.keys.schedule()}, done: func(_ reply, e error) {
+				if e != nil {
+					err = e
+				}
+			}})
+		}
+		last := &steps[len(steps)-1]
+		last.args = named(last.args).add(at.IsZero(), string(key), "").add(!at.IsZero(), string(key), micros(at))
+	}
+	s.send(ctx, steps...)
+	return err
+}
+
+// ReadPulse reads the schedulers' sign of life.
+func (b *Batch) ReadPulse(done func(state.Pulse, error)) {
+	b.add(step{script: readHash, keys: []string{b.store.keys.pulse()}, done: func(r reply, err error) {
+		f := r.fields()
+		done(state.Pulse{Seen: f.time("seen"), BackBy: f.time("back_by")}, err)
+	}})
+}
+
+// ClaimCheck takes the lease on an upstream that is due, or with force on any.
+// It fails with state.ErrOvertaken if another scheduler has been quicker.
+func (s *Store) ClaimCheck(ctx context.Context, lease state.Lease, now time.Time, force bool) (state.Status, error) {
+	f, err := s.onUpstream(ctx, claimCheck, lease.Key, now, leaseArgs(lease).add(force, "force", "1"))
+	if err == nil && f["holder"] != lease.Holder {
+		err = state.ErrOvertaken
+	}
+	return f.status(now), err
+}
+
+// RenewCheck extends a lease, or fails with state.ErrOvertaken if it has been lost.
+func (s *Store) RenewCheck(ctx context.Context, lease state.Lease, now time.Time) error {
+	return applied(s.onUpstream(ctx, renewCheck, lease.Key, now, leaseArgs(lease)))
+}
+
+func leaseArgs(lease state.Lease) named {
+	return named{"holder", lease.Holder, "lease_until", micros(lease.Until), "phase", string(lease.Phase)}
+}
+
+// FinishCheck stores a finding and ends the lease. If that has been lost, it
+// changes nothing and fails with state.ErrOvertaken.
+func (s *Store) FinishCheck(ctx context.Context, lease state.Lease, f state.Finding) error {
+	args := named{"holder", lease.Holder, "wakes", decimal(f.Wakes), "revision", rand.Text(), "admin_event", encode(f.AdminEvent)}.
+		add(!f.Rest, "next", micros(f.Next)).
+		add(f.Record != nil, "record", encode(f.Record)).
+		add(f.Error != nil, "error", encode(f.Error)).
+		add(f.Passed, "passed", "1").
+		add(!f.SilentSince.IsZero(), "silent_since", micros(f.SilentSince)).
+		add(!f.OpenUntil.IsZero(), "open_until", micros(f.OpenUntil)).
+		add(!f.PauseUntil.IsZero(), "pause_until", micros(f.PauseUntil)).
+		add(f.Admin != nil, "admin", encode(f.Admin))
+	if f.Side != nil {
+		args = append(args, "side", linkText(session.Link{Session: *f.Side}))
+	}
+	if c := f.Catalogue; c != nil {
+		args = append(args, "summary", encode(c.Summary), "greeting", c.Greeting)
+		for kind, list := range c.Lists {
+			args = append(args, listPrefix+string(kind), list)
+		}
+	}
+	for i, event := range f.Events {
+		args = append(args, "event:"+decimal(i+1), encode(event))
+	}
+	return applied(s.onUpstream(ctx, finishCheck, lease.Key, f.At, args))
+}

@@ -1,0 +1,61 @@
+package statestore
+
+import (
+	"context"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/state"
+)
+
+var (
+	readHistory     = script("history/read")
+	claimDelivery   = script("delivery/claim")
+	advanceDelivery = script("delivery/advance")
+)
+
+// Events returns a stretch of the history that all upstreams share.
+func (s *Store) Events(ctx context.Context, span state.Span) ([]state.Event, error) {
+	return s.history(ctx, s.keys.events(), span)
+}
+
+// Errors returns a stretch of an upstream's last 100 errors.
+func (s *Store) Errors(ctx context.Context, key breaker.Key, span state.Span) ([]state.Event, error) {
+	return s.history(ctx, s.keys.errors(key), span)
+}
+
+func (s *Store) history(ctx context.Context, stream string, span state.Span) (events []state.Event, err error) {
+	args := []string{"XREVRANGE", "+", "-", decimal(span.Limit)}
+	if span.Forward {
+		args[0], args[1], args[2] = "XRANGE", "-", "+"
+	}
+	if span.From != "" {
+		args[1] = "(" + span.From
+	}
+	s.send(ctx, step{script: readHistory, keys: []string{stream}, args: args, done: func(r reply, e error) {
+		for _, f := range r.records() {
+			event := decode[state.Event](f["body"])
+			event.ID, event.Time, event.Upstream = f["id"], f.time("at").UTC(), f["upstream"]
+			events = append(events, event)
+		}
+		err = e
+	}})
+	return events, err
+}
+
+// ClaimDelivery takes the lease on the webhook, which begins with the events
+// since the given time if it is new. It fails with state.ErrOvertaken if the lease
+// is held, or there is nothing to deliver.
+func (s *Store) ClaimDelivery(ctx context.Context, holder string, now, until, since time.Time) (state.Delivery, error) {
+	f, err := s.run(ctx, claimDelivery, []string{s.keys.delivery(), s.keys.events()},
+		holder, micros(now), micros(until), decimal(since.UnixMilli())+"-0", millis(deliveryLifetime))
+	if err == nil && f["holder"] != holder {
+		err = state.ErrOvertaken
+	}
+	return state.Delivery{Cursor: f["cursor"], Failures: int(f.int("failures"))}, err
+}
+
+// AdvanceDelivery notes how far the holder has got, and moves the end of its lease.
+func (s *Store) AdvanceDelivery(ctx context.Context, holder string, d state.Delivery, until time.Time) error {
+	return applied(s.run(ctx, advanceDelivery, []string{s.keys.delivery()}, holder, d.Cursor, decimal(d.Failures), micros(until)))
+}

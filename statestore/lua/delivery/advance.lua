@@ -1,0 +1,10 @@
+-- Notes how far the holder of the lease has got, and when the lease is to end.
+-- KEYS   the delivery
+-- ARGV   the holder; the cursor; the failures in a row; the end of the lease
+-- Result "applied" if it was still the holder
+
+if redis.call('HGET', KEYS[1], 'holder') ~= ARGV[1] then
+  return {}
+end
+redis.call('HSET', KEYS[1], 'cursor', ARGV[2], 'failures', ARGV[3], 'until', ARGV[4])
+return { 'applied', '1' }

@@ -1,0 +1,14 @@
+-- Grants the lease on an upstream that is due and that nobody holds. With
+-- force, it is granted in any case, and whoever held it has lost it.
+-- ARGV   holder; lease_until; phase; and optionally force
+-- Result the upstream's status
+
+local due = redis.call('ZSCORE', schedule, arg.key)
+local held_until = redis.call('HGET', checks, 'lease_until')
+if not arg.force and held_until and now <= tonumber(held_until) then
+  redis.call('ZADD', schedule, held_until, arg.key)
+elseif arg.force or due and tonumber(due) <= now then
+  hold_lease()
+  keep_for(checks, arg.lifetime)
+end
+return add_status({}, arg.name, admin, circuit, streak, checks, catalogue)

@@ -1,0 +1,130 @@
+-- Shared by the scripts about one upstream.
+-- KEYS    its circuit (a hash); its streak (failed calls, scored by their time);
+--         its checks and catalogue (hashes); its errors (a stream); the admin states and
+--         definitions (hashes), events (a stream) and schedule (a sorted set) of
+--         all upstreams; a receipt for this very run
+-- ARGV    names and values. Always: key, name, now, lifetime, max_events, and the
+--         events circuit_opened and circuit_closed
+-- Result  the circuit's fields, "failures", and each event that was written
+
+local circuit, streak, checks, catalogue, errors, admin, definitions, events, schedule, receipt = unpack(KEYS)
+local arg = named(ARGV)
+local now = tonumber(arg.now)
+local written = {}
+
+local function emit(body)
+  if body then
+    add_event(events, arg.max_events, arg.now, arg.name, body)
+    with(written, 'event:' .. (100 + #written), body)
+  end
+end
+
+local function note_error(body)
+  if body then
+    add_event(errors, 100, arg.now, arg.name, body)
+    redis.call('XTRIM', errors, 'MAXLEN', 100)
+    keep_for(errors, arg.lifetime)
+    redis.call('HSET', checks, 'error', body, 'error_at', arg.now)
+  end
+end
+
+local function result()
+  for _, key in ipairs({ circuit, checks, catalogue }) do
+    keep_for(key, arg.lifetime)
+  end
+  return with(extend(redis.call('HGETALL', circuit), written), 'failures', tostring(redis.call('ZCARD', streak)))
+end
+
+-- A change that cannot tell by itself whether it has been made leaves a receipt,
+-- for as long as its sender may try again.
+local function repeated()
+  return redis.call('EXISTS', receipt) == 1
+end
+
+local function applied()
+  redis.call('SET', receipt, '1', 'PX', 5000)
+  return with(result(), 'applied', '1')
+end
+
+-- The schedule
+
+local function wake()
+  redis.call('HINCRBY', checks, 'wakes', 1)
+  redis.call('ZADD', schedule, 'LT', arg.now, arg.key)
+end
+
+local function holds_lease()
+  return redis.call('HGET', checks, 'holder') == arg.holder and now <= number(checks, 'lease_until')
+end
+
+local function hold_lease()
+  redis.call('HSET', checks, 'holder', arg.holder, 'lease_until', arg.lease_until, 'phase', arg.phase)
+  redis.call('ZADD', schedule, arg.lease_until, arg.key)
+end
+
+local function end_lease()
+  redis.call('HDEL', checks, 'holder', 'lease_until', 'phase')
+end
+
+-- The circuit
+
+local function state()
+  return redis.call('HGET', circuit, 'state') or 'closed'
+end
+
+local function is_current(generation)
+  return tonumber(generation) == number(circuit, 'generation')
+end
+
+local function holds_permit()
+  return redis.call('HGET', circuit, 'trial') == arg.call
+end
+
+local function move_to(next_state, retry_at)
+  redis.call('HSET', circuit, 'state', next_state, 'retry_at', retry_at)
+  redis.call('HINCRBY', circuit, 'generation', 1)
+  redis.call('HDEL', circuit, 'trial', 'passed')
+  redis.call('DEL', streak)
+end
+
+local function open_circuit(retry_at)
+  local was = state()
+  move_to('open', retry_at)
+  redis.call('HINCRBY', circuit, 'openings', 1)
+  if was == 'closed' then
+    emit(arg.circuit_opened)
+  end
+end
+
+-- The recent calls go too: their failures belong to the outage that is over.
+local function close_circuit()
+  local was = state()
+  move_to('closed', '0')
+  redis.call('HDEL', circuit, 'openings', 'doubted')
+  redis.call('HDEL', checks, 'recent:0', 'recent:1', 'recent:2', 'recent:3', 'recent:4')
+  if was ~= 'closed' then
+    emit(arg.circuit_closed)
+  end
+end
+
+local function pause(till)
+  if tonumber(till) > number(circuit, 'paused_until') then
+    redis.call('HSET', circuit, 'paused_until', till)
+  end
+end
+
+-- Successes are reported late, so one ends only the failures that came before it.
+local function note_success(at)
+  if tonumber(at) > number(circuit, 'last_success') and unless_full('HSET', circuit, 'last_success', at) then
+    redis.call('ZREMRANGEBYSCORE', streak, '-inf', at)
+    if tonumber(at) > number(circuit, 'doubted') then
+      redis.call('HDEL', circuit, 'doubted')
+    end
+  end
+end
+
+-- The admin state
+
+local function set_admin()
+  redis.call('HSET', admin, arg.name, arg.admin, arg.name .. ':revision', arg.revision)
+end

@@ -1,0 +1,17 @@
+-- Adds or replaces an upstream's definition, if the stored one is still the one that was seen.
+-- ARGV seen, or "" to add; definition; revision; event; and optionally admin
+
+if repeated() then
+  return applied()
+end
+if (redis.call('HGET', definitions, arg.name) or '') ~= arg.seen then
+  return {}
+end
+redis.call('HSET', definitions, arg.name, arg.definition, ':revision', arg.revision)
+if arg.admin then
+  set_admin()
+end
+emit(arg.event)
+end_lease()
+wake()
+return applied()

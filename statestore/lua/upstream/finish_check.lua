@@ -1,0 +1,69 @@
+-- Stores what a check found, with its events, and ends its lease. Without the
+-- lease it changes nothing.
+-- ARGV holder; wakes; and the parts of a state.Finding that are set: next; record;
+--      side; summary, greeting and list:KIND; event:1...; error; passed;
+--      silent_since; open_until; pause_until; admin, revision and admin_event
+
+if repeated() then
+  return applied()
+end
+if not holds_lease() then
+  return {}
+end
+
+for _, field in ipairs({ 'record', 'side' }) do
+  if arg[field] then
+    redis.call('HSET', checks, field, arg[field])
+  end
+end
+for name, value in pairs(arg) do
+  if name == 'summary' or name == 'greeting' or string.sub(name, 1, 5) == 'list:' then
+    redis.call('HSET', catalogue, name, value)
+  end
+end
+local i = 1
+while arg['event:' .. i] do
+  emit(arg['event:' .. i])
+  i = i + 1
+end
+note_error(arg.error)
+
+local refuted = arg.silent_since and number(circuit, 'last_success') > tonumber(arg.silent_since)
+if arg.passed then
+  redis.call('HDEL', circuit, 'doubted')
+  if arg.admin or state() ~= 'closed' and redis.call('HEXISTS', circuit, 'passed') == 1 then
+    close_circuit()
+  elseif state() ~= 'closed' then
+    redis.call('HSET', circuit, 'passed', '1')
+    if state() == 'open' then
+      redis.call('HSET', circuit, 'retry_at', arg.now)
+    end
+  end
+elseif arg.error then
+  redis.call('HDEL', circuit, 'passed')
+end
+if arg.silent_since then
+  redis.call('HSET', circuit, 'doubted', arg.now)
+end
+-- A half-open circuit whose trials prove nothing would let every call through in turn.
+local unproven = state() == 'half_open' and now >= number(circuit, 'retry_at')
+if arg.open_until and not refuted and (state() == 'closed' or unproven) then
+  open_circuit(arg.open_until)
+end
+if arg.pause_until then
+  pause(arg.pause_until)
+end
+if arg.admin and not refuted then
+  set_admin()
+  emit(arg.admin_event)
+end
+
+end_lease()
+if refuted or number(checks, 'wakes') ~= tonumber(arg.wakes) then
+  redis.call('ZADD', schedule, arg.now, arg.key)
+elseif arg.next then
+  redis.call('ZADD', schedule, arg.next, arg.key)
+else
+  redis.call('ZREM', schedule, arg.key)
+end
+return applied()

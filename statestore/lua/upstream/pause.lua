@@ -1,0 +1,5 @@
+-- Holds calls back. A pause is never shortened.
+-- ARGV pause_until
+
+pause(arg.pause_until)
+return result()

@@ -1,0 +1,24 @@
+-- Extends the streak, and opens the circuit at the threshold or after a failed trial.
+-- ARGV call; the generation it was admitted in; the instance's last_success;
+--      threshold, or 0; retry_at, for if the circuit opens
+
+local threshold = tonumber(arg.threshold)
+
+note_success(arg.last_success)
+if not is_current(arg.generation) or state() == 'open' then
+  return result()
+end
+if now > number(circuit, 'last_failure') then
+  redis.call('HSET', circuit, 'last_failure', arg.now)
+end
+
+local opens = state() == 'half_open'
+if not opens and threshold > 0 and now > number(circuit, 'last_success') then
+  redis.call('ZADD', streak, arg.now, arg.call)
+  keep_for(streak, arg.lifetime)
+  opens = redis.call('ZCARD', streak) >= threshold
+end
+if opens then
+  open_circuit(arg.retry_at)
+end
+return result()

@@ -1,0 +1,9 @@
+-- Ends the streak, and closes the circuit if the call was its trial.
+-- ARGV the generation that the call was admitted in
+
+if is_current(arg.generation) and state() == 'half_open' then
+  close_circuit()
+  wake()
+end
+note_success(arg.now)
+return result()

@@ -1,0 +1,23 @@
+-- Counts calls, in all and for their minute, and puts a resting upstream back on the schedule.
+-- ARGV calls; failed; minute; and optionally an error and wake
+
+if repeated() then
+  return applied()
+end
+redis.call('HINCRBY', checks, 'calls', arg.calls)
+redis.call('HINCRBY', checks, 'calls_failed', arg.failed)
+
+local slot = 'recent:' .. tonumber(arg.minute) % 5
+local minute, calls, failed = string.match(redis.call('HGET', checks, slot) or '', '(%d+) (%d+) (%d+)')
+if minute ~= arg.minute then
+  calls, failed = '0', '0'
+end
+calls, failed = tonumber(calls) + tonumber(arg.calls), tonumber(failed) + tonumber(arg.failed)
+redis.call('HSET', checks, slot, string.format('%s %.0f %.0f', arg.minute, calls, failed))
+
+note_error(arg.error)
+redis.call('ZADD', schedule, 'NX', arg.now, arg.key)
+if arg.wake then
+  wake()
+end
+return applied()

@@ -1,0 +1,116 @@
+package statestore
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/catalogue"
+	"example.com/breakwater/internal/state"
+)
+
+var (
+	readStatuses  = script("survey/statuses")
+	readHash      = script("survey/hash")
+	recordTraffic = script("upstream/record_traffic")
+	decide        = script("upstream/decide")
+)
+
+// statusesPerScript keeps a script short, and within ElastiCache's limit on arguments.
+const statusesPerScript = 100
+
+// ReadStatuses implements state.Reader.
+func (b *Batch) ReadStatuses(keys []breaker.Key, now time.Time, done func([]state.Status, error)) {
+	if len(keys) == 0 {
+		done(nil, nil)
+	}
+	statuses, left := make([]state.Status, 0, len(keys)), len(keys)
+	var failure error
+	for chunk := range slices.Chunk(keys, statusesPerScript) {
+		names := make([]string, len(chunk))
+		for i, key := range chunk {
+			names[i] = key.Name()
+		}
+		b.add(step{script: readStatuses, keys: b.store.keys.statuses(chunk), args: names, done: func(r reply, err error) {
+			for _, f := range r.records() {
+				statuses = append(statuses, f.status(now))
+			}
+			if failure, left = cmp.Or(failure, err), left-len(chunk); left == 0 {
+				done(statuses, failure)
+			}
+		}})
+	}
+}
+
+func (f fields) status(now time.Time) state.Status {
+	s := state.Status{
+		Admin:      decode[state.Admin](f["admin"]),
+		Record:     decode[state.Record](f["record"]),
+		Circuit:    f.circuit(),
+		Catalogue:  decode[catalogue.Summary](f["summary"]),
+		Side:       linkOf(f["side"]).Session,
+		Wakes:      f.int("wakes"),
+		Phase:      state.Connection(f["phase"]),
+		LeaseUntil: f.time("lease_until"),
+		Calls:      state.Tally{Calls: f.int("calls"), Failed: f.int("calls_failed")},
+		LastError:  decode[state.Event](f["error"]),
+	}
+	if f["admin"] != "" && s.Admin.State == "" {
+		s.Admin.State = state.Quarantined // a damaged record must not let calls through
+	}
+	s.Admin.Revision, s.LastError.Time = f["admin_revision"], f.time("error_at").UTC()
+	for _, slot := range [...]string{"recent:0", "recent:1", "recent:2", "recent:3", "recent:4"} {
+		var counts [3]int64 // the minute, its calls, its failures
+		for i, word := range strings.SplitN(f[slot], " ", len(counts)) {
+			counts[i], _ = strconv.ParseInt(word, 10, 64)
+		}
+		if counts[0] > minuteOf(now.Add(-state.RecentWindow)) {
+			s.Recent.Calls, s.Recent.Failed = s.Recent.Calls+counts[1], s.Recent.Failed+counts[2]
+		}
+	}
+	return s
+}
+
+func minuteOf(t time.Time) int64 { return t.Unix() / 60 }
+
+// AddTraffic implements state.Reader.
+func (b *Batch) AddTraffic(key breaker.Key, traffic state.Traffic) {
+	b.add(b.store.upstreamStep(recordTraffic, key, traffic.At, trafficArgs(traffic), nil))
+}
+
+// RecordTraffic implements state.Store.
+func (s *Store) RecordTraffic(ctx context.Context, key breaker.Key, traffic state.Traffic) error {
+	return applied(s.onUpstream(ctx, recordTraffic, key, traffic.At, trafficArgs(traffic)))
+}
+
+func trafficArgs(t state.Traffic) named {
+	return named{"calls", decimal(t.Calls), "failed", decimal(t.Failed), "minute", decimal(minuteOf(t.At))}.
+		add(t.Error != nil, "error", encode(t.Error)).
+		add(t.Wake, "wake", "1")
+}
+
+// Decide makes an operator's change. It fails with state.ErrOvertaken if the admin state has changed meanwhile.
+func (s *Store) Decide(ctx context.Context, key breaker.Key, d state.Decision) error {
+	args := named{"seen", d.Admin.Revision, "event", encode(d.Event), "revision", rand.Text()}.
+		add(d.Admin.State != "", "admin", encode(d.Admin)).
+		add(d.Reset, "reset", "1")
+	return applied(s.onUpstream(ctx, decide, key, d.At, args))
+}
+
+// LoadCatalogue implements catalogue.Store.
+func (s *Store) LoadCatalogue(ctx context.Context, key breaker.Key) (*catalogue.Catalogue, error) {
+	f, err := s.run(ctx, readHash, []string{s.keys.catalogue(key)})
+	if err != nil {
+		return nil, err
+	}
+	c := &catalogue.Catalogue{Summary: decode[catalogue.Summary](f["summary"]), Greeting: f["greeting"], Lists: map[catalogue.Kind]string{}}
+	for _, kind := range catalogue.Kinds() {
+		c.Lists[kind] = f[listPrefix+string(kind)]
+	}
+	return c, nil
+}
