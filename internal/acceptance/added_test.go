@@ -94,7 +94,7 @@ func TestBadRequestNamesItsFieldAndChangesNothing(t *testing.T) {
 		{change, `{"session_ttl":"1h","max_backoff":5}`, "max_backoff", "needs a unit"},
 		{change, `{"headers":{"A":"[redacted]"}}`, "headers", "give the real value"},
 		{"GET /admin/events?limit=0", "", "limit", "from 1 to 1000"},
-		{"GET /admin/events?upsteam=a", "", "upsteam", "no such parameter"},
+		{"GET /admin/events?server=a", "", "server", "no such parameter"},
 		{"GET /admin/events?type=x", "", "type", "admin_state"},
 		{"GET /admin/events?since=yesterday", "", "since", "a time such as"},
 		{"GET /admin/events?cursor=%2B", "", "cursor", "earlier page"},

@@ -67,7 +67,7 @@ func TestListingThatNeverEndsIsAFailedCheckAndNoOutage(t *testing.T) {
 }
 
 func TestReadOnlyToolIsSentAgain(t *testing.T) {
-	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
+	inBothEras(t, func(_ *testing.T, f *fleet, client *mcptest.Client) {
 		f.upstream.On("read", failOnce(drop))
 		client.Call("read").Failed("upstream_error", "unknown") // nothing is known of it yet
 

@@ -68,7 +68,7 @@ func TestEveryMove(t *testing.T) {
 		"outage":             "active disabled - - -",
 	} {
 		for i, to := range strings.Fields(want) {
-			for _, step := range strings.Fields("disable quarantine approve " + way) {
+			for step := range strings.FieldsSeq("disable quarantine approve " + way) {
 				if step == "outage" {
 					f.tick(0)
 				} else {

@@ -61,10 +61,10 @@ func (s *Service) describe(ctx context.Context, name string, withCatalogue bool)
 }
 
 func (s *Service) view(ctx context.Context, targets ...*roster.Target) []Upstream {
-	upstreams := make([]Upstream, len(targets))
-	for i, entry := range s.Monitor.Entries(ctx, targets...) {
-		upstreams[i] = Upstream{Entry: entry, Source: "file", Config: targets[i].Shown()}
-		if added := targets[i].Added; added != nil {
+	upstreams, entries := make([]Upstream, len(targets)), s.Monitor.Entries(ctx, targets...)
+	for i, target := range targets {
+		upstreams[i] = Upstream{Entry: entries[i], Source: "file", Config: target.Shown()}
+		if added := target.Added; added != nil {
 			upstreams[i].Source, upstreams[i].Config = "api", added.Definition.Redacted()
 		}
 	}

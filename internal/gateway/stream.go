@@ -209,7 +209,7 @@ func (s *stream) relay(ctx context.Context, link session.Link) error {
 			return err
 		}
 		if s.stillServed(ctx) != nil {
-			return nil //nolint:nilerr // the client's stream stays up, for when it is served again
+			return nil // the client's stream stays up, for when it is served again
 		}
 		if part.Event.ID != "" {
 			s.at.event = part.Event.ID
