@@ -168,7 +168,10 @@ components:
   parameters:
     name: { name: name, in: path, required: true, schema: { type: string } }
     upstream: { name: upstream, in: query, schema: { type: string } }
-    class: { name: class, in: query, schema: { type: string } }
+    class:
+      name: class
+      in: query
+      schema: { enum: [unreachable, timeout, upstream_error, circuit_open, rate_limited, needs_reauth, denied, too_large, misconfigured] }
     since: { name: since, in: query, schema: { $ref: "#/components/schemas/Time" } }
     order:
       name: order
@@ -258,7 +261,7 @@ components:
         latency_ms: { type: number, description: How long the last liveness request or handshake took. }
         counters:
           type: object
-          description: Cleared by enable and restart. The recent calls are those of the last five minutes since the circuit last closed.
+          description: Cleared by enable and restart. The recent calls are those of the last five minutes since an outage last ended.
           required: [calls, failed_calls, recent_calls, recent_failed_calls, failed_calls_in_a_row, failed_checks_in_a_row]
           additionalProperties: { type: integer }
         connection_since: { $ref: "#/components/schemas/Time" }

@@ -97,10 +97,16 @@ func (c *check) conclude(ctx context.Context, p *probe, began time.Time, e *upst
 		if f = c.passed(c.Now(), p.latency, p.listed); p.opened {
 			f.Side = &p.side
 		}
+		if p.listed != nil {
+			f.Record.Partial = p.unlisted != nil
+		}
+		if e := p.unlisted; e != nil {
+			f.Error = &state.Event{Type: state.CheckFailed, Class: e.Class(), Message: "The upstream " + e.What + "."}
+		}
 	case e.Fault == upstream.Abandoned:
 		return f, nil // which leaves it due
 	default:
-		f = c.failed(began, c.Now(), e)
+		f = c.failed(began, c.Now(), e, p.reached)
 	}
 	if to := f.Record.Connection; to != c.Record.Connection {
 		if err := c.phase().CheckMove(to); err != nil {
@@ -118,7 +124,7 @@ func (c *check) conclude(ctx context.Context, p *probe, began time.Time, e *upst
 }
 
 func (c *check) disableUnlessWidespread(ctx context.Context, f *state.Finding) error {
-	all, err := c.recentSurvey(ctx)
+	all, err := c.recentSurvey(ctx, f.SilentSince)
 	if err != nil {
 		return err
 	}
@@ -129,7 +135,7 @@ func (c *check) disableUnlessWidespread(ctx context.Context, f *state.Finding) e
 		}
 		current = append(current, s)
 	}
-	if !widespread(current, c.Now()) {
+	if !widespread(current, f.SilentSince) {
 		return c.disable(f)
 	}
 	// Its time starts again, or the last to notice that the network is back would be disabled.

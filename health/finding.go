@@ -15,7 +15,7 @@ const failedChecks = 3
 
 // passed returns the finding of a check that the upstream answered at the given time.
 func (s subject) passed(at time.Time, latency time.Duration, listed *catalogue.Catalogue) state.Finding {
-	r := state.Record{Connection: state.Ready, Contacted: true, PassedAt: at, SyncedAt: s.Record.SyncedAt, Latency: latency}
+	r := state.Record{Connection: state.Ready, Contacted: true, PassedAt: at, SyncedAt: s.Record.SyncedAt, Partial: s.Record.Partial, Latency: latency}
 	if listed != nil {
 		r.SyncedAt = at
 	}
@@ -36,7 +36,8 @@ func contents(c *catalogue.Catalogue) string {
 }
 
 // failed returns the finding of a check that began and failed at the given times.
-func (s subject) failed(began, at time.Time, e *upstream.Error) state.Finding {
+// alive says that it got as far as the listings, and so that there is no outage.
+func (s subject) failed(began, at time.Time, e *upstream.Error, alive bool) state.Finding {
 	r := s.Record
 	r.Cause, r.Silence, r.Rejections, r.Credentials = s.Scrub("The upstream "+e.What+"."), state.Silence{}, 0, ""
 	switch r.Throttled = e.Fault == upstream.Throttled || e.RetryAfter > 0; {
@@ -51,9 +52,12 @@ func (s subject) failed(began, at time.Time, e *upstream.Error) state.Finding {
 			r.Connection = state.Failed
 		}
 	}
-	if breaker.Blames(e) {
+	if breaker.Blames(e) && !alive {
 		if r.Silence = s.Record.Silence; r.Silence.Checks == 0 || s.Circuit.LastSuccess.After(r.Silence.Since) {
 			r.Silence = state.Silence{Since: began}
+		}
+		if due, _ := s.nextCheck(began); r.Silence.Checks > 0 && began.Sub(due) > max(lateness, s.AutoDisableAfter/2) {
+			r.Silence.ExcusedAt = began // nobody was looking, as when a laptop sleeps
 		}
 		r.Silence.Checks++
 	}
@@ -87,11 +91,12 @@ func (s subject) silentTooLong(r state.Record) bool {
 }
 
 // widespread reports whether so many upstreams are silent that the gateway's own
-// network is the likelier cause: three or more, and most of those that are checked.
-func widespread(all []subject, now time.Time) bool {
+// network is the likelier cause: three or more, and most of those that have been
+// checked since the given time.
+func widespread(all []subject, since time.Time) bool {
 	checked, silent := 0, 0
 	for _, s := range all {
-		if _, planned := s.nextCheck(now); planned && s.Admin.State.Serves() && !s.Record.CheckedAt.IsZero() {
+		if r := s.Record; s.Admin.State.Serves() && s.Problem == "" && r.Connection != state.NeedsReauth && (r.Silence.Checks > 0 || r.CheckedAt.After(since)) {
 			checked++
 			silent += min(s.Record.Silence.Checks, 1)
 		}
@@ -108,7 +113,7 @@ func (s subject) disable(f *state.Finding) error {
 	if err := s.move(f, state.AutoDisable, outage.Class, message); err != nil {
 		return err
 	}
-	f.Admin.Outage = outage
+	f.Admin.Outage, f.Admin.Key, f.Admin.Before = outage, breaker.NewKey(s.Name, s.URL), s.Admin.State
 	return nil
 }
 

@@ -179,10 +179,10 @@ func (s *Scheduler) survey(ctx context.Context, lineup *roster.Lineup) ([]subjec
 
 // recentSurvey shares one survey among the checks that end together when a network
 // fails. One that would have an upstream disabled is always fresh.
-func (s *Scheduler) recentSurvey(ctx context.Context) (_ []subject, err error) {
+func (s *Scheduler) recentSurvey(ctx context.Context, since time.Time) (_ []subject, err error) {
 	s.surveying.Lock()
 	defer s.surveying.Unlock()
-	if now := s.Now(); now.Sub(s.surveyedAt) > fleet.Trust || !widespread(s.surveyed, now) {
+	if now := s.Now(); now.Sub(s.surveyedAt) > fleet.Trust || !widespread(s.surveyed, since) {
 		s.surveyed, err = s.survey(ctx, s.Roster.Lineup())
 		s.surveyedAt = now
 	}

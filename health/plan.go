@@ -76,6 +76,9 @@ func (s subject) nextSync() (at time.Time, planned bool) {
 	if s.Catalogue.Revision == "" { // a full Redis may have evicted it
 		return time.Time{}, true
 	}
+	if s.Record.Partial && s.ToolSyncInterval > slowInterval {
+		return s.Record.SyncedAt.Add(slowInterval), true
+	}
 	return s.Record.SyncedAt.Add(s.ToolSyncInterval), s.ToolSyncInterval > 0
 }
 

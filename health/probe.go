@@ -29,6 +29,10 @@ type probe struct {
 	// opened is set once side is a new session, and listed once the listing is whole.
 	opened bool
 	listed *catalogue.Catalogue
+	// unlisted is why one of the lesser listings stays as it was.
+	unlisted *upstream.Error
+	// reached is set once a try has found the upstream alive.
+	reached bool
 	// patient is set once a try has begun something that has more time than probe_timeout.
 	patient bool
 }
@@ -36,7 +40,7 @@ type probe struct {
 // run makes the check, and tries twice more after a fault that may pass.
 func (p *probe) run(ctx context.Context, sleep func(context.Context, time.Duration) error) error {
 	for try := 0; ; try++ {
-		p.patient = false
+		p.patient, p.reached, p.unlisted = false, false, nil
 		err := p.try(ctx)
 		e := upstream.AsError(err)
 		// First contact has retries of its own.
@@ -54,6 +58,7 @@ func (p *probe) try(ctx context.Context) error {
 	if err := p.reach(ctx); err != nil {
 		return err
 	}
+	p.reached = true
 	p.advance(state.Discovering)
 	if p.known == nil && !p.opened {
 		return nil
@@ -65,16 +70,19 @@ func (p *probe) try(ctx context.Context) error {
 func (p *probe) reach(ctx context.Context) error {
 	pinned := p.target.Protocol
 	usable := p.side.Version != "" && (pinned == "" || pinned.Modern() == p.side.Version.Modern())
-	if !p.opened && (!usable || !p.record.Contacted || p.known != nil && p.known.Revision == "") {
+	if !p.opened && (!usable || p.known != nil && p.known.Revision == "") {
 		return p.connect(ctx)
 	}
+	// Even where a new session is wanted, this finds a hung upstream sooner than a handshake would.
 	err := p.alive(ctx)
 	switch e := upstream.AsError(err); {
+	case !p.record.Contacted && (e == nil || e.Fault != upstream.Timeout):
+		return p.connect(ctx)
 	case e == nil || p.opened:
 		return err
 	case e.Fault == upstream.Rejected, e.Fault == upstream.WrongAddress, e.Fault == upstream.Unauthorized && p.side.ID != "":
 		return p.connect(ctx) // it has lost the session, or is another server by now
-	case e.MayHaveRun() && p.side.ID != "" && p.record.Failures > 0 && p.answersStrangers(ctx):
+	case e.MayHaveRun() && p.side.ID != "" && (p.record.Failures > 0 || !p.record.Contacted) && p.answersStrangers(ctx):
 		return p.connect(ctx) // only the session is stuck
 	default:
 		return err
@@ -123,7 +131,7 @@ func (p *probe) time() (stop func()) {
 }
 
 // list walks each listing that the upstream offers. Only the tools have to be
-// had: another listing that it refuses stays as it was.
+// had: another listing that fails stays as it was.
 func (p *probe) list(ctx context.Context) error {
 	p.patient = true
 	greeting, lists := p.greeting, map[catalogue.Kind]string{}
@@ -138,11 +146,10 @@ func (p *probe) list(ctx context.Context) error {
 		switch e := upstream.AsError(err); {
 		case e == nil:
 			lists[kind] = list
-		case kind == catalogue.Tools, e.MayHaveRun(), e.Transient(), e.Fault == upstream.Throttled:
+		case kind == catalogue.Tools, ctx.Err() != nil, e.RetryAfter > 0:
 			return err
 		default:
-			p.target.Log.Warn("a listing was refused", "error", p.target.Scrub(e.What))
-			if p.known != nil {
+			if p.unlisted = e; p.known != nil {
 				lists[kind] = string(p.known.List(kind))
 			}
 		}
@@ -156,6 +163,12 @@ func (p *probe) walk(ctx context.Context, kind catalogue.Kind) (string, error) {
 	ctx, cancel := upstream.Within(ctx, p.target.ListTimeout, "list_timeout")
 	defer cancel()
 	return catalogue.Walk(kind, func(method wire.Method, params string) (wire.Message, error) {
-		return p.target.Client.Ask(ctx, p.side, method, params)
+		answer, err := p.target.Client.Ask(ctx, p.side, method, params)
+		if e := upstream.AsError(err); e != nil {
+			named := *e
+			named.What += ", for " + string(method)
+			return answer, &named
+		}
+		return answer, nil
 	})
 }

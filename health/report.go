@@ -76,7 +76,7 @@ type Entry struct {
 type Counters struct {
 	Calls       int64 `json:"calls"`
 	FailedCalls int64 `json:"failed_calls"`
-	// The recent ones are those of the last five minutes since the circuit last closed.
+	// The recent ones are those of the last five minutes since an outage last ended.
 	RecentCalls        int64 `json:"recent_calls"`
 	RecentFailedCalls  int64 `json:"recent_failed_calls"`
 	FailedCallsInARow  int   `json:"failed_calls_in_a_row"`

@@ -162,8 +162,12 @@ func (f facts) degraded() Verdict {
 		return verdict(Degraded, ActionViewLogs, "Rate-limited", "It has asked for a pause until "+stamp(f.Circuit.PausedUntil)+".")
 	case f.Record.Throttled:
 		return verdict(Degraded, ActionViewLogs, "Rate-limited", f.Record.Cause)
+	case f.callsRefused("rate_limited", time.Minute):
+		return verdict(Degraded, ActionViewLogs, "Rate-limited", f.LastError.Message)
 	case f.Record.Connection == state.Unstable:
 		return verdict(Degraded, ActionViewLogs, "Unstable ("+count(f.Record.Failures, "failed check")+")", f.Record.Cause)
+	case f.callsRefused("needs_reauth", state.RecentWindow):
+		return verdict(Degraded, ActionLogin, "Some calls need a sign-in", f.LastError.Message)
 	case recent.Calls >= enoughCalls && recent.Failed*10 > recent.Calls:
 		return verdict(Degraded, ActionViewLogs, fmt.Sprintf("%d of %d recent calls failed", recent.Failed, recent.Calls), f.LastError.Message)
 	case !f.Token.ExpiresAt.IsZero() && !f.Token.Refreshable && left <= time.Hour:
@@ -173,6 +177,13 @@ func (f facts) degraded() Verdict {
 		return verdict(Degraded, ActionApprove, count(f.PendingTools, "changed tool")+" awaiting approval", "They are hidden until they are approved.")
 	}
 	return Verdict{}
+}
+
+// callsRefused reports whether the latest error is a call's, of that class and no
+// older than that. Checks can pass where calls are turned away.
+func (f facts) callsRefused(class string, within time.Duration) bool {
+	e := f.LastError
+	return e.Type == state.CallFailed && e.Class == class && f.now.Sub(e.Time) < within
 }
 
 func (f facts) unchecked() Verdict {

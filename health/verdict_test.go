@@ -51,6 +51,7 @@ var rows = []struct {
 	{func(f *facts) { f.Circuit.PausedUntil = noon.Add(time.Second) }, Degraded, ActionViewLogs, "Rate-limited"},
 	{func(f *facts) { f.Record.Throttled = true }, Degraded, ActionViewLogs, "Rate-limited"},
 	{func(f *facts) { f.Record.Connection, f.Record.Failures = state.Unstable, 1 }, Degraded, ActionViewLogs, "Unstable (1 failed check)"},
+	{func(f *facts) { f.LastError = state.Event{Type: state.CallFailed, Class: "needs_reauth", Time: noon} }, Degraded, ActionLogin, "Some calls need a sign-in"},
 	{func(f *facts) { f.Recent = state.Tally{Calls: 20, Failed: 3} }, Degraded, ActionViewLogs, "3 of 20 recent calls failed"},
 	{func(f *facts) { f.Token.ExpiresAt = noon.Add(45 * time.Minute) }, Degraded, ActionLogin, "Token expiring in 45m"},
 	{func(f *facts) { f.PendingTools = 2 }, Degraded, ActionApprove, "2 changed tools awaiting approval"},

@@ -88,8 +88,10 @@ func (s *Store) FinishCheck(ctx context.Context, lease state.Lease, f state.Find
 		add(f.Passed, "passed", "1").
 		add(!f.SilentSince.IsZero(), "silent_since", micros(f.SilentSince)).
 		add(!f.OpenUntil.IsZero(), "open_until", micros(f.OpenUntil)).
-		add(!f.PauseUntil.IsZero(), "pause_until", micros(f.PauseUntil)).
-		add(f.Admin != nil, "admin", encode(f.Admin))
+		add(!f.PauseUntil.IsZero(), "pause_until", micros(f.PauseUntil))
+	if f.Admin != nil {
+		args = append(args, "admin", encode(f.Admin), "seen", f.Admin.Revision)
+	}
 	if f.Side != nil {
 		args = append(args, "side", linkText(session.Link{Session: *f.Side}))
 	}

@@ -28,7 +28,8 @@ func (b *Batch) ReadDefinitions(known string, done func(state.Definitions, error
 // fails with state.ErrOvertaken if that is no longer the one in place.
 func (s *Store) Define(ctx context.Context, key breaker.Key, seen, stored string, d state.Decision) error {
 	args := named{"seen", seen, "definition", stored, "revision", rand.Text(), "event", encode(d.Event)}.
-		add(d.Admin.State != "", "admin", encode(d.Admin))
+		add(d.Admin.State != "", "admin", encode(d.Admin)).
+		add(d.Reset, "reset", "1")
 	return applied(s.onUpstream(ctx, define, key, d.At, args))
 }
 

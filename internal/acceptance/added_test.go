@@ -96,6 +96,7 @@ func TestBadRequestNamesItsFieldAndChangesNothing(t *testing.T) {
 		{"GET /admin/events?limit=0", "", "limit", "from 1 to 1000"},
 		{"GET /admin/events?server=a", "", "server", "no such parameter"},
 		{"GET /admin/events?type=x", "", "type", "admin_state"},
+		{"GET /admin/events?class=slow", "", "class", "timeout"},
 		{"GET /admin/events?since=yesterday", "", "since", "a time such as"},
 		{"GET /admin/events?cursor=%2B", "", "cursor", "earlier page"},
 		{"GET /admin/sessions?cursor=1", "", "cursor", "earlier page"},
@@ -142,4 +143,14 @@ func TestFileWinsAClashOfNames(t *testing.T) {
 	f.pass(everywhere)
 	f.wiki().Call("write").Result()
 	require.Equal(t, 1, fromFile.Count("write"))
+}
+
+func TestURLThatComesBackStartsClean(t *testing.T) {
+	f := newFleet(t)
+	f.upstream.On(mcptest.Everything, mcptest.Status(http.StatusUnauthorized))
+	f.addWiki(`,"startup_mode":"active"`)
+	f.tick(0)
+	f.operator().OK("PUT /admin/upstreams/wiki", `{"url":"`+f.upstream.URL+`/other"}`)
+	f.operator().OK("DELETE /admin/upstreams/wiki")
+	require.Equal(t, "Not checked yet", f.addWiki(`,"startup_mode":"active"`).Get("health.summary").Str)
 }

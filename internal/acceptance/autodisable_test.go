@@ -184,3 +184,53 @@ func TestWebhookGetsEachEventInOrderOnceItIsBack(t *testing.T) {
 	require.Contains(t, f.log.String(), "it answered HTTP 500")
 	require.NotContains(t, f.log.String(), "hunter2")
 }
+
+func TestAutoDisableIsAboutOneURL(t *testing.T) {
+	f := newFleet(t, "auto_disable_after: 0", "auto_disable_threshold: 1")
+	f.down()
+	f.upstream = mcptest.NewServer(t)
+	f.write()
+	f.b.Reload(t.Context())
+	f.tick(0)
+	f.pass(everywhere)
+	f.client.At(f.a.url).Call("write").Failed("auto_disabled", "no")
+	f.client.At(f.b.url).Call("write").Result()
+}
+
+func TestLateAutoDisableUnderAnOldURLLiftsNoQuarantine(t *testing.T) {
+	f := newFleet(t, "auto_disable_after: 0", "auto_disable_threshold: 1")
+	old := f.upstream
+	f.upstream = mcptest.NewServer(t)
+	f.write()
+	f.b.Reload(t.Context())
+	old.On(mcptest.Everything, func(x *mcptest.Exchange) {
+		f.act("quarantine")
+		x.Drop()
+	})
+	f.tick(0)
+	require.JSONEq(t, `["quarantined"]`, f.moves("admin_state"))
+	f.act("enable").Refused(http.StatusConflict, "quarantined")
+}
+
+func TestUpstreamsThatAreLeftInPeaceSayNothingAboutTheNetwork(t *testing.T) {
+	f := newFleet(t)
+	locked := mcptest.NewServer(t)
+	locked.On(mcptest.Everything, mcptest.Status(http.StatusUnauthorized))
+	f.writeDocument(fmt.Sprintf("defaults: {url: %q}\nmcpServers: {a: , b: , c: , x: {url: %[2]q}, y: {url: %[2]q}, z: {url: %[2]q}}", f.upstream.URL, locked.URL))
+	f.reload()
+	f.tick(0)
+	f.down()
+	f.endure(20 * time.Minute)
+	require.JSONEq(t, `[]`, f.moves("admin_state"))
+}
+
+func TestTimeWithoutChecksIsNoOutage(t *testing.T) {
+	f := newFleet(t)
+	f.down()
+	f.endure(3 * time.Minute)
+	f.tick(8 * time.Hour)
+	f.endure(14 * time.Minute)
+	require.JSONEq(t, `[]`, f.moves("admin_state"))
+	f.endure(time.Minute)
+	require.JSONEq(t, `["auto_disabled"]`, f.moves("admin_state"))
+}

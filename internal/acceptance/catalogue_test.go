@@ -33,8 +33,11 @@ func TestCatalogueHoldsEveryPageAsItWasWritten(t *testing.T) {
 	require.Equal(t, "tools/list", f.upstream.Got("tools/list")[0].Header.Get("Mcp-Method"))
 
 	f.upstream.On("prompts/list", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(-32603, "oops")) })
+	f.upstream.On("resources/list", mcptest.Status(http.StatusInternalServerError))
 	f.tick(syncInterval)
-	f.is(well)
+	require.Contains(t, f.is(well).Get("last_error.message").Str, "HTTP 500 Internal Server Error, for resources/list")
+	f.tick(time.Minute)
+	require.Equal(t, 3, f.upstream.Count("resources/list"))
 	f.down()
 	f.tick(syncInterval)
 	require.Equal(t, want, f.operator().OK("GET /admin/upstreams/docs").Get("catalogue").Raw, "trouble loses nothing that was listed")
@@ -56,13 +59,16 @@ func TestChangedListingIsNoticedAtTheNextSync(t *testing.T) {
 	require.Contains(t, events[0].Get("message").Str, "1 tool, 0 prompts")
 }
 
-func TestListingThatNeverEndsIsAFailedCheckAndNoOutage(t *testing.T) {
+func TestListingThatFailsIsAFailedCheckAndNoOutage(t *testing.T) {
 	f := newFleet(t, "auto_disable_after: 0")
 	f.upstream.On("tools/list", mcptest.Result(`{"tools":[],"nextCursor":"again"}`))
 	for range 5 {
 		f.tick(time.Minute)
 	}
 	require.Contains(t, f.is("active error closed: unhealthy restart").Get("health.detail").Str, "pages that do not end")
+	f.upstream.On("tools/list", drop)
+	f.endure(5 * time.Minute)
+	f.is("active error closed: unhealthy restart")
 	f.client.Call("write").Result()
 }
 

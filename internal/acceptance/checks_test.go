@@ -164,7 +164,8 @@ func TestHungUpstreamWhoseCallersGiveUpIsStillCutOff(t *testing.T) {
 func TestFailedChecksDoNotCutOffAnUpstreamWhoseCallsWork(t *testing.T) {
 	f := newFleet(t, "tool_sync_interval: 30s", "auto_disable_after: 0")
 	f.tick(0)
-	f.upstream.On("tools/list", drop)
+	f.upstream.On("ping", drop)
+	f.upstream.On("server/discover", drop)
 	for range 6 {
 		f.tick(interval)
 		f.client.Call("write").Result()

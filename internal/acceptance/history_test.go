@@ -27,7 +27,10 @@ func (f *fleet) all(request, path string) (values []string) {
 
 func TestEventsAreFilteredAndPaged(t *testing.T) {
 	f := newFleet(t)
+	start := f.operator().OK("GET /admin/events?order=oldest").Get("next").Str
 	f.addWiki("")
+	require.NotEmpty(t, start)
+	require.Len(t, f.operator().OK("GET /admin/events?order=oldest&cursor="+start).Get("events").Array(), 1)
 	var want []string
 	for range 4 {
 		f.act("disable")

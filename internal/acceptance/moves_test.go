@@ -156,3 +156,13 @@ func TestEmptiedRedisStartsAgainFromTheFile(t *testing.T) {
 		return len(f.operator().OK("GET /admin/events?type=store_emptied").Get("events").Array()) == 1
 	})
 }
+
+func TestRestartOfAHungUpstreamSaysSo(t *testing.T) {
+	f := newFleet(t, "probe_timeout: 50ms")
+	f.tick(0)
+	f.upstream.On(mcptest.Everything, hang)
+	require.Contains(t, f.act("restart").Get("health.detail").Str, "probe_timeout")
+	f.up()
+	f.dueIn(time.Second)
+	f.is(well)
+}

@@ -3,6 +3,7 @@ package acceptance
 import (
 	"net/http"
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
@@ -146,4 +147,43 @@ func TestEchoedSecretsStayOutOfHealthAndHistory(t *testing.T) {
 		require.NotContains(t, body, "hunter2")
 	}
 	require.Equal(t, f.upstream.URL+"/${ACCEPTANCE_IS_UNSET:-x}?key=[redacted]", f.operator().OK("GET /admin/upstreams/docs").Get("config.url").Str)
+}
+
+func TestLongSecretIsScrubbedBeforeItIsCut(t *testing.T) {
+	f := newFleet(t)
+	token, key := "hunter2"+strings.Repeat("x", 300), "hunter2"+strings.Repeat("7", 20)
+	f.writeDocument("mcpServers: {docs: {url: '" + f.upstream.URL + "/" + key + "?k=hunter2%2B%3D', headers: {Authorization: Bearer " + token + "}}}")
+	f.reload()
+	f.upstream.On("initialize", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(1, x.R.URL.String()+" "+token)) })
+	f.tick(0)
+	shown := f.operator().OK("GET /admin/upstreams").Body
+	require.Contains(t, shown, "refused to open a session")
+	require.NotContains(t, shown+f.log.String(), "hunter2")
+}
+
+func TestCallsThatAreTurnedAwayShowThoughChecksPass(t *testing.T) {
+	f := newFleet(t)
+	for status, summary := range map[int]string{
+		http.StatusTooManyRequests: "Rate-limited", http.StatusUnauthorized: "Some calls need a sign-in", http.StatusForbidden: "20 of 20 recent calls failed",
+	} {
+		f.act("restart")
+		f.upstream.On("write", mcptest.Status(status))
+		for range 20 {
+			f.client.Call("write")
+		}
+		f.tick(time.Second)
+		require.Equal(t, summary, f.entry("docs").Get("health.summary").Str)
+	}
+}
+
+func TestChecksThatNeverFailedDoNotClearTheFailedCalls(t *testing.T) {
+	f := newFleet(t)
+	for range 20 {
+		f.client.Call("write")
+	}
+	f.tick(0)
+	f.trip(f.client)
+	f.tick(unstable)
+	f.tick(unstable)
+	require.Equal(t, "5 of 25 recent calls failed", f.is("active ready closed: degraded view_logs").Get("health.summary").Str)
 }

@@ -88,7 +88,7 @@ func (s *Service) contact(ctx context.Context, target *roster.Target, status sta
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, checkTime)
+	ctx, cancel := upstream.Within(ctx, checkTime, "the limit for "+string(action))
 	defer cancel()
 	err := s.Scheduler.Check(ctx, target)
 	switch e := upstream.AsError(err); {
@@ -98,8 +98,6 @@ func (s *Service) contact(ctx context.Context, target *roster.Target, status sta
 		return nil // the verdict says how it went
 	case e == nil:
 		return &Conflict{Message: "another change to the upstream interrupted the listing; try again"}
-	case e.Fault == upstream.Abandoned:
-		return CheckFailed(fmt.Sprintf("the upstream was not listed within %v", checkTime))
 	default:
 		return CheckFailed(target.Scrub("the upstream " + e.What))
 	}

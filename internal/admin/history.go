@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"example.com/breakwater/breaker"
@@ -45,6 +46,8 @@ type Page struct {
 	Next string `json:"next,omitempty"`
 }
 
+var classes = []string{"unreachable", "timeout", "upstream_error", "circuit_open", "rate_limited", "needs_reauth", "denied", "too_large", "misconfigured"}
+
 var eventID = regexp.MustCompile(`^\d{1,18}-\d{1,18}$`)
 
 // Events returns a page of the shared history.
@@ -65,8 +68,12 @@ func (q Query) page(types []state.EventType, read func(state.Span) ([]state.Even
 	switch {
 	case q.Type != "" && !slices.Contains(types, q.Type):
 		return Page{}, &config.FieldError{Field: "type", Message: fmt.Sprintf("type: %.40q is none of %s", q.Type, join(types))}
-	case q.Cursor != "" && (!eventID.MatchString(q.Cursor) || q.Cursor == "0-0"):
+	case q.Class != "" && !slices.Contains(classes, q.Class):
+		return Page{}, &config.FieldError{Field: "class", Message: fmt.Sprintf("class: %.40q is none of %s", q.Class, join(classes))}
+	case q.Cursor != "" && (!eventID.MatchString(q.Cursor) || strings.Trim(q.Cursor, "0-") == "" && !q.Oldest):
 		return Page{}, errBadCursor
+	case q.Cursor == "" && q.Oldest:
+		q.Cursor = "0-0"
 	}
 	page := Page{Events: []state.Event{}, Next: q.Cursor}
 	for scanned, batch := 0, q.Limit+1; scanned < maxScan; scanned, batch = scanned+batch, MaxLimit {

@@ -131,12 +131,13 @@ func (s *Service) define(ctx context.Context, name, seen string, definition conf
 	if err != nil {
 		return err
 	}
-	d := state.Decision{At: s.Now(), Event: state.Event{Type: as, Message: "An operator " + string(as) + " it."}}
+	key, old := breaker.NewKey(name, u.URL), s.Roster.Find(name)
+	d := state.Decision{At: s.Now(), Reset: old == nil || old.Key != key, Event: state.Event{Type: as, Message: "An operator " + string(as) + " it."}}
 	if as == state.Added {
 		d.Admin = state.Admin{State: state.AdminState(u.StartupMode), Since: d.At}
 		d.Event.Message = "An operator added it, as " + string(u.StartupMode) + "."
 	}
-	return s.Store.Define(ctx, breaker.NewKey(name, u.URL), seen, stored, d)
+	return s.Store.Define(ctx, key, seen, stored, d)
 }
 
 // Remove deletes an added upstream, with all that is known about it.

@@ -136,9 +136,9 @@ func (c *call) record(ctx context.Context, e *upstream.Error) {
 	if counts {
 		c.ticket.Fail(ctx, e)
 	}
-	blamed := counts && c.ticket != nil && breaker.Blames(e)
+	failed := counts && c.ticket != nil
 	problem := state.Event{Type: state.CallFailed, Class: e.Class(), Message: c.target.Scrub("The upstream " + e.What + ", for " + c.subject() + ".")}
-	c.target.Watch.Failed(ctx, problem, blamed, blamed || e.Fault == upstream.Unauthorized || e.Fault == upstream.WrongAddress)
+	c.target.Watch.Failed(ctx, problem, failed, failed && breaker.Blames(e) || e.Fault == upstream.Unauthorized || e.Fault == upstream.WrongAddress)
 	c.target.Log.Warn("a call failed", "method", clip(string(c.message.Method)), "name", clip(c.message.Name),
 		"executed", c.executed(), "error", c.target.Scrub(e.Error()))
 }

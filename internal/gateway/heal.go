@@ -89,7 +89,7 @@ func (h healer) restore(ctx context.Context, side upstream.Session, notes sessio
 			}
 		}
 		if err != nil || answer.Failed {
-			h.target.Log.Warn("the new session lacks a setting of the old", "method", method, "answer", h.target.Scrub(clip(answer.ErrorText())), "error", err)
+			h.target.Log.Warn("the new session lacks a setting of the old", "method", method, "answer", clip(answer.ErrorText()), "error", err)
 		}
 		return nil
 	}

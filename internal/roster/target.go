@@ -54,7 +54,7 @@ func (t *Target) Reachable() bool {
 
 // InForce returns a stored status as it holds under this config.
 func (t *Target) InForce(stored state.Status) state.Status {
-	return stored.InForce(t.StartupMode, t.Credentials)
+	return stored.InForce(t.StartupMode, t.Key, t.Credentials)
 }
 
 // Policy returns the settings of its breaker.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
 )
 
@@ -59,6 +60,9 @@ type Admin struct {
 	Unapproved bool `json:"unapproved,omitempty"`
 	// Outage is why it was auto-disabled.
 	Outage *Outage `json:"outage,omitempty"`
+	// An auto-disable is about one URL, which Key stands for. Under any other, the state Before it holds.
+	Key    breaker.Key `json:"key,omitempty"`
+	Before AdminState  `json:"before,omitempty"`
 
 	// ByFile marks one that the config file keeps disabled.
 	ByFile bool `json:"-"`
@@ -76,10 +80,12 @@ type Outage struct {
 }
 
 // InForce returns the state that holds, given the stored one and the config.
-func (a Admin) InForce(mode config.StartupMode) Admin {
+func (a Admin) InForce(mode config.StartupMode, key breaker.Key) Admin {
 	switch {
 	case mode == config.Disabled:
 		return Admin{State: Disabled, ByFile: true, Revision: a.Revision}
+	case a.State == AutoDisabled && a.Key != key:
+		return Admin{State: a.Before, Revision: a.Revision}
 	case a.State == "":
 		a.State = AdminState(mode)
 	}

@@ -60,6 +60,8 @@ type Record struct {
 	PassedAt  time.Time     `json:"passed_at,omitzero"`
 	SyncedAt  time.Time     `json:"synced_at,omitzero"`
 	Latency   time.Duration `json:"latency,omitempty"`
+	// Partial is set if the last sync could not get every listing.
+	Partial bool `json:"partial,omitempty"`
 	// Wakes is what Status.Wakes was when the last check began.
 	Wakes int64 `json:"wakes,omitempty"`
 
@@ -80,14 +82,14 @@ type Record struct {
 type Silence struct {
 	Checks int       `json:"checks"`
 	Since  time.Time `json:"since"`
-	// ExcusedAt is when it was last put down to the gateway's own network.
+	// ExcusedAt is when it was last put down to the gateway's own network, or resumed after a time without checks.
 	ExcusedAt time.Time `json:"excused_at,omitzero"`
 }
 
 // InForce returns the status as it holds for an upstream with this config.
 // credentials is a fingerprint of its own: a rejection of others says nothing about them.
-func (s Status) InForce(mode config.StartupMode, credentials string) Status {
-	s.Admin = s.Admin.InForce(mode)
+func (s Status) InForce(mode config.StartupMode, key breaker.Key, credentials string) Status {
+	s.Admin = s.Admin.InForce(mode, key)
 	if s.Record.Connection == NeedsReauth && s.Record.Credentials != credentials {
 		s.Record = Record{}
 	}

@@ -96,10 +96,10 @@ func (w *Watch) Answered() {
 	}
 }
 
-// Failed records a call's error at once. If the upstream is to blame, it counts as failed.
-func (w *Watch) Failed(ctx context.Context, problem Event, blamed, wake bool) {
+// Failed records a call's error at once. It counts as failed unless it was the caller's doing.
+func (w *Watch) Failed(ctx context.Context, problem Event, failed, wake bool) {
 	traffic := Traffic{At: w.now(), Tally: w.take(0), Error: &problem, Wake: wake}
-	if traffic.Calls++; blamed {
+	if traffic.Calls++; failed {
 		traffic.Failed++
 	}
 	_ = w.store.RecordTraffic(ctx, w.key, traffic) // the log has it too

@@ -29,7 +29,7 @@ func (c *Client) ask(ctx context.Context, session Session, method wire.Method, p
 	}
 	res, err := c.Post(ctx, Request{Message: request, Session: session, Header: header})
 	if e := AsError(err); e != nil && e.Fault == Rejected && e.Refusal.Failed && e.Refusal.ID.Matches(request.ID) && method != wire.Ping {
-		return e.Refusal, "", nil
+		return c.scrubbed(e.Refusal), "", nil
 	}
 	if err != nil {
 		return wire.Message{}, "", err
@@ -55,8 +55,16 @@ func (c *Client) ask(ctx context.Context, session Session, method wire.Method, p
 			}
 			part.Message = wire.Inspect(part.Event.Data)
 		}
-		return part.Message, res.SessionID(), nil
+		return c.scrubbed(part.Message), res.SessionID(), nil
 	}
+}
+
+// scrubbed hides any secret that an error echoes, before its text is cut or quoted and no longer matches.
+func (c *Client) scrubbed(answer wire.Message) wire.Message {
+	if !answer.Failed {
+		return answer
+	}
+	return answer.WithErrorText(c.scrub(answer.ErrorText()))
 }
 
 // Decline answers a question that no client can be asked, so that the upstream does not wait.

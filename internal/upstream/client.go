@@ -54,6 +54,7 @@ type Request struct {
 type Client struct {
 	url       *url.URL
 	host      string
+	scrub     func(string) string
 	header    http.Header
 	transport *http.Transport
 }
@@ -95,7 +96,7 @@ func NewClient(conn config.Connection) (*Client, error) {
 	for name, value := range conn.Headers {
 		c.header.Set(name, value)
 	}
-	c.host = c.header.Get("Host")
+	c.host, c.scrub = c.header.Get("Host"), conn.Scrub
 	return c, nil
 }
 

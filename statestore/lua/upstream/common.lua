@@ -96,12 +96,14 @@ local function open_circuit(retry_at)
   end
 end
 
--- The recent calls go too: their failures belong to the outage that is over.
-local function close_circuit()
+-- The recent calls go too if their failures belong to an outage that is over.
+local function close_circuit(keep_recent)
   local was = state()
   move_to('closed', '0')
-  redis.call('HDEL', circuit, 'openings', 'doubted')
-  redis.call('HDEL', checks, 'recent:0', 'recent:1', 'recent:2', 'recent:3', 'recent:4')
+  redis.call('HDEL', circuit, 'openings', 'doubted', 'confirmed')
+  if not keep_recent then
+    redis.call('HDEL', checks, 'recent:0', 'recent:1', 'recent:2', 'recent:3', 'recent:4')
+  end
   if was ~= 'closed' then
     emit(arg.circuit_closed)
   end
@@ -124,6 +126,10 @@ local function note_success(at)
 end
 
 -- The admin state
+
+local function is_admin_revision(seen)
+  return (redis.call('HGET', admin, arg.name .. ':revision') or '') == seen
+end
 
 local function set_admin()
   redis.call('HSET', admin, arg.name, arg.admin, arg.name .. ':revision', arg.revision)

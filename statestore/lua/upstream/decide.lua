@@ -5,7 +5,7 @@
 if repeated() then
   return applied()
 end
-if (redis.call('HGET', admin, arg.name .. ':revision') or '') ~= arg.seen then
+if not is_admin_revision(arg.seen) then
   return {}
 end
 emit(arg.event)
@@ -15,7 +15,7 @@ end
 if arg.reset then
   close_circuit()
   redis.call('HDEL', circuit, 'paused_until')
-  redis.call('HDEL', checks, 'record', 'calls', 'calls_failed')
+  redis.call('HDEL', checks, 'record', 'calls', 'calls_failed', 'error', 'error_at')
 end
 end_lease()
 redis.call('ZADD', schedule, arg.now, arg.key)

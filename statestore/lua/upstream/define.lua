@@ -1,5 +1,6 @@
 -- Adds or replaces an upstream's definition, if the stored one is still the one that was seen.
--- ARGV seen, or "" to add; definition; revision; event; and optionally admin
+-- ARGV seen, or "" to add; definition; revision; event; and optionally admin,
+--      and reset to forget what was known under its URL
 
 if repeated() then
   return applied()
@@ -10,6 +11,9 @@ end
 redis.call('HSET', definitions, arg.name, arg.definition, ':revision', arg.revision)
 if arg.admin then
   set_admin()
+end
+if arg.reset then
+  redis.call('DEL', circuit, streak, checks, catalogue, errors)
 end
 emit(arg.event)
 end_lease()

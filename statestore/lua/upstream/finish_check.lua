@@ -2,7 +2,7 @@
 -- lease it changes nothing.
 -- ARGV holder; wakes; and the parts of a state.Finding that are set: next; record;
 --      side; summary, greeting and list:KIND; event:1...; error; passed;
---      silent_since; open_until; pause_until; admin, revision and admin_event
+--      silent_since; open_until; pause_until; admin, with the revision seen, its own, and admin_event
 
 if repeated() then
   return applied()
@@ -29,10 +29,14 @@ end
 note_error(arg.error)
 
 local refuted = arg.silent_since and number(circuit, 'last_success') > tonumber(arg.silent_since)
+-- Checks that pass say that an outage is over only if they have seen it: "confirmed".
 if arg.passed then
   redis.call('HDEL', circuit, 'doubted')
+  if state() == 'closed' then
+    redis.call('HDEL', circuit, 'confirmed')
+  end
   if arg.admin or state() ~= 'closed' and redis.call('HEXISTS', circuit, 'passed') == 1 then
-    close_circuit()
+    close_circuit(redis.call('HEXISTS', circuit, 'confirmed') == 0)
   elseif state() ~= 'closed' then
     redis.call('HSET', circuit, 'passed', '1')
     if state() == 'open' then
@@ -43,7 +47,7 @@ elseif arg.error then
   redis.call('HDEL', circuit, 'passed')
 end
 if arg.silent_since then
-  redis.call('HSET', circuit, 'doubted', arg.now)
+  redis.call('HSET', circuit, 'doubted', arg.now, 'confirmed', '1')
 end
 -- A half-open circuit whose trials prove nothing would let every call through in turn.
 local unproven = state() == 'half_open' and now >= number(circuit, 'retry_at')
@@ -53,7 +57,8 @@ end
 if arg.pause_until then
   pause(arg.pause_until)
 end
-if arg.admin and not refuted then
+-- The admin state belongs to the name, so a change made under another URL has not ended this lease.
+if arg.admin and not refuted and is_admin_revision(arg.seen) then
   set_admin()
   emit(arg.admin_event)
 end
