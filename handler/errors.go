@@ -9,6 +9,7 @@ import (
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/gateway"
+	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/wire"
@@ -158,7 +159,7 @@ func clientLeft(r *http.Request, err error) bool {
 		return false // net/http also ends the context of a client whose body is late
 	}
 	ctx := r.Context()
-	return errors.Is(err, errClientGone) || ctx.Err() != nil && !errors.Is(context.Cause(ctx), gateway.ErrShutdown)
+	return errors.Is(err, errClientGone) || ctx.Err() != nil && !is[*platform.Cutoff](context.Cause(ctx))
 }
 
 // concernsAll reports whether err, met by one member of a batch, would be met by every other.

@@ -6,12 +6,13 @@ import (
 	"github.com/gorilla/mux"
 
 	"example.com/breakwater/internal/gateway"
+	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/wire"
 )
 
 func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
-	req := gateway.Request{Upstream: mux.Vars(r)["name"], Caller: session.Anonymous, Header: r.Header}
+	req := gateway.Request{Upstream: mux.Vars(r)["name"], Caller: session.Anonymous, Header: r.Header, Platform: platform.Of(r.Context())}
 	out := newReply(w, r)
 	defer out.close()
 

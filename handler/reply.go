@@ -12,6 +12,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/sse"
 )
@@ -45,10 +46,14 @@ type reply struct {
 	control *http.ResponseController
 	// What the client accepts. At least one is set.
 	json, stream bool
+	// bounded marks a front door that limits a response's size.
+	bounded bool
 
 	mu    sync.Mutex
 	stage stage
 	timer *time.Timer
+	// overflowed is set once the front door has refused a write.
+	overflowed bool
 }
 
 // newReply reads Accept leniently. A client gets a stream only if it names that
@@ -57,7 +62,7 @@ func newReply(w http.ResponseWriter, r *http.Request) *reply {
 	accept := strings.ToLower(strings.Join(r.Header["Accept"], ","))
 	stream := strings.Contains(accept, sse.ContentType)
 	json := !stream || strings.Contains(accept, contentJSON) || strings.Contains(accept, "*/*")
-	return &reply{w: w, control: http.NewResponseController(w), json: json, stream: stream}
+	return &reply{w: w, control: http.NewResponseController(w), json: json, stream: stream, bounded: platform.Of(r.Context()).Function}
 }
 
 func (r *reply) acceptStreamOnly() { r.json, r.stream = false, true }
@@ -119,6 +124,7 @@ func (r *reply) Send(event sse.Event) error {
 func (r *reply) Answer(event sse.Event, streamed bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	streamed = streamed || r.bounded && event.Rest != nil // only a stream can still end in an error
 	if r.stage == unwritten && r.json && (!streamed || !r.stream) {
 		return r.writeBody(http.StatusOK, contentJSON, event.Data, event.Rest)
 	}
@@ -143,6 +149,7 @@ func (r *reply) status(code int) {
 func (r *reply) fail(p problem) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.salvage()
 	switch {
 	case r.stage == unwritten && (r.json || p.status != http.StatusOK):
 		for name, value := range p.header {
@@ -151,6 +158,21 @@ func (r *reply) fail(p problem) {
 		_ = r.writeBody(p.status, p.contentType, p.body, nil)
 	case r.stage <= streaming && p.answer != nil:
 		_ = r.writeEvent(sse.Event{Data: p.answer}, finished)
+	}
+}
+
+// salvage makes room for an error in a response that was cut short, where the platform allows.
+func (r *reply) salvage() {
+	switch buffer, rewinds := r.w.(platform.Rewinder); {
+	case r.stage != cut:
+	case rewinds:
+		buffer.Rewind()
+		r.stage = unwritten
+	case r.overflowed && r.w.Header().Get("Content-Type") == sse.ContentType:
+		// Clients pass over an event of a type that they do not know.
+		if _, err := io.WriteString(r, "\nevent: truncated\n\n"); err == nil {
+			r.stage = streaming
+		}
 	}
 }
 
@@ -226,7 +248,10 @@ func (r *reply) Write(p []byte) (int, error) {
 	for len(p) > written {
 		_ = r.control.SetWriteDeadline(time.Now().Add(writeStall)) // not every server has deadlines
 		n, err := r.w.Write(p[written:min(written+piece, len(p))])
-		if written += n; err != nil {
+		if written += n; is[*platform.TooLarge](err) {
+			r.overflowed = true
+			return written, err
+		} else if err != nil {
 			return written, fmt.Errorf("%w: %w", errClientGone, err)
 		}
 	}

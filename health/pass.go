@@ -57,10 +57,15 @@ type Span struct {
 	// Gap is how long after its last look the next can be expected. Beyond that,
 	// /health says that no scheduler is running.
 	Gap time.Duration
+	// Thrifty ends the pass as soon as nothing more will fall due within its length.
+	Thrifty bool
 }
 
 // Once is the span of a pass that takes what is due now, and is started each minute.
 func Once() Span { return Span{Gap: lateness} }
+
+// For is the span of a pass that is started each minute, and billed while it runs.
+func For(length time.Duration) Span { return Span{Length: length, Gap: lateness, Thrifty: true} }
 
 // Continually is the span of a pass that ends only with its context.
 func Continually() Span { return Span{Length: math.MaxInt64, Gap: 5 * time.Second} }
@@ -76,8 +81,9 @@ func (s *Scheduler) Pass(ctx context.Context, span Span) (Work, error) {
 		contacts: newPlaces(10, time.Second), checks: newPlaces(32, 50*time.Millisecond),
 	}
 	for began := time.Now(); ctx.Err() == nil; {
-		next := p.round(ctx, span.Gap)
-		if time.Since(began) >= span.Length {
+		next, working := p.round(ctx, span.Gap)
+		left := span.Length - time.Since(began)
+		if left <= 0 || span.Thrifty && !working && (next.IsZero() || next.Sub(s.Now()) > left) {
 			break
 		}
 		p.start(webhookJob, func() { p.note(s.deliver(ctx)) })
@@ -110,12 +116,14 @@ type pass struct {
 	err  error
 }
 
-// round starts the work that is due, and returns when more will be.
-func (p *pass) round(ctx context.Context, gap time.Duration) (next time.Time) {
+// round starts the work that is due, and returns when more will be. While it is
+// working, its checks may yet plan some for earlier.
+func (p *pass) round(ctx context.Context, gap time.Duration) (next time.Time, working bool) {
+	working = p.checking()
 	agenda, err := p.agenda(ctx, gap)
 	if err != nil {
 		p.note(err)
-		return time.Time{}
+		return time.Time{}, working
 	}
 	var due []*roster.Target
 	orphans := map[breaker.Key]time.Time{}
@@ -137,7 +145,7 @@ func (p *pass) round(ctx context.Context, gap time.Duration) (next time.Time) {
 		}
 		p.start(due[i].Key, func() { queue.run(ctx, func() { p.visit(ctx, due[i]) }) })
 	}
-	return agenda.Next
+	return agenda.Next, working || len(due) > 0
 }
 
 // agenda returns what is due, having first amended the schedule if it may lack something.
@@ -206,6 +214,12 @@ func (p *pass) visit(ctx context.Context, target *roster.Target) {
 			p.work.Failed++
 		}
 	}
+}
+
+func (p *pass) checking() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.busy) > 1 || len(p.busy) == 1 && !p.busy[webhookJob]
 }
 
 func (p *pass) appendIdle(targets []*roster.Target, t *roster.Target) []*roster.Target {

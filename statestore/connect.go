@@ -17,6 +17,9 @@ import (
 // retryBackoff is short, since what a retry can mend here is a stale connection.
 const retryBackoff = 50 * time.Millisecond
 
+// maxIdle is well short of when a NAT silently forgets a connection, as it does that of a frozen function.
+const maxIdle = time.Minute
+
 // The client prints each failed dial. The store logs an outage once instead.
 var silenceClient = sync.OnceFunc(logging.Disable)
 
@@ -36,7 +39,7 @@ func connect(mode, address string) (redis.UniversalClient, error) {
 			return nil, err
 		}
 		o.Protocol, o.DisableIdentity, o.ContextTimeoutEnabled, o.DialerRetries = 2, true, true, 1
-		o.MaxRetryBackoff = cmp.Or(o.MaxRetryBackoff, retryBackoff)
+		o.MaxRetryBackoff, o.ConnMaxIdleTime = cmp.Or(o.MaxRetryBackoff, retryBackoff), cmp.Or(o.ConnMaxIdleTime, maxIdle)
 		o.MaintNotificationsConfig = noMaintenance
 		return redis.NewClient(o), nil
 	case "cluster":
@@ -45,7 +48,7 @@ func connect(mode, address string) (redis.UniversalClient, error) {
 			return nil, err
 		}
 		o.Protocol, o.DisableIdentity, o.ContextTimeoutEnabled, o.DialerRetries = 2, true, true, 1
-		o.MaxRetryBackoff = cmp.Or(o.MaxRetryBackoff, retryBackoff)
+		o.MaxRetryBackoff, o.ConnMaxIdleTime = cmp.Or(o.MaxRetryBackoff, retryBackoff), cmp.Or(o.ConnMaxIdleTime, maxIdle)
 		o.MaintNotificationsConfig = noMaintenance
 		// A master that died sends no redirect, so its successor has to be looked for.
 		o.ClusterStateReloadInterval = 5 * time.Second
@@ -59,7 +62,7 @@ func connect(mode, address string) (redis.UniversalClient, error) {
 			return nil, errors.New("in sentinel mode the URL needs ?master_name=NAME")
 		}
 		o.Protocol, o.DisableIdentity, o.ContextTimeoutEnabled, o.DialerRetries = 2, true, true, 1
-		o.MaxRetryBackoff = cmp.Or(o.MaxRetryBackoff, retryBackoff)
+		o.MaxRetryBackoff, o.ConnMaxIdleTime = cmp.Or(o.MaxRetryBackoff, retryBackoff), cmp.Or(o.ConnMaxIdleTime, maxIdle)
 		return redis.NewFailoverClient(o), nil
 	default:
 		return nil, fmt.Errorf("unknown Redis mode %q", mode)

@@ -61,7 +61,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	if err := s.verifyFirst(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("open Redis at %s: %w", Describe(o.URL), err), client.Close())
+		return nil, errors.Join(fmt.Errorf("%w: open Redis at %s: %w", fleet.ErrStoreAway, Describe(o.URL), err), client.Close())
 	}
 	return s, nil
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 
 	"example.com/breakwater/internal/app"
-	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/demo"
 )
 
@@ -24,11 +23,12 @@ func run(ctx context.Context) error {
 	if len(os.Args) > 1 {
 		return errors.New("this command takes no arguments; name a config file with BREAKWATER_CONFIG=FILE")
 	}
-	settings, err := config.LoadSettings()
+	options, err := app.OptionsFromEnvironment(ctx)
 	if err != nil {
 		return err
 	}
-	store, err := chooseStore(ctx, settings)
+	settings := &options.Settings
+	store, err := chooseStore(ctx, *settings)
 	if err != nil {
 		return err
 	}
@@ -40,7 +40,6 @@ func run(ctx context.Context) error {
 		}
 	}
 
-	options := app.Options{Settings: settings, Log: app.NewLogger(settings.LogLevel)}
 	greeting := welcome{Store: store.description}
 	if settings.Config == "" {
 		server, err := demo.Start(ctx)

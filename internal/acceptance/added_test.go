@@ -85,6 +85,7 @@ func TestBadRequestNamesItsFieldAndChangesNothing(t *testing.T) {
 		{add, `{` + fine + `,"headers":{"A":"${HOME}"}}`, "headers", "only in the config file"},
 		{add, `{` + fine + `,"ca":"ca.pem"}`, "ca", "only in the config file"},
 		{add, `{` + fine + `,"ca":"-----BEGIN"}`, "ca", "no PEM certificate"},
+		{add, `{` + fine + `,"aws_sigv4":{"service":"lambda"}}`, "aws_sigv4", "only in the config file"},
 		{add, `{` + fine + `,"command":"sh"}`, "command", "command"},
 		{add, `{` + fine + `,"headers":{"A":"b"}}`, "headers", "breakwater keygen"},
 		{add, `{"name":"new","url":"http://127.0.0.1:1/?key=b"}`, "url", "breakwater keygen"},

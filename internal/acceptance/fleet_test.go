@@ -99,7 +99,7 @@ func (f *fleet) start() *fleet {
 }
 
 func (f *fleet) options() app.Options {
-	load := func() (config.Config, error) { return config.Source(*f.document.Load()).Load() }
+	load := func(context.Context) (config.Config, error) { return config.Source(*f.document.Load()).Load() }
 	return app.Options{Settings: f.settings, Log: f.log.Logger(), Load: load, Now: f.clock.Now, Sleep: f.sleep}
 }
 

@@ -5,7 +5,6 @@ package app
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -15,11 +14,13 @@ import (
 	"example.com/breakwater/handler"
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/admin"
+	"example.com/breakwater/internal/cloud"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/statestore"
 )
 
@@ -29,7 +30,9 @@ type Options struct {
 	Log      *slog.Logger
 	// Load reads the config, at the start and on each reload. If it is nil, the
 	// config comes from Settings.Config.
-	Load func() (config.Config, error)
+	Load func(context.Context) (config.Config, error)
+	// NoRoutes marks an instance that only runs the pass, and so cannot be exposed.
+	NoRoutes bool
 	// Now is the clock for stored deadlines, and Sleep waits between the tries of
 	// a check. If Now is nil, both are the system's.
 	Now   func() time.Time
@@ -44,9 +47,11 @@ type App struct {
 	roster    *roster.Roster
 	gateway   *gateway.Gateway
 	scheduler *health.Scheduler
+	monitor   *health.Monitor
 	handler   http.Handler
 
 	reloading sync.Mutex
+	loadedAt  time.Time
 	// configError is why the latest reload was refused, or nil.
 	configError atomic.Pointer[string]
 }
@@ -60,44 +65,67 @@ var (
 // New reads the config and connects to the store. The caller must Close the result.
 func New(ctx context.Context, o Options) (*App, error) {
 	if o.Load == nil {
-		o.Load = o.Settings.Config.Load
+		o.Load = func(ctx context.Context) (config.Config, error) { return cloud.Load(ctx, o.Settings.Config) }
 	}
 	if o.Now == nil {
 		o.Now, o.Sleep = time.Now, fleet.Sleep
 	}
-	cfg, err := o.Load()
+	cfg, err := o.Load(ctx)
 	switch {
 	case err != nil:
 		return nil, err
-	case o.Settings.Exposed() && !o.Settings.AllowAnonymous:
+	case o.NoRoutes, !o.Settings.Exposed(), o.Settings.AllowAnonymous:
+	case o.Settings.Lambda:
+		return nil, errors.New("anyone could call this function's upstreams; set BREAKWATER_ALLOW_ANONYMOUS=true if that is intended")
+	default:
 		return nil, errExposed
-	case o.Settings.RedisURL == "":
+	}
+	if o.Settings.RedisURL == "" {
 		return nil, errNoRedis
 	}
 	store, err := statestore.Open(ctx, statestore.Options{
 		URL: o.Settings.RedisURL, Mode: o.Settings.RedisMode, Prefix: o.Settings.KeyPrefix, Log: o.Log,
 	})
 	if err != nil {
-		return nil, fmt.Errorf("start: %w", err)
+		return nil, err
 	}
 
-	a := &App{options: o, log: o.Log, store: store}
+	a := &App{options: o, log: o.Log, store: store, loadedAt: time.Now().Round(0)}
 	a.roster = roster.New(roster.Options{
 		Store: store, Reads: func() roster.Reads { return store.Batch() }, Keys: o.Settings.SecretKey, Now: o.Now, Log: o.Log,
+		Authorizer: authorizer,
 	})
 	a.gateway = gateway.New(a.roster, session.NewManager(store, o.Now), o.Now)
 	a.scheduler = &health.Scheduler{Store: store, Roster: a.roster, Log: o.Log, Now: o.Now, Sleep: o.Sleep}
-	monitor := &health.Monitor{Roster: a.roster, Now: o.Now, ConfigProblem: a.configProblem}
+	a.monitor = &health.Monitor{Roster: a.roster, Now: o.Now, ConfigProblem: a.configProblem}
 	a.handler = handler.New(handler.Options{
-		Gateway: a.gateway, Monitor: monitor, Settings: o.Settings, Log: o.Log,
-		Admin: &admin.Service{Store: store, History: store, Directory: store, Roster: a.roster, Monitor: monitor, Scheduler: a.scheduler, Now: o.Now},
+		Gateway: a.gateway, Monitor: a.monitor, Settings: o.Settings, Log: o.Log,
+		Admin: &admin.Service{Store: store, History: store, Directory: store, Roster: a.roster, Monitor: a.monitor, Scheduler: a.scheduler, Now: o.Now},
 	})
 	a.roster.Apply(cfg)
 	if err := a.roster.Warm(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("start: %w", err), a.Close())
+		return nil, errors.Join(err, a.Close())
 	}
 	return a, nil
 }
+
+func authorizer(u config.Upstream) upstream.Authorizer {
+	if u.SigV4.Service != "" {
+		return cloud.NewSigner(u.SigV4)
+	}
+	return nil
+}
+
+// OptionsFromEnvironment returns the options that the BREAKWATER_ variables describe.
+func OptionsFromEnvironment(ctx context.Context) (Options, error) {
+	settings, err := config.LoadSettings(func(values ...*string) error { return cloud.Resolve(ctx, values...) })
+	return Options{Settings: settings, Log: NewLogger(settings.LogLevel)}, err
+}
+
+func (a *App) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.handler.ServeHTTP(w, r) }
+
+// Report returns the health of everything.
+func (a *App) Report(ctx context.Context) health.Report { return a.monitor.Report(ctx) }
 
 // Pass runs the scheduled pass.
 func (a *App) Pass(ctx context.Context, span health.Span) (health.Work, error) {
@@ -118,30 +146,8 @@ func (a *App) Upstreams() []string {
 
 // Close releases the connections to the store and to the upstreams.
 func (a *App) Close() error {
-	a.roster.Close()
+	for client := range a.roster.Clients {
+		client.Close()
+	}
 	return a.store.Close()
-}
-
-// Reload reads the config again. A broken one leaves the last good one in force.
-func (a *App) Reload(ctx context.Context) {
-	a.reloading.Lock()
-	defer a.reloading.Unlock()
-	defer func() { _ = a.roster.Warm(ctx) }() // each request tries again
-	cfg, err := a.options.Load()
-	if err != nil {
-		if before := a.configError.Swap(new(err.Error())); before == nil || *before != err.Error() {
-			a.log.Error("the config is broken; the last good one stays in force", "error", err)
-		}
-		return
-	}
-	if changed, mended := a.roster.Apply(cfg), a.configError.Swap(nil) != nil; changed || mended {
-		a.log.Info("config reloaded", "upstreams", len(cfg.Upstreams))
-	}
-}
-
-func (a *App) configProblem() string {
-	if broken := a.configError.Load(); broken != nil {
-		return "The last good config is in force. " + *broken
-	}
-	return a.roster.File().Problem
 }

@@ -15,11 +15,8 @@ import (
 	"example.com/breakwater/internal/gateway"
 )
 
-const (
-	reloadEvery = 30 * time.Second
-	// Calls that outlast the drain get this long to send their clients an error.
-	lastWords = 2 * time.Second
-)
+// Calls that outlast the drain get this long to send their clients an error.
+const lastWords = 2 * time.Second
 
 // Serve answers on the listener until ctx ends, and then drains: it takes no new
 // connection, and gives the calls in flight until the drain timeout to finish.

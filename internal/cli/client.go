@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"example.com/breakwater/internal/app"
 	"example.com/breakwater/internal/config"
 )
 
@@ -26,10 +27,11 @@ type request struct {
 
 // send returns the body of the answer. A refusal becomes an error in the gateway's words.
 func (r request) send(ctx context.Context) ([]byte, error) {
-	settings, err := config.LoadSettings()
+	o, err := app.OptionsFromEnvironment(ctx)
 	if err != nil {
 		return nil, err
 	}
+	settings := o.Settings
 	address := settings.URL
 	for _, segment := range r.path {
 		address = address.JoinPath(url.PathEscape(segment))

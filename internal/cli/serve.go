@@ -11,7 +11,6 @@ import (
 
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/app"
-	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/secret"
 	"example.com/breakwater/statestore"
 )
@@ -32,7 +31,7 @@ docs/configuration.md lists the rest. SIGHUP reloads the config. SIGTERM lets th
 calls in flight finish, and then ends the process.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			o, err := instanceOptions()
+			o, err := app.OptionsFromEnvironment(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -55,10 +54,11 @@ BREAKWATER_SCHEDULER=false. It fails only if it cannot use the store.`,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
 			defer stop()
-			o, err := instanceOptions()
+			o, err := app.OptionsFromEnvironment(cmd.Context())
 			if err != nil {
 				return err
 			}
+			o.NoRoutes = true
 			a, err := app.New(ctx, o)
 			if err != nil {
 				return err
@@ -68,11 +68,6 @@ BREAKWATER_SCHEDULER=false. It fails only if it cannot use the store.`,
 			return errors.Join(err, a.Close())
 		},
 	}
-}
-
-func instanceOptions() (app.Options, error) {
-	settings, err := config.LoadSettings()
-	return app.Options{Settings: settings, Log: app.NewLogger(settings.LogLevel)}, err
 }
 
 func keygenCommand() *cobra.Command {

@@ -76,6 +76,16 @@ type Connection struct {
 	CA, ClientCert, ClientKey string
 	// Proxy overrides the proxy variables of the environment.
 	Proxy string
+	// SigV4 has a Service if requests are to be signed for AWS.
+	SigV4 SigV4
+}
+
+// SigV4 says how to sign requests to an upstream behind IAM.
+type SigV4 struct {
+	// Region is the gateway's own if it is "".
+	Service, Region string
+	// Role is the ARN of a role to assume, or "".
+	Role string
 }
 
 // NewUpstream returns an upstream with every other key at its default.

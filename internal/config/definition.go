@@ -62,7 +62,7 @@ func (c Config) Define(name string, d Definition) (Upstream, error) {
 func (p *parser) templateOf(defaults []entry) *Upstream {
 	u := NewUpstream("", "")
 	p.apply(&u, slices.DeleteFunc(slices.Clone(defaults), func(e entry) bool {
-		return e.key == "url" || slices.Contains(credentialKeys, e.key)
+		return e.key == "url" || slices.Contains(credentialKeys, e.key) || slices.Contains(fileOnly, e.key)
 	}))
 	return &u
 }

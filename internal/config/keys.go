@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,6 +59,27 @@ var upstreamKeys = map[string]setter{
 
 	// MCP clients name the transport, and all of these mean the one we speak.
 	"type": key(oneOf("http", "streamable-http", "streamableHttp"), func(*Upstream) *string { return new(string) }),
+}
+
+// upstreamBlocks holds the per-upstream keys that take a block of keys, apart from headers.
+var upstreamBlocks = map[string]map[string]setter{
+	"aws_sigv4": {
+		"service": key(matching(`^[a-z0-9-]+$`, "a signing name such as lambda, execute-api or bedrock-agentcore"), func(u *Upstream) *string { return &u.SigV4.Service }),
+		"region":  key(matching(`^[a-z0-9-]+$`, "a region such as eu-west-1"), func(u *Upstream) *string { return &u.SigV4.Region }),
+		"role":    key(matching(`^arn:[a-z-]+:iam::\d{12}:role/.+$`, "the ARN of a role"), func(u *Upstream) *string { return &u.SigV4.Role }),
+	},
+}
+
+// fileOnly holds the keys with which an upstream would act as the gateway's own machine.
+var fileOnly = []string{"aws_sigv4"}
+
+func matching(pattern, what string) func(value) (string, error) {
+	return func(v value) (string, error) {
+		if ok, _ := regexp.MatchString(pattern, v.text); !ok {
+			return "", fmt.Errorf("%q is not %s", v.written, what)
+		}
+		return v.text, nil
+	}
 }
 
 func key[T any](parse func(value) (T, error), field func(*Upstream) *T) setter {

@@ -138,6 +138,9 @@ func (p *parser) upstream(server entry, defaults []entry) Upstream {
 	if has("client_cert") != has("client_key") {
 		p.fail(server.line, fmt.Sprintf("upstream %q needs both client_cert and client_key, or neither", u.Name))
 	}
+	if _, clash := u.Headers["Authorization"]; clash && u.SigV4.Service != "" {
+		p.fail(server.line, fmt.Sprintf("upstream %q cannot have both aws_sigv4 and an Authorization header", u.Name))
+	}
 	if _, err := u.TLS(); err != nil && u.Problem == "" {
 		u.Problem = err.Error()
 	}
@@ -159,18 +162,38 @@ func (p *parser) withDefaults(own, defaults []entry) []entry {
 
 func (p *parser) apply(u *Upstream, entries []entry) {
 	for _, e := range entries {
-		if e.key == "headers" {
+		switch set, block := upstreamKeys[e.key], upstreamBlocks[e.key]; {
+		case p.fromAPI && slices.Contains(fileOnly, e.key):
+			p.fail(e.line, e.key+" is honoured only in the config file")
+		case e.key == "headers":
 			u.Headers = make(map[string]string)
 			for _, header := range p.block(e.key, e.value) {
 				p.set(u, fmt.Sprintf("header %q", header.key), header.value, setHeader(header.key))
 			}
-		} else if set, known := upstreamKeys[e.key]; known {
+		case block != nil:
+			p.applyBlock(u, e, block)
+		case set != nil:
 			if p.set(u, e.key, e.value, set); e.key == "url" && e.value.text != u.URL {
 				u.WrittenURL = e.value.text
 			}
-		} else {
-			p.fail(e.line, unknown("key", e.key, append(slices.Sorted(maps.Keys(upstreamKeys)), "headers")))
+		default:
+			known := slices.AppendSeq(slices.Sorted(maps.Keys(upstreamKeys)), maps.Keys(upstreamBlocks))
+			p.fail(e.line, unknown("key", e.key, slices.Sorted(slices.Values(append(known, "headers")))))
 		}
+	}
+}
+
+func (p *parser) applyBlock(u *Upstream, block entry, keys map[string]setter) {
+	before := len(p.mistakes)
+	for _, e := range p.block(block.key, block.value) {
+		if set := keys[e.key]; set != nil {
+			p.set(u, block.key+"."+e.key, e.value, set)
+		} else {
+			p.fail(e.line, block.key+": "+unknown("key", e.key, slices.Sorted(maps.Keys(keys))))
+		}
+	}
+	if block.key == "aws_sigv4" && block.value.shape == shapeMap && u.SigV4.Service == "" && u.Problem == "" && len(p.mistakes) == before {
+		p.fail(block.line, "aws_sigv4 needs a service")
 	}
 }
 

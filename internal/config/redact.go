@@ -72,6 +72,6 @@ func (c Connection) Scrub(text string) string {
 
 // Fingerprint changes with the connection's credentials. It is too short to confirm a guess at them.
 func (c Connection) Fingerprint() string {
-	sum := sha256.Sum256(fmt.Append(nil, c.Headers, c.ClientCert))
+	sum := sha256.Sum256(fmt.Append(nil, c.Headers, c.ClientCert, c.SigV4))
 	return hex.EncodeToString(sum[:3])
 }

@@ -43,6 +43,8 @@ type Settings struct {
 	AllowedHosts []string
 	LogLevel     slog.Level
 	DrainTimeout time.Duration
+	// Lambda is set for a function, which is always exposed.
+	Lambda bool
 }
 
 // DefaultSettings returns the settings of an empty environment.
@@ -57,7 +59,7 @@ func DefaultSettings() Settings {
 // Exposed reports whether anyone beyond this machine may reach the gateway.
 func (s Settings) Exposed() bool {
 	host, _, _ := net.SplitHostPort(s.Addr)
-	return !Loopback(host) || s.PublicURL != nil && !Loopback(s.PublicURL.Hostname())
+	return s.Lambda || !Loopback(host) || s.PublicURL != nil && !Loopback(s.PublicURL.Hostname())
 }
 
 // Loopback reports whether host, a name or an address, can only mean this machine.
@@ -86,13 +88,18 @@ type environment struct {
 	AllowedHosts   string `split_words:"true"`
 	LogLevel       string `split_words:"true"`
 	DrainTimeout   string `split_words:"true"`
+	LambdaMode     string `split_words:"true"`
 }
 
 // LoadSettings reads the BREAKWATER_ variables. An empty one counts as unset.
-func LoadSettings() (Settings, error) {
+// resolve may replace the values of those that hold secrets.
+func LoadSettings(resolve func(values ...*string) error) (Settings, error) {
 	var env environment
 	if err := envconfig.Process(strings.TrimSuffix(envPrefix, "_"), &env); err != nil {
 		return Settings{}, fmt.Errorf("read the environment: %w", err)
+	}
+	if err := resolve(&env.RedisURL, &env.AdminToken, &env.ViewerToken, &env.SecretKey); err != nil {
+		return Settings{}, err
 	}
 	s := DefaultSettings()
 	s.Config, s.RedisURL = Source(env.Config), strings.TrimSpace(env.RedisURL)
@@ -110,6 +117,7 @@ func LoadSettings() (Settings, error) {
 		variable("ALLOWED_HOSTS", env.AllowedHosts, listOf(hostName), &s.AllowedHosts),
 		variable("LOG_LEVEL", env.LogLevel, logLevel, &s.LogLevel),
 		variable("DRAIN_TIMEOUT", env.DrainTimeout, duration, &s.DrainTimeout),
+		variable("LAMBDA_MODE", env.LambdaMode, oneOf("stream", "buffered"), new(string)),
 		misspelled(),
 	)
 }
@@ -124,19 +132,27 @@ func variable[T any](name, text string, parse func(value) (T, error), field *T) 
 	return nil
 }
 
+// LambdaStreams reports whether a function's front door is set to stream. It is
+// read by itself, since a function with other settings wrong has to say so through that door.
+func LambdaStreams() bool { return strings.TrimSpace(os.Getenv(envPrefix+"LAMBDA_MODE")) != "buffered" }
+
+// Variables returns the names of all settings, without their prefix.
+func Variables() []string {
+	var names strings.Builder
+	_ = envconfig.Usagef("", new(environment), &names, "{{range .}}{{usage_key .}} {{end}}") // both are constants
+	return strings.Fields(names.String())
+}
+
 // misspelled refuses near misses only. Other names with the prefix are common:
 // Kubernetes adds some for a service called breakwater, and a config file may
 // refer to any.
 func misspelled() error {
-	var names strings.Builder
-	if err := envconfig.Usagef("", new(environment), &names, "{{range .}}{{usage_key .}} {{end}}"); err != nil {
-		return fmt.Errorf("list the settings: %w", err)
-	}
+	names := Variables()
 	var errs []error
 	for _, pair := range os.Environ() {
 		name, _, _ := strings.Cut(pair, "=")
 		if short, ours := strings.CutPrefix(name, envPrefix); ours {
-			if best, edits := nearest(short, strings.Fields(names.String())); edits <= min(2, len(best)/3) && best != short {
+			if best, edits := nearest(short, names); edits <= min(2, len(best)/3) && best != short {
 				errs = append(errs, fmt.Errorf("unknown variable %s; did you mean %s%s?", name, envPrefix, best))
 			}
 		}

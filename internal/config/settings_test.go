@@ -23,7 +23,7 @@ func load(t *testing.T, pairs ...string) (Settings, error) {
 		name, value, _ := strings.Cut(pair, "=")
 		t.Setenv(envPrefix+name, value)
 	}
-	return LoadSettings()
+	return LoadSettings(func(...*string) error { return nil })
 }
 
 func TestSettings(t *testing.T) {

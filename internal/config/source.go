@@ -10,9 +10,11 @@ import (
 	"strings"
 )
 
-const maxFileSize = 8 << 20
+// MaxSize is the largest config document.
+const MaxSize = 8 << 20
 
-// Source is the value of BREAKWATER_CONFIG: a path, the document itself, or "" for no upstreams.
+// Source is the value of BREAKWATER_CONFIG: a path, the document itself, or ""
+// for no upstreams. The cloud package reads one that is on AWS.
 type Source string
 
 // Load reads the config, with ${VAR} taken from the process's environment.
@@ -21,7 +23,7 @@ func (s Source) Load() (Config, error) {
 		return Config{}, nil
 	}
 	if s.inline() {
-		return Parse([]byte(s), Origin{Name: s.String(), Dir: ".", Getenv: os.LookupEnv})
+		return s.Parse([]byte(s))
 	}
 	path := string(s)
 	data, err := readFile(path)
@@ -30,6 +32,16 @@ func (s Source) Load() (Config, error) {
 	}
 	return Parse(data, Origin{Name: path, Dir: filepath.Dir(path), Getenv: os.LookupEnv})
 }
+
+// Parse reads a document that is not in a file, and that the source stands for.
+func (s Source) Parse(data []byte) (Config, error) {
+	if len(data) > MaxSize {
+		return Config{}, fmt.Errorf("%s: %w", s, errTooLarge)
+	}
+	return Parse(data, Origin{Name: s.String(), Dir: ".", Getenv: os.LookupEnv})
+}
+
+var errTooLarge = errors.New("it is larger than 8 MiB")
 
 // String names the source without showing a document, which may hold secrets.
 func (s Source) String() string {
@@ -55,9 +67,9 @@ func readFile(path string) (data []byte, err error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err = io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if len(data) > maxFileSize {
-		return nil, errors.New("the file is larger than 8 MiB")
+	data, err = io.ReadAll(io.LimitReader(file, MaxSize+1))
+	if len(data) > MaxSize {
+		return nil, errTooLarge
 	}
 	return data, err
 }

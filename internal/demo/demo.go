@@ -41,7 +41,7 @@ func Start(ctx context.Context) (*Server, error) {
 
 // Config returns the config that puts the upstreams "demo" and "flaky" behind the
 // gateway. The second has short times, so that an outage plays out in a minute.
-func (s *Server) Config() (config.Config, error) {
+func (s *Server) Config(context.Context) (config.Config, error) {
 	flaky := config.NewUpstream("flaky", s.URL+"/flaky")
 	flaky.HealthCheckInterval, flaky.UnstableInterval, flaky.ProbeTimeout = 2*time.Second, 2*time.Second, time.Second
 	flaky.CallTimeout, flaky.ConnectTimeout, flaky.AutoDisableAfter = 5*time.Second, 5*time.Second, 30*time.Second

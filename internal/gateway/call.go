@@ -116,8 +116,11 @@ func (c *call) report(ctx context.Context, err error) error {
 	switch {
 	case errors.Is(e, ErrShutdown) && c.message.Method == wire.Listen:
 		return c.reply.Answer(sse.Event{Data: wire.ListenEnded(c.message.ID).Raw}, true)
-	case c.resumable && !c.answered && (errors.Is(e, ErrShutdown) || errors.Is(e, upstream.ErrEndedEarly)):
+	case c.resumable && !c.answered && (cutoffOf(e) != nil || errors.Is(e, upstream.ErrEndedEarly)):
 		return nil // the client takes the call up again with GET
+	case cutoffOf(e) != nil && !errors.Is(e, ErrShutdown): // it may be hung, or just slow: a check will tell
+		problem := state.Event{Type: state.CallFailed, Class: string(ReasonTimeout), Message: "The upstream had not answered " + c.subject() + " " + cutoffOf(e).When + "."}
+		c.target.Watch.Failed(ctx, problem, false, true)
 	case e.Fault == upstream.Abandoned:
 	case c.mayHaveRun && c.withdrawn(ctx):
 		return c.cancelled()

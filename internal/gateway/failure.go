@@ -10,6 +10,7 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/health"
+	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/wire"
@@ -123,7 +124,10 @@ func (c *call) explain(err error) error {
 
 func (c *call) diagnose(err error) (d diagnosis, ok bool) {
 	held, _ := errors.AsType[*breaker.Refusal](err)
+	overflow, _ := errors.AsType[*platform.TooLarge](err)
 	switch {
+	case overflow != nil:
+		d = diagnosis{reason: ReasonTooLarge, what: "sent more than can be passed on (" + overflow.Error() + ")", advice: "Ask for less at a time."}
 	case errors.Is(err, errDisabled):
 		d = c.forOperator(ReasonDisabled, "is disabled", health.ActionEnable)
 	case errors.Is(err, errAutoDisabled):
@@ -161,8 +165,10 @@ func (c *call) diagnoseExchange(e *upstream.Error) diagnosis {
 	switch {
 	case e.RetryAfter > 0:
 		d = d.retryIn(min(e.RetryAfter, c.target.MaxBackoff))
-	case errors.Is(e, ErrShutdown):
-		d = diagnosis{reason: ReasonTimeout, what: "had not answered when this gateway instance shut down", advice: "Try again."}
+	case cutoffOf(e) != nil:
+		d = diagnosis{reason: ReasonTimeout, what: "had not answered " + cutoffOf(e).When, advice: cutoffOf(e).Advice}
+	case e.Fault == upstream.NoCredentials:
+		d.advice, d.action = adviceConfigure, health.ActionConfigure
 	case errors.Is(e, errClientTooSlow):
 		d = diagnosis{reason: ReasonTimeout, what: "was still waiting for the client when the time ran out", advice: "Try again."}
 	case d.reason == ReasonRateLimited:

@@ -21,8 +21,10 @@ func (c *call) forward(ctx context.Context) error {
 	if c.session != nil && c.followsUp() {
 		return c.forwardFollowUp(ctx)
 	}
-	if pinned := c.target.Protocol; pinned != "" && c.opensSession() {
-		c.message = c.message.WithParam("protocolVersion", wire.Quote(string(pinned)))
+	if c.opensSession() {
+		if c.message = c.offerable(c.message); c.target.Protocol != "" {
+			c.message = c.message.WithParam("protocolVersion", wire.Quote(string(c.target.Protocol)))
+		}
 	}
 	lost := c.session != nil && c.link.Missing()
 	for try := 1; ; try++ {
@@ -70,7 +72,7 @@ func (c *call) attempt(ctx context.Context) error {
 	}
 	if e := upstream.AsError(err); e != nil && e.MayHaveRun() {
 		c.mayHaveRun = true
-		if e.Fault == upstream.Timeout {
+		if e.Fault == upstream.Timeout || cutoffOf(e) != nil && !c.resumable {
 			c.cancelUpstream(ctx)
 		}
 	}

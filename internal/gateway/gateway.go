@@ -14,18 +14,15 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"time"
 
+	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/sse"
 	"example.com/breakwater/internal/wire"
 )
-
-// ErrShutdown is the cause with which to end the requests that outlast a drain.
-var ErrShutdown = errors.New("the gateway instance is shutting down")
 
 // Request is where a message comes from and where it is going.
 type Request struct {
@@ -34,7 +31,8 @@ type Request struct {
 	// Header is all that the client sent. Only an allow-list is passed on.
 	Header http.Header
 	// Batched marks a member of a batch.
-	Batched bool
+	Batched  bool
+	Platform platform.Platform
 }
 
 // Reply is the way back to the client. An error from it means that the client is gone.
@@ -81,6 +79,9 @@ func (g *Gateway) Post(ctx context.Context, req Request, m wire.Message, reply R
 	r, err := g.route(ctx, req, m)
 	if err != nil {
 		return err
+	}
+	if m.Method == wire.Listen && req.Platform.Function {
+		return refuseIdleStream(m)
 	}
 	c := newCall(r, m, reply)
 	return c.run(ctx, c.forward)

@@ -62,7 +62,7 @@ func (c *call) heard(ctx context.Context) {
 // pass hands the client something other than the answer, if it can take it.
 func (c *call) pass(ctx context.Context, res *upstream.Response, part upstream.Part) error {
 	switch {
-	case part.Message.Kind == wire.Request && !c.modern && (c.opensSession() || !c.reply.Streams()):
+	case part.Message.Kind == wire.Request && !c.modern && (c.opensSession() || !c.reply.Streams() || c.Platform.Buffered):
 		side := upstream.Session{ID: cmp.Or(c.link.ID, res.SessionID()), Version: c.link.Version}
 		return c.target.Client.Decline(ctx, side, part.Message)
 	case !c.reply.Streams():
@@ -93,6 +93,9 @@ func (c *call) answer(ctx context.Context, res *upstream.Response, part upstream
 		if err := c.remember(ctx, res, part.Message); err != nil {
 			return err
 		}
+	}
+	if c.message.Method.Greets() {
+		part = c.deliverable(part)
 	}
 	event := c.toClient(ctx, c.link, c.message.ID, part)
 	if large {

@@ -35,11 +35,14 @@ var (
 
 // Get serves a session's GET stream, or resumes the stream of one of its calls.
 func (g *Gateway) Get(ctx context.Context, req Request, reply Reply) error {
+	at, _ := parsePosition(req.Header.Get(mcp.HeaderLastEventID))
+	if at.call == "" && req.Platform.Function {
+		return errNoIdleStream
+	}
 	r, err := g.routeSession(ctx, req)
 	if err != nil {
 		return err
 	}
-	at, _ := parsePosition(req.Header.Get(mcp.HeaderLastEventID))
 	if at.call != "" {
 		c := newCall(r, wire.Message{Kind: wire.Request, ID: at.call}, reply)
 		c.resumed, c.mayHaveRun = true, true
@@ -74,7 +77,7 @@ func (c *call) resume(ctx context.Context, at position) error {
 	if e := upstream.AsError(err); e != nil && e.Fault == upstream.Timeout {
 		c.cancelUpstream(ctx)
 	}
-	if !c.resumable && (errors.Is(err, upstream.ErrEndedEarly) || errors.Is(err, ErrShutdown)) {
+	if !c.resumable && (errors.Is(err, upstream.ErrEndedEarly) || cutoffOf(err) != nil) {
 		c.resumable = c.prime(c.reply, at) // nothing new yet, so the client is to ask again
 	}
 	return err

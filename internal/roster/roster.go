@@ -19,6 +19,7 @@ import (
 	"example.com/breakwater/internal/secret"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/upstream"
 )
 
 // Store is where the targets' views write.
@@ -44,8 +45,10 @@ type Options struct {
 	// Reads returns an empty batch each time it is called.
 	Reads func() Reads
 	Keys  secret.Keyring
-	Now   func() time.Time
-	Log   *slog.Logger
+	// Authorizer returns what adds an upstream's credentials, or nil if its headers do.
+	Authorizer func(config.Upstream) upstream.Authorizer
+	Now        func() time.Time
+	Log        *slog.Logger
 }
 
 // Roster finds targets by name.
@@ -95,11 +98,11 @@ func (r *Roster) Apply(file config.Config) (changed bool) {
 	return r.rebuild(true)
 }
 
-// Close drops the idle connections.
-func (r *Roster) Close() {
+// Clients yields the client of each target that has one.
+func (r *Roster) Clients(yield func(*upstream.Client) bool) {
 	for _, t := range r.Lineup().All {
-		if t.Client != nil {
-			t.Client.Close()
+		if t.Client != nil && !yield(t.Client) {
+			return
 		}
 	}
 }

@@ -82,7 +82,7 @@ func (r *Roster) target(u config.Upstream, added *Added, old *Target) *Target {
 	case old != nil && old.Client != nil && reflect.DeepEqual(old.Connection, u.Connection):
 		t.Client = old.Client
 	default:
-		if t.Client, err = upstream.NewClient(u.Connection); err != nil {
+		if t.Client, err = upstream.NewClient(u.Connection, r.Authorizer(u)); err != nil {
 			t.Problem = err.Error()
 		}
 	}

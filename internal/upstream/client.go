@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
@@ -52,22 +51,29 @@ type Request struct {
 
 // Client talks to one upstream, over connections of its own.
 type Client struct {
-	url       *url.URL
-	host      string
-	scrub     func(string) string
-	header    http.Header
-	transport *http.Transport
+	url         *url.URL
+	host        string
+	header      http.Header
+	transport   *http.Transport
+	connections connections
+	authorizer  Authorizer
+	scrub       func(string) string
 }
 
-// NewClient returns a client for the connection. Its errors hold no secret.
-func NewClient(conn config.Connection) (*Client, error) {
+// Authorizer adds credentials that change from one request to the next.
+type Authorizer interface {
+	// Authorize may modify the request's headers and URL. Its error is an *Error.
+	Authorize(ctx context.Context, req *http.Request, body []byte) error
+}
+
+// NewClient returns a client for the connection. The authorizer may be nil. Its errors hold no secret.
+func NewClient(conn config.Connection, authorizer Authorizer) (*Client, error) {
 	tlsConfig, err := conn.TLS()
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{header: make(http.Header), transport: &http.Transport{
+	c := &Client{authorizer: authorizer, header: make(http.Header), transport: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
 		TLSClientConfig:     tlsConfig,
 		TLSHandshakeTimeout: dialTimeout,
 		IdleConnTimeout:     idleTimeout,
@@ -77,6 +83,7 @@ func NewClient(conn config.Connection) (*Client, error) {
 		// with PROTOCOL_ERROR, though the server may have run it.
 		Protocols: new(http.Protocols),
 	}}
+	c.transport.DialContext = c.connections.dial
 	c.transport.Protocols.SetHTTP1(true)
 	if conn.Proxy != "" {
 		proxy, err := parseURL("proxy", conn.Proxy)
@@ -214,6 +221,16 @@ func (c *Client) roundTrip(ctx context.Context, method string, target *url.URL, 
 		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 		req.Body, _ = req.GetBody()
 		req.ContentLength = int64(len(body))
+	}
+	if c.authorizer != nil {
+		req.URL, req.Header = new(*target), header.Clone()
+		if err := c.authorizer.Authorize(ctx, req, body); err != nil {
+			defer res.cancel()
+			if ctx.Err() != nil {
+				return nil, Interrupted(ctx, false)
+			}
+			return nil, err
+		}
 	}
 	var err error
 	if res.http, err = c.transport.RoundTrip(req); err != nil { //nolint:bodyclose // Response.Close does

@@ -31,6 +31,8 @@ const (
 	Throttled Fault = "throttled"
 	// Unauthorized: it answered 401.
 	Unauthorized Fault = "unauthorized"
+	// NoCredentials: the gateway could not get the credentials to send.
+	NoCredentials Fault = "no_credentials"
 	// Forbidden: it answered 403.
 	Forbidden Fault = "forbidden"
 	// RequestTooLarge: it answered 413.
@@ -113,7 +115,7 @@ func (e *Error) Class() string {
 		return "denied"
 	case e.Fault == RequestTooLarge, e.Fault == MessageTooLarge:
 		return "too_large"
-	case e.Fault == WrongAddress:
+	case e.Fault == WrongAddress, e.Fault == NoCredentials:
 		return "misconfigured"
 	default:
 		return "upstream_error"

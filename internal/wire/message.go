@@ -98,6 +98,17 @@ func (m Message) WithParam(name, value string) Message {
 	return m
 }
 
+// Without returns the message without the members at the given paths.
+func (m Message) Without(paths ...string) Message {
+	for _, path := range paths {
+		if raw, err := sjson.DeleteBytes(m.Raw, path); err == nil {
+			m.Raw = raw
+		}
+	}
+	m.Params = gjson.Get(text(m.Raw), "params").Raw
+	return m
+}
+
 func splice(raw []byte, path, value string) []byte {
 	out, err := sjson.SetRawBytes(raw, path, []byte(value))
 	if err != nil {

@@ -1,0 +1,6 @@
+// Command lambda is the gateway as an AWS Lambda function.
+package main
+
+import "example.com/breakwater/internal/lambda"
+
+func main() { lambda.StartGateway() }

@@ -1,0 +1,46 @@
+package gateway
+
+import (
+	"errors"
+	"net/http"
+
+	"example.com/breakwater/internal/platform"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/wire"
+)
+
+// ErrShutdown is the cause with which to end the requests that outlast a drain.
+var ErrShutdown = &platform.Cutoff{When: "when this gateway instance shut down", Advice: "Try again."}
+
+func cutoffOf(err error) *platform.Cutoff {
+	cutoff, _ := errors.AsType[*platform.Cutoff](err)
+	return cutoff
+}
+
+const noIdleStreams = "this gateway runs as a function, and keeps no stream open for notifications"
+
+var errNoIdleStream = &Refusal{http.StatusMethodNotAllowed, noIdleStreams}
+
+// refuseIdleStream answers as a server without subscriptions would.
+func refuseIdleStream(m wire.Message) error {
+	return &Rejection{http.StatusNotFound, (&wire.Error{Code: wire.CodeMethodNotFound, Message: noIdleStreams}).Response(m.ID)}
+}
+
+// offerable takes out of a client's handshake what it could not be asked in time.
+// Modern questions are results, and need no stream.
+func (r route) offerable(hello wire.Message) wire.Message {
+	if !r.Platform.Buffered {
+		return hello
+	}
+	return hello.Without("params.capabilities.sampling", "params.capabilities.elicitation", "params.capabilities.roots")
+}
+
+// deliverable takes out of an upstream's greeting the notifications that no stream would carry.
+func (r route) deliverable(greeting upstream.Part) upstream.Part {
+	if r.Platform.Function && greeting.Event.Rest == nil {
+		greeting.Message = greeting.Message.Without("result.capabilities.tools.listChanged", "result.capabilities.prompts.listChanged",
+			"result.capabilities.resources.listChanged", "result.capabilities.resources.subscribe")
+		greeting.Event.Data = greeting.Message.Raw
+	}
+	return greeting
+}

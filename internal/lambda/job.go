@@ -1,0 +1,76 @@
+package lambda
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/aws/aws-lambda-go/lambda"
+	"github.com/aws/aws-lambda-go/lambdacontext"
+
+	"example.com/breakwater/health"
+	"example.com/breakwater/internal/app"
+	"example.com/breakwater/internal/fleet"
+)
+
+// StartHealthJob runs the scheduled pass on each invocation. It does not return.
+func StartHealthJob() {
+	lambda.Start((&instance{noRoutes: true, log: app.NewLogger(slog.LevelInfo)}).runPass)
+}
+
+// metrics are the result of a run. The stack's alarms are on them.
+type metrics struct {
+	Runs               int
+	StoreUnavailable   int
+	Checks             int
+	FailedChecks       int
+	UnhealthyUpstreams int
+	DegradedUpstreams  int
+}
+
+// runPass works through what falls due within a minute, since AWS schedules nothing finer.
+func (i *instance) runPass(ctx context.Context) (m metrics, err error) {
+	defer func() {
+		if errors.Is(err, fleet.ErrStoreAway) {
+			m.StoreUnavailable = 1
+		}
+		err = errors.Join(err, m.publish())
+	}()
+	a, err := i.wake(ctx)
+	if err != nil {
+		return m, err
+	}
+	defer i.rest(ctx, a)
+
+	// Checks that are cut off by the function's time limit are handed back.
+	deadline, _ := ctx.Deadline()
+	left := withMargin(time.Until(deadline))
+	working, cancel := context.WithTimeout(ctx, left)
+	defer cancel()
+	work, _ := a.Pass(working, health.For(min(time.Minute, left))) // what counts is whether the store works in the end
+
+	report := a.Report(ctx)
+	m = metrics{Runs: 1, Checks: work.Checked, FailedChecks: work.Failed, UnhealthyUpstreams: report.Totals.Unhealthy, DegradedUpstreams: report.Totals.Degraded}
+	if report.Store.Status != "ok" || report.Scheduler.Status != "running" { // a full Redis can be read, but takes no pulse
+		return m, fleet.ErrStoreAway
+	}
+	return m, nil
+}
+
+// publish writes the metrics in CloudWatch's embedded format, which needs no permission and no request.
+func (m metrics) publish() error {
+	const declaration = `[{"Namespace":"Breakwater","Dimensions":[["Function"]],"Metrics":[{"Name":"Runs"},{"Name":"StoreUnavailable"},` +
+		`{"Name":"Checks"},{"Name":"FailedChecks"},{"Name":"UnhealthyUpstreams"},{"Name":"DegradedUpstreams"}]}]`
+	type envelope struct {
+		Timestamp         int64
+		CloudWatchMetrics json.RawMessage
+	}
+	return json.NewEncoder(os.Stdout).Encode(struct {
+		AWS      envelope `json:"_aws"`
+		Function string
+		metrics
+	}{envelope{time.Now().UnixMilli(), json.RawMessage(declaration)}, lambdacontext.FunctionName, m})
+}
