@@ -1,20 +1,32 @@
 # Each target's line of help follows its ##.
 .DEFAULT_GOAL := help
-.PHONY: help run build test lint conformance bench fuzz check
+.PHONY: help run build test lint conformance bench fuzz check package deploy lint-infra
 
 TESTFLAGS ?=
 BENCH ?= .
+ARCH ?= arm64
 FUZZTIME ?= 10s
 NODE_DIR := e2e/testdata/node
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' Makefile
 
 run: ## Run the gateway with no set-up
 	go run ./cmd/local
 
 build: ## Build bin/breakwater
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/breakwater
+
+package: ## Build both Lambda zips into dist/ARCH (needs zip)
+	@set -e; for name in lambda healthjob; do \
+		mkdir -p dist/$(ARCH)/$$name; rm -f dist/$(ARCH)/$$name.zip; \
+		CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -tags lambda.norpc -ldflags '-s -w' -o dist/$(ARCH)/$$name/bootstrap ./cmd/$$name; \
+		zip -qjX dist/$(ARCH)/$$name.zip dist/$(ARCH)/$$name/bootstrap; rm -r dist/$(ARCH)/$$name; echo dist/$(ARCH)/$$name.zip; \
+	done
+
+deploy: override ARCH = arm64
+deploy: package ## Deploy to AWS (needs the aws command and BUCKET; PARAMS='Name=Value ...')
+	@infra/deploy.sh $(PARAMS)
 
 test: ## Run the tests, on redis-server if it is on PATH (TESTFLAGS=-race for the race detector)
 	@log=$$(mktemp); trap 'rm -f "$$log"' EXIT; \
@@ -27,6 +39,11 @@ lint: ## Type-check and lint all code (needs golangci-lint)
 	go vet -tags conformance ./...
 	go mod tidy -diff
 	golangci-lint run
+
+lint-infra: ## Validate the template, the compose file and the scripts (needs cfn-lint, docker-compose, shellcheck)
+	python3 -c 'from cfnlint.runner import main; main()' infra/template.yaml
+	docker-compose -f localstack/compose.yaml config --quiet
+	shellcheck .ci/run infra/*.sh localstack/*.sh
 
 conformance: $(NODE_DIR)/node_modules ## Run the official conformance suite and TypeScript clients (needs Node 22)
 	go test -count=1 -tags conformance -run Conformance -v ./e2e

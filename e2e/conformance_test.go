@@ -3,13 +3,17 @@
 package e2e
 
 import (
+	"cmp"
+	"maps"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"example.com/breakwater/internal/testing/lambdatest"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/nettest"
 	"example.com/breakwater/internal/testing/testkit"
@@ -24,9 +28,9 @@ func node(t *testing.T, script string, args ...string) *testkit.Process {
 }
 
 // runSuite returns the scenarios that count for a revision, and whether each passed.
-func runSuite(t *testing.T, url, version string) map[string]bool {
+func runSuite(t *testing.T, args ...string) map[string]bool {
 	t.Helper()
-	suite := node(t, "node_modules/.bin/conformance", "server", "--url", url, "--requirements", version)
+	suite := node(t, "node_modules/.bin/conformance", args...)
 	suite.Wait()
 	_, summary, _ := strings.Cut(suite.Output.String(), "=== SUMMARY ===")
 	passed := map[string]bool{}
@@ -47,20 +51,28 @@ func referenceFleet(t *testing.T, version string) *fleet {
 	return newFleet(t, docsAt("http://"+address))
 }
 
+// scored is how many scenarios count for each revision.
+var scored = map[string]int{mcptest.Legacy: 30, mcptest.Modern: 37}
+
+// requireSuite holds that exactly the excepted scenarios fail. Each has its reason.
+func requireSuite(t *testing.T, url, version string, excepted map[string]string) {
+	t.Helper()
+	results := runSuite(t, "server", "--url", url, "--requirements", version)
+	var failed []string
+	for scenario, passed := range results {
+		if !passed {
+			failed = append(failed, scenario)
+			t.Logf("%s fails: %s", scenario, cmp.Or(excepted[scenario], "and should not"))
+		}
+	}
+	t.Logf("%d of %d scenarios pass", len(results)-len(failed), len(results))
+	require.ElementsMatch(t, slices.Collect(maps.Keys(excepted)), failed)
+	require.Len(t, results, scored[version])
+}
+
 func TestConformanceSuite(t *testing.T) {
-	for version, scored := range map[string]int{mcptest.Legacy: 30, mcptest.Modern: 37} {
-		t.Run(version, func(t *testing.T) {
-			results := runSuite(t, referenceFleet(t, version).base+"/mcp/docs", version)
-			var failed []string
-			for scenario, passed := range results {
-				if !passed {
-					failed = append(failed, scenario)
-				}
-			}
-			t.Logf("%d of %d scenarios pass", len(results)-len(failed), len(results))
-			require.Empty(t, failed)
-			require.Len(t, results, scored)
-		})
+	for version := range scored {
+		t.Run(version, func(t *testing.T) { requireSuite(t, referenceFleet(t, version).base+"/mcp/docs", version, nil) })
 	}
 }
 
@@ -72,4 +84,28 @@ func TestConformanceOfTypeScriptClients(t *testing.T) {
 			require.Contains(t, client.Output.String(), "all worked")
 		})
 	}
+}
+
+func TestConformanceOnLambda(t *testing.T) {
+	for _, door := range []lambdatest.Door{lambdatest.REST, lambdatest.BufferedURL} {
+		for version := range scored {
+			t.Run(door.Name+"/"+version, func(t *testing.T) {
+				address := nettest.Reserve(t)
+				startReference(t, address, version == mcptest.Modern)
+				front := nettest.Reserve(t)
+				d := deploy(t, door, docsAt("http://"+address), "BREAKWATER_PUBLIC_URL=http://"+front)
+				base := door.OpenAt(t, front, bootstrap.asFunction(t, d.env...), bootstrap.asFunction(t, d.env...))
+				requireSuite(t, base+"/mcp/docs", version, ruledOut(door, version))
+			})
+		}
+	}
+}
+
+// ruledOut returns the scenarios that Lambda's limits rule out, with the reason for each.
+func ruledOut(door lambdatest.Door, version string) map[string]string {
+	if door.Streams || version == mcptest.Modern {
+		return nil
+	}
+	const why = "a legacy server's question would reach the client only once the call that waits for its answer had ended"
+	return map[string]string{"tools-call-sampling": why, "tools-call-elicitation": why, "elicitation-sep1034-defaults": why, "elicitation-sep1330-enums": why}
 }

@@ -49,7 +49,9 @@ func newProgram(pkg string, flags ...string) program {
 		}
 		binary := filepath.Join(dir, path.Base(pkg))
 		args := append(append([]string{"build", "-buildvcs=false", "-o", binary}, flags...), pkg)
-		if out, err := exec.Command("go", args...).CombinedOutput(); err != nil { //nolint:noctx // it outlives the test that asked first
+		build := exec.Command("go", args...) //nolint:noctx // it outlives the test that asked first
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if out, err := build.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
 		}
 		return binary, nil

@@ -16,7 +16,8 @@ import (
 // Process is a child that ends with its test, if not before.
 type Process struct {
 	// Output holds both of its output streams.
-	Output *Output
+	Output  *Output
+	Started time.Time
 
 	tb     testing.TB
 	cmd    *exec.Cmd
@@ -24,17 +25,18 @@ type Process struct {
 }
 
 // Start runs a program with the given variables. It inherits no setting of the
-// gateway's and no proxy from the developer's shell, and has a home of its own.
+// gateway's or AWS's and no proxy from the developer's shell, and has a home of its own.
 func Start(tb testing.TB, env []string, program string, args ...string) *Process {
 	tb.Helper()
 	p := &Process{tb: tb, Output: NewOutput(tb, filepath.Base(program)), exited: make(chan struct{})}
 	p.cmd = exec.Command(program, args...) //nolint:noctx // the test's clean-up ends it
 	home := tb.TempDir()
 	p.cmd.Env = append(slices.DeleteFunc(os.Environ(), func(pair string) bool {
-		return strings.HasPrefix(pair, "BREAKWATER_") || strings.Contains(strings.ToUpper(pair), "_PROXY=")
-	}), append([]string{"HOME=" + home, "XDG_CONFIG_HOME=" + home}, env...)...)
+		return strings.HasPrefix(pair, "BREAKWATER_") || strings.HasPrefix(pair, "AWS_") || strings.Contains(strings.ToUpper(pair), "_PROXY=")
+	}), append([]string{"HOME=" + home, "XDG_CONFIG_HOME=" + home, "AWS_EC2_METADATA_DISABLED=true"}, env...)...)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = home, p.Output, p.Output, time.Second
 	p.cmd.SysProcAttr = endWithParent()
+	p.Started = time.Now()
 	require.NoError(tb, p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait() // Wait reports the exit code

@@ -1,0 +1,217 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/testing/apitest"
+	"example.com/breakwater/internal/testing/lambdatest"
+	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/redistest"
+)
+
+// These are built as `make package` builds them.
+var (
+	functionFlags = []string{"-tags=lambda.norpc", "-ldflags=-s -w"}
+	bootstrap     = newProgram("../cmd/lambda", functionFlags...)
+	healthjob     = newProgram("../cmd/healthjob", functionFlags...)
+)
+
+func (p program) asFunction(tb testing.TB, env ...string) *lambdatest.Function {
+	tb.Helper()
+	binary, err := p()
+	require.NoError(tb, err)
+	return lambdatest.Start(tb, binary, env...)
+}
+
+// deployment is the gateway on Lambda, in front of the upstream "docs".
+type deployment struct {
+	tb    testing.TB
+	door  lambdatest.Door
+	redis *redistest.Server
+	env   []string
+}
+
+func deploy(tb testing.TB, door lambdatest.Door, config string, env ...string) deployment {
+	tb.Helper()
+	redis := redistest.Start(tb)
+	return deployment{tb, door, redis, append([]string{
+		"BREAKWATER_REDIS_URL=" + redis.URL, "BREAKWATER_CONFIG=" + config, "BREAKWATER_LAMBDA_MODE=" + door.Mode,
+		"BREAKWATER_ALLOW_ANONYMOUS=true", "BREAKWATER_ADMIN_TOKEN=t",
+	}, env...)}
+}
+
+// open returns the base URL of a door to n cold instances.
+func (d deployment) open(n int) string {
+	functions := make([]*lambdatest.Function, n)
+	for i := range functions {
+		functions[i] = bootstrap.asFunction(d.tb, d.env...)
+	}
+	return d.door.Open(d.tb, functions...)
+}
+
+func admin(tb testing.TB, base string) apitest.Operator {
+	tb.Helper()
+	return apitest.NewOperator(tb, base).With("Authorization", "Bearer t")
+}
+
+func TestEachFrontDoor(t *testing.T) {
+	t.Parallel()
+	for _, door := range lambdatest.Doors {
+		t.Run(door.Name, func(t *testing.T) {
+			upstream := mcptest.NewServer(t)
+			base := deploy(t, door, docsAt(upstream.URL)).open(2)
+			modern := mcptest.NewClient(t, base+"/mcp/docs")
+			legacy := modern.Open(mcptest.Legacy)
+
+			const awkward = `{"big":9007199254740993,"text":"é<\"\u2028"}`
+			upstream.On("echo", func(x *mcptest.Exchange) {
+				x.Event("", mcptest.Progress)
+				x.Result(x.Get("params.arguments").Raw)
+			})
+			for _, client := range []*mcptest.Client{legacy, modern.With("Content-Type", "application/octet-stream")} {
+				reply := client.Request("tools/call", `{"name":"echo","arguments":`+awkward+`}`)
+				require.Equal(t, awkward, reply.Result().Raw)
+				require.Len(t, reply.Events, 2)
+			}
+			legacy.Do(http.MethodGet, "").Refused(http.StatusMethodNotAllowed, "runs as a function")
+			listen := modern.Request("subscriptions/listen", `{}`)
+			listen.Refused(http.StatusNotFound, "-32601")
+			require.Zero(t, upstream.Count(mcptest.Get)+upstream.Count("subscriptions/listen"))
+
+			require.Equal(t, door.Streams, upstream.Got("initialize")[0].Get("params.capabilities.elicitation").Exists())
+			require.Equal(t, int64(3), admin(t, base).OK("GET /health/docs").Get("counters.calls").Int(), "each call was stored before its freeze")
+			admin(t, base).OK("GET /admin/events?since=2026-01-01T00%3A00%3A00%2B01%3A00")
+			admin(t, base).Do("GET /admin/events?limit=x").Refused(http.StatusBadRequest, "limit")
+			require.Equal(t, http.StatusNoContent, legacy.Do(http.MethodDelete, "").Status)
+		})
+	}
+}
+
+func TestResultTooLargeForTheDoorIsAnError(t *testing.T) {
+	for _, door := range lambdatest.Doors {
+		if door.Streams && door != lambdatest.REST {
+			continue // it has the same limit
+		}
+		t.Run(door.Name, func(t *testing.T) {
+			upstream := mcptest.NewServer(t)
+			quotes := strings.Repeat(`\"`, 1<<15) // each takes twice the room in a buffered response
+			upstream.On("large", func(x *mcptest.Exchange) {
+				x.Respond(http.StatusOK, `{"jsonrpc":"2.0","id":`+x.Get("id").Raw+`,"result":{"text":"`)
+				for sent := 0; sent < int(x.Get("params.size").Int()); sent += len(quotes) {
+					_, _ = fmt.Fprint(x.W, quotes)
+				}
+				_, _ = fmt.Fprint(x.W, `"}}`)
+			})
+			client := mcptest.NewClient(t, deploy(t, door, docsAt(upstream.URL)).open(1)+"/mcp/docs")
+			call := func(size int) *mcptest.Reply {
+				return client.Request("tools/call", fmt.Sprintf(`{"name":"large","size":%d}`, size))
+			}
+			call(min(door.Limit*4/10, 8<<20)).Result()
+
+			reply := call(map[bool]int{true: door.Limit, false: door.Limit * 6 / 10}[door.Streams])
+			reply.Failed("too_large", "unknown")
+			require.Regexp(t, `carries at most \d+ MB`, reply.Body)
+		})
+	}
+}
+
+func TestFunctionStreamsAndAsks(t *testing.T) {
+	t.Parallel()
+	upstream, seen := mcptest.NewServer(t), make(chan struct{})
+	upstream.On("ask", func(x *mcptest.Exchange) {
+		x.Event("", mcptest.Progress)
+		x.Event("", `{"jsonrpc":"2.0","id":1,"method":"elicitation/create","params":{}}`)
+		x.Await(seen)
+		x.Succeed()
+	})
+	client := mcptest.NewClient(t, deploy(t, lambdatest.REST, docsAt(upstream.URL)).open(2)+"/mcp/docs").Open(mcptest.Legacy)
+	call := client.StartCall("ask")
+	require.Equal(t, mcptest.Progress, call.Next().Data)
+	require.Equal(t, http.StatusAccepted, client.Post(`{"jsonrpc":"2.0","id":`+call.Next().Get("id").Raw+`,"result":{}}`).Status)
+	close(seen)
+	call.Finish().Result()
+
+	// An upstream that asks all the same is answered at once, where the client could not be.
+	buffered := mcptest.NewClient(t, deploy(t, lambdatest.BufferedURL, docsAt(upstream.URL)).open(1)+"/mcp/docs").Open(mcptest.Legacy)
+	require.Len(t, buffered.Call("ask").Events, 2)
+	require.True(t, upstream.Got(mcptest.Answer)[1].Get("error").Exists())
+}
+
+func TestFunctionAdvertisesNoChangeNotifications(t *testing.T) {
+	t.Parallel()
+	upstream := mcptest.NewServer(t)
+	const offered = `"capabilities":{"tools":{"listChanged":true},"resources":{"subscribe":true,"listChanged":true,"x":1.10},"logging":{}}`
+	upstream.On("initialize", mcptest.Result(`{"protocolVersion":"2025-11-25",`+offered+`}`))
+	upstream.On("server/discover", mcptest.Result(`{`+offered+`}`))
+	client := mcptest.NewClient(t, deploy(t, lambdatest.REST, docsAt(upstream.URL)).open(1)+"/mcp/docs")
+	for _, greeting := range []*mcptest.Reply{client.Post(mcptest.Hello(mcptest.Legacy)), client.Request("server/discover", `{}`)} {
+		require.Equal(t, `{"tools":{},"resources":{"x":1.10},"logging":{}}`, greeting.Result().Get("capabilities").Raw)
+	}
+}
+
+func TestCallNearTheTimeLimitEndsInAnErrorOrIsResumed(t *testing.T) {
+	t.Parallel()
+	upstream := mcptest.NewServer(t)
+	upstream.On("slow", (*mcptest.Exchange).Hang)
+	upstream.On("resumable", func(x *mcptest.Exchange) {
+		x.Event(x.Get("id").Raw, "")
+		x.Hang()
+	})
+	upstream.On(mcptest.Get, func(x *mcptest.Exchange) {
+		x.Event("", `{"jsonrpc":"2.0","id":`+x.Header.Get("Last-Event-Id")+`,"result":{}}`)
+	})
+	d := deploy(t, lambdatest.BufferedURL, docsAt(upstream.URL))
+	function := bootstrap.asFunction(t, d.env...)
+	client := mcptest.NewClient(t, d.door.Open(t, function)+"/mcp/docs").Open(mcptest.Legacy)
+	function.Timeout = 4 * time.Second
+
+	reply := client.Call("slow")
+	reply.Failed("timeout", "unknown")
+	require.Contains(t, reply.Body, "time limit of its Lambda function (4s)")
+	require.Equal(t, 1, upstream.Count("notifications/cancelled"))
+	client.With("Last-Event-Id", client.Call("resumable").Events[0].ID).Do(http.MethodGet, "").Result()
+}
+
+func TestSessionContinuesOnAColdInstanceAndOnAThawedOne(t *testing.T) {
+	t.Parallel()
+	upstream := mcptest.NewServer(t)
+	d := deploy(t, lambdatest.REST, fmt.Sprintf("mcpServers: {docs: {url: %q, failure_threshold: 1}}", upstream.URL))
+	link, url := d.redis.Behind(t)
+	d.env = append(d.env, "BREAKWATER_REDIS_URL="+url)
+	first := d.open(1)
+	client := mcptest.NewClient(t, first+"/mcp/docs").Open(mcptest.Legacy)
+	client.At(d.open(1) + "/mcp/docs").Call("write").Result()
+
+	for range 30 {
+		admin(t, first).OK("GET /health") // by its end, the last call's invocation is over too
+		upstream.Stop()
+		upstream.Start()
+		link.Mend() // which closes its connections
+		client.Call("write").Result()
+	}
+	require.Equal(t, 31, upstream.Count("write"))
+	require.Equal(t, 1, upstream.Count("initialize"))
+	require.Empty(t, admin(t, first).OK("GET /admin/upstreams/docs/errors").Get("events").Array())
+}
+
+func TestFunctionThatCannotStartSaysSoAndTriesAgain(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, lambdatest.REST, docsAt(mcptest.NewServer(t).URL))
+	open := bootstrap.asFunction(t, append(d.env, "BREAKWATER_ALLOW_ANONYMOUS=")...)
+	mcptest.NewClient(t, d.door.Open(t, open)+"/mcp/docs").Call("write").Refused(http.StatusServiceUnavailable, "cannot start")
+	require.Contains(t, open.Output.String(), "anyone could call")
+
+	link, url := d.redis.Behind(t)
+	link.Cut()
+	d.env = append(d.env, "BREAKWATER_REDIS_URL="+url)
+	client := mcptest.NewClient(t, d.open(1)+"/mcp/docs")
+	client.Call("write").Refused(http.StatusServiceUnavailable, "cannot start")
+	link.Mend()
+	client.Call("write").Result()
+}

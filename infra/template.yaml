@@ -1,0 +1,471 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Description: Breakwater, an MCP gateway, on Lambda behind a streaming REST API.
+
+Parameters:
+  CodeBucket:
+    Type: String
+    Description: The bucket that holds both zips.
+  GatewayKey:
+    Type: String
+    Description: The key of lambda.zip in it.
+  HealthJobKey:
+    Type: String
+    Description: The key of healthjob.zip in it.
+  ConfigObject:
+    Type: String
+    Default: ""
+    AllowedPattern: "^$|^[a-z0-9.-]+/.+$"
+    Description: BUCKET/KEY of a config document in S3. If empty, the config is a secret that the stack makes.
+  RedisUrl:
+    Type: String
+    Default: ""
+    NoEcho: true
+    Description: Your own Redis, reachable from the internet. If empty, the stack makes a cache and a network for it.
+  RedisMode:
+    Type: String
+    Default: standalone
+    AllowedValues: [standalone, cluster, sentinel]
+    Description: The mode of your own Redis.
+  AllowAnonymous:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Whether anyone who finds the URL may call the upstreams.
+  DomainName:
+    Type: String
+    Default: ""
+    Description: A custom domain for the API, or empty.
+  CertificateArn:
+    Type: String
+    Default: ""
+    Description: A certificate for that domain, in this region.
+  HostedZoneId:
+    Type: String
+    Default: ""
+    Description: The Route 53 zone to add the domain to, or empty to do that yourself.
+  UpstreamRoleArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: The roles that aws_sigv4 may assume.
+  AlarmEmail:
+    Type: String
+    Default: ""
+    Description: An address to send alarms to, or empty.
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 7, 14, 30, 90, 180, 365]
+
+Rules:
+  DomainNeedsCertificate:
+    RuleCondition: !Not [!Equals [!Ref DomainName, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref CertificateArn, ""]]
+        AssertDescription: DomainName needs CertificateArn.
+
+Conditions:
+  MakeCache: !Equals [!Ref RedisUrl, ""]
+  OwnRedis: !Not [!Condition MakeCache]
+  ConfigInSecret: !Equals [!Ref ConfigObject, ""]
+  HasDomain: !Not [!Equals [!Ref DomainName, ""]]
+  HasZone: !And [!Condition HasDomain, !Not [!Equals [!Ref HostedZoneId, ""]]]
+  HasRoles: !Not [!Equals [!Join ["", !Ref UpstreamRoleArns], ""]]
+  HasEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
+
+Resources:
+  # Secrets. The functions get their ARNs, and read them when they start.
+
+  Config:
+    Type: AWS::SecretsManager::Secret
+    Condition: ConfigInSecret
+    Properties:
+      Description: Breakwater's config document. Changes hold within 30 s.
+      # Changing this text would overwrite the config of every stack on its next update.
+      SecretString: |
+        defaults:
+          auto_recover: true
+        mcpServers: {}
+  AdminToken:
+    Type: AWS::SecretsManager::Secret
+    Properties:
+      GenerateSecretString: { PasswordLength: 43, ExcludePunctuation: true }
+  ViewerToken:
+    Type: AWS::SecretsManager::Secret
+    Properties:
+      GenerateSecretString: { PasswordLength: 43, ExcludePunctuation: true }
+  SecretKey:
+    Type: AWS::SecretsManager::Secret
+    # The cache's snapshots are of no use without it.
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      # 43 letters and digits are 32 bytes in base64.
+      GenerateSecretString: { PasswordLength: 43, ExcludePunctuation: true }
+  RedisSecret:
+    Type: AWS::SecretsManager::Secret
+    Condition: OwnRedis
+    Properties:
+      SecretString: !Ref RedisUrl
+
+  # The store, and a network that leads to it and out to upstreams.
+
+  Vpc:
+    Type: AWS::EC2::VPC
+    Condition: MakeCache
+    Properties: { CidrBlock: 10.80.0.0/16, EnableDnsSupport: true, EnableDnsHostnames: true }
+  PublicSubnet:
+    Type: AWS::EC2::Subnet
+    Condition: MakeCache
+    Properties: { VpcId: !Ref Vpc, CidrBlock: 10.80.0.0/24, AvailabilityZone: !Select [0, !GetAZs ""] }
+  SubnetA:
+    Type: AWS::EC2::Subnet
+    Condition: MakeCache
+    Properties: { VpcId: !Ref Vpc, CidrBlock: 10.80.16.0/20, AvailabilityZone: !Select [0, !GetAZs ""] }
+  SubnetB:
+    Type: AWS::EC2::Subnet
+    Condition: MakeCache
+    Properties: { VpcId: !Ref Vpc, CidrBlock: 10.80.32.0/20, AvailabilityZone: !Select [1, !GetAZs ""] }
+  InternetGateway:
+    Type: AWS::EC2::InternetGateway
+    Condition: MakeCache
+  InternetAttachment:
+    Type: AWS::EC2::VPCGatewayAttachment
+    Condition: MakeCache
+    Properties: { VpcId: !Ref Vpc, InternetGatewayId: !Ref InternetGateway }
+  OutboundAddress:
+    Type: AWS::EC2::EIP
+    Condition: MakeCache
+    DependsOn: InternetAttachment
+    Properties: { Domain: vpc }
+  Nat:
+    Type: AWS::EC2::NatGateway
+    Condition: MakeCache
+    Properties: { SubnetId: !Ref PublicSubnet, AllocationId: !GetAtt OutboundAddress.AllocationId }
+  PublicRoutes:
+    Type: AWS::EC2::RouteTable
+    Condition: MakeCache
+    Properties: { VpcId: !Ref Vpc }
+  RouteToInternet:
+    Type: AWS::EC2::Route
+    Condition: MakeCache
+    DependsOn: InternetAttachment
+    Properties: { RouteTableId: !Ref PublicRoutes, DestinationCidrBlock: 0.0.0.0/0, GatewayId: !Ref InternetGateway }
+  PublicSubnetRoutes:
+    Type: AWS::EC2::SubnetRouteTableAssociation
+    Condition: MakeCache
+    Properties: { SubnetId: !Ref PublicSubnet, RouteTableId: !Ref PublicRoutes }
+  PrivateRoutes:
+    Type: AWS::EC2::RouteTable
+    Condition: MakeCache
+    Properties: { VpcId: !Ref Vpc }
+  RouteToNat:
+    Type: AWS::EC2::Route
+    Condition: MakeCache
+    Properties: { RouteTableId: !Ref PrivateRoutes, DestinationCidrBlock: 0.0.0.0/0, NatGatewayId: !Ref Nat }
+  SubnetARoutes:
+    Type: AWS::EC2::SubnetRouteTableAssociation
+    Condition: MakeCache
+    Properties: { SubnetId: !Ref SubnetA, RouteTableId: !Ref PrivateRoutes }
+  SubnetBRoutes:
+    Type: AWS::EC2::SubnetRouteTableAssociation
+    Condition: MakeCache
+    Properties: { SubnetId: !Ref SubnetB, RouteTableId: !Ref PrivateRoutes }
+  FunctionGroup:
+    Type: AWS::EC2::SecurityGroup
+    Condition: MakeCache
+    Properties: { VpcId: !Ref Vpc, GroupDescription: The functions. They may connect anywhere. }
+  CacheGroup:
+    Type: AWS::EC2::SecurityGroup
+    Condition: MakeCache
+    Properties:
+      VpcId: !Ref Vpc
+      GroupDescription: The cache. Only the functions may connect to it.
+      SecurityGroupIngress:
+        - { IpProtocol: tcp, FromPort: 6379, ToPort: 6380, SourceSecurityGroupId: !Ref FunctionGroup }
+  Cache:
+    Type: AWS::ElastiCache::ServerlessCache
+    Condition: MakeCache
+    Properties:
+      ServerlessCacheName: !Sub ["breakwater-${Id}", { Id: !Select [0, !Split ["-", !Select [2, !Split ["/", !Ref AWS::StackId]]]] }]
+      Engine: valkey
+      SubnetIds: [!Ref SubnetA, !Ref SubnetB]
+      SecurityGroupIds: [!Ref CacheGroup]
+      CacheUsageLimits: { DataStorage: { Maximum: 5, Unit: GB } }
+      DailySnapshotTime: "03:00"
+      SnapshotRetentionLimit: 7
+      FinalSnapshotName: !Sub ["breakwater-${Id}-final", { Id: !Select [0, !Split ["-", !Select [2, !Split ["/", !Ref AWS::StackId]]]] }]
+
+  # The functions.
+
+  SharedPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: secretsmanager:GetSecretValue
+            Resource:
+              - !Ref SecretKey
+              - !If [ConfigInSecret, !Ref Config, !Ref AWS::NoValue]
+              - !If [OwnRedis, !Ref RedisSecret, !Ref AWS::NoValue]
+          - !If
+            - ConfigInSecret
+            - !Ref AWS::NoValue
+            - { Effect: Allow, Action: "s3:GetObject", Resource: !Sub "arn:${AWS::Partition}:s3:::${ConfigObject}" }
+          - !If
+            - HasRoles
+            - { Effect: Allow, Action: "sts:AssumeRole", Resource: !Ref UpstreamRoleArns }
+            - !Ref AWS::NoValue
+          # Lambda needs these to join a VPC. The next statement keeps them from the functions' own code.
+          - !If
+            - MakeCache
+            - Effect: Allow
+              Action:
+                - ec2:CreateNetworkInterface
+                - ec2:DeleteNetworkInterface
+                - ec2:DescribeNetworkInterfaces
+                - ec2:DescribeSubnets
+                - ec2:AssignPrivateIpAddresses
+                - ec2:UnassignPrivateIpAddresses
+              Resource: "*"
+            - !Ref AWS::NoValue
+          - Effect: Deny
+            Action: ec2:*
+            Resource: "*"
+            Condition: { ArnLike: { "lambda:SourceFunctionArn": !Sub "arn:${AWS::Partition}:lambda:*:*:function:*" } }
+
+  GatewayLogs:
+    Type: AWS::Logs::LogGroup
+    Properties: { RetentionInDays: !Ref LogRetentionDays }
+  GatewayRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{ Effect: Allow, Action: "sts:AssumeRole", Principal: { Service: lambda.amazonaws.com } }]
+      ManagedPolicyArns: [!Ref SharedPolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - { Effect: Allow, Action: ["logs:CreateLogStream", "logs:PutLogEvents"], Resource: !GetAtt GatewayLogs.Arn }
+              - { Effect: Allow, Action: "secretsmanager:GetSecretValue", Resource: [!Ref AdminToken, !Ref ViewerToken] }
+  Gateway:
+    Type: AWS::Lambda::Function
+    Properties:
+      Runtime: provided.al2023
+      Architectures: [arm64]
+      Handler: bootstrap
+      Code: { S3Bucket: !Ref CodeBucket, S3Key: !Ref GatewayKey }
+      Role: !GetAtt GatewayRole.Arn
+      MemorySize: 256
+      Timeout: 900
+      LoggingConfig: { LogGroup: !Ref GatewayLogs }
+      VpcConfig: !If [MakeCache, { SubnetIds: [!Ref SubnetA, !Ref SubnetB], SecurityGroupIds: [!Ref FunctionGroup] }, !Ref AWS::NoValue]
+      Environment:
+        Variables:
+          BREAKWATER_CONFIG: !If [ConfigInSecret, !Ref Config, !Sub "s3://${ConfigObject}"]
+          BREAKWATER_REDIS_URL: !If [MakeCache, !Sub "rediss://${Cache.Endpoint.Address}:${Cache.Endpoint.Port}", !Ref RedisSecret]
+          BREAKWATER_REDIS_MODE: !If [MakeCache, cluster, !Ref RedisMode]
+          BREAKWATER_SECRET_KEY: !Ref SecretKey
+          BREAKWATER_ADMIN_TOKEN: !Ref AdminToken
+          BREAKWATER_VIEWER_TOKEN: !Ref ViewerToken
+          BREAKWATER_ALLOW_ANONYMOUS: !Ref AllowAnonymous
+          BREAKWATER_LAMBDA_MODE: stream
+          BREAKWATER_PUBLIC_URL: !If
+            - HasDomain
+            - !Sub https://${DomainName}
+            - !Sub https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/live
+
+  HealthJobLogs:
+    Type: AWS::Logs::LogGroup
+    Properties: { RetentionInDays: !Ref LogRetentionDays }
+  HealthJobRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{ Effect: Allow, Action: "sts:AssumeRole", Principal: { Service: lambda.amazonaws.com } }]
+      ManagedPolicyArns: [!Ref SharedPolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - { Effect: Allow, Action: ["logs:CreateLogStream", "logs:PutLogEvents"], Resource: !GetAtt HealthJobLogs.Arn }
+  HealthJob:
+    Type: AWS::Lambda::Function
+    Properties:
+      Runtime: provided.al2023
+      Architectures: [arm64]
+      Handler: bootstrap
+      Code: { S3Bucket: !Ref CodeBucket, S3Key: !Ref HealthJobKey }
+      Role: !GetAtt HealthJobRole.Arn
+      MemorySize: 128
+      # Its minute, and time for a handshake and the listings that begin at the end of it.
+      Timeout: 240
+      LoggingConfig: { LogGroup: !Ref HealthJobLogs }
+      VpcConfig: !If [MakeCache, { SubnetIds: [!Ref SubnetA, !Ref SubnetB], SecurityGroupIds: [!Ref FunctionGroup] }, !Ref AWS::NoValue]
+      Environment:
+        Variables:
+          BREAKWATER_CONFIG: !If [ConfigInSecret, !Ref Config, !Sub "s3://${ConfigObject}"]
+          BREAKWATER_REDIS_URL: !If [MakeCache, !Sub "rediss://${Cache.Endpoint.Address}:${Cache.Endpoint.Port}", !Ref RedisSecret]
+          BREAKWATER_REDIS_MODE: !If [MakeCache, cluster, !Ref RedisMode]
+          BREAKWATER_SECRET_KEY: !Ref SecretKey
+  HealthJobRetries:
+    Type: AWS::Lambda::EventInvokeConfig
+    # The next minute's run does whatever this one has missed.
+    Properties: { FunctionName: !Ref HealthJob, Qualifier: $LATEST, MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 }
+  Schedule:
+    Type: AWS::Events::Rule
+    Properties:
+      ScheduleExpression: rate(1 minute)
+      Targets: [{ Id: healthjob, Arn: !GetAtt HealthJob.Arn }]
+  ScheduleMayInvoke:
+    Type: AWS::Lambda::Permission
+    Properties: { FunctionName: !Ref HealthJob, Action: "lambda:InvokeFunction", Principal: events.amazonaws.com, SourceArn: !GetAtt Schedule.Arn }
+
+  # The front door.
+
+  Api:
+    Type: AWS::ApiGateway::RestApi
+    Properties:
+      Name: !Ref AWS::StackName
+      EndpointConfiguration: { Types: [REGIONAL] }
+      DisableExecuteApiEndpoint: !If [HasDomain, true, false]
+  AnyPath:
+    Type: AWS::ApiGateway::Resource
+    Properties: { RestApiId: !Ref Api, ParentId: !GetAtt Api.RootResourceId, PathPart: "{proxy+}" }
+  AnyMethod:
+    Type: AWS::ApiGateway::Method
+    Properties:
+      RestApiId: !Ref Api
+      ResourceId: !Ref AnyPath
+      HttpMethod: ANY
+      AuthorizationType: NONE # the gateway checks credentials itself
+      Integration:
+        Type: AWS_PROXY
+        IntegrationHttpMethod: POST
+        ResponseTransferMode: STREAM
+        TimeoutInMillis: 900000
+        Uri: !Sub arn:${AWS::Partition}:apigateway:${AWS::Region}:lambda:path/2021-11-15/functions/${Gateway.Arn}/response-streaming-invocations
+  ApiMayInvoke:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref Gateway
+      Action: lambda:InvokeFunction
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*
+  Deployment:
+    Type: AWS::ApiGateway::Deployment
+    DependsOn: AnyMethod
+    Properties: { RestApiId: !Ref Api }
+  Stage:
+    Type: AWS::ApiGateway::Stage
+    Properties:
+      RestApiId: !Ref Api
+      DeploymentId: !Ref Deployment
+      StageName: live
+      # A bound on the bill.
+      MethodSettings: [{ ResourcePath: "/*", HttpMethod: "*", ThrottlingRateLimit: 200, ThrottlingBurstLimit: 400 }]
+  Domain:
+    Type: AWS::ApiGateway::DomainName
+    Condition: HasDomain
+    Properties:
+      DomainName: !Ref DomainName
+      RegionalCertificateArn: !Ref CertificateArn
+      EndpointConfiguration: { Types: [REGIONAL] }
+      SecurityPolicy: TLS_1_2
+  DomainMapping:
+    Type: AWS::ApiGateway::BasePathMapping
+    Condition: HasDomain
+    Properties: { DomainName: !Ref Domain, RestApiId: !Ref Api, Stage: !Ref Stage }
+  DomainRecord:
+    Type: AWS::Route53::RecordSet
+    Condition: HasZone
+    Properties:
+      HostedZoneId: !Ref HostedZoneId
+      Name: !Ref DomainName
+      Type: A
+      AliasTarget: { DNSName: !GetAtt Domain.RegionalDomainName, HostedZoneId: !GetAtt Domain.RegionalHostedZoneId }
+
+  # Alarms, on the metrics that each run of the health job publishes.
+
+  Alarms:
+    Type: AWS::SNS::Topic
+  AlarmsByEmail:
+    Type: AWS::SNS::Subscription
+    Condition: HasEmail
+    Properties: { TopicArn: !Ref Alarms, Protocol: email, Endpoint: !Ref AlarmEmail }
+  UnhealthyUpstreamAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An upstream has been unhealthy for three minutes. `breakwater status` says which, and what to do.
+      Namespace: Breakwater
+      MetricName: UnhealthyUpstreams
+      Dimensions: [{ Name: Function, Value: !Ref HealthJob }]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+      AlarmActions: [!Ref Alarms]
+      OKActions: [!Ref Alarms]
+  UnreachableStoreAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Redis is unreachable or full. Warm instances go on, but cold ones and new sessions get 503.
+      Namespace: Breakwater
+      MetricName: StoreUnavailable
+      Dimensions: [{ Name: Function, Value: !Ref HealthJob }]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 3
+      DatapointsToAlarm: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+      AlarmActions: [!Ref Alarms]
+      OKActions: [!Ref Alarms]
+  SilentSchedulerAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The health job has not finished a run in ten minutes, so nothing is checked or mended. See its log.
+      Namespace: Breakwater
+      MetricName: Runs
+      Dimensions: [{ Name: Function, Value: !Ref HealthJob }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref Alarms]
+      OKActions: [!Ref Alarms]
+
+Outputs:
+  Url:
+    Description: The gateway's address, for clients and for BREAKWATER_URL.
+    Value: !If [HasDomain, !Sub "https://${DomainName}", !Sub "https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/${Stage}"]
+  ConfigSecret:
+    Condition: ConfigInSecret
+    Value: !Ref Config
+  AdminTokenSecret:
+    Description: The commands take this ARN as BREAKWATER_ADMIN_TOKEN.
+    Value: !Ref AdminToken
+  ViewerTokenSecret:
+    Value: !Ref ViewerToken
+  OutboundAddress:
+    Condition: MakeCache
+    Description: The address that upstreams see.
+    Value: !Ref OutboundAddress
+  DomainTarget:
+    Condition: HasDomain
+    Description: What the custom domain has to point at.
+    Value: !GetAtt Domain.RegionalDomainName
+  AlarmTopic:
+    Value: !Ref Alarms
