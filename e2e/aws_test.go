@@ -65,6 +65,7 @@ mcpServers:
   own: {aws_sigv4: {service: lambda}}
   role: {aws_sigv4: {service: execute-api, role: %[2]scaller}}
   far: {aws_sigv4: {service: lambda, region: us-east-2}}
+  later: {aws_sigv4: {service: lambda, role: %[2]slater}}
   refused: {aws_sigv4: {service: lambda, role: %[2]sother}}`, upstream.URL, role)
 	base := deploy(t, lambdatest.REST, config, aws.Env()...).open(1)
 	for name, want := range map[string]string{"own": "OWN eu-west-1 lambda", "role": "ROLE eu-west-1 execute-api", "far": "OWN us-east-2 lambda"} {
@@ -75,4 +76,8 @@ mcpServers:
 	for range 2 {
 		mcptest.NewClient(t, base+"/mcp/refused").Call("whoami").Failed("misconfigured", "no")
 	}
+	aws.Held.Store(role+"later", awstest.Down)
+	mcptest.NewClient(t, base+"/mcp/later").Call("whoami").Failed("unreachable", "no")
+	aws.Held.Store(role+"later", "")
+	mcptest.NewClient(t, base+"/mcp/later").Call("whoami").Result()
 }

@@ -54,8 +54,9 @@ func TestHealthJobReturnsEarlyWhenNothingWillFallDue(t *testing.T) {
 	require.Equal(t, "test", published.Get("Function").Str)
 
 	link.Cut()
+	job.Timeout = 3 * time.Second
 	require.Contains(t, runJob(job).Get("errorMessage").Str, "store is unavailable")
-	job.Await(`"StoreUnavailable":1`)
+	require.NotContains(t, job.Await(`(?m)^(.*"StoreUnavailable":1.*)$`), "UnhealthyUpstreams")
 }
 
 func TestOverlappingHealthJobsKeepTheCadence(t *testing.T) {
@@ -108,4 +109,20 @@ func TestBothFunctionsRunUnderAWSsEmulator(t *testing.T) {
 	request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/health/docs", nil)
 	request.Header.Set("Authorization", "Bearer t")
 	require.Contains(t, invoke(bootstrap, string(d.door.Event(request))).Get("body").Str, "Connected (2 tools)")
+}
+
+func TestHealthJobOutlastsABriefOutageOfRedis(t *testing.T) {
+	t.Parallel()
+	redis, upstream := redistest.Start(t), mcptest.NewServer(t)
+	link, url := redis.Behind(t)
+	job := healthjob.asFunction(t, "BREAKWATER_REDIS_URL="+url,
+		fmt.Sprintf("BREAKWATER_CONFIG=mcpServers: {docs: {url: %q, health_check_interval: 500ms}}", upstream.URL))
+	job.Timeout = 10 * time.Second
+	run := testkit.Go(func() gjson.Result { return runJob(job) })
+	testkit.Until(t, "it has checked", func() bool { return upstream.Count("ping") > 0 })
+	link.Cut()
+	job.Await("Redis does not answer")
+	link.Mend()
+	require.Equal(t, int64(1), testkit.Receive(t, run).Get("Runs").Int())
+	require.Contains(t, job.Output.String(), "Redis is back")
 }

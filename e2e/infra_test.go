@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
 	"regexp"
 	"testing"
 
@@ -64,4 +65,17 @@ func TestTemplateAgreesWithTheCode(t *testing.T) {
 		require.NoError(t, err)
 		require.True(t, added.AutoRecover)
 	}
+}
+
+func TestDeployStopsAtABrokenConfig(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(dir+"/aws", []byte("#!/bin/sh\necho aws was run >&2\n"), 0o700))
+	require.NoError(t, os.WriteFile(dir+"/mcp.yaml", []byte("mcpServers: {docs: {ulr: x}}"), 0o600))
+	script := exec.CommandContext(t.Context(), "../infra/deploy.sh")
+	script.Env = append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"), "BUCKET=b", "CONFIG="+dir+"/mcp.yaml")
+	out, err := script.CombinedOutput()
+	require.Error(t, err)
+	require.Contains(t, string(out), `did you mean "url"`)
+	require.NotContains(t, string(out), "aws was run")
 }

@@ -215,3 +215,70 @@ func TestFunctionThatCannotStartSaysSoAndTriesAgain(t *testing.T) {
 	link.Mend()
 	client.Call("write").Result()
 }
+
+func TestSilentlyDeadConnectionsToRedisFailNoCall(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, lambdatest.REST, docsAt(mcptest.NewServer(t).URL))
+	link, url := d.redis.Behind(t)
+	d.env = append(d.env, "BREAKWATER_REDIS_URL="+url)
+	client := mcptest.NewClient(t, d.open(1)+"/mcp/docs")
+	client.Call("write").Result()
+	time.Sleep(1500 * time.Millisecond) // the freeze
+	link.Forget()
+	client.Open(mcptest.Legacy).Call("write").Result()
+}
+
+func TestHungCallTimesOutHoweverOftenItIsResumed(t *testing.T) {
+	t.Parallel()
+	upstream := mcptest.NewServer(t)
+	upstream.On("hung", func(x *mcptest.Exchange) {
+		x.Event("1", "")
+		x.Hang()
+	})
+	upstream.On(mcptest.Get, func(x *mcptest.Exchange) {
+		x.Stream(": open\n")
+		x.Hang()
+	})
+	d := deploy(t, lambdatest.BufferedURL, fmt.Sprintf("mcpServers: {docs: {url: %q, call_timeout: 5s}}", upstream.URL))
+	function := bootstrap.asFunction(t, d.env...)
+	client := mcptest.NewClient(t, d.door.Open(t, function)+"/mcp/docs").Open(mcptest.Legacy)
+	function.Timeout = 5 * time.Second
+	reply := client.Call("hung")
+	for resumes := 0; reply.Body == "" && resumes < 3; resumes++ {
+		reply = client.With("Last-Event-Id", reply.Events[0].ID).Do(http.MethodGet, "")
+	}
+	reply.Failed("timeout", "unknown")
+	require.Contains(t, reply.Body, "call_timeout")
+}
+
+func TestTimeLimitInTheMiddleOfALargeAnswerIsAnError(t *testing.T) {
+	t.Parallel()
+	upstream := mcptest.NewServer(t)
+	upstream.On("large", func(x *mcptest.Exchange) {
+		x.Respond(http.StatusOK, `{"jsonrpc":"2.0","id":1,"result":{"text":"`+strings.Repeat("x", 2<<20))
+		x.Hang()
+	})
+	d := deploy(t, lambdatest.REST, docsAt(upstream.URL))
+	function := bootstrap.asFunction(t, d.env...)
+	function.Timeout = 4 * time.Second
+	mcptest.NewClient(t, d.door.Open(t, function)+"/mcp/docs").Call("large").Failed("timeout", "unknown")
+}
+
+func TestBatchKeepsTheAnswersThatFitTheDoor(t *testing.T) {
+	t.Parallel()
+	upstream := mcptest.NewServer(t)
+	upstream.On("large", mcptest.Result(`{"text":"`+strings.Repeat("x", 7<<20)+`"}`))
+	upstream.On("binary", mcptest.Result(`{"text":"`+strings.Repeat("\xff", 5<<20)+`"}`))
+	client := mcptest.NewClient(t, deploy(t, lambdatest.BufferedURL, docsAt(upstream.URL)).open(1)+"/mcp/docs").Open("2025-03-26")
+	const member = `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q}}`
+	batch := fmt.Sprintf("["+member+","+member+","+member+"]", 1, "write", 2, "large", 3, "write")
+
+	array := client.With("Accept", "application/json").Post(batch)
+	require.Equal(t, `[[1,2,3],["too_large"]]`, array.Get("[#.id,#.error.data.reason]").Raw)
+	events := client.Post(batch).Events
+	require.Len(t, events, 3)
+	require.Equal(t, "too_large", events[1].Get("error.data.reason").Str)
+	require.True(t, events[0].Get("result").Exists() && events[2].Get("result").Exists())
+
+	client.Call("binary").Failed("too_large", "unknown") // it grows by a third in base64
+}

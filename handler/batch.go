@@ -21,7 +21,7 @@ func (h *handler) postBatch(r *http.Request, req gateway.Request, members []wire
 		err := h.Gateway.Post(r.Context(), req, m, batch)
 		switch {
 		case err == nil:
-		case clientLeft(r, err), batch.broken, i == 0 && concernsAll(err):
+		case clientLeft(r, err), batch.broken && !batch.mend(), i == 0 && concernsAll(err):
 			return err
 		case m.Kind != wire.Request:
 			undelivered = err
@@ -63,7 +63,18 @@ func (b *batchReply) Answer(event sse.Event, _ bool) (err error) {
 		b.w.Header().Set("Content-Type", contentJSON)
 		b.stage, separator = cut, "["
 	}
-	return b.copy(append([]byte(separator), event.Data...), event.Rest)
+	if err = b.copy(append([]byte(separator), event.Data...), event.Rest); err == nil {
+		b.whole = b.sent
+	}
+	return err
+}
+
+// mend drops the answer that was cut short and keeps those before it, if it can.
+func (b *batchReply) mend() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.broken = !b.salvage()
+	return !b.broken
 }
 
 func (b *batchReply) finish() error {

@@ -52,8 +52,8 @@ type reply struct {
 	mu    sync.Mutex
 	stage stage
 	timer *time.Timer
-	// overflowed is set once the front door has refused a write.
-	overflowed bool
+	// sent counts the bytes of the body, and whole those up to the end of the last whole message.
+	sent, whole int
 }
 
 // newReply reads Accept leniently. A client gets a stream only if it names that
@@ -161,19 +161,27 @@ func (r *reply) fail(p problem) {
 	}
 }
 
-// salvage makes room for an error in a response that was cut short, where the platform allows.
-func (r *reply) salvage() {
+// salvage makes room for an error in a response that was cut short, and reports whether the platform has allowed that.
+func (r *reply) salvage() bool {
+	stream := r.w.Header().Get("Content-Type") == sse.ContentType
 	switch buffer, rewinds := r.w.(platform.Rewinder); {
 	case r.stage != cut:
 	case rewinds:
-		buffer.Rewind()
-		r.stage = unwritten
-	case r.overflowed && r.w.Header().Get("Content-Type") == sse.ContentType:
+		buffer.Rewind(r.whole)
+		if r.sent = r.whole; r.whole == 0 {
+			r.stage = unwritten
+		} else if stream {
+			r.stage = streaming
+		}
+		return true
+	case r.bounded && stream:
 		// Clients pass over an event of a type that they do not know.
 		if _, err := io.WriteString(r, "\nevent: truncated\n\n"); err == nil {
 			r.stage = streaming
+			return true
 		}
 	}
+	return false
 }
 
 // abandon gives up on a client that seems to have left. If it has only closed its
@@ -248,8 +256,7 @@ func (r *reply) Write(p []byte) (int, error) {
 	for len(p) > written {
 		_ = r.control.SetWriteDeadline(time.Now().Add(writeStall)) // not every server has deadlines
 		n, err := r.w.Write(p[written:min(written+piece, len(p))])
-		if written += n; is[*platform.TooLarge](err) {
-			r.overflowed = true
+		if written, r.sent = written+n, r.sent+n; is[*platform.TooLarge](err) {
 			return written, err
 		} else if err != nil {
 			return written, fmt.Errorf("%w: %w", errClientGone, err)
@@ -263,6 +270,7 @@ func (r *reply) flush(next stage) error {
 		return fmt.Errorf("%w: %w", errClientGone, err)
 	}
 	if r.stage = next; next == streaming {
+		r.whole = r.sent
 		r.speakIn(keepAliveEvery)
 	}
 	return nil

@@ -123,7 +123,7 @@ func (p *pass) round(ctx context.Context, gap time.Duration) (next time.Time, wo
 	agenda, err := p.agenda(ctx, gap)
 	if err != nil {
 		p.note(err)
-		return time.Time{}, working
+		return time.Time{}, true // there may be work that it cannot see
 	}
 	var due []*roster.Target
 	orphans := map[breaker.Key]time.Time{}

@@ -17,11 +17,18 @@ upload() {
 }
 outputs() { aws cloudformation describe-stacks --stack-name "$stack" --output text --query "Stacks[0].Outputs$1"; }
 
+# A cold instance has no last good config to fall back on.
+if [ -n "${CONFIG:-}" ]; then
+  go -C "$root" run ./cmd/breakwater check "$(cd "$(dirname "$CONFIG")" && pwd)/$(basename "$CONFIG")" >&2
+fi
+
 gateway=$(upload lambda)
 healthjob=$(upload healthjob)
 aws cloudformation deploy --stack-name "$stack" --template-file "$root/infra/template.yaml" \
   --capabilities CAPABILITY_IAM --no-fail-on-empty-changeset \
   --parameter-overrides "CodeBucket=$bucket" "GatewayKey=$gateway" "HealthJobKey=$healthjob" "$@"
+# CloudFormation does not publish changes to an API that exists.
+aws apigateway create-deployment --rest-api-id "$(outputs "[?OutputKey=='ApiId'].OutputValue")" --stage-name live >/dev/null
 
 if [ -n "${CONFIG:-}" ]; then
   secret=$(outputs "[?OutputKey=='ConfigSecret'].OutputValue")

@@ -47,6 +47,18 @@ Parameters:
     Type: CommaDelimitedList
     Default: ""
     Description: The roles that aws_sigv4 may assume.
+  UpstreamPolicyArn:
+    Type: String
+    Default: ""
+    Description: A managed policy for both functions, such as one that lets aws_sigv4 call upstreams without a role.
+  AllowedOrigins:
+    Type: String
+    Default: ""
+    Description: The origins of web pages that may call the gateway, separated by commas.
+  AvailabilityZones:
+    Type: CommaDelimitedList
+    Default: ","
+    Description: Two zones for the cache. If empty, they are the region's first two.
   AlarmEmail:
     Type: String
     Default: ""
@@ -70,6 +82,8 @@ Conditions:
   HasDomain: !Not [!Equals [!Ref DomainName, ""]]
   HasZone: !And [!Condition HasDomain, !Not [!Equals [!Ref HostedZoneId, ""]]]
   HasRoles: !Not [!Equals [!Join ["", !Ref UpstreamRoleArns], ""]]
+  HasPolicy: !Not [!Equals [!Ref UpstreamPolicyArn, ""]]
+  HasZones: !Not [!Equals [!Join ["", !Ref AvailabilityZones], ""]]
   HasEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
 
 Resources:
@@ -116,15 +130,15 @@ Resources:
   PublicSubnet:
     Type: AWS::EC2::Subnet
     Condition: MakeCache
-    Properties: { VpcId: !Ref Vpc, CidrBlock: 10.80.0.0/24, AvailabilityZone: !Select [0, !GetAZs ""] }
+    Properties: { VpcId: !Ref Vpc, CidrBlock: 10.80.0.0/24, AvailabilityZone: !Select [0, !If [HasZones, !Ref AvailabilityZones, !GetAZs ""]] }
   SubnetA:
     Type: AWS::EC2::Subnet
     Condition: MakeCache
-    Properties: { VpcId: !Ref Vpc, CidrBlock: 10.80.16.0/20, AvailabilityZone: !Select [0, !GetAZs ""] }
+    Properties: { VpcId: !Ref Vpc, CidrBlock: 10.80.16.0/20, AvailabilityZone: !Select [0, !If [HasZones, !Ref AvailabilityZones, !GetAZs ""]] }
   SubnetB:
     Type: AWS::EC2::Subnet
     Condition: MakeCache
-    Properties: { VpcId: !Ref Vpc, CidrBlock: 10.80.32.0/20, AvailabilityZone: !Select [1, !GetAZs ""] }
+    Properties: { VpcId: !Ref Vpc, CidrBlock: 10.80.32.0/20, AvailabilityZone: !Select [1, !If [HasZones, !Ref AvailabilityZones, !GetAZs ""]] }
   InternetGateway:
     Type: AWS::EC2::InternetGateway
     Condition: MakeCache
@@ -244,7 +258,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{ Effect: Allow, Action: "sts:AssumeRole", Principal: { Service: lambda.amazonaws.com } }]
-      ManagedPolicyArns: [!Ref SharedPolicy]
+      ManagedPolicyArns: [!Ref SharedPolicy, !If [HasPolicy, !Ref UpstreamPolicyArn, !Ref AWS::NoValue]]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -273,6 +287,7 @@ Resources:
           BREAKWATER_ADMIN_TOKEN: !Ref AdminToken
           BREAKWATER_VIEWER_TOKEN: !Ref ViewerToken
           BREAKWATER_ALLOW_ANONYMOUS: !Ref AllowAnonymous
+          BREAKWATER_ALLOWED_ORIGINS: !Ref AllowedOrigins
           BREAKWATER_LAMBDA_MODE: stream
           BREAKWATER_PUBLIC_URL: !If
             - HasDomain
@@ -288,7 +303,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{ Effect: Allow, Action: "sts:AssumeRole", Principal: { Service: lambda.amazonaws.com } }]
-      ManagedPolicyArns: [!Ref SharedPolicy]
+      ManagedPolicyArns: [!Ref SharedPolicy, !If [HasPolicy, !Ref UpstreamPolicyArn, !Ref AWS::NoValue]]
       Policies:
         - PolicyName: own
           PolicyDocument:
@@ -467,5 +482,12 @@ Outputs:
     Condition: HasDomain
     Description: What the custom domain has to point at.
     Value: !GetAtt Domain.RegionalDomainName
+  ApiId:
+    Value: !Ref Api
+  GatewayRoleArn:
+    Description: An upstream behind IAM has to trust both roles.
+    Value: !GetAtt GatewayRole.Arn
+  HealthJobRoleArn:
+    Value: !GetAtt HealthJobRole.Arn
   AlarmTopic:
     Value: !Ref Alarms

@@ -52,12 +52,21 @@ func (s *Store) admit(ctx context.Context) (report func(error), err error) {
 
 // probe asks whether Redis is back, and does not wait long for the answer.
 func (s *Store) probe(ctx context.Context, report func(error)) {
+	ping := func(limit time.Duration) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+		defer cancel()
+		report(silence(s.roundTrip(ctx, func(ctx context.Context, client redis.UniversalClient) []*redis.Cmd {
+			return []*redis.Cmd{client.Do(ctx, "PING")}
+		})))
+	}
+	if s.freezes.Load() { // one that is left running would be frozen, and never succeed
+		ping(timeout)
+		return
+	}
 	probed := make(chan struct{})
 	go func() {
 		defer close(probed)
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), openTimeout)
-		defer cancel()
-		report(silence([]*redis.Cmd{s.client.Do(ctx, "PING")}))
+		ping(openTimeout)
 	}()
 	select {
 	case <-probed:

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -40,24 +41,28 @@ type Options struct {
 // Store is a connection to Redis. Its methods finish what they have begun even
 // if their context is cancelled, so that a client that hangs up loses no write.
 type Store struct {
-	client redis.UniversalClient
-	keys   keyspace
-	log    *slog.Logger
-	outage *gobreaker.TwoStepCircuitBreaker[struct{}]
-	format formatWatch
+	client  atomic.Pointer[redis.UniversalClient]
+	connect func() (redis.UniversalClient, error)
+	keys    keyspace
+	log     *slog.Logger
+	outage  *gobreaker.TwoStepCircuitBreaker[struct{}]
+	format  formatWatch
 	// complaint keeps a Redis that fails every command from flooding the log.
 	complaint rate.Sometimes
+	// freezes marks a process in which nothing runs between requests, and suspect connections from before a freeze.
+	freezes, suspect atomic.Bool
 }
 
 // Open connects, and fails if the store does not answer or has a format that
 // this build does not know. Its errors hold no credentials.
 func Open(ctx context.Context, o Options) (*Store, error) {
-	client, err := connect(o.Mode, o.URL)
+	s := &Store{keys: keyspace{o.Prefix}, log: o.Log, outage: newOutageBreaker(o.Log), complaint: rate.Sometimes{Interval: 10 * time.Second}}
+	s.connect = func() (redis.UniversalClient, error) { return connect(o.Mode, o.URL) }
+	client, err := s.connect()
 	if err != nil {
 		return nil, fmt.Errorf("read the Redis URL: %w", err)
 	}
-	s := &Store{client: client, keys: keyspace{o.Prefix}, log: o.Log, complaint: rate.Sometimes{Interval: 10 * time.Second}}
-	s.outage = newOutageBreaker(o.Log)
+	s.client.Store(&client)
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	if err := s.verifyFirst(ctx); err != nil {
@@ -67,7 +72,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 }
 
 // Close releases the connections.
-func (s *Store) Close() error { return s.client.Close() }
+func (s *Store) Close() error { return (*s.client.Load()).Close() }
 
 // Batch gathers reads that are to share one round trip.
 type Batch struct {
@@ -119,11 +124,16 @@ func (s *Store) send(ctx context.Context, steps ...step) {
 	}
 }
 
-// pipeline sends scripts by their hashes, and then in full those that the
-// server does not have, as after a restart, a failover or SCRIPT FLUSH.
 func (s *Store) pipeline(ctx context.Context, steps []step) []*redis.Cmd {
+	return s.roundTrip(ctx, func(ctx context.Context, client redis.UniversalClient) []*redis.Cmd {
+		return evaluate(ctx, client.Pipeline(), steps)
+	})
+}
+
+// evaluate sends scripts by their hashes, and then in full those that the
+// server does not have, as after a restart, a failover or SCRIPT FLUSH.
+func evaluate(ctx context.Context, pipe redis.Pipeliner, steps []step) []*redis.Cmd {
 	cmds := make([]*redis.Cmd, len(steps))
-	pipe := s.client.Pipeline()
 	for i, step := range steps {
 		cmds[i] = step.script.EvalSha(ctx, pipe, step.keys, step.arguments()...)
 	}

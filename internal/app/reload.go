@@ -9,6 +9,7 @@ const reloadEvery = 30 * time.Second
 
 // Thaw readies an instance that has been frozen, and has no timers to rely on.
 func (a *App) Thaw(ctx context.Context, frozenFor time.Duration) {
+	a.store.Thaw(frozenFor)
 	for client := range a.roster.Clients {
 		client.Thaw(frozenFor)
 	}

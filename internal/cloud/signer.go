@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
@@ -22,6 +23,7 @@ import (
 // Signer signs an upstream's requests as the gateway's own AWS identity, or as a role that it assumes.
 type Signer struct {
 	service string
+	assumes bool
 	signer  *v4.Signer
 	// identity has the region and the credentials.
 	identity func() (aws.Config, error)
@@ -29,7 +31,7 @@ type Signer struct {
 
 // NewSigner returns a signer, which gets its credentials when it first needs them.
 func NewSigner(settings config.SigV4) *Signer {
-	return &Signer{service: settings.Service, signer: v4.NewSigner(), identity: sync.OnceValues(func() (aws.Config, error) {
+	return &Signer{service: settings.Service, assumes: settings.Role != "", signer: v4.NewSigner(), identity: sync.OnceValues(func() (aws.Config, error) {
 		cfg, err := account()
 		if cfg.Region = cmp.Or(settings.Region, cfg.Region); err == nil && cfg.Region == "" {
 			err = errors.New("neither aws_sigv4 nor AWS_REGION names a region")
@@ -61,6 +63,9 @@ func (s *Signer) Authorize(ctx context.Context, req *http.Request, body []byte) 
 		}
 		req.Header.Set("X-Amz-Content-Sha256", payload)
 		err = s.signer.SignHTTP(ctx, credentials, req, payload, s.service, cfg.Region, time.Now())
+	}
+	if _, gaveUp := errors.AsType[*retry.MaxAttemptsError](err); s.assumes && (gaveUp || errors.Is(err, context.DeadlineExceeded)) {
+		return &upstream.Error{Fault: upstream.IssuerAway, What: "needs AWS credentials, and STS is not answering", Err: err}
 	}
 	if err != nil {
 		return &upstream.Error{Fault: upstream.NoCredentials, What: "needs an AWS signature that the gateway cannot make (its log says why)", Err: err}

@@ -35,8 +35,9 @@ type call struct {
 	answered   bool
 	readOnly   bool // it is known to be of a tool that changes nothing
 	healed     bool // link has just been made
-	// resumed marks a call that the client came back to with GET.
-	resumed bool
+	// resumed marks a call that the client came back to with GET, after the upstream had been silentFor that long.
+	resumed   bool
+	silentFor time.Duration
 }
 
 func newCall(r route, m wire.Message, reply Reply) *call {
@@ -117,7 +118,7 @@ func (c *call) report(ctx context.Context, err error) error {
 	case errors.Is(e, ErrShutdown) && c.message.Method == wire.Listen:
 		return c.reply.Answer(sse.Event{Data: wire.ListenEnded(c.message.ID).Raw}, true)
 	case c.resumable && !c.answered && (cutoffOf(e) != nil || errors.Is(e, upstream.ErrEndedEarly)):
-		return nil // the client takes the call up again with GET
+		return nil //nolint:nilerr // the client takes the call up again with GET
 	case cutoffOf(e) != nil && !errors.Is(e, ErrShutdown): // it may be hung, or just slow: a check will tell
 		problem := state.Event{Type: state.CallFailed, Class: string(ReasonTimeout), Message: "The upstream had not answered " + c.subject() + " " + cutoffOf(e).When + "."}
 		c.target.Watch.Failed(ctx, problem, false, true)

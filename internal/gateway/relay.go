@@ -146,7 +146,7 @@ func (r route) toClient(ctx context.Context, link session.Link, call wire.ID, pa
 	if event.ID != "" {
 		event.ID = ""
 		if r.session != nil && !r.Batched { // only one call on a session can be resumed
-			event.ID = position{generation: link.Generation, call: call, event: part.Event.ID}.String()
+			event.ID = position{generation: link.Generation, call: call, heard: r.gateway.now().Unix(), event: part.Event.ID}.String()
 		}
 	}
 	if r.session == nil {

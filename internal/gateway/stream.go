@@ -45,7 +45,7 @@ func (g *Gateway) Get(ctx context.Context, req Request, reply Reply) error {
 	}
 	if at.call != "" {
 		c := newCall(r, wire.Message{Kind: wire.Request, ID: at.call}, reply)
-		c.resumed, c.mayHaveRun = true, true
+		c.resumed, c.mayHaveRun, c.silentFor = true, true, c.began.Sub(time.Unix(at.heard+1, 0))
 		return c.run(ctx, func(ctx context.Context) error { return c.resume(ctx, at) })
 	}
 	return (&stream{route: r, reply: reply, at: at}).run(ctx)

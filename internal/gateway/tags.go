@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"encoding/base64"
+	"strconv"
 	"strings"
 
 	"example.com/breakwater/internal/session"
@@ -31,21 +32,25 @@ type position struct {
 	// nonce sets the id apart from an earlier one for the same place. A client
 	// gives up on a stream whose id has not changed over several reconnections.
 	nonce string
+	// heard is when the upstream last spoke on a call, in seconds since 1970. Without
+	// it, a call that is resumed again and again would never time out.
+	heard int64
 	// event is the upstream's id, or "" for the start of the stream.
 	event string
 }
 
 func (p position) String() string {
-	return string(p.generation) + "." + base64.RawURLEncoding.EncodeToString([]byte(p.call)) + "." + p.nonce + "." + p.event
+	return string(p.generation) + "." + base64.RawURLEncoding.EncodeToString([]byte(p.call)) + "." + p.nonce + "." + strconv.FormatInt(p.heard, 36) + "." + p.event
 }
 
 func parsePosition(text string) (p position, ok bool) {
-	parts := strings.SplitN(text, ".", 4)
-	if len(parts) != 4 || parts[0] == "" {
+	parts := strings.SplitN(text, ".", 5)
+	if len(parts) != 5 || parts[0] == "" {
 		return position{}, false
 	}
 	call, err := base64.RawURLEncoding.DecodeString(parts[1])
-	p = position{generation: session.Generation(parts[0]), nonce: parts[2], event: parts[3]}
+	p = position{generation: session.Generation(parts[0]), nonce: parts[2], event: parts[4]}
+	p.heard, _ = strconv.ParseInt(parts[3], 36, 40)
 	if ok = err == nil; ok && len(call) > 0 {
 		p.call, ok = wire.ParseID(string(call))
 	}

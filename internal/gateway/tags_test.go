@@ -10,7 +10,7 @@ import (
 )
 
 func FuzzPosition(f *testing.F) {
-	for _, sample := range []string{"G.MQ..a.b", "G...", "G.e30..1", "17", "..."} {
+	for _, sample := range []string{"G.MQ..t1.a.b", "G....", "G.e30...1", "17", "...."} {
 		f.Add(sample)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

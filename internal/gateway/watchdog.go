@@ -16,6 +16,8 @@ import (
 
 const (
 	longestCall = 30 * time.Minute
+	// resumeGrace is for an upstream to send what it has kept while the client was away.
+	resumeGrace = 2 * time.Second
 	never       = time.Duration(math.MaxInt64)
 )
 
@@ -59,9 +61,11 @@ func (c *call) startWatchdog(ctx context.Context) (context.Context, *watchdog) {
 			return record.Notes.Asking(record.Link.Generation, id, c.asksSince()), c.gateway.now().Sub(record.Notes.LastAnswer(id))
 		}
 	}
+	spent := max(min(c.silentFor, w.silence-resumeGrace), 0)
+	w.heard.Store(int64(-spent))
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.timer = time.AfterFunc(min(w.total, w.silence), w.check)
+	w.timer = time.AfterFunc(min(w.total, w.silence-spent), w.check)
 	return ctx, w
 }
 

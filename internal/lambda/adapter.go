@@ -66,11 +66,13 @@ func (a adapter) serve(w http.ResponseWriter, r *http.Request, d door) (err erro
 	if !strings.Contains(r.Header.Get("Accept"), sse.ContentType) && d.idle > 0 {
 		limit = d.idle // only a stream can be kept alive
 	}
-	if deadline, ok := r.Context().Deadline(); ok && (limit == 0 || time.Until(deadline) < limit) {
-		limit, whose = time.Until(deadline), "its Lambda function"
+	left := limit - d.waited
+	if deadline, ok := r.Context().Deadline(); ok && (limit == 0 || time.Until(deadline) < left) {
+		left = time.Until(deadline)
+		limit, whose = left, "its Lambda function"
 	}
 	if limit != 0 {
-		ctx, cancel := context.WithTimeoutCause(r.Context(), withMargin(limit), &platform.Cutoff{
+		ctx, cancel := context.WithTimeoutCause(r.Context(), withMargin(left), &platform.Cutoff{
 			When:   fmt.Sprintf("when the gateway was about to reach the time limit of %s (%v)", whose, limit.Round(time.Second)),
 			Advice: "Ask for less at a time.",
 		})
@@ -81,5 +83,5 @@ func (a adapter) serve(w http.ResponseWriter, r *http.Request, d door) (err erro
 	return nil
 }
 
-// withMargin leaves time to tell the upstream, the store and the client, and for a cold start that a door has counted.
+// withMargin leaves time to tell the upstream, the store and the client.
 func withMargin(limit time.Duration) time.Duration { return limit - min(3*time.Second, limit/3) }

@@ -140,3 +140,23 @@ func FuzzEncodedSize(f *testing.F) {
 		require.LessOrEqual(t, len(gjson.GetBytes(payload, "body").Raw)-2, encodedSize([]byte(body)))
 	})
 }
+
+func TestResourceWithAPrefixKeepsIt(t *testing.T) {
+	for _, parts := range []string{
+		`"resource":"/mcp/{proxy+}","pathParameters":{"proxy":"docs"}`, `"resource":"/mcp/{name}","pathParameters":{"name":"docs"}`, `"resource":"/mcp/docs"`,
+	} {
+		a, err := fromREST([]byte(`{"path":"/base/mcp/docs",` + parts + `}`))
+		require.NoError(t, err)
+		require.Equal(t, "/mcp/docs", a.path)
+	}
+}
+
+func TestDoorsTimeLimitCountsTheColdStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		event := strings.Replace(doorEvents["an HTTP API"], `"stage"`, fmt.Sprintf(`"timeEpoch":%d,"stage"`, began.Add(-8*time.Second).UnixMilli()), 1)
+		_, err := invoke(t.Context(), t, event, true, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+		require.NoError(t, err)
+		require.Equal(t, 19*time.Second, time.Since(began))
+	})
+}

@@ -23,8 +23,12 @@ type buffered struct {
 	status int
 	body   bytes.Buffer
 	// encoded is the size of the body as a JSON string.
-	encoded  int
+	encoded int
+	// text is how much of the body is known to be UTF-8. If the rest is not, all goes in base64.
+	text     int
 	overflow error
+	// refused is set once a write has been too much. What room is left is then for saying so.
+	refused bool
 }
 
 func newBuffered(d door) *buffered { return &buffered{door: d, header: http.Header{}} }
@@ -36,13 +40,31 @@ func (b *buffered) WriteHeader(status int) { b.status = cmp.Or(b.status, status)
 func (b *buffered) Flush() {}
 
 func (b *buffered) Write(p []byte) (int, error) {
-	const envelope = 8 << 10 // the status and the headers count too
+	const envelope, reserve = 8 << 10, 32 << 10 // the status and the headers count too
 	b.WriteHeader(http.StatusOK)
-	if b.encoded += encodedSize(p); b.encoded > b.door.size-envelope {
-		b.overflow = &platform.TooLarge{Door: b.door.name, Limit: b.door.size}
+	b.body.Write(p)
+	b.encoded += encodedSize(p)
+	size, room := b.encoded, b.door.size-envelope
+	if b.binary() {
+		size = base64.StdEncoding.EncodedLen(b.body.Len())
+	}
+	if size > room || !b.refused && size > room-reserve {
+		b.overflow, b.refused = &platform.TooLarge{Door: b.door.name, Limit: b.door.size}, true
 		return 0, b.overflow
 	}
-	return b.body.Write(p)
+	return len(p), nil
+}
+
+// binary reports whether the body so far is not UTF-8, whatever follows.
+func (b *buffered) binary() bool {
+	for rest := b.body.Bytes()[b.text:]; utf8.FullRune(rest); {
+		c, size := utf8.DecodeRune(rest)
+		if c == utf8.RuneError && size == 1 {
+			return true
+		}
+		rest, b.text = rest[size:], b.text+size
+	}
+	return false
 }
 
 // encodedSize errs on the large side for rare characters.
@@ -60,15 +82,18 @@ func encodedSize(p []byte) int {
 }
 
 // Rewind implements platform.Rewinder.
-func (b *buffered) Rewind() {
-	b.status, b.encoded, b.overflow = 0, 0, nil
-	b.body.Reset()
-	b.header.Del("Content-Length")
+func (b *buffered) Rewind(keep int) {
+	b.body.Truncate(keep)
+	b.encoded, b.text, b.overflow = encodedSize(b.body.Bytes()), min(b.text, keep), nil
+	if keep == 0 {
+		b.status = 0
+		b.header.Del("Content-Length")
+	}
 }
 
 // fail replaces the response with an error.
 func (b *buffered) fail(status int, message string) {
-	b.Rewind()
+	b.Rewind(0)
 	http.Error(b, message, status)
 }
 

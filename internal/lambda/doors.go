@@ -28,6 +28,8 @@ type door struct {
 	// size is the largest response, which for a buffered one is as Lambda encodes it.
 	size   int
 	format format
+	// waited is how long it had been waiting when the event arrived, as through a cold start.
+	waited time.Duration
 }
 
 // format is the shape of a door's events and responses.
@@ -43,6 +45,8 @@ const (
 const (
 	bufferedSize = 6_000_000
 	streamedSize = 200_000_000
+	// An event that is older than this is a sample, or is being replayed.
+	longestStart = 15 * time.Second
 )
 
 var errNoDoor = errors.New("the event is from none of API Gateway, a function URL and an Application Load Balancer")
@@ -50,7 +54,16 @@ var errNoDoor = errors.New("the event is from none of API Gateway, a function UR
 // doorOf tells the events apart. No event says whether its door is set to stream, so that has to be given.
 func doorOf(event []byte, streams bool) (door, error) {
 	// The body can be megabytes, so look each key up only once.
-	version, context := gjson.GetBytes(event, "version").Str, gjson.GetBytes(event, "requestContext")
+	context := gjson.GetBytes(event, "requestContext")
+	d, err := kindOf(event, context, streams)
+	if ms := cmp.Or(context.Get("requestTimeEpoch").Int(), context.Get("timeEpoch").Int()); ms != 0 {
+		d.waited = min(max(time.Since(time.UnixMilli(ms)), 0), longestStart)
+	}
+	return d, err
+}
+
+func kindOf(event []byte, context gjson.Result, streams bool) (door, error) {
+	version := gjson.GetBytes(event, "version").Str
 	functionURL := strings.Contains(context.Get("domainName").Str, ".lambda-url.")
 	switch {
 	case context.Get("elb").Exists() && gjson.GetBytes(event, "multiValueHeaders").IsObject():
@@ -111,11 +124,13 @@ func fromREST(event []byte) (arrival, error) {
 	}
 	err := json.Unmarshal(event, &e)
 	path := e.Path
-	switch rest, proxied := e.PathParameters["proxy"]; {
-	case proxied: // the path itself would have a custom domain's base path in it
-		path = "/" + rest
-	case e.Resource == "/":
-		path = "/"
+	switch {
+	case strings.HasPrefix(e.Resource, "/"): // the path itself would have a custom domain's base path in it
+		var pairs []string
+		for name, value := range e.PathParameters {
+			pairs = append(pairs, "{"+name+"}", value, "{"+name+"+}", value)
+		}
+		path = strings.NewReplacer(pairs...).Replace(e.Resource)
 	case e.Version == "1.0":
 		path = withoutStage(path, e.RequestContext.Stage)
 	}

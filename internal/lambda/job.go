@@ -23,8 +23,13 @@ func StartHealthJob() {
 
 // metrics are the result of a run. The stack's alarms are on them.
 type metrics struct {
-	Runs               int
-	StoreUnavailable   int
+	Runs             int
+	StoreUnavailable int
+	// findings is nil if the run could not tell, since a zero would clear an alarm.
+	*findings
+}
+
+type findings struct {
 	Checks             int
 	FailedChecks       int
 	UnhealthyUpstreams int
@@ -53,17 +58,21 @@ func (i *instance) runPass(ctx context.Context) (m metrics, err error) {
 	work, _ := a.Pass(working, health.For(min(time.Minute, left))) // what counts is whether the store works in the end
 
 	report := a.Report(ctx)
-	m = metrics{Runs: 1, Checks: work.Checked, FailedChecks: work.Failed, UnhealthyUpstreams: report.Totals.Unhealthy, DegradedUpstreams: report.Totals.Degraded}
+	m.Runs = 1
 	if report.Store.Status != "ok" || report.Scheduler.Status != "running" { // a full Redis can be read, but takes no pulse
 		return m, fleet.ErrStoreAway
 	}
+	m.findings = &findings{work.Checked, work.Failed, report.Totals.Unhealthy, report.Totals.Degraded}
 	return m, nil
 }
 
 // publish writes the metrics in CloudWatch's embedded format, which needs no permission and no request.
 func (m metrics) publish() error {
-	const declaration = `[{"Namespace":"Breakwater","Dimensions":[["Function"]],"Metrics":[{"Name":"Runs"},{"Name":"StoreUnavailable"},` +
-		`{"Name":"Checks"},{"Name":"FailedChecks"},{"Name":"UnhealthyUpstreams"},{"Name":"DegradedUpstreams"}]}]`
+	names := `{"Name":"Runs"},{"Name":"StoreUnavailable"}`
+	if m.findings != nil {
+		names += `,{"Name":"Checks"},{"Name":"FailedChecks"},{"Name":"UnhealthyUpstreams"},{"Name":"DegradedUpstreams"}`
+	}
+	declaration := `[{"Namespace":"Breakwater","Dimensions":[["Function"]],"Metrics":[` + names + `]}]`
 	type envelope struct {
 		Timestamp         int64
 		CloudWatchMetrics json.RawMessage

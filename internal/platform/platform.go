@@ -47,5 +47,8 @@ func (e *TooLarge) Error() string {
 	return fmt.Sprintf("%s carries at most %d MB", e.Door, e.Limit/1e6)
 }
 
-// Rewinder is a response writer that has sent nothing yet, and so can start again.
-type Rewinder interface{ Rewind() }
+// Rewinder is a response writer that has sent nothing yet, and so can take back what it was given.
+type Rewinder interface {
+	// Rewind keeps so many bytes of the body. With none, the status is open again too.
+	Rewind(keep int)
+}

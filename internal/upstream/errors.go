@@ -33,6 +33,8 @@ const (
 	Unauthorized Fault = "unauthorized"
 	// NoCredentials: the gateway could not get the credentials to send.
 	NoCredentials Fault = "no_credentials"
+	// IssuerAway: whoever issues the credentials is not answering for now.
+	IssuerAway Fault = "issuer_away"
 	// Forbidden: it answered 403.
 	Forbidden Fault = "forbidden"
 	// RequestTooLarge: it answered 413.
@@ -109,6 +111,8 @@ func (e *Error) Class() string {
 		return "rate_limited"
 	case e.Fault == Unreachable, e.Fault == Timeout:
 		return string(e.Fault)
+	case e.Fault == IssuerAway:
+		return string(Unreachable)
 	case e.Fault == Unauthorized:
 		return "needs_reauth"
 	case e.Fault == Forbidden:

@@ -26,6 +26,9 @@ const (
 	RoleKey = "ROLE"
 )
 
+// Down is the content of something whose requests are to fail with 503.
+const Down = "down"
+
 // Server holds objects and secrets.
 type Server struct {
 	url string
@@ -61,6 +64,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case !found && strings.HasSuffix(signer, "secretsmanager"):
 		http.Error(w, `{"__type":"ResourceNotFoundException"}`, http.StatusBadRequest)
+	case content == Down:
+		w.WriteHeader(http.StatusServiceUnavailable)
 	case !found:
 		http.Error(w, `<Error><Code>AccessDenied</Code></Error>`, http.StatusForbidden)
 	case strings.HasSuffix(signer, "secretsmanager"):

@@ -17,6 +17,7 @@ type Link struct {
 	trips  atomic.Int64
 	mode   atomic.Int32
 	delay  atomic.Int64
+	epoch  atomic.Int64
 
 	mu    sync.Mutex
 	conns map[net.Conn]bool
@@ -59,6 +60,9 @@ func (l *Link) Cut() { l.reset(cut) }
 
 // Silence leaves connections open and lets nothing through, like a frozen server.
 func (l *Link) Silence() { l.mode.Store(silent) }
+
+// Forget silences the connections that are open, as a NAT does. New ones work.
+func (l *Link) Forget() { l.epoch.Add(1) }
 
 // LoseReply lets the next request through, and closes its connection in place of the reply.
 func (l *Link) LoseReply() { l.mode.Store(losingReply) }
@@ -114,12 +118,12 @@ func (l *Link) relay(client net.Conn) {
 // copy passes bytes on for as long as goOn agrees.
 func (l *Link) copy(to, from net.Conn, goOn func() bool) {
 	defer to.Close()
-	for buf := make([]byte, 32<<10); ; {
+	for epoch, buf := l.epoch.Load(), make([]byte, 32<<10); ; {
 		n, err := from.Read(buf)
 		switch {
 		case err != nil:
 			return
-		case l.mode.Load() == silent:
+		case l.mode.Load() == silent, l.epoch.Load() != epoch:
 		case !goOn():
 			return
 		default:
