@@ -95,7 +95,7 @@ paths:
     post:
       operationId: act
       summary: Move an upstream to another admin state, or contact it now
-      description: An action that its state rules out gets 409, with the allowed ones. A refresh-tools that the upstream fails gets 502.
+      description: An action that its state rules out gets 409, with the allowed ones. A refresh-tools or login that the upstream or its issuer fails gets 502.
       responses:
         "200": { $ref: "#/components/responses/Upstream" }
         default: { $ref: "#/components/responses/Error" }
@@ -105,7 +105,7 @@ paths:
       operationId: listErrors
       summary: An upstream's last 100 errors
       parameters:
-        - { name: type, in: query, schema: { enum: [call_failed, check_failed] } }
+        - { name: type, in: query, schema: { enum: [call_failed, check_failed, refresh_failed] } }
         - { $ref: "#/components/parameters/class" }
         - { $ref: "#/components/parameters/since" }
         - { $ref: "#/components/parameters/order" }
@@ -113,6 +113,63 @@ paths:
         - { $ref: "#/components/parameters/limit" }
       responses:
         "200": { $ref: "#/components/responses/Events" }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/upstreams/{name}/token:
+    parameters: [{ $ref: "#/components/parameters/name" }]
+    put:
+      operationId: putToken
+      summary: Store a token that was got elsewhere
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              description: An OAuth token response. Other fields are ignored.
+              required: [access_token]
+              properties:
+                access_token: { type: string }
+                token_type: { enum: [Bearer, bearer] }
+                expires_in: { type: [number, string] }
+                refresh_token: { type: string }
+                client_id: { type: string, description: "The client to refresh it as, if not the one that logins use." }
+      responses:
+        "200": { $ref: "#/components/responses/Upstream" }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/logins/{flow_id}:
+    parameters: [{ name: flow_id, in: path, required: true, schema: { type: string } }]
+    get:
+      operationId: getLogin
+      summary: How far a login has got
+      responses:
+        "200":
+          description: Its status. It is kept until 5 minutes after it expires.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [status, expires_at]
+                additionalProperties: false
+                properties:
+                  status: { enum: [pending, done, failed, expired] }
+                  message: { type: string, description: Why it failed. }
+                  expires_at: { $ref: "#/components/schemas/Time" }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/reseal:
+    post:
+      operationId: reseal
+      summary: Encrypt all stored secrets with the first key
+      responses:
+        "200":
+          description: What was done.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [resealed, unreadable]
+                properties:
+                  resealed: { type: integer }
+                  unreadable: { type: array, items: { type: string }, description: The upstreams with a secret that no key opens. }
         default: { $ref: "#/components/responses/Error" }
   /admin/events:
     get:
@@ -122,7 +179,7 @@ paths:
         - { $ref: "#/components/parameters/upstream" }
         - name: type
           in: query
-          schema: { enum: [admin_state, connection, circuit, catalogue, restarted, added, changed, removed, store_emptied] }
+          schema: { enum: [admin_state, connection, circuit, catalogue, sign_in, restarted, added, changed, removed, store_emptied] }
         - { $ref: "#/components/parameters/class" }
         - { $ref: "#/components/parameters/since" }
         - { $ref: "#/components/parameters/order" }
@@ -203,7 +260,7 @@ components:
     Time: { type: string, format: date-time }
     Next: { type: string, description: The cursor of the next page. A page that has one may still be short or empty. }
     Level: { enum: [healthy, degraded, unhealthy] }
-    Action: { enum: [enable, disable, lazy, quarantine, approve, restart, refresh-tools, login] }
+    Action: { enum: [enable, disable, lazy, quarantine, approve, restart, refresh-tools, login, logout, reregister] }
     Error:
       type: object
       required: [error]
@@ -286,6 +343,8 @@ components:
       required: [source, config]
       unevaluatedProperties: false
       properties:
+        url: { type: string, description: "After login or reregister, where a person is to approve it." }
+        flow_id: { type: string, description: "With url, the login to poll." }
         source: { enum: [file, api] }
         config: { $ref: "#/components/schemas/Definition", description: "Secrets read [redacted]. For an upstream from the file it has only url and headers." }
         catalogue:

@@ -13,9 +13,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"example.com/breakwater/internal/secret"
 	"example.com/breakwater/internal/testing/lambdatest"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/nettest"
+	"example.com/breakwater/internal/testing/redistest"
 	"example.com/breakwater/internal/testing/testkit"
 )
 
@@ -108,4 +110,23 @@ func ruledOut(door lambdatest.Door, version string) map[string]string {
 	}
 	const why = "a legacy server's question would reach the client only once the call that waits for its answer had ended"
 	return map[string]string{"tools-call-sampling": why, "tools-call-elicitation": why, "elicitation-sep1034-defaults": why, "elicitation-sep1330-enums": why}
+}
+
+func TestConformanceAsAnOAuthClient(t *testing.T) {
+	adapter, err := newProgram("./authclient")()
+	require.NoError(t, err)
+	gateway := serve(t, redistest.Start(t), "mcpServers:\n", noScheduler, "BREAKWATER_SECRET_KEY="+secret.NewKey())
+	suite := node(t, "node_modules/.bin/conformance", "client", "--command", adapter+" "+gateway.base, "--requirements", mcptest.Modern)
+	suite.Wait()
+	_, summary, _ := strings.Cut(suite.Output.String(), "=== SUITE SUMMARY ===")
+	_, unscored, _ := strings.Cut(summary, "Not scored")
+	scenarios := 0
+	for _, line := range regexp.MustCompile(`(?m)^[✓✗] (auth/\S+): .*$`).FindAllStringSubmatch(summary, -1) {
+		if !strings.Contains(unscored, " "+line[1]+" (") {
+			require.Regexp(t, `^✓ \S+ [1-9]\d* passed, 0 failed$`, line[0], "it may have no warnings either")
+			scenarios++
+		}
+	}
+	require.Equal(t, 25, scenarios)
+	require.Contains(t, summary, "✓ auth/client-credentials-basic")
 }

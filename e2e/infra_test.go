@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -56,11 +57,13 @@ func TestTemplateAgreesWithTheCode(t *testing.T) {
 		require.NotEmpty(t, variables)
 		for name := range variables {
 			require.Regexp(t, "^BREAKWATER_", name)
+			require.NotEqual(t, "BREAKWATER_ALLOW_ANONYMOUS", name)
 		}
 	}
 	for _, document := range []string{resources["Config"].Properties.SecretString, readFile(t, "../localstack/config.yaml")} {
-		sample, err := config.Source(document).Load()
+		sample, err := config.Source(strings.ReplaceAll(document, "${CallerKey}", "arn")).Load()
 		require.NoError(t, err)
+		require.NoError(t, config.Settings{Lambda: true}.CheckStart(sample), "it names a caller")
 		added, err := sample.Define("docs", config.Definition{"url": []byte(`"http://docs"`)})
 		require.NoError(t, err)
 		require.True(t, added.AutoRecover)

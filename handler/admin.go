@@ -6,6 +6,7 @@ import (
 	"github.com/gorilla/mux"
 
 	"example.com/breakwater/internal/admin"
+	"example.com/breakwater/internal/oauth"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/state"
 )
@@ -45,8 +46,31 @@ func (h *handler) removeUpstream(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (h *handler) act(w http.ResponseWriter, r *http.Request) error {
-	upstream, err := h.Admin.Act(r.Context(), mux.Vars(r)["name"], admin.Action(mux.Vars(r)["action"]))
+	upstream, err := h.Admin.Act(r.Context(), mux.Vars(r)["name"], admin.Order{Action: admin.Action(mux.Vars(r)["action"]), Base: h.base(r)})
 	return respond(w, http.StatusOK, upstream, err)
+}
+
+func (h *handler) putToken(w http.ResponseWriter, r *http.Request) error {
+	body, err := readDefinition(w, r)
+	if err != nil {
+		return err
+	}
+	issued, err := issuedOf(body)
+	if err != nil {
+		return err
+	}
+	upstream, err := h.Admin.PutToken(r.Context(), mux.Vars(r)["name"], issued, body.Text("client_id"))
+	return respond(w, http.StatusOK, upstream, err)
+}
+
+func (h *handler) getLogin(w http.ResponseWriter, r *http.Request) error {
+	progress, err := h.Admin.LoginProgress(r.Context(), oauth.FlowID(mux.Vars(r)["flow_id"]))
+	return respond(w, http.StatusOK, progress, err)
+}
+
+func (h *handler) reseal(w http.ResponseWriter, r *http.Request) error {
+	done, err := h.Admin.Reseal(r.Context())
+	return respond(w, http.StatusOK, done, err)
 }
 
 func (h *handler) listEvents(w http.ResponseWriter, r *http.Request) error {

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strconv"
 
 	"example.com/breakwater/internal/admin"
+	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/gateway"
+	"example.com/breakwater/internal/oauth"
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
@@ -50,7 +53,7 @@ func (h *handler) translate(err error, id wire.ID) problem {
 	// With a JSON-RPC body, some clients would see a failed call and not a lost session.
 	status, message := h.status(err)
 	p := textProblem(status, message, id)
-	if p.header = headersFor(status); status == http.StatusMethodNotAllowed {
+	if p.header = headersFor(status, err); status == http.StatusMethodNotAllowed {
 		p.header = map[string]string{"Allow": "POST, GET, DELETE"}
 	}
 	return p
@@ -73,9 +76,7 @@ func (h *handler) failOperator(w http.ResponseWriter, err error) {
 	if conflict, ok := errors.AsType[*admin.Conflict](err); ok {
 		body.Error.Allowed = conflict.Allowed
 	}
-	for name, value := range headersFor(status) {
-		w.Header().Set(name, value)
-	}
+	setHeaders(w, headersFor(status, err))
 	writeEncoded(w, status, encodeJSON(body))
 }
 
@@ -85,8 +86,16 @@ func (h *handler) status(err error) (status int, message string) {
 		return refusal.Status, refusal.Message
 	}
 	switch {
-	case is[*config.FieldError](err):
+	case is[*config.FieldError](err), errors.Is(err, oauth.ErrNoLogin):
 		return http.StatusBadRequest, err.Error()
+	case is[caller.BadCredential](err), errors.Is(err, caller.ErrNoCredential):
+		return http.StatusUnauthorized, err.Error()
+	case errors.Is(err, caller.ErrNoGroup):
+		return http.StatusForbidden, err.Error()
+	case is[*caller.Throttled](err):
+		return http.StatusTooManyRequests, err.Error()
+	case errors.Is(err, caller.ErrIssuerAway):
+		return http.StatusServiceUnavailable, err.Error()
 	case is[roster.UnknownError](err), is[admin.NotFound](err):
 		return http.StatusNotFound, err.Error()
 	case errors.Is(err, session.ErrUnknown):
@@ -103,7 +112,16 @@ func (h *handler) status(err error) (status int, message string) {
 	}
 }
 
-func headersFor(status int) map[string]string {
+func setHeaders(w http.ResponseWriter, header map[string]string) {
+	for name, value := range header {
+		w.Header().Set(name, value)
+	}
+}
+
+func headersFor(status int, err error) map[string]string {
+	if throttled, ok := errors.AsType[*caller.Throttled](err); ok {
+		return map[string]string{"Retry-After": strconv.Itoa(throttled.Seconds())}
+	}
 	switch status {
 	case http.StatusUnauthorized:
 		return map[string]string{"WWW-Authenticate": "Bearer"}

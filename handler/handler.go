@@ -13,13 +13,16 @@ import (
 
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/admin"
+	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/gateway"
+	"example.com/breakwater/internal/oauth"
 )
 
 // Options are the parts that the routes lead to.
 type Options struct {
 	Gateway  *gateway.Gateway
+	Callers  *caller.Directory
 	Monitor  *health.Monitor
 	Admin    *admin.Service
 	Settings config.Settings
@@ -44,6 +47,11 @@ func New(o Options) http.Handler {
 	handle("/mcp/{name}", h.serveMCP)
 	for _, route := range h.operatorRoutes() {
 		handle(route.path, h.serveOperator(route.methods))
+	}
+	for path, serve := range map[string]http.HandlerFunc{
+		oauth.CallbackPath: h.serveCallback, oauth.ClientPath: h.serveClient, resourcePath + "{route:(?:/|/mcp|/mcp/[^/]*/?)?}": h.serveResource,
+	} {
+		router.Handle(path, h.guard.protect(serve)).Methods(http.MethodGet, http.MethodOptions)
 	}
 	router.HandleFunc("/healthz", h.serveLiveness).Methods(http.MethodGet, http.MethodHead)
 	router.HandleFunc("/readyz", h.serveReadiness).Methods(http.MethodGet, http.MethodHead)
@@ -81,7 +89,10 @@ func (h *handler) operatorRoutes() []operatorRoute {
 		{"/admin/upstreams", methods{"GET": control(h.listUpstreams), "POST": control(h.addUpstream)}},
 		{"/admin/upstreams/{name}", methods{"GET": control(h.getUpstream), "PUT": control(h.changeUpstream), "DELETE": control(h.removeUpstream)}},
 		{"/admin/upstreams/{name}/errors", methods{"GET": needs(toSeeHistory, h.listErrors)}},
+		{"/admin/upstreams/{name}/token", methods{"PUT": control(h.putToken)}},
 		{"/admin/upstreams/{name}/{action}", methods{"POST": control(h.act)}},
+		{"/admin/logins/{flow_id}", methods{"GET": control(h.getLogin)}},
+		{"/admin/reseal", methods{"POST": control(h.reseal)}},
 		{"/admin/events", methods{"GET": needs(toSeeHistory, h.listEvents)}},
 		{"/admin/sessions", methods{"GET": control(h.listSessions)}},
 		{"/admin/sessions/{id}", methods{"DELETE": control(h.endSession)}},

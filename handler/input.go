@@ -19,6 +19,7 @@ import (
 	"example.com/breakwater/internal/admin"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/gateway"
+	"example.com/breakwater/internal/oauth"
 )
 
 // maxDefinition leaves room for a bundle of CAs.
@@ -46,6 +47,29 @@ func readDefinition(w http.ResponseWriter, r *http.Request) (config.Definition, 
 		return err == nil
 	})
 	return definition, err
+}
+
+// issuedOf reads an OAuth token response, which may have other fields too.
+func issuedOf(body config.Definition) (oauth.Issued, error) {
+	given := func(field string) bool { return body[field] != nil && string(body[field]) != "null" }
+	bad := func(field, must string) error {
+		return &config.FieldError{Field: field, Message: field + " must be " + must}
+	}
+	issued := oauth.Issued{Access: body.Text("access_token"), Refresh: body.Text("refresh_token"), Lifetime: oauth.Lifetime(strings.Trim(string(body["expires_in"]), `"`))}
+	switch {
+	case !oauth.Usable(issued.Access):
+		return issued, bad("access_token", `the token alone, without "Bearer" or spaces`)
+	case given("token_type") && !strings.EqualFold(body.Text("token_type"), "bearer"):
+		return issued, bad("token_type", `"Bearer"`)
+	case given("expires_in") && issued.Lifetime == 0:
+		return issued, bad("expires_in", "a positive number of seconds")
+	}
+	for _, field := range []string{"refresh_token", "client_id"} {
+		if given(field) && body[field][0] != '"' {
+			return issued, bad(field, "a string")
+		}
+	}
+	return issued, nil
 }
 
 // parameters reads a query string, and keeps its first mistake.

@@ -7,17 +7,20 @@ import (
 
 	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/platform"
-	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/wire"
 )
 
 func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
-	req := gateway.Request{Upstream: mux.Vars(r)["name"], Caller: session.Anonymous, Header: r.Header, Platform: platform.Of(r.Context())}
+	who, err := h.Callers.Identify(r.Context(), bearer(r))
+	if err != nil {
+		h.refuseCaller(w, r, err)
+		return
+	}
+	req := gateway.Request{Upstream: mux.Vars(r)["name"], Caller: who, Header: r.Header, Platform: platform.Of(r.Context())}
 	out := newReply(w, r)
 	defer out.close()
 
 	var id wire.ID
-	var err error
 	switch r.Method {
 	case http.MethodPost:
 		id, err = h.post(r, req, out)

@@ -152,9 +152,7 @@ func (r *reply) fail(p problem) {
 	r.salvage()
 	switch {
 	case r.stage == unwritten && (r.json || p.status != http.StatusOK):
-		for name, value := range p.header {
-			r.w.Header().Set(name, value)
-		}
+		setHeaders(r.w, p.header)
 		_ = r.writeBody(p.status, p.contentType, p.body, nil)
 	case r.stage <= streaming && p.answer != nil:
 		_ = r.writeEvent(sse.Event{Data: p.answer}, finished)

@@ -47,6 +47,12 @@ func (c *check) run(ctx context.Context) (contacted bool, err error) {
 		return false, err
 	}
 	c.subject = subject{c.target.Upstream, c.target.InForce(status)}
+	c.target.Watch.Learn(status, now)
+	ctx, c.lost = context.WithCancelCause(ctx)
+	defer c.lost(nil)
+	if at, planned := c.nextRefresh(); planned && !now.Before(at) {
+		c.refreshToken(ctx)
+	}
 
 	next, planned := c.nextCheck(now)
 	switch {
@@ -56,9 +62,12 @@ func (c *check) run(ctx context.Context) (contacted bool, err error) {
 	case c.vouchedFor(now):
 		return false, c.finish(ctx, c.passed(c.Circuit.LastSuccess, c.Record.Latency, nil))
 	}
-	ctx, c.lost = context.WithCancelCause(ctx)
-	defer c.lost(nil)
 	return true, c.contact(ctx, now)
+}
+
+func (c *check) refreshToken(ctx context.Context) {
+	defer fleet.Every(leaseTime/3, func() { c.renew(ctx) })()
+	c.target.SignIn.Refresh(ctx)
 }
 
 // contact probes the upstream. A new session replaces the old only once it has
@@ -67,6 +76,11 @@ func (c *check) contact(ctx context.Context, began time.Time) (err error) {
 	p := &probe{target: c.target, record: c.Record, side: c.Side, advance: func(phase state.Connection) { c.advance(ctx, phase) }}
 	if c.onDemand || c.syncDue(began) || !c.Record.Connection.Connected() {
 		if p.known, err = c.target.Catalogue.Get(ctx, c.Catalogue.Revision); err != nil {
+			return errors.Join(err, c.finish(ctx, state.Finding{}))
+		}
+	}
+	if c.target.SignIn != nil && c.Record.Connection == state.NeedsReauth {
+		if err := c.target.SignIn.Reconsider(ctx); err != nil {
 			return errors.Join(err, c.finish(ctx, state.Finding{}))
 		}
 	}
@@ -178,5 +192,8 @@ func (c *check) renew(ctx context.Context) {
 }
 
 func (c *check) finish(ctx context.Context, f state.Finding) error {
+	if status, _ := c.target.Status(); status.Token.Grant == c.Token.Grant {
+		c.Token = status.Token // it may have been refreshed meanwhile
+	}
 	return c.Store.FinishCheck(ctx, c.lease, c.planning(f, c.Now()))
 }

@@ -40,8 +40,8 @@ func contents(c *catalogue.Catalogue) string {
 func (s subject) failed(began, at time.Time, e *upstream.Error, alive bool) state.Finding {
 	r := s.Record
 	r.Cause, r.Silence, r.Rejections, r.Credentials = s.Scrub("The upstream "+e.What+"."), state.Silence{}, 0, ""
-	switch r.Throttled = e.Fault == upstream.Throttled || e.RetryAfter > 0; {
-	case r.Throttled:
+	switch r.Throttled, r.Stranded = e.Fault == upstream.Throttled || e.RetryAfter > 0, e.Fault == upstream.IssuerAway; {
+	case r.Throttled, r.Stranded:
 		r.Rejections, r.Credentials = s.Record.Rejections, s.Record.Credentials
 	case e.Fault == upstream.Unauthorized:
 		r.Connection, r.Failures, r.Rejections, r.Credentials = state.NeedsReauth, 0, s.Record.Rejections+1, s.Fingerprint()
@@ -75,7 +75,7 @@ func (s subject) failed(began, at time.Time, e *upstream.Error, alive bool) stat
 
 // recording returns the finding that stores a record, with an event if the connection state has changed.
 func (s subject) recording(r state.Record, at time.Time, class, message string) state.Finding {
-	r.CheckedAt, r.Wakes, r.Since = at, s.Wakes, s.Record.Since
+	r.CheckedAt, r.Wakes, r.Since, r.Grant = at, s.Wakes, s.Record.Since, s.Token.Grant
 	f := state.Finding{Record: &r}
 	if from := s.Record.Connection; r.Connection != from {
 		r.Since = at
@@ -136,7 +136,7 @@ func (s subject) planning(f state.Finding, now time.Time) state.Finding {
 	if f.Admin != nil {
 		s.Admin = *f.Admin
 	}
-	next, planned := s.nextCheck(now)
+	next, planned := s.nextVisit(now)
 	f.At, f.Wakes, f.Next, f.Rest = now, s.Wakes, latest(next, now), !planned
 	return f
 }

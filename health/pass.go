@@ -165,7 +165,7 @@ func (p *pass) agenda(ctx context.Context, gap time.Duration) (state.Agenda, err
 	}
 	due := map[breaker.Key]time.Time{}
 	for i, s := range all {
-		if at, planned := s.nextCheck(now); planned {
+		if at, planned := s.nextVisit(now); planned {
 			due[lineup.All[i].Key] = latest(latest(at, s.LeaseUntil), now)
 		}
 	}

@@ -34,7 +34,26 @@ type subject struct {
 // each time, so a changed config holds at once.
 func (s subject) nextCheck(now time.Time) (at time.Time, planned bool) {
 	wait, planned := s.wait(now)
-	return latest(s.Record.CheckedAt.Add(wait), s.Circuit.PausedUntil), planned
+	at = s.Record.CheckedAt.Add(wait)
+	if s.Record.Grant != s.Token.Grant && s.Problem == "" && s.Admin.State.Serves() {
+		at, planned = s.Token.ReconnectAt, true
+	}
+	return latest(at, s.Circuit.PausedUntil), planned
+}
+
+// nextRefresh returns when the upstream's token is to be refreshed, if at all.
+func (s subject) nextRefresh() (at time.Time, planned bool) {
+	return s.Token.RefreshAt, !s.Token.RefreshAt.IsZero() && s.Token.Refusal == "" && s.Token.Unreadable == "" &&
+		s.Problem == "" && s.Admin.State.Serves() && !s.NeedsSignIn()
+}
+
+// nextVisit returns the earlier of the next check and the next refresh.
+func (s subject) nextVisit(now time.Time) (at time.Time, planned bool) {
+	at, planned = s.nextCheck(now)
+	if refresh, refreshes := s.nextRefresh(); refreshes && (!planned || refresh.Before(at)) {
+		return refresh, true
+	}
+	return at, planned
 }
 
 // wait returns the time from the last check to the next.
@@ -51,13 +70,13 @@ func (s subject) wait(now time.Time) (wait time.Duration, planned bool) {
 		return 0, true
 	case r.Connection == state.NeedsReauth:
 		return ladder[min(max(r.Rejections, 1), len(ladder))-1], true
-	case s.woken():
+	case s.woken(), s.Token.Dead():
 		return min(wakeGap, s.unstableInterval()), true
 	case !r.Contacted && r.Failures > 0 && r.Failures <= firstRetries:
 		return time.Second << (r.Failures - 1), true
 	case r.Failures >= longOutage:
 		return max(slowInterval, s.unstableInterval()), true
-	case r.Failures > 0, r.Throttled, s.Circuit.State != breaker.Closed && s.HealthCheckInterval > 0:
+	case r.Failures > 0, r.Throttled, r.Stranded, s.Circuit.State != breaker.Closed && s.HealthCheckInterval > 0:
 		return s.unstableInterval(), true
 	}
 	sync, syncs := s.nextSync()
@@ -98,13 +117,13 @@ func (s subject) woken() bool {
 func (s subject) resting(now time.Time) bool {
 	lastCall := latest(s.Circuit.LastSuccess, s.Circuit.LastFailure)
 	return s.Admin.State == state.LazyLoading && s.Record.Connection == state.Ready && s.Catalogue.Revision != "" &&
-		s.Circuit.State == breaker.Closed && !s.Record.Throttled && !s.woken() && now.Sub(lastCall) > lazyUse
+		s.Circuit.State == breaker.Closed && !s.Record.Throttled && !s.Record.Stranded && !s.Token.Dead() && !s.woken() && now.Sub(lastCall) > lazyUse
 }
 
 // vouchedFor reports whether a recent call can stand in for the check that is due.
 func (s subject) vouchedFor(now time.Time) bool {
 	success := s.Circuit.LastSuccess
-	return s.Record.Connection.Connected() && s.Circuit.State == breaker.Closed && !s.woken() && !s.syncDue(now) &&
+	return s.Record.Connection.Connected() && s.Circuit.State == breaker.Closed && !s.woken() && !s.Token.Dead() && !s.syncDue(now) &&
 		success.After(latest(s.Record.CheckedAt, s.Circuit.LastFailure)) && now.Sub(success) < s.HealthCheckInterval
 }
 

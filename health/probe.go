@@ -55,6 +55,9 @@ func (p *probe) run(ctx context.Context, sleep func(context.Context, time.Durati
 
 func (p *probe) try(ctx context.Context) error {
 	p.advance(state.Connecting)
+	if signIn := p.target.SignIn; signIn != nil && signIn.Lacking() {
+		p.advance(state.Authenticating)
+	}
 	if err := p.reach(ctx); err != nil {
 		return err
 	}

@@ -127,9 +127,15 @@ func (f facts) unhealthy() Verdict {
 		return verdict(Unhealthy, ActionEnable, "Auto-disabled after a lasting outage", f.outage())
 	case f.Problem != "":
 		return verdict(Unhealthy, ActionConfigure, "Not set up correctly", "Correct its settings: "+f.Problem+".")
-	case f.Record.Connection == state.NeedsReauth && len(f.Headers) > 0:
+	case f.Token.Unreadable != "":
+		return verdict(Unhealthy, ActionConfigure, "Not set up correctly", "Correct the key or sign in again: "+f.Token.Unreadable+".")
+	case f.NeedsSignIn() && f.Token.Refusal != "":
+		return verdict(Unhealthy, ActionLogin, "Needs sign-in", "It cannot be given a token: "+f.Token.Refusal+".")
+	case f.NeedsSignIn() && (f.Token.Refreshable || !f.Token.ExpiresAt.IsZero()):
+		return verdict(Unhealthy, ActionLogin, "Needs sign-in", "It rejects the gateway's token.")
+	case f.NeedsSignIn() && (len(f.Headers) > 0 || f.FixedCredentials()):
 		return verdict(Unhealthy, ActionLogin, "Needs sign-in", "It rejects the gateway's credentials. If they are in its headers, correct them there.")
-	case f.Record.Connection == state.NeedsReauth:
+	case f.NeedsSignIn():
 		return verdict(Unhealthy, ActionLogin, "Needs sign-in", "It asks for credentials.")
 	case f.Record.Connection == state.Failed:
 		return verdict(Unhealthy, ActionRestart, "Checks are failing", f.Record.Cause)
@@ -157,7 +163,9 @@ func (f facts) degraded() Verdict {
 	case f.storeAway:
 		return verdict(Degraded, ActionViewLogs, "Unknown while Redis is away", "Calls go on from what this instance last knew.")
 	case f.Token.RefreshError != "":
-		return verdict(Degraded, ActionViewLogs, "Token refresh is failing", f.Token.RefreshError)
+		return verdict(Degraded, ActionViewLogs, "Token refresh is failing", "It is tried again by itself: "+f.Token.RefreshError+".")
+	case f.Record.Stranded:
+		return verdict(Degraded, ActionViewLogs, "Token refresh is failing", f.Record.Cause)
 	case f.now.Before(f.Circuit.PausedUntil):
 		return verdict(Degraded, ActionViewLogs, "Rate-limited", "It has asked for a pause until "+stamp(f.Circuit.PausedUntil)+".")
 	case f.Record.Throttled:
@@ -170,7 +178,7 @@ func (f facts) degraded() Verdict {
 		return verdict(Degraded, ActionLogin, "Some calls need a sign-in", f.LastError.Message)
 	case recent.Calls >= enoughCalls && recent.Failed*10 > recent.Calls:
 		return verdict(Degraded, ActionViewLogs, fmt.Sprintf("%d of %d recent calls failed", recent.Failed, recent.Calls), f.LastError.Message)
-	case !f.Token.ExpiresAt.IsZero() && !f.Token.Refreshable && left <= time.Hour:
+	case !f.Token.ExpiresAt.IsZero() && !f.Token.Renewable() && left <= time.Hour:
 		minutes := max(left+time.Minute-1, 0) / time.Minute
 		return verdict(Degraded, ActionLogin, fmt.Sprintf("Token expiring in %dm", minutes), "It cannot be refreshed.")
 	case f.PendingTools > 0:
@@ -183,7 +191,8 @@ func (f facts) degraded() Verdict {
 // older than that. Checks can pass where calls are turned away.
 func (f facts) callsRefused(class string, within time.Duration) bool {
 	e := f.LastError
-	return e.Type == state.CallFailed && e.Class == class && f.now.Sub(e.Time) < within
+	signedIn := class == "needs_reauth" && !e.Time.After(f.Token.ReconnectAt)
+	return e.Type == state.CallFailed && e.Class == class && f.now.Sub(e.Time) < within && !signedIn
 }
 
 func (f facts) unchecked() Verdict {

@@ -26,11 +26,6 @@ Parameters:
     Default: standalone
     AllowedValues: [standalone, cluster, sentinel]
     Description: The mode of your own Redis.
-  AllowAnonymous:
-    Type: String
-    Default: "false"
-    AllowedValues: ["true", "false"]
-    Description: Whether anyone who finds the URL may call the upstreams.
   DomainName:
     Type: String
     Default: ""
@@ -95,10 +90,18 @@ Resources:
     Properties:
       Description: Breakwater's config document. Changes hold within 30 s.
       # Changing this text would overwrite the config of every stack on its next update.
-      SecretString: |
+      SecretString: !Sub |
+        callers:
+          default: { key: "{{resolve:secretsmanager:${CallerKey}}}" }
         defaults:
           auto_recover: true
         mcpServers: {}
+  CallerKey:
+    Type: AWS::SecretsManager::Secret
+    Condition: ConfigInSecret
+    Properties:
+      Description: The key of the one caller in the first config.
+      GenerateSecretString: { PasswordLength: 43, ExcludePunctuation: true }
   AdminToken:
     Type: AWS::SecretsManager::Secret
     Properties:
@@ -286,7 +289,6 @@ Resources:
           BREAKWATER_SECRET_KEY: !Ref SecretKey
           BREAKWATER_ADMIN_TOKEN: !Ref AdminToken
           BREAKWATER_VIEWER_TOKEN: !Ref ViewerToken
-          BREAKWATER_ALLOW_ANONYMOUS: !Ref AllowAnonymous
           BREAKWATER_ALLOWED_ORIGINS: !Ref AllowedOrigins
           BREAKWATER_LAMBDA_MODE: stream
           BREAKWATER_PUBLIC_URL: !If
@@ -469,6 +471,10 @@ Outputs:
   ConfigSecret:
     Condition: ConfigInSecret
     Value: !Ref Config
+  CallerKeySecret:
+    Condition: ConfigInSecret
+    Description: Clients send its value as a bearer token, until the config names other callers.
+    Value: !Ref CallerKey
   AdminTokenSecret:
     Description: The commands take this ARN as BREAKWATER_ADMIN_TOKEN.
     Value: !Ref AdminToken

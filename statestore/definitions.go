@@ -29,7 +29,8 @@ func (b *Batch) ReadDefinitions(known string, done func(state.Definitions, error
 func (s *Store) Define(ctx context.Context, key breaker.Key, seen, stored string, d state.Decision) error {
 	args := named{"seen", seen, "definition", stored, "revision", rand.Text(), "event", encode(d.Event)}.
 		add(d.Admin.State != "", "admin", encode(d.Admin)).
-		add(d.Reset, "reset", "1")
+		add(d.Reset, "reset", "1").
+		add(d.Former != "", "former", string(d.Former))
 	return applied(s.onUpstream(ctx, define, key, d.At, args))
 }
 

@@ -28,7 +28,7 @@ type formatWatch struct {
 	refusal error
 }
 
-const emptiedMessage = "Redis has been emptied. Sessions, admin states and added upstreams are lost, and the gateway has started again from its config file."
+const emptiedMessage = "Redis has been emptied. Sessions, sign-ins, admin states and added upstreams are lost, and the gateway has started again from its config file."
 
 func (s *Store) verifyStep() step {
 	emptied := encode(state.Event{Type: state.StoreEmptied, Message: emptiedMessage})

@@ -30,6 +30,9 @@ func (k keyspace) format() string      { return k.shared("format") }
 func (k keyspace) admin() string       { return k.shared("admin") }
 func (k keyspace) definitions() string { return k.shared("definitions") }
 
+// tokens is a hash whose fields begin with an upstream's key and an owner. So far all callers share the one owner.
+func (k keyspace) tokens() string { return k.shared("tokens") }
+
 // These have none either, but are bounded: by maxEvents, and by the number of upstreams.
 
 func (k keyspace) events() string   { return k.shared("events") }
@@ -50,7 +53,7 @@ func (k keyspace) status(key breaker.Key) []string {
 
 // statuses is the keys of lua/survey/statuses.lua.
 func (k keyspace) statuses(keys []breaker.Key) []string {
-	all := []string{k.admin()}
+	all := []string{k.admin(), k.tokens()}
 	for _, key := range keys {
 		all = append(all, k.status(key)...)
 	}
@@ -59,7 +62,7 @@ func (k keyspace) statuses(keys []breaker.Key) []string {
 
 // upstream is the keys of lua/upstream. The receipt lasts for seconds.
 func (k keyspace) upstream(key breaker.Key, receipt string) []string {
-	return append(k.status(key), k.errors(key), k.admin(), k.definitions(), k.events(), k.schedule(), k.shared("receipt:"+receipt))
+	return append(k.status(key), k.errors(key), k.admin(), k.definitions(), k.tokens(), k.events(), k.schedule(), k.shared("receipt:"+receipt))
 }
 
 // session is a hash that lasts for session_ttl after its last use.
@@ -68,11 +71,23 @@ func (k keyspace) session(id session.ID) []string {
 }
 
 // queue is two sorted sets of a caller's sessions, bounded by the limit on
-// those and lasting as long as they do. A caller's name is free text, so it is hashed.
-func (k keyspace) queue(caller session.Caller) []string {
-	sum := sha256.Sum256([]byte(caller))
-	return queueAt(k.prefix + ":caller:{" + hex.EncodeToString(sum[:12]) + "}:")
+// those and lasting as long as they do.
+func (k keyspace) queue(caller session.Caller) []string { return queueAt(k.caller(caller)) }
+
+// allowance lasts until the caller's rate limit has recovered in full. The receipt lasts for seconds.
+func (k keyspace) allowance(caller session.Caller, receipt string) []string {
+	base := k.caller(caller)
+	return []string{base + "allowance", base + "receipt:" + receipt}
 }
+
+// caller hashes a caller's name, which is free text.
+func (k keyspace) caller(caller session.Caller) string {
+	sum := sha256.Sum256([]byte(caller))
+	return k.prefix + ":caller:{" + hex.EncodeToString(sum[:12]) + "}:"
+}
+
+// login is a hash that lasts a little longer than its sign-in may take.
+func (k keyspace) login(id string) []string { return []string{k.prefix + ":login:{" + id + "}"} }
 
 // directory is the queue of all sessions, for listing them.
 func (k keyspace) directory() []string { return queueAt(k.prefix + ":{sessions}:") }

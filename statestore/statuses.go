@@ -34,7 +34,7 @@ func (b *Batch) ReadStatuses(keys []breaker.Key, now time.Time, done func([]stat
 	for chunk := range slices.Chunk(keys, statusesPerScript) {
 		names := make([]string, len(chunk))
 		for i, key := range chunk {
-			names[i] = key.Name()
+			names[i] = string(key)
 		}
 		b.add(step{script: readStatuses, keys: b.store.keys.statuses(chunk), args: names, done: func(r reply, err error) {
 			for _, f := range r.records() {
@@ -54,6 +54,7 @@ func (f fields) status(now time.Time) state.Status {
 		Circuit:    f.circuit(),
 		Catalogue:  decode[catalogue.Summary](f["summary"]),
 		Side:       linkOf(f["side"]).Session,
+		Token:      f.token(),
 		Wakes:      f.int("wakes"),
 		Phase:      state.Connection(f["phase"]),
 		LeaseUntil: f.time("lease_until"),

@@ -105,6 +105,6 @@ func TestSecretsStayOutOfErrorsAndLogs(t *testing.T) {
 	f.reload()
 	reply := f.client.Call("write")
 	reply.Failed("unreachable", "no")
-	require.Contains(t, f.log.String(), "a call failed")
+	require.Contains(t, f.log.String(), "outcome=unreachable")
 	require.NotContains(t, reply.Body+f.log.String(), "hunter2")
 }

@@ -38,6 +38,8 @@ type fleet struct {
 	settings config.Settings
 	document atomic.Pointer[string]
 	slept    atomic.Int64
+	// replies holds all that the operator has been told.
+	replies testkit.Output
 
 	a, b *instance
 	// client is a modern client of both instances.

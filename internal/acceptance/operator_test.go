@@ -14,7 +14,11 @@ import (
 )
 
 // operator talks to the second instance, while passes run on the first.
-func (f *fleet) operator() apitest.Operator { return apitest.NewOperator(f.t, f.b.base) }
+func (f *fleet) operator() apitest.Operator {
+	o := apitest.NewOperator(f.t, f.b.base)
+	o.Transcript = &f.replies
+	return o
+}
 
 // tick lets time go by and runs a pass. It returns how many checks that made.
 func (f *fleet) tick(after time.Duration) int {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/breakwater/internal/oauth"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/state"
 	"example.com/breakwater/internal/upstream"
@@ -21,6 +22,8 @@ const (
 	Restart      Action = "restart"
 	RefreshTools Action = "refresh-tools"
 	Login        Action = "login"
+	Logout       Action = "logout"
+	Reregister   Action = "reregister"
 )
 
 // checkTime is within the patience of common clients and front doors.
@@ -28,7 +31,7 @@ const checkTime = 25 * time.Second
 
 // Actions lists them all.
 func Actions() []Action {
-	return append(actionsOf(state.OperatorMoves()), Restart, RefreshTools, Login)
+	return append(actionsOf(state.OperatorMoves()), Restart, RefreshTools, Login, Logout, Reregister)
 }
 
 func actionsOf(moves []state.Move) []Action {
@@ -39,26 +42,44 @@ func actionsOf(moves []state.Move) []Action {
 	return actions
 }
 
-// CheckFailed is an upstream's failure to be listed.
+// CheckFailed is an upstream's failure to be listed, or to be signed in to.
 type CheckFailed string
 
 func (c CheckFailed) Error() string { return string(c) }
 
+// Order is an action, with what some actions need.
+type Order struct {
+	Action Action
+	// Base is the gateway's outside address, or "" if that is not known.
+	Base string
+}
+
 // Act carries out an action, and returns the upstream as that has left it.
-func (s *Service) Act(ctx context.Context, name string, action Action) (Upstream, error) {
+func (s *Service) Act(ctx context.Context, name string, order Order) (Upstream, error) {
+	action := order.Action
 	if !slices.Contains(Actions(), action) {
 		return Upstream{}, NotFound(fmt.Sprintf("there is no action called %.40q; the actions are %s", action, join(Actions())))
 	}
-	err := s.change(ctx, name, func(target *roster.Target, status state.Status) error {
-		if move := state.Move(action); slices.Contains(state.OperatorMoves(), move) {
-			return s.move(ctx, target, status.Admin, move)
+	var invitation oauth.Invitation
+	err := s.change(ctx, name, func(target *roster.Target, status state.Status) (err error) {
+		switch action {
+		case Login, Reregister:
+			invitation, err = s.login(ctx, target, status, order)
+			return err
+		case Logout:
+			return s.logout(ctx, target, status)
+		case Restart, RefreshTools:
+			return s.contact(ctx, target, status, action)
+		default:
+			return s.move(ctx, target, status.Admin, state.Move(action))
 		}
-		return s.contact(ctx, target, status, action)
 	})
 	if err != nil {
 		return Upstream{}, err
 	}
-	return s.describe(ctx, name, action == RefreshTools)
+	u, err := s.describe(ctx, name, action == RefreshTools)
+	u.Invitation = invitation
+	return u, err
 }
 
 func (s *Service) move(ctx context.Context, target *roster.Target, from state.Admin, move state.Move) error {
@@ -116,7 +137,7 @@ func mayContact(target *roster.Target, status state.Status, action Action) error
 		return refuse("is "+string(admin.State), Action(state.Enable))
 	case target.Problem != "":
 		return &Conflict{Message: "the upstream is not set up correctly: " + target.Problem}
-	case status.Record.Connection == state.NeedsReauth && action != Login:
+	case status.NeedsSignIn() && (action == Restart || action == RefreshTools):
 		return refuse("needs a sign-in", Login)
 	default:
 		return nil

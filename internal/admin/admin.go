@@ -9,6 +9,7 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/health"
+	"example.com/breakwater/internal/oauth"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/state"
 )
@@ -25,6 +26,7 @@ type Service struct {
 	Store     Store
 	History   History
 	Directory Directory
+	Logins    oauth.Logins
 	Roster    *roster.Roster
 	Monitor   *health.Monitor
 	Scheduler *health.Scheduler

@@ -11,6 +11,7 @@ import (
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/catalogue"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/oauth"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/state"
 )
@@ -24,6 +25,8 @@ type Upstream struct {
 	Config config.Definition `json:"config"`
 	// Catalogue holds each listing as the upstream wrote it. Only Get and refresh-tools fill it in.
 	Catalogue map[catalogue.Kind]json.RawMessage `json:"catalogue,omitempty"`
+	// Invitation is filled in by a login that needs a person.
+	oauth.Invitation
 }
 
 // List returns all upstreams.
@@ -133,6 +136,9 @@ func (s *Service) define(ctx context.Context, name, seen string, definition conf
 	}
 	key, old := breaker.NewKey(name, u.URL), s.Roster.Find(name)
 	d := state.Decision{At: s.Now(), Reset: old == nil || old.Key != key, Event: state.Event{Type: as, Message: "An operator " + string(as) + " it."}}
+	if old != nil && old.Added != nil && old.Key != key {
+		d.Former = old.Key
+	}
 	if as == state.Added {
 		d.Admin = state.Admin{State: state.AdminState(u.StartupMode), Since: d.At}
 		d.Event.Message = "An operator added it, as " + string(u.StartupMode) + "."

@@ -14,6 +14,7 @@ import (
 	"example.com/breakwater/handler"
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/admin"
+	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/cloud"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet"
@@ -45,6 +46,7 @@ type App struct {
 	log       *slog.Logger
 	store     *statestore.Store
 	roster    *roster.Roster
+	callers   *caller.Directory
 	gateway   *gateway.Gateway
 	scheduler *health.Scheduler
 	monitor   *health.Monitor
@@ -56,11 +58,7 @@ type App struct {
 	configError atomic.Pointer[string]
 }
 
-var (
-	errNoRedis = errors.New("BREAKWATER_REDIS_URL is not set; point it at a Redis, such as redis://127.0.0.1:6379")
-	errExposed = errors.New("the gateway would be reachable from other machines, and anyone could call its upstreams; " +
-		"keep BREAKWATER_ADDR and BREAKWATER_PUBLIC_URL on loopback, or set BREAKWATER_ALLOW_ANONYMOUS=true if that is intended")
-)
+var errNoRedis = errors.New("BREAKWATER_REDIS_URL is not set; point it at a Redis, such as redis://127.0.0.1:6379")
 
 // New reads the config and connects to the store. The caller must Close the result.
 func New(ctx context.Context, o Options) (*App, error) {
@@ -71,14 +69,11 @@ func New(ctx context.Context, o Options) (*App, error) {
 		o.Now, o.Sleep = time.Now, fleet.Sleep
 	}
 	cfg, err := o.Load(ctx)
-	switch {
-	case err != nil:
+	if err == nil && !o.NoRoutes {
+		err = o.Settings.CheckStart(cfg)
+	}
+	if err != nil {
 		return nil, err
-	case o.NoRoutes, !o.Settings.Exposed(), o.Settings.AllowAnonymous:
-	case o.Settings.Lambda:
-		return nil, errors.New("anyone could call this function's upstreams; set BREAKWATER_ALLOW_ANONYMOUS=true if that is intended")
-	default:
-		return nil, errExposed
 	}
 	if o.Settings.RedisURL == "" {
 		return nil, errNoRedis
@@ -93,27 +88,21 @@ func New(ctx context.Context, o Options) (*App, error) {
 	a := &App{options: o, log: o.Log, store: store, loadedAt: time.Now().Round(0)}
 	a.roster = roster.New(roster.Options{
 		Store: store, Reads: func() roster.Reads { return store.Batch() }, Keys: o.Settings.SecretKey, Now: o.Now, Log: o.Log,
-		Authorizer: authorizer,
+		Signer: func(settings config.SigV4) upstream.Authorizer { return cloud.NewSigner(settings) },
 	})
-	a.gateway = gateway.New(a.roster, session.NewManager(store, o.Now), o.Now)
+	a.gateway = gateway.New(a.roster, session.NewManager(store, o.Now), o.Now, o.Log)
+	a.callers = &caller.Directory{Open: !o.Settings.Exposed(), Anonymous: o.Settings.AllowAnonymous, Now: o.Now, Log: o.Log}
 	a.scheduler = &health.Scheduler{Store: store, Roster: a.roster, Log: o.Log, Now: o.Now, Sleep: o.Sleep}
 	a.monitor = &health.Monitor{Roster: a.roster, Now: o.Now, ConfigProblem: a.configProblem}
 	a.handler = handler.New(handler.Options{
-		Gateway: a.gateway, Monitor: a.monitor, Settings: o.Settings, Log: o.Log,
-		Admin: &admin.Service{Store: store, History: store, Directory: store, Roster: a.roster, Monitor: a.monitor, Scheduler: a.scheduler, Now: o.Now},
+		Gateway: a.gateway, Callers: a.callers, Monitor: a.monitor, Settings: o.Settings, Log: o.Log,
+		Admin: &admin.Service{Store: store, History: store, Directory: store, Logins: store, Roster: a.roster, Monitor: a.monitor, Scheduler: a.scheduler, Now: o.Now},
 	})
-	a.roster.Apply(cfg)
+	a.apply(cfg)
 	if err := a.roster.Warm(ctx); err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
 	return a, nil
-}
-
-func authorizer(u config.Upstream) upstream.Authorizer {
-	if u.SigV4.Service != "" {
-		return cloud.NewSigner(u.SigV4)
-	}
-	return nil
 }
 
 // OptionsFromEnvironment returns the options that the BREAKWATER_ variables describe.

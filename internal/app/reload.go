@@ -3,6 +3,8 @@ package app
 import (
 	"context"
 	"time"
+
+	"example.com/breakwater/internal/config"
 )
 
 const reloadEvery = 30 * time.Second
@@ -31,15 +33,32 @@ func (a *App) Reload(ctx context.Context) {
 func (a *App) load(ctx context.Context) {
 	a.loadedAt = time.Now().Round(0)
 	cfg, err := a.options.Load(ctx)
+	if err == nil && !a.options.NoRoutes {
+		err = a.options.Settings.Check(cfg)
+	}
 	if err != nil {
 		if before := a.configError.Swap(new(err.Error())); before == nil || *before != err.Error() {
 			a.log.Error("the config is broken; the last good one stays in force", "error", err)
 		}
 		return
 	}
-	if changed, mended := a.roster.Apply(cfg), a.configError.Swap(nil) != nil; changed || mended {
+	if changed, mended := a.apply(cfg), a.configError.Swap(nil) != nil; changed || mended {
 		a.log.Info("config reloaded", "upstreams", len(cfg.Upstreams))
 	}
+}
+
+func (a *App) apply(cfg config.Config) (changed bool) {
+	upstreams, callers := a.roster.Apply(cfg), a.callers.Apply(cfg.Access)
+	if !callers || a.options.NoRoutes {
+		return upstreams
+	}
+	if cfg.Problem != "" {
+		a.log.Error("a part of the config cannot be used", "problem", cfg.Problem)
+	}
+	if a.options.Settings.AllowAnonymous && cfg.Access.Configured && !cfg.Access.RulesAnonymous() {
+		a.log.Warn(`clients without a key may call everything; unset BREAKWATER_ALLOW_ANONYMOUS, or give the caller "anonymous" rules`)
+	}
+	return true
 }
 
 func (a *App) configProblem() string {

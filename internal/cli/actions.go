@@ -16,20 +16,30 @@ var actionHelp = map[admin.Action]string{
 	"approve":          "Lift an upstream's quarantine",
 	admin.Restart:      "Reset an upstream's circuit, reconnect and check it now",
 	admin.RefreshTools: "List an upstream now",
-	admin.Login:        "Sign in to an upstream",
+	admin.Login:        "Sign in to an upstream, in the browser",
+	admin.Logout:       "Drop an upstream's tokens",
+	admin.Reregister:   "Register with an upstream's issuer anew, and sign in",
 }
 
 func actionCommand(action admin.Action) *cobra.Command {
-	return &cobra.Command{
+	noBrowser := false
+	command := &cobra.Command{
 		Use:   string(action) + " NAME",
 		Short: actionHelp[action],
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			upstream, err := fetch[admin.Upstream](cmd.Context(), request{method: http.MethodPost, path: []string{"admin", "upstreams", args[0], string(action)}})
+			if err == nil && upstream.URL != "" {
+				upstream.Entry, err = awaitLogin(cmd, upstream, !noBrowser)
+			}
 			if err != nil {
 				return err
 			}
 			return printEntry(cmd.OutOrStdout(), upstream.Entry)
 		},
 	}
+	if action == admin.Login || action == admin.Reregister {
+		command.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the address to open")
+	}
+	return command
 }

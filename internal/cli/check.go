@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -23,11 +23,25 @@ It fails on a mistake that would stop the gateway. What only this machine lacks,
 such as a variable, is shown beside its upstream.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			source := cmp.Or(append(args, os.Getenv("BREAKWATER_CONFIG"))...)
+			settings, err := config.LoadSettings(func(secrets ...*string) error {
+				for _, value := range secrets {
+					if strings.HasPrefix(*value, "arn:") {
+						*value = "" // it is not needed here
+					}
+				}
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+			source := cmp.Or(append(args, string(settings.Config))...)
 			if source == "" {
 				return errors.New("name a file, or set BREAKWATER_CONFIG")
 			}
 			cfg, err := cloud.Load(cmd.Context(), config.Source(source))
+			if err == nil {
+				err = settings.CheckStart(cfg)
+			}
 			if err != nil {
 				return err
 			}

@@ -15,7 +15,7 @@ func Root() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(serveCommand(), tickCommand(), checkCommand(), keygenCommand(), statusCommand(), logsCommand())
+	root.AddCommand(serveCommand(), tickCommand(), checkCommand(), keygenCommand(), resealCommand(), statusCommand(), logsCommand())
 	for _, action := range admin.Actions() {
 		root.AddCommand(actionCommand(action))
 	}

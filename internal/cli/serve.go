@@ -73,7 +73,7 @@ BREAKWATER_SCHEDULER=false. It fails only if it cannot use the store.`,
 func keygenCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "keygen",
-		Short: "Print a new key for BREAKWATER_SECRET_KEY, which also serves as a token",
+		Short: "Print a new key for BREAKWATER_SECRET_KEY, which also serves as a token or a caller's key",
 		Args:  cobra.NoArgs,
 		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), secret.NewKey()) },
 	}

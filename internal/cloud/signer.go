@@ -61,6 +61,7 @@ func (s *Signer) Authorize(ctx context.Context, req *http.Request, body []byte) 
 		if s.service == "vpc-lattice-svcs" { // it refuses a signed one
 			payload = "UNSIGNED-PAYLOAD"
 		}
+		req.URL, req.Header = new(*req.URL), req.Header.Clone()
 		req.Header.Set("X-Amz-Content-Sha256", payload)
 		err = s.signer.SignHTTP(ctx, credentials, req, payload, s.service, cfg.Region, time.Now())
 	}

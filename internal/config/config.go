@@ -14,7 +14,8 @@ type Config struct {
 	Upstreams []Upstream
 	// NotifyURL is the webhook for events, or "". It may hold a secret.
 	NotifyURL string
-	// Problem says why there is no NotifyURL though the file has one, such as an unset variable.
+	Access    Access
+	// Problem says what the file has, apart from upstreams, that cannot be used, as for an unset variable.
 	Problem string
 
 	// template is what upstreams from the admin API start from.
@@ -78,6 +79,31 @@ type Connection struct {
 	Proxy string
 	// SigV4 has a Service if requests are to be signed for AWS.
 	SigV4 SigV4
+	OAuth OAuth
+}
+
+// Grant is how an upstream's first token is got.
+type Grant string
+
+// The grants. The zero value is AuthorizationCode.
+const (
+	AuthorizationCode Grant = "authorization_code"
+	ClientCredentials Grant = "client_credentials"
+)
+
+// OAuth holds what discovery cannot find out. Any of it may be left out.
+type OAuth struct {
+	ClientID, ClientSecret string
+	Scopes                 []string
+	Grant                  Grant
+	ClientMetadataURL      string
+	AuthURL, TokenURL      string
+}
+
+// FixedCredentials reports whether something other than OAuth fills the Authorization header.
+func (c Connection) FixedCredentials() bool {
+	_, header := c.Headers["Authorization"]
+	return header || c.SigV4.Service != "" || userInfo.MatchString(c.URL)
 }
 
 // SigV4 says how to sign requests to an upstream behind IAM.

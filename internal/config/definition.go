@@ -48,6 +48,9 @@ func (c Config) Define(name string, d Definition) (Upstream, error) {
 	if u.URL == "" {
 		return u, &FieldError{"url", "url is missing"}
 	}
+	if err := u.checkOAuth(); err != nil {
+		return u, &FieldError{"oauth", err.Error()}
+	}
 	if _, err := (Connection{CA: u.CA}).TLS(); err != nil {
 		return u, &FieldError{"ca", err.Error()}
 	}
@@ -67,7 +70,7 @@ func (p *parser) templateOf(defaults []entry) *Upstream {
 	return &u
 }
 
-var credentialKeys = []string{"headers", "client_cert", "client_key"}
+var credentialKeys = []string{"headers", "oauth", "client_cert", "client_key"}
 
 // Secret returns the first key that may hold a secret, or "".
 func (d Definition) Secret() string {
@@ -92,7 +95,11 @@ func (d Definition) Redacted() Definition {
 	if d.Text("client_key") != "" {
 		shown["client_key"] = encode(Hidden)
 	}
-	if headers := d.headers(); len(headers) > 0 {
+	if oauth := d.block("oauth"); oauth["client_secret"] != nil {
+		oauth["client_secret"] = encode(Hidden)
+		shown["oauth"] = encode(oauth)
+	}
+	if headers := d.block("headers"); len(headers) > 0 {
 		for name := range headers {
 			headers[name] = encode(Hidden)
 		}
@@ -113,14 +120,10 @@ func (d Definition) With(changes Definition) (Definition, error) {
 			delete(next, key)
 		case !hidden:
 			next[key], renewed = value, append(renewed, key)
-		case key == "headers":
-			headers, old := changes.headers(), d.headers()
-			for name := range headers {
-				if headers.Text(name) == Hidden && old[name] != nil {
-					headers[name] = old[name]
-				}
-			}
-			next[key] = encode(headers)
+		case key == "oauth" && changes.block(key).Text("token_url") != d.block(key).Text("token_url"):
+			next[key] = value // the secret would go to another server
+		case key == "headers", key == "oauth":
+			next[key] = encode(changes.block(key).withSecretsOf(d.block(key)))
 		case changes.Text(key) != shown.Text(key):
 			next[key] = value
 		}
@@ -142,9 +145,18 @@ func (d Definition) Text(key string) (text string) {
 	return text
 }
 
-func (d Definition) headers() (headers Definition) {
-	_ = json.Unmarshal(d["headers"], &headers) // Define reports a value of the wrong type
-	return headers
+func (d Definition) block(key string) (block Definition) {
+	_ = json.Unmarshal(d[key], &block) // Define reports a value of the wrong type
+	return block
+}
+
+func (d Definition) withSecretsOf(old Definition) Definition {
+	for name := range d {
+		if d.Text(name) == Hidden && old[name] != nil {
+			d[name] = old[name]
+		}
+	}
+	return d
 }
 
 // Shown returns what may be shown of an upstream from the file.

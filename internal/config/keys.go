@@ -63,6 +63,15 @@ var upstreamKeys = map[string]setter{
 
 // upstreamBlocks holds the per-upstream keys that take a block of keys, apart from headers.
 var upstreamBlocks = map[string]map[string]setter{
+	"oauth": {
+		"client_id":           key(anyText, func(u *Upstream) *string { return &u.OAuth.ClientID }),
+		"client_secret":       key(anyText, func(u *Upstream) *string { return &u.OAuth.ClientSecret }),
+		"grant":               key(oneOf(AuthorizationCode, ClientCredentials), func(u *Upstream) *Grant { return &u.OAuth.Grant }),
+		"client_metadata_url": key(address("https"), func(u *Upstream) *string { return &u.OAuth.ClientMetadataURL }),
+		"auth_url":            key(address("http", "https"), func(u *Upstream) *string { return &u.OAuth.AuthURL }),
+		"token_url":           key(address("http", "https"), func(u *Upstream) *string { return &u.OAuth.TokenURL }),
+		"scopes":              func(u *Upstream, v value) error { return addScopes(&u.OAuth.Scopes, v) },
+	},
 	"aws_sigv4": {
 		"service": key(matching(`^[a-z0-9-]+$`, "a signing name such as lambda, execute-api or bedrock-agentcore"), func(u *Upstream) *string { return &u.SigV4.Service }),
 		"region":  key(matching(`^[a-z0-9-]+$`, "a region such as eu-west-1"), func(u *Upstream) *string { return &u.SigV4.Region }),
@@ -70,8 +79,28 @@ var upstreamBlocks = map[string]map[string]setter{
 	},
 }
 
+// listKeys holds the keys whose setter is called for each item of a list.
+var listKeys = []string{"oauth.scopes"}
+
 // fileOnly holds the keys with which an upstream would act as the gateway's own machine.
 var fileOnly = []string{"aws_sigv4"}
+
+func anyText(v value) (string, error) { return v.text, nil }
+
+// ValidScope reports whether OAuth allows text as the name of a scope.
+func ValidScope(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(c rune) bool { return c <= ' ' || c > '~' || c == '"' || c == '\\' })
+}
+
+func addScopes(scopes *[]string, v value) error {
+	for scope := range strings.FieldsSeq(v.text) {
+		if !ValidScope(scope) {
+			return fmt.Errorf("%q is not a scope", v.written)
+		}
+		*scopes = append(*scopes, scope)
+	}
+	return nil
+}
 
 func matching(pattern, what string) func(value) (string, error) {
 	return func(v value) (string, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -73,12 +74,14 @@ func (p *parser) document(root *node) Config {
 		case e.key == "defaults":
 			defaults = p.block(e.key, e.value)
 		case e.key == "notify_url":
-			var webhook Upstream
-			p.set(&webhook, e.key, e.value, upstreamKeys["url"])
-			cfg.NotifyURL, cfg.Problem = webhook.URL, webhook.Problem
+			p.scalar(&cfg.Problem, e.key, e.value, into(&cfg.NotifyURL, address("http", "https")))
+		case e.key == "callers":
+			p.callers(&cfg, e)
+		case e.key == "jwt":
+			p.jwt(&cfg, e)
 		case e.key == "$schema" || strings.HasPrefix(e.key, "x-"): // for editors, and for YAML anchors
 		default:
-			p.fail(e.line, unknown("top-level key", e.key, []string{"mcpServers", "defaults", "notify_url"}))
+			p.fail(e.line, unknown("top-level key", e.key, []string{"mcpServers", "defaults", "callers", "jwt", "notify_url"}))
 		}
 	}
 	if !found && len(p.mistakes) == 0 {
@@ -141,6 +144,9 @@ func (p *parser) upstream(server entry, defaults []entry) Upstream {
 	if _, clash := u.Headers["Authorization"]; clash && u.SigV4.Service != "" {
 		p.fail(server.line, fmt.Sprintf("upstream %q cannot have both aws_sigv4 and an Authorization header", u.Name))
 	}
+	if err := u.checkOAuth(); err != nil && u.Problem == "" && len(p.mistakes) == before {
+		p.fail(server.line, fmt.Sprintf("upstream %q: %v", u.Name, err))
+	}
 	if _, err := u.TLS(); err != nil && u.Problem == "" {
 		u.Problem = err.Error()
 	}
@@ -186,10 +192,13 @@ func (p *parser) apply(u *Upstream, entries []entry) {
 func (p *parser) applyBlock(u *Upstream, block entry, keys map[string]setter) {
 	before := len(p.mistakes)
 	for _, e := range p.block(block.key, block.value) {
-		if set := keys[e.key]; set != nil {
-			p.set(u, block.key+"."+e.key, e.value, set)
-		} else {
+		switch set, what := keys[e.key], block.key+"."+e.key; {
+		case set == nil:
 			p.fail(e.line, block.key+": "+unknown("key", e.key, slices.Sorted(maps.Keys(keys))))
+		case slices.Contains(listKeys, what):
+			p.list(&u.Problem, what, e.value, func(v value) error { return set(u, v) })
+		default:
+			p.set(u, what, e.value, set)
 		}
 	}
 	if block.key == "aws_sigv4" && block.value.shape == shapeMap && u.SigV4.Service == "" && u.Problem == "" && len(p.mistakes) == before {
@@ -197,24 +206,61 @@ func (p *parser) applyBlock(u *Upstream, block entry, keys map[string]setter) {
 	}
 }
 
-// set gives one key its value. What is wrong with the text of the file is a
-// mistake. What is wrong with the environment is only that upstream's problem.
+func (c Connection) checkOAuth() error {
+	switch o := c.OAuth; {
+	case reflect.ValueOf(o).IsZero():
+	case c.FixedCredentials():
+		return errors.New("oauth cannot be combined with an Authorization header, aws_sigv4, or a user in the url")
+	case o.Grant == ClientCredentials && (o.ClientID == "" || o.ClientSecret == ""):
+		return errors.New("the client_credentials grant needs oauth.client_id and oauth.client_secret")
+	case o.ClientID == "" && (o.ClientSecret != "" || o.AuthURL != "" && o.ClientMetadataURL == ""):
+		return errors.New("oauth.client_id is missing")
+	case o.AuthURL != "" && o.TokenURL == "":
+		return errors.New("oauth.auth_url needs oauth.token_url")
+	}
+	return nil
+}
+
 func (p *parser) set(u *Upstream, what string, n *node, set setter) {
+	p.scalar(&u.Problem, what, n, func(v value) error { return set(u, v) })
+}
+
+func into[T any](field *T, parse func(value) (T, error)) func(value) error {
+	return func(v value) (err error) {
+		*field, err = parse(v)
+		return err
+	}
+}
+
+// list is scalar for each item of a list, or for one value that stands alone.
+func (p *parser) list(problem *string, what string, n *node, take func(value) error) {
+	items := n.items
+	if n.shape != shapeList {
+		items = []*node{n}
+	}
+	for _, item := range items {
+		p.scalar(problem, what, item, take)
+	}
+}
+
+// scalar reads one value. What is wrong with the text of the file is a mistake.
+// What is wrong with the environment is only a problem, of the part that it is in.
+func (p *parser) scalar(problem *string, what string, n *node, take func(value) error) {
 	if n.shape != shapeScalar {
 		p.fail(n.line, fmt.Sprintf("%s must be %s, not %s", what, shapeScalar, n.shape))
 		return
 	}
 	text, err := p.expand(n.text)
 	if err == nil {
-		err = set(u, value{text: strings.TrimSpace(text), written: n.text, dir: p.origin.Dir, noFiles: p.fromAPI})
+		err = take(value{text: strings.TrimSpace(text), written: n.text, dir: p.origin.Dir, noFiles: p.fromAPI})
 	}
 	_, absent := errors.AsType[absentError](err)
 	switch {
 	case err == nil:
 	case !absent:
 		p.fail(n.line, fmt.Sprintf("%s: %v", what, err))
-	case u.Problem == "":
-		u.Problem = fmt.Sprintf("%s: %v", what, err)
+	case *problem == "":
+		*problem = fmt.Sprintf("%s: %v", what, err)
 	}
 }
 

@@ -45,8 +45,7 @@ func keysInPath(url string) (keys []string) {
 
 // Scrub hides the connection's secrets in text that quotes its upstream, which may have echoed them.
 func (c Connection) Scrub(text string) string {
-	const shortest = 6 // anything shorter is more likely a word than a secret
-	secrets := keysInPath(c.URL)
+	secrets := append(keysInPath(c.URL), c.OAuth.ClientSecret)
 	for _, value := range c.Headers {
 		_, afterScheme, _ := strings.Cut(value, " ")
 		secrets = append(secrets, value, afterScheme)
@@ -62,6 +61,12 @@ func (c Connection) Scrub(text string) string {
 			secrets = append(secrets, values...)
 		}
 	}
+	return Hide(text, secrets...)
+}
+
+// Hide replaces each of the secrets in text.
+func Hide(text string, secrets ...string) string {
+	const shortest = 6 // anything shorter is more likely a word than a secret
 	for _, secret := range secrets {
 		if len(secret) >= shortest {
 			text = strings.ReplaceAll(text, secret, Hidden)
@@ -72,6 +77,6 @@ func (c Connection) Scrub(text string) string {
 
 // Fingerprint changes with the connection's credentials. It is too short to confirm a guess at them.
 func (c Connection) Fingerprint() string {
-	sum := sha256.Sum256(fmt.Append(nil, c.Headers, c.ClientCert, c.SigV4))
+	sum := sha256.Sum256(fmt.Append(nil, c.Headers, c.ClientCert, c.SigV4, c.OAuth))
 	return hex.EncodeToString(sum[:3])
 }

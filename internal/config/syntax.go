@@ -23,6 +23,7 @@ type node struct {
 	line    int
 	text    string
 	entries []entry
+	items   []*node
 }
 
 type entry struct {
@@ -86,6 +87,10 @@ func (t *jsonTree) convert(value hujson.Value) *node {
 			key := t.convert(member.Name)
 			n.entries = append(n.entries, entry{key.text, key.line, t.convert(member.Value)})
 		}
+	case *hujson.Array:
+		for _, element := range v.Elements {
+			n.items = append(n.items, t.convert(element))
+		}
 	case hujson.Literal:
 		n.shape, n.text = shapeScalar, v.String()
 		if v.Kind() == 'n' {
@@ -141,7 +146,10 @@ func (t yamlTree) convert(y *yaml.Node) (*node, error) {
 		n.shape = shapeMap
 		n.entries, err = t.entries(y)
 	case y.Kind == yaml.SequenceNode:
-		n.shape = shapeList
+		n.shape, n.items = shapeList, make([]*node, len(y.Content))
+		for i := 0; i < len(y.Content) && err == nil; i++ {
+			n.items[i], err = t.convert(y.Content[i])
+		}
 	case y.Tag == "!!null":
 		n.shape, n.text = shapeNull, ""
 	}

@@ -104,6 +104,9 @@ func (c *call) report(ctx context.Context, err error) error {
 	if errors.Is(err, errWithdrawn) {
 		return c.cancelled()
 	}
+	if errors.Is(err, errOutdatedCaller) { // only a subscription is asked, and its client opens another
+		return c.reply.Answer(sse.Event{Data: wire.ListenEnded(c.message.ID).Raw}, true)
+	}
 	if e == nil {
 		return c.explain(err)
 	}
@@ -143,8 +146,9 @@ func (c *call) record(ctx context.Context, e *upstream.Error) {
 	failed := counts && c.ticket != nil
 	problem := state.Event{Type: state.CallFailed, Class: e.Class(), Message: c.target.Scrub("The upstream " + e.What + ", for " + c.subject() + ".")}
 	c.target.Watch.Failed(ctx, problem, failed, failed && breaker.Blames(e) || e.Fault == upstream.Unauthorized || e.Fault == upstream.WrongAddress)
-	c.target.Log.Warn("a call failed", "method", clip(string(c.message.Method)), "name", clip(c.message.Name),
-		"executed", c.executed(), "error", c.target.Scrub(e.Error()))
+	if c.message.Kind != wire.Request || c.resumed { // any other has a line of its own
+		c.target.Log.Warn("a message failed", "method", clip(string(c.message.Method)), "error", c.target.Scrub(e.Error()))
+	}
 }
 
 // counts reports whether an error is news about the upstream as a whole.

@@ -10,6 +10,7 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/health"
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/upstream"
@@ -73,6 +74,9 @@ type Failure struct {
 	RetryAfterMS int64    `json:"retry_after_ms,omitempty"`
 	// Action is what an operator can do about it.
 	Action health.Action `json:"action,omitempty"`
+
+	// cause is for the log, and may name addresses.
+	cause string
 }
 
 func (f *Failure) Error() string { return f.Message }
@@ -115,6 +119,9 @@ func (c *call) explain(err error) error {
 		Upstream: c.target.Name, Reason: d.reason, Executed: c.executed(), Action: d.action,
 		RetryAfterMS: (d.retryAfter + time.Millisecond - 1).Milliseconds(),
 		Message:      fmt.Sprintf("Upstream %q %s, so %s%s %s", c.target.Name, d.what, c.subject(), outcome, d.advice),
+	}
+	if e := upstream.AsError(err); e != nil {
+		f.cause = c.target.Scrub(e.Error())
 	}
 	if c.message.Kind == wire.Request {
 		f.ID = c.message.ID
@@ -169,6 +176,10 @@ func (c *call) diagnoseExchange(e *upstream.Error) diagnosis {
 		d = diagnosis{reason: ReasonTimeout, what: "had not answered " + cutoffOf(e).When, advice: cutoffOf(e).Advice}
 	case e.Fault == upstream.NoCredentials:
 		d.advice, d.action = adviceConfigure, health.ActionConfigure
+	case e.Fault == upstream.IssuerAway:
+		d.advice, d.action = "Try again in a moment.", health.ActionViewLogs
+	case e.Fault == upstream.NeedsScope:
+		d = c.forOperator(d.reason, e.What, health.ActionLogin)
 	case errors.Is(e, errClientTooSlow):
 		d = diagnosis{reason: ReasonTimeout, what: "was still waiting for the client when the time ran out", advice: "Try again."}
 	case d.reason == ReasonRateLimited:
@@ -215,15 +226,17 @@ func (c *call) executed() Executed {
 	return ExecutedNo
 }
 
-// subject names the message for a person or a model.
-func (c *call) subject() string {
-	switch m := c.message; {
+func (c *call) subject() string { return subjectOf(c.message) }
+
+// subjectOf names a message for a person or a model.
+func subjectOf(m wire.Message) string {
+	switch {
 	case m.Kind == wire.Response:
 		return "the answer to its question"
 	case m.Method == wire.CallTool:
 		return fmt.Sprintf("tool %q", clip(m.Name))
 	case m.Name != "":
-		return fmt.Sprintf("%s of %q", m.Method, clip(m.Name))
+		return fmt.Sprintf("%s of %q", m.Method, clip(config.RedactURL(m.Name)))
 	case m.Method != "":
 		return fmt.Sprintf("%q", clip(string(m.Method)))
 	default:

@@ -3,7 +3,7 @@
 // Every message takes the same path, in either era of the protocol:
 //
 //	route    find the upstream, the era and the session      route.go
-//	admit    ask the admin state and the breaker             call.go
+//	admit    ask the rules, admin state and breaker          call.go
 //	forward  send it, heal the session, send it again        forward.go
 //	relay    pass on what comes back                         relay.go
 //	report   tell the breaker, and word a failure            call.go, failure.go
@@ -14,9 +14,11 @@ package gateway
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
 	"time"
 
+	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
@@ -27,7 +29,7 @@ import (
 // Request is where a message comes from and where it is going.
 type Request struct {
 	Upstream string
-	Caller   session.Caller
+	Caller   *caller.Caller
 	// Header is all that the client sent. Only an allow-list is passed on.
 	Header http.Header
 	// Batched marks a member of a batch.
@@ -53,15 +55,17 @@ type Reply interface {
 type Gateway struct {
 	roster   *roster.Roster
 	sessions *session.Manager
+	limits   caller.Limiter
 	now      func() time.Time
+	log      *slog.Logger
 
 	draining context.Context
 	drain    context.CancelFunc
 }
 
 // New returns a gateway.
-func New(upstreams *roster.Roster, sessions *session.Manager, now func() time.Time) *Gateway {
-	g := &Gateway{roster: upstreams, sessions: sessions, now: now}
+func New(upstreams *roster.Roster, sessions *session.Manager, now func() time.Time, log *slog.Logger) *Gateway {
+	g := &Gateway{roster: upstreams, sessions: sessions, now: now, log: log}
 	g.draining, g.drain = context.WithCancel(context.Background())
 	return g
 }
@@ -76,6 +80,16 @@ func (g *Gateway) Draining() bool { return g.draining.Err() != nil }
 // Post carries a message that a client has posted. If it is no request, a nil
 // error means that it was accepted.
 func (g *Gateway) Post(ctx context.Context, req Request, m wire.Message, reply Reply) error {
+	if m.Kind != wire.Request {
+		return g.post(ctx, req, m, reply)
+	}
+	watched := &watchedReply{Reply: reply, began: time.Now()}
+	err := g.post(ctx, req, m, watched)
+	g.logCall(ctx, req, m, watched, err)
+	return err
+}
+
+func (g *Gateway) post(ctx context.Context, req Request, m wire.Message, reply Reply) error {
 	r, err := g.route(ctx, req, m)
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"net/http"
 
 	"example.com/breakwater/internal/platform"
-	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/wire"
 )
 
@@ -35,12 +34,14 @@ func (r route) offerable(hello wire.Message) wire.Message {
 	return hello.Without("params.capabilities.sampling", "params.capabilities.elicitation", "params.capabilities.roots")
 }
 
-// deliverable takes out of an upstream's greeting the notifications that no stream would carry.
-func (r route) deliverable(greeting upstream.Part) upstream.Part {
-	if r.Platform.Function && greeting.Event.Rest == nil {
-		greeting.Message = greeting.Message.Without("result.capabilities.tools.listChanged", "result.capabilities.prompts.listChanged",
-			"result.capabilities.resources.listChanged", "result.capabilities.resources.subscribe")
-		greeting.Event.Data = greeting.Message.Raw
+// deliverable takes out of a greeting what the caller may not use, and the notifications that no stream would carry.
+func (r route) deliverable(greeting wire.Message) wire.Message {
+	const offer = "result.capabilities."
+	if !r.access.BeyondTools() {
+		greeting = greeting.Without(offer+"prompts", offer+"resources", offer+"completions", offer+"logging", offer+"tasks", offer+"extensions")
+	}
+	if r.Platform.Function || r.modern && !r.access.BeyondTools() {
+		greeting = greeting.Without(offer+"tools.listChanged", offer+"prompts.listChanged", offer+"resources.listChanged", offer+"resources.subscribe")
 	}
 	return greeting
 }

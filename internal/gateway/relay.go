@@ -62,6 +62,8 @@ func (c *call) heard(ctx context.Context) {
 // pass hands the client something other than the answer, if it can take it.
 func (c *call) pass(ctx context.Context, res *upstream.Response, part upstream.Part) error {
 	switch {
+	case part.Message.Kind == wire.Response && !c.access.Whole():
+		return nil // it answers another request, and may list what this caller is not to see
 	case part.Message.Kind == wire.Request && !c.modern && (c.opensSession() || !c.reply.Streams() || c.Platform.Buffered):
 		side := upstream.Session{ID: cmp.Or(c.link.ID, res.SessionID()), Version: c.link.Version}
 		return c.target.Client.Decline(ctx, side, part.Message)
@@ -84,7 +86,10 @@ func (c *call) pass(ctx context.Context, res *upstream.Response, part upstream.P
 
 // answer finishes the store's writes first, since the client's next request may
 // reach another instance. A large answer proves nothing until it has all arrived.
-func (c *call) answer(ctx context.Context, res *upstream.Response, part upstream.Part) error {
+func (c *call) answer(ctx context.Context, res *upstream.Response, part upstream.Part) (err error) {
+	if part, err = c.shown(c.message.Method, part); err != nil {
+		return err
+	}
 	large := part.Event.Rest != nil
 	if !large || c.ticket.Trial() {
 		c.ticket.Succeed(ctx)
@@ -93,9 +98,6 @@ func (c *call) answer(ctx context.Context, res *upstream.Response, part upstream
 		if err := c.remember(ctx, res, part.Message); err != nil {
 			return err
 		}
-	}
-	if c.message.Method.Greets() {
-		part = c.deliverable(part)
 	}
 	event := c.toClient(ctx, c.link, c.message.ID, part)
 	if large {
@@ -128,7 +130,7 @@ func (c *call) remember(ctx context.Context, res *upstream.Response, answer wire
 	}
 	side := upstream.Session{ID: res.SessionID(), Version: answer.ResultVersion()}
 	id, err := c.gateway.sessions.Open(ctx, session.Opening{
-		Caller: c.Caller, Upstream: c.target.Name, Params: c.message.Params,
+		Caller: c.Caller.Name, Upstream: c.target.Name, Params: c.message.Params,
 		Target: string(c.target.Key), Side: side, TTL: c.target.SessionTTL,
 	})
 	if err != nil {

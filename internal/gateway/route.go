@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/wire"
@@ -21,6 +23,7 @@ type route struct {
 	Request
 	gateway *Gateway
 	target  *roster.Target
+	access  caller.Access
 	modern  bool
 	// session is nil in the modern era, and for initialize.
 	session *session.Session
@@ -28,10 +31,13 @@ type route struct {
 
 // route checks a posted message against its headers, its upstream and its session.
 func (g *Gateway) route(ctx context.Context, req Request, m wire.Message) (route, error) {
-	r := route{Request: req, gateway: g}
+	r := route{Request: req, gateway: g, access: req.Caller.To(req.Upstream)}
+	if !r.access.Permits(m) {
+		return r, r.denied(m)
+	}
 	r.modern = r.version().Modern() || m.Version != "" && !m.Version.Legacy()
 	opens := m.Method == wire.Initialize && m.Kind == wire.Request
-	switch err := r.locate(ctx, !r.modern && !opens); {
+	switch err := r.locate(ctx, !r.modern && !opens, m.Kind == wire.Request || m.Method == wire.CallTool); {
 	case err != nil:
 		return r, err
 	case r.modern && r.Batched:
@@ -47,8 +53,11 @@ func (g *Gateway) route(ctx context.Context, req Request, m wire.Message) (route
 
 // routeSession is route for GET and DELETE, which only the legacy era has.
 func (g *Gateway) routeSession(ctx context.Context, req Request) (route, error) {
-	r := route{Request: req, gateway: g}
-	switch err := r.locate(ctx, !r.version().Modern()); {
+	r := route{Request: req, gateway: g, access: req.Caller.To(req.Upstream)}
+	if !r.access.Any() {
+		return r, r.denied(wire.Message{})
+	}
+	switch err := r.locate(ctx, !r.version().Modern(), false); {
 	case err != nil:
 		return r, err
 	case r.version().Modern():
@@ -60,16 +69,21 @@ func (g *Gateway) routeSession(ctx context.Context, req Request) (route, error) 
 	}
 }
 
-// locate finds the upstream, and the session if the request is in one. Whatever
-// has to be read about either shares one round trip.
-func (r *route) locate(ctx context.Context, inSession bool) (err error) {
+// locate finds the upstream, and the session if the request is in one, and counts
+// a call against its caller's rate. All of that shares one round trip.
+func (r *route) locate(ctx context.Context, inSession, counts bool) (err error) {
+	var throttled error
 	id := session.ID(r.Header.Get(mcp.HeaderSessionID))
 	r.target, err = r.gateway.roster.Locate(ctx, r.Upstream, func(t *roster.Target, reads roster.Reads) {
+		if counts {
+			counts = false // this may run twice
+			r.gateway.limits.Spend(r.Caller, reads, r.gateway.now(), &throttled)
+		}
 		if inSession && id != "" {
-			r.session = r.gateway.sessions.Find(session.Ref{ID: id, Caller: r.Caller, Upstream: t.Name, Target: string(t.Key)}, t.SessionTTL, reads)
+			r.session = r.gateway.sessions.Find(session.Ref{ID: id, Caller: r.Caller.Name, Upstream: t.Name, Target: string(t.Key)}, t.SessionTTL, reads)
 		}
 	})
-	return err
+	return cmp.Or(err, throttled)
 }
 
 func (r route) checkSession(ctx context.Context) error {

@@ -33,7 +33,7 @@ func blocked(target *roster.Target) error {
 		return errDisabled
 	case target.Problem != "":
 		return errMisconfigured
-	case status.Record.Connection == state.NeedsReauth:
+	case status.NeedsSignIn():
 		return errNeedsReauth
 	default:
 		return nil
@@ -42,6 +42,9 @@ func blocked(target *roster.Target) error {
 
 // stillServed is blocked for a stream, which may have been open since before an operator's change.
 func (r route) stillServed(ctx context.Context) error {
+	if !r.Caller.Current(r.gateway.now()) {
+		return errOutdatedCaller
+	}
 	target, err := r.gateway.roster.Locate(ctx, r.Upstream, nil)
 	if err != nil {
 		return errDisabled // it has been removed

@@ -114,7 +114,7 @@ func (s *stream) run(ctx context.Context) error {
 		}
 		err := s.serve(ctx, link, &failures)
 		switch {
-		case errors.Is(context.Cause(ctx), ErrShutdown):
+		case errors.Is(context.Cause(ctx), ErrShutdown), !s.Caller.Current(s.gateway.now()):
 			s.prime(s.reply, s.at)
 			return nil
 		case ctx.Err() != nil:
@@ -216,6 +216,9 @@ func (s *stream) relay(ctx context.Context, link session.Link) error {
 		}
 		if part.Event.ID != "" {
 			s.at.event = part.Event.ID
+		}
+		if part, err = s.shown("", part); err != nil {
+			return err
 		}
 		if err := s.reply.Send(s.toClient(ctx, link, "", part)); err != nil {
 			return err

@@ -13,9 +13,11 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/catalogue"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/oauth"
 	"example.com/breakwater/internal/secret"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/state"
@@ -27,6 +29,7 @@ type Store interface {
 	breaker.Store
 	state.Store
 	catalogue.Store
+	oauth.Store
 }
 
 // Reads gathers what a request has to know from the store into one round trip.
@@ -34,6 +37,7 @@ type Reads interface {
 	breaker.Reader
 	state.Reader
 	session.Reader
+	caller.Spender
 	ReadDefinitions(known string, done func(state.Definitions, error))
 	ReadPulse(done func(state.Pulse, error))
 	Send(ctx context.Context)
@@ -45,10 +49,10 @@ type Options struct {
 	// Reads returns an empty batch each time it is called.
 	Reads func() Reads
 	Keys  secret.Keyring
-	// Authorizer returns what adds an upstream's credentials, or nil if its headers do.
-	Authorizer func(config.Upstream) upstream.Authorizer
-	Now        func() time.Time
-	Log        *slog.Logger
+	// Signer returns what signs requests for AWS.
+	Signer func(config.SigV4) upstream.Authorizer
+	Now    func() time.Time
+	Log    *slog.Logger
 }
 
 // Roster finds targets by name.
@@ -172,10 +176,13 @@ func (r *Roster) Warm(ctx context.Context) error {
 	return err
 }
 
-// Flush tells the store of the calls that no later request has taken along for that long.
+// Flush tells the store of the calls that no later request has taken along for that long, and of tokens that it has missed.
 func (r *Roster) Flush(ctx context.Context, waited time.Duration) {
 	reads := r.Reads()
 	for _, t := range r.Lineup().All {
+		if t.SignIn != nil {
+			t.SignIn.Flush(ctx)
+		}
 		if t.Watch.Flush(reads, waited) {
 			t.Breaker.Flush(reads)
 		}

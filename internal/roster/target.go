@@ -1,12 +1,16 @@
 package roster
 
 import (
+	"context"
 	"log/slog"
 	"reflect"
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/catalogue"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/egress"
+	"example.com/breakwater/internal/oauth"
+	"example.com/breakwater/internal/secret"
 	"example.com/breakwater/internal/state"
 	"example.com/breakwater/internal/upstream"
 )
@@ -23,6 +27,8 @@ type Target struct {
 	Credentials string
 	// Client is nil if there is a Problem.
 	Client *upstream.Client
+	// SignIn is nil if there is a Problem, or it signs in some other way.
+	SignIn *oauth.SignIn
 	Log    *slog.Logger
 
 	// This instance's views of what the store holds under Key.
@@ -49,11 +55,16 @@ func (t *Target) Status() (state.Status, bool) {
 // Reachable reports whether the upstream may be sent what is no call, such as the end of a session.
 func (t *Target) Reachable() bool {
 	status, _ := t.Status()
-	return t.Client != nil && status.Admin.State.Serves() && status.Record.Connection != state.NeedsReauth && !t.Breaker.Resting()
+	return t.Client != nil && status.Admin.State.Serves() && !status.NeedsSignIn() && !t.Breaker.Resting()
 }
 
 // InForce returns a stored status as it holds under this config.
 func (t *Target) InForce(stored state.Status) state.Status {
+	if t.SignIn != nil {
+		stored.Token.Unreadable = t.SignIn.Unreadable(stored.Token)
+	} else {
+		stored.Token = state.Token{}
+	}
 	return stored.InForce(t.StartupMode, t.Key, t.Credentials)
 }
 
@@ -79,15 +90,32 @@ func (r *Roster) target(u config.Upstream, added *Added, old *Target) *Target {
 	var err error
 	switch {
 	case u.Problem != "":
+	case !reflect.ValueOf(u.OAuth).IsZero() && r.Keys.Empty():
+		t.Problem = "oauth: " + secret.ErrNoKey.Error()
 	case old != nil && old.Client != nil && reflect.DeepEqual(old.Connection, u.Connection):
-		t.Client = old.Client
+		t.Client, t.SignIn = old.Client, old.SignIn
 	default:
-		if t.Client, err = upstream.NewClient(u.Connection, r.Authorizer(u)); err != nil {
-			t.Problem = err.Error()
+		if t.Client, err = upstream.NewClient(u.Connection, r.authorizer(t)); err != nil {
+			t.Problem, t.SignIn = err.Error(), nil
 		}
 	}
 	if t.Problem != "" {
 		t.Log.Error("the upstream cannot be used as configured", "problem", t.Problem)
 	}
 	return t
+}
+
+// authorizer returns what adds a target's credentials, or nil if its headers do.
+func (r *Roster) authorizer(t *Target) upstream.Authorizer {
+	switch {
+	case t.SigV4.Service != "":
+		return r.Signer(t.SigV4)
+	case t.FixedCredentials():
+		return nil
+	}
+	t.SignIn = oauth.New(oauth.Options{
+		Key: t.Key, Connection: t.Connection, Watch: t.Watch, Store: r.Store, Keys: r.Keys, Network: egress.System(), Now: r.Now,
+		Challenge: func(ctx context.Context) (upstream.Challenge, error) { return t.Client.Challenge(ctx) },
+	})
+	return t.SignIn
 }

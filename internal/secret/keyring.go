@@ -66,6 +66,12 @@ func (r Keyring) Seal(text, place string) (string, error) {
 	return prefix + base64.RawURLEncoding.EncodeToString(r.keys[0].Seal(nil, nil, []byte(text), []byte(place))), nil
 }
 
+// Current reports whether the first key opens what was sealed for the place.
+func (r Keyring) Current(sealed, place string) bool {
+	_, err := Keyring{r.keys[:min(len(r.keys), 1)]}.Open(sealed, place)
+	return err == nil
+}
+
 // Sealed reports whether text is a result of Seal.
 func Sealed(text string) bool { return strings.HasPrefix(text, prefix) }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/wire"
 )
@@ -37,7 +38,7 @@ func (id ID) Short() string { return string(id[:min(len(id), 8)]) }
 type Caller string
 
 // Anonymous is every client that shows no credential.
-const Anonymous Caller = "anonymous"
+const Anonymous Caller = config.Anonymous
 
 // Ref names a session as a request does. The first three parts must match.
 type Ref struct {

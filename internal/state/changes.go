@@ -21,6 +21,8 @@ type Decision struct {
 	// Reset closes the circuit, and forgets the checks' record and the counters.
 	Reset bool
 	Event Event
+	// Former is the key that a changed URL leaves behind, or "". Its tokens are dropped.
+	Former breaker.Key
 }
 
 // Lease is one scheduler's sole right to check one upstream.

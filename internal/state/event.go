@@ -11,6 +11,7 @@ const (
 	ConnectionChanged EventType = "connection"
 	CircuitChanged    EventType = "circuit"
 	CatalogueChanged  EventType = "catalogue"
+	SignInChanged     EventType = "sign_in"
 	Restarted         EventType = "restarted"
 	Added             EventType = "added"
 	Changed           EventType = "changed"
@@ -20,17 +21,18 @@ const (
 
 // The types of an upstream's recent errors.
 const (
-	CallFailed  EventType = "call_failed"
-	CheckFailed EventType = "check_failed"
+	CallFailed    EventType = "call_failed"
+	CheckFailed   EventType = "check_failed"
+	RefreshFailed EventType = "refresh_failed"
 )
 
 // EventTypes lists the types in the shared history.
 func EventTypes() []EventType {
-	return []EventType{AdminChanged, ConnectionChanged, CircuitChanged, CatalogueChanged, Restarted, Added, Changed, Removed, StoreEmptied}
+	return []EventType{AdminChanged, ConnectionChanged, CircuitChanged, CatalogueChanged, SignInChanged, Restarted, Added, Changed, Removed, StoreEmptied}
 }
 
 // ErrorTypes lists the types among an upstream's recent errors.
-func ErrorTypes() []EventType { return []EventType{CallFailed, CheckFailed} }
+func ErrorTypes() []EventType { return []EventType{CallFailed, CheckFailed, RefreshFailed} }
 
 // Event is a change of state, or an error. The store fills in the first three fields.
 type Event struct {

@@ -35,14 +35,6 @@ type Status struct {
 	PendingTools int
 }
 
-// Token is how an upstream's sign-in stands. It is zero for one that has none.
-type Token struct {
-	ExpiresAt   time.Time
-	Refreshable bool
-	// RefreshError says why the last refresh failed, or is "".
-	RefreshError string
-}
-
 // RecentWindow is how far back Status.Recent goes, in whole minutes.
 const RecentWindow = 5 * time.Minute
 
@@ -76,6 +68,10 @@ type Record struct {
 	// Rejections counts the checks in a row that had these Credentials rejected.
 	Rejections  int    `json:"rejections,omitempty"`
 	Credentials string `json:"credentials,omitempty"`
+	// Grant is Token.Grant as the last check found it.
+	Grant string `json:"grant,omitempty"`
+	// Stranded is set if the last check could not get credentials for now.
+	Stranded bool `json:"stranded,omitempty"`
 }
 
 // Silence is a run of checks that got no answer, with no successful call among them.
@@ -90,9 +86,13 @@ type Silence struct {
 // credentials is a fingerprint of its own: a rejection of others says nothing about them.
 func (s Status) InForce(mode config.StartupMode, key breaker.Key, credentials string) Status {
 	s.Admin = s.Admin.InForce(mode, key)
-	if s.Record.Connection == NeedsReauth && s.Record.Credentials != credentials {
+	if s.Record.Connection == NeedsReauth && (s.Record.Credentials != credentials || s.Record.Grant != s.Token.Grant) {
 		s.Record = Record{}
 	}
+	s.Token = s.Token.InForce(credentials)
 	s.Record.Connection = cmp.Or(s.Record.Connection, Disconnected)
 	return s
 }
+
+// NeedsSignIn reports whether the upstream's credentials are known to be dead.
+func (s Status) NeedsSignIn() bool { return s.Record.Connection == NeedsReauth || s.Token.Dead() }

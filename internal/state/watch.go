@@ -80,6 +80,17 @@ func (w *Watch) Learn(status Status, began time.Time) {
 	}
 }
 
+// LearnToken takes a token that has just been read or written.
+func (w *Watch) LearnToken(token Token) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.status != nil && token.Serial >= w.status.Token.Serial { // replies can overtake each other
+		status := *w.status
+		status.Token, w.status = token, &status
+		w.fresh.Outdate(w.now())
+	}
+}
+
 // Status returns what was last read, or nil if nothing has been. It must not be modified.
 func (w *Watch) Status() *Status {
 	w.mu.Lock()

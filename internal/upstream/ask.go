@@ -50,10 +50,9 @@ func (c *Client) ask(ctx context.Context, session Session, method wire.Method, p
 		case !part.Answer:
 			continue
 		case part.Event.Rest != nil:
-			if err := readWhole(&part.Event); err != nil {
+			if err := part.Hold(); err != nil {
 				return wire.Message{}, "", err
 			}
-			part.Message = wire.Inspect(part.Event.Data)
 		}
 		return c.scrubbed(part.Message), res.SessionID(), nil
 	}

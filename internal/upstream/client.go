@@ -1,6 +1,6 @@
 // Package upstream carries out single HTTP exchanges with an MCP server, and
-// says precisely how each one failed. It never sends a request twice: that
-// decision belongs to its callers.
+// says precisely how each one failed. It repeats a request only after a redirect
+// or a rejected token. Any other such decision belongs to its callers.
 package upstream
 
 import (
@@ -60,12 +60,6 @@ type Client struct {
 	scrub       func(string) string
 }
 
-// Authorizer adds credentials that change from one request to the next.
-type Authorizer interface {
-	// Authorize may modify the request's headers and URL. Its error is an *Error.
-	Authorize(ctx context.Context, req *http.Request, body []byte) error
-}
-
 // NewClient returns a client for the connection. The authorizer may be nil. Its errors hold no secret.
 func NewClient(conn config.Connection, authorizer Authorizer) (*Client, error) {
 	tlsConfig, err := conn.TLS()
@@ -104,6 +98,9 @@ func NewClient(conn config.Connection, authorizer Authorizer) (*Client, error) {
 		c.header.Set(name, value)
 	}
 	c.host, c.scrub = c.header.Get("Host"), conn.Scrub
+	if renewer, ok := authorizer.(Renewer); ok {
+		c.scrub = func(text string) string { return conn.Scrub(renewer.Scrub(text)) }
+	}
 	return c, nil
 }
 
@@ -184,12 +181,12 @@ func (c *Client) headerFor(session Session, passed http.Header) http.Header {
 	return header
 }
 
-// exchange follows redirects that keep the method and stay with the same
+// follow follows redirects that keep the method and stay with the same
 // server, as from /mcp to /mcp/. Any other would take the credentials elsewhere.
-func (c *Client) exchange(ctx context.Context, method string, header http.Header, body []byte) (*Response, error) {
+func (c *Client) follow(ctx context.Context, authorizer Authorizer, method string, header http.Header, body []byte) (*Response, error) {
 	target := c.url
 	for redirects := 0; ; redirects++ {
-		res, err := c.roundTrip(ctx, method, target, header, body)
+		res, err := c.roundTrip(ctx, authorizer, method, target, header, body)
 		if err != nil {
 			return nil, err
 		}
@@ -205,7 +202,7 @@ func (c *Client) exchange(ctx context.Context, method string, header http.Header
 	}
 }
 
-func (c *Client) roundTrip(ctx context.Context, method string, target *url.URL, header http.Header, body []byte) (*Response, error) {
+func (c *Client) roundTrip(ctx context.Context, authorizer Authorizer, method string, target *url.URL, header http.Header, body []byte) (*Response, error) {
 	res := new(Response)
 	res.ctx, res.cancel = context.WithCancel(ctx)
 	// Without a connection nothing was sent. The transport asks for a second one
@@ -222,14 +219,10 @@ func (c *Client) roundTrip(ctx context.Context, method string, target *url.URL, 
 		req.Body, _ = req.GetBody()
 		req.ContentLength = int64(len(body))
 	}
-	if c.authorizer != nil {
-		req.URL, req.Header = new(*target), header.Clone()
-		if err := c.authorizer.Authorize(ctx, req, body); err != nil {
+	if authorizer != nil {
+		if err := authorizer.Authorize(ctx, req, body); err != nil {
 			defer res.cancel()
-			if ctx.Err() != nil {
-				return nil, Interrupted(ctx, false)
-			}
-			return nil, err
+			return nil, withoutCredentials(ctx, err)
 		}
 	}
 	var err error

@@ -37,6 +37,8 @@ const (
 	IssuerAway Fault = "issuer_away"
 	// Forbidden: it answered 403.
 	Forbidden Fault = "forbidden"
+	// NeedsScope: it asked for a token with more scope.
+	NeedsScope Fault = "needs_scope"
 	// RequestTooLarge: it answered 413.
 	RequestTooLarge Fault = "request_too_large"
 	// WrongAddress: what answered is no MCP endpoint, or points to another host.
@@ -115,7 +117,7 @@ func (e *Error) Class() string {
 		return string(Unreachable)
 	case e.Fault == Unauthorized:
 		return "needs_reauth"
-	case e.Fault == Forbidden:
+	case e.Fault == Forbidden, e.Fault == NeedsScope:
 		return "denied"
 	case e.Fault == RequestTooLarge, e.Fault == MessageTooLarge:
 		return "too_large"
@@ -222,6 +224,8 @@ func statusError(res *http.Response, body wire.Message, now time.Time) *Error {
 		return e
 	case status < http.StatusBadRequest:
 		e.Fault, e.What = WrongAddress, e.What+", a redirect that the gateway does not follow"
+	case (status == http.StatusUnauthorized || status == http.StatusForbidden) && challengeOf(res.Header).InsufficientScope:
+		e.Fault, e.What = NeedsScope, "needs a sign-in with more scope"
 	case status == http.StatusUnauthorized:
 		e.Fault = Unauthorized
 	case status == http.StatusForbidden:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -155,7 +156,7 @@ func (r *Response) nextEvent() (Part, error) {
 		if part := r.inspect(*event); part.Answer {
 			return part, nil
 		}
-		if err := readWhole(event); err != nil {
+		if err := readWhole(event, wire.MaxBody); err != nil {
 			return Part{}, err
 		}
 	}
@@ -175,14 +176,31 @@ func (r *Response) nextEvent() (Part, error) {
 	return r.Next()
 }
 
-// readWhole holds a large event that is not the answer, since its id may have to change.
-func readWhole(event *sse.Event) error {
-	buf := bytes.NewBuffer(event.Data)
-	if _, err := buf.ReadFrom(io.LimitReader(event.Rest, wire.MaxBody)); err != nil {
+// maxHeld bounds an answer that has to be changed, and so cannot be passed on as it comes.
+const maxHeld = 64 << 20
+
+// Hold reads the rest of a large answer.
+func (p *Part) Hold() error {
+	if p.Event.Rest == nil {
+		return nil
+	}
+	if err := readWhole(&p.Event, maxHeld); err != nil {
 		return err
 	}
-	if buf.Len() > wire.MaxBody {
-		return &Error{Fault: MessageTooLarge, What: "sent a notification or request larger than 16 MiB"}
+	if p.Message = wire.Inspect(p.Event.Data); p.Message.Kind != wire.Response {
+		return garbage("answered with something other than JSON-RPC")
+	}
+	return nil
+}
+
+// readWhole holds a large event, since something in it may have to change.
+func readWhole(event *sse.Event, limit int) error {
+	buf := bytes.NewBuffer(event.Data)
+	if _, err := buf.ReadFrom(io.LimitReader(event.Rest, int64(limit))); err != nil {
+		return err
+	}
+	if buf.Len() > limit {
+		return &Error{Fault: MessageTooLarge, What: fmt.Sprintf("sent a message larger than %d MiB, which the gateway would have to hold whole", limit>>20)}
 	}
 	event.Data, event.Rest = buf.Bytes(), nil
 	return nil

@@ -98,6 +98,15 @@ func (m Message) WithParam(name, value string) Message {
 	return m
 }
 
+// With returns the message with the member at a path set to the given JSON text.
+func (m Message) With(path, value string) Message {
+	m.Raw = splice(m.Raw, path, value)
+	if m.Kind != Response {
+		m.Params = gjson.Get(text(m.Raw), "params").Raw
+	}
+	return m
+}
+
 // Without returns the message without the members at the given paths.
 func (m Message) Without(paths ...string) Message {
 	for _, path := range paths {

@@ -46,6 +46,7 @@ const (
 	SetLevel     = Method(mcp.MethodSetLogLevel)
 	Subscribe    = Method(mcp.MethodResourcesSubscribe)
 	Unsubscribe  = Method(mcp.MethodResourcesUnsubscribe)
+	ListTools    = Method(mcp.MethodToolsList)
 	CallTool     = Method(mcp.MethodToolsCall)
 	GetPrompt    = Method(mcp.MethodPromptsGet)
 	ReadResource = Method(mcp.MethodResourcesRead)
@@ -56,6 +57,9 @@ func (m Method) Lists() bool { return strings.HasSuffix(string(m), "/list") }
 
 // Greets reports whether the method is the first exchange of its era.
 func (m Method) Greets() bool { return m == Initialize || m == Discover }
+
+// Cacheable reports whether a modern result of the method says how it may be cached.
+func (m Method) Cacheable() bool { return m.Lists() || m == Discover || m == ReadResource }
 
 // Repeatable reports whether running the method twice does no harm.
 func (m Method) Repeatable() bool {

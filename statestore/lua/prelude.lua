@@ -55,8 +55,24 @@ local function add_event(stream, keep, at, upstream, body)
   redis.call('XADD', stream, 'MAXLEN', '~', keep, '*', 'at', at, 'upstream', upstream, 'body', body)
 end
 
+-- The fields of the tokens that all callers of an upstream share: revision, summary, sealed, holder, lease_until.
+local function token_fields(key)
+  local owner = key .. ':shared:'
+  return owner .. 'revision', owner .. 'summary', owner .. 'sealed', owner .. 'holder', owner .. 'lease_until'
+end
+
+local function add_token(list, tokens, key)
+  local token = redis.call('HMGET', tokens, token_fields(key))
+  if token[1] then
+    extend(list, { 'token_revision', token[1], 'token', token[2], 'token_sealed', token[3] })
+  end
+  return list
+end
+
 -- Appends an upstream's status to a list. Its hashes share no field name.
-local function add_status(list, name, admin, circuit, streak, checks, catalogue)
+local function add_status(list, key, admin, tokens, circuit, streak, checks, catalogue)
+  local name = string.match(key, '^[^:]*')
+  add_token(list, tokens, key)
   extend(list, redis.call('HGETALL', circuit))
   extend(list, redis.call('HGETALL', checks))
   with(list, 'failures', tostring(redis.call('ZCARD', streak)))

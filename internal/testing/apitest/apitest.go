@@ -2,6 +2,7 @@
 package apitest
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -74,12 +75,14 @@ type Operator struct {
 	tb     testing.TB
 	base   string
 	client *mcptest.Client
+	// Transcript gets every answer, if it is not nil.
+	Transcript io.Writer
 }
 
 // NewOperator returns an operator of the gateway at the base URL.
 func NewOperator(tb testing.TB, base string) Operator {
 	tb.Helper()
-	return Operator{tb, base, mcptest.NewClient(tb)}
+	return Operator{tb: tb, base: base, client: mcptest.NewClient(tb)}
 }
 
 // With returns the same operator with more header pairs.
@@ -94,6 +97,9 @@ func (o Operator) Do(request string, body ...string) *mcptest.Reply {
 	method, target, _ := strings.Cut(request, " ")
 	reply := o.client.At(o.base+target).Do(method, strings.Join(body, ""))
 	require.NoError(o.tb, reply.Err)
+	if o.Transcript != nil {
+		_, _ = io.WriteString(o.Transcript, reply.Body)
+	}
 	path, _, _ := strings.Cut(target, "?")
 	Load(o.tb).check(o.tb, strings.ToLower(method), path, reply)
 	return reply

@@ -64,6 +64,7 @@ type Server struct {
 	sessions   map[string]bool
 	lostStatus int
 	received   []Received
+	gate       func(http.ResponseWriter, *http.Request) bool
 }
 
 // NewServer returns a running server.
@@ -124,6 +125,13 @@ func (s *Server) On(name string, script func(*Exchange)) {
 	s.scripts[name] = script
 }
 
+// Gate has every request pass f first. One that f has answered goes no further, and is not recorded.
+func (s *Server) Gate(f func(http.ResponseWriter, *http.Request) (answered bool)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.gate = f
+}
+
 // Got returns the requests of that name that were not refused for their session.
 func (s *Server) Got(name string) []Received {
 	return slices.DeleteFunc(s.All(), func(r Received) bool { return r.Name != name || r.Refused })
@@ -147,6 +155,12 @@ func (s *Server) Sessions() int {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.mu.Lock()
+	gate := s.gate
+	s.mu.Unlock()
+	if gate != nil && gate(w, r) {
+		return
+	}
 	body, _ := io.ReadAll(r.Body)
 	x := &Exchange{W: w, R: r, server: s, Received: Received{Body: string(body), Header: r.Header, Session: r.Header.Get("Mcp-Session-Id")}}
 	switch x.Name = x.Get("method").Str; {

@@ -130,6 +130,22 @@ func (s *Server) Keys(tb testing.TB, pattern string) []string {
 	return all
 }
 
+// Dump returns every key with its content, as text.
+func (s *Server) Dump(tb testing.TB) string {
+	tb.Helper()
+	var dump strings.Builder
+	ctx := context.WithoutCancel(tb.Context())
+	for _, key := range s.Client.Keys(ctx, "*").Val() {
+		read := map[string][]any{
+			"string": {"GET", key}, "hash": {"HGETALL", key}, "zset": {"ZRANGE", key, 0, -1}, "list": {"LRANGE", key, 0, -1},
+			"stream": {"XRANGE", key, "-", "+"}, "none": {"EXISTS", key},
+		}[s.Client.Type(ctx, key).Val()]
+		require.NotNil(tb, read, key)
+		fmt.Fprintln(&dump, key, s.Client.Do(ctx, read...).Val())
+	}
+	return dump.String()
+}
+
 func launch(tb testing.TB, args ...string) (address string) {
 	tb.Helper()
 	if _, err := exec.LookPath(program); err != nil {

@@ -11,4 +11,4 @@ elseif arg.force or due and tonumber(due) <= now then
   hold_lease()
   keep_for(checks, arg.lifetime)
 end
-return add_status({}, arg.name, admin, circuit, streak, checks, catalogue)
+return add_status({}, arg.key, admin, tokens, circuit, streak, checks, catalogue)

@@ -1,13 +1,13 @@
 -- Shared by the scripts about one upstream.
 -- KEYS    its circuit (a hash); its streak (failed calls, scored by their time);
---         its checks and catalogue (hashes); its errors (a stream); the admin states and
---         definitions (hashes), events (a stream) and schedule (a sorted set) of
+--         its checks and catalogue (hashes); its errors (a stream); the admin states,
+--         definitions and tokens (hashes), events (a stream) and schedule (a sorted set) of
 --         all upstreams; a receipt for this very run
 -- ARGV    names and values. Always: key, name, now, lifetime, max_events, and the
 --         events circuit_opened and circuit_closed
 -- Result  the circuit's fields, "failures", and each event that was written
 
-local circuit, streak, checks, catalogue, errors, admin, definitions, events, schedule, receipt = unpack(KEYS)
+local circuit, streak, checks, catalogue, errors, admin, definitions, tokens, events, schedule, receipt = unpack(KEYS)
 local arg = named(ARGV)
 local now = tonumber(arg.now)
 local written = {}

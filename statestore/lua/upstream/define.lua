@@ -1,6 +1,6 @@
 -- Adds or replaces an upstream's definition, if the stored one is still the one that was seen.
 -- ARGV seen, or "" to add; definition; revision; event; and optionally admin,
---      and reset to forget what was known under its URL
+--      reset to forget what was known under its URL, and former, the key whose tokens go
 
 if repeated() then
   return applied()
@@ -14,6 +14,9 @@ if arg.admin then
 end
 if arg.reset then
   redis.call('DEL', circuit, streak, checks, catalogue, errors)
+end
+if arg.former then
+  redis.call('HDEL', tokens, token_fields(arg.former))
 end
 emit(arg.event)
 end_lease()

@@ -1,0 +1,179 @@
+package acceptance
+
+import (
+	"context"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/oauthtest"
+	"example.com/breakwater/internal/testing/testkit"
+)
+
+func TestSingleUseRefreshTokenIsSpentOnce(t *testing.T) {
+	f := planTrusted(t)
+	f.issuer.Protect(f.upstream)
+	f.settings.Scheduler = true
+	f.start()
+	client := f.client.At(f.a.url, f.b.url, f.newInstance().url)
+	testkit.Until(t, "it has been checked", func() bool { return f.entry("docs").Get("connection").Str == "needs_reauth" })
+	f.login()
+	f.issuer.On("/token", func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(200 * time.Millisecond) // for all to find the token dead
+		f.issuer.Answer(w, r)
+	})
+	for round, kill := range []func(){
+		func() { f.pass(oauthtest.Lifetime) },
+		func() { f.issuer.Revoke("access") },
+		func() { f.issuer.Revoke("access") },
+	} {
+		kill()
+		for _, reply := range testkit.Together(100, func() *mcptest.Reply { return client.Call("write") }) {
+			reply.Result()
+		}
+		require.Equal(t, round+1, f.issuer.Count("refresh_token"))
+		require.Equal(t, 100*(round+1), f.upstream.Count("write"))
+	}
+	f.look()
+}
+
+func TestPassRefreshesTokensBeforeTheyExpire(t *testing.T) {
+	f := newProtected(t, "health_check_interval: 0", "tool_sync_interval: 0")
+	f.login()
+	rejected := f.issuer.Count("rejected")
+	for refreshes := range 3 {
+		f.tick(44 * time.Minute)
+		require.Equal(t, refreshes, f.issuer.Count("refresh_token"))
+		f.tick(time.Minute)
+		require.Equal(t, refreshes+1, f.issuer.Count("refresh_token"))
+		f.client.Call("write").Result()
+	}
+	require.Equal(t, rejected, f.issuer.Count("rejected"))
+	f.is(well)
+}
+
+func TestTokenEndpointThatIsDownNeedsNoNewSignIn(t *testing.T) {
+	f := newProtected(t)
+	f.login()
+	f.issuer.On("/token", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	f.tick(45 * time.Minute)
+	require.Equal(t, "Token refresh is failing", f.is("active ready closed: degraded view_logs").Get("health.summary").Str)
+	f.client.Call("write").Result()
+
+	for range 10 {
+		f.tick(15 * time.Minute)
+		asked := f.issuer.Count("/token")
+		for range 5 {
+			f.client.Call("write").Failed("unreachable", "no")
+		}
+		require.Equal(t, asked, f.issuer.Count("/token"), "calls wait for the backoff")
+		f.is("active ready closed: degraded view_logs")
+	}
+	f.issuer.On("/token", nil)
+	f.pass(time.Minute)
+	f.client.Call("write").Result()
+	f.tick(5 * time.Minute)
+	f.is(well)
+	f.look()
+}
+
+func TestDeadCredentialsFollowTheLadder(t *testing.T) {
+	f := newProtected(t)
+	f.login()
+	f.issuer.Revoke("access", "refresh")
+	f.pass(everywhere)
+	f.client.Call("write").Failed("needs_reauth", "no")
+	f.pass(everywhere)
+	traffic := func() [2]int { return [2]int{f.issuer.Count("rejected"), f.issuer.Count("/token")} }
+	before := traffic()
+	for range 10 {
+		require.Contains(t, f.client.Call("write").Get("error.message").Str, "`breakwater login docs`")
+	}
+	require.Equal(t, 1, f.tick(time.Second))
+	require.Contains(t, f.is(needsLogin).Get("health.detail").Str, "invalid_grant")
+	require.Equal(t, before, traffic())
+
+	for _, wait := range []time.Duration{5 * time.Minute, 15 * time.Minute, time.Hour, 4 * time.Hour, 24 * time.Hour, 24 * time.Hour} {
+		before = traffic()
+		f.dueIn(wait)
+		f.client.Call("write").Failed("needs_reauth", "no")
+		require.Equal(t, before[1]+1, traffic()[1], "one try for each rung")
+		require.LessOrEqual(t, traffic()[0], before[0]+1)
+	}
+	f.login()
+	f.is(well)
+	f.look()
+}
+
+func TestUpstreamThatRejectsEveryTokenCostsOneRefresh(t *testing.T) {
+	f := newProtected(t)
+	f.login()
+	f.pass(everywhere)
+	f.upstream.On(mcptest.Everything, mcptest.Status(http.StatusUnauthorized))
+	for range 10 {
+		f.client.Call("write").Failed("needs_reauth", "no")
+		f.pass(everywhere)
+	}
+	f.tick(0)
+	f.is(needsLogin)
+	require.Equal(t, 1, f.issuer.Count("refresh_token"))
+
+	f.up()
+	f.dueIn(5 * time.Minute)
+	f.is(well)
+}
+
+func TestRefreshOutlivesItsCallerAndAnOutageOfRedis(t *testing.T) {
+	f := newProtected(t)
+	f.login()
+	ctx, hangUp := context.WithCancel(t.Context())
+	f.issuer.On("/token", func(w http.ResponseWriter, r *http.Request) {
+		hangUp()
+		f.network.Cut()
+		time.Sleep(50 * time.Millisecond) // for the gateway to notice
+		f.issuer.Answer(w, r)
+	})
+	f.pass(oauthtest.Lifetime)
+	onA := f.client.At(f.a.url)
+	onA.StartContext(ctx, "tools/call", `{"name":"write"}`)
+	onA.Call("write").Result()
+	f.issuer.On("/token", nil)
+	f.client.At(f.b.url).Call("write").Failed("unreachable", "no") // it refreshes nothing without Redis
+
+	f.network.Mend()
+	testkit.Until(t, "the other instance has the token", func() bool {
+		f.pass(time.Millisecond)
+		return f.entry("docs").Get("token_expires_at").Time().After(f.clock.Now())
+	})
+	f.issuer.Revoke("access")
+	f.client.At(f.b.url).Call("write").Result()
+	require.Equal(t, 2, f.issuer.Count("refresh_token"))
+}
+
+func TestClientCredentialsNeedNoPerson(t *testing.T) {
+	const grant = "oauth: {grant: client_credentials, client_id: " + oauthtest.ClientID + ", client_secret: "
+	f := newProtected(t, grant+"hush-wrong}")
+	f.tick(0)
+	require.Contains(t, f.is(needsLogin).Get("health.detail").Str, "invalid_client")
+	f.act("login").Refused(http.StatusBadGateway, "invalid_client")
+
+	f.write(grant + oauthtest.ClientSecret + "}")
+	f.reload()
+	asked := f.issuer.Count("client_credentials")
+	for _, reply := range testkit.Together(20, func() *mcptest.Reply { return f.client.Call("write") }) {
+		reply.Result()
+	}
+	f.tick(0)
+	f.is(well)
+	f.tick(45 * time.Minute)
+	require.Equal(t, asked+2, f.issuer.Count("client_credentials"))
+
+	f.client.Call("scope:admin").Failed("denied", "no")
+	require.False(t, f.act("login").Get("url").Exists())
+	f.pass(everywhere)
+	f.client.Call("scope:admin").Result()
+	f.look()
+}

@@ -1,0 +1,119 @@
+package caller
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/tidwall/gjson"
+
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/session"
+)
+
+// recheckAfter is how long a token's signature is not checked again, and so how late a withdrawn key is noticed.
+const recheckAfter = time.Minute
+
+// ErrNoGroup refuses a valid token that no rules apply to.
+var ErrNoGroup = errors.New("the token is valid, but none of its groups may use this gateway")
+
+// issuer turns one issuer's tokens into callers.
+type issuer struct {
+	config.JWT
+	roll     *roll
+	now      func() time.Time
+	keys     *keySet
+	verified recent[[sha256.Size]byte, verdict]
+}
+
+type verdict struct {
+	caller *Caller
+	at     time.Time
+}
+
+func newIssuer(r *roll, now func() time.Time, log *slog.Logger) *issuer {
+	j := r.access.JWT
+	return &issuer{JWT: j, roll: r, now: now, keys: &keySet{issuer: j.Issuer, address: j.JWKSURL, now: now, log: log}}
+}
+
+// inherit keeps the keys through a change of rules, in case the issuer is away.
+func (i *issuer) inherit(old *issuer) {
+	if old.Issuer == i.Issuer && old.JWKSURL == i.JWKSURL {
+		i.keys = old.keys
+	}
+}
+
+func (i *issuer) identify(ctx context.Context, raw string, digest [sha256.Size]byte) (*Caller, error) {
+	now := i.now()
+	if v, ok := i.verified.get(digest); ok && now.Sub(v.at) < recheckAfter && v.caller.Current(now) {
+		return v.caller, nil
+	}
+	payload, err := i.keys.verify(ctx, raw)
+	if err != nil {
+		return nil, err
+	}
+	settings := &oidc.Config{SkipClientIDCheck: true, SkipIssuerCheck: true, Now: i.now}
+	for _, algorithm := range algorithms {
+		settings.SupportedSigningAlgs = append(settings.SupportedSigningAlgs, string(algorithm))
+	}
+	token, err := oidc.NewVerifier(i.Issuer, signed(payload), settings).Verify(ctx, raw)
+	switch _, expired := errors.AsType[*oidc.TokenExpiredError](err); {
+	case expired:
+		return nil, BadCredential("the token has expired")
+	case err != nil:
+		return nil, BadCredential("the token is malformed, or not valid yet")
+	case token.Issuer != i.Issuer:
+		return nil, BadCredential("the token is from another issuer")
+	case !slices.ContainsFunc(token.Audience, i.accepts):
+		return nil, BadCredential("the token is for another audience")
+	case token.Subject == "":
+		return nil, BadCredential("the token has no subject")
+	}
+	rules := i.rulesFor(payload)
+	if len(rules.Allow) == 0 {
+		return nil, ErrNoGroup
+	}
+	c := &Caller{Name: session.Caller(i.Issuer + "#" + token.Subject), Rules: rules, Private: true, roll: i.roll, expires: token.Expiry}
+	i.verified.put(digest, verdict{c, now})
+	return c, nil
+}
+
+// accepts also takes an MCP route below an audience, since that is the resource which clients ask a token for.
+func (i *issuer) accepts(audience string) bool {
+	return slices.ContainsFunc(i.Audiences, func(own string) bool {
+		below, ok := strings.CutPrefix(audience, strings.TrimSuffix(own, "/"))
+		return audience == own || ok && strings.Contains(own, "://") && (below == "/" || below == "/mcp" || strings.HasPrefix(below, "/mcp/"))
+	})
+}
+
+// signed is the payload of a token whose signature has been checked.
+type signed []byte
+
+// VerifySignature implements oidc.KeySet.
+func (s signed) VerifySignature(context.Context, string) ([]byte, error) { return s, nil }
+
+// rulesFor reads the groups claim: a list, or names separated by spaces. A name with dots may also be a path.
+func (i *issuer) rulesFor(claims json.RawMessage) config.Rules {
+	claim := gjson.GetBytes(claims, gjson.Escape(i.GroupsClaim))
+	if !claim.Exists() {
+		claim = gjson.GetBytes(claims, strings.ReplaceAll(gjson.Escape(i.GroupsClaim), `\.`, "."))
+	}
+	member := append(strings.Fields(claim.Str), "*")
+	for _, group := range claim.Array() {
+		member = append(member, group.String())
+	}
+	var groups []config.Rules
+	for _, name := range slices.Sorted(maps.Keys(i.Groups)) {
+		if slices.Contains(member, name) {
+			groups = append(groups, i.Groups[name])
+		}
+	}
+	return combine(groups)
+}

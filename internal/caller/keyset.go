@@ -1,0 +1,135 @@
+package caller
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/egress"
+	"example.com/breakwater/internal/oauth"
+)
+
+const (
+	// keysLast is how soon a key that the issuer has withdrawn stops working, while the issuer answers.
+	keysLast = 10 * time.Minute
+	// fetchGap keeps tokens with made-up key ids from flooding the issuer.
+	fetchGap  = 10 * time.Second
+	fetchTime = 5 * time.Second
+)
+
+// Only those with a public key, or whoever knows the key could sign.
+var algorithms = []jose.SignatureAlgorithm{jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA}
+
+// ErrIssuerAway says that a token cannot be checked for now.
+var ErrIssuerAway = errors.New("the gateway cannot get the keys of the token's issuer; try again shortly")
+
+// keySet holds an issuer's public keys. go-oidc's own would fetch them for each bad token, and never drop one otherwise.
+type keySet struct {
+	issuer, address string
+	now             func() time.Time
+	log             *slog.Logger
+
+	held atomic.Pointer[heldKeys]
+
+	fetching sync.Mutex
+	triedAt  time.Time
+}
+
+type heldKeys struct {
+	keys []jose.JSONWebKey
+	at   time.Time
+}
+
+// verify returns the payload of a token that the issuer has signed.
+func (k *keySet) verify(ctx context.Context, raw string) ([]byte, error) {
+	token, err := jose.ParseSignedCompact(raw, algorithms)
+	if err != nil {
+		return nil, BadCredential("the token is malformed, or is not signed with a public key")
+	}
+	// The keys at hand do while another request is fetching.
+	if held := k.held.Load(); held != nil && k.now().Sub(held.at) > keysLast && k.fetching.TryLock() {
+		k.refresh(ctx)
+		k.fetching.Unlock()
+	}
+	if payload := k.held.Load().open(token); payload != nil {
+		return payload, nil
+	}
+	k.fetching.Lock()
+	k.refresh(ctx)
+	k.fetching.Unlock()
+	held := k.held.Load()
+	if held == nil {
+		return nil, ErrIssuerAway
+	}
+	if payload := held.open(token); payload != nil {
+		return payload, nil
+	}
+	return nil, BadCredential("the token's signature is not valid")
+}
+
+func (h *heldKeys) open(token *jose.JSONWebSignature) []byte {
+	if h == nil {
+		return nil
+	}
+	for _, key := range h.keys {
+		if id := token.Signatures[0].Header.KeyID; id == "" || id == key.KeyID {
+			if payload, err := token.Verify(key); err == nil {
+				return payload
+			}
+		}
+	}
+	return nil
+}
+
+// refresh fetches the keys, unless that has just been tried. k.fetching must be held.
+func (k *keySet) refresh(ctx context.Context) {
+	if k.now().Sub(k.triedAt) < fetchGap {
+		return
+	}
+	keys, err := k.fetch(ctx)
+	if k.triedAt = k.now(); err != nil {
+		k.log.Error("cannot get the keys of jwt.issuer", "error", err)
+		return
+	}
+	k.held.Store(&heldKeys{keys, k.triedAt})
+}
+
+func (k *keySet) fetch(ctx context.Context) (keys []jose.JSONWebKey, err error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTime)
+	defer cancel()
+	client, err := egress.System().Client(config.Connection{}, egress.Anywhere)
+	if err != nil {
+		return nil, err
+	}
+	address := k.address
+	if address == "" {
+		m, err := oauth.FetchMetadata(ctx, client, k.issuer)
+		if address = m.JWKSURL; err != nil {
+			return nil, err
+		}
+		if address == "" || strings.HasPrefix(k.issuer, "https:") && !strings.HasPrefix(address, "https:") {
+			return nil, errors.New("its metadata has no secure jwks_uri; set jwt.jwks_url")
+		}
+	}
+	set, status, err := oauth.Fetch[struct{ Keys []json.RawMessage }](ctx, client, address, "")
+	for _, text := range set.Keys {
+		var key jose.JSONWebKey
+		if status == http.StatusOK && json.Unmarshal(text, &key) == nil && key.IsPublic() && key.Use != "enc" {
+			keys = append(keys, key)
+		}
+	}
+	if err == nil && len(keys) == 0 {
+		err = fmt.Errorf("its key set (HTTP %d) has no signing key", status)
+	}
+	return keys, err
+}

@@ -1,0 +1,107 @@
+package caller
+
+import (
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/wire"
+)
+
+// Access is what a caller may use of one upstream. The zero value is nothing.
+type Access struct {
+	// These are globs over tool names.
+	allow, deny []string
+}
+
+// To returns the caller's access to an upstream.
+func (c *Caller) To(upstream string) (a Access) {
+	tools := func(patterns []config.Pattern, name string, fold func(string) string) (globs []string) {
+		for _, p := range patterns {
+			if match(fold(p.Upstream), name) {
+				globs = append(globs, fold(p.Tool))
+			}
+		}
+		return globs
+	}
+	if a.deny = tools(c.Deny, loosely(upstream), loosely); !slices.Contains(a.deny, "*") {
+		a.allow = tools(c.Allow, upstream, func(text string) string { return text })
+	}
+	return a
+}
+
+// loosely is how a deny reads a name, since some servers overlook case and space.
+func loosely(name string) string { return strings.ToLower(strings.ToUpper(strings.TrimSpace(name))) }
+
+// Any reports whether the caller may use the upstream at all.
+func (a Access) Any() bool { return len(a.allow) > 0 }
+
+// BeyondTools reports whether the caller may use its resources, prompts and other methods.
+func (a Access) BeyondTools() bool { return slices.Contains(a.allow, "*") }
+
+// Whole reports whether nothing is ruled out.
+func (a Access) Whole() bool { return len(a.deny) == 0 && a.BeyondTools() }
+
+// Tool reports whether the caller may list and call a tool.
+func (a Access) Tool(name string) bool {
+	if a.Whole() {
+		return true
+	}
+	loose := loosely(name)
+	return name != "" && // as for a name that is no string, which an upstream may yet read as one
+		slices.ContainsFunc(a.allow, func(glob string) bool { return match(glob, name) }) &&
+		!slices.ContainsFunc(a.deny, func(glob string) bool { return match(glob, loose) })
+}
+
+// Permits reports whether the caller may send a message.
+func (a Access) Permits(m wire.Message) bool {
+	switch method := m.Method; {
+	case a.Whole():
+		return true
+	case method == wire.CallTool:
+		return a.Tool(m.Name)
+	case method == wire.ListTools, method.Greets(), method == wire.Ping, m.Kind == wire.Response:
+		return a.Any()
+	case m.Kind == wire.Notification && strings.HasPrefix(string(method), "notifications/"):
+		return a.Any()
+	default:
+		loose := wire.Method(loosely(string(method)))
+		return a.BeyondTools() && loose != wire.CallTool && loose != wire.ListTools
+	}
+}
+
+// match reports whether text fits a glob, in time that is at worst the product of their lengths.
+func match(glob, text string) bool {
+	// Where to go on from if the latest * has to take more.
+	var afterStar, untaken string
+	for starred := false; text != ""; {
+		_, size := utf8.DecodeRuneInString(text)
+		switch {
+		case strings.HasPrefix(glob, "*"):
+			starred, glob, afterStar, untaken = true, glob[1:], glob[1:], text
+		case strings.HasPrefix(glob, "?"):
+			glob, text = glob[1:], text[size:]
+		case strings.HasPrefix(glob, text[:size]):
+			glob, text = glob[size:], text[size:]
+		case starred:
+			_, size = utf8.DecodeRuneInString(untaken)
+			glob, text, untaken = afterStar, untaken[size:], untaken[size:]
+		default:
+			return false
+		}
+	}
+	return strings.Trim(glob, "*") == ""
+}
+
+// combine returns the rules of a member of several groups: all that any allows, nothing that any denies, and the highest rate.
+func combine(groups []config.Rules) (all config.Rules) {
+	pace := func(r config.Rate) float64 { return float64(r.Per) / float64(max(r.Calls, 1)) }
+	for _, g := range groups {
+		if len(g.Allow) > 0 && (len(all.Allow) == 0 || pace(g.Rate) < pace(all.Rate)) {
+			all.Rate = g.Rate
+		}
+		all.Allow, all.Deny = append(all.Allow, g.Allow...), append(all.Deny, g.Deny...)
+	}
+	return all
+}

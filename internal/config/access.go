@@ -1,0 +1,219 @@
+package config
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Anonymous names the caller that shows no credential.
+const Anonymous = "anonymous"
+
+// Access says who may call what.
+type Access struct {
+	// Configured is set if the file has callers or jwt, even if none of them can be used.
+	Configured bool
+	Callers    []Caller
+	// JWT has an Issuer if tokens are accepted.
+	JWT JWT
+}
+
+// RulesAnonymous reports whether there are rules for clients without a credential.
+func (a Access) RulesAnonymous() bool {
+	return slices.ContainsFunc(a.Callers, func(c Caller) bool { return c.Name == Anonymous })
+}
+
+// Caller is a holder of API keys, or Anonymous.
+type Caller struct {
+	Name string
+	// Keys are SHA-256 digests.
+	Keys [][sha256.Size]byte
+	Rules
+}
+
+// JWT names the issuer whose tokens are accepted.
+type JWT struct {
+	Issuer    string
+	Audiences []string
+	// JWKSURL is discovered if it is "".
+	JWKSURL string
+	// Scopes are what clients are told to ask for.
+	Scopes      []string
+	GroupsClaim string
+	// Groups holds the rules for each group. Everyone is in the group "*".
+	Groups map[string]Rules
+}
+
+// Rules say what a caller may use, and how often. The zero value allows nothing.
+type Rules struct {
+	Allow, Deny []Pattern
+	Rate        Rate
+}
+
+// Pattern is two globs, in which * is any text and ? any character.
+type Pattern struct{ Upstream, Tool string }
+
+// Everything returns the rules that allow all calls.
+func Everything() Rules { return Rules{Allow: []Pattern{{"*", "*"}}} }
+
+// Rate is a limit on calls. The zero value is none.
+type Rate struct {
+	Calls int
+	Per   time.Duration
+}
+
+func (r Rate) String() string {
+	per := map[time.Duration]string{time.Second: "s", time.Minute: "m", time.Hour: "h", 24 * time.Hour: "d"}[r.Per]
+	return strconv.Itoa(r.Calls) + "/" + cmp.Or(per, r.Per.String())
+}
+
+func (p *parser) callers(cfg *Config, block entry) {
+	cfg.Access.Configured = true
+	owners := map[[sha256.Size]byte]string{}
+	for _, e := range p.block(block.key, block.value) {
+		c, what := Caller{Name: e.key}, fmt.Sprintf("caller %.80q", e.key)
+		if !validName.MatchString(c.Name) {
+			p.fail(e.line, what+": a name has up to 64 letters, digits, hyphens and underscores")
+		}
+		keyed, before := false, len(p.mistakes)
+		c.Rules = p.rules(cfg, what, e.value, []string{"key", "key_sha256"}, func(e entry) {
+			keyed = true
+			p.list(&cfg.Problem, what+": "+e.key, e.value, func(v value) error {
+				digest, err := digestOf(e.key, v)
+				if owner := owners[digest]; err == nil && owner != "" && owner != c.Name {
+					err = fmt.Errorf("caller %q has the same key", owner)
+				}
+				c.Keys, owners[digest] = append(c.Keys, digest), c.Name
+				return err
+			})
+		})
+		switch {
+		case c.Name == Anonymous && keyed:
+			p.fail(e.line, what+" stands for clients without a key, and cannot have one")
+		case c.Name != Anonymous && !keyed && len(p.mistakes) == before:
+			p.fail(e.line, what+" needs key or key_sha256")
+		}
+		cfg.Access.Callers = append(cfg.Access.Callers, c)
+	}
+}
+
+// digestOf quotes nothing in its errors, since a key may have been put in place of its digest.
+func digestOf(form string, v value) (digest [sha256.Size]byte, err error) {
+	if form == "key" {
+		if v.text == "" || strings.ContainsFunc(v.text, func(c rune) bool { return c <= ' ' || c > '~' }) {
+			return digest, errors.New("it must be printable ASCII without spaces; make one with `breakwater keygen`")
+		}
+		return sha256.Sum256([]byte(v.text)), nil
+	}
+	decoded, err := hex.DecodeString(v.text)
+	if err != nil || len(decoded) != sha256.Size {
+		return digest, errors.New("it must be 64 hexadecimal digits")
+	}
+	return [sha256.Size]byte(decoded), nil
+}
+
+// rules reads a block of rules, and hands its other keys to take. Rules that
+// cannot be read in full deny everything, since what is missing may be a deny.
+func (p *parser) rules(cfg *Config, what string, n *node, others []string, take func(entry)) Rules {
+	r, problem := Everything(), ""
+	for _, e := range p.block(what, n) {
+		switch list := map[string]*[]Pattern{"allow": &r.Allow, "deny": &r.Deny}[e.key]; {
+		case list != nil:
+			*list = nil
+			p.list(&problem, what+": "+e.key, e.value, func(v value) error { return addPattern(list, v) })
+		case e.key == "rate_limit":
+			p.scalar(&problem, what+": "+e.key, e.value, into(&r.Rate, rate))
+		case slices.Contains(others, e.key):
+			take(e)
+		default:
+			p.fail(e.line, what+": "+unknown("key", e.key, append([]string{"allow", "deny", "rate_limit"}, others...)))
+		}
+	}
+	if cfg.Problem = cmp.Or(cfg.Problem, problem); problem != "" {
+		return Rules{Deny: Everything().Allow}
+	}
+	return r
+}
+
+func addPattern(list *[]Pattern, v value) error {
+	if v.text == "*" {
+		v.text = "*/*"
+	}
+	upstream, tool, _ := strings.Cut(v.text, "/")
+	switch {
+	case upstream == "" || tool == "":
+		return fmt.Errorf(`%q must have the form UPSTREAM/TOOL, such as "docs/*"`, v.written)
+	case strings.ContainsAny(v.text, "[]{},") || !validName.MatchString(strings.NewReplacer("*", "x", "?", "x").Replace(upstream)):
+		return fmt.Errorf("%q cannot match: give one pattern for each item, whose only wildcards are * and ?", v.written)
+	}
+	for strings.Contains(tool, "**") {
+		tool = strings.ReplaceAll(tool, "**", "*")
+	}
+	*list = append(*list, Pattern{upstream, tool})
+	return nil
+}
+
+func rate(v value) (Rate, error) {
+	calls, unit, _ := strings.Cut(strings.ReplaceAll(v.text, " ", ""), "/")
+	per, named := map[string]time.Duration{"s": time.Second, "m": time.Minute, "min": time.Minute, "h": time.Hour, "d": 24 * time.Hour}[unit]
+	if !named {
+		per, _ = time.ParseDuration(unit)
+	}
+	n, err := strconv.ParseUint(calls, 10, 31)
+	switch {
+	case v.text == "0":
+		return Rate{}, nil
+	case err != nil || n == 0 || per < time.Duration(n)*time.Microsecond || per > 31*24*time.Hour:
+		return Rate{}, fmt.Errorf("%q is not a rate such as 10/s, 100/m, 5000/h or 20/15m", v.written)
+	}
+	return Rate{int(n), per}, nil
+}
+
+func (p *parser) jwt(cfg *Config, block entry) {
+	j, problem, before := JWT{GroupsClaim: "groups", Groups: map[string]Rules{}}, "", len(p.mistakes)
+	for _, e := range p.block(block.key, block.value) {
+		switch what := "jwt." + e.key; e.key {
+		case "issuer":
+			p.scalar(&problem, what, e.value, into(&j.Issuer, trustedAddress))
+		case "jwks_url":
+			p.scalar(&problem, what, e.value, into(&j.JWKSURL, trustedAddress))
+		case "audience":
+			p.list(&problem, what, e.value, func(v value) error {
+				j.Audiences = append(j.Audiences, strings.Fields(v.text)...)
+				return nil
+			})
+		case "scopes":
+			p.list(&problem, what, e.value, func(v value) error { return addScopes(&j.Scopes, v) })
+		case "groups_claim":
+			p.scalar(&problem, what, e.value, into(&j.GroupsClaim, matching(".", "the name of a claim")))
+		case "groups":
+			for _, group := range p.block(what, e.value) {
+				j.Groups[group.key] = p.rules(cfg, fmt.Sprintf("group %.80q", group.key), group.value, nil, nil)
+			}
+		default:
+			p.fail(e.line, "jwt: "+unknown("key", e.key, []string{"issuer", "audience", "groups", "groups_claim", "scopes", "jwks_url"}))
+		}
+	}
+	switch cfg.Access.Configured, cfg.Problem = true, cmp.Or(cfg.Problem, problem); {
+	case problem != "" || len(p.mistakes) > before:
+	case j.Issuer == "" || len(j.Audiences) == 0 || len(j.Groups) == 0:
+		p.fail(block.line, `jwt needs issuer, audience and groups; the group "*" has everyone whom the issuer knows`)
+	default:
+		cfg.Access.JWT = j
+	}
+}
+
+// trustedAddress accepts a URL whose answers nobody on the way can change.
+func trustedAddress(v value) (string, error) {
+	u, err := webURL(v)
+	if err == nil && u.Scheme != "https" && !Loopback(u.Hostname()) {
+		err = errors.New("it must begin with https://, unless it is on loopback")
+	}
+	return v.text, err
+}

@@ -1,0 +1,62 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/wire"
+)
+
+var errOutdatedCaller = errors.New("the caller's credential has expired, or its rules have changed")
+
+// denied refuses what a caller's rules rule out. It says the same whether or not the upstream exists.
+func (r route) denied(m wire.Message) error {
+	message := fmt.Sprintf("This caller may not use upstream %.80q", r.Upstream)
+	if m.Kind != wire.Request {
+		return &Refusal{http.StatusForbidden, message + " for this."}
+	}
+	return &Failure{
+		ID: m.ID, Upstream: clip(r.Upstream), Reason: ReasonDenied, Executed: ExecutedNo,
+		Message: message + " for " + subjectOf(m) + ", so it did not run. Trying again will not help; the gateway's operator can allow it.",
+	}
+}
+
+// shown returns a part as this caller may see it. The method of its request is "" if that is not known.
+func (r route) shown(method wire.Method, part upstream.Part) (upstream.Part, error) {
+	filtered := !r.access.Whole() && (method == wire.ListTools || method == "")
+	private := r.Caller.Private && r.modern && method.Cacheable()
+	if part.Message.Kind != wire.Response || part.Message.Failed || !filtered && !private && !method.Greets() {
+		return part, nil
+	}
+	if part.Event.Rest != nil {
+		if !filtered && !private {
+			return part, nil
+		}
+		if err := part.Hold(); err != nil {
+			return part, err
+		}
+	}
+	m := part.Message
+	if tools := gjson.GetBytes(m.Raw, "result.tools"); filtered && tools.IsArray() {
+		var kept []string
+		for _, tool := range tools.Array() {
+			if r.access.Tool(tool.Get("name").Str) {
+				kept = append(kept, tool.Raw)
+			}
+		}
+		m = m.With("result.tools", "["+strings.Join(kept, ",")+"]")
+	}
+	if private && gjson.GetBytes(m.Raw, "result.cacheScope").Exists() {
+		m = m.With("result.cacheScope", `"private"`)
+	}
+	if method.Greets() {
+		m = r.deliverable(m)
+	}
+	part.Message, part.Event.Data = m, m.Raw
+	return part, nil
+}

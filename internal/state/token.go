@@ -1,0 +1,63 @@
+package state
+
+import "time"
+
+// Token is how an upstream's sign-in stands. It is zero for one that has none.
+// Its JSON form is stored, and holds no secret.
+type Token struct {
+	// Grant names the sign-in. It changes with a login, a logout or a token from outside, and not with a refresh.
+	Grant string `json:"grant,omitempty"`
+	// ReconnectAt is when the upstream is to be checked with that grant.
+	ReconnectAt time.Time `json:"reconnect_at,omitzero"`
+
+	// Serial rises with each new access token.
+	Serial int64 `json:"serial,omitempty"`
+	// ExpiresAt and RefreshAt are zero for never.
+	ExpiresAt   time.Time `json:"expires_at,omitzero"`
+	RefreshAt   time.Time `json:"refresh_at,omitzero"`
+	Refreshable bool      `json:"refreshable,omitempty"`
+	// RefreshFailures counts the refreshes in a row that failed, and RefreshError says why the last did.
+	RefreshFailures int    `json:"refresh_failures,omitempty"`
+	RefreshError    string `json:"refresh_error,omitempty"`
+
+	// Refusal is why the issuer gives no more tokens for these Credentials, or "".
+	Refusal     string `json:"refusal,omitempty"`
+	Credentials string `json:"credentials,omitempty"`
+	// Spent marks an access token that is known to be of no more use.
+	Spent bool `json:"spent,omitempty"`
+	// FutileUntil is set when the upstream has rejected a new token too. Until then, a rejection is no reason to refresh.
+	FutileUntil time.Time `json:"futile_until,omitzero"`
+
+	// Sealed holds the secrets, and Revision changes with every write.
+	Sealed   string `json:"-"`
+	Revision string `json:"-"`
+	// Unreadable says why this instance cannot open Sealed, or is "".
+	Unreadable string `json:"-"`
+}
+
+// InForce returns the token as it holds for an upstream whose settings have this fingerprint.
+func (t Token) InForce(credentials string) Token {
+	if t.Credentials != credentials {
+		t.Refusal = ""
+	}
+	return t
+}
+
+// Renewable reports whether a new token can be had without a person.
+func (t Token) Renewable() bool { return t.Refreshable && t.Refusal == "" }
+
+// Dead reports whether there is neither a token that works nor a way to get one.
+func (t Token) Dead() bool { return t.Spent && t.Refusal != "" }
+
+// TokenChange replaces a stored token.
+type TokenChange struct {
+	At time.Time
+	// Token has the Revision that has to be still in place.
+	Token Token
+	// Holder gives up its lease, if it has one.
+	Holder string
+	// Wake asks for a check.
+	Wake bool
+	// Event goes to the history and Error to the upstream's errors, if they are not nil.
+	Event, Error *Event
+}

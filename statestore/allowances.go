@@ -1,0 +1,21 @@
+package statestore
+
+import (
+	"crypto/rand"
+	"time"
+
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/session"
+)
+
+var spendAllowance = script("allowance/spend")
+
+// Spend implements caller.Spender.
+func (b *Batch) Spend(caller session.Caller, rate config.Rate, now time.Time, done func(wait time.Duration, err error)) {
+	each := rate.Per.Microseconds() / int64(rate.Calls)
+	b.add(step{
+		script: spendAllowance, keys: b.store.keys.allowance(caller, rand.Text()),
+		args: []string{micros(now), decimal(each), decimal(each * int64(rate.Calls))},
+		done: func(r reply, err error) { done(time.Duration(r.fields().int("wait"))*time.Microsecond, err) },
+	})
+}

@@ -1,0 +1,71 @@
+package statestore
+
+import (
+	"context"
+	"crypto/rand"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/oauth"
+	"example.com/breakwater/internal/state"
+)
+
+var (
+	claimToken  = script("upstream/claim_token")
+	saveToken   = script("upstream/save_token")
+	beginLogin  = script("login/begin")
+	claimLogin  = script("login/claim")
+	finishLogin = script("login/finish")
+)
+
+// ClaimToken implements oauth.Store.
+func (s *Store) ClaimToken(ctx context.Context, key breaker.Key, holder string, now, until time.Time) (state.Token, bool, error) {
+	f, err := s.onUpstream(ctx, claimToken, key, now, named{"lease_until", micros(until)}.add(holder != "", "holder", holder))
+	return f.token(), f["granted"] != "", err
+}
+
+// SaveToken implements oauth.Store.
+func (s *Store) SaveToken(ctx context.Context, key breaker.Key, c state.TokenChange) (state.Token, error) {
+	t := c.Token
+	f, err := s.onUpstream(ctx, saveToken, key, c.At, named{"seen", t.Revision, "revision", rand.Text(), "summary", encode(t), "sealed", t.Sealed, "holder", c.Holder}.
+		add(!t.RefreshAt.IsZero(), "refresh_at", micros(t.RefreshAt)).
+		add(c.Wake, "wake", "1").
+		add(c.Event != nil, "event", encode(c.Event)).
+		add(c.Error != nil, "error", encode(c.Error)))
+	return f.token(), applied(f, err)
+}
+
+func (f fields) token() state.Token {
+	t := decode[state.Token](f["token"])
+	t.Sealed, t.Revision = f["token_sealed"], f["token_revision"]
+	return t
+}
+
+// BeginLogin implements oauth.Logins.
+func (s *Store) BeginLogin(ctx context.Context, id oauth.FlowID, sealed string, now, expires time.Time) error {
+	const afterwards = 5 * time.Minute // for whoever polls it to hear of its end
+	_, err := s.run(ctx, beginLogin, s.keys.login(string(id)), sealed, micros(expires), millis(expires.Sub(now)+afterwards))
+	return err
+}
+
+// ClaimLogin implements oauth.Logins.
+func (s *Store) ClaimLogin(ctx context.Context, id oauth.FlowID, now time.Time) (sealed string, err error) {
+	claimant := rand.Text()
+	f, err := s.run(ctx, claimLogin, s.keys.login(string(id)), claimant, micros(now))
+	if f["claimant"] != claimant {
+		return "", err
+	}
+	return f["sealed"], err
+}
+
+// FinishLogin implements oauth.Logins.
+func (s *Store) FinishLogin(ctx context.Context, id oauth.FlowID, status oauth.FlowStatus, message string) error {
+	_, err := s.run(ctx, finishLogin, s.keys.login(string(id)), string(status), message)
+	return err
+}
+
+// ReadLogin implements oauth.Logins.
+func (s *Store) ReadLogin(ctx context.Context, id oauth.FlowID) (oauth.Progress, error) {
+	f, err := s.run(ctx, readHash, s.keys.login(string(id)))
+	return oauth.Progress{Status: oauth.FlowStatus(f["status"]), Message: f["message"], ExpiresAt: f.time("expires").UTC()}, err
+}
