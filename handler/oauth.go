@@ -75,7 +75,7 @@ func (h *handler) serveClient(w http.ResponseWriter, r *http.Request) {
 
 // serveCallback is where an issuer sends the operator's browser. Its state parameter is its only credential.
 func (h *handler) serveCallback(w http.ResponseWriter, r *http.Request) {
-	setHeaders(w, map[string]string{"Cache-Control": "no-store", "Referrer-Policy": "no-referrer", "X-Content-Type-Options": "nosniff"})
+	setHeaders(w, map[string]string{"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"})
 	u, err := h.Admin.Callback(r.Context(), r.URL.Query())
 	if err != nil {
 		status, message := h.status(err)

@@ -7,7 +7,7 @@ awslocal s3 cp /breakwater/config s3://breakwater/config
 
 base=http://localhost:4566/_aws/execute-api/breakwater/live
 variables=BREAKWATER_REDIS_URL=redis://redis:6379,BREAKWATER_CONFIG=s3://breakwater/config,BREAKWATER_LAMBDA_MODE=buffered
-variables+=,BREAKWATER_ALLOW_ANONYMOUS=true,BREAKWATER_ADMIN_TOKEN=localstack,BREAKWATER_PUBLIC_URL=$base
+variables+=,BREAKWATER_ADMIN_TOKEN=localstack,BREAKWATER_PUBLIC_URL=$base
 variables+=,BREAKWATER_SECRET_KEY=$(head -c 32 /dev/urandom | base64 | tr '+/' '-_' | tr -d =)
 
 # Creates a function from its zip, with a time limit in seconds, and prints its ARN.

@@ -94,6 +94,9 @@ func (c *call) answer(ctx context.Context, res *upstream.Response, part upstream
 	if !large || c.ticket.Trial() {
 		c.ticket.Succeed(ctx)
 	}
+	if !large {
+		c.target.Watch.Answered()
+	}
 	if !part.Message.Failed {
 		if err := c.remember(ctx, res, part.Message); err != nil {
 			return err
@@ -110,7 +113,7 @@ func (c *call) answer(ctx context.Context, res *upstream.Response, part upstream
 			return err
 		}
 	}
-	if err := c.reply.Answer(event, res.Streamed()); err != nil {
+	if err := c.reply.Answer(event, res.Streamed()); err != nil || !large {
 		return err
 	}
 	c.ticket.Succeed(ctx)

@@ -68,7 +68,7 @@ func (s *SignIn) Refused(ctx context.Context, refusal upstream.Refusal) (again b
 	switch {
 	case err != nil || s.Keys.Empty():
 		return false, nil //nolint:nilerr // the refusal stands
-	case refusal.InsufficientScope || refusal.Repeated:
+	case refusal.InsufficientScope || s.futile(refusal):
 	case r.Access != sent:
 		return true, nil
 	case s.renewable(r) && !s.Now().Before(r.FutileUntil):
@@ -87,6 +87,12 @@ func (s *SignIn) Refused(ctx context.Context, refusal upstream.Refusal) (again b
 	return false, nil
 }
 
+// futile reports whether the upstream has rejected the very token that was got in answer to its rejection.
+func (s *SignIn) futile(refusal upstream.Refusal) bool {
+	minted := s.minted.Load()
+	return refusal.Earlier == upstream.MaxRefusals || refusal.Earlier > 0 && minted != nil && refusal.Sent == scheme+*minted
+}
+
 // learn keeps what a refusal has to teach, and reports whether that is anything new.
 func (s *SignIn) learn(r *record, refusal upstream.Refusal, sent string) (changed bool) {
 	switch now := s.Now(); {
@@ -100,7 +106,7 @@ func (s *SignIn) learn(r *record, refusal upstream.Refusal, sent string) (change
 	case sent == "" || sent != r.Access:
 	case r.Refusal != "":
 		changed, r.Spent = !r.Spent, true
-	case refusal.Repeated && !now.Before(r.FutileUntil):
+	case s.futile(refusal) && !now.Before(r.FutileUntil):
 		changed, r.FutileUntil = true, now.Add(futileFor)
 	}
 	// Only a call may have been told where the metadata is.

@@ -97,6 +97,7 @@ func (s *SignIn) exchange(ctx context.Context, r record, holder string, rejected
 	g, issued, err := s.next(ctx, r)
 	if err == nil {
 		n := &renewal{serial: r.Serial, holder: holder, grant: g, issued: issued, at: s.Now(), credentials: s.credentials}
+		s.minted.Store(&issued.Access)
 		s.unsaved.Store(n)
 		s.Flush(ctx)
 		n.apply(&r)

@@ -52,6 +52,8 @@ type SignIn struct {
 	// turn is held by the one request of this instance that is refreshing, or waiting for another instance to.
 	turn   chan struct{}
 	opened atomic.Pointer[opened]
+	// minted is the last access token that this instance got by a refresh.
+	minted atomic.Pointer[string]
 	// unsaved is a token that has been issued, and that the store was not there to take.
 	unsaved atomic.Pointer[renewal]
 }

@@ -137,7 +137,7 @@ func (r *Roster) Locate(ctx context.Context, name string, also func(*Target, Rea
 
 // Resealed returns an added upstream's stored text under the first key, or "" if it has that or cannot be read.
 func (r *Roster) Resealed(t *Target) (string, error) {
-	if t.Added == nil || t.Added.Err != nil || r.Keys.Current(t.Added.Stored, placeOf(t.Name)) {
+	if t.Added == nil || t.Added.Definition == nil || r.Keys.Current(t.Added.Stored, placeOf(t.Name)) {
 		return "", nil
 	}
 	return r.Encode(t.Name, t.Added.Definition)

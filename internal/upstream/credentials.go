@@ -32,9 +32,12 @@ type Refusal struct {
 	Challenge
 	// Sent is the Authorization header of the request.
 	Sent string
-	// Repeated marks the request that followed a refusal. There will be no third.
-	Repeated bool
+	// Earlier counts the refusals of this request so far. At MaxRefusals it is not sent again.
+	Earlier int
 }
+
+// MaxRefusals allows for a token from another instance that has died too, before a new one.
+const MaxRefusals = 2
 
 // Challenge is what an upstream says about signing in to it.
 type Challenge struct {
@@ -71,20 +74,20 @@ func challengeOf(header http.Header) (c Challenge) {
 	return c
 }
 
-// exchange sends a request, and once more if its token was rejected and there is another.
+// exchange sends a request, and again if its token was rejected and there is another.
 func (c *Client) exchange(ctx context.Context, method string, header http.Header, body []byte) (*Response, error) {
 	renewer, renews := c.authorizer.(Renewer)
-	for repeated := false; ; repeated = true {
+	for earlier := 0; ; earlier++ {
 		res, err := c.follow(ctx, c.authorizer, method, header, body)
 		if err != nil || !renews || res.http.StatusCode != http.StatusUnauthorized && res.http.StatusCode != http.StatusForbidden {
 			return res, err
 		}
-		refusal := Refusal{challengeOf(res.http.Header), res.http.Request.Header.Get("Authorization"), repeated}
+		refusal := Refusal{challengeOf(res.http.Header), res.http.Request.Header.Get("Authorization"), earlier}
 		if res.http.StatusCode == http.StatusForbidden && !refusal.InsufficientScope {
 			return res, nil
 		}
 		again, err := renewer.Refused(ctx, refusal)
-		if err == nil && (!again || repeated) {
+		if err == nil && (!again || earlier == MaxRefusals) {
 			return res, nil
 		}
 		if _ = res.discard(); err != nil {
