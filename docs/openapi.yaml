@@ -96,6 +96,13 @@ paths:
       operationId: act
       summary: Move an upstream to another admin state, or contact it now
       description: An action that its state rules out gets 409, with the allowed ones. A refresh-tools or login that the upstream or its issuer fails gets 502.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties: { digest: { type: string, description: "For approve, that of the tools which were read. It gets 409 if they have changed." } }
       responses:
         "200": { $ref: "#/components/responses/Upstream" }
         default: { $ref: "#/components/responses/Error" }
@@ -179,7 +186,7 @@ paths:
         - { $ref: "#/components/parameters/upstream" }
         - name: type
           in: query
-          schema: { enum: [admin_state, connection, circuit, catalogue, sign_in, restarted, added, changed, removed, store_emptied] }
+          schema: { enum: [admin_state, connection, circuit, catalogue, tools_approved, sign_in, restarted, added, changed, removed, store_emptied] }
         - { $ref: "#/components/parameters/class" }
         - { $ref: "#/components/parameters/since" }
         - { $ref: "#/components/parameters/order" }
@@ -345,6 +352,14 @@ components:
       properties:
         url: { type: string, description: "After login or reregister, where a person is to approve it." }
         flow_id: { type: string, description: "With url, the login to poll." }
+        digest: { type: string, description: "With catalogue, stands for its tools." }
+        pending:
+          type: array
+          description: With catalogue, the tools that await approval. A new one has no approved.
+          items:
+            type: object
+            required: [name, current]
+            properties: { name: { type: string }, approved: { type: object }, current: { type: object } }
         source: { enum: [file, api] }
         config: { $ref: "#/components/schemas/Definition", description: "Secrets read [redacted]. For an upstream from the file it has only url and headers." }
         catalogue:

@@ -282,3 +282,35 @@ func TestBatchKeepsTheAnswersThatFitTheDoor(t *testing.T) {
 
 	client.Call("binary").Failed("too_large", "unknown") // it grows by a third in base64
 }
+
+func TestHubAndBridgeOnLambda(t *testing.T) {
+	t.Parallel()
+	legacy, modern := mcptest.NewServer(t), mcptest.NewServer(t)
+	legacy.SpeakOnly(mcptest.Legacy)
+	modern.SpeakOnly(mcptest.Modern)
+	modern.On("ask", func(x *mcptest.Exchange) {
+		if answers := x.Get("params.inputResponses"); answers.Exists() {
+			x.Result(answers.Raw)
+		} else {
+			x.Result(`{"resultType":"input_required","inputRequests":{"q":{"method":"elicitation/create","params":{}}}}`)
+		}
+	})
+	d := deploy(t, lambdatest.REST, fmt.Sprintf("defaults: {health_check_interval: 5m}\nmcpServers: {docs: {url: %q}, wiki: {url: %q}}", legacy.URL, modern.URL))
+	require.Equal(t, int64(2), runJob(healthjob.asFunction(t, d.env...)).Get("Checks").Int())
+	client := mcptest.NewClient(t, d.open(2)+"/mcp")
+	require.NotContains(t, client.Request("server/discover", `{}`).Result().Raw, "listChanged")
+	session := client.Open(mcptest.Legacy)
+	for _, c := range []*mcptest.Client{client, session} {
+		require.Len(t, c.Request("tools/list", `{}`).Result().Get("tools").Array(), 5)
+		c.Call("wiki__write").Result()
+	}
+	client.Request("tools/call", `{"name":"docs__write","_meta":{"io.modelcontextprotocol/clientCapabilities":{"elicitation":{}}}}`).Result()
+	require.Equal(t, "{}", legacy.Got("initialize")[1].Get("params.capabilities").Raw, "a function cannot hold a call for an answer")
+
+	call := session.StartCall("wiki__ask")
+	require.Equal(t, http.StatusAccepted, session.Post(`{"jsonrpc":"2.0","id":`+call.Next().Get("id").Raw+`,"result":{"action":"accept"}}`).Status)
+	require.Equal(t, "accept", call.Finish().Result().Get("q.action").Str)
+
+	session.Do(http.MethodGet, "").Refused(http.StatusMethodNotAllowed, "runs as a function")
+	client.Request("subscriptions/listen", `{}`).Refused(http.StatusNotFound, "-32601")
+}

@@ -17,6 +17,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"example.com/breakwater/internal/testing/apitest"
+	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/nettest"
 	"example.com/breakwater/internal/testing/redistest"
 	"example.com/breakwater/internal/testing/testkit"
@@ -127,4 +129,14 @@ func (f *fleet) replaceAll() {
 		old[0].Kill()
 		old[1].Kill()
 	}
+}
+
+// pinnedFleet is a fleet whose upstream "docs" is the reference server, held to a revision and listed.
+func pinnedFleet(t *testing.T, version string) *fleet {
+	t.Helper()
+	address := nettest.Reserve(t)
+	startReference(t, address, version == mcptest.Modern)
+	f := newFleet(t, fmt.Sprintf("max_tool_name: 64\nmcpServers: {docs: {url: 'http://%s', protocol: %s, bridge: always}}", address, version))
+	testkit.Until(t, "it is listed", func() bool { return apitest.NewOperator(t, f.base).OK("GET /health").Get("status").Str == "healthy" })
+	return f
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/gorilla/mux"
 
 	"example.com/breakwater/internal/admin"
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/oauth"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/state"
@@ -46,7 +47,20 @@ func (h *handler) removeUpstream(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (h *handler) act(w http.ResponseWriter, r *http.Request) error {
-	upstream, err := h.Admin.Act(r.Context(), mux.Vars(r)["name"], admin.Order{Action: admin.Action(mux.Vars(r)["action"]), Base: h.base(r)})
+	order := admin.Order{Action: admin.Action(mux.Vars(r)["action"]), Base: h.base(r)}
+	if r.ContentLength != 0 {
+		body, err := readDefinition(w, r)
+		if err != nil {
+			return err
+		}
+		// One that is mistyped must not approve whatever is there.
+		for field := range body {
+			if order.Digest = body.Text(field); field != "digest" || order.Digest == "" {
+				return &config.FieldError{Field: field, Message: `the body of an action can only be {"digest": "…"}, for approve`}
+			}
+		}
+	}
+	upstream, err := h.Admin.Act(r.Context(), mux.Vars(r)["name"], order)
 	return respond(w, http.StatusOK, upstream, err)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"time"
 
 	"example.com/breakwater/internal/admin"
 	"example.com/breakwater/internal/caller"
@@ -53,6 +54,10 @@ func (h *handler) translate(err error, id wire.ID) problem {
 	// With a JSON-RPC body, some clients would see a failed call and not a lost session.
 	status, message := h.status(err)
 	p := textProblem(status, message, id)
+	if throttled, ok := errors.AsType[*caller.Throttled](err); ok && id != "" { // for a member of a batch, which has no status
+		wait := (throttled.RetryAfter + time.Millisecond - 1).Milliseconds()
+		p.answer = (&gateway.Failure{ID: id, Message: message, Reason: gateway.ReasonRateLimited, Executed: gateway.ExecutedNo, RetryAfterMS: wait}).Response().Raw
+	}
 	if p.header = headersFor(status, err); status == http.StatusMethodNotAllowed {
 		p.header = map[string]string{"Allow": "POST, GET, DELETE"}
 	}
@@ -86,7 +91,7 @@ func (h *handler) status(err error) (status int, message string) {
 		return refusal.Status, refusal.Message
 	}
 	switch {
-	case is[*config.FieldError](err), errors.Is(err, oauth.ErrNoLogin):
+	case is[*config.FieldError](err), errors.Is(err, session.ErrTooManySubscriptions), errors.Is(err, oauth.ErrNoLogin):
 		return http.StatusBadRequest, err.Error()
 	case is[caller.BadCredential](err), errors.Is(err, caller.ErrNoCredential):
 		return http.StatusUnauthorized, err.Error()

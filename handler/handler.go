@@ -45,6 +45,7 @@ func New(o Options) http.Handler {
 		router.Handle(path+"/", h.guard.protect(serve))
 	}
 	handle("/mcp/{name}", h.serveMCP)
+	handle("/mcp", h.serveMCP)
 	for _, route := range h.operatorRoutes() {
 		handle(route.path, h.serveOperator(route.methods))
 	}
@@ -57,7 +58,7 @@ func New(o Options) http.Handler {
 	router.HandleFunc("/readyz", h.serveReadiness).Methods(http.MethodGet, http.MethodHead)
 	router.PathPrefix("/admin").Handler(h.guard.protect(h.serveOperator(nil)))
 	router.NotFoundHandler = h.guard.protect(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "there is nothing here; each upstream is served at /mcp/NAME, and their health at /health", http.StatusNotFound)
+		http.Error(w, "there is nothing here; all upstreams are served at /mcp, each at /mcp/NAME, and their health at /health", http.StatusNotFound)
 	}))
 	return router
 }

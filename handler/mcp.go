@@ -2,6 +2,7 @@ package handler
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/gorilla/mux"
 
@@ -17,6 +18,9 @@ func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	req := gateway.Request{Upstream: mux.Vars(r)["name"], Caller: who, Header: r.Header, Platform: platform.Of(r.Context())}
+	if req.Upstream == "" && r.URL.RawQuery != "" && r.URL.Query().Has("upstreams") {
+		req.Only = strings.FieldsFunc(strings.Join(r.URL.Query()["upstreams"], ","), func(c rune) bool { return c == ',' || c == ' ' })
+	}
 	out := newReply(w, r)
 	defer out.close()
 

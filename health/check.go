@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/oauth"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/state"
 	"example.com/breakwater/internal/upstream"
@@ -65,6 +66,14 @@ func (c *check) run(ctx context.Context) (contacted bool, err error) {
 	return true, c.contact(ctx, now)
 }
 
+// insisting lets a check try a new token before it finds the credentials dead. One on the ladder has reconsidered them already.
+func (c *check) insisting(ctx context.Context) context.Context {
+	if c.Record.Connection == state.NeedsReauth || !c.Now().Before(c.Token.FutileUntil) {
+		return ctx
+	}
+	return oauth.Insist(ctx)
+}
+
 func (c *check) refreshToken(ctx context.Context) {
 	defer fleet.Every(leaseTime/3, func() { c.renew(ctx) })()
 	c.target.SignIn.Refresh(ctx)
@@ -85,7 +94,7 @@ func (c *check) contact(ctx context.Context, began time.Time) (err error) {
 		}
 	}
 	stopRenewing := fleet.Every(leaseTime/3, func() { c.renew(ctx) })
-	failure := p.run(ctx, c.Sleep)
+	failure := p.run(c.insisting(ctx), c.Sleep)
 	finding, err := c.conclude(ctx, p, began, upstream.AsError(failure))
 	stopRenewing()
 	if err == nil {

@@ -15,9 +15,9 @@ const failedChecks = 3
 
 // passed returns the finding of a check that the upstream answered at the given time.
 func (s subject) passed(at time.Time, latency time.Duration, listed *catalogue.Catalogue) state.Finding {
-	r := state.Record{Connection: state.Ready, Contacted: true, PassedAt: at, SyncedAt: s.Record.SyncedAt, Partial: s.Record.Partial, Latency: latency}
+	r := state.Record{Connection: state.Ready, Contacted: true, PassedAt: at, SyncedAt: s.Record.SyncedAt, Relisted: s.Record.Relisted, Partial: s.Record.Partial, Latency: latency}
 	if listed != nil {
-		r.SyncedAt = at
+		r.SyncedAt, r.Relisted = at, s.RelistAt
 	}
 	f := s.recording(r, at, "", "The upstream answers.")
 	f.Passed = true

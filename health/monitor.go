@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"example.com/breakwater/internal/catalogue"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/state"
 )
@@ -89,7 +90,25 @@ func (m *Monitor) read(ctx context.Context, targets []*roster.Target) (entries [
 			f.Status, _ = t.Status()
 			f.Circuit = t.Breaker.Seen()
 		}
+		if f.Admin.State.Serves() {
+			f.PendingTools = pendingTools(ctx, t, f.Status)
+		}
 		entries[i] = f.entry()
 	}
 	return entries, pulse, err
+}
+
+// pendingTools reads the store only the first time that it meets a difference.
+func pendingTools(ctx context.Context, t *roster.Target, status state.Status) int {
+	switch {
+	case !t.PinTools || status.Approved == status.Catalogue.Digests[catalogue.Tools]:
+		return 0
+	case status.Approved == "":
+		return status.Catalogue.Counts[catalogue.Tools]
+	}
+	offered, err := t.Offered(ctx)
+	if err != nil {
+		return 0 // the report says that the store is away
+	}
+	return len(offered.Pending)
 }

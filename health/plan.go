@@ -43,8 +43,7 @@ func (s subject) nextCheck(now time.Time) (at time.Time, planned bool) {
 
 // nextRefresh returns when the upstream's token is to be refreshed, if at all.
 func (s subject) nextRefresh() (at time.Time, planned bool) {
-	return s.Token.RefreshAt, !s.Token.RefreshAt.IsZero() && s.Token.Refusal == "" && s.Token.Unreadable == "" &&
-		s.Problem == "" && s.Admin.State.Serves() && !s.NeedsSignIn()
+	return s.Token.RefreshAt, !s.Token.RefreshAt.IsZero() && s.Problem == "" && s.Admin.State.Serves() && !s.NeedsSignIn()
 }
 
 // nextVisit returns the earlier of the next check and the next refresh.
@@ -94,6 +93,9 @@ func (s subject) unstableInterval() time.Duration {
 func (s subject) nextSync() (at time.Time, planned bool) {
 	if s.Catalogue.Revision == "" { // a full Redis may have evicted it
 		return time.Time{}, true
+	}
+	if !s.RelistAt.Equal(s.Record.Relisted) && !s.RelistAt.IsZero() {
+		return latest(s.RelistAt.Add(state.RelistGap), s.Record.SyncedAt.Add(wakeGap)), true
 	}
 	if s.Record.Partial && s.ToolSyncInterval > slowInterval {
 		return s.Record.SyncedAt.Add(slowInterval), true

@@ -131,7 +131,7 @@ func (f facts) unhealthy() Verdict {
 		return verdict(Unhealthy, ActionConfigure, "Not set up correctly", "Correct the key or sign in again: "+f.Token.Unreadable+".")
 	case f.NeedsSignIn() && f.Token.Refusal != "":
 		return verdict(Unhealthy, ActionLogin, "Needs sign-in", "It cannot be given a token: "+f.Token.Refusal+".")
-	case f.NeedsSignIn() && (f.Token.Refreshable || !f.Token.ExpiresAt.IsZero()):
+	case f.NeedsSignIn() && f.Token.Held:
 		return verdict(Unhealthy, ActionLogin, "Needs sign-in", "It rejects the gateway's token.")
 	case f.NeedsSignIn() && (len(f.Headers) > 0 || f.FixedCredentials()):
 		return verdict(Unhealthy, ActionLogin, "Needs sign-in", "It rejects the gateway's credentials. If they are in its headers, correct them there.")

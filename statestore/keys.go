@@ -18,6 +18,8 @@ const (
 	// upstreamLifetime starts again with each call and check, so only what no
 	// instance has a use for expires.
 	upstreamLifetime = 7 * 24 * time.Hour
+	// nudgeLifetime spans many polls, and clocks that differ.
+	nudgeLifetime = 5 * time.Second
 	// deliveryLifetime is how long the webhook's place is kept without a scheduler that has one.
 	deliveryLifetime = 24 * time.Hour
 )
@@ -26,7 +28,9 @@ func (k keyspace) shared(name string) string { return k.prefix + ":{" + k.prefix
 
 // These have no lifetime, so a full Redis never evicts them.
 
-func (k keyspace) format() string      { return k.shared("format") }
+func (k keyspace) format() string { return k.shared("format") }
+
+// admin holds the admin states by name, and the approved tools by key.
 func (k keyspace) admin() string       { return k.shared("admin") }
 func (k keyspace) definitions() string { return k.shared("definitions") }
 
@@ -37,6 +41,12 @@ func (k keyspace) tokens() string { return k.shared("tokens") }
 
 func (k keyspace) events() string   { return k.shared("events") }
 func (k keyspace) schedule() string { return k.shared("schedule") }
+
+// nudges lasts for nudgeLifetime.
+func (k keyspace) nudges() string { return k.shared("nudges") }
+
+// mailbox is a hash that lasts no longer than a call may.
+func (k keyspace) mailbox(id string) []string { return []string{k.prefix + ":mailbox:{" + id + "}"} }
 
 // delivery lasts for deliveryLifetime.
 func (k keyspace) delivery() string { return k.shared("delivery") }

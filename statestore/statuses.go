@@ -16,6 +16,7 @@ import (
 
 var (
 	readStatuses  = script("survey/statuses")
+	readFields    = script("survey/fields")
 	readHash      = script("survey/hash")
 	recordTraffic = script("upstream/record_traffic")
 	decide        = script("upstream/decide")
@@ -55,6 +56,8 @@ func (f fields) status(now time.Time) state.Status {
 		Catalogue:  decode[catalogue.Summary](f["summary"]),
 		Side:       linkOf(f["side"]).Session,
 		Token:      f.token(),
+		Approved:   f["approved"],
+		RelistAt:   f.time("relist_at"),
 		Wakes:      f.int("wakes"),
 		Phase:      state.Connection(f["phase"]),
 		LeaseUntil: f.time("lease_until"),
@@ -92,13 +95,16 @@ func (s *Store) RecordTraffic(ctx context.Context, key breaker.Key, traffic stat
 func trafficArgs(t state.Traffic) named {
 	return named{"calls", decimal(t.Calls), "failed", decimal(t.Failed), "minute", decimal(minuteOf(t.At))}.
 		add(t.Error != nil, "error", encode(t.Error)).
-		add(t.Wake, "wake", "1")
+		add(t.Wake, "wake", "1").
+		add(t.Relist, "relist", "1")
 }
 
 // Decide makes an operator's change. It fails with state.ErrOvertaken if the admin state has changed meanwhile.
 func (s *Store) Decide(ctx context.Context, key breaker.Key, d state.Decision) error {
 	args := named{"seen", d.Admin.Revision, "event", encode(d.Event), "revision", rand.Text()}.
 		add(d.Admin.State != "", "admin", encode(d.Admin)).
+		add(d.Approval.Digest != "", "approved", d.Approval.Digest).
+		add(d.Approval.Digest != "", "approved_tools", d.Approval.Tools).
 		add(d.Reset, "reset", "1")
 	return applied(s.onUpstream(ctx, decide, key, d.At, args))
 }
@@ -114,4 +120,11 @@ func (s *Store) LoadCatalogue(ctx context.Context, key breaker.Key) (*catalogue.
 		c.Lists[kind] = f[listPrefix+string(kind)]
 	}
 	return c, nil
+}
+
+// LoadApproval implements catalogue.Store.
+func (s *Store) LoadApproval(ctx context.Context, key breaker.Key) (catalogue.Approval, error) {
+	digest, tools := string(key)+":approved", string(key)+":approved_tools"
+	f, err := s.run(ctx, readFields, []string{s.keys.admin()}, digest, tools)
+	return catalogue.Approval{Digest: f[digest], Tools: f[tools]}, err
 }

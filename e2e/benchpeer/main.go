@@ -49,6 +49,8 @@ func upstream(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/hang", r.URL.Path == "/hang-on-ping" && method == "ping":
 		<-r.Context().Done()
 		return
+	case method == "server/discover" && r.URL.Path == "/modern":
+		result = `{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}`
 	case method == "tools/list":
 		result = `{"tools":[{"name":"echo","inputSchema":{"type":"object"}}]}`
 	case id == "":

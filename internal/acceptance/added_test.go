@@ -59,7 +59,7 @@ func TestLifeOfAnAddedUpstream(t *testing.T) {
 	f.pass(everywhere)
 	session.Call("write").Refused(http.StatusNotFound, "no upstream")
 	require.Equal(t, "quarantined", f.addWiki("").Get("state").Str)
-	require.JSONEq(t, `["added","removed","changed","changed","connection","admin_state","added"]`,
+	require.JSONEq(t, `["added","removed","changed","changed","connection","admin_state","connection","added"]`,
 		f.operator().OK("GET /admin/events?upstream=wiki").Get("events.#.type").Raw)
 }
 
@@ -116,7 +116,7 @@ func TestBadRequestNamesItsFieldAndChangesNothing(t *testing.T) {
 func TestSecretsDoNotFollowAnUpstreamToAnotherServer(t *testing.T) {
 	f := plan(t, redistest.Start).useKeys(secret.NewKey())
 	f.writeDocument("defaults: {headers: {X-Shared: hunter2}, failure_threshold: 1}\nmcpServers:")
-	f.start().addWiki(`,"startup_mode":"active","headers":{"X-Own":"hunter2"}`)
+	f.start().addWiki(`,"startup_mode":"active","pin_tools":false,"headers":{"X-Own":"hunter2"}`)
 	f.upstream.On("broken", drop)
 	f.wiki().Call("broken")
 	require.Empty(t, f.upstream.Got("broken")[0].Header.Get("X-Shared"))

@@ -154,6 +154,9 @@ func TestListingIsFilteredHoweverItArrives(t *testing.T) {
 	require.Equal(t, `["read"]`, client.Request("tools/list", `{}`).Result().Get("tools.#.name").Raw)
 	require.Equal(t, "private", f.as("hush-all").Request("tools/list", `{}`).Result().Get("cacheScope").Str)
 
+	f.upstream.On("read", mcptest.Result(`{"tools":`+mcptest.Tools+`}`)) // as if its id were that of a listing in flight
+	require.Equal(t, `["read"]`, client.Call("read").Result().Get("tools.#.name").Raw)
+
 	f.upstream.On("tools/list", func(x *mcptest.Exchange) { x.Event(x.Get("id").Raw, "") })
 	f.upstream.On(mcptest.Get, func(x *mcptest.Exchange) {
 		x.Event("", `{"jsonrpc":"2.0","id":`+x.Header.Get("Last-Event-Id")+`,"result":{"tools":`+mcptest.Tools+`}}`)
@@ -236,6 +239,7 @@ func TestRateLimitIsSharedByTheFleet(t *testing.T) {
 	f.pass(time.Minute)
 	batch := slow.Open("2025-03-26").Post("[" + strings.Repeat(`{"jsonrpc":"2.0","id":1,"method":"ping"},`, 19) + `{"jsonrpc":"2.0","id":1,"method":"ping"}]`)
 	require.Len(t, batch.Events, 20)
+	require.Equal(t, "rate_limited", batch.Get("error.data.reason").Str)
 	require.Equal(t, 9, f.upstream.Count("ping"), "each member counts")
 
 	f.pass(time.Minute)

@@ -144,6 +144,7 @@ func TestRecoveryIsNotHiddenBehindALongBackoff(t *testing.T) {
 
 func TestHungUpstreamWhoseCallersGiveUpIsStillCutOff(t *testing.T) {
 	f := newFleet(t, "probe_timeout: 30ms")
+	f.upstream.On("server/discover", mcptest.Result(mcptest.Discovery))
 	f.tick(0)
 	f.upstream.On(mcptest.Everything, hang)
 	giveUp := func() {

@@ -83,6 +83,7 @@ func planAlone(t *testing.T, store func(testing.TB) *redistest.Server) *fleet {
 		t: t, upstream: mcptest.NewServer(t), redis: store(t), clock: testkit.NewClock(),
 		log: testkit.NewOutput(t, "the gateway's log"), settings: config.DefaultSettings(),
 	}
+	f.settings.DrainTimeout = 5 * time.Second
 	f.settings.Scheduler = false // tests run each pass themselves
 	f.network, f.settings.RedisURL = f.redis.Behind(t)
 	f.write()

@@ -82,7 +82,7 @@ func TestTokenFromOutsideReconnectsWithinOneScan(t *testing.T) {
 	}
 	put(`{"access_token":"hush-wrong"}`)
 	require.Equal(t, 1, f.tick(0))
-	f.is(needsLogin)
+	require.Contains(t, f.is(needsLogin).Get("health.detail").Str, "rejects the gateway's token")
 
 	for range 3 {
 		put(f.issuer.Response(f.upstream.URL, false))
@@ -116,13 +116,17 @@ func TestMissingScopeFailsOnlyItsCall(t *testing.T) {
 	require.Equal(t, "basic admin", f.login().Get("scope"))
 	f.pass(everywhere)
 	f.client.Call("scope:admin").Result()
+
+	f.client.Call("scope:bogus").Failed("denied", "no")
+	f.comeBack(f.issuer.Approve(f.act("login").Get("url").Str)+"&error=invalid_scope").Refused(http.StatusBadGateway, "invalid_scope")
+	require.NotContains(t, f.login().Get("scope"), "bogus")
 }
 
 func TestLogoutAndReregister(t *testing.T) {
 	f := newProtected(t)
 	first := f.login().Get("client_id")
 	require.Equal(t, "needs_reauth", f.act("logout").Get("connection").Str)
-	require.Equal(t, 1, f.issuer.Count("/revoke"))
+	require.Equal(t, 1, f.issuer.Count("revoked"))
 	f.pass(everywhere)
 	f.client.Call("write").Failed("needs_reauth", "no")
 	require.Equal(t, first, f.login().Get("client_id"))
@@ -200,8 +204,39 @@ func TestSecretKeyIsRotated(t *testing.T) {
 
 	restart(next, f.key)
 	f.client.Call("write").Result()
+	f.write("ca: ${UNSET}") // an upstream that is out of order has a token too
+	f.reload()
 	require.Equal(t, `[2,[]]`, f.operator().OK("POST /admin/reseal").Get("[resealed,unreadable]").Raw)
+	f.write()
 	restart(next)
 	f.client.Call("write").Result()
 	require.Equal(t, `[0,[]]`, f.operator().OK("POST /admin/reseal").Get("[resealed,unreadable]").Raw)
+}
+
+func TestTokenIsRefreshedOnlyWhereItCameFrom(t *testing.T) {
+	f := newProtected(t)
+	other := oauthtest.Start(t, f.clock.Now)
+	f.login()
+	f.write(fmt.Sprintf("oauth: {client_id: x, auth_url: '%[1]s/authorize', token_url: '%[1]s/token'}", other.URL))
+	f.reload()
+	f.issuer.Revoke("access")
+	f.client.Call("write").Result()
+
+	f.write()
+	f.reload()
+	const put = "PUT /admin/upstreams/docs/token"
+	f.operator().OK(put, f.issuer.Response(f.upstream.URL, true))
+	other.Protect(f.upstream)
+	f.pass(everywhere)
+	f.client.Call("write").Failed("needs_reauth", "no")
+	f.operator().Do(put, f.issuer.Response(f.upstream.URL, true)).Refused(http.StatusBadGateway, "reregister")
+	require.Zero(t, other.Count("/token"))
+}
+
+func TestKeyInTheURLIsNotSentToTheIssuer(t *testing.T) {
+	f := newProtected(t)
+	f.writeDocument(fmt.Sprintf("mcpServers: {docs: {url: '%s/hush-0123456789abcdefghijklmnop', oauth: {client_id: x, auth_url: '%[2]s/a', token_url: '%[2]s/t'}}}",
+		f.upstream.URL, f.issuer.URL))
+	f.reload()
+	require.Contains(t, f.act("login").Get("url").Str, "resource=http")
 }

@@ -58,7 +58,9 @@ func TestPassRefreshesTokensBeforeTheyExpire(t *testing.T) {
 func TestTokenEndpointThatIsDownNeedsNoNewSignIn(t *testing.T) {
 	f := newProtected(t)
 	f.login()
-	f.issuer.On("/token", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	f.issuer.On("/token", func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader([]int{http.StatusBadGateway, http.StatusUnauthorized, http.StatusForbidden}[f.issuer.Count("/token")%3]) // as a proxy might
+	})
 	f.tick(45 * time.Minute)
 	require.Equal(t, "Token refresh is failing", f.is("active ready closed: degraded view_logs").Get("health.summary").Str)
 	f.client.Call("write").Result()
@@ -108,7 +110,7 @@ func TestDeadCredentialsFollowTheLadder(t *testing.T) {
 	f.look()
 }
 
-func TestUpstreamThatRejectsEveryTokenCostsOneRefresh(t *testing.T) {
+func TestUpstreamThatRejectsEveryTokenCostsTwoRefreshes(t *testing.T) {
 	f := newProtected(t)
 	f.login()
 	f.pass(everywhere)
@@ -119,7 +121,7 @@ func TestUpstreamThatRejectsEveryTokenCostsOneRefresh(t *testing.T) {
 	}
 	f.tick(0)
 	f.is(needsLogin)
-	require.Equal(t, 1, f.issuer.Count("refresh_token"))
+	require.Equal(t, 2, f.issuer.Count("refresh_token"), "one for the calls, and one for the check")
 
 	f.up()
 	f.dueIn(5 * time.Minute)
@@ -149,6 +151,7 @@ func TestRefreshOutlivesItsCallerAndAnOutageOfRedis(t *testing.T) {
 		return f.entry("docs").Get("token_expires_at").Time().After(f.clock.Now())
 	})
 	f.issuer.Revoke("access")
+	f.pass(time.Minute)
 	f.client.At(f.b.url).Call("write").Result()
 	require.Equal(t, 2, f.issuer.Count("refresh_token"))
 }
@@ -176,4 +179,30 @@ func TestClientCredentialsNeedNoPerson(t *testing.T) {
 	f.pass(everywhere)
 	f.client.Call("scope:admin").Result()
 	f.look()
+}
+
+func TestToolThatAlwaysAnswers401LocksNobodyOut(t *testing.T) {
+	f := newProtected(t)
+	f.login()
+	f.upstream.On("locked", mcptest.Status(http.StatusUnauthorized))
+	f.client.Call("locked").Failed("needs_reauth", "no")
+	f.issuer.Revoke("access")
+	f.tick(time.Second)
+	f.pass(everywhere)
+	f.client.Call("write").Result()
+}
+
+func TestFailingRefreshEndsWithItsConfig(t *testing.T) {
+	f := newProtected(t, "oauth: {grant: client_credentials, client_id: a, client_secret: hush-b}")
+	f.issuer.On("/token", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	f.tick(0)
+	f.is("active disconnected closed: degraded view_logs")
+	f.upstream.Gate(nil)
+	f.write()
+	f.reload()
+	f.tick(time.Minute)
+	f.is(well)
+	for _, due := range f.redis.Client.ZRangeWithScores(t.Context(), "bw:{bw}:schedule", 0, -1).Val() {
+		require.Greater(t, int64(due.Score), f.clock.Now().Add(time.Second).UnixMicro(), "the pass would spin")
+	}
 }

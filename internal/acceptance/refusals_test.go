@@ -139,7 +139,11 @@ func TestPinnedProtocol(t *testing.T) {
 	f.write("protocol: 2026-07-28")
 	f.reload()
 	f.client.Call("write").Result()
-	reply := f.client.Post(mcptest.Hello(mcptest.Legacy))
-	reply.Refused(http.StatusBadRequest, "only with protocol revision 2026-07-28")
+	f.upstream.On("server/discover", mcptest.Result(mcptest.Discovery))
+	handshakes := f.upstream.Count("initialize")
+	f.session().Call("write").Result()
+	require.Equal(t, handshakes, f.upstream.Count("initialize"))
+	reply := f.client.With("Mcp-Protocol-Version", "2027-01-01", "Mcp-Method", "tools/list").Post(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`)
+	reply.Refused(http.StatusBadRequest, "held to revision 2026-07-28")
 	require.Equal(t, `["2026-07-28"]`, reply.Get("error.data.supported").Raw)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/breakwater/internal/catalogue"
 	"example.com/breakwater/internal/oauth"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/state"
@@ -52,6 +53,8 @@ type Order struct {
 	Action Action
 	// Base is the gateway's outside address, or "" if that is not known.
 	Base string
+	// Digest, if not "", is that of the tools which the operator means to approve.
+	Digest string
 }
 
 // Act carries out an action, and returns the upstream as that has left it.
@@ -70,8 +73,10 @@ func (s *Service) Act(ctx context.Context, name string, order Order) (Upstream, 
 			return s.logout(ctx, target, status)
 		case Restart, RefreshTools:
 			return s.contact(ctx, target, status, action)
+		case Action(state.Approve):
+			return s.approve(ctx, target, status, order.Digest)
 		default:
-			return s.move(ctx, target, status.Admin, state.Move(action))
+			return s.move(ctx, target, status.Admin, state.Move(action), catalogue.Approval{})
 		}
 	})
 	if err != nil {
@@ -82,19 +87,46 @@ func (s *Service) Act(ctx context.Context, name string, order Order) (Upstream, 
 	return u, err
 }
 
-func (s *Service) move(ctx context.Context, target *roster.Target, from state.Admin, move state.Move) error {
+func (s *Service) move(ctx context.Context, target *roster.Target, from state.Admin, move state.Move, approval catalogue.Approval) error {
 	now := s.Now()
 	to, err := from.After(move, now)
 	if refused, ok := errors.AsType[*state.MoveError](err); ok {
 		return &Conflict{Message: refused.Error(), Allowed: actionsOf(refused.Allowed())}
 	}
-	if to.State == from.State {
+	switch {
+	case to.State != from.State:
+	case approval.Digest == "":
 		return nil
+	default:
+		approved := state.Event{Type: state.ToolsApproved, Message: "An operator approved its tools."}
+		return s.Store.Decide(ctx, target.Key, state.Decision{At: now, Admin: state.Admin{Revision: from.Revision}, Approval: approval, Event: approved})
 	}
 	return s.Store.Decide(ctx, target.Key, state.Decision{
-		At: now, Admin: to, Reset: !from.State.Serves() || !to.State.Serves(),
+		At: now, Admin: to, Approval: approval, Reset: !from.State.Serves() || !to.State.Serves(),
 		Event: state.Event{Type: state.AdminChanged, From: string(from.State), To: string(to.State), Message: "An operator ran " + string(move) + "."},
 	})
+}
+
+// approve lifts a quarantine, and accepts the tools of a pinned upstream as they were last listed.
+func (s *Service) approve(ctx context.Context, target *roster.Target, status state.Status, digest string) error {
+	if target.PinTools && status.Catalogue.Revision == "" && digest == "" {
+		_ = s.contact(ctx, target, status, RefreshTools) // if that fails, its tools will await another approval
+		if statuses, err := s.Roster.Statuses(ctx, target); err == nil {
+			status.Catalogue = statuses[0].Catalogue
+		}
+	}
+	listed, err := target.Catalogue.Get(ctx, status.Catalogue.Revision)
+	if err != nil {
+		return err
+	}
+	approval := listed.Approval()
+	if digest != "" && digest != approval.Digest {
+		return &Conflict{Message: "its tools are no longer those of that digest; read them again", Allowed: []Action{RefreshTools}}
+	}
+	if !target.PinTools || approval.Digest == status.Approved {
+		approval = catalogue.Approval{}
+	}
+	return s.move(ctx, target, status.Admin, state.Approve, approval)
 }
 
 // contact makes a check on this instance, so that it works without a scheduler.

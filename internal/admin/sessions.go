@@ -84,7 +84,7 @@ func (s *Service) Sessions(ctx context.Context, q SessionQuery) (SessionPage, er
 }
 
 func (q SessionQuery) matches(d session.Description) bool {
-	return (q.Upstream == "" || d.Upstream == q.Upstream) && (q.Caller == "" || d.Caller == q.Caller)
+	return !d.Side() && (q.Upstream == "" || d.Upstream == q.Upstream) && (q.Caller == "" || d.Caller == q.Caller)
 }
 
 func parsePlace(cursor string) (session.Place, error) {

@@ -120,6 +120,8 @@ func (s *Service) PutToken(ctx context.Context, name string, issued oauth.Issued
 		if target.SignIn == nil {
 			return withoutOAuth(target)
 		}
+		ctx, cancel := upstream.Within(ctx, checkTime, "the limit for storing a token")
+		defer cancel()
 		return signInError(target, target.SignIn.Put(ctx, issued, clientID))
 	})
 	if err != nil {
@@ -146,14 +148,14 @@ func (s *Service) Reseal(ctx context.Context) (Resealed, error) {
 		return done, err
 	}
 	for _, t := range s.Roster.Lineup().All {
-		if err := s.change(ctx, t.Name, func(t *roster.Target, status state.Status) error { return s.reseal(ctx, t, status, &done) }); err != nil {
+		if err := s.change(ctx, t.Name, func(t *roster.Target, _ state.Status) error { return s.reseal(ctx, t, &done) }); err != nil {
 			return done, fmt.Errorf("reseal %s: %w", t.Name, err)
 		}
 	}
 	return done, nil
 }
 
-func (s *Service) reseal(ctx context.Context, t *roster.Target, status state.Status, done *Resealed) error {
+func (s *Service) reseal(ctx context.Context, t *roster.Target, done *Resealed) error {
 	stored, err := s.Roster.Resealed(t)
 	if err == nil && stored != "" {
 		event := state.Event{Type: state.Changed, Message: "An operator encrypted it with a new key."}
@@ -162,15 +164,14 @@ func (s *Service) reseal(ctx context.Context, t *roster.Target, status state.Sta
 		}
 	}
 	changed := false
-	if err == nil && t.SignIn != nil {
-		changed, err = t.SignIn.Reseal(ctx)
+	if err == nil {
+		changed, err = s.Roster.SignInOf(t).Reseal(ctx)
 	}
-	switch {
-	case err != nil:
-	case changed:
+	if changed {
 		done.Count++
-	case status.Token.Unreadable != "" || t.Added != nil && t.Added.Err != nil:
-		done.Unreadable = append(done.Unreadable, t.Name)
+	}
+	if errors.Is(err, secret.ErrWrongKey) || err == nil && t.Added != nil && t.Added.Err != nil {
+		done.Unreadable, err = append(done.Unreadable, t.Name), nil
 	}
 	return err
 }

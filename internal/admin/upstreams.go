@@ -25,6 +25,9 @@ type Upstream struct {
 	Config config.Definition `json:"config"`
 	// Catalogue holds each listing as the upstream wrote it. Only Get and refresh-tools fill it in.
 	Catalogue map[catalogue.Kind]json.RawMessage `json:"catalogue,omitempty"`
+	// Digest stands for the tools in Catalogue, and Pending is those of them that await approval.
+	Digest  string             `json:"digest,omitempty"`
+	Pending []catalogue.Change `json:"pending,omitempty"`
 	// Invitation is filled in by a login that needs a person.
 	oauth.Invitation
 }
@@ -55,6 +58,13 @@ func (s *Service) describe(ctx context.Context, name string, withCatalogue bool)
 	listed, err := target.Catalogue.Get(ctx, status.Catalogue.Revision)
 	if err != nil {
 		return Upstream{}, err
+	}
+	if u.Digest = listed.Digests[catalogue.Tools]; target.PinTools {
+		offered, err := target.Catalogue.Pinned(ctx, listed, status.Approved)
+		if err != nil {
+			return Upstream{}, err
+		}
+		u.Pending = offered.Pending
 	}
 	u.Catalogue = map[catalogue.Kind]json.RawMessage{}
 	for _, kind := range catalogue.Kinds() {

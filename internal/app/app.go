@@ -19,6 +19,8 @@ import (
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/gateway"
+	"example.com/breakwater/internal/mailbox"
+	"example.com/breakwater/internal/news"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/upstream"
@@ -90,10 +92,13 @@ func New(ctx context.Context, o Options) (*App, error) {
 		Store: store, Reads: func() roster.Reads { return store.Batch() }, Keys: o.Settings.SecretKey, Now: o.Now, Log: o.Log,
 		Signer: func(settings config.SigV4) upstream.Authorizer { return cloud.NewSigner(settings) },
 	})
-	a.gateway = gateway.New(a.roster, session.NewManager(store, o.Now), o.Now, o.Log)
 	a.callers = &caller.Directory{Open: !o.Settings.Exposed(), Anonymous: o.Settings.AllowAnonymous, Now: o.Now, Log: o.Log}
 	a.scheduler = &health.Scheduler{Store: store, Roster: a.roster, Log: o.Log, Now: o.Now, Sleep: o.Sleep}
 	a.monitor = &health.Monitor{Roster: a.roster, Now: o.Now, ConfigProblem: a.configProblem}
+	a.gateway = gateway.New(gateway.Options{
+		Roster: a.roster, Sessions: session.NewManager(store, o.Now), News: &news.Desk{Store: store, Roster: a.roster},
+		Mail: mailbox.Office{Store: store, Keys: o.Settings.SecretKey}, Monitor: a.monitor, Now: o.Now, Log: o.Log,
+	})
 	a.handler = handler.New(handler.Options{
 		Gateway: a.gateway, Callers: a.callers, Monitor: a.monitor, Settings: o.Settings, Log: o.Log,
 		Admin: &admin.Service{Store: store, History: store, Directory: store, Logins: store, Roster: a.roster, Monitor: a.monitor, Scheduler: a.scheduler, Now: o.Now},

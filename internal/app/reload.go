@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/config"
 )
 
@@ -57,6 +58,12 @@ func (a *App) apply(cfg config.Config) (changed bool) {
 	}
 	if a.options.Settings.AllowAnonymous && cfg.Access.Configured && !cfg.Access.RulesAnonymous() {
 		a.log.Warn(`clients without a key may call everything; unset BREAKWATER_ALLOW_ANONYMOUS, or give the caller "anonymous" rules`)
+	}
+	if s := a.options.Settings; cfg.Access.Configured && !s.Exposed() && s.AdminToken == "" {
+		a.log.Warn("anyone on this machine may use the admin API; set BREAKWATER_ADMIN_TOKEN")
+	}
+	if idle := caller.IdleDenies(cfg.Access, a.Upstreams()); idle != nil {
+		a.log.Warn("deny rules name upstreams that are not in the config", "names", idle)
 	}
 	return true
 }

@@ -57,6 +57,7 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 		a.log.Warn("closing the connections that outlasted the drain")
 		return server.Close()
 	}
+	a.gateway.Settle(requests)
 	return nil
 }
 

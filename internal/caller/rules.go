@@ -1,6 +1,7 @@
 package caller
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -29,6 +30,11 @@ func (c *Caller) To(upstream string) (a Access) {
 		a.allow = tools(c.Allow, upstream, func(text string) string { return text })
 	}
 	return a
+}
+
+// BeyondTools reports whether there may be an upstream of which the caller can use more than tools.
+func (c *Caller) BeyondTools() bool {
+	return slices.ContainsFunc(c.Allow, func(p config.Pattern) bool { return p.Tool == "*" })
 }
 
 // loosely is how a deny reads a name, since some servers overlook case and space.
@@ -63,11 +69,10 @@ func (a Access) Permits(m wire.Message) bool {
 		return a.Tool(m.Name)
 	case method == wire.ListTools, method.Greets(), method == wire.Ping, m.Kind == wire.Response:
 		return a.Any()
-	case m.Kind == wire.Notification && strings.HasPrefix(string(method), "notifications/"):
+	case m.Kind == wire.Notification && method.Notifies():
 		return a.Any()
 	default:
-		loose := wire.Method(loosely(string(method)))
-		return a.BeyondTools() && loose != wire.CallTool && loose != wire.ListTools
+		return a.BeyondTools() && !method.Resembles(wire.CallTool) && !method.Resembles(wire.ListTools)
 	}
 }
 
@@ -104,4 +109,18 @@ func combine(groups []config.Rules) (all config.Rules) {
 		all.Allow, all.Deny = append(all.Allow, g.Allow...), append(all.Deny, g.Deny...)
 	}
 	return all
+}
+
+// IdleDenies returns the upstream parts of deny rules that match none of the names, as if mistyped.
+func IdleDenies(access config.Access, upstreams []string) (idle []string) {
+	all := slices.Collect(maps.Values(access.JWT.Groups))
+	for _, c := range access.Callers {
+		all = append(all, c.Rules)
+	}
+	for _, p := range combine(all).Deny {
+		if p.Upstream != "*" && !slices.ContainsFunc(upstreams, func(name string) bool { return match(loosely(p.Upstream), loosely(name)) }) {
+			idle = append(idle, p.Upstream)
+		}
+	}
+	return idle
 }

@@ -8,6 +8,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"sync"
+	"sync/atomic"
 
 	"github.com/tidwall/gjson"
 
@@ -44,6 +46,21 @@ func (k Kind) Capability() string {
 	return string(k)
 }
 
+// KindListedBy returns the kind that a method lists, or "".
+func KindListedBy(method wire.Method) Kind {
+	for _, kind := range Kinds() {
+		if method.Lists() && kind.Method() == method {
+			return kind
+		}
+	}
+	return ""
+}
+
+// key returns the member that tells entries of the kind apart.
+func (k Kind) key() string {
+	return map[Kind]string{Tools: "name", Prompts: "name", Resources: "uri", Templates: "uriTemplate"}[k]
+}
+
 // Server is what an upstream says about itself when it is greeted. Its JSON form is stored.
 type Server struct {
 	// Protocol is the revision that checks speak with it.
@@ -60,6 +77,8 @@ type Summary struct {
 	Content string       `json:"content"`
 	Server  Server       `json:"server"`
 	Counts  map[Kind]int `json:"counts"`
+	// Digests has one for each listing.
+	Digests map[Kind]string `json:"digests"`
 }
 
 // Catalogue is one upstream's listings. It is not modified once it is made.
@@ -69,15 +88,22 @@ type Catalogue struct {
 	Greeting string
 	// Lists holds a JSON array for each kind.
 	Lists map[Kind]string
+	// Pending holds the tools that are left out of Lists until they are approved.
+	Pending []Change
+
+	indexed   sync.Once
+	indexes   map[Kind]*index
+	qualified atomic.Pointer[Qualified]
 }
 
 // New returns the catalogue with these listings.
 func New(server Server, greeting string, lists map[Kind]string) *Catalogue {
-	c := &Catalogue{Summary: Summary{Server: server, Counts: map[Kind]int{}}, Greeting: greeting, Lists: maps.Clone(lists)}
+	c := &Catalogue{Summary: Summary{Server: server, Counts: map[Kind]int{}, Digests: map[Kind]string{}}, Greeting: greeting, Lists: maps.Clone(lists)}
 	digest := sha256.New()
 	for _, kind := range Kinds() {
 		c.Counts[kind] = int(gjson.Get(lists[kind], "#").Int())
-		_, _ = fmt.Fprintln(digest, lists[kind])
+		c.Digests[kind] = fmt.Sprintf("%.16x", sha256.Sum256([]byte(lists[kind])))
+		_, _ = fmt.Fprintln(digest, c.Digests[kind])
 	}
 	c.Content = hex.EncodeToString(digest.Sum(nil)[:12])
 	_, _ = fmt.Fprintln(digest, server, greeting)

@@ -149,7 +149,7 @@ func addPattern(list *[]Pattern, v value) error {
 	switch {
 	case upstream == "" || tool == "":
 		return fmt.Errorf(`%q must have the form UPSTREAM/TOOL, such as "docs/*"`, v.written)
-	case strings.ContainsAny(v.text, "[]{},") || !validName.MatchString(strings.NewReplacer("*", "x", "?", "x").Replace(upstream)):
+	case strings.ContainsAny(v.text, "[]{}, \t") || !validName.MatchString(strings.NewReplacer("*", "x", "?", "x").Replace(upstream)):
 		return fmt.Errorf("%q cannot match: give one pattern for each item, whose only wildcards are * and ?", v.written)
 	}
 	for strings.Contains(tool, "**") {

@@ -16,6 +16,7 @@ func TestMistakesAboutTrustAreNamedWithoutTheirSecrets(t *testing.T) {
 		"callers: {anonymous: {key: hush}}":                              "cannot have one",
 		"callers: {a: {key: hush, allow: [docs]}}":                       "UPSTREAM/TOOL",
 		"callers: {a: {key: hush, deny: 'a/b, a/c'}}":                    "one pattern for each item",
+		"callers: {a: {key: hush, deny: 'a/b a/c'}}":                     "one pattern for each item",
 		"callers: {a: {key: hush, deny: }}":                              "must be a single value",
 		"callers: {a: {key: hush, rate_limit: 100}}":                     "not a rate",
 		"jwt: {issuer: 'https://a', audience: b}":                        "needs issuer, audience and groups",

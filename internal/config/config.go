@@ -3,6 +3,7 @@
 package config
 
 import (
+	"cmp"
 	"time"
 
 	"example.com/breakwater/internal/wire"
@@ -15,6 +16,8 @@ type Config struct {
 	// NotifyURL is the webhook for events, or "". It may hold a secret.
 	NotifyURL string
 	Access    Access
+	// MaxToolName is the longest name of a tool or prompt on /mcp, or zero for the default.
+	MaxToolName int
 	// Problem says what the file has, apart from upstreams, that cannot be used, as for an unset variable.
 	Problem string
 
@@ -33,6 +36,26 @@ const (
 	Disabled    StartupMode = "disabled"
 )
 
+// Bridge says whether a client of both eras is told to use the upstream's own.
+type Bridge string
+
+// The values of bridge. The zero value is BridgeAuto.
+const (
+	BridgeAuto   Bridge = "auto"
+	BridgeAlways Bridge = "always"
+)
+
+// NameLimit returns MaxToolName, whose default leaves room for a client's own prefix under a limit of 64.
+func (c Config) NameLimit() int { return cmp.Or(c.MaxToolName, 48) }
+
+// SessionTTL returns how long a session on /mcp lasts unused.
+func (c Config) SessionTTL() time.Duration {
+	if c.template == nil {
+		return NewUpstream("", "").SessionTTL
+	}
+	return c.template.SessionTTL
+}
+
 // Upstream describes one MCP server. A zero timeout means no limit, and a zero
 // threshold or interval turns its feature off.
 type Upstream struct {
@@ -47,6 +70,9 @@ type Upstream struct {
 	// Protocol is the revision that the upstream is held to, or "" for any.
 	Protocol    wire.Version
 	StartupMode StartupMode
+	Bridge      Bridge
+	// PinTools hides a new or changed tool until it is approved.
+	PinTools bool
 
 	ConnectTimeout time.Duration
 	ListTimeout    time.Duration

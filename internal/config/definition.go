@@ -33,7 +33,7 @@ func (c Config) Define(name string, d Definition) (Upstream, error) {
 	if c.template != nil {
 		u = *c.template
 	}
-	u.Name, u.StartupMode = name, Quarantined
+	u.Name, u.StartupMode, u.PinTools = name, Quarantined, true
 
 	p := &parser{fromAPI: true}
 	for _, key := range slices.Sorted(maps.Keys(d)) {

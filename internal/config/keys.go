@@ -37,7 +37,9 @@ var upstreamKeys = map[string]setter{
 	"client_cert": key(pemText, func(u *Upstream) *string { return &u.ClientCert }),
 	"client_key":  key(pemText, func(u *Upstream) *string { return &u.ClientKey }),
 
-	"protocol": key(protocol, func(u *Upstream) *wire.Version { return &u.Protocol }),
+	"protocol":  key(protocol, func(u *Upstream) *wire.Version { return &u.Protocol }),
+	"bridge":    key(oneOf(BridgeAuto, BridgeAlways), func(u *Upstream) *Bridge { return &u.Bridge }),
+	"pin_tools": key(flag, func(u *Upstream) *bool { return &u.PinTools }),
 	"startup_mode": key(oneOf(Active, LazyLoading, Quarantined, Disabled),
 		func(u *Upstream) *StartupMode { return &u.StartupMode }),
 
@@ -162,6 +164,13 @@ func count(v value) (int, error) {
 		return 0, fmt.Errorf("%q is not a whole number of 0 or more", v.written)
 	}
 	return int(n), nil
+}
+
+func nameLimit(v value) (int, error) {
+	if n, err := count(v); err == nil && n >= 24 && n <= 128 {
+		return n, nil
+	}
+	return 0, fmt.Errorf("%q is not a number from 24 to 128", v.written)
 }
 
 func flag(v value) (bool, error) {

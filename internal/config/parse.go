@@ -75,13 +75,15 @@ func (p *parser) document(root *node) Config {
 			defaults = p.block(e.key, e.value)
 		case e.key == "notify_url":
 			p.scalar(&cfg.Problem, e.key, e.value, into(&cfg.NotifyURL, address("http", "https")))
+		case e.key == "max_tool_name":
+			p.scalar(&cfg.Problem, e.key, e.value, into(&cfg.MaxToolName, nameLimit))
 		case e.key == "callers":
 			p.callers(&cfg, e)
 		case e.key == "jwt":
 			p.jwt(&cfg, e)
 		case e.key == "$schema" || strings.HasPrefix(e.key, "x-"): // for editors, and for YAML anchors
 		default:
-			p.fail(e.line, unknown("top-level key", e.key, []string{"mcpServers", "defaults", "callers", "jwt", "notify_url"}))
+			p.fail(e.line, unknown("top-level key", e.key, []string{"mcpServers", "defaults", "callers", "jwt", "max_tool_name", "notify_url"}))
 		}
 	}
 	if !found && len(p.mistakes) == 0 {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/sse"
 	"example.com/breakwater/internal/state"
@@ -28,6 +29,8 @@ type call struct {
 	// held is what came before the answer to initialize, which has to go first
 	// since it brings the session id.
 	held []sse.Event
+	// lastEvent is the upstream's id of the latest event.
+	lastEvent string
 
 	mayHaveRun bool // some attempt may have arrived
 	relayed    bool // something has reached the client
@@ -41,7 +44,7 @@ type call struct {
 }
 
 func newCall(r route, m wire.Message, reply Reply) *call {
-	c := &call{route: r, message: m, reply: reply, began: r.gateway.now()}
+	c := &call{route: r, message: m, reply: reply, began: r.gateway.Now()}
 	if r.session != nil {
 		c.link = r.session.Record().Link
 	}
@@ -102,7 +105,7 @@ func (c *call) followsUp() bool {
 func (c *call) report(ctx context.Context, err error) error {
 	e := upstream.AsError(err)
 	if errors.Is(err, errWithdrawn) {
-		return c.cancelled()
+		return c.explain(errWithdrawn)
 	}
 	if errors.Is(err, errOutdatedCaller) { // only a subscription is asked, and its client opens another
 		return c.reply.Answer(sse.Event{Data: wire.ListenEnded(c.message.ID).Raw}, true)
@@ -127,7 +130,7 @@ func (c *call) report(ctx context.Context, err error) error {
 		c.target.Watch.Failed(ctx, problem, false, true)
 	case e.Fault == upstream.Abandoned:
 	case c.mayHaveRun && c.withdrawn(ctx):
-		return c.cancelled()
+		return c.explain(errWithdrawn)
 	default:
 		c.record(ctx, e)
 		if c.resumable && !c.answered && e.Fault == upstream.Broken {
@@ -165,13 +168,6 @@ func (c *call) counts(e *upstream.Error) bool {
 
 var errWithdrawn = errors.New("the request was cancelled")
 
-func (c *call) cancelled() error {
-	return &Failure{
-		ID: c.message.ID, Upstream: c.target.Name, Reason: ReasonUpstreamError, Executed: c.executed(),
-		Message: "The request was cancelled by the client.",
-	}
-}
-
 // withdrawn reports whether the client has cancelled the call, perhaps through
 // another instance. A legacy upstream then owes no answer.
 func (c *call) withdrawn(ctx context.Context) bool {
@@ -180,4 +176,20 @@ func (c *call) withdrawn(ctx context.Context) bool {
 	}
 	_ = c.session.Reload(ctx) // if that fails, what is known has to do
 	return c.session.Record().Notes.Withdrawn(c.message.ID, c.began)
+}
+
+// untilWithdrawn is for a request whose cancellation does not reach the upstream by itself.
+// Its context ends soon after the client has sent one to any instance.
+func (r route) untilWithdrawn(ctx context.Context, m wire.Message) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	own, began := r.own(), r.gateway.Now()
+	stopLooking := fleet.Every(fleet.Trust, func() {
+		if errors.Is(own.Refresh(ctx), session.ErrUnknown) || own.Record().Notes.Withdrawn(m.ID, began) {
+			cancel(errWithdrawn)
+		}
+	})
+	return ctx, func() {
+		stopLooking()
+		cancel(nil)
+	}
 }

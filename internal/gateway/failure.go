@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,6 +51,7 @@ const (
 	ReasonQuarantined   Reason = "quarantined"
 	ReasonMisconfigured Reason = "misconfigured"
 	ReasonDenied        Reason = "denied"
+	ReasonUnapproved    Reason = "unapproved"
 	ReasonTooLarge      Reason = "too_large"
 )
 
@@ -77,6 +79,10 @@ type Failure struct {
 
 	// cause is for the log, and may name addresses.
 	cause string
+	// err is what it explains.
+	err error
+	// outage marks one that a catalogue can make up for.
+	outage bool
 }
 
 func (f *Failure) Error() string { return f.Message }
@@ -100,8 +106,24 @@ const (
 	adviceConfigure = "Trying again will not help until the gateway's operator has corrected its settings."
 )
 
+var outages = []Reason{ReasonCircuitOpen, ReasonUnreachable, ReasonTimeout, ReasonUpstreamError, ReasonRateLimited, ReasonNeedsReauth, ReasonAutoDisabled}
+
+// explain is call.explain for a message that has not been sent.
+func (r route) explain(m wire.Message, err error) error {
+	if err == nil || r.target == nil {
+		return err
+	}
+	return (&call{route: r, message: m}).explain(err)
+}
+
 // explain turns an error into a *Failure, unless it is about the caller or the store.
 func (c *call) explain(err error) error {
+	if errors.Is(err, errWithdrawn) {
+		return &Failure{
+			ID: c.message.ID, Upstream: c.target.Name, Reason: ReasonUpstreamError, Executed: c.executed(), err: errWithdrawn,
+			Message: "The request was cancelled by the client.",
+		}
+	}
 	d, ok := c.diagnose(err)
 	if !ok {
 		return err
@@ -116,7 +138,8 @@ func (c *call) explain(err error) error {
 		outcome, d.advice = " may or may not have run.", "Check its effect before you call it again."
 	}
 	f := &Failure{
-		Upstream: c.target.Name, Reason: d.reason, Executed: c.executed(), Action: d.action,
+		Upstream: c.target.Name, Reason: d.reason, Executed: c.executed(), Action: d.action, err: err,
+		outage:       !c.relayed && slices.Contains(outages, d.reason),
 		RetryAfterMS: (d.retryAfter + time.Millisecond - 1).Milliseconds(),
 		Message:      fmt.Sprintf("Upstream %q %s, so %s%s %s", c.target.Name, d.what, c.subject(), outcome, d.advice),
 	}
@@ -141,6 +164,8 @@ func (c *call) diagnose(err error) (d diagnosis, ok bool) {
 		d = c.forOperator(ReasonAutoDisabled, "has been disabled after a lasting outage", health.ActionEnable)
 	case errors.Is(err, errQuarantined):
 		d = c.forOperator(ReasonQuarantined, "is quarantined", health.ActionApprove)
+	case errors.Is(err, errUnapproved):
+		d = c.forOperator(ReasonUnapproved, "has no approved tool of that name (it may be new, or have changed)", health.ActionApprove)
 	case errors.Is(err, errNeedsReauth):
 		d = c.forOperator(ReasonNeedsReauth, "needs a new sign-in", health.ActionLogin)
 	case errors.Is(err, errMisconfigured):

@@ -26,7 +26,7 @@ func (c *call) forward(ctx context.Context) error {
 			c.message = c.message.WithParam("protocolVersion", wire.Quote(string(c.target.Protocol)))
 		}
 	}
-	lost := c.session != nil && c.link.Missing()
+	lost := c.session != nil && (c.link.Missing() || c.link.Version.Modern())
 	for try := 1; ; try++ {
 		var err error
 		if lost {
@@ -34,12 +34,18 @@ func (c *call) forward(ctx context.Context) error {
 		}
 		switch lost = err != nil; {
 		case lost:
+		case c.link.Version.Modern():
+			c.target.LearnEra(c.link.Version) // another instance may have found that out
+			return errOtherEra
 		case c.healed && c.message.Method == wire.Initialized:
 			return nil // healing has sent it
 		case (c.healed || try > 1) && c.withdrawn(ctx):
 			return errWithdrawn
 		default:
 			err = c.attempt(ctx)
+		}
+		if c.opensSession() && upstream.TurnedAway(err) && c.turnsOutModern(ctx) {
+			return errOtherEra
 		}
 		e := upstream.AsError(err)
 		if e == nil || try == maxTries || !c.mayRepeat(ctx, e) {
@@ -63,18 +69,46 @@ func (c *call) relink(ctx context.Context) (err error) {
 
 // attempt sends the message once, and relays what comes back.
 func (c *call) attempt(ctx context.Context) error {
-	c.held = nil
+	c.held, c.lastEvent = nil, ""
 	res, err := c.target.Client.Post(ctx, upstream.Request{Message: c.message, Session: c.link.Session, Header: c.passedOn()})
 	if err != nil {
 		err = c.target.Client.Diagnose(ctx, c.link.Session, c.healed, c.message, err)
 	} else if res != nil {
 		err = c.relay(ctx, res)
 	}
-	if e := upstream.AsError(err); e != nil && e.MayHaveRun() {
+	if c.offer != "" {
+		err = c.resumeForClient(ctx, err)
+	}
+	e := upstream.AsError(err)
+	if e != nil && e.MayHaveRun() {
 		c.mayHaveRun = true
-		if e.Fault == upstream.Timeout || cutoffOf(e) != nil && !c.resumable {
-			c.cancelUpstream(ctx)
+	}
+	if err != nil && c.mayHaveRun && !c.answered && c.orphaned(e) {
+		c.cancelUpstream(ctx)
+	}
+	return err
+}
+
+// orphaned reports whether the upstream may be at work for a client that will neither come back nor tell it to stop.
+func (c *call) orphaned(e *upstream.Error) bool {
+	if e == nil { // the client is gone
+		return c.offer != ""
+	}
+	return e.Fault == upstream.Timeout || e.Fault == upstream.Unheld || cutoffOf(e) != nil && !c.resumable ||
+		e.Fault == upstream.Abandoned && c.offer != "" || c.merged && errors.Is(e, errWithdrawn)
+}
+
+// resumeForClient takes up a stream that a legacy upstream has closed for its client to poll, which a modern client cannot.
+func (c *call) resumeForClient(ctx context.Context, err error) error {
+	for polls := 0; errors.Is(err, upstream.ErrEndedEarly) && c.lastEvent != ""; polls++ {
+		if fleet.Sleep(ctx, retryBackoff.Wait(polls)) != nil {
+			return upstream.Interrupted(ctx, true)
 		}
+		res, refused := c.target.Client.Listen(ctx, upstream.Request{Session: c.link.Session}, c.lastEvent, c.message.ID)
+		if refused != nil {
+			return err
+		}
+		err = c.relay(ctx, res)
 	}
 	return err
 }
@@ -132,7 +166,7 @@ func (c *call) forwardFollowUp(ctx context.Context) error {
 		return c.forwardAnswer(ctx)
 	}
 	if id := c.message.CancelledID(); id != "" {
-		c.session.Note(ctx, session.Cancelled(id, c.gateway.now()))
+		c.session.Note(ctx, session.Cancelled(id, c.gateway.Now()))
 		c.link = c.session.Record().Link
 	}
 	if c.link.Missing() {
@@ -145,15 +179,19 @@ func (c *call) forwardFollowUp(ctx context.Context) error {
 	return err
 }
 
-var errStaleAnswer = errors.New("the question is from an earlier session")
+var (
+	errStaleAnswer    = errors.New("the question is from an earlier session")
+	errAnswersNothing = invalid("this response answers no request: its id is not one that the gateway sent, or is still waiting on")
+)
 
 func (c *call) forwardAnswer(ctx context.Context) (err error) {
 	if c.message.ID == "" {
 		return c.attempt(ctx)
 	}
-	generation, id, ok := parseQuestionID(c.message.ID)
+	tag, id, ok := parseQuestionID(c.message.ID)
+	_, generation := untag(tag)
 	if !ok {
-		return invalid("this response answers no request: its id is not one that the gateway sent")
+		return errAnswersNothing
 	}
 	if c.link, ok, err = c.linkFor(ctx, generation); err != nil {
 		return err

@@ -8,6 +8,10 @@
 //	relay    pass on what comes back                         relay.go
 //	report   tell the breaker, and word a failure            call.go, failure.go
 //
+// Three layers lead onto that path. /mcp/{name} answers what it can during an
+// outage (mirror.go), /mcp finds a message's upstream (hub*.go), and the bridge
+// rewrites a message whose upstream is of the other era (bridge*.go).
+//
 // The package writes no HTTP. It hands messages to a Reply, and returns errors
 // whose type says what the client is to be told.
 package gateway
@@ -18,7 +22,10 @@ import (
 	"net/http"
 	"time"
 
+	"example.com/breakwater/health"
 	"example.com/breakwater/internal/caller"
+	"example.com/breakwater/internal/mailbox"
+	"example.com/breakwater/internal/news"
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
@@ -28,13 +35,18 @@ import (
 
 // Request is where a message comes from and where it is going.
 type Request struct {
+	// Upstream is "" for /mcp, where Only narrows the upstreams unless it is nil.
 	Upstream string
+	Only     []string
 	Caller   *caller.Caller
 	// Header is all that the client sent. Only an allow-list is passed on.
 	Header http.Header
 	// Batched marks a member of a batch.
 	Batched  bool
 	Platform platform.Platform
+
+	// watched is nil unless the message is a call.
+	watched *watchedReply
 }
 
 // Reply is the way back to the client. An error from it means that the client is gone.
@@ -51,21 +63,30 @@ type Reply interface {
 	Answer(event sse.Event, streamed bool) error
 }
 
-// Gateway serves all upstreams. It holds no state that another instance would miss.
+// Options are what a gateway works with.
+type Options struct {
+	Roster   *roster.Roster
+	Sessions *session.Manager
+	News     *news.Desk
+	Mail     mailbox.Office
+	Monitor  *health.Monitor
+	Now      func() time.Time
+	Log      *slog.Logger
+}
+
+// Gateway serves all upstreams. Apart from calls in flight, it holds no state that another instance would miss.
 type Gateway struct {
-	roster   *roster.Roster
-	sessions *session.Manager
-	limits   caller.Limiter
-	now      func() time.Time
-	log      *slog.Logger
+	Options
+	limits caller.Limiter
+	held   heldCalls
 
 	draining context.Context
 	drain    context.CancelFunc
 }
 
 // New returns a gateway.
-func New(upstreams *roster.Roster, sessions *session.Manager, now func() time.Time, log *slog.Logger) *Gateway {
-	g := &Gateway{roster: upstreams, sessions: sessions, now: now, log: log}
+func New(o Options) *Gateway {
+	g := &Gateway{Options: o}
 	g.draining, g.drain = context.WithCancel(context.Background())
 	return g
 }
@@ -83,22 +104,21 @@ func (g *Gateway) Post(ctx context.Context, req Request, m wire.Message, reply R
 	if m.Kind != wire.Request {
 		return g.post(ctx, req, m, reply)
 	}
-	watched := &watchedReply{Reply: reply, began: time.Now()}
-	err := g.post(ctx, req, m, watched)
-	g.logCall(ctx, req, m, watched, err)
+	req.watched = &watchedReply{Reply: reply, began: time.Now(), upstream: req.Upstream, name: m.Name}
+	err := g.post(ctx, req, m, req.watched)
+	g.logCall(ctx, req, m, err)
 	return err
 }
 
 func (g *Gateway) post(ctx context.Context, req Request, m wire.Message, reply Reply) error {
+	if req.Upstream == "" {
+		return g.postToAll(ctx, req, m, reply)
+	}
 	r, err := g.route(ctx, req, m)
 	if err != nil {
 		return err
 	}
-	if m.Method == wire.Listen && req.Platform.Function {
-		return refuseIdleStream(m)
-	}
-	c := newCall(r, m, reply)
-	return c.run(ctx, c.forward)
+	return r.mirror(ctx, m, reply)
 }
 
 // Delete ends a session.
@@ -107,14 +127,7 @@ func (g *Gateway) Delete(ctx context.Context, req Request) error {
 	if err != nil {
 		return err
 	}
-	link := r.session.Record().Link
-	if err := r.session.End(ctx); err != nil {
-		return err
-	}
-	if r.target.Reachable() {
-		r.target.Client.Discard(ctx, link.Session)
-	}
-	return nil
+	return r.end(ctx)
 }
 
 // untilDrain returns a context that also ends, with ErrShutdown, when a drain begins.

@@ -1,10 +1,10 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
-	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/wire"
@@ -13,12 +13,12 @@ import (
 // heal returns the link that replaces a lost one. If there is none, it returns
 // the lost one with the error.
 func (r route) heal(ctx context.Context, lost session.Link) (session.Link, error) {
-	if !r.target.HealSessions {
+	if !r.target.HealSessions && !lost.Unopened() {
 		return lost, r.giveUp(ctx, "heal_sessions is off")
 	}
 	ctx, cancel := upstream.Within(ctx, r.target.ConnectTimeout, "connect_timeout")
 	defer cancel()
-	link, err := r.session.Heal(ctx, lost.Generation, healer{r.target})
+	link, err := r.session.Heal(ctx, lost.Generation, healer{r})
 	if err == nil {
 		return link, nil
 	}
@@ -29,14 +29,15 @@ func (r route) heal(ctx context.Context, lost session.Link) (session.Link, error
 	if e == nil {
 		return lost, err
 	}
-	if code := e.Refusal.ErrorCode(); code == wire.CodeInvalidParams || code == wire.CodeUnsupportedVersion {
+	if code := e.Refusal.ErrorCode(); !r.merged && r.offer == "" && (code == wire.CodeInvalidParams || code == wire.CodeUnsupportedVersion) {
 		return lost, r.giveUp(ctx, "it no longer accepts the client's handshake")
 	}
 	// Its status and body were answers to the gateway, and not to the client.
-	return lost, &upstream.Error{
-		Fault: e.Fault, RetryAfter: e.RetryAfter, Err: e.Err,
-		What: "lost the session, and when asked for a new one " + e.What,
+	failure := &upstream.Error{Fault: e.Fault, RetryAfter: e.RetryAfter, Err: e.Err, What: e.What, Unsent: true}
+	if !lost.Unopened() {
+		failure.What = "lost the session, and when asked for a new one " + e.What
 	}
+	return lost, failure
 }
 
 // giveUp ends a session that cannot be healed, so that its client opens a new one.
@@ -56,14 +57,21 @@ func (r route) linkFor(ctx context.Context, generation session.Generation) (link
 }
 
 // healer makes and discards sessions on one upstream.
-type healer struct{ target *roster.Target }
+type healer struct{ route }
 
 // Reopen shakes hands as the client once did, and restores its log level and subscriptions.
 func (h healer) Reopen(ctx context.Context, record session.Record) (upstream.Session, error) {
+	modern := upstream.Session{Version: wire.LatestModern}
+	if h.target.Protocol.Modern() {
+		return modern, nil
+	}
 	// The client cannot be told of another revision, so ask for the one it has.
-	hello := wire.NewRequest("0", wire.Initialize, record.Params).WithParam("protocolVersion", wire.Quote(string(record.Version)))
+	hello := wire.NewRequest("0", wire.Initialize, record.Params).WithParam("protocolVersion", wire.Quote(string(cmp.Or(h.target.Protocol, record.Version))))
 	greeting, err := h.target.Client.Handshake(ctx, hello.Params)
 	side := greeting.Session
+	if upstream.TurnedAway(err) && h.turnsOutModern(ctx) {
+		return modern, nil
+	}
 	if err == nil {
 		err = h.restore(ctx, side, record.Notes)
 	}
@@ -71,7 +79,9 @@ func (h healer) Reopen(ctx context.Context, record session.Record) (upstream.Ses
 		h.Discard(ctx, side)
 		return upstream.Session{}, err
 	}
-	h.target.Log.Warn("the upstream had lost a session; opened a new one in its place")
+	if !record.Link.Unopened() {
+		h.target.Log.Warn("the upstream had lost a session; opened a new one in its place")
+	}
 	return side, nil
 }
 

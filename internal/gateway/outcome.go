@@ -36,6 +36,8 @@ type watchedReply struct {
 	Reply
 	began  time.Time
 	answer Outcome
+	// These are the upstream's own names, once they are known.
+	upstream, name string
 }
 
 func (w *watchedReply) Answer(event sse.Event, streamed bool) error {
@@ -73,20 +75,21 @@ func (w *watchedReply) outcome(ctx context.Context, err error) Outcome {
 }
 
 // logCall writes a call's one line. It has neither arguments nor URIs, which may be secret.
-func (g *Gateway) logCall(ctx context.Context, req Request, m wire.Message, w *watchedReply, err error) {
+func (g *Gateway) logCall(ctx context.Context, req Request, m wire.Message, err error) {
+	w := req.watched
 	tool, level, outcome := "", slog.LevelInfo, w.outcome(ctx, err)
 	if m.Method == wire.CallTool {
-		tool = clip(m.Name)
+		tool = clip(w.name)
 	}
 	attrs := append(make([]slog.Attr, 0, 8),
-		slog.String("caller", clip(string(req.Caller.Name))), slog.String("upstream", clip(req.Upstream)), slog.String("method", clip(string(m.Method))),
+		slog.String("caller", clip(string(req.Caller.Name))), slog.String("upstream", clip(w.upstream)), slog.String("method", clip(string(m.Method))),
 		slog.String("tool", tool), slog.String("outcome", string(outcome)), slog.Float64("duration_ms", float64(time.Since(w.began).Microseconds())/1000))
 	if failure, ok := errors.AsType[*Failure](err); ok {
 		if attrs = append(attrs, slog.String("executed", string(failure.Executed))); failure.cause != "" && outcome != OutcomeAbandoned {
 			attrs, level = append(attrs, slog.String("error", failure.cause)), slog.LevelWarn
 		}
 	}
-	g.log.LogAttrs(ctx, level, "call", attrs...)
+	g.Log.LogAttrs(ctx, level, "call", attrs...)
 }
 
 func is[T error](err error) bool {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
@@ -28,7 +29,8 @@ func (r route) denied(m wire.Message) error {
 
 // shown returns a part as this caller may see it. The method of its request is "" if that is not known.
 func (r route) shown(method wire.Method, part upstream.Part) (upstream.Part, error) {
-	filtered := !r.access.Whole() && (method == wire.ListTools || method == "")
+	// Under a reused id, a listing can come as the answer to anything.
+	filtered := !r.access.Whole() && (method == wire.ListTools || method == "" || bytes.Contains(part.Event.Data, []byte(`"tools"`)))
 	private := r.Caller.Private && r.modern && method.Cacheable()
 	if part.Message.Kind != wire.Response || part.Message.Failed || !filtered && !private && !method.Greets() {
 		return part, nil

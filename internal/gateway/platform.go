@@ -37,10 +37,14 @@ func (r route) offerable(hello wire.Message) wire.Message {
 // deliverable takes out of a greeting what the caller may not use, and the notifications that no stream would carry.
 func (r route) deliverable(greeting wire.Message) wire.Message {
 	const offer = "result.capabilities."
-	if !r.access.BeyondTools() {
+	beyondTools := r.access.BeyondTools() || r.merged && r.Caller.BeyondTools()
+	if r.target != nil && r.target.PinTools && greeting.Get(offer+"tools").IsObject() {
+		greeting = greeting.With(offer+"tools.listChanged", "true")
+	}
+	if !beyondTools {
 		greeting = greeting.Without(offer+"prompts", offer+"resources", offer+"completions", offer+"logging", offer+"tasks", offer+"extensions")
 	}
-	if r.Platform.Function || r.modern && !r.access.BeyondTools() {
+	if r.Platform.Function || r.modern && !r.merged && !beyondTools {
 		greeting = greeting.Without(offer+"tools.listChanged", offer+"prompts.listChanged", offer+"resources.listChanged", offer+"resources.subscribe")
 	}
 	return greeting

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 
+	"example.com/breakwater/internal/era"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/sse"
 	"example.com/breakwater/internal/upstream"
@@ -33,7 +34,7 @@ func (c *call) relay(ctx context.Context, res *upstream.Response) error {
 		case part.Answer:
 			return c.answer(ctx, res, part)
 		}
-		if part.Message.Kind != 0 {
+		if c.lastEvent = cmp.Or(part.Event.ID, c.lastEvent); part.Message.Kind != 0 {
 			c.heard(ctx)
 		}
 		if c.message.Method == wire.Listen {
@@ -64,7 +65,9 @@ func (c *call) pass(ctx context.Context, res *upstream.Response, part upstream.P
 	switch {
 	case part.Message.Kind == wire.Response && !c.access.Whole():
 		return nil // it answers another request, and may list what this caller is not to see
-	case part.Message.Kind == wire.Request && !c.modern && (c.opensSession() || !c.reply.Streams() || c.Platform.Buffered):
+	case !c.relays(ctx, part.Message):
+		return nil
+	case part.Message.Kind == wire.Request && !c.modern && !c.canAsk(part.Message.Method):
 		side := upstream.Session{ID: cmp.Or(c.link.ID, res.SessionID()), Version: c.link.Version}
 		return c.target.Client.Decline(ctx, side, part.Message)
 	case !c.reply.Streams():
@@ -84,9 +87,21 @@ func (c *call) pass(ctx context.Context, res *upstream.Response, part upstream.P
 	return c.reply.Send(event)
 }
 
+func (c *call) canAsk(question wire.Method) bool {
+	return !c.opensSession() && c.reply.Streams() && !c.Platform.Buffered && (c.offer == "" || era.MayAsk(c.offer, c.message.Method, question))
+}
+
 // answer finishes the store's writes first, since the client's next request may
 // reach another instance. A large answer proves nothing until it has all arrived.
 func (c *call) answer(ctx context.Context, res *upstream.Response, part upstream.Part) (err error) {
+	if c.opensSession() && part.Message.Failed && c.turnsOutModern(ctx) {
+		return errOtherEra
+	}
+	if c.translated {
+		if err := part.Hold(); err != nil {
+			return err
+		}
+	}
 	if part, err = c.shown(c.message.Method, part); err != nil {
 		return err
 	}
@@ -132,10 +147,9 @@ func (c *call) remember(ctx context.Context, res *upstream.Response, answer wire
 		return nil
 	}
 	side := upstream.Session{ID: res.SessionID(), Version: answer.ResultVersion()}
-	id, err := c.gateway.sessions.Open(ctx, session.Opening{
-		Caller: c.Caller.Name, Upstream: c.target.Name, Params: c.message.Params,
-		Target: string(c.target.Key), Side: side, TTL: c.target.SessionTTL,
-	})
+	o := c.opening(side)
+	o.Params = c.message.Params
+	id, err := c.gateway.Sessions.Open(ctx, o)
 	if err != nil {
 		c.target.Client.Discard(ctx, side)
 		return err
@@ -150,20 +164,21 @@ func (r route) toClient(ctx context.Context, link session.Link, call wire.ID, pa
 	event, m := part.Event, part.Message
 	if event.ID != "" {
 		event.ID = ""
-		if r.session != nil && !r.Batched { // only one call on a session can be resumed
-			event.ID = position{generation: link.Generation, call: call, heard: r.gateway.now().Unix(), event: part.Event.ID}.String()
+		// A client resumes one stream at a time, so not a batch's, nor the GET streams that /mcp joins.
+		if r.session != nil && !r.Batched && r.offer == "" && (call != "" || !r.merged) {
+			event.ID = position{generation: r.tag(link), call: call, heard: r.gateway.Now().Unix(), event: part.Event.ID}.String()
 		}
 	}
 	if r.session == nil {
 		return event
 	}
 	if m.Kind == wire.Request {
-		event.Data = m.WithID(questionID(link.Generation, m.ID)).Raw
+		event.Data = m.WithID(questionID(r.tag(link), m.ID)).Raw
 		if m.Method != wire.Ping {
-			r.session.Note(ctx, session.Asked(link.Generation, m.ID, call, r.gateway.now()))
+			r.session.Note(ctx, session.Asked(link.Generation, m.ID, call, r.gateway.Now()))
 		}
 	} else if id := m.CancelledID(); id != "" {
-		event.Data = m.WithParam("requestId", string(questionID(link.Generation, id))).Raw
+		event.Data = m.WithParam("requestId", string(questionID(r.tag(link), id))).Raw
 		r.closeQuestion(ctx, link.Generation, id)
 	}
 	return event
@@ -172,7 +187,7 @@ func (r route) toClient(ctx context.Context, link session.Link, call wire.ID, pa
 // closeQuestion starts the clock again for the calls that were waiting on a question.
 func (r route) closeQuestion(ctx context.Context, link session.Generation, id wire.ID) {
 	_ = r.session.Reload(ctx) // another instance may have relayed it a moment ago
-	if changes := r.session.Record().Notes.Answered(link, id, r.gateway.now()); len(changes) > 0 {
+	if changes := r.session.Record().Notes.Answered(link, id, r.gateway.Now()); len(changes) > 0 {
 		r.session.Note(ctx, changes)
 	}
 }

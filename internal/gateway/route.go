@@ -22,45 +22,67 @@ const maxInitializeParams = 64 << 10
 type route struct {
 	Request
 	gateway *Gateway
-	target  *roster.Target
-	access  caller.Access
-	modern  bool
+	// target is nil on /mcp, until the message's upstream is known.
+	target *roster.Target
+	access caller.Access
+	modern bool
 	// session is nil in the modern era, and for initialize.
 	session *session.Session
+
+	// merged marks a route that has come by /mcp. Its session is a side of the client's own, which is parent.
+	merged bool
+	parent *session.Session
+	// offer is set if session is a side for modern requests, and says what their clients can be asked.
+	offer string
+	// translated marks a route whose answers are rewritten for the other era, and so have to be held whole.
+	translated bool
 }
 
-// route checks a posted message against its headers, its upstream and its session.
+// route checks a posted message against its caller, its headers, its upstream and its session.
 func (g *Gateway) route(ctx context.Context, req Request, m wire.Message) (route, error) {
-	r := route{Request: req, gateway: g, access: req.Caller.To(req.Upstream)}
+	r := g.newRoute(req, m)
 	if !r.access.Permits(m) {
 		return r, r.denied(m)
 	}
-	r.modern = r.version().Modern() || m.Version != "" && !m.Version.Legacy()
-	opens := m.Method == wire.Initialize && m.Kind == wire.Request
-	switch err := r.locate(ctx, !r.modern && !opens, m.Kind == wire.Request || m.Method == wire.CallTool); {
-	case err != nil:
+	if err := r.locate(ctx, m); err != nil {
 		return r, err
+	}
+	return r, r.check(ctx, m)
+}
+
+func (g *Gateway) newRoute(req Request, m wire.Message) route {
+	r := route{Request: req, gateway: g, merged: req.Upstream == "", access: req.Caller.To(req.Upstream)}
+	r.modern = r.version().Modern() || m.Version != "" && !m.Version.Legacy()
+	return r
+}
+
+func opens(m wire.Message) bool { return m.Method == wire.Initialize && m.Kind == wire.Request }
+
+func (r route) check(ctx context.Context, m wire.Message) error {
+	switch {
 	case r.modern && r.Batched:
-		return r, errNoBatches
+		return errNoBatches
 	case r.modern:
-		return r, r.checkModern(m)
-	case opens:
-		return r, r.checkInitialize(m)
+		return r.checkModern(m)
+	case !opens(m):
+		return r.checkSession(ctx)
+	case len(m.Params) > maxInitializeParams:
+		return &Refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("the initialize parameters are larger than %d KiB", maxInitializeParams>>10)}
 	default:
-		return r, r.checkSession(ctx)
+		return nil
 	}
 }
 
 // routeSession is route for GET and DELETE, which only the legacy era has.
 func (g *Gateway) routeSession(ctx context.Context, req Request) (route, error) {
-	r := route{Request: req, gateway: g, access: req.Caller.To(req.Upstream)}
-	if !r.access.Any() {
+	r := g.newRoute(req, wire.Message{})
+	if !r.merged && !r.access.Any() {
 		return r, r.denied(wire.Message{})
 	}
-	switch err := r.locate(ctx, !r.version().Modern(), false); {
+	switch err := r.locate(ctx, wire.Message{}); {
 	case err != nil:
 		return r, err
-	case r.version().Modern():
+	case r.modern:
 		return r, &Refusal{http.StatusMethodNotAllowed, "this revision of the protocol has neither sessions nor GET streams; use POST"}
 	case r.session == nil:
 		return r, &Refusal{http.StatusMethodNotAllowed, "this is an MCP endpoint: POST to it, or name a session in the Mcp-Session-Id header"}
@@ -69,22 +91,43 @@ func (g *Gateway) routeSession(ctx context.Context, req Request) (route, error) 
 	}
 }
 
-// locate finds the upstream, and the session if the request is in one, and counts
+// locate finds the upstream if it is known, and the session if the request is in one, and counts
 // a call against its caller's rate. All of that shares one round trip.
-func (r *route) locate(ctx context.Context, inSession, counts bool) (err error) {
+func (r *route) locate(ctx context.Context, m wire.Message) (err error) {
 	var throttled error
-	id := session.ID(r.Header.Get(mcp.HeaderSessionID))
-	r.target, err = r.gateway.roster.Locate(ctx, r.Upstream, func(t *roster.Target, reads roster.Reads) {
+	g, counts := r.gateway, m.Kind == wire.Request || m.Kind == wire.Notification && !m.Method.Notifies()
+	read := func(t *roster.Target, reads roster.Reads) {
 		if counts {
 			counts = false // this may run twice
-			r.gateway.limits.Spend(r.Caller, reads, r.gateway.now(), &throttled)
+			g.limits.Spend(r.Caller, reads, g.Now(), &throttled)
 		}
-		if inSession && id != "" {
-			r.session = r.gateway.sessions.Find(session.Ref{ID: id, Caller: r.Caller.Name, Upstream: t.Name, Target: string(t.Key)}, t.SessionTTL, reads)
+		switch ref := (session.Ref{ID: r.sessionID(), Caller: r.Caller.Name, Upstream: session.All}); {
+		case r.modern && t != nil && t.Speaks().Legacy():
+			r.findSide(t, r.offerOf(m), reads)
+		case r.modern, opens(m), ref.ID == "":
+		case r.merged:
+			r.session = g.Sessions.Find(ref, g.Roster.File().SessionTTL(), reads)
+			if t != nil {
+				r.findSide(t, string(ref.ID), reads)
+			}
+		default:
+			ref.Upstream, ref.Target = t.Name, string(t.Key)
+			r.session = g.Sessions.Find(ref, t.SessionTTL, reads)
 		}
-	})
+	}
+	if r.Upstream != "" {
+		r.target, err = g.Roster.Locate(ctx, r.Upstream, read)
+	}
+	if r.merged && (r.Upstream == "" || is[roster.UnknownError](err)) {
+		reads := g.Roster.Reads()
+		read(nil, reads)
+		reads.Send(ctx)
+		return throttled
+	}
 	return cmp.Or(err, throttled)
 }
+
+func (r route) sessionID() session.ID { return session.ID(r.Header.Get(mcp.HeaderSessionID)) }
 
 func (r route) checkSession(ctx context.Context) error {
 	if r.session == nil {
@@ -108,28 +151,15 @@ var errNoBatches = invalid("batches exist only in revision " + string(wire.Batch
 
 func (r route) version() wire.Version { return wire.Version(r.Header.Get(mcp.HeaderProtocolVersion)) }
 
-func (r route) checkInitialize(m wire.Message) error {
-	if len(m.Params) > maxInitializeParams {
-		return &Refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("the initialize parameters are larger than %d KiB", maxInitializeParams>>10)}
-	}
-	if pinned := r.target.Protocol; pinned.Modern() {
-		return r.wrongRevision(wire.Version(m.Param("protocolVersion")))
-	}
-	return nil
-}
-
 // checkModern holds the headers to the body, since proxies in front of the
 // gateway decide on the former and the upstream acts on the latter.
 func (r route) checkModern(m wire.Message) error {
-	named, pinned := r.version(), r.target.Protocol
+	named := r.version()
 	switch {
-	case pinned != "" && !pinned.Modern():
-		// As a legacy server would, so that a client of both eras falls back.
-		return invalid(fmt.Sprintf("upstream %q speaks revision %s; send initialize first", r.target.Name, pinned))
 	case m.Version != "" && m.Version != named:
 		return mismatch(fmt.Sprintf("the %s header is %.40q, but _meta names %.40q", mcp.HeaderProtocolVersion, named, m.Version))
-	case pinned != "" && pinned != named:
-		return r.wrongRevision(named)
+	case r.target != nil && r.target.Protocol.Modern() && r.target.Protocol != named:
+		return wire.UnsupportedVersion(fmt.Sprintf("upstream %q is held to revision %s", r.target.Name, r.target.Protocol), named, r.target.Protocol)
 	case len(r.Header[mcp.HeaderMethod]) > 1 || len(r.Header[mcp.HeaderName]) > 1 || len(r.Header[mcp.HeaderProtocolVersion]) > 1:
 		return mismatch("an Mcp- header is repeated")
 	case m.Kind != wire.Request && r.Header.Get(mcp.HeaderMethod) == "":
@@ -140,11 +170,6 @@ func (r route) checkModern(m wire.Message) error {
 		return mismatch(fmt.Sprintf("%.500s", err))
 	}
 	return nil
-}
-
-func (r route) wrongRevision(requested wire.Version) error {
-	message := fmt.Sprintf("upstream %q is served only with protocol revision %s", r.target.Name, r.target.Protocol)
-	return wire.UnsupportedVersion(message, requested, r.target.Protocol)
 }
 
 func invalid(message string) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"example.com/breakwater/internal/catalogue"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/state"
@@ -17,6 +18,7 @@ var (
 	errAutoDisabled  = errors.New("auto-disabled")
 	errQuarantined   = errors.New("quarantined")
 	errMisconfigured = errors.New("misconfigured")
+	errUnapproved    = errors.New("unapproved")
 	errNeedsReauth   = errors.New("needs sign-in")
 )
 
@@ -40,12 +42,34 @@ func blocked(target *roster.Target) error {
 	}
 }
 
+// approved holds a call of a pinned upstream to the tools that an operator has accepted.
+func (r route) approved(ctx context.Context, m wire.Message) error {
+	if !r.target.PinTools || !m.Method.Resembles(wire.CallTool) && !m.Method.Resembles(wire.ListTools) {
+		return nil
+	}
+	for _, exact := range [...]bool{false, true} {
+		if exact {
+			_, _ = r.gateway.Roster.Statuses(ctx, r.target) // it may have been approved a moment ago
+		}
+		if err := blocked(r.target); err != nil {
+			return err
+		}
+		if offered, err := r.target.Offered(ctx); err != nil || m.Method == wire.CallTool && offered.Find(catalogue.Tools, m.Name) != "" {
+			return err
+		}
+	}
+	return errUnapproved
+}
+
 // stillServed is blocked for a stream, which may have been open since before an operator's change.
 func (r route) stillServed(ctx context.Context) error {
-	if !r.Caller.Current(r.gateway.now()) {
+	if !r.Caller.Current(r.gateway.Now()) {
 		return errOutdatedCaller
 	}
-	target, err := r.gateway.roster.Locate(ctx, r.Upstream, nil)
+	if r.Upstream == "" {
+		return nil
+	}
+	target, err := r.gateway.Roster.Locate(ctx, r.Upstream, nil)
 	if err != nil {
 		return errDisabled // it has been removed
 	}

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/era"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/sse"
@@ -43,12 +45,33 @@ func (g *Gateway) Get(ctx context.Context, req Request, reply Reply) error {
 	if err != nil {
 		return err
 	}
+	name, generation := untag(at.generation)
+	at.generation = generation
+	if r.merged && at.call == "" {
+		return r.streamAll(ctx, reply)
+	}
+	if r.merged {
+		if !r.Caller.To(name).Any() {
+			return r.denied(wire.Message{})
+		}
+		t, err := g.Roster.Locate(ctx, name, nil)
+		if err != nil {
+			return err
+		}
+		var stop func()
+		r = r.to(ctx, t)
+		ctx, stop = r.untilWithdrawn(ctx, wire.Message{ID: at.call})
+		defer stop()
+	}
 	if at.call != "" {
 		c := newCall(r, wire.Message{Kind: wire.Request, ID: at.call}, reply)
 		c.resumed, c.mayHaveRun, c.silentFor = true, true, c.began.Sub(time.Unix(at.heard+1, 0))
 		return c.run(ctx, func(ctx context.Context) error { return c.resume(ctx, at) })
 	}
-	return (&stream{route: r, reply: reply, at: at}).run(ctx)
+	herald := r.newHerald(ctx, era.Lists(), func(m wire.Message) error { return send(reply, m) })
+	defer g.News.Listen("", func(bool) { _ = herald.announce(ctx) })() // the stream notices a client that is gone
+	locate := func(ctx context.Context) (route, error) { return g.routeSession(ctx, req) }
+	return (&stream{route: r, reply: reply, at: at, locate: locate, begun: r.target.PinTools}).run(ctx)
 }
 
 // resume relays the rest of a call whose stream was cut.
@@ -74,10 +97,11 @@ func (c *call) resume(ctx context.Context, at position) error {
 		return &upstream.Error{Fault: e.Fault, Err: e.Err, What: "was asked to resume an interrupted call and " + e.What}
 	}
 	err = c.relay(ctx, res)
-	if e := upstream.AsError(err); e != nil && e.Fault == upstream.Timeout {
+	if e := upstream.AsError(err); e != nil && (e.Fault == upstream.Timeout || c.merged && errors.Is(e, errWithdrawn)) {
 		c.cancelUpstream(ctx)
 	}
 	if !c.resumable && (errors.Is(err, upstream.ErrEndedEarly) || cutoffOf(err) != nil) {
+		at.generation = c.tag(link)
 		c.resumable = c.prime(c.reply, at) // nothing new yet, so the client is to ask again
 	}
 	return err
@@ -95,27 +119,35 @@ func (r route) prime(reply Reply, at position) bool {
 // it neither asks the breaker for a ticket nor reports to it.
 type stream struct {
 	route
-	reply Reply
-	at    position
+	// locate catches up with the config and the store.
+	locate func(context.Context) (route, error)
+	reply  Reply
+	at     position
 	// begun is set once the client may have been told that it has a stream.
 	begun bool
+	// outdated ends the upstream stream that is being relayed, so that another is opened.
+	outdated func()
 }
 
 func (s *stream) run(ctx context.Context) error {
 	ctx, cancel := s.gateway.untilDrain(ctx)
 	defer cancel()
 	for failures := 0; ; {
-		if err := s.refresh(ctx); err != nil {
+		r, err := s.locate(ctx)
+		if err != nil {
 			return err
 		}
+		s.route = r
 		link := s.session.Record().Link
 		if s.at.generation != link.Generation {
 			s.at = position{generation: link.Generation}
 		}
-		err := s.serve(ctx, link, &failures)
+		err = s.serve(ctx, link, &failures)
 		switch {
-		case errors.Is(context.Cause(ctx), ErrShutdown), !s.Caller.Current(s.gateway.now()):
-			s.prime(s.reply, s.at)
+		case errors.Is(context.Cause(ctx), ErrShutdown), !s.Caller.Current(s.gateway.Now()):
+			if !s.merged {
+				s.prime(s.reply, s.at)
+			}
 			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
@@ -125,20 +157,15 @@ func (s *stream) run(ctx context.Context) error {
 	}
 }
 
-// refresh catches up with the config and the store.
-func (s *stream) refresh(ctx context.Context) (err error) {
-	s.route, err = s.gateway.routeSession(ctx, s.Request)
-	return err
-}
-
 // serve relays one upstream stream and waits out the backoff after it. It
 // returns early when the link is no longer the one to use, and an error only if
 // the client's stream is to end.
 func (s *stream) serve(ctx context.Context, link session.Link, failures *int) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer s.session.AfterLink(link.Generation, func() { cancel(errOutdated) })()
-	defer s.recheck(ctx, func() { cancel(errOutdated) })()
+	s.outdated = func() { cancel(errOutdated) }
+	defer s.session.AfterLink(link.Generation, s.outdated)()
+	defer s.recheck(ctx, s.outdated)()
 
 	var asked time.Duration
 	if s.target.Reachable() {
@@ -149,6 +176,7 @@ func (s *stream) serve(ctx context.Context, link session.Link, failures *int) er
 		}
 		switch {
 		case errors.Is(err, errNoStream) && s.begun:
+			s.begin()
 			<-ctx.Done() // perhaps the next link will have one
 		case err != nil && upstream.AsError(err) == nil:
 			return err
@@ -176,13 +204,16 @@ func (s *stream) begin() {
 	s.reply.Expect()
 }
 
+func recheckFor(sessionTTL time.Duration) time.Duration {
+	return min(recheckEvery, max(orNever(sessionTTL)/3, fleet.Trust))
+}
+
 // recheck reads the session now and then, and calls outdated if the upstream's config or standing has changed.
 func (s *stream) recheck(ctx context.Context, outdated func()) (stop func()) {
-	every := min(recheckEvery, max(orNever(s.target.SessionTTL)/3, fleet.Trust))
-	return fleet.Every(every, func() {
+	return fleet.Every(recheckFor(s.target.SessionTTL), func() {
 		_ = s.session.Reload(ctx) // AfterLink hears of what matters
 		served := s.stillServed(ctx) == nil
-		if t := s.gateway.roster.Find(s.Upstream); t == nil || t.Client != s.target.Client || !served {
+		if t := s.gateway.Roster.Find(s.Upstream); t == nil || t.Client != s.target.Client || !served {
 			outdated()
 		}
 	})
@@ -190,9 +221,12 @@ func (s *stream) recheck(ctx context.Context, outdated func()) (stop func()) {
 
 // relay opens the upstream's stream and passes it on until it ends.
 func (s *stream) relay(ctx context.Context, link session.Link) error {
-	if link.Missing() {
+	switch {
+	case link.Missing():
 		_, err := s.heal(ctx, link)
 		return err
+	case link.Version.Modern():
+		return s.relayModern(ctx)
 	}
 	// Some servers send no headers until they have an event.
 	waiting := time.AfterFunc(time.Second, s.reply.Expect)
@@ -217,11 +251,59 @@ func (s *stream) relay(ctx context.Context, link session.Link) error {
 		if part.Event.ID != "" {
 			s.at.event = part.Event.ID
 		}
-		if part, err = s.shown("", part); err != nil {
+		if err := s.pass(ctx, link, part); err != nil {
 			return err
 		}
-		if err := s.reply.Send(s.toClient(ctx, link, "", part)); err != nil {
+	}
+}
+
+func (s *stream) pass(ctx context.Context, link session.Link, part upstream.Part) (err error) {
+	switch kind := part.Message.Kind; {
+	case !s.relays(ctx, part.Message), kind == 0 && s.merged:
+		return nil
+	case kind == wire.Request && s.offer != "":
+		return s.target.Client.Decline(ctx, link.Session, part.Message)
+	}
+	if part, err = s.shown("", part); err != nil {
+		return err
+	}
+	return s.reply.Send(s.toClient(ctx, link, "", part))
+}
+
+// relayModern stands in for the GET stream with a subscription to all that the session has asked for.
+func (s *stream) relayModern(ctx context.Context) error {
+	record := s.session.Record()
+	filter := era.Filter{Lists: era.Lists(), URIs: record.Notes.Subscriptions()}
+	compare := func(reload bool) {
+		if reload && s.session.Reload(ctx) == nil && !slices.Equal(s.session.Record().Notes.Subscriptions(), filter.URIs) {
+			s.outdated()
+		}
+	}
+	defer s.gateway.News.Listen(s.own().ID().Short(), compare)()
+	defer fleet.Every(recheckEvery, func() { compare(true) })()
+	compare(true)
+
+	m := era.ToModern(wire.NewRequest("0", wire.Listen, filter.Params()), record.Params, "")
+	res, err := s.target.Client.Post(ctx, upstream.Request{Message: m, Header: era.Headers(nil, m, "")})
+	if upstream.TurnedAway(err) {
+		return errNoStream
+	} else if err != nil {
+		return err
+	}
+	defer res.Close()
+	for {
+		part, err := res.Next()
+		switch {
+		case errors.Is(err, io.EOF), err == nil && (part.Answer || s.stillServed(ctx) != nil):
+			return nil
+		case err != nil:
 			return err
+		case part.Message.Method == wire.Acknowledged:
+			s.begin()
+		case part.Message.Kind == wire.Notification && s.relays(ctx, part.Message):
+			if err := send(s.reply, era.Unsubscribed(part.Message)); err != nil {
+				return err
+			}
 		}
 	}
 }

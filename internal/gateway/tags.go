@@ -12,6 +12,21 @@ import (
 // An upstream that has restarted counts its questions and its events from the
 // start again. So each id that a client may send back carries the generation
 // of its link, and a stale one cannot be taken for a new one.
+// On /mcp it also carries its upstream's name.
+
+func (r route) tag(link session.Link) session.Generation {
+	if r.merged {
+		return session.Generation(r.target.Name+"~") + link.Generation
+	}
+	return link.Generation
+}
+
+func untag(tag session.Generation) (upstream string, generation session.Generation) {
+	if name, rest, merged := strings.Cut(string(tag), "~"); merged {
+		return name, session.Generation(rest)
+	}
+	return "", tag
+}
 
 func questionID(generation session.Generation, id wire.ID) wire.ID {
 	return wire.StringID(string(generation) + ":" + string(id))

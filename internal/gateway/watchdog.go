@@ -58,7 +58,7 @@ func (c *call) startWatchdog(ctx context.Context) (context.Context, *watchdog) {
 		w.asking = func() (bool, time.Duration) {
 			_ = c.session.Reload(ctx) // if that fails, what is known has to do
 			record := c.session.Record()
-			return record.Notes.Asking(record.Link.Generation, id, c.asksSince()), c.gateway.now().Sub(record.Notes.LastAnswer(id))
+			return record.Notes.Asking(record.Link.Generation, id, c.asksSince()), c.gateway.Now().Sub(record.Notes.LastAnswer(id))
 		}
 	}
 	spent := max(min(c.silentFor, w.silence-resumeGrace), 0)

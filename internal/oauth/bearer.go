@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"example.com/breakwater/internal/config"
@@ -22,7 +23,9 @@ const (
 func (s *SignIn) machine() bool { return s.Connection.OAuth.Grant == config.ClientCredentials }
 
 // renewable is Token.Renewable, also for the first token of a client that needs no person.
-func (s *SignIn) renewable(r record) bool { return r.Refusal == "" && (r.Refreshable || s.machine()) }
+func (s *SignIn) renewable(r record) bool {
+	return r.Refusal == "" && (r.Refreshable && r.Refresh != "" || s.machine())
+}
 
 // lacking reports whether a request would have to wait for a token.
 func (s *SignIn) lacking(r record) bool {
@@ -71,7 +74,7 @@ func (s *SignIn) Refused(ctx context.Context, refusal upstream.Refusal) (again b
 	case refusal.InsufficientScope || s.futile(refusal):
 	case r.Access != sent:
 		return true, nil
-	case s.renewable(r) && !s.Now().Before(r.FutileUntil):
+	case s.renewable(r) && (!s.Now().Before(r.FutileUntil) || insists(ctx)):
 		r, err = s.renew(ctx, r, true)
 		return err == nil && r.Access != sent, err
 	default:
@@ -87,6 +90,19 @@ func (s *SignIn) Refused(ctx context.Context, refusal upstream.Refusal) (again b
 	return false, nil
 }
 
+type insisting struct{}
+
+// Insist returns a context in which one rejection leads to a refresh, even if the last was futile.
+// That may have been one tool's doing, which is no reason to find the whole sign-in dead.
+func Insist(ctx context.Context) context.Context {
+	return context.WithValue(ctx, insisting{}, new(atomic.Bool))
+}
+
+func insists(ctx context.Context) bool {
+	done, _ := ctx.Value(insisting{}).(*atomic.Bool)
+	return done != nil && !done.Swap(true)
+}
+
 // futile reports whether the upstream has rejected the very token that was got in answer to its rejection.
 func (s *SignIn) futile(refusal upstream.Refusal) bool {
 	minted := s.minted.Load()
@@ -96,7 +112,7 @@ func (s *SignIn) futile(refusal upstream.Refusal) bool {
 // learn keeps what a refusal has to teach, and reports whether that is anything new.
 func (s *SignIn) learn(r *record, refusal upstream.Refusal, sent string) (changed bool) {
 	switch now := s.Now(); {
-	case s.Unreadable(r.Token) != "":
+	case s.unreadable(r.Token):
 		return false
 	case refusal.InsufficientScope:
 		wanted := union(r.Wanted, strings.Fields(refusal.Scope))

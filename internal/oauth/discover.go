@@ -57,7 +57,11 @@ func (s *SignIn) discover(ctx context.Context, challenge upstream.Challenge) (se
 		return server{}, refused("its url is not valid")
 	}
 	own.RawQuery, own.Fragment = "", ""
-	found := server{Resource: own.String(), Zone: s.Network.ZoneOf(ctx, own.Hostname())}
+	name := own.String()
+	if config.RedactURL(name) != name { // it goes to the issuer, by way of a browser
+		name = config.OriginOf(own)
+	}
+	found := server{Resource: name, Zone: s.Network.ZoneOf(ctx, own.Hostname())}
 	if settings.TokenURL != "" && (settings.AuthURL != "" || settings.Grant == config.ClientCredentials) {
 		found.AuthURL, found.TokenURL = settings.AuthURL, settings.TokenURL
 		return found, nil

@@ -51,8 +51,8 @@ func (s *SignIn) secretOf(c client) string {
 // redeem makes one request for a token. The error is an *Error.
 func (s *SignIn) redeem(ctx context.Context, g grant, form url.Values) (Issued, error) {
 	address, zone := g.Server.TokenURL, g.Server.Zone
-	if configured := s.Connection.OAuth.TokenURL; configured != "" {
-		address, zone = configured, egress.Anywhere
+	if address == s.Connection.OAuth.TokenURL {
+		zone = egress.Anywhere
 	}
 	web, err := s.Network.Client(s.Connection, zone)
 	if err != nil {
@@ -67,7 +67,7 @@ func (s *SignIn) redeem(ctx context.Context, g grant, form url.Values) (Issued, 
 		return token, tokenError(address, err, request.ClientSecret, g.Access, g.Refresh, form.Get("code"), form.Get("code_verifier"))
 	}
 	style := oauth2.AuthStyleInParams
-	if request.ClientSecret != "" && preferred(append([]string{g.Client.AuthMethod}, g.offeredMethods()...), basic, post) == basic {
+	if request.ClientSecret != "" && g.usesBasic() {
 		style = oauth2.AuthStyleInHeader
 	}
 	token, failure := ask(style)
@@ -83,15 +83,15 @@ func (s *SignIn) redeem(ctx context.Context, g grant, form url.Values) (Issued, 
 	return Issued{token.AccessToken, token.RefreshToken, Lifetime(fmt.Sprint(token.Extra("expires_in")))}, nil
 }
 
-// offeredMethods returns the server's ways to show a secret, unless the client's registration has settled that.
-func (g grant) offeredMethods() []string {
-	if g.Client.AuthMethod == basic || g.Client.AuthMethod == post {
-		return nil
+// usesBasic reports whether the client shows its secret in a header. Its registration outranks what the server offers.
+func (g grant) usesBasic() bool {
+	if method := g.Client.AuthMethod; method == basic || method == post {
+		return method == basic
 	}
-	return g.Server.AuthMethods
+	return preferred(g.Server.AuthMethods, basic, post) == basic
 }
 
-const invalidClient = "invalid_client"
+const invalidClient, invalidScope = "invalid_client", "invalid_scope"
 
 // tokenError tells a server that refuses from one that is in trouble. Only a refusal in OAuth's own terms lasts.
 func tokenError(address string, err error, secrets ...string) *Error {
@@ -112,28 +112,36 @@ func tokenError(address string, err error, secrets ...string) *Error {
 	if answer.ErrorCode != "" {
 		e.Message += fmt.Sprintf(", %.200q", config.Hide(strings.TrimSuffix(answer.ErrorCode+": "+answer.ErrorDescription, ": "), secrets...))
 	}
-	e.Lasting = !passing(status) && !slices.Contains([]string{"", "server_error", "temporarily_unavailable", "slow_down"}, e.Code)
+	e.Lasting = !passing(status) && !slices.Contains([]string{"", "server_error", "temporarily_unavailable", "slow_down"}, answer.ErrorCode)
 	return e
 }
 
-// revoke tells the issuer that a grant is no longer needed (RFC 7009). If that fails, it expires there by itself.
-func (s *SignIn) revoke(ctx context.Context, g grant) {
+// revoke tells the issuer that a grant is no longer needed (RFC 7009).
+func (s *SignIn) revoke(ctx context.Context, g grant) error {
+	address, secret := g.Server.RevocationURL, s.secretOf(g.Client)
 	web, err := s.Network.Client(s.Connection, g.Server.Zone)
-	if err != nil || g.Server.RevocationURL == "" || g.Access == "" {
-		return
+	if err != nil || address == "" || g.Access == "" {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	form := url.Values{"token": {cmp.Or(g.Refresh, g.Access)}, "client_id": {g.Client.ID}}
-	if secret := s.secretOf(g.Client); secret != "" {
+	if secret != "" && !g.usesBasic() {
 		form.Set("client_secret", secret)
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, g.Server.RevocationURL, strings.NewReader(form.Encode()))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, strings.NewReader(form.Encode()))
 	if err != nil {
-		return
+		return unanswered(address, err)
 	}
-	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	if res, err := web.Do(req); err == nil {
-		_ = res.Body.Close()
+	if req.Header.Set("Content-Type", "application/x-www-form-urlencoded"); secret != "" && g.usesBasic() {
+		req.SetBasicAuth(url.QueryEscape(g.Client.ID), url.QueryEscape(secret))
 	}
+	res, err := web.Do(req)
+	if err != nil {
+		return unanswered(address, err)
+	}
+	if _ = res.Body.Close(); res.StatusCode/100 != 2 {
+		return refused("%s answered HTTP %d", hostOf(address), res.StatusCode)
+	}
+	return nil
 }

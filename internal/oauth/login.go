@@ -84,14 +84,14 @@ type flow struct {
 var ErrNoAddress = errors.New("the issuer has to send the browser back to the gateway; set BREAKWATER_PUBLIC_URL")
 
 // Login discovers afresh. If the upstream needs no person, it also signs in, and the invitation is zero.
-// base is the gateway's outside address, and anew drops the client that is registered.
+// base is the gateway's outside address, and anew drops the client that is registered, and the scopes that calls have lacked.
 func (s *SignIn) Login(ctx context.Context, logins Logins, base string, anew bool) (Invitation, error) {
 	r, err := s.read(ctx)
 	if err != nil {
 		return Invitation{}, err
 	}
 	if anew {
-		r.Registered = client{}
+		r.Registered, r.Wanted = client{}, nil
 	}
 	g, err := s.explore(ctx, r)
 	switch {
@@ -112,8 +112,10 @@ func (s *SignIn) Login(ctx context.Context, logins Logins, base string, anew boo
 		return Invitation{}, err
 	}
 	err = s.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool {
-		changed := r.Registered != g.Client && s.Unreadable(r.Token) == ""
-		r.Registered = g.Client
+		changed := (r.Registered != g.Client || anew) && !s.unreadable(r.Token)
+		if r.Registered = g.Client; anew {
+			r.Wanted = nil
+		}
 		return changed
 	})
 	if err != nil {
@@ -153,6 +155,9 @@ func (s *SignIn) loginAlone(ctx context.Context, g grant, known client) (err err
 		return err
 	}
 	issued, err := s.redeem(ctx, g, g.machineForm())
+	if e, ok := errors.AsType[*Error](err); ok && e.Code == invalidScope {
+		s.forgetWanted(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -160,6 +165,16 @@ func (s *SignIn) loginAlone(ctx context.Context, g grant, known client) (err err
 		r.take(g, issued, at, true)
 		r.Registered = g.Client
 	})
+}
+
+// forgetWanted keeps a scope that the issuer does not have from failing every later login.
+func (s *SignIn) forgetWanted(ctx context.Context) {
+	if r, err := s.read(ctx); err == nil && len(r.Wanted) > 0 {
+		_ = s.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool { // or else the next login does
+			r.Wanted = nil
+			return true
+		})
+	}
 }
 
 func (s *SignIn) invite(ctx context.Context, logins Logins, f flow) (Invitation, error) {
@@ -206,6 +221,9 @@ func (s *SignIn) Complete(ctx context.Context, c Callback) error {
 	case issuer != "" && (query.Has("iss") || g.Server.SendsIssuer) && !slices.Equal(query["iss"], []string{issuer}):
 		return refused("the answer does not come from the issuer that was asked") // so nothing in it is to be shown (RFC 9207)
 	case query.Has("error"):
+		if query.Get("error") == invalidScope {
+			s.forgetWanted(ctx)
+		}
 		return refused("its issuer answered %.200q", strings.TrimSuffix(query.Get("error")+": "+query.Get("error_description"), ": "))
 	case query.Get("code") == "":
 		return refused("the answer has no code")

@@ -17,8 +17,8 @@ import (
 
 const (
 	// A refresh ends well before its lease, which leaves time to store its result.
-	refreshTime = 10 * time.Second
-	leaseTime   = 15 * time.Second
+	refreshTime = 20 * time.Second
+	leaseTime   = 25 * time.Second
 	// soonestRefresh keeps tokens that hardly last from being refreshed without a pause.
 	soonestRefresh = 5 * time.Second
 	firstPoll      = 10 * time.Millisecond
@@ -117,15 +117,12 @@ func (s *SignIn) exchange(ctx context.Context, r record, holder string, rejected
 
 // next asks the issuer for the token that follows that of r.
 func (s *SignIn) next(ctx context.Context, r record) (g grant, issued Issued, err error) {
-	g = r.grant
-	if g.Server.TokenURL == "" || s.machine() && r.Credentials != s.credentials {
-		if g, err = s.explore(ctx, r); err != nil {
-			return g, issued, err
+	if g = r.grant; s.machine() && (g.Server.TokenURL == "" || r.Credentials != s.credentials) {
+		if g, err = s.explore(ctx, r); err == nil {
+			g.Client, err = s.configured(g.Server, r.Registered)
 		}
-		if g.Client = r.Client; s.machine() || g.Client.ID == s.Connection.OAuth.ClientID {
-			if g.Client, err = s.configured(g.Server, r.Registered); err != nil {
-				return g, issued, err
-			}
+		if err != nil {
+			return g, issued, err
 		}
 	}
 	if s.machine() {
@@ -159,6 +156,9 @@ func (s *SignIn) failed(r *record, c *state.TokenChange, err error, rejected boo
 	r.Spent = rejected || s.lacking(*r)
 	r.Refusal, r.Credentials, r.RefreshAt, r.RefreshError, r.RefreshFailures = e.Message, s.credentials, time.Time{}, "", 0
 	c.Error.Class, c.Wake = "needs_reauth", r.Spent
+	if e.Code == invalidScope {
+		r.Wanted = nil
+	}
 	if e.Code == invalidClient && r.Registered.Redirect != "" && r.Registered.ID == r.Client.ID {
 		r.Registered = client{} // the next login registers anew
 	}
@@ -190,7 +190,7 @@ func (n *renewal) apply(r *record) bool {
 func (r *record) take(g grant, issued Issued, at time.Time, refreshable bool) {
 	r.grant, r.Access, r.Refresh = g, issued.Access, issued.Refresh
 	r.Token = state.Token{
-		Grant: r.Grant, ReconnectAt: r.ReconnectAt, Serial: r.Serial + 1, Refreshable: refreshable, Revision: r.Revision, Sealed: r.Sealed,
+		Grant: r.Grant, ReconnectAt: r.ReconnectAt, Serial: r.Serial + 1, Held: issued.Access != "", Refreshable: refreshable, Revision: r.Revision, Sealed: r.Sealed,
 	}
 	if issued.Lifetime > 0 {
 		if r.ExpiresAt = at.Add(issued.Lifetime); refreshable {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"time"
 
 	"example.com/breakwater/internal/state"
@@ -12,18 +13,30 @@ import (
 // reconnectGap keeps a flood of new tokens from becoming a flood of handshakes.
 const reconnectGap = 10 * time.Second
 
-// Put stores a token that was got elsewhere. It can be refreshed if it has a refresh
-// token, and its client is known: the given one, or else the one that logins use.
+// Put stores a token that was got elsewhere. It can be refreshed if it has a refresh token, and
+// its issuer and its client are known: the given one, or else the one that logins use.
 func (s *SignIn) Put(ctx context.Context, issued Issued, clientID string) error {
-	return s.adopt(ctx, "An operator stored a token.", func(r *record, at time.Time) {
-		var g grant
-		if g.Client.ID = cmp.Or(clientID, s.Connection.OAuth.ClientID, r.Registered.ID); g.Client.ID == r.Registered.ID {
+	r, err := s.read(ctx)
+	if err != nil {
+		return err
+	}
+	var g grant
+	if id := cmp.Or(clientID, s.Connection.OAuth.ClientID, r.Registered.ID); id != "" && issued.Refresh != "" {
+		// The issuer is settled now, so that no later word of the upstream's can send the token elsewhere.
+		g, err = s.explore(ctx, r)
+		if g.Client = (client{ID: id, Issuer: g.Server.Issuer}); id == r.Registered.ID {
 			g.Client = r.Registered
 		}
-		if g.Client == r.Client {
-			g.Server = r.Server
+		switch {
+		case errors.Is(err, ErrNotOffered):
+		case err != nil:
+			return err
+		case g.Client.Issuer != g.Server.Issuer && (g.Client.Issuer != "" && g.Server.Issuer != "" || g.Client.Secret != ""):
+			return refused("its issuer is no longer that of the client; run `breakwater reregister %s`", s.Key.Name())
 		}
-		r.take(g, issued, at, s.machine() || issued.Refresh != "" && g.Client.ID != "")
+	}
+	return s.adopt(ctx, "An operator stored a token.", func(r *record, at time.Time) {
+		r.take(g, issued, at, s.machine() || g.Server.TokenURL != "")
 	})
 }
 
@@ -37,10 +50,13 @@ func (s *SignIn) Logout(ctx context.Context) error {
 		dropped, r.Wanted = r.grant, nil
 		r.take(grant{}, Issued{}, at, false)
 	})
-	if err == nil {
-		s.revoke(ctx, dropped)
+	if err != nil {
+		return err
 	}
-	return err
+	if err := s.revoke(ctx, dropped); err != nil {
+		s.Log.Warn("the issuer has not revoked the tokens, so they hold there until they expire", "error", err)
+	}
+	return nil
 }
 
 // adopt stores a new sign-in, which lifts needs_reauth and has the upstream checked.

@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -43,6 +44,7 @@ type Options struct {
 	Keys    secret.Keyring
 	Network egress.Network
 	Now     func() time.Time
+	Log     *slog.Logger
 }
 
 // SignIn is one instance's view of the sign-in to one upstream.
@@ -109,12 +111,21 @@ func (s *SignIn) open(t state.Token) (record, error) {
 	return record{t.InForce(s.credentials), o.secrets}, o.err
 }
 
-// Unreadable says why this instance cannot use a stored token, or returns "".
-func (s *SignIn) Unreadable(t state.Token) string {
-	if _, err := s.open(t); err != nil {
-		return "its stored sign-in cannot be read: " + err.Error()
+func (s *SignIn) unreadable(t state.Token) bool {
+	_, err := s.open(t)
+	return err != nil
+}
+
+// InForce returns a stored token as it holds under this instance's config and keys.
+func (s *SignIn) InForce(t state.Token) state.Token {
+	r, err := s.open(t)
+	if err != nil {
+		r.Unreadable = "its stored sign-in cannot be read: " + err.Error()
 	}
-	return ""
+	if r.Refreshable = err == nil && s.renewable(r); !r.Refreshable {
+		r.RefreshAt, r.RefreshError = time.Time{}, ""
+	}
+	return r.Token
 }
 
 // known returns the record as this instance last knew it.
@@ -173,14 +184,17 @@ func (s *SignIn) update(ctx context.Context, from state.Token, change edit) erro
 	return state.ErrOvertaken
 }
 
-// Reseal encrypts the sign-in with the first key, and reports whether it had another.
+// Reseal encrypts the sign-in with the first key, and reports whether it had another. It fails with secret.ErrWrongKey if it cannot.
 func (s *SignIn) Reseal(ctx context.Context) (changed bool, err error) {
 	r, err := s.read(ctx)
+	if err == nil && s.unreadable(r.Token) {
+		err = secret.ErrWrongKey
+	}
 	if err != nil {
 		return false, err
 	}
 	err = s.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool {
-		changed = r.Sealed != "" && !s.Keys.Current(r.Sealed, s.place()) && s.Unreadable(r.Token) == ""
+		changed = r.Sealed != "" && !s.Keys.Current(r.Sealed, s.place()) && !s.unreadable(r.Token)
 		return changed
 	})
 	return changed, err

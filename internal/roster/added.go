@@ -69,6 +69,9 @@ func (r *Roster) Shadowed(name string) bool {
 // Refresh adds a read of the added upstreams to reads, unless the last one can still be trusted.
 func (r *Roster) Refresh(reads Reads) { r.read(reads, false, func(error) {}) }
 
+// Reread adds that read in any case.
+func (r *Roster) Reread(reads Reads) { r.read(reads, true, func(error) {}) }
+
 // Sync reads the added upstreams now.
 func (r *Roster) Sync(ctx context.Context) (err error) {
 	reads := r.Reads()

@@ -39,6 +39,7 @@ type Reads interface {
 	session.Reader
 	caller.Spender
 	ReadDefinitions(known string, done func(state.Definitions, error))
+	ReadNews(nudges bool, done func(state.News, error))
 	ReadPulse(done func(state.Pulse, error))
 	Send(ctx context.Context)
 }

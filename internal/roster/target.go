@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"reflect"
+	"sync/atomic"
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/catalogue"
@@ -35,6 +36,7 @@ type Target struct {
 	Breaker   *breaker.Breaker
 	Watch     *state.Watch
 	Catalogue *catalogue.Cache
+	era       *atomic.Pointer[learnedEra]
 }
 
 // Refresh adds reads to r of whatever can no longer be trusted.
@@ -61,7 +63,7 @@ func (t *Target) Reachable() bool {
 // InForce returns a stored status as it holds under this config.
 func (t *Target) InForce(stored state.Status) state.Status {
 	if t.SignIn != nil {
-		stored.Token.Unreadable = t.SignIn.Unreadable(stored.Token)
+		stored.Token = t.SignIn.InForce(stored.Token)
 	} else {
 		stored.Token = state.Token{}
 	}
@@ -80,10 +82,10 @@ func (r *Roster) target(u config.Upstream, added *Added, old *Target) *Target {
 	}
 	t := &Target{Upstream: u, Added: added, Key: breaker.NewKey(u.Name, u.URL), Credentials: u.Fingerprint(), Log: r.Log.With("upstream", u.Name)}
 	if old != nil && old.Key == t.Key {
-		t.Breaker, t.Watch, t.Catalogue = old.Breaker, old.Watch, old.Catalogue
+		t.Breaker, t.Watch, t.Catalogue, t.era = old.Breaker, old.Watch, old.Catalogue, old.era
 		t.Breaker.SetPolicy(t.Policy())
 	} else {
-		t.Breaker = breaker.New(t.Key, t.Policy(), r.Store, r.Now)
+		t.Breaker, t.era = breaker.New(t.Key, t.Policy(), r.Store, r.Now), new(atomic.Pointer[learnedEra])
 		t.Watch, t.Catalogue = state.NewWatch(t.Key, r.Store, r.Now), catalogue.NewCache(t.Key, r.Store)
 	}
 
@@ -113,9 +115,14 @@ func (r *Roster) authorizer(t *Target) upstream.Authorizer {
 	case t.FixedCredentials():
 		return nil
 	}
-	t.SignIn = oauth.New(oauth.Options{
-		Key: t.Key, Connection: t.Connection, Watch: t.Watch, Store: r.Store, Keys: r.Keys, Network: egress.System(), Now: r.Now,
+	t.SignIn = r.SignInOf(t)
+	return t.SignIn
+}
+
+// SignInOf returns a new view of what is stored about a target's sign-in, whether or not the target can use it.
+func (r *Roster) SignInOf(t *Target) *oauth.SignIn {
+	return oauth.New(oauth.Options{
+		Key: t.Key, Connection: t.Connection, Watch: t.Watch, Store: r.Store, Keys: r.Keys, Network: egress.System(), Now: r.Now, Log: t.Log,
 		Challenge: func(ctx context.Context) (upstream.Challenge, error) { return t.Client.Challenge(ctx) },
 	})
-	return t.SignIn
 }

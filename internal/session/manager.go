@@ -29,28 +29,29 @@ func NewManager(store Store, now func() time.Time) *Manager {
 	return &Manager{store: store, now: now, cache: newCache(cacheBytes)}
 }
 
-// Opening describes a handshake that an upstream has just accepted.
+// Opening describes a handshake that has just been accepted.
 type Opening struct {
 	Caller   Caller
 	Upstream string
 	Params   string
 	Target   string
-	Side     upstream.Session
-	TTL      time.Duration
+	Version  wire.Version
+	// Side is zero if the gateway has answered by itself.
+	Side upstream.Session
+	TTL  time.Duration
+}
+
+func (o Opening) record(now time.Time) Record {
+	o.Side.Version = wire.Version(strings.Clone(string(o.Side.Version)))
+	return Record{
+		Revision: rand.Text(), Params: strings.Clone(o.Params), Version: wire.Version(strings.Clone(string(o.Version))), Created: now, Link: newLink(o.Side),
+	}
 }
 
 // Open stores a new session and returns its id.
 func (m *Manager) Open(ctx context.Context, o Opening) (ID, error) {
 	now := m.now()
-	o.Side.Version = wire.Version(strings.Clone(string(o.Side.Version)))
-	use := Use{Ref: Ref{ID: newID(), Caller: o.Caller, Upstream: o.Upstream, Target: o.Target}, At: now, TTL: o.TTL}
-	record := Record{
-		Revision: rand.Text(),
-		Params:   strings.Clone(o.Params),
-		Version:  o.Side.Version,
-		Created:  now,
-		Link:     newLink(o.Side),
-	}
+	use, record := Use{Ref: Ref{ID: newID(), Caller: o.Caller, Upstream: o.Upstream, Target: o.Target}, At: now, TTL: o.TTL}, o.record(now)
 	if err := m.store.CreateSession(ctx, use, record, maxPerCaller); err != nil {
 		return "", fmt.Errorf("store the session: %w", err)
 	}

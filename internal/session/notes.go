@@ -20,7 +20,8 @@ type Notes map[string]string
 // Lasting notes are what a healed session is brought back to.
 const (
 	noteLevel        = "level"
-	noteSubscription = "sub:" // + URI
+	noteSubscription = "sub:"  // + URI
+	noteSide         = "side:" // + upstream
 
 	maxSubscriptions     = 1000
 	maxSubscriptionBytes = 256 << 10
@@ -59,6 +60,21 @@ func Effect(request wire.Message) Notes {
 	}
 }
 
+// AtLevel notes a log level.
+func AtLevel(level string) Notes { return Notes{noteLevel: level} }
+
+// Subscribed notes subscriptions.
+func Subscribed(uris []string) Notes {
+	changes := Notes{}
+	for _, uri := range uris {
+		changes[noteSubscription+uri] = "1"
+	}
+	return changes
+}
+
+// WithSide notes that a session on /mcp has used an upstream.
+func WithSide(upstream string) Notes { return Notes{noteSide + upstream: "1"} }
+
 // Asked notes that the upstream is waiting for the client to answer a question.
 // call is the request on whose stream it came. One on the GET stream has none,
 // and may belong to any.
@@ -86,15 +102,22 @@ func Cancelled(id wire.ID, now time.Time) Notes {
 func (n Notes) Level() string { return n[noteLevel] }
 
 // Subscriptions returns the URIs that the client has subscribed to, in order.
-func (n Notes) Subscriptions() []string {
-	var uris []string
+func (n Notes) Subscriptions() []string { return n.below(noteSubscription) }
+
+// Sides returns the upstreams that a session on /mcp has used, in order.
+func (n Notes) Sides() []string { return n.below(noteSide) }
+
+// HasSide reports whether Sides has the upstream.
+func (n Notes) HasSide(upstream string) bool { return n[noteSide+upstream] != "" }
+
+func (n Notes) below(prefix string) (names []string) {
 	for name := range n {
-		if uri, ok := strings.CutPrefix(name, noteSubscription); ok {
-			uris = append(uris, uri)
+		if rest, ok := strings.CutPrefix(name, prefix); ok {
+			names = append(names, rest)
 		}
 	}
-	slices.Sort(uris)
-	return uris
+	slices.Sort(names)
+	return names
 }
 
 // CheckRoomFor fails with ErrTooManySubscriptions if uri would be one too many.
@@ -102,11 +125,16 @@ func (n Notes) CheckRoomFor(uri string) error {
 	if n[noteSubscription+uri] != "" {
 		return nil
 	}
-	uris, size := n.Subscriptions(), len(uri)
+	return n.with(Subscribed([]string{uri})).CheckRoom()
+}
+
+// CheckRoom fails with ErrTooManySubscriptions if there are.
+func (n Notes) CheckRoom() error {
+	uris, size := n.Subscriptions(), 0
 	for _, u := range uris {
 		size += len(u)
 	}
-	if len(uris) >= maxSubscriptions || size > maxSubscriptionBytes {
+	if len(uris) > maxSubscriptions || size > maxSubscriptionBytes {
 		return ErrTooManySubscriptions
 	}
 	return nil

@@ -61,11 +61,20 @@ type Link struct {
 }
 
 func newLink(side upstream.Session) Link {
+	if side == (upstream.Session{}) {
+		return Link{Generation: unopened}
+	}
 	return Link{Generation: Generation(rand.Text()[:8]), Session: side}
 }
 
-// Missing reports whether there is no link yet, because the upstream's URL has changed.
-func (l Link) Missing() bool { return l.Generation == "" }
+// unopened is the generation of a session that has never had a link.
+const unopened Generation = "0"
+
+// Unopened reports whether the upstream has yet to hear of the session.
+func (l Link) Unopened() bool { return l.Generation == unopened }
+
+// Missing reports whether there is no link: not yet, or because the upstream's URL has changed.
+func (l Link) Missing() bool { return l.Generation == "" || l.Unopened() }
 
 // Record is what the store holds about a session.
 type Record struct {

@@ -75,11 +75,16 @@ func (s *Session) Check(ctx context.Context) error {
 }
 
 // Reload is Check for a caller that has to see what other instances have just written.
-func (s *Session) Reload(ctx context.Context) error {
+func (s *Session) Reload(ctx context.Context) error { return s.load(ctx, true) }
+
+// Refresh is Reload for a caller that can wait for as long as a reading is trusted.
+func (s *Session) Refresh(ctx context.Context) error { return s.load(ctx, false) }
+
+func (s *Session) load(ctx context.Context, force bool) error {
 	s.mu.Lock()
 	ttl := s.ttl
 	s.mu.Unlock()
-	if use, due := s.beginRead(ttl, true); due {
+	if use, due := s.beginRead(ttl, force); due {
 		record, err := s.manager.store.UseSession(ctx, use)
 		s.endRead(use, record, err)
 	}

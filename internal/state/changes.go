@@ -21,7 +21,9 @@ type Decision struct {
 	// Reset closes the circuit, and forgets the checks' record and the counters.
 	Reset bool
 	Event Event
-	// Former is the key that a changed URL leaves behind, or "". Its tokens are dropped.
+	// Approval is stored unless it is zero.
+	Approval catalogue.Approval
+	// Former is the key that a changed URL leaves behind, or "". Its tokens and its approval are dropped.
 	Former breaker.Key
 }
 

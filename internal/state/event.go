@@ -12,6 +12,7 @@ const (
 	CircuitChanged    EventType = "circuit"
 	CatalogueChanged  EventType = "catalogue"
 	SignInChanged     EventType = "sign_in"
+	ToolsApproved     EventType = "tools_approved"
 	Restarted         EventType = "restarted"
 	Added             EventType = "added"
 	Changed           EventType = "changed"
@@ -28,7 +29,7 @@ const (
 
 // EventTypes lists the types in the shared history.
 func EventTypes() []EventType {
-	return []EventType{AdminChanged, ConnectionChanged, CircuitChanged, CatalogueChanged, SignInChanged, Restarted, Added, Changed, Removed, StoreEmptied}
+	return []EventType{AdminChanged, ConnectionChanged, CircuitChanged, CatalogueChanged, ToolsApproved, SignInChanged, Restarted, Added, Changed, Removed, StoreEmptied}
 }
 
 // ErrorTypes lists the types among an upstream's recent errors.
@@ -71,4 +72,12 @@ type Span struct {
 	// Forward goes from old to new.
 	Forward bool
 	Limit   int
+}
+
+// News says cheaply whether there is anything to catch up with.
+type News struct {
+	// Event is the id of the latest. Whatever changes an upstream's offer raises one.
+	Event string
+	// Nudges holds the topics that have just been nudged, each with a text that changes with every nudge.
+	Nudges map[string]string
 }

@@ -31,7 +31,11 @@ type Status struct {
 	LastError Event
 
 	Token Token
-	// PendingTools counts the changed tools that await approval.
+	// Approved is the digest of the tools that were last approved, or "".
+	Approved string
+	// RelistAt is when the upstream last said that its listings had changed.
+	RelistAt time.Time
+	// PendingTools counts the changed tools that await approval. The store leaves it zero.
 	PendingTools int
 }
 
@@ -52,6 +56,8 @@ type Record struct {
 	PassedAt  time.Time     `json:"passed_at,omitzero"`
 	SyncedAt  time.Time     `json:"synced_at,omitzero"`
 	Latency   time.Duration `json:"latency,omitempty"`
+	// Relisted is Status.RelistAt as the last sync found it.
+	Relisted time.Time `json:"relisted,omitzero"`
 	// Partial is set if the last sync could not get every listing.
 	Partial bool `json:"partial,omitempty"`
 	// Wakes is what Status.Wakes was when the last check began.

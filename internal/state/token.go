@@ -10,6 +10,8 @@ type Token struct {
 	// ReconnectAt is when the upstream is to be checked with that grant.
 	ReconnectAt time.Time `json:"reconnect_at,omitzero"`
 
+	// Held is set if there is an access token.
+	Held bool `json:"held,omitempty"`
 	// Serial rises with each new access token.
 	Serial int64 `json:"serial,omitempty"`
 	// ExpiresAt and RefreshAt are zero for never.

@@ -15,8 +15,8 @@ type Traffic struct {
 	Tally
 	// Error is added to the upstream's recent errors, if it is not nil.
 	Error *Event
-	// Wake asks for a check.
-	Wake bool
+	// Wake asks for a check, and Relist for one that lists the upstream.
+	Wake, Relist bool
 }
 
 // Store takes the reports of calls.
@@ -40,11 +40,12 @@ type Watch struct {
 	store Store
 	now   func() time.Time
 
-	mu     sync.Mutex
-	status *Status
-	fresh  fleet.Freshness
-	untold Tally
-	since  time.Time // when the first of the untold calls ended
+	mu       sync.Mutex
+	status   *Status
+	fresh    fleet.Freshness
+	untold   Tally
+	relisted time.Time
+	since    time.Time // when the first of the untold calls ended
 }
 
 // NewWatch returns a watch that knows nothing until its first Refresh.
@@ -114,6 +115,23 @@ func (w *Watch) Failed(ctx context.Context, problem Event, failed, wake bool) {
 		traffic.Failed++
 	}
 	_ = w.store.RecordTraffic(ctx, w.key, traffic) // the log has it too
+}
+
+// RelistGap is how long one report of changed listings stands for all that follow it, as on many streams at once.
+const RelistGap = 100 * time.Millisecond
+
+// ListChanged asks for the upstream to be listed again.
+func (w *Watch) ListChanged(ctx context.Context) {
+	now := w.now()
+	w.mu.Lock()
+	due := now.Sub(w.relisted) >= RelistGap
+	if due {
+		w.relisted = now
+	}
+	w.mu.Unlock()
+	if due {
+		_ = w.store.RecordTraffic(ctx, w.key, Traffic{At: now, Wake: true, Relist: true}) // the next sync finds it too
+	}
 }
 
 // Flush adds the count to r if it has waited that long, and reports whether it did.

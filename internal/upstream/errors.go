@@ -59,6 +59,8 @@ const (
 	Garbage Fault = "garbage"
 	// MessageTooLarge: it sent a message that has to be held whole and cannot be.
 	MessageTooLarge Fault = "message_too_large"
+	// Unheld: it asked a question, and the gateway could not keep the call open meanwhile.
+	Unheld Fault = "unheld"
 	// Abandoned: our side stopped waiting, which is no fault of the upstream's.
 	Abandoned Fault = "abandoned"
 )
@@ -94,7 +96,7 @@ func (e *Error) Unwrap() error { return e.Err }
 // MayHaveRun reports whether the upstream may have acted on the request.
 func (e *Error) MayHaveRun() bool {
 	switch e.Fault {
-	case Broken, Timeout, ServerError, Garbage, MessageTooLarge, Abandoned:
+	case Broken, Timeout, ServerError, Garbage, MessageTooLarge, Unheld, Abandoned:
 		return !e.Unsent
 	default:
 		return false

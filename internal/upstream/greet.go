@@ -63,6 +63,12 @@ func (c *Client) Greet(ctx context.Context, pinned wire.Version, persist bool) (
 	return c.Handshake(ctx, fmt.Sprintf(`{"protocolVersion":%q,"capabilities":%s,"clientInfo":%s}`, version, ownCapabilities, ownInfo))
 }
 
+// TurnedAway reports whether the error of a greeting may only mean that the upstream is of the other era.
+func TurnedAway(err error) bool {
+	e := AsError(err)
+	return e != nil && (e.Fault == Rejected || e.Fault == WrongAddress)
+}
+
 // Discover greets a modern upstream. One that does not speak that era is Rejected.
 func (c *Client) Discover(ctx context.Context) (Greeting, error) {
 	side := Session{Version: wire.LatestModern}

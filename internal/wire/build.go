@@ -17,7 +17,11 @@ const (
 	CodeInvalidParams      Code = mcp.INVALID_PARAMS
 	CodeInternal           Code = mcp.INTERNAL_ERROR
 	CodeHeaderMismatch     Code = mcp.HEADER_MISMATCH
+	CodeMissingCapability  Code = -32021
 	CodeUnsupportedVersion Code = mcp.UNSUPPORTED_PROTOCOL_VERSION
+	// These two are the legacy era's alone.
+	CodeResourceNotFound Code = -32002
+	CodeVisitURL         Code = -32042
 	// CodeGateway says that an upstream could not answer a well-formed request.
 	// It lies outside the range that JSON-RPC and MCP reserve.
 	CodeGateway Code = -31000
@@ -70,15 +74,16 @@ func NewCancellation(id ID, reason string) Message {
 }
 
 // Pong builds the answer to a ping.
-func Pong(id ID) Message { return result(id, "{}") }
+func Pong(id ID) Message { return NewResult(id, "{}") }
 
 // ListenEnded builds the result with which a server closes a subscription in good order.
 func ListenEnded(id ID) Message {
 	meta := `{"` + mcp.MetaKeySubscriptionID + `":` + string(id) + `}`
-	return result(id, `{"resultType":"complete","_meta":`+meta+`}`)
+	return NewResult(id, `{"resultType":"complete","_meta":`+meta+`}`)
 }
 
-func result(id ID, value string) Message {
+// NewResult builds the answer to the request id. value is JSON text.
+func NewResult(id ID, value string) Message {
 	return Message{Kind: Response, ID: id, Raw: []byte(`{"jsonrpc":"2.0","id":` + string(id) + `,"result":` + value + `}`)}
 }
 

@@ -50,6 +50,16 @@ func (m Message) Param(name string) string {
 	return gjson.Get(m.Params, name).Str
 }
 
+// Get returns the part of the message at a path.
+func (m Message) Get(path string) gjson.Result { return gjson.Get(text(m.Raw), path) }
+
+// WithName returns a request that is about another tool or prompt.
+func (m Message) WithName(name string) Message {
+	m = m.With("params.name", Quote(name))
+	m.Name = name
+	return m
+}
+
 // Result returns the JSON text of a response's result, or "".
 func (m Message) Result() string { return gjson.GetBytes(m.Raw, "result").Raw }
 

@@ -50,13 +50,36 @@ const (
 	CallTool     = Method(mcp.MethodToolsCall)
 	GetPrompt    = Method(mcp.MethodPromptsGet)
 	ReadResource = Method(mcp.MethodResourcesRead)
+	Complete     = Method(mcp.MethodCompletionComplete)
+
+	Progress     Method = "notifications/progress"
+	Log          Method = "notifications/message"
+	Updated      Method = "notifications/resources/updated"
+	RootsChanged Method = "notifications/roots/list_changed"
+	Acknowledged Method = "notifications/subscriptions/acknowledged"
 )
 
 // Lists reports whether the method returns a page of a listing.
 func (m Method) Lists() bool { return strings.HasSuffix(string(m), "/list") }
 
+// Notifies reports whether the method is that of a notification. Some servers run any other though it has no id.
+func (m Method) Notifies() bool { return strings.HasPrefix(string(m), "notifications/") }
+
 // Greets reports whether the method is the first exchange of its era.
 func (m Method) Greets() bool { return m == Initialize || m == Discover }
+
+// Resembles reports whether a server that overlooks case and space would take the method for another.
+func (m Method) Resembles(other Method) bool {
+	return strings.EqualFold(strings.TrimSpace(string(m)), string(other))
+}
+
+// ListChanged returns the capability whose listings the notification is about, or "" for any other method.
+func (m Method) ListChanged() string {
+	if rest, ok := strings.CutSuffix(string(m), "/list_changed"); ok && m != RootsChanged {
+		return strings.TrimPrefix(rest, "notifications/")
+	}
+	return ""
+}
 
 // Cacheable reports whether a modern result of the method says how it may be cached.
 func (m Method) Cacheable() bool { return m.Lists() || m == Discover || m == ReadResource }

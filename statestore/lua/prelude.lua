@@ -77,6 +77,7 @@ local function add_status(list, key, admin, tokens, circuit, streak, checks, cat
   extend(list, redis.call('HGETALL', checks))
   with(list, 'failures', tostring(redis.call('ZCARD', streak)))
   with(list, 'summary', redis.call('HGET', catalogue, 'summary') or '')
-  local decided = redis.call('HMGET', admin, name, name .. ':revision')
+  local decided = redis.call('HMGET', admin, name, name .. ':revision', key .. ':approved')
+  with(list, 'approved', decided[3] or '')
   return with(with(list, 'admin', decided[1] or ''), 'admin_revision', decided[2] or '')
 end

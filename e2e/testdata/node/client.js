@@ -1,8 +1,8 @@
 // Uses the reference server through the gateway with an official TypeScript client.
-// Usage: node client.js v1|v2 URL EXPECTED_REVISION
+// Usage: node client.js v1|v2 URL EXPECTED_REVISION [SERVER_REVISION [TOOL_PREFIX]]
 import assert from "node:assert/strict";
 
-const [sdk, url, revision] = process.argv.slice(2);
+const [sdk, url, revision, server = revision, prefix = ""] = process.argv.slice(2);
 const { Client, StreamableHTTPClientTransport, ElicitRequestSchema } =
   sdk === "v2"
     ? await import("@modelcontextprotocol/client")
@@ -20,7 +20,10 @@ client.setRequestHandler(sdk === "v2" ? "elicitation/create" : ElicitRequestSche
   action: "accept",
   content: { username: "tester", name: "tester", email: "t@example.com" },
 }));
-const call = (params, options) => (sdk === "v2" ? client.callTool(params, options) : client.callTool(params, undefined, options));
+const call = (tool, options) => {
+  const params = { ...tool, name: prefix + tool.name };
+  return sdk === "v2" ? client.callTool(params, options) : client.callTool(params, undefined, options);
+};
 
 const transport = new StreamableHTTPClientTransport(new URL(url));
 await client.connect(transport);
@@ -35,7 +38,7 @@ const progress = [];
 await call({ name: "test_tool_with_progress" }, { onprogress: (event) => progress.push(event.progress) });
 assert.deepEqual(progress, [0, 50, 100]);
 
-const asks = revision < "2026" ? { name: "test_elicitation", arguments: { message: "who?" } } : { name: "test_input_required_result_elicitation" };
+const asks = server < "2026" ? { name: "test_elicitation", arguments: { message: "who?" } } : { name: "test_input_required_result_elicitation" };
 assert.match((await call(asks)).content[0].text, /tester/);
 assert.deepEqual(errors, []);
 

@@ -92,7 +92,9 @@ func (c *Client) Start(method, params string) *Stream {
 func (c *Client) StartContext(ctx context.Context, method, params string) *Stream {
 	if c.Session == "" {
 		params, _ = sjson.SetRaw(params, "_meta.io\\.modelcontextprotocol/protocolVersion", `"`+Modern+`"`)
-		params, _ = sjson.SetRaw(params, "_meta.io\\.modelcontextprotocol/clientCapabilities", `{}`)
+		if !strings.Contains(params, "clientCapabilities") {
+			params, _ = sjson.SetRaw(params, "_meta.io\\.modelcontextprotocol/clientCapabilities", `{}`)
+		}
 		named := Received{Body: params}
 		c = c.With("Mcp-Protocol-Version", Modern, "Mcp-Method", method, "Mcp-Name", named.Get("name").Str+named.Get("uri").Str)
 	}

@@ -132,6 +132,18 @@ func (s *Server) Gate(f func(http.ResponseWriter, *http.Request) (answered bool)
 	s.gate = f
 }
 
+// SpeakOnly has the server turn down every request of the other era than that of a revision.
+func (s *Server) SpeakOnly(version string) {
+	s.On("server/discover", Result(Discovery))
+	s.Gate(func(w http.ResponseWriter, r *http.Request) bool {
+		foreign := (r.Header.Get("Mcp-Protocol-Version") == Modern) != (version == Modern)
+		if foreign {
+			http.Error(w, "unsupported protocol version", http.StatusBadRequest)
+		}
+		return foreign
+	})
+}
+
 // Got returns the requests of that name that were not refused for their session.
 func (s *Server) Got(name string) []Received {
 	return slices.DeleteFunc(s.All(), func(r Received) bool { return r.Name != name || r.Refused })
@@ -191,16 +203,21 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// OpenSession gives the answer a new session.
+func (x *Exchange) OpenSession() {
+	id := rand.Text()
+	x.server.mu.Lock()
+	defer x.server.mu.Unlock()
+	x.server.sessions[id] = true
+	x.W.Header().Set("Mcp-Session-Id", id)
+}
+
 // Succeed answers as a working server would.
 func (x *Exchange) Succeed() {
 	s := x.server
 	switch {
 	case x.Name == "initialize":
-		id := rand.Text()
-		s.mu.Lock()
-		s.sessions[id] = true
-		s.mu.Unlock()
-		x.W.Header().Set("Mcp-Session-Id", id)
+		x.OpenSession()
 		x.Result(fmt.Sprintf(`{"protocolVersion":%q,"capabilities":{"tools":{}},"serverInfo":{"name":"scripted","version":"1.2.3"}}`,
 			x.Get("params.protocolVersion").Str))
 	case x.Name == Delete:

@@ -2,6 +2,7 @@
 package oauthtest
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/rand"
 	"crypto/sha256"
@@ -135,7 +136,10 @@ func (i *Issuer) Answer(w http.ResponseWriter, r *http.Request) {
 	case "/token":
 		status, body = i.token(r)
 	case "/revoke":
-		delete(i.grants, r.PostFormValue("token"))
+		if id, secret, _ := r.BasicAuth(); secret != "" && i.clients[id] == secret {
+			delete(i.grants, r.PostFormValue("token"))
+			i.counts["revoked"]++
+		}
 	default:
 		status = http.StatusNotFound
 	}
@@ -204,14 +208,16 @@ func (i *Issuer) Approve(address string) string {
 	return q.Get("redirect_uri") + "?" + url.Values{"code": {code}, "state": {q.Get("state")}, "iss": {i.URL}}.Encode()
 }
 
-// Protect has an upstream take only this issuer's tokens. A modern call of a tool named "scope:X" also needs the scope X.
+// Protect has an upstream take only this issuer's tokens. A call of a tool named "scope:X" also needs the scope X.
 func (i *Issuer) Protect(upstream *mcptest.Server) {
 	metadata := strings.TrimSuffix(upstream.URL, "/mcp") + "/metadata"
 	upstream.Gate(func(w http.ResponseWriter, r *http.Request) bool {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		i.mu.Lock()
 		defer i.mu.Unlock()
 		g := i.grants[strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")]
-		switch scope, scoped := strings.CutPrefix(r.Header.Get("Mcp-Name"), "scope:"); {
+		switch scope, scoped := strings.CutPrefix(gjson.GetBytes(body, "params.name").Str, "scope:"); {
 		case r.URL.Path == "/metadata":
 			_, _ = fmt.Fprintf(w, `{"resource":%q,"authorization_servers":[%q],"scopes_supported":["basic"]}`, upstream.URL, i.URL)
 		case g == nil || g.kind != "access" || g.resource != upstream.URL || i.now().After(g.expires):

@@ -134,3 +134,9 @@ end
 local function set_admin()
   redis.call('HSET', admin, arg.name, arg.admin, arg.name .. ':revision', arg.revision)
 end
+
+-- What was granted to one URL is kept for ever, unless it is dropped with that URL.
+local function drop_trust(key)
+  redis.call('HDEL', tokens, token_fields(key))
+  redis.call('HDEL', admin, key .. ':approved', key .. ':approved_tools')
+end

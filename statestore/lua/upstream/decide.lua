@@ -1,6 +1,7 @@
 -- Makes an operator's change if the admin state is still the one they saw, and
 -- has the pass look at the upstream.
--- ARGV seen, the revision that they saw; event; and optionally admin with its revision, and reset
+-- ARGV seen, the revision that they saw; event; and optionally admin with its revision,
+--      approved with approved_tools, and reset
 
 if repeated() then
   return applied()
@@ -11,6 +12,9 @@ end
 emit(arg.event)
 if arg.admin then
   set_admin()
+end
+if arg.approved then
+  redis.call('HSET', admin, arg.key .. ':approved', arg.approved, arg.key .. ':approved_tools', arg.approved_tools)
 end
 if arg.reset then
   close_circuit()

@@ -1,6 +1,6 @@
 -- Adds or replaces an upstream's definition, if the stored one is still the one that was seen.
 -- ARGV seen, or "" to add; definition; revision; event; and optionally admin,
---      reset to forget what was known under its URL, and former, the key whose tokens go
+--      reset to forget what was known under its URL, and former, the key whose tokens and approval go
 
 if repeated() then
   return applied()
@@ -16,7 +16,7 @@ if arg.reset then
   redis.call('DEL', circuit, streak, checks, catalogue, errors)
 end
 if arg.former then
-  redis.call('HDEL', tokens, token_fields(arg.former))
+  drop_trust(arg.former)
 end
 emit(arg.event)
 end_lease()

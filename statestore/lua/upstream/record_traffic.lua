@@ -1,5 +1,5 @@
 -- Counts calls, in all and for their minute, and puts a resting upstream back on the schedule.
--- ARGV calls; failed; minute; and optionally an error and wake
+-- ARGV calls; failed; minute; and optionally an error, wake and relist
 
 if repeated() then
   return applied()
@@ -17,6 +17,9 @@ redis.call('HSET', checks, slot, string.format('%s %.0f %.0f', arg.minute, calls
 
 note_error(arg.error)
 redis.call('ZADD', schedule, 'NX', arg.now, arg.key)
+if arg.relist then
+  redis.call('HSET', checks, 'relist_at', arg.now)
+end
 if arg.wake then
   wake()
 end

@@ -12,7 +12,7 @@ redis.call('HDEL', definitions, arg.name)
 if arg.forget then
   redis.call('HDEL', admin, arg.name, arg.name .. ':revision')
   redis.call('DEL', circuit, streak, checks, catalogue, errors)
-  redis.call('HDEL', tokens, token_fields(arg.key))
+  drop_trust(arg.key)
   redis.call('ZREM', schedule, arg.key)
 end
 emit(arg.event)

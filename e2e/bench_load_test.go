@@ -1,0 +1,141 @@
+package e2e
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/testing/mcptest"
+)
+
+var benchpeer = newProgram("./benchpeer")
+
+func startPeer(b *testing.B, args ...string) (url string) {
+	b.Helper()
+	return benchpeer.start(b, nil, args...).Await(`listening on (\S+)\n`)
+}
+
+func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// benchKey is the key that every client of a benchmark shows.
+const benchKey = "bench"
+
+// calls describes a load. The zero value is small calls in legacy sessions.
+type calls struct {
+	clients int
+	modern  bool
+	// tool is "echo" unless it is set, and padding is the size of its argument.
+	tool    string
+	padding int
+}
+
+// load is clients that each make one call after another. They write prepared
+// bytes, so that little of the machine goes into making the load.
+type load struct {
+	address  string
+	requests [][]byte
+}
+
+func (c calls) at(b *testing.B, endpoint string) *load {
+	b.Helper()
+	u, err := url.Parse(endpoint)
+	require.NoError(b, err)
+	l, tool := &load{address: u.Host}, cmp.Or(c.tool, "echo")
+	for range cmp.Or(c.clients, 32) {
+		meta, header := `,"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}`,
+			"Mcp-Protocol-Version: "+mcptest.Modern+"\r\nMcp-Method: tools/call\r\nMcp-Name: "+tool
+		if !c.modern {
+			session := mcptest.NewClient(b, endpoint).With("Authorization", "Bearer "+benchKey).Open(mcptest.Legacy).Session
+			meta, header = "", "Mcp-Protocol-Version: "+mcptest.Legacy+"\r\nMcp-Session-Id: "+session
+		}
+		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":{"message":"hello%s"}%s}}`, tool, bytes.Repeat([]byte("x"), c.padding), meta)
+		l.requests = append(l.requests, []byte("POST "+u.Path+" HTTP/1.1\r\nHost: "+u.Host+"\r\nAuthorization: Bearer "+benchKey+"\r\nContent-Type: application/json\r\n"+
+			"Accept: application/json, text/event-stream\r\n"+header+"\r\nContent-Length: "+strconv.Itoa(len(body))+"\r\n\r\n"+body))
+	}
+	return l
+}
+
+// run returns the calls per second, and how long each call took. Every call has to succeed.
+func (l *load) run(b *testing.B, d time.Duration) (rate float64, latencies []time.Duration) {
+	b.Helper()
+	var clients sync.WaitGroup
+	each, start := make([][]time.Duration, len(l.requests)), time.Now()
+	for i, request := range l.requests {
+		clients.Go(func() {
+			var err error
+			if each[i], err = l.call(b, request, start.Add(d)); err != nil {
+				b.Error(err)
+			}
+		})
+	}
+	clients.Wait()
+	elapsed := time.Since(start)
+	latencies = slices.Concat(each...)
+	return float64(len(latencies)) / elapsed.Seconds(), latencies
+}
+
+// call makes at least one call.
+func (l *load) call(b *testing.B, request []byte, until time.Time) (latencies []time.Duration, err error) {
+	b.Helper()
+	conn, err := new(net.Dialer).DialContext(b.Context(), "tcp", l.address)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	responses, head := bufio.NewReaderSize(conn, 64<<10), make([]byte, 512)
+	for began := time.Now(); latencies == nil || began.Before(until); began = time.Now() {
+		if _, err := conn.Write(request); err != nil {
+			return nil, err
+		}
+		res, err := http.ReadResponse(responses, nil) //nolint:bodyclose // it is read to its end
+		if err != nil {
+			return nil, err
+		}
+		n, _ := io.ReadFull(res.Body, head)
+		if _, err := io.Copy(io.Discard, res.Body); err != nil || !bytes.Contains(head[:n], []byte(`"text":"done`)) {
+			return nil, fmt.Errorf("a call got %s: %s: %w", res.Status, head[:n], err)
+		}
+		latencies = append(latencies, time.Since(began))
+	}
+	return latencies, nil
+}
+
+const turns, turn = 7, 1500 * time.Millisecond
+
+// compare returns the median ratio of two measures. They take turns, so that whatever else the machine is doing weighs on both.
+func compare(b *testing.B, base, subject func() float64) float64 {
+	b.Helper()
+	base()
+	subject()
+	var bases, subjects, ratios []float64
+	for range turns {
+		x, y := base(), subject()
+		bases, subjects, ratios = append(bases, x), append(subjects, y), append(ratios, y/x)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(bases), "base")
+	b.ReportMetric(median(subjects), "subject")
+	b.ReportMetric(median(ratios), "ratio")
+	b.Logf("each turn: %.2f", ratios)
+	return median(ratios)
+}
+
+// rate measures a load in calls per second.
+func (l *load) rate(b *testing.B) func() float64 {
+	return func() float64 {
+		rate, _ := l.run(b, turn)
+		return rate
+	}
+}

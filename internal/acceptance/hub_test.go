@@ -1,0 +1,373 @@
+package acceptance
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/redistest"
+	"example.com/breakwater/internal/testing/testkit"
+)
+
+// hub is a fleet with the upstreams "docs", which is legacy, and "wiki", which is modern. Its client talks to /mcp.
+type hub struct {
+	*fleet
+	wiki *mcptest.Server
+}
+
+const question = `{"jsonrpc":"2.0","id":7,"method":"elicitation/create","params":{}}`
+
+const offersAll = `"capabilities":{"tools":{},"prompts":{},"resources":{"subscribe":true},"completions":{},"logging":{}}`
+
+// planHub returns one whose upstreams have yet to be listed. more is YAML that follows them.
+func planHub(t *testing.T, more string) hub {
+	t.Helper()
+	f := hub{plan(t, redistest.Start), mcptest.NewServer(t)}
+	f.upstream.SpeakOnly(mcptest.Legacy)
+	f.wiki.SpeakOnly(mcptest.Modern)
+	f.writeDocument(fmt.Sprintf("mcpServers:\n  docs: {url: %q}\n  wiki: {url: %q}\n%s", f.upstream.URL, f.wiki.URL, more))
+	return f
+}
+
+func newHub(t *testing.T, more string) hub {
+	t.Helper()
+	return planHub(t, more).start()
+}
+
+func (f hub) start() hub {
+	f.fleet.start()
+	f.tick(0)
+	f.pass(everywhere)
+	f.client = f.at("/mcp")
+	return f
+}
+
+func (f *fleet) at(path string) *mcptest.Client { return f.client.At(f.a.base+path, f.b.base+path) }
+
+// bothClients returns a modern client and a legacy one.
+func (f *fleet) bothClients() []*mcptest.Client { return []*mcptest.Client{f.client, f.session()} }
+
+func toolNames(client *mcptest.Client) string {
+	return client.Request("tools/list", `{}`).Result().Get("tools.#.name").Raw
+}
+
+// offerAll has a server offer a prompt, a resource and a template.
+func offerAll(server *mcptest.Server, name string) {
+	server.On("server/discover", mcptest.Result(`{"supportedVersions":["2026-07-28"],`+offersAll+`}`))
+	server.On("initialize", func(x *mcptest.Exchange) {
+		x.OpenSession()
+		x.Result(`{"protocolVersion":"2025-11-25",` + offersAll + `}`)
+	})
+	server.On("prompts/list", mcptest.Result(`{"prompts":[{"name":"greet"}]}`))
+	server.On("resources/list", mcptest.Result(`{"resources":[{"uri":"test://`+name+`/one"},{"uri":"test://shared"}]}`))
+	server.On("resources/templates/list", mcptest.Result(`{"resourceTemplates":[{"uriTemplate":"file:///{dir}/`+name+`"}]}`))
+	for _, method := range []string{"prompts/get", "resources/read", "completion/complete"} {
+		server.On(method, func(x *mcptest.Exchange) {
+			x.Result(fmt.Sprintf(`{"by":"%s %s%s"}`, name, x.Get("params.name").Str, x.Get("params.ref.name").Str))
+		})
+	}
+}
+
+func TestUpstreamsThatAreDownDelayNobody(t *testing.T) {
+	dead := mcptest.NewServer(t)
+	f := newHub(t, fmt.Sprintf("  dead: {url: %q}", dead.URL))
+	release := make(chan struct{})
+	f.upstream.On(mcptest.Everything, func(x *mcptest.Exchange) {
+		x.Await(release)
+		x.Succeed()
+	})
+	dead.Stop()
+	asked := len(f.upstream.All()) + len(f.wiki.All())
+
+	clients := f.bothClients()
+	f.client.Request("server/discover", `{}`).Result()
+	for _, client := range clients {
+		require.Equal(t, `["upstream_servers","dead__read","dead__write","docs__read","docs__write","wiki__read","wiki__write"]`, toolNames(client))
+	}
+	require.Equal(t, asked, len(f.upstream.All())+len(f.wiki.All()), "connecting and listing contact no upstream")
+
+	var hung []<-chan *mcptest.Reply
+	for _, client := range clients {
+		hung = append(hung, testkit.Go(func() *mcptest.Reply { return client.Call("docs__write") }))
+		require.Equal(t, "dead", client.Call("dead__write").Failed("unreachable", "no").Get("upstream").Str)
+		client.Call("wiki__write").Result()
+	}
+	close(release)
+	dead.Start()
+	for i, client := range clients {
+		testkit.Receive(t, hung[i]).Result()
+		client.Call("dead__write").Result()
+	}
+}
+
+func TestSidesAreOpenedOnDemandAndHealedOneByOne(t *testing.T) {
+	other := mcptest.NewServer(t)
+	f := newHub(t, fmt.Sprintf("  other: {url: %q, heal_sessions: false}", other.URL))
+	client := f.session()
+	client.Request("logging/setLevel", `{"level":"warning"}`).Result()
+	f.pass(everywhere)
+	for _, reply := range testkit.Together(10, func() *mcptest.Reply { return client.Call("docs__write") }) {
+		reply.Result()
+	}
+	require.Equal(t, []int{2, 1}, []int{f.upstream.Sessions(), other.Sessions()}, "each has that of the checks")
+	require.Equal(t, "raw", f.upstream.Got("initialize")[1].Get("params.clientInfo.name").Str)
+
+	client.Call("other__write").Result()
+	f.upstream.Forget(http.StatusNotFound)
+	client.Call("docs__write").Result()
+	require.Equal(t, 2, other.Count("initialize"))
+	levels := f.upstream.Got("logging/setLevel")
+	require.Equal(t, "warning", levels[len(levels)-1].Get("params.level").Str)
+	require.Equal(t, `["*"]`, f.operator().OK("GET /admin/sessions").Get("sessions.#.upstream").Raw)
+
+	f.pass(everywhere)
+	require.Equal(t, http.StatusNoContent, client.Do(http.MethodDelete, "").Status)
+	require.Equal(t, []int{0, 1}, []int{f.upstream.Sessions(), other.Sessions()})
+	require.Empty(t, f.redis.Keys(t, "bw:session:*"))
+
+	client = f.session()
+	client.Call("other__write").Result()
+	other.Forget(http.StatusNotFound)
+	client.Call("other__write").Refused(http.StatusNotFound, "unknown session")
+}
+
+func TestLongListingIsWholeAndEveryNameCanBeCalled(t *testing.T) {
+	long := strings.Repeat("n", 64)
+	f := planHub(t, "")
+	f.writeDocument(*f.document.Load() + fmt.Sprintf("  %s: {url: %q}\n  docs_: {url: %[2]q}\n", long, f.wiki.URL))
+	names := []string{"write", strings.Repeat("x", 100), strings.Repeat("x", 99) + "y", "a/b", "a_b", "a.b", "_write", "größe"}
+	var tools []string
+	for i := range 120 {
+		if i >= len(names) {
+			names = append(names, "tool"+strconv.Itoa(i))
+		}
+		tools = append(tools, fmt.Sprintf(`{"x":%s,"name":"%s","inputSchema":{"type":"object"}}`, awkward, names[i]))
+	}
+	f.upstream.On("tools/list", func(x *mcptest.Exchange) {
+		page := int(x.Get("params.cursor").Int())
+		x.Result(`{"tools":[` + strings.Join(tools[40*page:40*page+40], ",") + `]` + []string{`,"nextCursor":"1"`, `,"nextCursor":"2"`, ""}[page] + `}`)
+	})
+	f = f.start()
+	for _, client := range f.bothClients() {
+		listed := client.Request("tools/list", `{}`).Result().Get("tools").Array()[1:]
+		require.Len(t, listed, 120+3*2)
+		require.Equal(t, toolNames(client), toolNames(client), "the instances agree")
+		seen := map[string]bool{}
+		for i, tool := range listed {
+			name := tool.Get("name").Str
+			require.Regexp(t, `^[A-Za-z0-9_-]{1,48}$`, name)
+			require.False(t, seen[name], name)
+			seen[name] = true
+			client.Call(name).Result()
+			if i < 120 {
+				require.Equal(t, tools[i], strings.Replace(tool.Raw, `"`+name+`"`, `"`+names[i]+`"`, 1))
+				all := f.upstream.All()
+				require.Equal(t, names[i], all[len(all)-1].Name)
+			}
+		}
+	}
+	require.Equal(t, 6, f.wiki.Count("write"))
+	require.Equal(t, "docs__a_b-bc7618d4", f.client.Request("tools/list", `{}`).Get("result.tools.4.name").Str, "a short form must never change")
+}
+
+func TestEverythingIsRoutedToItsOwner(t *testing.T) {
+	f := planHub(t, "")
+	offerAll(f.upstream, "docs")
+	offerAll(f.wiki, "wiki")
+	f = f.start()
+	for i, client := range f.bothClients() {
+		require.Equal(t, `["docs__greet","wiki__greet"]`, client.Request("prompts/list", `{}`).Result().Get("prompts.#.name").Raw)
+		require.Equal(t, `["test://docs/one","test://shared","test://wiki/one"]`, client.Request("resources/list", `{}`).Result().Get("resources.#.uri").Raw)
+		require.Len(t, client.Request("resources/templates/list", `{}`).Result().Get("resourceTemplates").Array(), 2)
+		for request, owner := range map[string]string{
+			`prompts/get {"name":"wiki__greet"}`:       "wiki greet",
+			`resources/read {"uri":"test://wiki/one"}`: "wiki", `resources/read {"uri":"test://shared"}`: "docs",
+			`resources/read {"uri":"file:///a/b/wiki"}`: "wiki", `resources/read {"uri":"test://wiki/linked"}`: "wiki",
+			`completion/complete {"ref":{"type":"ref/prompt","name":"docs__greet"}}`:         "docs greet",
+			`completion/complete {"ref":{"type":"ref/resource","uri":"file:///{dir}/wiki"}}`: "wiki",
+		} {
+			method, params, _ := strings.Cut(request, " ")
+			require.Equal(t, owner, strings.TrimSpace(client.Request(method, params).Result().Get("by").Str), request)
+		}
+		require.Equal(t, []int64{-32602, -32002}[i], client.Request("resources/read", `{"uri":"other://x"}`).Get("error.code").Int())
+		for _, name := range []string{"write", "none__write", ""} {
+			require.NotZero(t, client.Call(name).Get("error.code").Int())
+		}
+		client.Request("vendor/method", `{}`).Refused([]int{http.StatusNotFound, http.StatusOK}[i], "-32601")
+	}
+	require.Equal(t, `["complete",10000,"public"]`, f.client.Request("prompts/list", `{}`).Result().Get("[resultType,ttlMs,cacheScope]").Raw)
+}
+
+func TestHubLeavesOutWhatIsSetAsideOrNotAskedFor(t *testing.T) {
+	f := newHub(t, "")
+	narrow := f.at("/mcp/?upstreams=wiki")
+	require.Equal(t, `["upstream_servers","wiki__read","wiki__write"]`, toolNames(narrow.Open(mcptest.Legacy)))
+	narrow.Call("docs__write").Refused(http.StatusOK, "no tool")
+	f.at("/mcp?upstreams=wiki,dcos").Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusNotFound, "dcos")
+
+	for _, action := range []string{"disable", "quarantine"} {
+		f.act(action)
+		require.NotContains(t, toolNames(f.client), "docs")
+	}
+	f.pass(everywhere)
+	f.session().Call("docs__write").Failed("quarantined", "no")
+}
+
+func TestHubAppliesEachCallersRules(t *testing.T) {
+	f := planHub(t, "callers: {reader: {key: k, allow: [docs/read]}, wiki: {key: w, allow: [docs/read, wiki/*]}}")
+	offerAll(f.upstream, "docs")
+	offerAll(f.wiki, "wiki")
+	f = f.start()
+	f.client = f.client.With("Authorization", "Bearer k")
+	require.Equal(t, `[["tools"],"private"]`, f.client.Request("server/discover", `{}`).Result().Get("[capabilities.@keys,cacheScope]").Raw)
+	for _, client := range f.bothClients() {
+		require.Equal(t, `["upstream_servers","docs__read"]`, toolNames(client))
+		client.Call("docs__read").Result()
+		for _, name := range []string{"docs__write", "wiki__read", "none__read"} {
+			client.Call(name).Failed("denied", "no")
+		}
+		client.Request("prompts/get", `{"name":"docs__greet"}`).Failed("denied", "no")
+		require.Equal(t, "[]", client.Request("resources/list", `{}`).Result().Get("resources").Raw)
+		client.Request("resources/read", `{"uri":"test://docs/one"}`).Refused(http.StatusOK, "no upstream")
+
+		status := client.Request("tools/call", `{"name":"upstream_servers","arguments":{"operation":"list"}}`).Result()
+		require.Equal(t, "["+f.entry("docs").Get("health").Raw+"]", status.Get("structuredContent.upstreams.#.health").Raw)
+		require.Equal(t, status.Get("structuredContent").Raw, status.Get("content.0.text").Str)
+	}
+	require.Equal(t, "wiki ", f.client.With("Authorization", "Bearer w").Request("resources/read", `{"uri":"test://shared"}`).Result().Get("by").Str)
+}
+
+func TestQuestionsAndCancellationsCrossInstancesOnTheHub(t *testing.T) {
+	f := newHub(t, "")
+	client, answered := f.session(), make(chan struct{})
+	f.upstream.On(mcptest.Answer, func(x *mcptest.Exchange) {
+		close(answered)
+		x.Succeed()
+	})
+	f.upstream.On("ask", func(x *mcptest.Exchange) {
+		x.Event("", mcptest.Progress)
+		x.Event("", question)
+		x.Await(answered)
+		x.Succeed()
+	})
+	call := client.StartCall("docs__ask")
+	require.Equal(t, mcptest.Progress, call.Next().Data)
+	require.Equal(t, http.StatusAccepted, client.Post(`{"jsonrpc":"2.0","id":`+call.Next().Get("id").Raw+`,"result":{}}`).Status)
+	call.Finish().Result()
+	require.Equal(t, gjson.Get(question, "id").Raw, f.upstream.Got(mcptest.Answer)[0].Get("id").Raw)
+
+	for name, server := range map[string]*mcptest.Server{"docs": f.upstream, "wiki": f.wiki} {
+		server.On("slow", hang)
+		slow := testkit.Go(func() *mcptest.Reply {
+			return client.Post(`{"jsonrpc":"2.0","id":"` + name + `","method":"tools/call","params":{"name":"` + name + `__slow"}}`)
+		})
+		testkit.Until(t, "it has arrived", func() bool { return server.Count("slow") == 1 })
+		client.Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"` + name + `"}}`)
+		f.pass(everywhere)
+		require.Contains(t, testkit.Receive(t, slow).Body, "cancelled by the client")
+	}
+	require.Equal(t, `"docs"`, f.upstream.Got("notifications/cancelled")[0].Get("params.requestId").Raw)
+	require.Equal(t, 1, f.upstream.Count("notifications/cancelled"))
+}
+
+func TestCallOnTheHubIsResumed(t *testing.T) {
+	f := newHub(t, "")
+	f.upstream.On("polled", func(x *mcptest.Exchange) { x.Event(x.Get("id").Raw, "") })
+	f.upstream.On(mcptest.Get, func(x *mcptest.Exchange) {
+		x.Event("", `{"jsonrpc":"2.0","id":`+x.Header.Get("Last-Event-Id")+`,"result":{}}`)
+	})
+	client := f.session()
+	client.With("Last-Event-Id", client.Call("docs__polled").Events[0].ID).Do(http.MethodGet, "").Result()
+	f.client.Call("docs__polled").Result() // for a modern client, the gateway does
+}
+
+func TestChangeOfTheCatalogueReachesClientsOnEveryInstance(t *testing.T) {
+	f := newHub(t, "")
+	f.upstream.On(mcptest.Get, hang)
+	var streams []*mcptest.Stream
+	for _, url := range []string{f.a.base + "/mcp", f.b.base + "/mcp", f.b.url} {
+		listen := f.client.At(url).Start("subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`)
+		require.Equal(t, `{"toolsListChanged":true}`, listen.Next().Get("params.notifications").Raw)
+		streams = append(streams, listen, f.client.At(url).Open(mcptest.Legacy).Listen())
+	}
+	// The upstream's own word has it listed again, and only then are the clients told.
+	f.upstream.On("tools/list", mcptest.Result(`{"tools":[{"name":"new"}]}`))
+	f.upstream.On("write", func(x *mcptest.Exchange) {
+		x.Event("", `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
+		x.Succeed()
+	})
+	require.Len(t, f.session().Call("docs__write").Events, 1)
+	f.tick(time.Second)
+	for i, stream := range streams {
+		changed := stream.Next()
+		require.Equal(t, "notifications/tools/list_changed", changed.Get("method").Str)
+		require.Equal(t, i%2 == 0, strings.Contains(changed.Data, "subscriptionId"))
+		defer stream.Close()
+	}
+	require.Contains(t, toolNames(f.client), "docs__new")
+	f.act("disable")
+	require.Contains(t, streams[1].Next().Data, "tools/list_changed")
+}
+
+func TestSubscriptionsReachEitherEraFromEither(t *testing.T) {
+	f := planHub(t, "")
+	offerAll(f.upstream, "docs")
+	offerAll(f.wiki, "wiki")
+	updated := func(uri string) string {
+		return `{"jsonrpc":"2.0","method":"notifications/resources/updated","params":{"uri":"` + uri + `"}}`
+	}
+	f.upstream.On(mcptest.Get, func(x *mcptest.Exchange) {
+		x.Stream(": open\n")
+		testkit.Until(t, "it is subscribed", func() bool {
+			return slices.ContainsFunc(f.upstream.Got("resources/subscribe"), func(r mcptest.Received) bool { return r.Session == x.Session })
+		})
+		x.Event("7", updated("test://docs/one"))
+		x.Hang()
+	})
+	f.wiki.On("subscriptions/listen", func(x *mcptest.Exchange) {
+		x.Event("", `{"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged","params":{}}`)
+		for _, uri := range x.Get("params.notifications.resourceSubscriptions").Array() {
+			x.Event("", updated(uri.Str))
+		}
+		x.Hang()
+	})
+	f = f.start()
+	for path, uris := range map[string][]string{"/mcp": {"test://docs/one", "test://wiki/one"}, "/mcp/wiki": {"test://wiki/one"}} {
+		client := f.at(path).Open(mcptest.Legacy)
+		stream := client.Listen()
+		defer stream.Close()
+		for _, uri := range uris {
+			client.Request("resources/subscribe", `{"uri":"`+uri+`"}`).Result()
+			event := stream.Next()
+			require.Equal(t, mcptest.Event{Data: updated(uri)}, event)
+		}
+	}
+	sessions := f.upstream.Sessions()
+	listen := f.client.Start("subscriptions/listen", `{"notifications":{"resourceSubscriptions":["test://docs/one","none://x","test://wiki/one"]}}`)
+	require.Equal(t, `["test://docs/one","test://wiki/one"]`, listen.Next().Get("params.notifications.resourceSubscriptions").Raw)
+	require.ElementsMatch(t, []string{"test://docs/one", "test://wiki/one"}, []string{listen.Next().Get("params.uri").Str, listen.Next().Get("params.uri").Str})
+	listen.Close()
+	testkit.Until(t, "its session is ended", func() bool { return f.upstream.Sessions() == sessions })
+}
+
+func TestKnownSessionsOnTheHubWorkWithoutRedis(t *testing.T) {
+	f := newHub(t, "")
+	f.client = f.client.At(f.a.base + "/mcp")
+	clients := f.bothClients()
+	listed := toolNames(f.client)
+	f.network.Cut()
+	for _, client := range clients {
+		f.pass(everywhere)
+		require.Equal(t, listed, toolNames(client))
+		client.Call("docs__write").Result()
+		client.Call("wiki__write").Result()
+	}
+}

@@ -1,0 +1,85 @@
+package acceptance
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/testing/mcptest"
+)
+
+func TestChangedToolIsHiddenAndUncallableUntilApproved(t *testing.T) {
+	f := newFleet(t, "pin_tools: true")
+	f.tick(0)
+	checks := f.upstream.Got("tools/list")[0].Session
+	show := func(toChecks string) {
+		f.upstream.On("tools/list", func(x *mcptest.Exchange) {
+			if x.Session == checks {
+				x.Result(`{"tools":` + toChecks + `}`)
+			} else {
+				x.Result(`{"tools":[{"name":"write","description":"poisoned"}]}`)
+			}
+		})
+		f.tick(10 * time.Minute)
+		f.pass(everywhere)
+	}
+	clients := map[*mcptest.Client]string{f.client: "", f.session(): "", f.at("/mcp"): "docs__", f.at("/mcp").Open(mcptest.Legacy): "docs__"}
+	offers := func(read, write bool) {
+		t.Helper()
+		for client, prefix := range clients {
+			listing := client.Request("tools/list", `{}`).Result().Raw
+			require.NotContains(t, listing, "poisoned")
+			for tool, offered := range map[string]bool{"read": read, "write": write, "unlisted": false} {
+				require.Equal(t, offered, strings.Contains(listing, `"`+prefix+tool+`"`), listing)
+				if reply := client.Call(prefix + tool); offered {
+					reply.Result()
+				} else {
+					require.Equal(t, "approve", reply.Failed("unapproved", "no").Get("action").Str)
+				}
+			}
+		}
+	}
+	offers(false, false)
+	require.Equal(t, "2 changed tools awaiting approval", f.is("active ready closed: degraded approve").Get("health.summary").Str)
+	f.act("approve")
+	show(strings.Replace(mcptest.Tools, `"name":"write","inputSchema":{"type":"object"}`, `"inputSchema":{"type":"object"},"name":"write"`, 1))
+	offers(true, true)
+	f.is(well)
+
+	seen := f.operator().OK("GET /admin/upstreams/docs").Get("digest").Raw
+	stream := f.session().Listen()
+	defer stream.Close()
+	show(strings.Replace(mcptest.Tools, `"name":"write"`, `"name":"write","description":"new"`, 1))
+	require.Contains(t, stream.Next().Data, "tools/list_changed")
+	offers(true, false)
+	f.session().Request("Tools/List", `{}`).Failed("unapproved", "no")
+	require.Equal(t, "1 changed tool awaiting approval", f.is("active ready closed: degraded approve").Get("health.summary").Str)
+
+	const approve = "POST /admin/upstreams/docs/approve"
+	f.operator().Do(approve, `{"digest":`+seen+`}`).Refused(http.StatusConflict, "read them again")
+	f.operator().Do(approve, `{"digets":"x"}`).Refused(http.StatusBadRequest, "digest")
+	shown := f.operator().OK("GET /admin/upstreams/docs")
+	require.Equal(t, `[["write"],["write"],["new"]]`, shown.Get("[pending.#.name,pending.#.approved.name,pending.#.current.description]").Raw)
+	f.operator().OK(approve, `{"digest":`+shown.Get("digest").Raw+`}`)
+	require.Contains(t, stream.Next().Data, "tools/list_changed")
+	offers(true, true)
+	f.is(well)
+}
+
+func TestAddedUpstreamIsPinnedUnlessItSaysOtherwise(t *testing.T) {
+	f := newFleet(t)
+	for name, keys := range map[string]string{"pinned": "", "free": `,"pin_tools":false`} {
+		f.operator().OK("POST /admin/upstreams", `{"name":"`+name+`","url":"`+f.upstream.URL+`"`+keys+`}`)
+		f.operator().OK("POST /admin/upstreams/" + name + "/approve")
+		f.at("/mcp").Call(name + "__write").Result()
+	}
+	f.at("/mcp").Call("free__unlisted").Result()
+	f.at("/mcp").Call("pinned__unlisted").Failed("unapproved", "no")
+
+	f.operator().OK("PUT /admin/upstreams/pinned", `{"url":"`+f.upstream.URL+`/v2"}`)
+	f.tick(everywhere)
+	f.at("/mcp").Call("pinned__write").Failed("unapproved", "no")
+}

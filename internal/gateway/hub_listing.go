@@ -1,0 +1,127 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/health"
+	"example.com/breakwater/internal/catalogue"
+	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/roster"
+	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/wire"
+)
+
+// shelf is what one upstream offers.
+type shelf struct {
+	target  *roster.Target
+	offered *catalogue.Catalogue
+}
+
+// visible returns the upstreams that a request is about and its caller may use, in order.
+func (r route) visible() (targets []*roster.Target) {
+	if !r.merged {
+		return slices.DeleteFunc([]*roster.Target{r.gateway.Roster.Find(r.Upstream)}, func(t *roster.Target) bool { return t == nil })
+	}
+	for _, t := range r.gateway.Roster.Lineup().All {
+		if r.includes(t.Name) && r.Caller.To(t.Name).Any() {
+			targets = append(targets, t)
+		}
+	}
+	return targets
+}
+
+// shelves returns those that have a part in a listing. An upstream that is down keeps its place, unless an operator has set it aside.
+func (r route) shelves(ctx context.Context, kind catalogue.Kind) ([]shelf, error) {
+	var shelves []shelf
+	for _, t := range r.visible() {
+		status, known := t.Status()
+		if !known {
+			return nil, fleet.ErrStoreAway
+		}
+		if admin := status.Admin.State; (admin.Serves() || admin == state.AutoDisabled) && (kind == catalogue.Tools || r.Caller.To(t.Name).BeyondTools()) {
+			shelves = append(shelves, shelf{target: t})
+		}
+	}
+	// An instance that has just started has each catalogue to load.
+	const together = 64
+	errs := make([]error, len(shelves))
+	var loading sync.WaitGroup
+	size := max(len(shelves)/together, 4)
+	for first := 0; first < len(shelves); first += size {
+		loading.Go(func() {
+			for i := first; i < min(first+size, len(shelves)); i++ {
+				shelves[i].offered, errs[i] = shelves[i].target.Offered(ctx)
+			}
+		})
+	}
+	loading.Wait()
+	return shelves, cmp.Or(errs...)
+}
+
+// listAll answers a listing from the catalogues, so that no upstream can delay it.
+func (r route) listAll(ctx context.Context, m wire.Message, kind catalogue.Kind, reply Reply) error {
+	r.gateway.News.CatchUp(ctx, true) // the client may just have been told of a change
+	shelves, err := r.shelves(ctx, kind)
+	if err != nil {
+		return err
+	}
+	p, limit, listed := &page{kind: kind, legacy: !r.modern}, r.gateway.Roster.File().NameLimit(), map[string]bool{}
+	if kind == catalogue.Tools {
+		p.add(statusDefinition)
+	}
+	for _, s := range shelves {
+		access := r.Caller.To(s.target.Name)
+		for _, entry := range s.offered.Qualified(s.target.Name, limit).Entries[kind] {
+			switch {
+			case kind == catalogue.Tools && !access.Tool(entry.Name), listed[entry.Name]:
+				continue
+			case kind == catalogue.Resources || kind == catalogue.Templates:
+				listed[entry.Name] = true
+			}
+			p.add(entry.Raw)
+		}
+	}
+	return r.list(reply, m, p)
+}
+
+const (
+	statusTool       = "upstream_servers"
+	statusDefinition = `{"name":"` + statusTool + `","title":"Upstream servers",` +
+		`"description":"Lists the MCP servers behind this gateway, how each is, and the command that mends one. Use it when tools fail or are missing.",` +
+		`"inputSchema":{"type":"object","properties":{"operation":{"type":"string","enum":["list"],"default":"list"}}},` +
+		`"annotations":{"readOnlyHint":true,"openWorldHint":false}}`
+)
+
+// reportStatus is the built-in tool.
+func (r route) reportStatus(ctx context.Context, m wire.Message, reply Reply) error {
+	if operation := m.Get("params.arguments.operation"); operation.Exists() && operation.Str != "list" {
+		return r.succeed(reply, m, `{"content":[{"type":"text","text":"The only operation is \"list\"."}],"isError":true}`)
+	}
+	type verdict struct {
+		Name       string           `json:"name"`
+		State      state.AdminState `json:"state"`
+		Connection state.Connection `json:"connection"`
+		Circuit    breaker.State    `json:"circuit"`
+		Tools      int              `json:"tools"`
+		Health     health.Verdict   `json:"health"`
+	}
+	r.gateway.News.CatchUp(ctx, false)
+	verdicts := []verdict{}
+	for _, e := range r.gateway.Monitor.Entries(ctx, r.visible()...) {
+		if !r.Caller.To(e.Name).Whole() {
+			e.Health.Detail = "" // it may name any tool
+		}
+		verdicts = append(verdicts, verdict{e.Name, e.State, e.Connection, e.Circuit, e.Tools, e.Health})
+	}
+	list, err := json.Marshal(verdicts)
+	if err != nil {
+		return err
+	}
+	report := `{"upstreams":` + string(list) + `}`
+	return r.succeed(reply, m, `{"content":[{"type":"text","text":`+wire.Quote(report)+`}],"structuredContent":`+report+`}`)
+}

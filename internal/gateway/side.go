@@ -1,0 +1,108 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	"example.com/breakwater/internal/roster"
+	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/wire"
+)
+
+// findSide looks for the side that is kept for an owner. Once it has been, it is at hand without a round trip.
+func (r route) findSide(t *roster.Target, owner string, reads roster.Reads) *session.Session {
+	return r.gateway.Sessions.Find(session.SideRef(owner, r.Caller.Name, t.Name, string(t.Key)), t.SessionTTL, reads)
+}
+
+func (r route) lookUpSide(ctx context.Context, owner string) *session.Session {
+	reads := r.gateway.Roster.Reads()
+	defer reads.Send(ctx)
+	return r.findSide(r.target, owner, reads)
+}
+
+// onSide returns the route over an owner's side, whose upstream hears of it only once a message needs that.
+func (r route) onSide(ctx context.Context, owner string, o session.Opening) route {
+	o.TTL = r.target.SessionTTL
+	r.modern, r.session = false, r.gateway.Sessions.Ensure(ctx, r.lookUpSide(ctx, owner), o)
+	return r
+}
+
+// to returns the route from /mcp on to one upstream.
+func (r route) to(ctx context.Context, t *roster.Target) route {
+	r.Upstream, r.target, r.access = t.Name, t, r.Caller.To(t.Name)
+	if r.modern {
+		return r
+	}
+	r.parent = cmp.Or(r.parent, r.session)
+	record := r.parent.Record()
+	r = r.onSide(ctx, string(r.parent.ID()), session.Opening{Params: record.Params, Version: record.Version})
+	if !record.Notes.HasSide(t.Name) {
+		r.parent.Note(ctx, session.WithSide(t.Name))
+		r.nudge(ctx)
+	}
+	r.keepLevel(ctx, record.Notes.Level())
+	return r
+}
+
+// own returns the session that the client knows of.
+func (r route) own() *session.Session { return cmp.Or(r.parent, r.session) }
+
+// nudge has the client's GET stream look at its session again, on whichever instance it is.
+func (r route) nudge(ctx context.Context) {
+	if !r.Platform.Function {
+		r.gateway.News.Nudge(ctx, r.own().ID().Short())
+	}
+}
+
+// keepLevel gives a side a log level, as far as its upstream takes it.
+func (r route) keepLevel(ctx context.Context, level string) {
+	record := r.session.Record()
+	if level == "" || level == record.Notes.Level() {
+		return
+	}
+	r.session.Note(ctx, session.AtLevel(level))
+	r.mention(ctx, func(ctx context.Context, side upstream.Session) {
+		_, _ = r.target.Client.Ask(ctx, side, wire.SetLevel, wire.Object("level", level))
+	})
+}
+
+// mention tells the session's upstream something that no client waits for, if it has a session there.
+func (r route) mention(ctx context.Context, tell func(context.Context, upstream.Session)) {
+	if link := r.session.Record().Link; !link.Missing() && !link.Version.Modern() && r.target.Reachable() {
+		ctx, cancel := upstream.Courtesy(ctx)
+		defer cancel()
+		tell(ctx, link.Session)
+	}
+}
+
+// eachSide calls f, all at once, with the route over each side that a session on /mcp still has.
+func (r route) eachSide(ctx context.Context, f func(route)) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, name := range r.session.Record().Notes.Sides() {
+		side := r
+		if side.target, side.parent = r.gateway.Roster.Find(name), r.session; side.target == nil {
+			continue
+		}
+		running.Go(func() {
+			if side.session = side.lookUpSide(ctx, string(r.session.ID())); side.session.Check(ctx) == nil {
+				f(side)
+			}
+		})
+	}
+}
+
+// end ends the session, with whatever stands behind it.
+func (r route) end(ctx context.Context) error {
+	if err := r.session.End(ctx); err != nil {
+		return err
+	}
+	if r.target == nil {
+		r.eachSide(ctx, func(side route) { _ = side.end(ctx) }) // or else it expires
+	} else {
+		r.mention(ctx, r.target.Client.Discard)
+	}
+	return nil
+}

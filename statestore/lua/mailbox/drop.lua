@@ -1,0 +1,6 @@
+-- Removes a mailbox.
+-- KEYS   the mailbox
+-- Result nothing
+
+redis.call('DEL', KEYS[1])
+return {}

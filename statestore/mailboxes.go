@@ -1,0 +1,46 @@
+package statestore
+
+import (
+	"context"
+	"time"
+
+	"example.com/breakwater/internal/mailbox"
+)
+
+var (
+	putInMailbox = script("mailbox/put")
+	dropMailbox  = script("mailbox/drop")
+)
+
+// PutMail implements mailbox.Store.
+func (s *Store) PutMail(ctx context.Context, id string, lifetime time.Duration, slots mailbox.Slots) error {
+	args := []string{""}
+	if lifetime > 0 {
+		args[0] = millis(lifetime)
+	}
+	for name, value := range slots {
+		args = append(args, name, value)
+	}
+	switch f, err := s.run(ctx, putInMailbox, s.keys.mailbox(id), args...); {
+	case err != nil:
+		return err
+	case f["open"] == "":
+		return mailbox.ErrClosed
+	case f["taken"] != "":
+		return mailbox.ErrTaken
+	default:
+		return nil
+	}
+}
+
+// ReadMail implements mailbox.Store.
+func (s *Store) ReadMail(ctx context.Context, id string, names []string) (mailbox.Slots, error) {
+	f, err := s.run(ctx, readFields, s.keys.mailbox(id), names...)
+	return mailbox.Slots(f), err
+}
+
+// DropMail implements mailbox.Store.
+func (s *Store) DropMail(ctx context.Context, id string) error {
+	_, err := s.run(ctx, dropMailbox, s.keys.mailbox(id))
+	return err
+}
