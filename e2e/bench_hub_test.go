@@ -39,11 +39,11 @@ func BenchmarkHubListing(b *testing.B) {
 	}
 	upstream.On("tools/list", mcptest.Result(`{"tools":[`+strings.Join(tools, ",")+`]}`))
 	listing := func(upstreams int) func() float64 {
-		config := "defaults: {health_check_interval: 0, url: '" + upstream.URL + "'}\nmcpServers:\n"
+		config := []byte("defaults: {health_check_interval: 0, url: '" + upstream.URL + "'}\nmcpServers:\n")
 		for i := range upstreams {
-			config += fmt.Sprintf("  u%d:\n", i)
+			config = fmt.Appendf(config, "  u%d:\n", i)
 		}
-		client := mcptest.NewClient(b, awaitHealthy(b, serve(b, redistest.Real(b), config)).base+"/mcp")
+		client := mcptest.NewClient(b, awaitHealthy(b, serve(b, redistest.Real(b), string(config))).base+"/mcp")
 		require.Len(b, client.Request("tools/list", `{}`).Result().Get("tools").Array(), 100*upstreams+1)
 		return func() float64 {
 			took := make([]time.Duration, 51)

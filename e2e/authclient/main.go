@@ -25,7 +25,7 @@ func main() {
 
 func run(gateway, server string) error {
 	name := strings.ReplaceAll(os.Getenv("MCP_CONFORMANCE_SCENARIO"), "/", "-")
-	definition := fmt.Sprintf(`{"name":%q,"url":%q,"startup_mode":"active","protocol":"2026-07-28",`+
+	definition := fmt.Sprintf(`{"name":%q,"url":%q,"startup_mode":"active","pin_tools":false,"protocol":"2026-07-28",`+
 		`"oauth":{"client_metadata_url":"https://conformance-test.local/client-metadata.json"}}`, name, server)
 	for _, key := range []string{"client_id", "client_secret"} {
 		if given := gjson.Get(os.Getenv("MCP_CONFORMANCE_CONTEXT"), key); given.Exists() {

@@ -159,7 +159,7 @@ func TestLongListingIsWholeAndEveryNameCanBeCalled(t *testing.T) {
 	for _, client := range f.bothClients() {
 		listed := client.Request("tools/list", `{}`).Result().Get("tools").Array()[1:]
 		require.Len(t, listed, 120+3*2)
-		require.Equal(t, toolNames(client), toolNames(client), "the instances agree")
+		require.Equal(t, toolNames(client.At(f.a.base+"/mcp")), toolNames(client.At(f.b.base+"/mcp")), "the instances agree")
 		seen := map[string]bool{}
 		for i, tool := range listed {
 			name := tool.Get("name").Str

@@ -102,6 +102,14 @@ func (s *Service) Add(ctx context.Context, request config.Definition) (Upstream,
 	if errors.Is(err, state.ErrOvertaken) {
 		err = exists
 	}
+	if err == nil {
+		err = s.change(ctx, name, func(target *roster.Target, status state.Status) error {
+			if !status.Admin.State.Serves() {
+				return nil
+			}
+			return s.approve(ctx, target, status, "") // to skip the quarantine is to accept what it has now
+		})
+	}
 	if err != nil {
 		return Upstream{}, err
 	}
