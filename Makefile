@@ -40,12 +40,13 @@ lint: ## Type-check and lint all code (needs golangci-lint)
 	go mod tidy -diff
 	golangci-lint run
 
-lint-infra: ## Validate the template, the compose file and the scripts (needs cfn-lint, docker-compose, shellcheck)
+lint-infra: ## Validate the template, compose file, alerts and scripts (needs cfn-lint, docker-compose, promtool, shellcheck)
 	python3 -c 'from cfnlint.runner import main; main()' infra/template.yaml
 	docker-compose -f localstack/compose.yaml config --quiet
+	promtool check rules infra/alerts.yaml
 	shellcheck .ci/run infra/*.sh localstack/*.sh
 
-conformance: $(NODE_DIR)/node_modules ## Run the official conformance suite and TypeScript clients (needs Node 22)
+conformance: $(NODE_DIR)/node_modules ## Run the conformance suite, TypeScript clients and browser tests (needs Node 22, chromium)
 	go test -count=1 -tags conformance -run Conformance -v ./e2e
 
 $(NODE_DIR)/node_modules: $(NODE_DIR)/package-lock.json

@@ -162,6 +162,50 @@ paths:
                   message: { type: string, description: Why it failed. }
                   expires_at: { $ref: "#/components/schemas/Time" }
         default: { $ref: "#/components/responses/Error" }
+  /admin/traffic:
+    get:
+      operationId: getTraffic
+      summary: The whole fleet's calls in each minute of the last hour
+      responses:
+        "200":
+          description: Sixty minutes, the oldest first. The percentiles are estimates, within a factor of two.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [minutes]
+                properties:
+                  minutes:
+                    type: array
+                    items:
+                      type: object
+                      required: [time, calls, errors, p50_ms, p95_ms]
+                      properties: { time: { $ref: "#/components/schemas/Time" } }
+                      additionalProperties: { type: number }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/backup:
+    get:
+      operationId: export
+      summary: Admin states, added upstreams, approvals and sealed tokens
+      responses:
+        "200":
+          description: A backup.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Backup" } } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: restore
+      summary: Store what a backup has and the store lacks
+      parameters: [{ name: overwrite, in: query, description: Also replace what the store has., schema: { type: boolean } }]
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/Backup" } } }
+      responses:
+        "200":
+          description: "What became of each part, as UPSTREAM: PART."
+          content:
+            application/json:
+              schema: { type: object, required: [restored, kept, skipped], additionalProperties: { type: array, items: { type: string } } }
+        default: { $ref: "#/components/responses/Error" }
   /admin/reseal:
     post:
       operationId: reseal
@@ -186,7 +230,7 @@ paths:
         - { $ref: "#/components/parameters/upstream" }
         - name: type
           in: query
-          schema: { enum: [admin_state, connection, circuit, catalogue, tools_approved, sign_in, restarted, added, changed, removed, store_emptied] }
+          schema: { enum: [admin_state, connection, circuit, catalogue, tools_approved, sign_in, restarted, added, changed, removed, restored, store_emptied] }
         - { $ref: "#/components/parameters/class" }
         - { $ref: "#/components/parameters/since" }
         - { $ref: "#/components/parameters/order" }
@@ -280,6 +324,13 @@ components:
             message: { type: string }
             field: { type: string, description: "With 400, the key or parameter at fault." }
             allowed: { type: array, items: { $ref: "#/components/schemas/Action" }, description: "With 409, the actions that lead on." }
+    Backup:
+      type: object
+      required: [format, taken, upstreams]
+      properties:
+        format: { const: 1 }
+        taken: { $ref: "#/components/schemas/Time" }
+        upstreams: { type: array, items: { type: object, required: [name, key] } }
     Report:
       type: object
       required: [status, store, scheduler, config, totals]

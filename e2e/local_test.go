@@ -31,9 +31,9 @@ func TestLocalNeedsNoSetUp(t *testing.T) {
 	snippet := local.Await(`(?s)(\{ "mcpServers".*\} \}\n)`)
 	require.Contains(t, local.Output.String(), "embedded; it keeps nothing")
 
-	session := connect(t, gjson.Get(snippet, "mcpServers.demo.url").Str, nil)
-	require.Equal(t, "hi", callText(t, session, &mcp.CallToolParams{Name: "echo", Arguments: map[string]string{"message": "hi"}}))
-	legacy := mcptest.NewClient(t, gjson.Get(snippet, "mcpServers.demo.url").Str).Open(mcptest.Legacy)
+	session := connect(t, gjson.Get(snippet, "mcpServers.breakwater.url").Str, nil)
+	require.Equal(t, "hi", callText(t, session, &mcp.CallToolParams{Name: "demo__echo", Arguments: map[string]string{"message": "hi"}}))
+	legacy := mcptest.NewClient(t, local.Await(`Upstream +(\S+/mcp/demo)`)).Open(mcptest.Legacy)
 	require.Equal(t, "hi", legacy.Request("tools/call", `{"name":"echo","arguments":{"message":"hi"}}`).Result().Get("content.0.text").Str)
 
 	t.Run("the printed call works", func(t *testing.T) {

@@ -1,6 +1,8 @@
 package handler
 
 import (
+	"cmp"
+	"encoding/json"
 	"net/http"
 
 	"github.com/gorilla/mux"
@@ -10,6 +12,7 @@ import (
 	"example.com/breakwater/internal/oauth"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/traffic"
 )
 
 func (h *handler) listUpstreams(w http.ResponseWriter, r *http.Request) error {
@@ -85,6 +88,33 @@ func (h *handler) getLogin(w http.ResponseWriter, r *http.Request) error {
 func (h *handler) reseal(w http.ResponseWriter, r *http.Request) error {
 	done, err := h.Admin.Reseal(r.Context())
 	return respond(w, http.StatusOK, done, err)
+}
+
+func (h *handler) traffic(w http.ResponseWriter, r *http.Request) error {
+	minutes, err := h.Admin.Traffic(r.Context())
+	return respond(w, http.StatusOK, struct {
+		Minutes []traffic.Point `json:"minutes"`
+	}{minutes}, err)
+}
+
+func (h *handler) export(w http.ResponseWriter, r *http.Request) error {
+	backup, err := h.Admin.Export(r.Context())
+	return respond(w, http.StatusOK, backup, err)
+}
+
+func (h *handler) restore(w http.ResponseWriter, r *http.Request) error {
+	p := readParameters(r, "overwrite")
+	overwrite := p.oneOf("overwrite", "false", "true") == "true"
+	raw, err := readBody(http.NewResponseController(w), r)
+	if err = cmp.Or(p.err, err); err != nil {
+		return err
+	}
+	var backup admin.Backup
+	if json.Unmarshal(raw, &backup) != nil {
+		return &config.FieldError{Field: "body", Message: "the body is not a whole backup from `breakwater export`"}
+	}
+	restored, err := h.Admin.Restore(r.Context(), backup, overwrite)
+	return respond(w, http.StatusOK, restored, err)
 }
 
 func (h *handler) listEvents(w http.ResponseWriter, r *http.Request) error {

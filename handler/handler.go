@@ -15,6 +15,7 @@ import (
 	"example.com/breakwater/internal/admin"
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/dashboard"
 	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/oauth"
 )
@@ -25,6 +26,7 @@ type Options struct {
 	Callers  *caller.Directory
 	Monitor  *health.Monitor
 	Admin    *admin.Service
+	Metrics  http.Handler
 	Settings config.Settings
 	Log      *slog.Logger
 }
@@ -54,11 +56,13 @@ func New(o Options) http.Handler {
 	} {
 		router.Handle(path, h.guard.protect(serve)).Methods(http.MethodGet, http.MethodOptions)
 	}
+	handle("/ui", dashboard.Serve)
+	handle("/metrics", h.serveOperator(methods{"GET": h.metrics}))
 	router.HandleFunc("/healthz", h.serveLiveness).Methods(http.MethodGet, http.MethodHead)
 	router.HandleFunc("/readyz", h.serveReadiness).Methods(http.MethodGet, http.MethodHead)
 	router.PathPrefix("/admin").Handler(h.guard.protect(h.serveOperator(nil)))
 	router.NotFoundHandler = h.guard.protect(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "there is nothing here; all upstreams are served at /mcp, each at /mcp/NAME, and their health at /health", http.StatusNotFound)
+		http.Error(w, "there is nothing here; all upstreams are served at /mcp, each at /mcp/NAME, their health at /health, and the dashboard at /ui", http.StatusNotFound)
 	}))
 	return router
 }
@@ -93,6 +97,8 @@ func (h *handler) operatorRoutes() []operatorRoute {
 		{"/admin/upstreams/{name}/token", methods{"PUT": control(h.putToken)}},
 		{"/admin/upstreams/{name}/{action}", methods{"POST": control(h.act)}},
 		{"/admin/logins/{flow_id}", methods{"GET": control(h.getLogin)}},
+		{"/admin/traffic", methods{"GET": needs(toSeeHistory, h.traffic)}},
+		{"/admin/backup", methods{"GET": control(h.export), "POST": control(h.restore)}},
 		{"/admin/reseal", methods{"POST": control(h.reseal)}},
 		{"/admin/events", methods{"GET": needs(toSeeHistory, h.listEvents)}},
 		{"/admin/sessions", methods{"GET": control(h.listSessions)}},

@@ -62,3 +62,11 @@ func (h *handler) entry(w http.ResponseWriter, r *http.Request) error {
 	writeEncoded(w, status, encodeJSON(entry))
 	return nil
 }
+
+func (h *handler) metrics(w http.ResponseWriter, r *http.Request) error {
+	if err := h.guard.permit(r, toSeeHealth); err != nil {
+		return err
+	}
+	h.Metrics.ServeHTTP(w, r)
+	return nil
+}

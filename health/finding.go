@@ -113,7 +113,7 @@ func (s subject) disable(f *state.Finding) error {
 	if err := s.move(f, state.AutoDisable, outage.Class, message); err != nil {
 		return err
 	}
-	f.Admin.Outage, f.Admin.Key, f.Admin.Before = outage, breaker.NewKey(s.Name, s.URL), s.Admin.State
+	f.Admin.Outage, f.Admin.Key, f.Admin.Before = outage, breaker.NewKey(s.Name, s.Place()), s.Admin.State
 	return nil
 }
 

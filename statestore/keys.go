@@ -42,6 +42,12 @@ func (k keyspace) tokens() string { return k.shared("tokens") }
 func (k keyspace) events() string   { return k.shared("events") }
 func (k keyspace) schedule() string { return k.shared("schedule") }
 
+// minute lasts for a little more than traffic.Window, and its receipt for seconds.
+func (k keyspace) minute(start time.Time) string {
+	return k.prefix + ":{traffic}:" + decimal(minuteOf(start))
+}
+func (k keyspace) minuteReceipt(id string) string { return k.prefix + ":{traffic}:receipt:" + id }
+
 // nudges lasts for nudgeLifetime.
 func (k keyspace) nudges() string { return k.shared("nudges") }
 

@@ -1,5 +1,5 @@
 // Command local runs the gateway with no set-up: it finds or embeds a store, and
-// without a config it serves a demo upstream.
+// without a config it serves a demo upstream. It also runs the config's stdio servers.
 package main
 
 import (
@@ -7,9 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"example.com/breakwater/internal/app"
+	"example.com/breakwater/internal/cloud"
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/demo"
+	"example.com/breakwater/internal/sidecar"
 )
 
 func main() {
@@ -20,14 +24,17 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	if len(os.Args) > 1 {
-		return errors.New("this command takes no arguments; name a config file with BREAKWATER_CONFIG=FILE")
+	if len(os.Args) > 2 || len(os.Args) == 2 && strings.HasPrefix(os.Args[1], "-") {
+		return errors.New("usage: local [FILE], where FILE is an mcpServers file; docs/configuration.md lists the variables")
 	}
 	options, err := app.OptionsFromEnvironment(ctx)
 	if err != nil {
 		return err
 	}
 	settings := &options.Settings
+	if len(os.Args) == 2 {
+		settings.Config = config.Source(os.Args[1])
+	}
 	store, err := chooseStore(ctx, *settings)
 	if err != nil {
 		return err
@@ -41,6 +48,15 @@ func run(ctx context.Context) error {
 	}
 
 	greeting := welcome{Store: store.description}
+	bridges := &sidecar.Set{Log: options.Log}
+	defer bridges.Close()
+	options.Load = func(ctx context.Context) (config.Config, error) {
+		cfg, err := cloud.Load(ctx, settings.Config)
+		if err != nil {
+			return cfg, err
+		}
+		return bridges.Apply(cfg), nil
+	}
 	if settings.Config == "" {
 		server, err := demo.Start(ctx)
 		if err != nil {

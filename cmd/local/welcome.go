@@ -17,6 +17,7 @@ type welcome struct {
 var welcomeText = template.Must(template.New("").Parse(`Breakwater is listening on {{.URL}}
 
   Store     {{.Store}}
+  Dashboard {{.URL}}/ui
   Health    {{.URL}}/health
 {{- range .Upstreams}}
   Upstream  {{$.URL}}/mcp/{{.}}
@@ -34,11 +35,7 @@ Call the demo's echo tool:
 {{- if .Upstreams}}
 Give this to an MCP client:
 
-  { "mcpServers": {
-{{- range $i, $name := .Upstreams}}{{if $i}},{{end}}
-      "{{$name}}": { "type": "http", "url": "{{$.URL}}/mcp/{{$name}}" }
-{{- end}}
-  } }
+  { "mcpServers": { "breakwater": { "type": "http", "url": "{{.URL}}/mcp" } } }
 {{end}}
 {{- if .Demo}}
 Watch an outage. Within 40 s flaky turns unstable, has its circuit opened, and is auto-disabled:
@@ -48,7 +45,7 @@ Watch an outage. Within 40 s flaky turns unstable, has its circuit opened, and i
   curl -X POST {{.Demo}}/mend
   curl -X POST {{.URL}}/admin/upstreams/flaky/enable
 
-To serve your own upstreams, name their mcpServers file with BREAKWATER_CONFIG=FILE.
+To serve your own upstreams, name their mcpServers file: go run ./cmd/local FILE
 {{end}}
 `))
 

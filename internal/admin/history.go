@@ -11,12 +11,14 @@ import (
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/traffic"
 )
 
-// History holds the events, and each upstream's recent errors.
+// History holds the events, each upstream's recent errors, and the count of calls.
 type History interface {
 	Events(ctx context.Context, span state.Span) ([]state.Event, error)
 	Errors(ctx context.Context, key breaker.Key, span state.Span) ([]state.Event, error)
+	Minutes(ctx context.Context, now time.Time) ([]traffic.Minute, error)
 }
 
 const (
@@ -53,6 +55,16 @@ var eventID = regexp.MustCompile(`^\d{1,18}-\d{1,18}$`)
 // Events returns a page of the shared history.
 func (s *Service) Events(ctx context.Context, q Query) (Page, error) {
 	return q.page(state.EventTypes(), func(span state.Span) ([]state.Event, error) { return s.History.Events(ctx, span) })
+}
+
+// Traffic returns the fleet's calls in each minute of the last hour.
+func (s *Service) Traffic(ctx context.Context) ([]traffic.Point, error) {
+	minutes, err := s.History.Minutes(ctx, s.Now())
+	points := make([]traffic.Point, len(minutes))
+	for i, minute := range minutes {
+		points[i] = minute.Point()
+	}
+	return points, err
 }
 
 // Errors returns a page of an upstream's last 100 errors.

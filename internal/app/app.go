@@ -23,6 +23,7 @@ import (
 	"example.com/breakwater/internal/news"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/telemetry"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/statestore"
 )
@@ -52,6 +53,7 @@ type App struct {
 	gateway   *gateway.Gateway
 	scheduler *health.Scheduler
 	monitor   *health.Monitor
+	observer  *observer
 	handler   http.Handler
 
 	reloading sync.Mutex
@@ -95,12 +97,16 @@ func New(ctx context.Context, o Options) (*App, error) {
 	a.callers = &caller.Directory{Open: !o.Settings.Exposed(), Anonymous: o.Settings.AllowAnonymous, Now: o.Now, Log: o.Log}
 	a.scheduler = &health.Scheduler{Store: store, Roster: a.roster, Log: o.Log, Now: o.Now, Sleep: o.Sleep}
 	a.monitor = &health.Monitor{Roster: a.roster, Now: o.Now, ConfigProblem: a.configProblem}
+	a.observer = &observer{metrics: telemetry.NewMetrics(a.monitor.Report), now: o.Now}
+	if a.observer.traces, err = telemetry.NewTraces(ctx, o.Log); err != nil {
+		return nil, errors.Join(err, a.Close())
+	}
 	a.gateway = gateway.New(gateway.Options{
 		Roster: a.roster, Sessions: session.NewManager(store, o.Now), News: &news.Desk{Store: store, Roster: a.roster},
-		Mail: mailbox.Office{Store: store, Keys: o.Settings.SecretKey}, Monitor: a.monitor, Now: o.Now, Log: o.Log,
+		Mail: mailbox.Office{Store: store, Keys: o.Settings.SecretKey}, Monitor: a.monitor, Observer: a.observer, Now: o.Now, Log: o.Log,
 	})
 	a.handler = handler.New(handler.Options{
-		Gateway: a.gateway, Callers: a.callers, Monitor: a.monitor, Settings: o.Settings, Log: o.Log,
+		Gateway: a.gateway, Callers: a.callers, Metrics: a.observer.metrics, Monitor: a.monitor, Settings: o.Settings, Log: o.Log,
 		Admin: &admin.Service{Store: store, History: store, Directory: store, Logins: store, Roster: a.roster, Monitor: a.monitor, Scheduler: a.scheduler, Now: o.Now},
 	})
 	a.apply(cfg)
@@ -126,8 +132,21 @@ func (a *App) Pass(ctx context.Context, span health.Span) (health.Work, error) {
 	return a.scheduler.Pass(ctx, span)
 }
 
-// Flush tells the store of the calls that no later request has taken along.
-func (a *App) Flush(ctx context.Context) { a.roster.Flush(ctx, 0) }
+// Flush tells the store of the calls that no later request has taken along, and sends their spans.
+func (a *App) Flush(ctx context.Context) {
+	a.flush(ctx, 0)
+	a.observer.traces.Flush(ctx)
+}
+
+func (a *App) flush(ctx context.Context, waited time.Duration) {
+	batch := a.store.Batch()
+	a.roster.Flush(ctx, batch, waited)
+	a.observer.meter.Flush(batch, a.options.Now(), 4*waited)
+	batch.Send(ctx)
+}
+
+// Target returns the named upstream as this instance has it, or nil.
+func (a *App) Target(name string) *roster.Target { return a.roster.Find(name) }
 
 // Upstreams returns the names of the upstreams, in order.
 func (a *App) Upstreams() []string {
@@ -143,5 +162,6 @@ func (a *App) Close() error {
 	for client := range a.roster.Clients {
 		client.Close()
 	}
+	a.observer.traces.Close()
 	return a.store.Close()
 }

@@ -34,7 +34,7 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	defer fleet.Every(reloadEvery, func() { a.Reload(ctx) })()
 	defer a.Flush(ctx)
-	defer fleet.Every(fleet.Trust, func() { a.roster.Flush(ctx, 2*fleet.Trust) })()
+	defer fleet.Every(fleet.Trust, func() { a.flush(ctx, 2*fleet.Trust) })()
 	if a.options.Settings.Scheduler {
 		defer a.schedule(ctx)()
 	}

@@ -21,6 +21,9 @@ type Config struct {
 	// Problem says what the file has, apart from upstreams, that cannot be used, as for an unset variable.
 	Problem string
 
+	// Definitions holds each upstream as the admin API would take it, if Origin.Portable asks for that. Secrets are in it.
+	Definitions map[string]Definition
+
 	// template is what upstreams from the admin API start from.
 	template *Upstream
 }
@@ -63,6 +66,9 @@ type Upstream struct {
 	Connection
 	// WrittenURL is the URL with each ${VAR} as the file has it, or "" if that is the same.
 	WrittenURL string
+	// Bridged is set for a server that needs a bridge. Once a bridge stands at URL, Behind stands for that server.
+	Bridged *Bridged
+	Behind  string
 	// Problem says why the upstream cannot be used as configured, such as an
 	// unset variable. It affects no other upstream, and holds no secret.
 	Problem string

@@ -45,6 +45,9 @@ func (c Config) Define(name string, d Definition) (Upstream, error) {
 			return u, &FieldError{key, p.mistakes[0].Message}
 		}
 	}
+	if transport := d.Text("type"); transport == "sse" || transport == "stdio" || transport == "local" {
+		return u, &FieldError{"type", "an added upstream has to speak streamable HTTP; put `breakwater bridge` in front of it"}
+	}
 	if u.URL == "" {
 		return u, &FieldError{"url", "url is missing"}
 	}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 )
@@ -12,6 +13,8 @@ type absentError string
 func (e absentError) Error() string { return string(e) }
 
 var reference = regexp.MustCompile(`^(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)
+
+var editorInput = regexp.MustCompile(`^input:([^}]*)\}`)
 
 // expand replaces ${VAR}, ${env:VAR} and ${VAR:-fallback}, and turns $${ into a
 // literal ${. It works on parsed values and does not rescan what it inserts, so
@@ -30,6 +33,9 @@ func expand(text string, getenv func(string) (string, bool)) (string, error) {
 			continue
 		}
 		match := reference.FindStringSubmatch(after)
+		if input := editorInput.FindStringSubmatch(after); input != nil {
+			return "", absentError(fmt.Sprintf("only an editor can ask for the input %.80q; put a ${VARIABLE} in its place", input[1]))
+		}
 		if match == nil {
 			return "", errors.New("a reference must be written ${NAME} or ${NAME:-fallback}; write $${ for a literal ${")
 		}

@@ -23,8 +23,17 @@ type value struct {
 	text string
 	// written is the text before ${VAR} was replaced, and so the form to quote.
 	written string
-	dir     string
-	noFiles bool
+	// untrimmed is text with the space around it.
+	untrimmed string
+	dir       string
+	noFiles   bool
+}
+
+func (v value) path() string {
+	if filepath.IsAbs(v.text) {
+		return v.text
+	}
+	return filepath.Join(v.dir, v.text)
 }
 
 type setter func(*Upstream, value) error
@@ -59,8 +68,8 @@ var upstreamKeys = map[string]setter{
 	"auto_disable_after":     key(duration, func(u *Upstream) *time.Duration { return &u.AutoDisableAfter }),
 	"auto_recover":           key(flag, func(u *Upstream) *bool { return &u.AutoRecover }),
 
-	// MCP clients name the transport, and all of these mean the one we speak.
-	"type": key(oneOf("http", "streamable-http", "streamableHttp"), func(*Upstream) *string { return new(string) }),
+	// It matters only in telling an HTTP+SSE server from one that speaks streamable HTTP.
+	"type": key(oneOf(transports...), func(*Upstream) *string { return new(string) }),
 }
 
 // upstreamBlocks holds the per-upstream keys that take a block of keys, apart from headers.
@@ -85,7 +94,7 @@ var upstreamBlocks = map[string]map[string]setter{
 var listKeys = []string{"oauth.scopes"}
 
 // fileOnly holds the keys with which an upstream would act as the gateway's own machine.
-var fileOnly = []string{"aws_sigv4"}
+var fileOnly = append([]string{"aws_sigv4"}, processKeys...)
 
 func anyText(v value) (string, error) { return v.text, nil }
 
@@ -214,11 +223,7 @@ func pemText(v value) (string, error) {
 	if v.noFiles {
 		return "", errors.New("paths are read only in the config file; send the PEM text itself")
 	}
-	path := v.text
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(v.dir, path)
-	}
-	data, err := readFile(path)
+	data, err := readFile(v.path())
 	if err == nil {
 		return string(data), nil
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -19,6 +20,24 @@ type Origin struct {
 	Dir string
 	// Getenv resolves ${VAR}.
 	Getenv func(name string) (string, bool)
+	// Portable fills in Config.Definitions.
+	Portable bool
+}
+
+// lookup is Getenv, with the variables that editors add.
+func (o Origin) lookup(name string) (string, bool) {
+	switch content, set := o.Getenv(name); {
+	case !set && name == "userHome":
+		return o.Getenv("HOME")
+	case !set && name == "workspaceFolder":
+		dir, err := filepath.Abs(o.Dir)
+		if strings.HasPrefix(filepath.Base(dir), ".") { // such as .vscode
+			dir = filepath.Dir(dir)
+		}
+		return dir, err == nil
+	default:
+		return content, set
+	}
 }
 
 // Error is one mistake in a config file.
@@ -64,13 +83,19 @@ func (p *parser) fail(line int, message string) {
 }
 
 func (p *parser) document(root *node) Config {
-	var cfg Config
+	cfg := Config{Definitions: map[string]Definition{}}
 	var servers, defaults []entry
 	found := false
 	for _, e := range p.block("the file", root) {
 		switch {
-		case e.key == "mcpServers":
-			servers, found = p.block(e.key, e.value), true
+		case e.key == "mcp" && find(e.value.entries, "servers") != nil:
+			e.value = find(e.value.entries, "servers")
+			fallthrough
+		case e.key == "mcpServers", e.key == "servers":
+			if found {
+				p.fail(e.line, "the file has its upstreams in two blocks; keep them in one")
+			}
+			servers, found = p.servers(e), true
 		case e.key == "defaults":
 			defaults = p.block(e.key, e.value)
 		case e.key == "notify_url":
@@ -81,9 +106,11 @@ func (p *parser) document(root *node) Config {
 			p.callers(&cfg, e)
 		case e.key == "jwt":
 			p.jwt(&cfg, e)
-		case e.key == "$schema" || strings.HasPrefix(e.key, "x-"): // for editors, and for YAML anchors
+		case upstreamKeys[e.key] != nil || upstreamBlocks[e.key] != nil || e.key == "headers":
+			p.fail(e.line, fmt.Sprintf("%q belongs in an upstream, or in defaults", e.key))
+		case foreignTopKey(e.key):
 		default:
-			p.fail(e.line, unknown("top-level key", e.key, []string{"mcpServers", "defaults", "callers", "jwt", "max_tool_name", "notify_url"}))
+			p.fail(e.line, unknown("top-level key", e.key, topKeys))
 		}
 	}
 	if !found && len(p.mistakes) == 0 {
@@ -93,7 +120,10 @@ func (p *parser) document(root *node) Config {
 	cfg.template = p.templateOf(defaults)
 
 	for _, e := range servers {
-		cfg.Upstreams = append(cfg.Upstreams, p.upstream(e, defaults))
+		u, entries := p.upstream(e, defaults)
+		if cfg.Upstreams = append(cfg.Upstreams, u); p.origin.Portable && len(p.mistakes) == 0 {
+			cfg.Definitions[u.Name] = p.portable(u, entries)
+		}
 	}
 	return cfg
 }
@@ -125,20 +155,24 @@ func checkName(name string) error {
 	return nil
 }
 
-func (p *parser) upstream(server entry, defaults []entry) Upstream {
+func (p *parser) upstream(server entry, defaults []entry) (Upstream, []entry) {
 	if err := checkName(server.key); err != nil {
 		p.fail(server.line, err.Error())
 	}
 	before := len(p.mistakes)
-	entries := p.withDefaults(p.block(fmt.Sprintf("upstream %q", server.key), server.value), defaults)
+	own := p.native(p.block(fmt.Sprintf("upstream %q", server.key), server.value))
+	entries := p.withDefaults(own, defaults)
 	u := NewUpstream(server.key, "")
 	p.apply(&u, entries)
 
 	has := func(key string) bool {
 		return slices.ContainsFunc(entries, func(e entry) bool { return e.key == key })
 	}
-	if !has("url") && len(p.mistakes) == before {
-		p.fail(server.line, fmt.Sprintf("upstream %q has no url", u.Name))
+	if !has("url") && !has("command") && len(p.mistakes) == before {
+		p.fail(server.line, fmt.Sprintf("upstream %q has no url or command", u.Name))
+	}
+	if find(own, "url") != nil && has("command") {
+		p.fail(server.line, fmt.Sprintf("upstream %q has both url and command; keep one", u.Name))
 	}
 	if has("client_cert") != has("client_key") {
 		p.fail(server.line, fmt.Sprintf("upstream %q needs both client_cert and client_key, or neither", u.Name))
@@ -152,7 +186,8 @@ func (p *parser) upstream(server entry, defaults []entry) Upstream {
 	if _, err := u.TLS(); err != nil && u.Problem == "" {
 		u.Problem = err.Error()
 	}
-	return u
+	p.bridge(&u, entries)
+	return u, entries
 }
 
 // withDefaults fills in the keys that an upstream leaves out. Headers are
@@ -173,6 +208,7 @@ func (p *parser) apply(u *Upstream, entries []entry) {
 		switch set, block := upstreamKeys[e.key], upstreamBlocks[e.key]; {
 		case p.fromAPI && slices.Contains(fileOnly, e.key):
 			p.fail(e.line, e.key+" is honoured only in the config file")
+		case slices.Contains(processKeys, e.key):
 		case e.key == "headers":
 			u.Headers = make(map[string]string)
 			for _, header := range p.block(e.key, e.value) {
@@ -186,7 +222,7 @@ func (p *parser) apply(u *Upstream, entries []entry) {
 			}
 		default:
 			known := slices.AppendSeq(slices.Sorted(maps.Keys(upstreamKeys)), maps.Keys(upstreamBlocks))
-			p.fail(e.line, unknown("key", e.key, slices.Sorted(slices.Values(append(known, "headers")))))
+			p.fail(e.line, unknown("key", e.key, slices.Sorted(slices.Values(append(known, "headers", "command", "args", "env")))))
 		}
 	}
 }
@@ -254,7 +290,7 @@ func (p *parser) scalar(problem *string, what string, n *node, take func(value) 
 	}
 	text, err := p.expand(n.text)
 	if err == nil {
-		err = take(value{text: strings.TrimSpace(text), written: n.text, dir: p.origin.Dir, noFiles: p.fromAPI})
+		err = take(value{text: strings.TrimSpace(text), untrimmed: text, written: n.text, dir: p.origin.Dir, noFiles: p.fromAPI})
 	}
 	_, absent := errors.AsType[absentError](err)
 	switch {
@@ -268,7 +304,7 @@ func (p *parser) scalar(problem *string, what string, n *node, take func(value) 
 
 func (p *parser) expand(text string) (string, error) {
 	if !p.fromAPI {
-		return expand(text, p.origin.Getenv)
+		return expand(text, p.origin.lookup)
 	}
 	if _, after, found := strings.Cut(text, "${"); found && reference.MatchString(after) {
 		return "", errors.New("variables are read only in the config file; send the value itself")

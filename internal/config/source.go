@@ -25,12 +25,18 @@ func (s Source) Load() (Config, error) {
 	if s.inline() {
 		return s.Parse([]byte(s))
 	}
-	path := string(s)
+	return loadFile(string(s), false)
+}
+
+// LoadPortable reads a file with its Definitions.
+func LoadPortable(path string) (Config, error) { return loadFile(path, true) }
+
+func loadFile(path string, portable bool) (Config, error) {
 	data, err := readFile(path)
 	if err != nil {
 		return Config{}, fmt.Errorf("read config file %s: %w", path, err)
 	}
-	return Parse(data, Origin{Name: path, Dir: filepath.Dir(path), Getenv: os.LookupEnv})
+	return Parse(data, Origin{Name: path, Dir: filepath.Dir(path), Getenv: os.LookupEnv, Portable: portable})
 }
 
 // Parse reads a document that is not in a file, and that the source stands for.

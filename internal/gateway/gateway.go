@@ -70,6 +70,7 @@ type Options struct {
 	News     *news.Desk
 	Mail     mailbox.Office
 	Monitor  *health.Monitor
+	Observer Observer
 	Now      func() time.Time
 	Log      *slog.Logger
 }
@@ -105,8 +106,10 @@ func (g *Gateway) Post(ctx context.Context, req Request, m wire.Message, reply R
 		return g.post(ctx, req, m, reply)
 	}
 	req.watched = &watchedReply{Reply: reply, began: time.Now(), upstream: req.Upstream, name: m.Name}
+	var end func(Report)
+	req.Header, end = g.Observer.Begin(ctx, req.Header, m)
 	err := g.post(ctx, req, m, req.watched)
-	g.logCall(ctx, req, m, err)
+	end(g.report(ctx, req, m, err))
 	return err
 }
 

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -30,6 +33,26 @@ const (
 	OutcomeStoreAway   Outcome = "store_away"
 	OutcomeRefused     Outcome = "refused"
 )
+
+// Failed reports whether the call got no answer from its upstream, though its client waited for one.
+func (o Outcome) Failed() bool {
+	return !slices.Contains([]Outcome{OutcomeOK, OutcomeToolError, OutcomeRPCError, OutcomeInterrupted, OutcomeAbandoned}, o)
+}
+
+// Report is a call that has ended.
+type Report struct {
+	// Upstream is "" unless the call was for one that exists.
+	Caller, Upstream, Tool string
+	Method                 wire.Method
+	Outcome                Outcome
+	Took                   time.Duration
+}
+
+// Observer hears of each call.
+type Observer interface {
+	// Begin returns the header to use in place of the client's, and what to tell how the call has ended.
+	Begin(ctx context.Context, header http.Header, m wire.Message) (_ http.Header, end func(Report))
+}
 
 // watchedReply notes what kind of answer a call has got.
 type watchedReply struct {
@@ -59,7 +82,7 @@ func (w *watchedReply) outcome(ctx context.Context, err error) Outcome {
 		return OutcomeInterrupted
 	case err == nil:
 		return w.answer
-	case ctx.Err() != nil && cutoffOf(context.Cause(ctx)) == nil:
+	case ctx.Err() != nil && cutoffOf(context.Cause(ctx)) == nil, failure != nil && errors.Is(failure.err, errWithdrawn):
 		return OutcomeAbandoned
 	case failure != nil:
 		return Outcome(failure.Reason)
@@ -74,22 +97,26 @@ func (w *watchedReply) outcome(ctx context.Context, err error) Outcome {
 	}
 }
 
-// logCall writes a call's one line. It has neither arguments nor URIs, which may be secret.
-func (g *Gateway) logCall(ctx context.Context, req Request, m wire.Message, err error) {
-	w := req.watched
-	tool, level, outcome := "", slog.LevelInfo, w.outcome(ctx, err)
+// report writes a call's one line in the log. That has neither arguments nor URIs, which may be secret.
+func (g *Gateway) report(ctx context.Context, req Request, m wire.Message, err error) Report {
+	w, level := req.watched, slog.LevelInfo
+	r := Report{Caller: clip(string(req.Caller.Name)), Method: m.Method, Outcome: w.outcome(ctx, err), Took: time.Since(w.began)}
 	if m.Method == wire.CallTool {
-		tool = clip(w.name)
+		r.Tool = strings.Clone(clip(w.name)) // or a span would keep the whole message
+	}
+	if t := g.Roster.Find(w.upstream); t != nil {
+		r.Upstream = t.Name
 	}
 	attrs := append(make([]slog.Attr, 0, 8),
-		slog.String("caller", clip(string(req.Caller.Name))), slog.String("upstream", clip(w.upstream)), slog.String("method", clip(string(m.Method))),
-		slog.String("tool", tool), slog.String("outcome", string(outcome)), slog.Float64("duration_ms", float64(time.Since(w.began).Microseconds())/1000))
+		slog.String("caller", r.Caller), slog.String("upstream", clip(w.upstream)), slog.String("method", clip(string(m.Method))),
+		slog.String("tool", r.Tool), slog.String("outcome", string(r.Outcome)), slog.Float64("duration_ms", float64(r.Took.Microseconds())/1000))
 	if failure, ok := errors.AsType[*Failure](err); ok {
-		if attrs = append(attrs, slog.String("executed", string(failure.Executed))); failure.cause != "" && outcome != OutcomeAbandoned {
+		if attrs = append(attrs, slog.String("executed", string(failure.Executed))); failure.cause != "" && r.Outcome != OutcomeAbandoned {
 			attrs, level = append(attrs, slog.String("error", failure.cause)), slog.LevelWarn
 		}
 	}
 	g.Log.LogAttrs(ctx, level, "call", attrs...)
+	return r
 }
 
 func is[T error](err error) bool {

@@ -33,7 +33,8 @@ func (r *Roster) Encode(name string, d config.Definition) (string, error) {
 
 func placeOf(name string) string { return "definition:" + name }
 
-func (r *Roster) decode(name, stored string) *Added {
+// Decode reads what Encode returned.
+func (r *Roster) Decode(name, stored string) *Added {
 	added, text := &Added{Stored: stored}, stored
 	if secret.Sealed(stored) {
 		text, added.Err = r.Keys.Open(stored, placeOf(name))
@@ -98,7 +99,7 @@ func (r *Roster) read(reads Reads, force bool, done func(error)) {
 		added := make(map[string]*Added, len(d.Stored))
 		for name, stored := range d.Stored {
 			if added[name] = r.added[name]; added[name] == nil || added[name].Stored != stored {
-				added[name] = r.decode(name, stored)
+				added[name] = r.Decode(name, stored)
 			}
 		}
 		r.added, r.revision = added, d.Revision

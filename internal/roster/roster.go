@@ -178,8 +178,8 @@ func (r *Roster) Warm(ctx context.Context) error {
 }
 
 // Flush tells the store of the calls that no later request has taken along for that long, and of tokens that it has missed.
-func (r *Roster) Flush(ctx context.Context, waited time.Duration) {
-	reads := r.Reads()
+// The caller sends reads.
+func (r *Roster) Flush(ctx context.Context, reads Reads, waited time.Duration) {
 	for _, t := range r.Lineup().All {
 		if t.SignIn != nil {
 			t.SignIn.Flush(ctx)
@@ -188,5 +188,4 @@ func (r *Roster) Flush(ctx context.Context, waited time.Duration) {
 			t.Breaker.Flush(reads)
 		}
 	}
-	reads.Send(ctx)
 }

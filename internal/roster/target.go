@@ -80,7 +80,7 @@ func (r *Roster) target(u config.Upstream, added *Added, old *Target) *Target {
 	if old != nil && old.Added == added && reflect.DeepEqual(old.Upstream, u) {
 		return old
 	}
-	t := &Target{Upstream: u, Added: added, Key: breaker.NewKey(u.Name, u.URL), Credentials: u.Fingerprint(), Log: r.Log.With("upstream", u.Name)}
+	t := &Target{Upstream: u, Added: added, Key: breaker.NewKey(u.Name, u.Place()), Credentials: u.Fingerprint(), Log: r.Log.With("upstream", u.Name)}
 	if old != nil && old.Key == t.Key {
 		t.Breaker, t.Watch, t.Catalogue, t.era = old.Breaker, old.Watch, old.Catalogue, old.era
 		t.Breaker.SetPolicy(t.Policy())

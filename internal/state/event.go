@@ -17,6 +17,7 @@ const (
 	Added             EventType = "added"
 	Changed           EventType = "changed"
 	Removed           EventType = "removed"
+	Restored          EventType = "restored"
 	StoreEmptied      EventType = "store_emptied"
 )
 
@@ -29,7 +30,7 @@ const (
 
 // EventTypes lists the types in the shared history.
 func EventTypes() []EventType {
-	return []EventType{AdminChanged, ConnectionChanged, CircuitChanged, CatalogueChanged, ToolsApproved, SignInChanged, Restarted, Added, Changed, Removed, StoreEmptied}
+	return []EventType{AdminChanged, ConnectionChanged, CircuitChanged, CatalogueChanged, ToolsApproved, SignInChanged, Restarted, Added, Changed, Removed, Restored, StoreEmptied}
 }
 
 // ErrorTypes lists the types among an upstream's recent errors.

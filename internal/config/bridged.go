@@ -1,0 +1,132 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Bridged is a server that does not speak streamable HTTP, and has to be served by a bridge.
+type Bridged struct {
+	// Command is the program of a stdio server and its arguments. Without one, the upstream's URL is an HTTP+SSE stream.
+	Command []string
+	// Env holds NAME=VALUE.
+	Env []string
+	Dir string
+	// Ready is set if a bridge is all that it lacks.
+	Ready bool
+}
+
+// processKeys describe a stdio server.
+var processKeys = []string{"command", "args", "env", "cwd", "envFile"}
+
+// Place returns what its tokens, its circuit and its catalogue belong to, beside its name.
+func (u Upstream) Place() string { return cmp.Or(u.Behind, u.URL) }
+
+// bridge reads the keys of a server that needs a bridge, if it is one, and says how to run that.
+func (p *parser) bridge(u *Upstream, entries []entry) {
+	transport, b := "", new(Bridged)
+	if n := find(entries, "type"); n != nil {
+		transport = n.text
+	}
+	var how string
+	switch address, err := url.Parse(u.URL); {
+	case find(entries, "command") != nil:
+		how = p.process(u, b, entries)
+	case transport == "sse", transport == "" && err == nil && strings.HasSuffix(address.Path, "/sse"):
+		how = "breakwater bridge --sse " + shellWord(RedactURL(cmp.Or(u.WrittenURL, u.URL)))
+	default:
+		return
+	}
+	b.Ready, u.Bridged = u.Problem == "", b
+	u.Problem = cmp.Or(u.Problem, "it does not speak streamable HTTP; run `"+how+"`, and give its address as url")
+}
+
+func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (how string) {
+	var shown []string
+	word := func(v value) error {
+		b.Command, shown = append(b.Command, v.untrimmed), append(shown, v.written)
+		return nil
+	}
+	p.scalar(&u.Problem, "command", find(entries, "command"), word)
+	b.Dir = p.origin.Dir
+	for _, e := range entries {
+		switch {
+		case e.value.shape == shapeNull:
+		case e.key == "args":
+			p.list(&u.Problem, e.key, e.value, word)
+		case e.key == "cwd":
+			p.scalar(&u.Problem, e.key, e.value, into(&b.Dir, func(v value) (string, error) { return v.path(), nil }))
+		case e.key == "envFile":
+			p.scalar(&u.Problem, e.key, e.value, b.readEnv)
+		case e.key == "env":
+			for _, variable := range p.block(e.key, e.value) {
+				how += shellWord(variable.key) + "=… "
+				p.scalar(&u.Problem, "env."+variable.key, variable.value, func(v value) error {
+					b.Env = append(b.Env, variable.key+"="+v.untrimmed)
+					return nil
+				})
+			}
+		}
+	}
+	how += "breakwater bridge --"
+	for _, word := range RedactCommand(shown) {
+		how += " " + shellWord(word)
+	}
+	return how
+}
+
+// readEnv reads NAME=VALUE lines. What env sets outranks them.
+func (b *Bridged) readEnv(v value) error {
+	data, err := readFile(v.path())
+	if err != nil {
+		return absentError(fmt.Sprintf("cannot read %s: %v", v.written, err))
+	}
+	var env []string
+	for line := range strings.Lines(string(data)) {
+		if name, text, ok := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "="); ok && !strings.HasPrefix(name, "#") {
+			env = append(env, strings.TrimSpace(name)+"="+strings.Trim(strings.TrimSpace(text), `"'`))
+		}
+	}
+	b.Env = append(env, b.Env...)
+	return nil
+}
+
+var (
+	secretOption = regexp.MustCompile(`(?i)^(-*[\w.-]*(?:key|token|secret|passw|auth|header)[\w.-]*)(=.*)?$`)
+	keyLike      = regexp.MustCompile(`^[\w=+.-]*\d[\w=+.-]*$`)
+	plainWord    = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+)
+
+// RedactCommand hides the arguments of a command that look like secrets.
+func RedactCommand(words []string) []string {
+	words = slices.Clone(words)
+	for i := 1; i < len(words); i++ {
+		switch option := secretOption.FindStringSubmatch(words[i]); {
+		case option != nil && option[2] != "":
+			words[i] = option[1] + "=" + Hidden
+		case option != nil && words[i][0] == '-' && i+1 < len(words):
+			i++
+			words[i] = Hidden
+		case len(words[i]) >= 24 && keyLike.MatchString(words[i]):
+			words[i] = Hidden
+		case strings.Contains(words[i], "://"):
+			name, address, assigned := strings.Cut(words[i], "=")
+			if words[i] = RedactURL(words[i]); assigned && !strings.Contains(name, "://") {
+				words[i] = name + "=" + RedactURL(address)
+			}
+		}
+	}
+	return words
+}
+
+// shellWord quotes text so that a shell takes it as one word, and runs nothing in it.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

@@ -1,0 +1,180 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Other programs write the same file in their own words. These are put into ours before anything is read.
+
+var (
+	topKeys = []string{"mcpServers", "defaults", "callers", "jwt", "max_tool_name", "notify_url"}
+	// Other programs' settings, beside any in camel case.
+	foreignTopKeys = []string{
+		"inputs", "sandbox", "preferences", "projects", "theme", "general", "ui", "tools", "model", "security", "privacy", "telemetry", "ide", "context", "env",
+		"permissions", "hooks", "listen", "data_dir", "enable_tray", "debug_search", "top_k", "tools_limit", "tool_response_limit", "call_tool_timeout", "logging",
+		"environment", "read_only_mode", "disable_management", "allow_server_add", "allow_server_remove", "enable_prompts", "check_server_repo", "docker_isolation",
+		"api_key", "registries", "features", "tls", "tokenizer",
+	}
+	// These are about what a client shows or asks, and no business of a gateway's.
+	foreignKeys = []string{
+		"autoApprove", "alwaysAllow", "timeout", "trust", "description", "disabledTools", "includeTools", "excludeTools", "tools", "icon", "dev", "gallery",
+		"version", "source", "watchPaths", "sandboxEnabled", "created", "updated", "isolation", "name", "oauth.callbackPort", "oauth.redirect_uri",
+		"oauth.redirectUri", "oauth.pkce_enabled", "oauth.enabled",
+	}
+	synonyms = map[string]string{
+		"serverUrl": "url", "httpUrl": "url", "transport": "type", "transportType": "type", "working_dir": "cwd", "auth": "oauth",
+		"oauth.clientId": "client_id", "oauth.CLIENT_ID": "client_id", "oauth.clientSecret": "client_secret", "oauth.CLIENT_SECRET": "client_secret",
+		"oauth.authorizationUrl": "auth_url", "oauth.tokenUrl": "token_url",
+	}
+	transports = []string{"http", "streamable-http", "streamableHttp", "streamable_http", "sse", "stdio", "local"}
+)
+
+// foreignTopKey reports whether a top-level key is another program's, and not a slip for one of ours.
+func foreignTopKey(key string) bool {
+	ours := slices.Concat(topKeys, slices.Collect(maps.Keys(upstreamKeys)))
+	if _, edits := nearest(key, ours); edits <= 2 {
+		return slices.Contains(foreignTopKeys, key)
+	}
+	return key == "$schema" || strings.HasPrefix(key, "x-") || slices.Contains(foreignTopKeys, key) ||
+		strings.ContainsFunc(key, func(c rune) bool { return unicode.IsUpper(c) || c == '.' })
+}
+
+// servers returns the upstreams of a block or a list, each under a name that can be used.
+func (p *parser) servers(block entry) []entry {
+	servers := p.listed(block)
+	lines := map[string]int{}
+	for i, e := range servers {
+		if checkName(e.key) != nil && slug(e.key) != "" {
+			servers[i].key = slug(e.key)
+		}
+		if line, taken := lines[servers[i].key]; taken {
+			p.fail(e.line, fmt.Sprintf("the name %q is already taken on line %d", servers[i].key, line))
+		}
+		lines[servers[i].key] = e.line
+	}
+	return servers
+}
+
+func (p *parser) listed(block entry) (servers []entry) {
+	switch block.value.shape {
+	case shapeList:
+	case shapeScalar:
+		return p.block(block.key, block.value)
+	default:
+		return slices.Clone(block.value.entries)
+	}
+	for _, item := range block.value.items {
+		if name := find(item.entries, "name"); name != nil && name.shape == shapeScalar {
+			servers = append(servers, entry{name.text, item.line, item})
+		} else {
+			p.fail(item.line, "each item of "+block.key+" needs a name")
+		}
+	}
+	return servers
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+func slug(name string) string {
+	name = strings.Trim(notInName.ReplaceAllString(strings.ToLower(name), "-"), "-")
+	return name[:min(len(name), 64)]
+}
+
+func find(entries []entry, key string) *node {
+	if i := slices.IndexFunc(entries, func(e entry) bool { return e.key == key }); i >= 0 {
+		return entries[i].value
+	}
+	return nil
+}
+
+func scalarEntry(key, text string, line int) entry {
+	return entry{key, line, &node{shape: shapeScalar, line: line, text: text}}
+}
+
+// native returns an upstream's keys as the gateway spells them.
+func (p *parser) native(entries []entry) (own []entry) {
+	var mode entry
+	for _, e := range respell("", entries) {
+		switch sets := map[string]StartupMode{"disabled": Disabled, "enabled": Disabled, "quarantined": Quarantined}[e.key]; {
+		case sets != "":
+			var on bool
+			if p.scalar(new(string), e.key, e.value, into(&on, flag)); on != (e.key == "enabled") && (mode.value == nil || sets == Disabled) {
+				mode = scalarEntry("startup_mode", string(sets), e.line)
+			}
+		case e.key == "protocol" && slices.Contains(transports, e.value.text):
+			own = append(own, entry{"type", e.line, e.value})
+		case e.key == "oauth" && e.value.shape == shapeMap:
+			own = append(own, entry{e.key, e.line, &node{shape: shapeMap, line: e.line, entries: respell("oauth.", e.value.entries)}})
+		case (e.key == "command" || e.key == "url") && e.value.shape == shapeScalar && e.value.text == "" && len(entries) > 1: // as written for the other kind
+		default:
+			own = append(own, e)
+		}
+	}
+	if mode.value != nil {
+		own = inherit([]entry{mode}, own, func(a, b string) bool { return a == b })
+	}
+	return withoutRemote(own)
+}
+
+func respell(prefix string, entries []entry) (own []entry) {
+	for _, e := range entries {
+		if ours := synonyms[prefix+e.key]; ours != "" {
+			e.key = ours
+		}
+		if !slices.Contains(foreignKeys, prefix+e.key) && !strings.HasPrefix(e.key, "x-") {
+			own = append(own, e)
+		}
+	}
+	return own
+}
+
+// withoutRemote unwraps mcp-remote, which lets a client that has only stdio reach a URL. Any
+// option beyond headers and the transport may matter, so then the command is left as it is.
+func withoutRemote(entries []entry) []entry {
+	command, args := find(entries, "command"), find(entries, "args")
+	if command == nil || args == nil {
+		return entries
+	}
+	words := append([]*node{command}, args.items...)
+	at := slices.IndexFunc(words, func(n *node) bool {
+		name, _, _ := strings.Cut(path.Base(n.text), "@")
+		return name == "mcp-remote"
+	})
+	if at < 0 || at == len(words)-1 {
+		return entries
+	}
+	address, headers, env := words[at+1], &node{shape: shapeMap, line: args.line}, find(entries, "env")
+	direct := []entry{scalarEntry("url", withEnv(address.text, env), address.line), {"headers", args.line, headers}}
+	for rest := words[at+2:]; len(rest) > 0; rest = rest[1:] {
+		switch option := rest[0].text; {
+		case option == "--header" && len(rest) > 1:
+			rest = rest[1:]
+			name, value, _ := strings.Cut(rest[0].text, ":")
+			headers.entries = append(headers.entries, scalarEntry(strings.TrimSpace(name), withEnv(value, env), rest[0].line))
+		case option == "--transport" && len(rest) > 1:
+			if rest = rest[1:]; rest[0].text == "sse-only" {
+				direct = append(direct, scalarEntry("type", "sse", rest[0].line))
+			}
+		case option != "--allow-http" && option != "--debug" && option != "--silent" && strings.Trim(option, "0123456789") != "":
+			return entries
+		}
+	}
+	others := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return e.key == "type" || slices.Contains(processKeys, e.key) })
+	return inherit(direct, others, func(a, b string) bool { return a == b })
+}
+
+// withEnv fills in the variables that an entry sets for its own process.
+func withEnv(text string, env *node) string {
+	if env != nil {
+		for _, e := range env.entries {
+			text = strings.ReplaceAll(text, "${"+e.key+"}", e.value.text)
+		}
+	}
+	return text
+}

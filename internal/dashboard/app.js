@@ -1,0 +1,153 @@
+
+// Polling and acting.
+
+const base = location.pathname.replace(/\/ui\/?$/, "");
+const pollEvery = 3000;
+const mostRows = 200;
+const page = { token: sessionStorage.getItem("token") ?? "", askForToken: false, details: null };
+
+// api resolves to the body, or rejects with an error that has the status if an answer came.
+async function api(path, method = "GET", body = undefined) {
+  const headers = page.token ? { Authorization: `Bearer ${page.token}` } : {};
+  const response = await fetch(base + path, { method, headers, body, signal: AbortSignal.timeout(method === "GET" ? 8000 : 60000) });
+  const ahead = Date.parse(response.headers.get("Date")) - Date.now();
+  skew = Math.abs(ahead) > 2000 ? ahead : 0;
+  const text = await response.text();
+  let answer;
+  try {
+    answer = JSON.parse(text || "{}");
+  } catch {
+    answer = null;
+  }
+  if (response.ok && answer) return answer;
+  throw Object.assign(new Error(answer?.error?.message ?? `HTTP ${response.status}: ${text.slice(0, 200)}`), { status: response.status });
+}
+
+const needsToken = (error) => error?.status === 401 || error?.status === 403;
+const upstreamPath = (name) => `/admin/upstreams/${encodeURIComponent(name)}`;
+const attempt = (path) => api(path).catch((error) => ({ error }));
+
+let polls = 0;
+let nextPoll;
+
+async function poll() {
+  clearTimeout(nextPoll);
+  const mine = ++polls;
+  const name = page.details?.name;
+  const paths = ["/health", "/admin/traffic", "/admin/events?limit=50", "/admin/sessions?limit=50"];
+  if (name) paths.push(upstreamPath(name), `${upstreamPath(name)}/errors?limit=10`);
+  const [health, traffic, events, sessions, full, errors] = await Promise.all(paths.map(attempt));
+  if (mine !== polls) return;
+  page.failure = health.error;
+  if (!health.error) Object.assign(page, { health, traffic, events, sessions, seen: new Date(Date.now() + skew).toISOString() });
+  if (name && name === page.details?.name && !health.error) Object.assign(page.details, { full: full.error ? undefined : full, errors: errors.events, loaded: true });
+  if (!document.hidden) nextPoll = setTimeout(poll, pollEvery);
+  draw();
+}
+
+function alerts({ failure, health, seen }) {
+  const alert = (tone, title, ...text) => el(`p.alert.${tone}`, {}, el("strong", {}, title), " ", text);
+  if (needsToken(failure)) return alert("unhealthy", "Refused:", failure.message);
+  if (failure) return alert("unhealthy", "Cannot reach the gateway.", seen ? ["What is shown was true ", when("ago", seen), ". "] : "", "Trying again.");
+  return [
+    health.store.status !== "ok" && alert("unhealthy", "Redis is away.", health.store.detail),
+    health.scheduler.status === "stopped" && alert("degraded", "No scheduler is running.", health.scheduler.detail),
+    health.config.status !== "ok" && alert("degraded", "The config file has a problem.", health.config.detail),
+  ];
+}
+
+// rowsOf shows a list, or why there is none.
+function rowsOf(answer, items, row, empty) {
+  if (answer.error) return note(needsToken(answer.error) ? "This needs another token." : answer.error.message);
+  return items.length ? items.map(row) : note(empty);
+}
+
+function draw() {
+  const { health, failure, traffic, events, sessions, details } = page;
+  const locked = needsToken(failure) || (health && !health.upstreams);
+  document.body.classList.toggle("offline", Boolean(failure));
+  document.querySelector("main").hidden = locked || !health;
+  $("sign-in").hidden = !locked && !page.askForToken;
+  show($("alerts"), [failure?.message, failure && page.seen, health?.store, health?.scheduler, health?.config], () => alerts(page));
+  document.title = failure ? "Unreachable · Breakwater" : health.status === "healthy" ? "Breakwater" : `${health.status} · Breakwater`;
+  if (!health) return;
+  const levels = ["unhealthy", "degraded", "healthy"];
+  show($("totals"), health.totals, () => levels.map((level) => health.totals[level] > 0 && el(`span.badge.${level}`, {}, `${health.totals[level]} ${level}`)));
+  if (locked) return;
+
+  $("filter").hidden = health.upstreams.length <= 10;
+  const matching = health.upstreams.filter((u) => `${u.name} ${u.health.summary}`.toLowerCase().includes($("filter").value.toLowerCase()));
+  const shown = matching.toSorted((a, b) => levels.indexOf(a.health.level) - levels.indexOf(b.health.level)).slice(0, mostRows);
+  show($("upstreams"), [shown, matching.length], () => [
+    rowsOf({}, shown, (u) => upstreamRow(u, on), health.upstreams.length ? "None matches." : "There are none yet. Add one with breakwater add or breakwater import."),
+    matching.length > mostRows && note(`${matching.length - mostRows} more. Use the filter to find them.`),
+  ]);
+  show($("traffic"), traffic, () => (traffic.error ? el("ul.card.rows", {}, rowsOf(traffic)) : charts(traffic.minutes)));
+  show($("events"), events, () => rowsOf(events, events.events, eventRow, "None yet."));
+  show($("sessions"), sessions, () => rowsOf(sessions, sessions.sessions, (s) => sessionRow(s, on), "None. Modern clients have no sessions."));
+
+  const entry = details && health.upstreams.find((u) => u.name === details.name);
+  if (!entry) return $("details").close();
+  if (!details.loaded) return;
+  show($("details"), [entry, details], () => detailsOf({ entry, ...details }, on));
+  if (!$("details").open) $("details").showModal();
+}
+
+let toastTimer;
+
+function toast(text) {
+  $("toast").textContent = text;
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => ($("toast").textContent = ""), 6000);
+}
+
+const on = {
+  open(name, more = {}) {
+    page.details = { name, ...more };
+    return poll();
+  },
+  close: () => $("details").close(),
+  // What takes reading first, as approving does, opens the details.
+  mend: ({ name, health: { action } }) => (["approve", "configure", "view_logs"].includes(action) ? on.open(name) : on.act(name, action)),
+  async act(name, action, digest) {
+    if (page.acting) return;
+    page.acting = true;
+    toast(`${labels[action]}: ${name}…`);
+    let outcome = { message: undefined, link: undefined };
+    try {
+      const u = await api(`${upstreamPath(name)}/${action}`, "POST", action === "approve" && digest ? JSON.stringify({ digest }) : undefined);
+      if (/^https?:/.test(u.url)) outcome.link = u.url;
+      toast(`${name}: ${u.health.summary}`);
+    } catch (error) {
+      toast((outcome.message = error.message));
+    }
+    page.acting = false;
+    if (page.details) Object.assign(page.details, outcome);
+    await (outcome.link && !page.details ? on.open(name, outcome) : poll());
+  },
+  async end(id) {
+    await api(`/admin/sessions/${encodeURIComponent(id)}`, "DELETE").then(() => toast("The session has ended."), (error) => toast(error.message));
+    await poll();
+  },
+};
+
+$("details").addEventListener("close", () => {
+  const name = page.details?.name;
+  page.details = null;
+  [...document.querySelectorAll("button.name")].find((button) => button.dataset.key === name)?.focus();
+});
+$("filter").addEventListener("input", draw);
+$("change-token").addEventListener("click", () => {
+  page.askForToken = $("sign-in").hidden;
+  draw();
+  $("token").focus();
+});
+$("sign-in").addEventListener("submit", (event) => {
+  event.preventDefault();
+  Object.assign(page, { token: $("token").value.replace(/[^!-~]/g, ""), askForToken: false });
+  sessionStorage.setItem("token", page.token);
+  $("token").value = "";
+  poll();
+});
+document.addEventListener("visibilitychange", () => document.hidden || poll());
+poll();

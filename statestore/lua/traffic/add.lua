@@ -1,0 +1,12 @@
+-- Adds an instance's counts to those of a minute.
+-- KEYS   the minute (a hash); a receipt for this very run
+-- ARGV   its lifetime; names and counts
+-- Result nothing
+
+if redis.call('SET', KEYS[2], '1', 'NX', 'PX', 5000) then
+  for i = 2, #ARGV, 2 do
+    redis.call('HINCRBY', KEYS[1], ARGV[i], ARGV[i + 1])
+  end
+  keep_for(KEYS[1], ARGV[1])
+end
+return {}
