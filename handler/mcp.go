@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 
@@ -40,10 +41,12 @@ func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
 	default:
 		err = &gateway.Refusal{Status: http.StatusMethodNotAllowed, Message: "an MCP endpoint takes POST, GET and DELETE"}
 	}
-	switch {
+	switch failure, _ := errors.AsType[*gateway.Failure](err); {
 	case err == nil:
 	case clientLeft(r, err):
 		out.abandon()
+	case failure != nil && failure.Unwanted && out.stream:
+		_ = out.flushStream() // which ends without an answer
 	default:
 		out.fail(h.translate(err, id))
 	}

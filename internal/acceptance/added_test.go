@@ -153,5 +153,5 @@ func TestURLThatComesBackStartsClean(t *testing.T) {
 	f.tick(0)
 	f.operator().OK("PUT /admin/upstreams/wiki", `{"url":"`+f.upstream.URL+`/other"}`)
 	f.operator().OK("DELETE /admin/upstreams/wiki")
-	require.Equal(t, "Not checked yet", f.addWiki(`,"startup_mode":"active"`).Get("health.summary").Str)
+	require.Equal(t, `["disconnected"]`, f.addWiki("").Get("[connection,last_error,last_check]").Raw)
 }

@@ -280,7 +280,7 @@ func TestCancelledTrialFreesItsPermit(t *testing.T) {
 	})
 	f.await("slow", 1)
 	client.Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"t"}}`)
-	require.Contains(t, testkit.Receive(t, trial).Body, "cancelled by the client")
+	testkit.Receive(t, trial).Unanswered()
 	client.Call("write").Result()
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/testkit"
 )
 
 func TestClientThatStartsInAnOutageStillConnects(t *testing.T) {
@@ -33,4 +34,23 @@ func TestClientThatStartsInAnOutageStillConnects(t *testing.T) {
 	f.act("disable")
 	f.pass(everywhere)
 	f.at("/mcp/docs").Post(mcptest.Hello(mcptest.Legacy)).Failed("disabled", "no")
+}
+
+func TestCallIsCancelledWhileItsSessionIsBeingOpened(t *testing.T) {
+	f := newHub(t, "")
+	f.upstream.Stop()
+	client, release := f.at("/mcp/docs").Open(mcptest.Legacy), make(chan struct{})
+	f.upstream.On("initialize", func(x *mcptest.Exchange) {
+		x.Await(release)
+		x.Succeed()
+	})
+	f.upstream.Start()
+	call := testkit.Go(func() *mcptest.Reply {
+		return client.With("Accept", "application/json").Post(`{"jsonrpc":"2.0","id":77,"method":"tools/call","params":{"name":"write"}}`)
+	})
+	f.await("initialize", 2)
+	client.Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":77}}`)
+	close(release)
+	testkit.Receive(t, call).Refused(http.StatusOK, "cancelled by the client")
+	require.Zero(t, f.upstream.Count("write"))
 }

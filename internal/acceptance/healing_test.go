@@ -208,7 +208,7 @@ func TestCallCancelledDuringAHealIsNotSent(t *testing.T) {
 		client.At(f.b.url).Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"w"}}`)
 		x.Succeed()
 	})
-	client.At(f.a.url).Post(`{"jsonrpc":"2.0","id":"w","method":"tools/call","params":{"name":"write"}}`).Failed("upstream_error", "no")
+	client.At(f.a.url).With("Accept", "application/json").Post(`{"jsonrpc":"2.0","id":"w","method":"tools/call","params":{"name":"write"}}`).Failed("upstream_error", "no")
 	require.Zero(t, f.upstream.Count("write"))
 }
 

@@ -81,7 +81,7 @@ func TestSessionsAreListedAndEnded(t *testing.T) {
 	f.operator().OK("DELETE /admin/sessions/" + other.Session)
 	f.pass(everywhere)
 	other.Call("write").Refused(http.StatusNotFound, "unknown session")
-	require.Equal(t, 5, f.upstream.Sessions())
+	require.Equal(t, 5+1, f.upstream.Sessions(), "one is that of the checks")
 	require.Equal(t, want, f.all("GET /admin/sessions?limit=100", "sessions.#.id"))
 	f.operator().Do("DELETE /admin/sessions/"+other.Session).Refused(http.StatusNotFound, "no such session")
 }

@@ -272,7 +272,7 @@ func TestQuestionsAndCancellationsCrossInstancesOnTheHub(t *testing.T) {
 		testkit.Until(t, "it has arrived", func() bool { return server.Count("slow") == 1 })
 		client.Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"` + name + `"}}`)
 		f.pass(everywhere)
-		require.Contains(t, testkit.Receive(t, slow).Body, "cancelled by the client")
+		testkit.Receive(t, slow).Unanswered()
 	}
 	require.Equal(t, `"docs"`, f.upstream.Got("notifications/cancelled")[0].Get("params.requestId").Raw)
 	require.Equal(t, 1, f.upstream.Count("notifications/cancelled"))
@@ -370,4 +370,39 @@ func TestKnownSessionsOnTheHubWorkWithoutRedis(t *testing.T) {
 		client.Call("docs__write").Result()
 		client.Call("wiki__write").Result()
 	}
+}
+
+func TestResourceGoesToTheClosestTemplateAndNeverToAStandIn(t *testing.T) {
+	f := planHub(t, "")
+	offerAll(f.upstream, "docs")
+	offerAll(f.wiki, "wiki")
+	f.upstream.On("resources/templates/list", mcptest.Result(`{"resourceTemplates":[{"uriTemplate":"u://{id}"},{"uriTemplate":"f://{+path}"}]}`))
+	f.wiki.On("resources/templates/list", mcptest.Result(`{"resourceTemplates":[{"uriTemplate":"u://{id}/posts"},{"uriTemplate":"f://w/{+path}"}]}`))
+	f = f.start()
+	read := func(uri string) *mcptest.Reply { return f.client.Request("resources/read", `{"uri":"`+uri+`"}`) }
+	for uri, owner := range map[string]string{"u://1": "docs ", "u://1/posts": "wiki ", "u://1/x": "docs ", "f://d/a/b": "docs ", "f://w/a/b": "wiki "} {
+		require.Equal(t, owner, read(uri).Result().Get("by").Str, uri)
+	}
+	f.act("disable")
+	f.pass(everywhere)
+	read("test://docs/one").Failed("disabled", "no")
+	require.Equal(t, "wiki ", read("test://shared").Result().Get("by").Str)
+}
+
+func TestHubPassesOnNothingThatCannotWork(t *testing.T) {
+	f := newHub(t, "callers: {all: {key: a}, reader: {key: r, allow: [docs/read]}}")
+	client := f.client.With("Authorization", "Bearer r").Open(mcptest.Legacy)
+	client.Request("logging/setLevel", `{"level":"debug"}`).Result()
+	f.pass(everywhere)
+	client.Request("tools/call", `{"name":"docs__read","task":{},"arguments":{"task":1}}`).Result()
+	require.Equal(t, `{"name":"read","arguments":{"task":1}}`, f.upstream.Got("read")[0].Get("params").Raw)
+	require.Zero(t, f.upstream.Count("logging/setLevel"))
+	client.With("Last-Event-Id", "x.MQ..0.e").Do(http.MethodGet, "").Refused(http.StatusBadRequest, "Last-Event-ID")
+
+	client = f.at("/mcp/wiki").With("Authorization", "Bearer a").Open(mcptest.Legacy)
+	client.Request("resources/subscribe", `{"uri":"a://b"}`).Refused(http.StatusOK, "no subscriptions")
+	f.wiki.On("ask", mcptest.Result(`{"resultType":"input_required","inputRequests":{"r":{"method":"roots/list"}}}`))
+	call := client.StartCall("ask")
+	client.Post(`{"jsonrpc":"2.0","id":` + call.Next().Get("id").Raw + `,"error":{"code":-32601,"message":"Method not found"}}`)
+	call.Finish().Failed("upstream_error", "unknown")
 }

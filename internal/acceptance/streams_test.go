@@ -183,7 +183,7 @@ func TestLegacyCancellationFindsItsCallFromAnotherInstance(t *testing.T) {
 
 	notice := `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"r"}}`
 	require.Equal(t, http.StatusAccepted, client.At(f.b.url).Post(notice).Status)
-	require.Contains(t, testkit.Receive(t, call).Get("error.message").Str, "cancelled by the client")
+	testkit.Receive(t, call).Unanswered()
 	require.Equal(t, notice, f.upstream.Got("notifications/cancelled")[0].Body)
 	require.Equal(t, 1, f.upstream.Count("resources/read"))
 	f.pass(everywhere)

@@ -19,7 +19,7 @@ type index struct {
 	entries []Entry
 	byName  map[string]int
 	// patterns and stems are for resources and templates.
-	patterns []*regexp.Regexp
+	patterns []pattern
 	stems    map[string]bool
 }
 
@@ -44,8 +44,8 @@ func newIndex(kind Kind, list string) *index {
 		if kind == Resources || kind == Templates {
 			x.stems[stemOf(name)], x.stems[schemeOf(name)] = true, true
 		}
-		if pattern, err := patternOf(kind, name); err == nil && pattern != nil {
-			x.patterns = append(x.patterns, pattern)
+		if kind == Templates {
+			x.patterns = append(x.patterns, patternsOf(name)...)
 		}
 		return true
 	})
@@ -54,16 +54,29 @@ func newIndex(kind Kind, list string) *index {
 
 var expression = regexp.MustCompile(`\{[^}]*\}`)
 
-// patternOf matches the URIs of a template, as loosely as servers do.
-func patternOf(kind Kind, template string) (*regexp.Regexp, error) {
-	if kind != Templates {
-		return nil, nil
+type pattern struct {
+	*regexp.Regexp
+	claim Claim
+}
+
+// patternsOf matches the URIs of a template as RFC 6570 has them, and as loosely as some servers do.
+func patternsOf(template string) (patterns []pattern) {
+	literals, expressions := expression.Split(template, -1), expression.FindAllString(template, -1)
+	length := Claim(min(len(strings.Join(literals, "")), 1<<16))
+	for claim, simple := range map[Claim]string{FitsTemplate: ".*", fitsExactly: "[^/]*"} {
+		var text strings.Builder
+		for i, e := range expressions {
+			if text.WriteString(regexp.QuoteMeta(literals[i])); strings.ContainsAny(e, "+#/*") {
+				text.WriteString(".*")
+			} else {
+				text.WriteString(simple)
+			}
+		}
+		if compiled, err := regexp.Compile("(?s)^" + text.String() + regexp.QuoteMeta(literals[len(expressions)]) + "$"); err == nil {
+			patterns = append(patterns, pattern{compiled, claim + length})
+		}
 	}
-	literals := expression.Split(template, -1)
-	for i := range literals {
-		literals[i] = regexp.QuoteMeta(literals[i])
-	}
-	return regexp.Compile("(?s)^" + strings.Join(literals, ".*") + "$")
+	return patterns
 }
 
 func schemeOf(uri string) string {
@@ -105,8 +118,10 @@ const (
 	HasResources
 	SameScheme
 	SameHost
+	// A template's claim grows with the length of its literal text.
 	FitsTemplate
-	Listed
+	fitsExactly Claim = 1 << 20
+	Listed      Claim = 1 << 21
 )
 
 // Claim returns the upstream's claim to a URI or a template.
@@ -115,12 +130,15 @@ func (c *Catalogue) Claim(uri string) Claim {
 	if c.Find(Resources, uri) != "" || c.Find(Templates, uri) != "" {
 		return Listed
 	}
-	for _, pattern := range templates.patterns {
-		if pattern.MatchString(uri) {
-			return FitsTemplate
+	best := NoClaim
+	for _, p := range templates.patterns {
+		if p.claim > best && p.MatchString(uri) {
+			best = p.claim
 		}
 	}
 	switch stem, scheme := stemOf(uri), schemeOf(uri); {
+	case best != NoClaim:
+		return best
 	case resources.stems[stem] || templates.stems[stem]:
 		return SameHost
 	case resources.stems[scheme] || templates.stems[scheme]:

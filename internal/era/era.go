@@ -145,3 +145,16 @@ func withoutEmptyMeta(m wire.Message, below string) wire.Message {
 	}
 	return m
 }
+
+// WithoutTasks keeps a request of either era from starting a task that its client could not ask about.
+func WithoutTasks(m wire.Message) wire.Message {
+	if !strings.Contains(m.Params, `"task"`) && !strings.Contains(m.Params, `/tasks"`) {
+		return m
+	}
+	return m.Without("params.task", "params."+metaCapabilities+".extensions."+gjson.Escape("io.modelcontextprotocol/tasks"))
+}
+
+// CanBeAsked reports whether the parameters of initialize are those of a client that takes questions.
+func CanBeAsked(hello string) bool {
+	return only(gjson.Get(hello, "capabilities"), "elicitation", "sampling", "roots") != NoOffer
+}

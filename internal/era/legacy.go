@@ -21,7 +21,7 @@ func ToModern(m wire.Message, hello, level string) wire.Message {
 	if !gjson.Parse(m.Params).IsObject() {
 		m = m.With("params", "{}")
 	}
-	m = m.With("params."+metaVersion, wire.Quote(string(wire.LatestModern))).
+	m = WithoutTasks(m).With("params."+metaVersion, wire.Quote(string(wire.LatestModern))).
 		With("params."+metaCapabilities, only(gjson.Get(hello, "capabilities"), "elicitation", "sampling", "roots", "experimental"))
 	if client := gjson.Get(hello, "clientInfo"); client.IsObject() {
 		m = m.With("params."+metaClient, client.Raw)

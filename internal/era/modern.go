@@ -168,3 +168,13 @@ func Input(retry wire.Message) string {
 	}
 	return ""
 }
+
+// Declines reports whether a retry turns down any of the visits that ForModern has asked for.
+func Declines(retry wire.Message) (declines bool) {
+	gjson.Get(retry.Params, "inputResponses").ForEach(func(_, response gjson.Result) bool {
+		action := response.Get("action").Str
+		declines = action == "decline" || action == "cancel"
+		return !declines
+	})
+	return declines
+}

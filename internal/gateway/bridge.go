@@ -19,7 +19,7 @@ var errOtherEra = errors.New("the upstream is of the other era")
 // carry takes a message to its upstream, over the bridge if that is of the other era.
 func (r route) carry(ctx context.Context, m wire.Message, reply Reply) error {
 	if err := r.approved(ctx, m); err != nil {
-		return r.explain(m, err)
+		return r.turnDown(ctx, m, err)
 	}
 	err := r.inEra(ctx, m, reply)
 	switch {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/breakwater/internal/era"
@@ -28,7 +29,7 @@ import (
 // The mailbox's other slots.
 const (
 	slotOffer = "offer"
-	slotTaken = "taken:" // + the question's slot
+	slotTaken = "taken:" // + the question's slot. It holds the time, and a nonce
 	slotAlive = "~alive"
 )
 
@@ -102,6 +103,26 @@ type holder struct {
 	box         mailbox.Box
 	stopBeating func()
 	next        int
+	latest      atomic.Pointer[heldQuestion]
+}
+
+type heldQuestion struct {
+	id   wire.ID
+	box  mailbox.Box
+	slot int
+}
+
+// asking tells the watchdog whose turn it is. The client gets the questions in order, so the latest decides.
+func (h *holder) asking(ctx context.Context) (open bool, sinceAnswer time.Duration) {
+	q := h.latest.Load()
+	if q == nil {
+		return false, never
+	}
+	taken := slotTaken + strconv.Itoa(q.slot)
+	slots, _ := q.box.Read(ctx, taken) // without the store, no answer can have come
+	stamp, _, _ := strings.Cut(slots[taken], ".")
+	at, err := strconv.ParseInt(stamp, 10, 64)
+	return err != nil, h.gateway.Now().Sub(time.UnixMilli(at))
 }
 
 func (l leg) box(token string) mailbox.Box {
@@ -122,6 +143,7 @@ func (l leg) hold(ctx context.Context, side route) error {
 			h.finish(call, err)
 		}()
 		take := func(m wire.Message) error { return h.take(call, m) }
+		side.asking = h.asking
 		err = side.call(call, era.ToLegacy(l.request), translator{pass: take, answer: take, expect: func() {
 			if h.stopBeating == nil {
 				l.reply.Expect()
@@ -150,6 +172,7 @@ func (h *holder) take(ctx context.Context, m wire.Message) error {
 		return errCannotHold(err)
 	}
 	h.detach()
+	h.latest.Store(&heldQuestion{m.ID, h.box, 0})
 	h.next, h.stopBeating = 1, fleet.Every(beatEvery, func() { h.beat(ctx) })
 	err := h.ask(m, token, 0)
 	h.done <- err
@@ -171,6 +194,11 @@ func (h *holder) beat(ctx context.Context) {
 }
 
 func (h *holder) post(ctx context.Context, m wire.Message) error {
+	if q := h.latest.Load(); m.Kind == wire.Request {
+		h.latest.Store(&heldQuestion{m.ID, h.box, h.next})
+	} else if q != nil && m.CancelledID() == q.id {
+		h.latest.Store(nil)
+	}
 	if err := h.box.Put(ctx, strconv.Itoa(h.next), string(m.Raw)); err == nil {
 		h.next++
 	} else if m.Kind != wire.Notification {
@@ -217,7 +245,7 @@ func (l leg) resume(ctx context.Context) error {
 	case input == "":
 		return l.ask(question, token, slot)
 	}
-	if err := box.Put(ctx, slotTaken+number, rand.Text()); errors.Is(err, fleet.ErrStoreAway) {
+	if err := box.Put(ctx, slotTaken+number, strconv.FormatInt(l.gateway.Now().UnixMilli(), 10)+"."+rand.Text()); errors.Is(err, fleet.ErrStoreAway) {
 		return err
 	} else if err != nil {
 		return l.refuse(l.reply, l.request, errBadState)
@@ -226,13 +254,21 @@ func (l leg) resume(ctx context.Context) error {
 		err = l.shared(ctx, slots[slotOffer]).call(ctx, wire.NewResult(question.ID, input), translator{})
 	}
 	if err == nil {
-		err = l.readOn(ctx, box, token, slot+1)
+		if err = l.readOn(ctx, box, token, slot+1); err == nil || is[*Rejection](err) { // which is the call's own answer
+			return err
+		}
 	}
-	if err != nil && !is[*Rejection](err) {
-		box.Close(ctx) // which ends the call
-		return l.blame(l.request, err, true)
+	box.Close(ctx) // which ends the call
+	return l.blame(l.request, err, true)
+}
+
+// turnDown explains why a message is not sent, and ends the held call that it was to continue.
+func (r route) turnDown(ctx context.Context, m wire.Message, err error) error {
+	if m.Continues && r.target.Speaks().Legacy() && !errors.Is(err, fleet.ErrStoreAway) {
+		token, _, _ := strings.Cut(m.Param("requestState"), ".")
+		leg{route: r, request: m}.box(token).Close(ctx)
 	}
-	return err
+	return r.explain(m, err)
 }
 
 func (l leg) alive(slots mailbox.Slots) bool {

@@ -67,6 +67,8 @@ func (r route) toModern(ctx context.Context, m wire.Message, reply Reply) error 
 		return r.succeed(reply, m, "{}")
 	case m.Method == wire.SetLevel:
 		return r.setLevel(ctx, m, reply)
+	case m.Method == wire.Subscribe && r.lacks(ctx, "resources.subscribe"):
+		return r.refuse(reply, m, &wire.Error{Code: wire.CodeMethodNotFound, Message: "the upstream has no subscriptions to resources"})
 	case m.Method == wire.Subscribe || m.Method == wire.Unsubscribe:
 		if err := r.session.Record().Notes.CheckRoomFor(m.Name); err != nil && m.Method == wire.Subscribe {
 			return r.explain(m, err)
@@ -118,11 +120,18 @@ func (r route) converse(ctx context.Context, m wire.Message, reply Reply) (ran b
 			return true, err
 		}
 		if refusal.Failed {
-			return true, r.deliver(reply, refusal.WithID(m.ID))
+			what := fmt.Sprintf("asked a question that the client answered with an error (%.200q)", refusal.ErrorText())
+			return true, &upstream.Error{Fault: upstream.Rejected, What: what}
 		}
 		request = era.Retry(request, answer, questions, results)
 	}
 	return true, &upstream.Error{Fault: upstream.Rejected, What: fmt.Sprintf("still asked for more after %d rounds", maxRounds)}
+}
+
+// lacks reports whether the upstream is known not to have a capability.
+func (r route) lacks(ctx context.Context, capability string) bool {
+	offered, err := r.target.Offered(ctx)
+	return err == nil && offered.Greeting != "" && !offered.Offers(capability)
 }
 
 // definition returns the catalogue's text of the tool that a message calls, or "".

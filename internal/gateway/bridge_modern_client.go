@@ -25,11 +25,13 @@ func (r route) toLegacy(ctx context.Context, m wire.Message, reply Reply) error 
 	case m.Kind != wire.Request:
 		return nil // a modern client cancels by hanging up, and has nothing else to say
 	case blocked(r.target) != nil:
-		return r.explain(m, blocked(r.target))
+		return r.turnDown(ctx, m, blocked(r.target))
 	case m.Method == wire.Discover:
 		return r.discoverLegacy(ctx, m, reply)
 	case m.Method == wire.Listen:
 		return r.listen(ctx, m, reply)
+	case !m.Continues && era.Declines(m):
+		return r.refuse(reply, m, invalidParams("the upstream goes on only after a visit to its URL, and that was declined"))
 	}
 	if err := era.CheckHeaders(r.Header, m, r.definition(ctx, m)); err != nil {
 		return err

@@ -69,6 +69,8 @@ const (
 type Failure struct {
 	ID      wire.ID `json:"-"`
 	Message string  `json:"-"`
+	// Unwanted marks the end of a request that its client has cancelled, and is best not answered.
+	Unwanted bool `json:"-"`
 
 	Upstream     string   `json:"upstream"`
 	Reason       Reason   `json:"reason"`
@@ -102,6 +104,8 @@ type diagnosis struct {
 }
 
 const (
+	// outcomeBegun is for a request that answers a question, since some of its work came before that.
+	outcomeBegun    = " could not go on, and may have run in part."
 	adviceRetry     = "Try again in a moment; if it keeps failing, its operator should check that it is running."
 	adviceConfigure = "Trying again will not help until the gateway's operator has corrected its settings."
 )
@@ -121,7 +125,8 @@ func (c *call) explain(err error) error {
 	if errors.Is(err, errWithdrawn) {
 		return &Failure{
 			ID: c.message.ID, Upstream: c.target.Name, Reason: ReasonUpstreamError, Executed: c.executed(), err: errWithdrawn,
-			Message: "The request was cancelled by the client.",
+			Message:  "The request was cancelled by the client.",
+			Unwanted: !c.resumable && !c.resumed, // with an event id, it would come back for the answer
 		}
 	}
 	d, ok := c.diagnose(err)
@@ -136,6 +141,8 @@ func (c *call) explain(err error) error {
 		outcome = " got no answer."
 	case c.mayHaveRun:
 		outcome, d.advice = " may or may not have run.", "Check its effect before you call it again."
+	case c.message.Continues:
+		outcome = outcomeBegun
 	}
 	f := &Failure{
 		Upstream: c.target.Name, Reason: d.reason, Executed: c.executed(), Action: d.action, err: err,
@@ -245,7 +252,7 @@ func (c *call) rejection(e *upstream.Error) error {
 }
 
 func (c *call) executed() Executed {
-	if c.mayHaveRun {
+	if c.mayHaveRun || c.message.Continues {
 		return ExecutedUnknown
 	}
 	return ExecutedNo

@@ -39,10 +39,8 @@ func (c *call) forward(ctx context.Context) error {
 			return errOtherEra
 		case c.healed && c.message.Method == wire.Initialized:
 			return nil // healing has sent it
-		case (c.healed || try > 1) && c.withdrawn(ctx):
-			return errWithdrawn
 		default:
-			err = c.attempt(ctx)
+			err = c.attemptHeard(ctx, c.healed || try > 1)
 		}
 		if c.opensSession() && upstream.TurnedAway(err) && c.turnsOutModern(ctx) {
 			return errOtherEra
@@ -65,6 +63,18 @@ func (c *call) relink(ctx context.Context) (err error) {
 	c.link, err = c.heal(ctx, c.link)
 	c.healed = err == nil
 	return err
+}
+
+// attemptHeard is attempt once any question that the upstream puts on its GET stream will be heard.
+// late says that the client has had time to cancel.
+func (c *call) attemptHeard(ctx context.Context, late bool) error {
+	if c.asking != nil {
+		defer c.gateway.overhear(ctx, c.target, c.link)()
+	}
+	if waited := c.awaitListener(ctx); (late || waited) && c.withdrawn(ctx) {
+		return errWithdrawn
+	}
+	return c.attempt(ctx)
 }
 
 // attempt sends the message once, and relays what comes back.

@@ -78,8 +78,9 @@ type Options struct {
 // Gateway serves all upstreams. Apart from calls in flight, it holds no state that another instance would miss.
 type Gateway struct {
 	Options
-	limits caller.Limiter
-	held   heldCalls
+	limits      caller.Limiter
+	held        heldCalls
+	overhearing overhearing
 
 	draining context.Context
 	drain    context.CancelFunc
@@ -87,7 +88,7 @@ type Gateway struct {
 
 // New returns a gateway.
 func New(o Options) *Gateway {
-	g := &Gateway{Options: o}
+	g := &Gateway{Options: o, overhearing: overhearing{streams: map[session.Link]*overheard{}}}
 	g.draining, g.drain = context.WithCancel(context.Background())
 	return g
 }

@@ -42,6 +42,9 @@ func (r route) heal(ctx context.Context, lost session.Link) (session.Link, error
 
 // giveUp ends a session that cannot be healed, so that its client opens a new one.
 func (r route) giveUp(ctx context.Context, why string) error {
+	if err := r.session.Check(ctx); err != nil {
+		return err
+	}
 	r.target.Log.Warn("the upstream has lost a session that cannot be healed", "session", r.session.ID().Short(), "because", why)
 	_ = r.session.End(ctx) // or else the next request finds it lost again
 	return session.ErrUnknown

@@ -18,6 +18,8 @@ type herald struct {
 	mu   sync.Mutex
 	seed maphash.Seed
 	told map[string]uint64
+	// listed is set once there has been a catalogue.
+	listed bool
 }
 
 func (r route) newHerald(ctx context.Context, lists []string, say func(wire.Message) error) *herald {
@@ -52,7 +54,7 @@ func (h *herald) announce(ctx context.Context) error {
 		return nil
 	}
 	// On /mcp/{name} the client has had the upstream's own listing, so a first catalogue is no change.
-	if h.told = now; !h.merged && !h.target.PinTools && len(told) == 0 {
+	if h.told, h.listed = now, h.listed || len(told) > 0; !h.merged && !h.target.PinTools && !h.listed {
 		return nil
 	}
 	for _, list := range h.lists {

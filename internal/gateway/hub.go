@@ -14,6 +14,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"example.com/breakwater/internal/catalogue"
+	"example.com/breakwater/internal/era"
 	"example.com/breakwater/internal/roster"
 	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/upstream"
@@ -189,7 +190,15 @@ func (r route) toResource(ctx context.Context, m wire.Message, uri string, reply
 	if err != nil {
 		return err
 	}
-	owner := claimant(shelves, uri)
+	owner, claim := claimant(shelves, uri)
+	if claim < catalogue.FitsTemplate { // a guess must not send one upstream's URIs to another while that is set aside
+		if shelves, err = r.shelvesOf(ctx, catalogue.Resources, setAside); err != nil {
+			return err
+		}
+		if absent, better := claimant(shelves, uri); better > claim {
+			owner = absent
+		}
+	}
 	if owner == nil {
 		data := json.RawMessage(wire.Object("uri", uri))
 		return r.refuse(reply, m, &wire.Error{Code: wire.CodeResourceNotFound, Message: "no upstream is known to have this resource", Data: data})
@@ -201,8 +210,7 @@ func (r route) toResource(ctx context.Context, m wire.Message, uri string, reply
 }
 
 // claimant returns the upstream with the best claim to a URI. Between equals, a listed claim goes to the first, and a guess to none.
-func claimant(shelves []shelf, uri string) (owner *roster.Target) {
-	best := catalogue.NoClaim
+func claimant(shelves []shelf, uri string) (owner *roster.Target, best catalogue.Claim) {
 	for _, s := range shelves {
 		switch claim := s.offered.Claim(uri); {
 		case claim > best:
@@ -211,7 +219,7 @@ func claimant(shelves []shelf, uri string) (owner *roster.Target) {
 			owner = nil
 		}
 	}
-	return owner
+	return owner, best
 }
 
 // handOn sends a request, under the upstream's own names, along that upstream's route.
@@ -220,7 +228,7 @@ func (r route) handOn(ctx context.Context, t *roster.Target, m wire.Message, rep
 	if !r.Caller.To(t.Name).Permits(m) {
 		return r.denied(m)
 	}
-	r = r.to(ctx, t)
+	r, m = r.to(ctx, t), era.WithoutTasks(m)
 	if r.modern {
 		return r.carry(ctx, m, reply)
 	}

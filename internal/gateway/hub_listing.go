@@ -37,13 +37,19 @@ func (r route) visible() (targets []*roster.Target) {
 
 // shelves returns those that have a part in a listing. An upstream that is down keeps its place, unless an operator has set it aside.
 func (r route) shelves(ctx context.Context, kind catalogue.Kind) ([]shelf, error) {
+	return r.shelvesOf(ctx, kind, func(admin state.AdminState) bool { return !setAside(admin) })
+}
+
+func setAside(admin state.AdminState) bool { return !admin.Serves() && admin != state.AutoDisabled }
+
+func (r route) shelvesOf(ctx context.Context, kind catalogue.Kind, wanted func(state.AdminState) bool) ([]shelf, error) {
 	var shelves []shelf
 	for _, t := range r.visible() {
 		status, known := t.Status()
 		if !known {
 			return nil, fleet.ErrStoreAway
 		}
-		if admin := status.Admin.State; (admin.Serves() || admin == state.AutoDisabled) && (kind == catalogue.Tools || r.Caller.To(t.Name).BeyondTools()) {
+		if wanted(status.Admin.State) && (kind == catalogue.Tools || r.Caller.To(t.Name).BeyondTools()) {
 			shelves = append(shelves, shelf{target: t})
 		}
 	}

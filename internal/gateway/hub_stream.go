@@ -34,6 +34,7 @@ func (r route) streamAll(ctx context.Context, reply Reply) error {
 	s.herald = r.newHerald(ctx, era.Lists(), func(m wire.Message) error { return send(reply, m) })
 	defer r.gateway.News.Listen(r.session.ID().Short(), func(nudged bool) { s.look(ctx, nudged) })()
 	defer fleet.Every(recheckFor(r.gateway.Roster.File().SessionTTL()), func() { s.look(ctx, true) })()
+	r.noteListener(ctx, nil)
 	s.look(ctx, true)
 	reply.Expect()
 
@@ -82,7 +83,8 @@ func (s *hubStream) feed(ctx context.Context, name string) {
 		if err = cmp.Or(err, s.session.Refresh(ctx)); err != nil {
 			return route{}, err
 		}
-		return s.to(ctx, t), nil
+		side := s.to(ctx, t)
+		return side, side.session.Check(ctx)
 	}}).run(ctx)
 	s.mu.Lock()
 	defer s.mu.Unlock()

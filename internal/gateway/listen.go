@@ -58,7 +58,7 @@ func (s *subscription) divide(ctx context.Context) (map[*roster.Target][]string,
 		return nil, err
 	}
 	if !s.merged {
-		if offered, err := s.target.Offered(ctx); err == nil && offered.Greeting != "" && !offered.Offers("resources.subscribe") {
+		if s.lacks(ctx, "resources.subscribe") {
 			s.filter.URIs = nil
 		}
 		return map[*roster.Target][]string{s.target: s.filter.URIs}, blocked(s.target)
@@ -70,7 +70,7 @@ func (s *subscription) divide(ctx context.Context) (map[*roster.Target][]string,
 	}
 	watched := map[*roster.Target][]string{}
 	s.filter.URIs = slices.DeleteFunc(s.filter.URIs, func(uri string) bool {
-		owner := claimant(shelves, uri)
+		owner, _ := claimant(shelves, uri)
 		served := slices.ContainsFunc(shelves, func(s shelf) bool { return s.target == owner && s.offered.Offers("resources.subscribe") })
 		if served {
 			watched[owner] = append(watched[owner], uri)

@@ -17,7 +17,7 @@ import (
 func (r route) mirror(ctx context.Context, m wire.Message, reply Reply) error {
 	unopened := r.session != nil && r.session.Record().Link.Unopened()
 	switch {
-	case unopened && m.Kind == wire.Notification && m.Method.Notifies():
+	case unopened && m.Kind == wire.Notification && m.Method.Notifies() && m.Method != wire.Cancelled:
 		return nil // its handshake will say all that
 	case m.Kind != wire.Request:
 		return r.carry(ctx, m, reply)

@@ -21,9 +21,13 @@ func (r route) denied(m wire.Message) error {
 	if m.Kind != wire.Request {
 		return &Refusal{http.StatusForbidden, message + " for this."}
 	}
+	executed, outcome := ExecutedNo, " did not run."
+	if m.Continues {
+		executed, outcome = ExecutedUnknown, outcomeBegun
+	}
 	return &Failure{
-		ID: m.ID, Upstream: clip(r.Upstream), Reason: ReasonDenied, Executed: ExecutedNo,
-		Message: message + " for " + subjectOf(m) + ", so it did not run. Trying again will not help; the gateway's operator can allow it.",
+		ID: m.ID, Upstream: clip(r.Upstream), Reason: ReasonDenied, Executed: executed,
+		Message: message + " for " + subjectOf(m) + ", so it" + outcome + " Trying again will not help; the gateway's operator can allow it.",
 	}
 }
 

@@ -174,7 +174,7 @@ func (r route) toClient(ctx context.Context, link session.Link, call wire.ID, pa
 	}
 	if m.Kind == wire.Request {
 		event.Data = m.WithID(questionID(r.tag(link), m.ID)).Raw
-		if m.Method != wire.Ping {
+		if m.Method != wire.Ping && r.offer == "" {
 			r.session.Note(ctx, session.Asked(link.Generation, m.ID, call, r.gateway.Now()))
 		}
 	} else if id := m.CancelledID(); id != "" {
@@ -186,6 +186,9 @@ func (r route) toClient(ctx context.Context, link session.Link, call wire.ID, pa
 
 // closeQuestion starts the clock again for the calls that were waiting on a question.
 func (r route) closeQuestion(ctx context.Context, link session.Generation, id wire.ID) {
+	if r.offer != "" {
+		return // a holder keeps track of its own
+	}
 	_ = r.session.Reload(ctx) // another instance may have relayed it a moment ago
 	if changes := r.session.Record().Notes.Answered(link, id, r.gateway.Now()); len(changes) > 0 {
 		r.session.Note(ctx, changes)

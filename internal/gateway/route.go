@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -36,6 +37,8 @@ type route struct {
 	offer string
 	// translated marks a route whose answers are rewritten for the other era, and so have to be held whole.
 	translated bool
+	// asking is set for a held call, whose questions are not in its session's notes.
+	asking func(context.Context) (open bool, sinceAnswer time.Duration)
 }
 
 // route checks a posted message against its caller, its headers, its upstream and its session.

@@ -37,7 +37,11 @@ func (r route) to(ctx context.Context, t *roster.Target) route {
 	}
 	r.parent = cmp.Or(r.parent, r.session)
 	record := r.parent.Record()
-	r = r.onSide(ctx, string(r.parent.ID()), session.Opening{Params: record.Params, Version: record.Version})
+	if record.Notes.HasSide(t.Name) && !t.HealSessions {
+		r.session = r.lookUpSide(ctx, string(r.parent.ID())) // if it has ended, no other may silently take its place
+	} else {
+		r = r.onSide(ctx, string(r.parent.ID()), session.Opening{Params: record.Params, Version: record.Version})
+	}
 	if !record.Notes.HasSide(t.Name) {
 		r.parent.Note(ctx, session.WithSide(t.Name))
 		r.nudge(ctx)
@@ -59,7 +63,7 @@ func (r route) nudge(ctx context.Context) {
 // keepLevel gives a side a log level, as far as its upstream takes it.
 func (r route) keepLevel(ctx context.Context, level string) {
 	record := r.session.Record()
-	if level == "" || level == record.Notes.Level() {
+	if level == "" || level == record.Notes.Level() || !r.access.BeyondTools() {
 		return
 	}
 	r.session.Note(ctx, session.AtLevel(level))

@@ -51,6 +51,9 @@ func (g *Gateway) Get(ctx context.Context, req Request, reply Reply) error {
 		return r.streamAll(ctx, reply)
 	}
 	if r.merged {
+		if name == "" {
+			return &Refusal{http.StatusBadRequest, "the Last-Event-ID header is not that of an event from /mcp"}
+		}
 		if !r.Caller.To(name).Any() {
 			return r.denied(wire.Message{})
 		}
@@ -69,7 +72,11 @@ func (g *Gateway) Get(ctx context.Context, req Request, reply Reply) error {
 		return c.run(ctx, func(ctx context.Context) error { return c.resume(ctx, at) })
 	}
 	herald := r.newHerald(ctx, era.Lists(), func(m wire.Message) error { return send(reply, m) })
-	defer g.News.Listen("", func(bool) { _ = herald.announce(ctx) })() // the stream notices a client that is gone
+	defer g.News.Listen(r.session.ID().Short(), func(nudged bool) {
+		if _ = herald.announce(ctx); nudged { // the stream notices a client that is gone
+			_ = r.session.Reload(ctx) // and a new link
+		}
+	})()
 	locate := func(ctx context.Context) (route, error) { return g.routeSession(ctx, req) }
 	return (&stream{route: r, reply: reply, at: at, locate: locate, begun: r.target.PinTools}).run(ctx)
 }
@@ -176,6 +183,7 @@ func (s *stream) serve(ctx context.Context, link session.Link, failures *int) er
 		}
 		switch {
 		case errors.Is(err, errNoStream) && s.begun:
+			s.noteListener(ctx, &link)
 			s.begin()
 			<-ctx.Done() // perhaps the next link will have one
 		case err != nil && upstream.AsError(err) == nil:
@@ -236,6 +244,7 @@ func (s *stream) relay(ctx context.Context, link session.Link) error {
 		return s.refused(ctx, link, err)
 	}
 	defer res.Close()
+	s.noteListener(ctx, &link)
 	s.begin()
 	for {
 		part, err := res.Next()

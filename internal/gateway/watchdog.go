@@ -52,7 +52,9 @@ func (c *call) startWatchdog(ctx context.Context) (context.Context, *watchdog) {
 		w.silence = orNever(c.target.CallTimeout)
 	}
 	ctx, w.cancel = context.WithCancelCause(ctx)
-	if c.session != nil && c.message.Kind == wire.Request {
+	if c.asking != nil {
+		w.asking = func() (bool, time.Duration) { return c.asking(ctx) }
+	} else if c.session != nil && c.message.Kind == wire.Request {
 		// A question may go out on another stream, and its answer come in, at other instances.
 		id := c.message.ID
 		w.asking = func() (bool, time.Duration) {

@@ -71,6 +71,13 @@ func (d *Desk) catchUp(ctx context.Context, exact, nudges bool) (_ edition, nudg
 // Nudge wakes the listeners of a topic on every instance.
 func (d *Desk) Nudge(ctx context.Context, topic string) {
 	_ = d.Store.Nudge(ctx, topic, d.Roster.Now()) // they also look by themselves now and then
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for l := range d.listeners {
+		if l.topic == topic { // those here need not wait for the next poll
+			l.notify(true)
+		}
+	}
 }
 
 type listener struct {
@@ -117,15 +124,20 @@ func (d *Desk) poller() func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		for l := range d.listeners {
-			nudged := nudges[l.topic] != "" && nudges[l.topic] != passedOn[l.topic]
-			if nudged {
-				l.nudged.Store(true)
-			}
-			if (nudged || now != told) && !l.queued.Swap(true) {
-				go l.run()
+			if nudged := nudges[l.topic] != "" && nudges[l.topic] != passedOn[l.topic]; nudged || now != told {
+				l.notify(nudged)
 			}
 		}
 		told, passedOn = now, nudges
+	}
+}
+
+func (l *listener) notify(nudged bool) {
+	if nudged {
+		l.nudged.Store(true)
+	}
+	if !l.queued.Swap(true) {
+		go l.run()
 	}
 }
 

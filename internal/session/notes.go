@@ -22,6 +22,8 @@ const (
 	noteLevel        = "level"
 	noteSubscription = "sub:"  // + URI
 	noteSide         = "side:" // + upstream
+	noteListens      = "listens"
+	noteReached      = "reached:" // + target
 
 	maxSubscriptions     = 1000
 	maxSubscriptionBytes = 256 << 10
@@ -74,6 +76,32 @@ func Subscribed(uris []string) Notes {
 
 // WithSide notes that a session on /mcp has used an upstream.
 func WithSide(upstream string) Notes { return Notes{noteSide + upstream: "1"} }
+
+// Listening notes that the client has opened a GET stream.
+func Listening() Notes { return Notes{noteListens: "1"} }
+
+// Reached also notes that the stream has been opened on a target's link.
+func Reached(target string, link Generation) Notes {
+	return Notes{noteListens: "1", noteReached + target: string(link)}
+}
+
+// Listens reports whether Listening has been noted.
+func (n Notes) Listens() bool { return n[noteListens] != "" }
+
+// HasReached reports whether Reached has been noted.
+func (n Notes) HasReached(target string, link Generation) bool {
+	return n[noteReached+target] == string(link)
+}
+
+// Has reports whether the changes would change nothing.
+func (n Notes) Has(changes Notes) bool {
+	for name, value := range changes {
+		if n[name] != value {
+			return false
+		}
+	}
+	return true
+}
 
 // Asked notes that the upstream is waiting for the client to answer a question.
 // call is the request on whose stream it came. One on the GET stream has none,

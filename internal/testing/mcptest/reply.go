@@ -62,6 +62,14 @@ func (r *Reply) Refused(status int, words string) {
 	require.Contains(r.tb, r.Body+r.Get("error.message").Str, words)
 }
 
+// Unanswered checks that the reply is a stream that has ended in good order without an answer.
+func (r *Reply) Unanswered() {
+	r.tb.Helper()
+	require.NoError(r.tb, r.Err)
+	require.Equal(r.tb, "text/event-stream", r.Header.Get("Content-Type"))
+	require.False(r.tb, r.Get("result").Exists() || r.Get("error").Exists(), r.Body)
+}
+
 // Reason returns the reason of the gateway's error, or "".
 func (r *Reply) Reason() string { return r.Get("error.data.reason").Str }
 

@@ -1,0 +1,70 @@
+package acceptance
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/testkit"
+)
+
+const askDocs = `{"name":"docs__ask",` + canBeAsked + `}`
+
+func TestHeldCallThatCannotGoOnHasRunInPart(t *testing.T) {
+	t.Parallel()
+	for reason, obstruct := range map[string]func(f hub){
+		"disabled": func(f hub) { f.act("disable") },
+		"unapproved": func(f hub) {
+			f.writeDocument("defaults: {pin_tools: true}\n" + *f.document.Load())
+			f.reload()
+		},
+		"upstream_error": func(f hub) {
+			f.upstream.On(mcptest.Answer, func(x *mcptest.Exchange) {
+				x.Respond(http.StatusBadRequest, `{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"no"}}`)
+			})
+		},
+	} {
+		t.Run(reason, func(t *testing.T) {
+			f := newHub(t, "")
+			askTwice(f.upstream)
+			asked := f.client.Request("tools/call", askDocs)
+			obstruct(f)
+			f.pass(everywhere)
+			f.client.Request("tools/call", retry("docs__ask", asked)).Failed(reason, "unknown")
+			f.await("notifications/cancelled", 1)
+			require.Empty(t, f.redis.Keys(t, "*mailbox*"))
+		})
+	}
+}
+
+func TestManyHeldCallsWaitForTheirClients(t *testing.T) {
+	f := planHub(t, "defaults: {call_timeout: 2s}")
+	f.settings.DrainTimeout = 0
+	f = f.start()
+	f.upstream.On("ask", func(x *mcptest.Exchange) {
+		x.Event("", `{"jsonrpc":"2.0","id":`+x.Get("id").Raw+`,"method":"elicitation/create","params":{}}`)
+		x.Hang()
+	})
+	f.upstream.On("slow", hang)
+	first := f.client.Request("tools/call", askDocs)
+	for range 140 {
+		f.client.Request("tools/call", askDocs).Result()
+	}
+	f.client.Call("docs__slow").Failed("timeout", "unknown")
+	require.Equal(t, 1, f.upstream.Count("notifications/cancelled"), "only the call without a question has timed out")
+
+	answered := testkit.Go(func() *mcptest.Reply { return f.client.Request("tools/call", retry("docs__ask", first)) })
+	f.await(mcptest.Answer, 1)
+	f.pass(3 * time.Second)
+	testkit.Receive(t, answered).Failed("timeout", "unknown")
+}
+
+func TestDeclinedVisitDoesNotRunTheToolAgain(t *testing.T) {
+	f := newHub(t, "")
+	f.client.Request("tools/call", `{"name":"docs__write","inputResponses":{"0":{"action":"accept"},"1":{"action":"decline"}}}`).Refused(http.StatusOK, "declined")
+	require.Zero(t, f.upstream.Count("write"))
+	f.client.Request("tools/call", `{"name":"docs__write","inputResponses":{"0":{"action":"accept"}}}`).Result()
+}
