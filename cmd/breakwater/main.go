@@ -3,15 +3,11 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 
 	"example.com/breakwater/internal/cli"
 )
 
 func main() {
-	if err := cli.Root().ExecuteContext(context.Background()); err != nil {
-		fmt.Fprintln(os.Stderr, "breakwater:", err)
-		os.Exit(1)
-	}
+	os.Exit(cli.Run(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }

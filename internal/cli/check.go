@@ -3,9 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -45,18 +43,30 @@ such as a variable, is shown beside its upstream.`,
 			if err != nil {
 				return err
 			}
-			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-			for _, u := range cfg.Upstreams {
-				mark, detail := "✓", u.Shown().Text("url")
-				if u.Problem != "" {
-					mark, detail = "!", u.Problem
-				}
-				fmt.Fprintf(table, "%s %s\t%s\t%s\n", mark, u.Name, u.StartupMode, plain(detail))
-			}
-			if cfg.Problem != "" {
-				fmt.Fprintln(table, "!", plain(cfg.Problem))
-			}
-			return table.Flush()
+			screenOf(cmd.OutOrStdout()).config(cfg)
+			return nil
 		},
+	}
+}
+
+func (s screen) config(cfg config.Config) {
+	var rows []row
+	needsBridge := false
+	for _, u := range cfg.Upstreams {
+		mark := good
+		if u.Problem != "" {
+			mark = warning
+		}
+		rows = append(rows, row{mark, []string{u.Name, string(u.StartupMode), cmp.Or(u.Problem, u.Shown().Text("url"))}})
+		needsBridge = needsBridge || u.Bridged != nil
+	}
+	if s.table(rows...); rows == nil {
+		s.line(aside, "The config has no upstreams.")
+	}
+	if cfg.Problem != "" {
+		s.line(warning, cfg.Problem)
+	}
+	if needsBridge {
+		s.line(aside, "cmd/local runs those bridges by itself.")
 	}
 }

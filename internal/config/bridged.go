@@ -96,9 +96,10 @@ func (b *Bridged) readEnv(v value) error {
 }
 
 var (
-	secretOption = regexp.MustCompile(`(?i)^(-*[\w.-]*(?:key|token|secret|passw|auth|header)[\w.-]*)(=.*)?$`)
-	keyLike      = regexp.MustCompile(`^[\w=+.-]*\d[\w=+.-]*$`)
-	plainWord    = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+	secretOption  = regexp.MustCompile(`(?i)^(-*[\w.-]*(?:key|token|secret|passw|auth|header)[\w.-]*)(=.*)?$`)
+	keyLike       = regexp.MustCompile(`^[\w=+.-]*\d[\w=+.-]*$`)
+	shellVariable = regexp.MustCompile(`\$\{[A-Za-z_]\w*(:-[\w@%+=:,./-]*)?\}`)
+	plainWord     = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 )
 
 // RedactCommand hides the arguments of a command that look like secrets.
@@ -127,6 +128,9 @@ func RedactCommand(words []string) []string {
 func shellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text
+	}
+	if plainWord.MatchString(shellVariable.ReplaceAllString(text, "x")) {
+		return `"` + text + `"` // a shell reads these variables as the file does
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

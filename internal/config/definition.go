@@ -164,7 +164,7 @@ func (d Definition) withSecretsOf(old Definition) Definition {
 
 // Shown returns what may be shown of an upstream from the file.
 func (u Upstream) Shown() Definition {
-	d := Definition{"url": encode(cmp.Or(u.WrittenURL, u.URL))}
+	d := Definition{"url": encode(strings.TrimSpace(cmp.Or(u.WrittenURL, u.URL)))}
 	if len(u.Headers) > 0 {
 		d["headers"] = encode(u.Headers)
 	}
