@@ -62,9 +62,14 @@ func newProgram(pkg string, flags ...string) program {
 
 func (p program) start(tb testing.TB, env []string, args ...string) *testkit.Process {
 	tb.Helper()
+	return testkit.Start(tb, env, p.path(tb), args...)
+}
+
+func (p program) path(tb testing.TB) string {
+	tb.Helper()
 	binary, err := p()
 	require.NoError(tb, err)
-	return testkit.Start(tb, env, binary, args...)
+	return binary
 }
 
 // startReference runs the Go SDK's conformance server.

@@ -166,6 +166,7 @@ func (s *Service) define(ctx context.Context, name, seen string, definition conf
 
 // Remove deletes an added upstream, with all that is known about it.
 func (s *Service) Remove(ctx context.Context, name string) error {
+	defer func() { _ = s.Roster.Sync(ctx) }() // so that the operator's next look does not find it; or else it goes a moment later
 	return s.change(ctx, name, func(target *roster.Target, _ state.Status) error {
 		if target.Added == nil && !s.Roster.Shadowed(name) {
 			return fromFile(name)

@@ -40,7 +40,7 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, err) })
+	root.SetFlagErrorFunc(usageError)
 	add := func(title string, g *remote, commands ...*cobra.Command) {
 		if !root.ContainsGroup(title) {
 			root.AddGroup(&cobra.Group{ID: title, Title: title})

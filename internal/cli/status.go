@@ -78,7 +78,7 @@ func (s *status) follow(ctx context.Context, out screen) error {
 	for last := ""; ; {
 		var frame bytes.Buffer
 		if _, err := s.show(ctx, screen{&frame, out.colour}); ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // that is how it ends
 		} else if err != nil && s.format == "json" {
 			fmt.Fprintf(&frame, "{\"error\": %s}\n", wire.Quote(err.Error()))
 		} else if err != nil && s.format == "text" {

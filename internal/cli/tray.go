@@ -89,7 +89,7 @@ func (t tray) upstream(e health.Entry) {
 	verbs = append(verbs, "tools", "logs")
 	for i, verb := range verbs {
 		if trayLabels[verb] != "" && slices.Index(verbs, verb) == i && shellSafe.MatchString(e.Name) {
-			t.action(verb, e.Name)
+			t.action(verb, e.Name, i == 0 && e.Health.Command != "")
 		}
 	}
 }
@@ -99,7 +99,8 @@ var trayLabels = map[string]string{
 	"status": "Show what to correct", "tools": "Show tools", "logs": "View logs",
 }
 
-func (t tray) action(verb, name string) {
+// action has an arrow if it is the one that the verdict calls for.
+func (t tray) action(verb, name string, calledFor bool) {
 	program := t.command[0]
 	if !shellSafe.MatchString(program) {
 		program = `"` + program + `"`
@@ -109,5 +110,5 @@ func (t tray) action(verb, name string) {
 		settings = append(settings, fmt.Sprintf("param%d=%s", i+1, arg))
 	}
 	prints := verb == "status" || verb == "tools" || verb == "logs"
-	t.item(1, trayLabels[verb], append(settings, fmt.Sprint("terminal=", prints), "refresh=true")...)
+	t.item(1, map[bool]string{true: "→ "}[calledFor]+trayLabels[verb], append(settings, fmt.Sprint("terminal=", prints), "refresh=true")...)
 }

@@ -23,11 +23,16 @@ function chart({ title, tone, headline, minutes, series, format }) {
 
 function charts(minutes) {
   const sum = (name) => minutes.reduce((total, minute) => total + minute[name], 0);
-  const [calls, errors, last] = [sum("calls"), sum("errors"), minutes.findLast((minute) => minute.calls)];
+  const [calls, errors] = [sum("calls"), sum("errors")];
+  // A typical minute is the middle one, with each weighed by its calls.
+  function typical(name) {
+    let below = 0;
+    return millis(minutes.toSorted((a, b) => a[name] - b[name]).find((minute) => (below += minute.calls) >= calls / 2)[name]);
+  }
   const share = errors ? ` (${((100 * errors) / calls).toFixed(1)}%)` : "";
   return [
     { title: "Calls", tone: "calls", headline: count(calls), series: ["calls"], format: count },
     { title: "Errors", tone: "unhealthy", headline: count(errors) + share, series: ["errors"], format: count },
-    { title: "Latency, median and 95th percentile", tone: "latency", headline: last ? `${millis(last.p50_ms)} · ${millis(last.p95_ms)}` : "–", series: ["p95_ms", "p50_ms"], format: millis },
+    { title: "Typical latency: median and 95th percentile", tone: "latency", headline: calls ? `${typical("p50_ms")} · ${typical("p95_ms")}` : "–", series: ["p95_ms", "p50_ms"], format: millis },
   ].map((spec) => chart({ ...spec, minutes }));
 }

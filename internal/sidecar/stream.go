@@ -77,7 +77,7 @@ func (s *stream) dial(ctx context.Context) error {
 
 // do returns errors without the address, which may hold a key.
 func (s *stream) do(ctx context.Context, method, address string, body []byte) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body)) //nolint:gosec // the operator's own server
 	if err != nil {
 		return nil, errors.New("its address is not a valid URL")
 	}
@@ -88,7 +88,7 @@ func (s *stream) do(ctx context.Context, method, address string, body []byte) (*
 		req.Header.Set("Accept", "*/*")
 		req.Header.Set("Content-Type", "application/json")
 	}
-	res, err := s.client.Do(req)
+	res, err := s.client.Do(req) //nolint:gosec // the operator's own server
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err
 	}

@@ -1,0 +1,116 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/testing/apitest"
+	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/nettest"
+	"example.com/breakwater/internal/testing/redistest"
+	"example.com/breakwater/internal/testing/testkit"
+)
+
+var stdioServer = newProgram("./stdioserver")
+
+func startBridge(t *testing.T, args ...string) (bridge *testkit.Process, url string) {
+	t.Helper()
+	bridge = breakwater.start(t, nil, append([]string{"bridge", "--addr", "127.0.0.1:0"}, args...)...)
+	return bridge, bridge.Await(`"url":"([^"]+)"`)
+}
+
+func say(client *mcptest.Client, tool string) string {
+	return client.Call(tool).Result().Get("content.0.text").Str
+}
+
+// awaitGone takes a process that nobody has reaped for gone too.
+func awaitGone(t *testing.T, pid string) {
+	t.Helper()
+	testkit.Until(t, "process "+pid+" is gone", func() bool {
+		state, _ := exec.CommandContext(t.Context(), "ps", "-o", "stat=", "-p", pid).Output()
+		return len(state) == 0 || state[0] == 'Z'
+	})
+}
+
+func TestBridgeHasAProcessForEachSession(t *testing.T) {
+	t.Parallel()
+	bridge, url := startBridge(t, "--token", "t", "--max-sessions", "2", "--", stdioServer.path(t))
+	stranger := mcptest.NewClient(t, url)
+	stranger.Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusUnauthorized, "token")
+	client := stranger.With("Authorization", "Bearer t")
+	client.With("Origin", "https://example.com").Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusForbidden, "web page")
+
+	first, second := client.Open(mcptest.Legacy), client.Open(mcptest.Legacy)
+	pids := []string{say(first, "pid"), say(second, "pid")}
+	require.NotEqual(t, pids[0], pids[1])
+	third := client.Open(mcptest.Legacy)
+	awaitGone(t, pids[0])
+	first.Call("pid").Refused(http.StatusNotFound, "unknown session")
+	defer second.Listen().Close()
+	defer third.Listen().Close()
+	client.Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusServiceUnavailable, "--max-sessions")
+
+	bridge.Signal(syscall.SIGTERM)
+	require.Zero(t, bridge.Wait())
+	awaitGone(t, pids[1])
+
+	_, url = startBridge(t, "--idle", "2s", stdioServer.path(t))
+	awaitGone(t, say(mcptest.NewClient(t, url).Open(mcptest.Legacy), "pid"))
+}
+
+func TestBridgeRefusesWhatCannotWork(t *testing.T) {
+	t.Parallel()
+	for line, said := range map[string]string{
+		"": "either a command or --sse", "-- no-such-program": "not found", "--addr 192.0.2.1:1 -- sh": "needs --token", "--sse nowhere": "must be an address",
+	} {
+		bridge := breakwater.start(t, nil, strings.Fields("bridge "+line)...)
+		require.Equal(t, 1, bridge.Wait())
+		require.Contains(t, bridge.Output.String(), said)
+	}
+}
+
+func TestDroppedStreamIsRedialled(t *testing.T) {
+	t.Parallel()
+	address := nettest.Reserve(t)
+	bridge, url := startBridge(t, "--sse", "http://"+address+"/sse")
+	server := stdioServer.start(t, nil, address)
+	nettest.Await(t, address)
+	client := mcptest.NewClient(t, serve(t, redistest.Start(t), docsAt(url), noScheduler).base+"/mcp/docs").Open(mcptest.Legacy)
+	require.Equal(t, fmt.Sprint(server.PID()), say(client, "pid"))
+	server.Kill()
+	bridge.Await("has ended a session")
+	server = stdioServer.start(t, nil, address)
+	nettest.Await(t, address)
+	require.Equal(t, fmt.Sprint(server.PID()), say(client, "pid"))
+}
+
+func TestLocalRunsStdioServersAndNoneOutlivesIt(t *testing.T) {
+	t.Parallel()
+	// The shell stands for a launcher such as npx, and the server ignores both the end of its input and SIGTERM.
+	config := fmt.Sprintf(`{"mcpServers":{"files":{"command":"sh","args":["-c","\"$0\"; true",%q],"env":{"STUBBORN":"1"}}}}`, stdioServer.path(t))
+	program := localWith("redis://" + nettest.Reserve(t))
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
+		local := program.start(t, []string{anyPort, "BREAKWATER_CONFIG=" + config})
+		base := local.Await(`listening on (\S+)`)
+		awaitSummary(t, base, "files", "Connected (3 tools)")
+		modern, legacy := mcptest.NewClient(t, base+"/mcp"), mcptest.NewClient(t, base+"/mcp/files").Open(mcptest.Legacy)
+		require.NotContains(t, say(legacy, "environment"), "BREAKWATER_")
+		before := say(legacy, "pid")
+		legacy.Call("crash").Failed("upstream_error", "unknown")
+		pids := []string{say(legacy, "pid"), say(modern, "files__pid")}
+		require.NotEqual(t, before, pids[0])
+		local.Signal(signal)
+		for _, pid := range pids {
+			awaitGone(t, pid)
+		}
+	}
+	verdict := apitest.NewOperator(t, serve(t, redistest.Start(t), config).base).Do("GET /health/files").Get("health")
+	require.Equal(t, "configure", verdict.Get("action").Str)
+	require.Contains(t, verdict.Get("detail").Str, "breakwater bridge -- sh -c")
+}

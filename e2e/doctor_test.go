@@ -1,0 +1,51 @@
+package e2e
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/nettest"
+	"example.com/breakwater/internal/testing/redistest"
+)
+
+func TestDoctorSaysWhereEachUpstreamFails(t *testing.T) {
+	t.Parallel()
+	certificate := nettest.NewCertificate(t)
+	secure := mcptest.NewTLSServer(t, &tls.Config{Certificates: []tls.Certificate{certificate.Pair}})
+	scripted := func(name string, script func(*mcptest.Exchange)) string {
+		server := mcptest.NewServer(t)
+		server.On(name, script)
+		return server.URL
+	}
+	cases := []struct{ name, keys, last string }{
+		{"fine", fmt.Sprintf("url: %q, ca: %q", secure.URL, certificate.Cert), `✓ listing +tools: 2`},
+		{"unset", `url: "${NO_SUCH_VARIABLE}"`, `✗ config .*NO_SUCH_VARIABLE`},
+		{"nameless", `url: "http://a..b/mcp"`, `✗ DNS .*no such host`}, // no resolver is asked about such a name
+		{"down", "url: 'http://" + nettest.Reserve(t) + "'", `✗ connect .*refused`},
+		{"untrusted", "url: '" + secure.URL + "'", `✗ TLS .*give it as ca`},
+		{"locked", "url: '" + scripted(mcptest.Everything, mcptest.Status(http.StatusUnauthorized)) + "'", "✗ sign-in .*breakwater login locked"},
+		{"website", "url: '" + scripted(mcptest.Everything, mcptest.Status(http.StatusNotFound)) + "'", `✗ era .*404`},
+		{"hung", "url: '" + scripted("tools/list", (*mcptest.Exchange).Hang) + "'", `✗ listing .*--timeout`},
+	}
+	var entries []string
+	for _, c := range cases {
+		entries = append(entries, fmt.Sprintf("%s: {%s}", c.name, c.keys))
+	}
+	config := "BREAKWATER_CONFIG=mcpServers: {" + strings.Join(entries, ", ") + "}"
+	for store, said := range map[string]string{redistest.Start(t).URL: "✓ Redis", "redis://" + nettest.Reserve(t): "✗ Redis"} {
+		doctor := breakwater.start(t, []string{config, "BREAKWATER_REDIS_URL=" + store}, "doctor", "--timeout", "2s")
+		require.Equal(t, 1, doctor.Wait())
+		require.True(t, strings.HasPrefix(doctor.Output.String(), said))
+		for _, c := range cases {
+			require.Regexp(t, `\n`+c.name+`\n(✓.*\n)*`+c.last+`.*\n(\n|$)`, doctor.Output.String())
+		}
+	}
+	require.Zero(t, breakwater.start(t, []string{config}, "doctor", "fine").Wait())
+	require.Zero(t, secure.Sessions())
+}
