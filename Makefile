@@ -1,8 +1,10 @@
 # Each target's line of help follows its ##.
 .DEFAULT_GOAL := help
-.PHONY: help run build test lint conformance bench fuzz check package deploy lint-infra
+.PHONY: help run build test lint conformance chaos bench fuzz check dist package deploy lint-infra
 
 TESTFLAGS ?=
+CHAOSFLAGS ?=
+SEED ?= 1
 BENCH ?= .
 ARCH ?= arm64
 FUZZTIME ?= 10s
@@ -36,7 +38,7 @@ test: ## Run the tests, on redis-server if it is on PATH (TESTFLAGS=-race for th
 
 lint: ## Type-check and lint all code (needs golangci-lint)
 	go build ./...
-	go vet -tags conformance ./...
+	go vet -tags conformance,chaos ./...
 	go mod tidy -diff
 	golangci-lint run
 
@@ -53,8 +55,11 @@ $(NODE_DIR)/node_modules: $(NODE_DIR)/package-lock.json
 	cd $(NODE_DIR) && npm ci --engine-strict --ignore-scripts --no-audit --no-fund
 	@touch $@
 
+chaos: ## Inject faults under load (needs redis-server; SEED=N; CHAOSFLAGS=-short for a short run)
+	TEST_NO_SKIP=1 go test -count=1 -tags chaos -run Chaos -parallel 2 -timeout 20m -v $(CHAOSFLAGS) ./e2e -chaos.seed $(SEED)
+
 bench: ## Measure speed as ratios within one run (needs redis-server; BENCH=Calls picks one)
-	TEST_NO_SKIP=1 go test -run '^$$' -bench '$(BENCH)' -benchtime 1x ./e2e
+	TEST_NO_SKIP=1 go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 30m ./e2e
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -rE '^func Fuzz' --include '*_test.go' . | sed -E 's|^(.*)/[^/]*:func (Fuzz[A-Za-z0-9]*).*|\1 \2|' | \

@@ -64,6 +64,28 @@ func TestBridgeHasAProcessForEachSession(t *testing.T) {
 	awaitGone(t, say(mcptest.NewClient(t, url).Open(mcptest.Legacy), "pid"))
 }
 
+func TestBridgeFinishesLargeCallsOfAServerThatDoesOneThingAtATime(t *testing.T) {
+	t.Parallel()
+	const server = `read -r _; echo '{"jsonrpc":"2.0","id":0,"result":{}}'; read -r _
+		for id in 1 2; do
+			read -r _; echo working >&2; sleep 1
+			echo '{"jsonrpc":"2.0","method":"notifications/message"}'
+			printf '{"jsonrpc":"2.0","id":%d,"result":{"text":"%300000s"}}\n' $id ''
+		done; read -r _`
+	bridge := breakwater.start(t, []string{"BREAKWATER_LOG_LEVEL=debug"}, "bridge", "--addr", "127.0.0.1:0", "sh", "-c", server)
+	client := mcptest.NewClient(t, bridge.Await(`"url":"([^"]+)"`)).Open(mcptest.Legacy)
+	first := testkit.Go(func() *mcptest.Reply { return client.Call("a") })
+	bridge.Await("working")
+	second := testkit.Go(func() *mcptest.Reply {
+		return client.Request("tools/call", `{"name":"b","x":"`+strings.Repeat("x", 200_000)+`"}`)
+	})
+	bridge.Await("(?s)working.*working")
+	bridge.Signal(syscall.SIGTERM)
+	testkit.Receive(t, first).Result()
+	testkit.Receive(t, second).Result()
+	require.Zero(t, bridge.Wait())
+}
+
 func TestBridgeRefusesWhatCannotWork(t *testing.T) {
 	t.Parallel()
 	for line, said := range map[string]string{
@@ -110,7 +132,9 @@ func TestLocalRunsStdioServersAndNoneOutlivesIt(t *testing.T) {
 			awaitGone(t, pid)
 		}
 	}
-	verdict := apitest.NewOperator(t, serve(t, redistest.Start(t), config).base).Do("GET /health/files").Get("health")
+	base := serve(t, redistest.Start(t), config).base
+	require.NotContains(t, mcptest.NewClient(t, base+"/mcp/files").Call("pid").Failed("misconfigured", "no").Raw+mcptest.NewClient(t, base+"/mcp").Call("upstream_servers").Body, "stdioserver")
+	verdict := apitest.NewOperator(t, base).Do("GET /health/files").Get("health")
 	require.Equal(t, "configure", verdict.Get("action").Str)
 	require.Contains(t, verdict.Get("detail").Str, "breakwater bridge -- sh -c")
 }

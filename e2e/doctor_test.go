@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -26,6 +27,9 @@ func TestDoctorSaysWhereEachUpstreamFails(t *testing.T) {
 	cases := []struct{ name, keys, last string }{
 		{"fine", fmt.Sprintf("url: %q, ca: %q", secure.URL, certificate.Cert), `✓ listing +tools: 2`},
 		{"unset", `url: "${NO_SUCH_VARIABLE}"`, `✗ config .*NO_SUCH_VARIABLE`},
+		{"stdio", fmt.Sprintf("command: stdioserver, env: {PATH: %q}", filepath.Dir(stdioServer.path(t))), `✓ listing +tools: 3`},
+		{"absent", "command: ./nope", `✗ config .*cannot be run`},
+		{"dying", "command: sh, args: [-c, 'echo it needs a variable >&2; exit 3']", `✗ era .*exit status 3, after saying: it needs a variable`},
 		{"nameless", `url: "http://a..b/mcp"`, `✗ DNS .*no such host`}, // no resolver is asked about such a name
 		{"down", "url: 'http://" + nettest.Reserve(t) + "'", `✗ connect .*refused`},
 		{"untrusted", "url: '" + secure.URL + "'", `✗ TLS .*give it as ca`},

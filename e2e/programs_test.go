@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -89,7 +90,12 @@ type instance struct {
 
 func serve(tb testing.TB, redis *redistest.Server, config string, env ...string) instance {
 	tb.Helper()
-	process := breakwater.start(tb, append([]string{
+	return breakwater.serve(tb, redis, config, env...)
+}
+
+func (p program) serve(tb testing.TB, redis *redistest.Server, config string, env ...string) instance {
+	tb.Helper()
+	process := p.start(tb, append([]string{
 		"BREAKWATER_ADDR=127.0.0.1:0", "BREAKWATER_REDIS_URL=" + redis.URL, "BREAKWATER_REDIS_MODE=" + redis.Mode, "BREAKWATER_CONFIG=" + config,
 	}, env...), "serve")
 	return instance{process, process.Await(`"msg":"listening","url":"([^"]+)"`)}
@@ -144,4 +150,14 @@ func pinnedFleet(t *testing.T, version string) *fleet {
 	f := newFleet(t, fmt.Sprintf("max_tool_name: 64\nmcpServers: {docs: {url: 'http://%s', protocol: %s, bridge: always}}", address, version))
 	testkit.Until(t, "it is listed", func() bool { return apitest.NewOperator(t, f.base).OK("GET /health").Get("status").Str == "healthy" })
 	return f
+}
+
+// metric returns the value of one without labels.
+func metric(tb testing.TB, metrics, name string) float64 {
+	tb.Helper()
+	_, rest, _ := strings.Cut(metrics, "\n"+name+" ")
+	text, _, _ := strings.Cut(rest, "\n")
+	value, err := strconv.ParseFloat(text, 64)
+	require.NoError(tb, err, name)
+	return value
 }

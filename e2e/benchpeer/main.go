@@ -6,6 +6,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -16,6 +17,8 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/tidwall/gjson"
@@ -51,6 +54,15 @@ func upstream(w http.ResponseWriter, r *http.Request) {
 		return
 	case method == "server/discover" && r.URL.Path == "/modern":
 		result = `{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}`
+	case r.Method == http.MethodGet, method == "subscriptions/listen":
+		w.Header().Set("Content-Type", "text/event-stream")
+		_, _ = io.WriteString(w, `data: {"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged","params":{}}`+"\n\n")
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+		return
+	case method == "tools/call" && bytes.Contains(body[:min(len(body), 100)], []byte("-kib-")):
+		large(w, id, gjson.GetBytes(body, "params.name").Str)
+		return
 	case method == "tools/list":
 		result = `{"tools":[{"name":"echo","inputSchema":{"type":"object"}}]}`
 	case id == "":
@@ -62,6 +74,27 @@ func upstream(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":`+id+`,"result":`+result+`}`)
+}
+
+// prose is 64 KiB of the text of a JSON string, with an escape in each line.
+var prose = bytes.Repeat([]byte(`The quick brown fox jumps over the lazy dog, again and again. \n`), 1024)
+
+// large answers a tool such as 1024-kib-json or 1024-kib-sse.
+func large(w http.ResponseWriter, id, tool string) {
+	size, form, _ := strings.Cut(tool, "-kib-")
+	kib, _ := strconv.Atoi(size)
+	head, tail := `{"jsonrpc":"2.0","id":`+id+`,"result":{"content":[{"type":"text","text":"done`, `"}]}}`
+	if w.Header().Set("Content-Type", "application/json"); form == "sse" {
+		w.Header().Set("Content-Type", "text/event-stream")
+		head, tail = "data: "+head, tail+"\n\n"
+	} else {
+		w.Header().Set("Content-Length", strconv.Itoa(len(head)+kib<<10+len(tail)))
+	}
+	_, _ = io.WriteString(w, head)
+	for ; kib > 0; kib -= 64 {
+		_, _ = w.Write(prose[:min(kib, 64)<<10])
+	}
+	_, _ = io.WriteString(w, tail)
 }
 
 // buffers spares the proxy 32 KiB of garbage on each call.

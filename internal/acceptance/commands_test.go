@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"example.com/breakwater/internal/cli"
+	"example.com/breakwater/internal/secret"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/nettest"
 	"example.com/breakwater/internal/testing/testkit"
@@ -90,18 +91,20 @@ func TestUpstreamIsAddedReadApprovedCalledAndRemoved(t *testing.T) {
 func TestImportAddsWhatItCanAndSaysWhyNotTheRest(t *testing.T) {
 	f := planTrusted(t).start()
 	file := f.file(fmt.Sprintf(`{"servers": {
-		"My Wiki": {"serverUrl": %q, "headers": {"X-Key": "${env:NO_SUCH_VARIABLE:-hush-k}"}, "autoApprove": []}, // as an editor has it
+		"My Wiki": {"serverUrl": %q, "headers": {"X-Key": "${env:NO_SUCH_VARIABLE:-hush-k}"}, "excludeTools": ["x"]}, // as an editor has it
 		"off": {"url": %[1]q, "disabled": true}, "docs": {"url": %[1]q}, "self": {"url": "%s/mcp"}, "files": {"command": "npx"},
 		"lacking": {"url": "${NO_SUCH_VARIABLE}"}}}`, f.upstream.URL, f.b.base))
 	said := f.run(1, "import", file, "--approve")
-	for _, line := range []string{`✓ my-wiki +Connected`, `- off +Disabled`, `- docs +Skipped .*already`, `- self +Skipped`, `! files +Skipped .*breakwater bridge -- npx`, `✗ lacking +Not added .*NO_SUCH_VARIABLE`} {
+	for _, line := range []string{`✓ my-wiki +Connected`, `! my-wiki +Note .*excludeTools`, `- off +Disabled`, `- docs +Skipped .*already`, `- self +Skipped`, `! files +Skipped .*breakwater bridge -- npx`, `✗ lacking +Not added .*NO_SUCH_VARIABLE`} {
 		require.Regexp(t, line, said)
 	}
 	f.run(0, "call", "my-wiki", "write")
 	require.Equal(t, hush+"k", f.upstream.Got("write")[0].Header.Get("X-Key"))
 
 	f.run(0, "remove", "my-wiki")
-	require.Regexp(t, `- my-wiki +Quarantined`, f.run(1, "import", file))
+	f.run(0, "remove", "off")
+	require.Regexp(t, `(?s)- my-wiki +Quarantined.*- off +Disabled`, f.run(1, "import", file))
+	require.Contains(t, f.run(0, "enable", "off"), "Quarantined")
 }
 
 func TestBackupBringsBackAnEmptiedStore(t *testing.T) {
@@ -170,4 +173,18 @@ func TestTrayHoldsAnUpstreamsTextAsTextAndSaysWhenItHasNoAnswer(t *testing.T) {
 	away := "http://" + nettest.Reserve(t)
 	require.Contains(t, f.run(0, "status", "--format", "xbar", "--url", away), "✗ cannot reach the gateway")
 	f.run(3, "status", "--check", "--url", away)
+	f.run(3, "status", "--check", "--no-such-flag")
+}
+
+func TestSecretsOfALostKeyDoNotSpoilABackup(t *testing.T) {
+	f := planTrusted(t).start()
+	f.run(0, "add", "wiki", f.upstream.URL)
+	f.run(0, "disable", "docs")
+	sealed, partly := f.file(""), f.file("")
+	f.run(0, "export", sealed)
+	f.useKeys(secret.NewKey())
+	f.b = f.newInstance()
+	require.Contains(t, f.run(0, "export", partly), "secrets of wiki")
+	require.Contains(t, f.run(1, "restore", sealed), "wiki")
+	require.Regexp(t, `(?s)docs: admin state +restored.*wiki: all +skipped`, f.run(0, "restore", partly, "--overwrite"))
 }

@@ -31,7 +31,7 @@ func (f *fleet) match(pattern, text string) []string {
 
 var (
 	levelOfMark  = map[string]string{"✓": "healthy", "-": "healthy", "–": "healthy", "!": "degraded", "✗": "unhealthy"}
-	actionOfVerb = strings.NewReplacer("logs", "view_logs", "status", "configure")
+	actionOfVerb = strings.NewReplacer("logs", "view_logs", "status", "configure", "tools", "approve")
 )
 
 func (f *fleet) inTerminal() shown {

@@ -35,6 +35,8 @@ type Saved struct {
 	ApprovedTools string      `json:"approved_tools,omitempty"`
 	Token         state.Token `json:"token,omitzero"`
 	SealedToken   string      `json:"sealed_token,omitempty"`
+	// Unreadable marks secrets that no key opened even then. They do not keep the rest from being restored.
+	Unreadable bool `json:"unreadable,omitempty"`
 }
 
 // Export returns a backup.
@@ -59,6 +61,7 @@ func (s *Service) Export(ctx context.Context) (Backup, error) {
 			}
 			saved.Digest, saved.ApprovedTools = approval.Digest, approval.Tools
 		}
+		saved.Unreadable = s.checkSecrets(saved) != nil
 		b.Upstreams = append(b.Upstreams, saved)
 	}
 	return b, nil
@@ -79,6 +82,13 @@ func (s *Service) Restore(ctx context.Context, b Backup, overwrite bool) (Restor
 	if b.Format != backupFormat {
 		return r.done, &config.FieldError{Field: "format", Message: fmt.Sprintf("the backup has format %d, and this build reads only %d", b.Format, backupFormat)}
 	}
+	b.Upstreams = slices.DeleteFunc(slices.Clone(b.Upstreams), func(saved Saved) bool {
+		lost := saved.Unreadable && s.checkSecrets(saved) != nil
+		if lost {
+			r.done.Skipped = append(r.done.Skipped, saved.Name+": all")
+		}
+		return lost
+	})
 	for _, saved := range b.Upstreams {
 		if err := s.checkSaved(saved); err != nil {
 			return r.done, &config.FieldError{Field: "upstreams", Message: fmt.Sprintf("upstream %.80q: %v", saved.Name, err)}
@@ -102,12 +112,16 @@ func (s *Service) checkSaved(saved Saved) error {
 	if saved.Digest != "" && catalogue.New(catalogue.Server{}, "", map[catalogue.Kind]string{catalogue.Tools: saved.ApprovedTools}).Approval().Digest != saved.Digest {
 		return errors.New("its approved tools do not match their digest")
 	}
+	if err := s.checkSecrets(saved); err != nil || saved.Definition == "" {
+		return err
+	}
+	_, err := s.Roster.File().Define(saved.Name, s.Roster.Decode(saved.Name, saved.Definition).Definition)
+	return err
+}
+
+func (s *Service) checkSecrets(saved Saved) error {
 	if saved.Definition != "" {
-		added := s.Roster.Decode(saved.Name, saved.Definition)
-		if added.Err != nil {
-			return added.Err
-		}
-		if _, err := s.Roster.File().Define(saved.Name, added.Definition); err != nil {
+		if err := s.Roster.Decode(saved.Name, saved.Definition).Err; err != nil {
 			return err
 		}
 	}

@@ -30,10 +30,13 @@ func exportCommand(g *remote) *cobra.Command {
 				return errNoGateway
 			case len(args) == 0 || args[0] == "-":
 				_, err = fmt.Fprintln(cmd.OutOrStdout(), readable(backup))
-				return err
 			default:
-				return replaceFile(args[0], readable(backup)+"\n")
+				err = replaceFile(args[0], readable(backup)+"\n")
 			}
+			for _, name := range gjson.GetBytes(backup, "upstreams.#(unreadable==true)#.name").Array() {
+				screenOf(cmd.ErrOrStderr()).line(warning, "No key of the gateway's opens the secrets of "+name.Str+". Restoring them takes the key that sealed them.")
+			}
+			return err
 		},
 	}
 }
@@ -83,7 +86,7 @@ func restoreCommand(g *remote) *cobra.Command {
 			}
 			list(good, done.Restored, "restored")
 			list(aside, done.Kept, "the gateway has its own; --overwrite replaces it")
-			list(warning, done.Skipped, "skipped: it is for an upstream or a url that the gateway does not have")
+			list(warning, done.Skipped, "skipped: it is for an upstream, a url or a key that the gateway does not have")
 			if rows == nil {
 				list(aside, []string{"The backup holds nothing to restore."}, "")
 			}

@@ -40,7 +40,7 @@ BREAKWATER_LOG_LEVEL=debug shows what the processes write to standard error.`,
 			if err != nil {
 				return err
 			}
-			b.Log, b.Token = o.Log, cmp.Or(b.Token, os.Getenv("BREAKWATER_BRIDGE_TOKEN"))
+			b.Log, b.Drain, b.Token = o.Log, o.Settings.DrainTimeout, cmp.Or(b.Token, os.Getenv("BREAKWATER_BRIDGE_TOKEN"))
 			if err := b.prepare(args); err != nil {
 				return usageError(cmd, err)
 			}

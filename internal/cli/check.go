@@ -58,6 +58,9 @@ func (s screen) config(cfg config.Config) {
 			mark = warning
 		}
 		rows = append(rows, row{mark, []string{u.Name, string(u.StartupMode), cmp.Or(u.Problem, u.Shown().Text("url"))}})
+		if u.Warning != "" {
+			rows = append(rows, row{warning, []string{u.Name, "", u.Warning}})
+		}
 		needsBridge = needsBridge || u.Bridged != nil
 	}
 	if s.table(rows...); rows == nil {

@@ -14,6 +14,7 @@ import (
 	"example.com/breakwater/internal/cloud"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/doctor"
+	"example.com/breakwater/internal/sidecar"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/statestore"
 )
@@ -56,6 +57,9 @@ func (r *rounds) run(ctx context.Context, o app.Options, names []string) error {
 	if err != nil {
 		return err
 	}
+	bridges := &sidecar.Set{Log: slog.New(slog.DiscardHandler)}
+	defer bridges.Close()
+	cfg = bridges.Apply(cfg)
 	o.NoRoutes, o.Log, o.Load = true, slog.New(slog.DiscardHandler), func(context.Context) (config.Config, error) { return cfg, nil }
 	var patients []doctor.Patient
 	if a := r.store(ctx, o); a != nil {

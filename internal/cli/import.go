@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/breakwater/internal/admin"
 	"example.com/breakwater/internal/config"
 )
 
@@ -42,6 +43,9 @@ Names that the gateway has already are left alone, so it can be run again.`,
 				if rows = append(rows, outcome); outcome.tone == bad && outcome.cells[1] == notAdded {
 					err = exit(1)
 				}
+				if u.Warning != "" {
+					rows = append(rows, row{warning, []string{u.Name, "Note", u.Warning}})
+				}
 			}
 			return err
 		},
@@ -62,10 +66,13 @@ func (g *remote) importOne(ctx context.Context, u config.Upstream, d config.Defi
 	case g.serves(u.URL):
 		return row{aside, []string{u.Name, "Skipped", "it is this gateway"}}, nil
 	}
-	if delete(d, "startup_mode"); approve || u.StartupMode == config.Disabled {
+	if delete(d, "startup_mode"); approve {
 		d["startup_mode"] = quoted(string(u.StartupMode))
 	}
 	added, err := g.add(ctx, u.Name, d)
+	if err == nil && !approve && u.StartupMode == config.Disabled { // so that enabling it leads to its quarantine
+		added, err = fetch[admin.Upstream](ctx, g, post(nil, "admin", "upstreams", u.Name, "disable"))
+	}
 	switch refused, _ := errors.AsType[*refusal](err); {
 	case err == nil:
 		return rowOf(added.Entry), nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +29,9 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if code, silent := errors.AsType[exit](err); silent || err == nil {
 		return int(code)
 	}
-	fmt.Fprintln(stderr, "breakwater:", err)
+	if fmt.Fprintln(stderr, "breakwater:", err); slices.Contains(args, "--check") {
+		return 3 // its 1 means degraded
+	}
 	return 1
 }
 

@@ -61,11 +61,8 @@ func (s *status) once(cmd *cobra.Command) error {
 	switch {
 	case !s.check && s.format == "xbar":
 		return nil // the menu has said it, and would not be shown
-	case !s.check:
+	case !s.check, err != nil:
 		return err
-	case err != nil:
-		fmt.Fprintln(cmd.ErrOrStderr(), "breakwater:", err)
-		return exit(3)
 	}
 	return exit(slices.Index([]tone{good, warning, bad}, worst(report)))
 }

@@ -114,7 +114,7 @@ func (s screen) pending(u admin.Upstream) {
 			}
 		}
 	}
-	if len(u.Pending) > 0 {
+	if len(u.Pending) > 0 || u.State == state.Quarantined {
 		fmt.Fprintf(s, "\nTo accept exactly these: breakwater approve %s --digest %s\n", plain(u.Name), plain(u.Digest))
 	}
 }

@@ -78,7 +78,7 @@ func (t tray) upstream(e health.Entry) {
 	}
 	var verbs []string
 	if words := strings.Fields(e.Health.Command); len(words) > 1 {
-		verbs = append(verbs, words[1])
+		verbs = append(verbs, strings.Replace(words[1], "approve", "tools", 1)) // one click must not accept what nobody has read
 	}
 	if e.State.Serves() && e.Connection != state.NeedsReauth {
 		verbs = append(verbs, "restart")
@@ -95,8 +95,8 @@ func (t tray) upstream(e health.Entry) {
 }
 
 var trayLabels = map[string]string{
-	"enable": "Enable", "disable": "Disable", "restart": "Restart", "approve": "Approve", "login": "Sign in",
-	"status": "Show what to correct", "tools": "Show tools", "logs": "View logs",
+	"enable": "Enable", "disable": "Disable", "restart": "Restart", "login": "Sign in",
+	"status": "Show what to correct", "tools": "Review tools", "logs": "View logs",
 }
 
 // action has an arrow if it is the one that the verdict calls for.

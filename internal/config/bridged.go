@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -37,7 +38,11 @@ func (p *parser) bridge(u *Upstream, entries []entry) {
 	case find(entries, "command") != nil:
 		how = p.process(u, b, entries)
 	case transport == "sse", transport == "" && err == nil && strings.HasSuffix(address.Path, "/sse"):
-		how = "breakwater bridge --sse " + shellWord(RedactURL(cmp.Or(u.WrittenURL, u.URL)))
+		words := []string{"breakwater bridge --sse", shellWord(RedactURL(cmp.Or(u.WrittenURL, u.URL)))}
+		for _, name := range slices.Sorted(maps.Keys(u.Headers)) {
+			words = append(words, "-H", shellWord(name+": …"))
+		}
+		how = strings.Join(words, " ")
 	default:
 		return
 	}
@@ -48,7 +53,8 @@ func (p *parser) bridge(u *Upstream, entries []entry) {
 func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (how string) {
 	var shown []string
 	word := func(v value) error {
-		b.Command, shown = append(b.Command, v.untrimmed), append(shown, v.written)
+		written := strings.NewReplacer("${workspaceFolder}", ".", "${userHome}", "${HOME}", "${env:", "${", "$${", "${").Replace(v.written)
+		b.Command, shown = append(b.Command, v.untrimmed), append(shown, written)
 		return nil
 	}
 	p.scalar(&u.Problem, "command", find(entries, "command"), word)
@@ -57,7 +63,7 @@ func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (how string) 
 		switch {
 		case e.value.shape == shapeNull:
 		case e.key == "args":
-			p.list(&u.Problem, e.key, e.value, word)
+			p.list(&u.Problem, e.key, forShell(e.value), word)
 		case e.key == "cwd":
 			p.scalar(&u.Problem, e.key, e.value, into(&b.Dir, func(v value) (string, error) { return v.path(), nil }))
 		case e.key == "envFile":
@@ -72,11 +78,30 @@ func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (how string) 
 			}
 		}
 	}
+	if find(entries, "cwd") != nil {
+		how = "cd " + shellWord(b.Dir) + " && " + how
+	}
 	how += "breakwater bridge --"
 	for _, word := range RedactCommand(shown) {
 		how += " " + shellWord(word)
 	}
 	return how
+}
+
+// forShell returns arguments in which what only a shell can mean, such as ${1}, stays as it is.
+func forShell(args *node) *node {
+	escaped := *args
+	escaped.items = make([]*node, len(args.items))
+	for i, item := range args.items {
+		escaped.items[i] = new(*item)
+		escaped.items[i].text = braced.ReplaceAllStringFunc(item.text, func(text string) string {
+			if rest, bare := strings.CutPrefix(text, "${"); bare && !reference.MatchString(rest) && !editorInput.MatchString(rest) && rest != "/}" {
+				return "$" + text
+			}
+			return text
+		})
+	}
+	return &escaped
 }
 
 // readEnv reads NAME=VALUE lines. What env sets outranks them.
@@ -97,6 +122,8 @@ func (b *Bridged) readEnv(v value) error {
 
 var (
 	secretOption  = regexp.MustCompile(`(?i)^(-*[\w.-]*(?:key|token|secret|passw|auth|header)[\w.-]*)(=.*)?$`)
+	secretInside  = regexp.MustCompile(`(?is)(key|token|secret|passw|pwd|auth|credential|bearer).*[\s=:]|^\s*[{[]`)
+	braced        = regexp.MustCompile(`\$+\{[^{}]*\}`)
 	keyLike       = regexp.MustCompile(`^[\w=+.-]*\d[\w=+.-]*$`)
 	shellVariable = regexp.MustCompile(`\$\{[A-Za-z_]\w*(:-[\w@%+=:,./-]*)?\}`)
 	plainWord     = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
@@ -119,6 +146,11 @@ func RedactCommand(words []string) []string {
 			if words[i] = RedactURL(words[i]); assigned && !strings.Contains(name, "://") {
 				words[i] = name + "=" + RedactURL(address)
 			}
+			if strings.ContainsAny(words[i], " ;{\"") && secretInside.MatchString(words[i]) { // it is more than a URL
+				words[i] = Hidden
+			}
+		case secretInside.MatchString(words[i]):
+			words[i] = Hidden
 		}
 	}
 	return words

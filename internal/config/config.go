@@ -72,6 +72,8 @@ type Upstream struct {
 	// Problem says why the upstream cannot be used as configured, such as an
 	// unset variable. It affects no other upstream, and holds no secret.
 	Problem string
+	// Warning says what its entry asks for in vain.
+	Warning string
 
 	// Protocol is the revision that the upstream is held to, or "" for any.
 	Protocol    wire.Version

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"path"
 	"regexp"
@@ -19,15 +20,17 @@ var (
 		"inputs", "sandbox", "preferences", "projects", "theme", "general", "ui", "tools", "model", "security", "privacy", "telemetry", "ide", "context", "env",
 		"permissions", "hooks", "listen", "data_dir", "enable_tray", "debug_search", "top_k", "tools_limit", "tool_response_limit", "call_tool_timeout", "logging",
 		"environment", "read_only_mode", "disable_management", "allow_server_add", "allow_server_remove", "enable_prompts", "check_server_repo", "docker_isolation",
-		"api_key", "registries", "features", "tls", "tokenizer",
+		"api_key", "registries", "features", "tls", "tokenizer", "checkpointing", "mcp", "advanced", "output", "experimental", "extensions",
 	}
 	// These are about what a client shows or asks, and no business of a gateway's.
 	foreignKeys = []string{
-		"autoApprove", "alwaysAllow", "timeout", "trust", "description", "disabledTools", "includeTools", "excludeTools", "tools", "icon", "dev", "gallery",
+		"autoApprove", "alwaysAllow", "timeout", "trust", "description", "authProviderType", "icon", "dev", "gallery",
 		"version", "source", "watchPaths", "sandboxEnabled", "created", "updated", "isolation", "name", "oauth.callbackPort", "oauth.redirect_uri",
 		"oauth.redirectUri", "oauth.pkce_enabled", "oauth.enabled",
 	}
-	synonyms = map[string]string{
+	// These have no effect either, and their user has to know.
+	unheededKeys = []string{"disabledTools", "includeTools", "excludeTools", "tools", "headersHelper"}
+	synonyms     = map[string]string{
 		"serverUrl": "url", "httpUrl": "url", "transport": "type", "transportType": "type", "working_dir": "cwd", "auth": "oauth",
 		"oauth.clientId": "client_id", "oauth.CLIENT_ID": "client_id", "oauth.clientSecret": "client_secret", "oauth.CLIENT_SECRET": "client_secret",
 		"oauth.authorizationUrl": "auth_url", "oauth.tokenUrl": "token_url",
@@ -81,8 +84,11 @@ func (p *parser) listed(block entry) (servers []entry) {
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-func slug(name string) string {
-	name = strings.Trim(notInName.ReplaceAllString(strings.ToLower(name), "-"), "-")
+func slug(written string) string {
+	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(written), "-"), "-")
+	if name == "" && strings.ContainsFunc(written, unicode.IsLetter) { // in another script
+		return fmt.Sprintf("server-%08x", crc32.ChecksumIEEE([]byte(written)))
+	}
 	return name[:min(len(name), 64)]
 }
 
@@ -122,12 +128,27 @@ func (p *parser) native(entries []entry) (own []entry) {
 	return withoutRemote(own)
 }
 
+// unheeded warns of an entry's keys that would change what the upstream does, if the gateway knew them.
+func unheeded(entries []entry) string {
+	var keys []string
+	for _, e := range entries {
+		everything := len(e.value.items) == 1 && e.value.items[0].text == "*"
+		if slices.Contains(unheededKeys, e.key) && (len(e.value.items) > 0 || e.value.text != "") && !everything {
+			keys = append(keys, e.key)
+		}
+	}
+	if keys == nil {
+		return ""
+	}
+	return "the gateway ignores " + strings.Join(keys, " and ") + "; callers' allow and deny rules hide tools, and headers sets headers"
+}
+
 func respell(prefix string, entries []entry) (own []entry) {
 	for _, e := range entries {
 		if ours := synonyms[prefix+e.key]; ours != "" {
 			e.key = ours
 		}
-		if !slices.Contains(foreignKeys, prefix+e.key) && !strings.HasPrefix(e.key, "x-") {
+		if !slices.Contains(foreignKeys, prefix+e.key) && !slices.Contains(unheededKeys, prefix+e.key) && !strings.HasPrefix(e.key, "x-") {
 			own = append(own, e)
 		}
 	}
@@ -146,7 +167,7 @@ func withoutRemote(entries []entry) []entry {
 		name, _, _ := strings.Cut(path.Base(n.text), "@")
 		return name == "mcp-remote"
 	})
-	if at < 0 || at == len(words)-1 {
+	if at < 0 || at == len(words)-1 || !strings.Contains(words[at+1].text, "://") && !strings.Contains(words[at+1].text, "${") {
 		return entries
 	}
 	address, headers, env := words[at+1], &node{shape: shapeMap, line: args.line}, find(entries, "env")

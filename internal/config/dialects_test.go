@@ -33,7 +33,9 @@ func TestOtherProgramsFilesLoadAsTheyAre(t *testing.T) {
 			"charts active https://charts.example.org/mcp map[]",
 			`crm header "X-Key": only an editor can ask for the input "crm-key"; put a ${VARIABLE} in its place`,
 			"events " + fmt.Sprintf(bridge, "breakwater bridge --sse 'https://events.example.org/stream?key=[redacted]'"),
-			"db " + fmt.Sprintf(bridge, "PASS=… breakwater bridge -- uvx 'db server' --api-key '[redacted]' 'pg://[redacted]@db/x' '${WORD}'"),
+			"db " + fmt.Sprintf(bridge, "PASS=… breakwater bridge -- uvx 'db server' --api-key '[redacted]' 'pg://[redacted]@db/x' \"${WORD}\""),
+			"script " + fmt.Sprintf(bridge, "breakwater bridge -- sh -c 'echo ${1}' '[redacted]' '[redacted]' '[redacted]' mcp-remote serve"),
+			"server-0abbd6e6 active https://cn.example.org/mcp map[]",
 			"wrapped active https://wrapped.example.org/mcp map[Authorization:Bearer hunter2]",
 		},
 		"testdata/list.json": {
@@ -65,6 +67,7 @@ func TestPortableDefinitionMeansTheSameToTheAPI(t *testing.T) {
 			added, err := Config{}.Define(u.Name, cfg.Definitions[u.Name])
 			require.NoError(t, err)
 			u.StartupMode, u.PinTools, u.WrittenURL = added.StartupMode, true, ""
+			u.Warning = "" // it is about the file
 			require.Equal(t, u, added)
 		}
 	}

@@ -164,6 +164,7 @@ func (p *parser) upstream(server entry, defaults []entry) (Upstream, []entry) {
 	entries := p.withDefaults(own, defaults)
 	u := NewUpstream(server.key, "")
 	p.apply(&u, entries)
+	u.Warning = unheeded(server.value.entries)
 
 	has := func(key string) bool {
 		return slices.ContainsFunc(entries, func(e entry) bool { return e.key == key })

@@ -108,7 +108,11 @@ const on = {
   },
   close: () => $("details").close(),
   // What takes reading first, as approving does, opens the details.
-  mend: ({ name, health: { action } }) => (["approve", "configure", "view_logs"].includes(action) ? on.open(name) : on.act(name, action)),
+  async mend({ name, state, health: { action } }) {
+    if (!["approve", "configure", "view_logs"].includes(action)) return on.act(name, action);
+    await on.open(name);
+    if (state === "quarantined" && page.details?.full) await on.act(name, "refresh-tools"); // no check has listed it
+  },
   async act(name, action, digest) {
     if (page.acting) return;
     page.acting = true;

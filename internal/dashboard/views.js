@@ -79,7 +79,7 @@ function toolRow(tool) {
 function actionsFor(u) {
   const approve = u.pending?.length ? ["approve"] : [];
   const signIn = u.token_expires_at ? ["login", "logout"] : u.health.action === "login" ? ["login"] : [];
-  if (u.state === "quarantined") return ["approve", "refresh-tools", "login", "disable"];
+  if (u.state === "quarantined") return [...(u.digest ? ["approve"] : []), "refresh-tools", "login", "disable"];
   if (u.state.endsWith("disabled")) return ["enable"];
   return [...approve, ...signIn, "restart", "refresh-tools", u.state === "active" ? "lazy" : "enable", "quarantine", "disable"];
 }

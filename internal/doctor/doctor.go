@@ -40,7 +40,7 @@ type Patient struct {
 
 type examination struct {
 	Patient
-	// next is the upstream, or the proxy in front of it.
+	// next is the upstream, or the proxy in front of it. It is nil behind a bridge.
 	next     *url.URL
 	proxied  bool
 	conn     net.Conn
@@ -82,6 +82,9 @@ func (e *examination) config(context.Context) (string, error) {
 	if e.Problem != "" || err != nil {
 		return "", errors.New(cmp.Or(e.Problem, "its url is not valid"))
 	}
+	if e.Bridged != nil {
+		return "it needs a bridge, and is tried through one as cmd/local would run it", nil
+	}
 	proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: address}) // a bad one fails the request too
 	if e.Proxy != "" {
 		proxy, _ = url.Parse(e.Proxy) // the config has been checked
@@ -93,7 +96,7 @@ func (e *examination) config(context.Context) (string, error) {
 }
 
 func (e *examination) resolve(ctx context.Context) (string, error) {
-	if net.ParseIP(e.next.Hostname()) != nil {
+	if e.next == nil || net.ParseIP(e.next.Hostname()) != nil {
 		return "", nil
 	}
 	addresses, err := net.DefaultResolver.LookupHost(ctx, e.next.Hostname())
@@ -101,6 +104,9 @@ func (e *examination) resolve(ctx context.Context) (string, error) {
 }
 
 func (e *examination) connect(ctx context.Context) (_ string, err error) {
+	if e.next == nil {
+		return "", nil
+	}
 	port := cmp.Or(e.next.Port(), map[string]string{"http": "80", "https": "443"}[e.next.Scheme], "1080")
 	began := time.Now()
 	if e.conn, err = new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(e.next.Hostname(), port)); err != nil {
@@ -110,6 +116,9 @@ func (e *examination) connect(ctx context.Context) (_ string, err error) {
 }
 
 func (e *examination) secure(ctx context.Context) (string, error) {
+	if e.next == nil {
+		return "", nil
+	}
 	defer e.conn.Close() // a server may take only one at a time
 	if e.next.Scheme != "https" || e.proxied {
 		return "", nil

@@ -175,6 +175,8 @@ func (c *call) diagnose(err error) (d diagnosis, ok bool) {
 		d = c.forOperator(ReasonUnapproved, "has no approved tool of that name (it may be new, or have changed)", health.ActionApprove)
 	case errors.Is(err, errNeedsReauth):
 		d = c.forOperator(ReasonNeedsReauth, "needs a new sign-in", health.ActionLogin)
+	case errors.Is(err, errMisconfigured) && c.target.Bridged != nil: // its problem quotes its command
+		d = c.forOperator(ReasonMisconfigured, "is not set up correctly", health.ActionConfigure)
 	case errors.Is(err, errMisconfigured):
 		d = diagnosis{ReasonMisconfigured, "is not set up correctly (" + c.target.Problem + ")", adviceConfigure, health.ActionConfigure, 0}
 	case upstream.AsError(err) != nil:

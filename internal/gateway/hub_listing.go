@@ -119,8 +119,8 @@ func (r route) reportStatus(ctx context.Context, m wire.Message, reply Reply) er
 	r.gateway.News.CatchUp(ctx, false)
 	verdicts := []verdict{}
 	for _, e := range r.gateway.Monitor.Entries(ctx, r.visible()...) {
-		if !r.Caller.To(e.Name).Whole() {
-			e.Health.Detail = "" // it may name any tool
+		if t := r.gateway.Roster.Find(e.Name); !r.Caller.To(e.Name).Whole() || t == nil || t.Bridged != nil && t.Problem != "" {
+			e.Health.Detail = "" // it may name any tool, or quote a command
 		}
 		verdicts = append(verdicts, verdict{e.Name, e.State, e.Connection, e.Circuit, e.Tools, e.Health})
 	}

@@ -22,7 +22,7 @@ import (
 const (
 	listenerWait = time.Second
 	// overhearFor is how long a stream of the gateway's own outlasts the last call that needs it.
-	overhearFor = 30 * time.Second
+	overhearFor = 4 * time.Second
 )
 
 // noteListener records that the client has a GET stream, and which link that has reached, if any.

@@ -101,6 +101,9 @@ func (r *Roster) target(u config.Upstream, added *Added, old *Target) *Target {
 			t.Problem, t.SignIn = err.Error(), nil
 		}
 	}
+	if t.Warning != "" {
+		t.Log.Warn("a part of the upstream's entry has no effect", "warning", t.Warning)
+	}
 	if t.Problem != "" {
 		t.Log.Error("the upstream cannot be used as configured", "problem", t.Problem)
 	}

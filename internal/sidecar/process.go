@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -38,7 +39,11 @@ type process struct {
 // Process returns what starts a stdio server. It gets this process's environment, apart from the gateway's own settings.
 func Process(server config.Bridged, log *slog.Logger) func(context.Context) (Link, error) {
 	return func(context.Context) (Link, error) {
-		cmd := exec.Command(server.Command[0], server.Command[1:]...) //nolint:gosec,noctx // the operator names it, and Close ends it
+		program, err := programOf(server)
+		if err != nil {
+			return nil, err
+		}
+		cmd := exec.Command(program, server.Command[1:]...) //nolint:gosec,noctx // the operator names it, and Close ends it
 		cmd.Env = append(slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "BREAKWATER_") }), server.Env...)
 		cmd.Dir, cmd.WaitDelay = server.Dir, grace/10
 		p := &process{turn: make(chan struct{}, 1), exited: make(chan struct{})}
@@ -48,6 +53,30 @@ func Process(server config.Bridged, log *slog.Logger) func(context.Context) (Lin
 		}
 		return p, nil
 	}
+}
+
+// programOf finds a server's program from its own directory, or on its own PATH if it sets one.
+func programOf(server config.Bridged) (string, error) {
+	from := func(path string) (string, error) {
+		if !filepath.IsAbs(path) {
+			path, _ = filepath.Abs(filepath.Join(server.Dir, path)) // or else it is not found
+		}
+		return exec.LookPath(path)
+	}
+	name := server.Command[0]
+	if filepath.Base(name) != name {
+		return from(name)
+	}
+	for _, pair := range slices.Backward(server.Env) {
+		if path, own := strings.CutPrefix(pair, "PATH="); own {
+			for _, dir := range filepath.SplitList(path) {
+				if program, err := from(filepath.Join(dir, name)); err == nil {
+					return program, nil
+				}
+			}
+		}
+	}
+	return exec.LookPath(name)
 }
 
 func (p *process) start(cmd *exec.Cmd) error {

@@ -57,8 +57,13 @@ type Server struct {
 	MaxSessions int
 	// Idle is how long a session lasts with no request open, or zero for ever.
 	Idle time.Duration
-	Log  *slog.Logger
+	// Drain is how long calls get to finish once Serve is to end.
+	Drain time.Duration
+	// Candid has a failed handshake say why, which may quote the server.
+	Candid bool
+	Log    *slog.Logger
 
+	draining <-chan struct{}
 	mu       sync.Mutex
 	sessions map[string]*session
 	// taken also counts the links that are being opened or closed.
@@ -70,15 +75,23 @@ type Server struct {
 // Serve answers until ctx ends, and then closes every link.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{Handler: s, ReadHeaderTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelError)}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	s.draining = ctx.Done()
 	defer s.running.Wait()
 	defer s.endAll(func(*session) bool { return true }, true)
 	if s.Idle > 0 {
 		defer fleet.Every(min(s.Idle/2, 10*time.Second), func() { s.endAll(func(one *session) bool { return one.idleFor() >= s.Idle }, false) })()
 	}
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	defer server.Close()
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
 		return err
+	case <-ctx.Done():
 	}
+	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Drain)
+	defer cancel()
+	_ = server.Shutdown(patience) // what outlasts it is cut
 	return nil
 }
 
@@ -142,7 +155,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) error {
 	s.mu.Unlock()
 	switch {
 	case id == "" && m.Method == wire.Initialize && m.Kind == wire.Request:
-		return s.open(w, r, m)
+		return s.explain(w, m, s.open(w, r, m))
 	case id == "":
 		return &refusal{http.StatusBadRequest, "send initialize first"}
 	case one == nil || one.ctx.Err() != nil:
@@ -150,7 +163,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) error {
 	case r.Method == http.MethodPost:
 		return one.post(w, r, m)
 	case r.Method == http.MethodGet:
-		return one.listen(w, r)
+		return one.listen(w, r, s.draining)
 	case r.Method == http.MethodDelete:
 		one.end()
 		w.WriteHeader(http.StatusNoContent)
@@ -206,13 +219,30 @@ func (s *Server) open(w http.ResponseWriter, r *http.Request, hello wire.Message
 		one.run()
 	}()
 	w.Header().Set(mcp.HeaderSessionID, id)
-	if err = one.post(w, r, hello); err != nil || !one.greeted.Load() {
+	err = one.post(w, r, hello)
+	gone := errors.Is(err, errNoSession) || errors.Is(err, io.ErrUnexpectedEOF)
+	if gone {
+		select {
+		case <-one.over: // it knows why
+			err = cmp.Or(one.cause, ErrGone)
+		case <-r.Context().Done():
+		}
+	}
+	if err != nil || !one.greeted.Load() {
 		one.end()
 	}
-	if errors.Is(err, errNoSession) {
-		return ErrGone
-	}
 	return err
+}
+
+// explain answers a handshake that has failed with its cause, if that may be told.
+func (s *Server) explain(w http.ResponseWriter, hello wire.Message, err error) error {
+	if _, refused := errors.AsType[*refusal](err); err == nil || refused || !s.Candid {
+		return err
+	}
+	w.Header().Del(mcp.HeaderSessionID)
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write((&wire.Error{Code: wire.CodeInternal, Message: err.Error()}).Response(hello.ID).Raw) //nolint:gosec // it is JSON, and says so
+	return nil
 }
 
 // takePlace waits for any link that is ending to be gone. If all places are taken, it ends the session that has idled longest.

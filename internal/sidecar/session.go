@@ -26,6 +26,9 @@ type session struct {
 	end  context.CancelFunc
 	// greeted is set once the server has accepted the handshake.
 	greeted atomic.Bool
+	// over is closed once nothing more is received, and cause then says why.
+	over  chan struct{}
+	cause error
 
 	mu      sync.Mutex
 	outlets []*outlet
@@ -43,7 +46,7 @@ type outlet struct {
 }
 
 func newSession(link Link, log *slog.Logger) *session {
-	s := &session{link: link, log: log, usedAt: time.Now().Add(time.Second)} // its handshake is about to arrive
+	s := &session{link: link, log: log, over: make(chan struct{}), usedAt: time.Now().Add(time.Second)} // its handshake is about to arrive
 	s.ctx, s.end = context.WithCancel(context.Background())
 	return s
 }
@@ -67,9 +70,10 @@ func (s *session) run() {
 	for {
 		raw, err := s.link.Receive()
 		if err != nil {
-			if s.ctx.Err() == nil {
+			if s.cause = err; s.ctx.Err() == nil || !s.greeted.Load() {
 				s.log.Warn("the server behind the bridge has ended a session", "error", err)
 			}
+			close(s.over)
 			return
 		}
 		messages := wire.InspectBatch(raw)
@@ -152,6 +156,9 @@ func (s *session) send(ctx context.Context, m wire.Message) error {
 		s.end()
 		return errNoSession
 	}
+	if err != nil && ctx.Err() == nil {
+		s.log.Warn("the server behind the bridge has not taken a message", "error", err)
+	}
 	return err
 }
 
@@ -166,8 +173,18 @@ func (s *session) post(w http.ResponseWriter, r *http.Request, m wire.Message) e
 	}
 	o, waited, closeOutlet := s.open(r.Context(), m)
 	defer closeOutlet()
-	if err := s.send(o.ctx, m); err != nil {
-		return err
+	// A server may read on only once what it has written is taken.
+	sent := make(chan error, 1)
+	go func() { sent <- s.send(o.ctx, m) }()
+	for sent != nil {
+		select {
+		case early := <-o.out:
+			waited = append(waited, early)
+		case err := <-sent:
+			if sent = nil; err != nil {
+				return err
+			}
+		}
 	}
 	if !s.relay(w, o, waited) {
 		return io.ErrUnexpectedEOF
@@ -186,9 +203,16 @@ func (s *session) withdraw(id wire.ID) {
 	}
 }
 
-func (s *session) listen(w http.ResponseWriter, r *http.Request) error {
+func (s *session) listen(w http.ResponseWriter, r *http.Request, draining <-chan struct{}) error {
 	o, waited, closeOutlet := s.open(r.Context(), wire.Message{})
 	defer closeOutlet()
+	go func() {
+		select {
+		case <-draining:
+			o.close()
+		case <-o.ctx.Done():
+		}
+	}()
 	w.Header().Set("Content-Type", sse.ContentType)
 	_ = http.NewResponseController(w).Flush() // the next write fails too
 	s.relay(w, o, waited)

@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
-	"os/exec"
 	"reflect"
-	"strings"
 	"sync"
 
 	"example.com/breakwater/internal/config"
@@ -42,9 +39,9 @@ func (s *Set) Apply(cfg config.Config) config.Config {
 		if u.Bridged == nil || !u.Bridged.Ready {
 			continue
 		}
-		if command := u.Bridged.Command; len(command) > 0 && !strings.ContainsRune(command[0], os.PathSeparator) {
-			if _, err := exec.LookPath(command[0]); err != nil {
-				u.Problem = fmt.Sprintf("its command %.80q is not on PATH", command[0])
+		if command := u.Bridged.Command; len(command) > 0 {
+			if _, err := programOf(*u.Bridged); err != nil {
+				u.Problem = fmt.Sprintf("its command %.80q is not on PATH, or cannot be run", command[0])
 				continue
 			}
 		}
@@ -71,7 +68,7 @@ func (s *Set) start(u *config.Upstream) *bridge {
 		stop()
 		return nil
 	}
-	server := &Server{Dial: Stream(u.Connection), Token: rand.Text(), MaxSessions: MaxSessions, Idle: Idle, Log: s.Log.With("upstream", u.Name)}
+	server := &Server{Dial: Stream(u.Connection), Token: rand.Text(), MaxSessions: MaxSessions, Idle: Idle, Candid: true, Log: s.Log.With("upstream", u.Name)}
 	if len(u.Bridged.Command) > 0 {
 		server.Dial = Process(*u.Bridged, server.Log)
 	}

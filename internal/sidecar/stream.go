@@ -36,7 +36,12 @@ func Stream(conn config.Connection) func(context.Context) (Link, error) {
 		if err != nil {
 			return nil, err
 		}
-		client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse } // its headers go nowhere else
+		client.CheckRedirect = func(next *http.Request, via []*http.Request) error {
+			if len(via) > 3 || next.Method != via[0].Method || config.OriginOf(next.URL) != config.OriginOf(via[0].URL) {
+				return http.ErrUseLastResponse // its headers go nowhere else
+			}
+			return nil
+		}
 		ctx, hangUp := context.WithCancel(context.Background())
 		defer context.AfterFunc(dialling, hangUp)()
 		defer time.AfterFunc(dialTime, hangUp).Stop()

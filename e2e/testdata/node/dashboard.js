@@ -40,7 +40,6 @@ await page.keyboard.press("Enter");
 await row("off").getByRole("button", { name: "Enable" }).waitFor({ state: "detached" });
 
 await row("risky").getByRole("button", { name: "Approve" }).click();
-await details.getByRole("button", { name: "Refresh tools" }).click();
 await shows(details, `${markup} is new`);
 await details.getByRole("button", { name: "Approve" }).click();
 await details.getByText("Awaiting approval").waitFor({ state: "detached" });

@@ -47,6 +47,9 @@ func (c *Client) At(urls ...string) *Client {
 	return &other
 }
 
+// HangUp closes the connections that are idle.
+func (c *Client) HangUp() { c.http.CloseIdleConnections() }
+
 // With returns the same client with more header pairs. An empty value removes a header.
 func (c *Client) With(header ...string) *Client {
 	other := *c

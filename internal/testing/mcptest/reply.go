@@ -93,12 +93,13 @@ func (s *Stream) Next() Event {
 	s.tb.Helper()
 	require.NoError(s.tb, s.Err)
 	require.Equal(s.tb, "text/event-stream", s.Header.Get("Content-Type"), "status %d", s.Status)
-	event, err := s.next()
+	event, err := s.TryNext()
 	require.NoError(s.tb, err)
 	return event
 }
 
-func (s *Stream) next() (event Event, err error) {
+// TryNext is Next for a stream that may end.
+func (s *Stream) TryNext() (event Event, err error) {
 	var data []string
 	for {
 		line, err := s.lines.ReadString('\n')
@@ -130,7 +131,7 @@ func (s *Stream) Finish() *Reply {
 		return &s.Reply
 	}
 	for s.Err == nil {
-		_, s.Err = s.next()
+		_, s.Err = s.TryNext()
 	}
 	if errors.Is(s.Err, io.EOF) {
 		s.Err = nil

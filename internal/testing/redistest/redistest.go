@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -28,6 +26,11 @@ type Server struct {
 	URL, Mode string
 	// Client reaches the store behind the gateway's back.
 	Client redis.UniversalClient
+	// Process is set for a standalone redis-server.
+	Process *testkit.Process
+
+	args  []string
+	nodes []*Server
 }
 
 // Start returns a real Redis if there is one to be had, and the embedded store if not.
@@ -52,46 +55,23 @@ func Embedded(tb testing.TB) *Server {
 // Real returns a redis-server with the given arguments, or skips the test.
 func Real(tb testing.TB, args ...string) *Server {
 	tb.Helper()
-	return standalone(tb, "redis://"+launch(tb, args...))
-}
-
-// Cluster returns a Redis Cluster of three masters, or skips the test.
-func Cluster(tb testing.TB) *Server {
-	tb.Helper()
-	const masters, slots = 3, 16384
-	ctx := tb.Context()
-	var nodes []*Server
-	var firstBus string
-	for i := range masters {
-		bus := port(nettest.Reserve(tb))
-		node := Real(tb, "--cluster-enabled", "yes", "--cluster-port", bus)
-		nodes = append(nodes, node)
-		require.NoError(tb, node.Client.ClusterAddSlotsRange(ctx, i*slots/masters, (i+1)*slots/masters-1).Err())
-		if i == 0 {
-			firstBus = bus
-		}
-		require.NoError(tb, node.Client.Do(ctx, "CLUSTER", "MEET", "127.0.0.1", port(nodes[0].Addr()), firstBus).Err())
+	if _, err := exec.LookPath(program); err != nil {
+		testkit.Skip(tb, "redis-server is not on PATH")
 	}
-	for _, node := range nodes {
-		testkit.Until(tb, "the cluster has formed", func() bool {
-			return strings.Contains(node.Client.ClusterInfo(ctx).Val(), "cluster_state:ok")
-		})
-	}
-	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{nodes[0].Addr()}})
-	tb.Cleanup(func() { _ = client.Close() })
-	return &Server{URL: nodes[0].URL, Mode: "cluster", Client: client}
-}
-
-// Sentinel returns a master behind one sentinel, or skips the test.
-func Sentinel(tb testing.TB) *Server {
-	tb.Helper()
-	master := Real(tb)
-	file := filepath.Join(tb.TempDir(), "sentinel.conf")
-	require.NoError(tb, os.WriteFile(file, fmt.Appendf(nil, "sentinel monitor main 127.0.0.1 %s 1\n", port(master.Addr())), 0o600))
 	address := nettest.Reserve(tb)
-	testkit.Start(tb, nil, program, file, "--sentinel", "--bind", "127.0.0.1", "--port", port(address))
-	nettest.Await(tb, address)
-	return &Server{URL: "redis://" + address + "?master_name=main", Mode: "sentinel", Client: master.Client}
+	s := standalone(tb, "redis://"+address)
+	s.args = append([]string{
+		"--bind", "127.0.0.1", "--port", port(address), "--dir", tb.TempDir(), "--save", "", "--logfile", "redis.log", "--repl-diskless-sync-delay", "0",
+	}, args...)
+	s.Launch(tb)
+	return s
+}
+
+// Launch starts the process of a Real server, with whatever an earlier one has saved.
+func (s *Server) Launch(tb testing.TB) {
+	tb.Helper()
+	s.Process = testkit.Start(tb, nil, program, s.args...)
+	nettest.Await(tb, s.Addr())
 }
 
 // Addr returns the store's host and port.
@@ -107,27 +87,20 @@ func (s *Server) Behind(tb testing.TB) (*nettest.Link, string) {
 	return link, strings.Replace(s.URL, s.Addr(), link.Addr, 1)
 }
 
-// Keys returns the keys that match a pattern, from every node.
-func (s *Server) Keys(tb testing.TB, pattern string) []string {
+// Keys returns the keys that match a pattern, from every master that is alive.
+func (s *Server) Keys(tb testing.TB, pattern string) (keys []string) {
 	tb.Helper()
-	cluster, ok := s.Client.(*redis.ClusterClient)
-	if !ok {
-		keys, err := s.Client.Keys(tb.Context(), pattern).Result()
-		require.NoError(tb, err)
+	for _, node := range s.nodes {
+		if !node.Process.Exited() && node.isMaster(tb) {
+			keys = append(keys, node.Keys(tb, pattern)...)
+		}
+	}
+	if s.nodes != nil {
 		return keys
 	}
-	found := make(chan []string, 16)
-	require.NoError(tb, cluster.ForEachMaster(tb.Context(), func(ctx context.Context, node *redis.Client) error {
-		keys, err := node.Keys(ctx, pattern).Result()
-		found <- keys
-		return err
-	}))
-	close(found)
-	var all []string
-	for keys := range found {
-		all = append(all, keys...)
-	}
-	return all
+	keys, err := s.Client.Keys(tb.Context(), pattern).Result()
+	require.NoError(tb, err)
+	return keys
 }
 
 // Dump returns every key with its content, as text.
@@ -144,18 +117,6 @@ func (s *Server) Dump(tb testing.TB) string {
 		fmt.Fprintln(&dump, key, s.Client.Do(ctx, read...).Val())
 	}
 	return dump.String()
-}
-
-func launch(tb testing.TB, args ...string) (address string) {
-	tb.Helper()
-	if _, err := exec.LookPath(program); err != nil {
-		testkit.Skip(tb, "redis-server is not on PATH")
-	}
-	address = nettest.Reserve(tb)
-	args = append([]string{"--bind", "127.0.0.1", "--port", port(address), "--save", "", "--logfile", "redis.log"}, args...)
-	testkit.Start(tb, nil, program, args...)
-	nettest.Await(tb, address)
-	return address
 }
 
 func standalone(tb testing.TB, address string) *Server {

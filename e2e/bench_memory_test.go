@@ -1,0 +1,125 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"regexp"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/redistest"
+	"example.com/breakwater/internal/testing/testkit"
+)
+
+// peakKiB returns the most memory that a process has had. It needs Linux.
+func peakKiB(b *testing.B, process *testkit.Process) float64 {
+	b.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.PID()))
+	require.NoError(b, err)
+	kib, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	require.NoError(b, err)
+	return kib
+}
+
+// cost is what some work takes of a new gateway.
+type cost struct{ seconds, kib float64 }
+
+func costOf(b *testing.B, peer string, work func(instance)) cost {
+	b.Helper()
+	gateway := equipped(b, redistest.Real(b).URL, peer)
+	defer gateway.Kill()
+	before, began := peakKiB(b, gateway.Process), time.Now()
+	work(gateway)
+	return cost{time.Since(began).Seconds(), peakKiB(b, gateway.Process) - before}
+}
+
+// BenchmarkHugeResult measures the memory that a result of 100 MiB takes.
+func BenchmarkHugeResult(b *testing.B) {
+	for _, form := range []string{"json", "sse"} {
+		b.Run(form, func(b *testing.B) {
+			c := costOf(b, startPeer(b, "upstream"), func(gateway instance) { calls{clients: 1, tool: "102400-kib-" + form}.through(b, gateway).run(b, 0) })
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(c.kib/1024, "MiB")
+			require.Less(b, c.kib/1024, 10.0)
+		})
+	}
+}
+
+// repeat runs f n times, 16 at once.
+func repeat(n int64, f func()) {
+	var begun atomic.Int64
+	testkit.Together(16, func() bool {
+		for begun.Add(1) <= n {
+			f()
+		}
+		return true
+	})
+}
+
+// BenchmarkStreams measures the memory of an open stream, with its session and its connection to the upstream.
+func BenchmarkStreams(b *testing.B) {
+	const streams = 5000
+	inEachEra(b, func(b *testing.B, modern bool) {
+		c := costOf(b, startPeer(b, "upstream"), func(gateway instance) {
+			client := mcptest.NewClient(b).With("Authorization", "Bearer "+benchKey)
+			repeat(streams, func() {
+				if modern {
+					client.At(gateway.base+"/mcp/modern").Start("subscriptions/listen", `{"notifications":{}}`).Next()
+				} else {
+					client.At(gateway.base + "/mcp/legacy").Open(mcptest.Legacy).Listen().Next()
+				}
+			})
+			time.Sleep(20 * time.Second) // for each to be rechecked, and kept alive
+			metrics := client.At(gateway.base+"/metrics").Do(http.MethodGet, "").Body
+			require.Greater(b, metric(b, metrics, "process_open_fds"), 2.0*streams)
+		})
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(c.kib/streams, "KiB/stream")
+		require.Less(b, c.kib/streams, 100.0)
+	})
+}
+
+// BenchmarkScaling compares the time and the memory of some work with those of ten times as much.
+func BenchmarkScaling(b *testing.B) {
+	peer := startPeer(b, "upstream")
+	for name, measure := range map[string]func(b *testing.B, scale int) cost{
+		"Sessions": func(b *testing.B, scale int) cost {
+			return costOf(b, peer, func(gateway instance) {
+				client := mcptest.NewClient(b, gateway.base+"/mcp/legacy").With("Authorization", "Bearer "+benchKey)
+				repeat(int64(1000*scale), func() { client.Open(mcptest.Legacy).Call("echo").Result() })
+			})
+		},
+		"RequestSize": func(b *testing.B, scale int) cost {
+			var took []time.Duration
+			c := costOf(b, peer, func(gateway instance) {
+				_, took = calls{clients: 1, padding: scale << 20}.through(b, gateway).run(b, turn)
+			})
+			return cost{median(took).Seconds(), c.kib}
+		},
+		"Upstreams": func(b *testing.B, scale int) cost {
+			gateway := awaitHealthy(b, serve(b, redistest.Real(b), manyUpstreams(b, 100*scale, peer, "/mcp")))
+			defer gateway.Kill()
+			return cost{time.Since(gateway.Started).Seconds(), peakKiB(b, gateway.Process)}
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			var times, memories []float64
+			for range 5 {
+				once, tenfold := measure(b, 1), measure(b, 10)
+				times, memories = append(times, tenfold.seconds/once.seconds), append(memories, tenfold.kib/once.kib)
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(median(times), "times-as-long")
+			b.ReportMetric(median(memories), "times-the-memory")
+			const tenfold = 11.0 // with a tenth for noise
+			require.LessOrEqual(b, median(times), tenfold)
+			require.LessOrEqual(b, median(memories), tenfold)
+		})
+	}
+}
