@@ -112,7 +112,7 @@ func (l *load) call(b *testing.B, request []byte, until time.Time) (latencies []
 	return latencies, nil
 }
 
-const turns, turn = 7, 1500 * time.Millisecond
+const turns, turn = 21, 500 * time.Millisecond
 
 // compare returns the median ratio of two measures. They take turns, so that whatever else the machine is doing weighs on both.
 func compare(b *testing.B, base, subject func() float64) float64 {

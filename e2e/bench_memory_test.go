@@ -103,9 +103,13 @@ func BenchmarkScaling(b *testing.B) {
 			return cost{median(took).Seconds(), c.kib}
 		},
 		"Upstreams": func(b *testing.B, scale int) cost {
-			gateway := awaitHealthy(b, serve(b, redistest.Real(b), manyUpstreams(b, 100*scale, peer, "/mcp")))
+			redis, config := redistest.Real(b), manyUpstreams(b, 100*scale, peer, "/mcp")
+			tick := breakwater.start(b, []string{"BREAKWATER_REDIS_URL=" + redis.URL, "BREAKWATER_CONFIG=" + config}, "tick")
+			require.Zero(b, tick.Wait())
+			took := time.Since(tick.Started)
+			gateway := awaitHealthy(b, serve(b, redis, config))
 			defer gateway.Kill()
-			return cost{time.Since(gateway.Started).Seconds(), peakKiB(b, gateway.Process)}
+			return cost{took.Seconds(), peakKiB(b, gateway.Process)}
 		},
 	} {
 		b.Run(name, func(b *testing.B) {

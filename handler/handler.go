@@ -46,8 +46,6 @@ func New(o Options) http.Handler {
 		router.Handle(path, h.guard.protect(serve))
 		router.Handle(path+"/", h.guard.protect(serve))
 	}
-	handle("/mcp/{name}", h.serveMCP)
-	handle("/mcp", h.serveMCP)
 	for _, route := range h.operatorRoutes() {
 		handle(route.path, h.serveOperator(route.methods))
 	}
@@ -64,7 +62,20 @@ func New(o Options) http.Handler {
 	router.NotFoundHandler = h.guard.protect(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "there is nothing here; all upstreams are served at /mcp, each at /mcp/NAME, their health at /health, and the dashboard at /ui", http.StatusNotFound)
 	}))
-	return router
+	calls := h.guard.protect(http.HandlerFunc(h.serveMCP))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if isMCP(r.URL.Path) { // the router would copy each call's request twice
+			calls.ServeHTTP(w, r)
+		} else {
+			router.ServeHTTP(w, r)
+		}
+	})
+}
+
+// isMCP reports whether a path is /mcp or /mcp/{name}, with or without a slash at its end.
+func isMCP(path string) bool {
+	name, below := strings.CutPrefix(strings.TrimSuffix(path, "/"), "/mcp/")
+	return name == "/mcp" && !below || below && name != "" && !strings.Contains(name, "/")
 }
 
 // operation serves one method of an operator's route, or returns the error to answer with.

@@ -5,8 +5,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/gorilla/mux"
-
 	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/wire"
@@ -18,7 +16,7 @@ func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
 		h.refuseCaller(w, r, err)
 		return
 	}
-	req := gateway.Request{Upstream: mux.Vars(r)["name"], Caller: who, Header: r.Header, Platform: platform.Of(r.Context())}
+	req := gateway.Request{Upstream: strings.Trim(strings.TrimPrefix(r.URL.Path, "/mcp"), "/"), Caller: who, Header: r.Header, Platform: platform.Of(r.Context())}
 	if req.Upstream == "" && r.URL.RawQuery != "" && r.URL.Query().Has("upstreams") {
 		req.Only = strings.FieldsFunc(strings.Join(r.URL.Query()["upstreams"], ","), func(c rune) bool { return c == ',' || c == ' ' })
 	}

@@ -236,16 +236,24 @@ func (r *reply) writeBody(status int, contentType string, body []byte, rest io.R
 	if err := r.copy(body, rest); err != nil {
 		return err
 	}
-	return r.flush(finished)
+	// The server sends it when the handler returns. Any sooner, and the client's next request would have to wake two goroutines.
+	r.stage = finished
+	return nil
 }
 
 func (r *reply) copy(head []byte, rest io.Reader) error {
 	_, err := r.Write(head)
 	if err == nil && rest != nil {
-		_, err = io.Copy(r, rest)
+		buf, _ := copyBuffers.Get().(*copyBuffer)
+		defer copyBuffers.Put(buf)
+		_, err = io.CopyBuffer(r, rest, buf[:])
 	}
 	return err
 }
+
+type copyBuffer [128 << 10]byte
+
+var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
 
 // Write sends bytes of the body. r.mu must be held.
 func (r *reply) Write(p []byte) (int, error) {

@@ -62,7 +62,7 @@ func (s *Scheduler) deliver(ctx context.Context) error {
 		if err := post(ctx, client, address, event); err != nil && s.Now().Sub(event.Time) < webhookPatience {
 			wait := webhookBackoff.Wait(d.Failures)
 			d.Failures++
-			s.Log.Warn("the webhook did not take an event", "error", err, "retry_in", wait.Round(time.Millisecond))
+			s.Log.Warn("the webhook did not take an event", "error", err, "retry_in", wait.Round(time.Millisecond).String())
 			return s.Store.AdvanceDelivery(ctx, holder, d, s.Now().Add(wait))
 		} else if err != nil {
 			s.Log.Error("giving up on an event that the webhook has refused for a day", "error", err, "id", event.ID)

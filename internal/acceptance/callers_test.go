@@ -258,7 +258,7 @@ func TestEachCallHasOneLineInTheLog(t *testing.T) {
 	var lines []string
 	testkit.Until(t, "all are logged", func() bool {
 		lines = nil
-		for _, line := range regexp.MustCompile(`level=(\w+) msg=call caller=careful upstream=docs (.*) duration_ms=[\d.]+`).FindAllStringSubmatch(f.log.String(), -1) {
+		for _, line := range regexp.MustCompile(`level=(\w+) msg=call caller=careful upstream=docs (.*) duration_us=[\d.]+`).FindAllStringSubmatch(f.log.String(), -1) {
 			lines = append(lines, line[1]+" "+line[2])
 		}
 		return len(lines) == 5

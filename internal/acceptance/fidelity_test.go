@@ -1,13 +1,17 @@
 package acceptance
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/testkit"
 )
 
 // awkward is what a decode and encode would change.
@@ -183,4 +187,28 @@ func TestBatchIsServedMemberByMember(t *testing.T) {
 	client.Post(`[{"jsonrpc":"2.0","id":1,"method":"ping"},{"jsonrpc":"2.0","id":2,"ID":3,"method":"ping"}]`).
 		Refused(http.StatusBadRequest, "batch member 2")
 	require.Equal(t, 4, f.upstream.Count("ping"))
+}
+
+func TestLargeMessagesOfManyCallsAtOnceStayApart(t *testing.T) {
+	onBothRoutes(t, "docs", "", func(t *testing.T, f hub, prefix string) {
+		text := func(n int64) string { return `"` + strings.Repeat(fmt.Sprintf(`%02d\"}`, n), int(1000+n*n*400)) + `"` } // up to 1.2 MB
+		f.upstream.On("large", func(x *mcptest.Exchange) {
+			n := x.Get("params.n").Int()
+			if n%3 == 0 {
+				x.Event("", `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":1,"message":`+text(n+1)+`}}`)
+			}
+			x.Result(`{"text":` + text(n) + `}`)
+		})
+		var next atomic.Int64
+		clients := f.bothClients()
+		testkit.Together(24, func() bool {
+			n := next.Add(1)
+			reply := clients[n%2].Request("tools/call", fmt.Sprintf(`{"name":"%slarge","n":%d,"_meta":{"progressToken":1}}`, prefix, n))
+			whole := reply.Get("result.text").Raw == text(n) && (n%3 != 0 || reply.Events[0].Get("params.message").Raw == text(n+1))
+			return assert.True(t, whole, "call %d got %.200s", n, reply.Body)
+		})
+
+		f.upstream.On("large", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ResultMessage(`{"text":`+text(9)[:100_000])) })
+		clients[1].Call(prefix+"large").Failed("upstream_error", "unknown")
+	})
 }

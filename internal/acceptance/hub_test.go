@@ -406,3 +406,17 @@ func TestHubPassesOnNothingThatCannotWork(t *testing.T) {
 	client.Post(`{"jsonrpc":"2.0","id":` + call.Next().Get("id").Raw + `,"error":{"code":-32601,"message":"Method not found"}}`)
 	call.Finish().Failed("upstream_error", "unknown")
 }
+
+func TestCancellationCountsThoughItsInstancesClockIsBehind(t *testing.T) {
+	f := newHub(t, "")
+	f.upstream.On("slow", hang)
+	client := f.session()
+	slow := testkit.Go(func() *mcptest.Reply {
+		return client.At(f.a.base + "/mcp").Post(`{"jsonrpc":"2.0","id":9,"method":"tools/call","params":{"name":"docs__slow"}}`)
+	})
+	f.await("slow", 1)
+	f.pass(-2 * time.Second)
+	client.At(f.b.base + "/mcp").Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":9}}`)
+	f.pass(2*time.Second + everywhere)
+	testkit.Receive(t, slow).Unanswered()
+}

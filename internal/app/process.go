@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
 	"os/signal"
@@ -33,6 +32,8 @@ func Run(ctx context.Context, o Options, ready func(a *App, url string)) (err er
 	}
 	ready(a, "http://"+listener.Addr().String())
 
+	standardError.setGathering(true)
+	defer standardError.setGathering(false)
 	served := make(chan error, 1)
 	go func() { served <- a.Serve(ctx, listener) }()
 	for {
@@ -43,22 +44,4 @@ func Run(ctx context.Context, o Options, ready func(a *App, url string)) (err er
 			return err
 		}
 	}
-}
-
-// NewLogger returns a logger that writes to standard error: lines for a person
-// if that is a terminal, and JSON for a collector if not.
-func NewLogger(level slog.Level) *slog.Logger {
-	options := &slog.HandlerOptions{Level: level, ReplaceAttr: readableDurations}
-	if info, err := os.Stderr.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
-		return slog.New(slog.NewTextHandler(os.Stderr, options))
-	}
-	return slog.New(slog.NewJSONHandler(os.Stderr, options))
-}
-
-// readableDurations keeps JSON logs from counting in nanoseconds.
-func readableDurations(_ []string, attr slog.Attr) slog.Attr {
-	if attr.Value.Kind() == slog.KindDuration {
-		return slog.String(attr.Key, attr.Value.Duration().String())
-	}
-	return attr
 }

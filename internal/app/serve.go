@@ -48,7 +48,7 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	}
 
 	patience := a.options.Settings.DrainTimeout
-	a.log.Info("draining", "timeout", patience)
+	a.log.Info("draining", "timeout", patience.String())
 	a.gateway.Drain()
 	defer time.AfterFunc(patience, func() { interrupt(gateway.ErrShutdown) }).Stop()
 	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience+lastWords)

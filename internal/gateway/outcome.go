@@ -109,13 +109,17 @@ func (g *Gateway) report(ctx context.Context, req Request, m wire.Message, err e
 	}
 	attrs := append(make([]slog.Attr, 0, 8),
 		slog.String("caller", r.Caller), slog.String("upstream", clip(w.upstream)), slog.String("method", clip(string(m.Method))),
-		slog.String("tool", r.Tool), slog.String("outcome", string(r.Outcome)), slog.Float64("duration_ms", float64(r.Took.Microseconds())/1000))
+		slog.String("tool", r.Tool), slog.String("outcome", string(r.Outcome)), slog.Int64("duration_us", r.Took.Microseconds()))
 	if failure, ok := errors.AsType[*Failure](err); ok {
 		if attrs = append(attrs, slog.String("executed", string(failure.Executed))); failure.cause != "" && r.Outcome != OutcomeAbandoned {
 			attrs, level = append(attrs, slog.String("error", failure.cause)), slog.LevelWarn
 		}
 	}
-	g.Log.LogAttrs(ctx, level, "call", attrs...)
+	if handler := g.Log.Handler(); handler.Enabled(ctx, level) { // the logger would also look up who is calling it
+		line := slog.NewRecord(w.began.Add(r.Took), level, "call", 0)
+		line.AddAttrs(attrs...)
+		_ = handler.Handle(ctx, line) // there is nowhere to say so
+	}
 	return r
 }
 

@@ -39,13 +39,8 @@ func (r route) shown(method wire.Method, part upstream.Part) (upstream.Part, err
 	if part.Message.Kind != wire.Response || part.Message.Failed || !filtered && !private && !method.Greets() {
 		return part, nil
 	}
-	if part.Event.Rest != nil {
-		if !filtered && !private {
-			return part, nil
-		}
-		if err := part.Hold(); err != nil {
-			return part, err
-		}
+	if err := part.Hold(); err != nil {
+		return part, err
 	}
 	m := part.Message
 	if tools := gjson.GetBytes(m.Raw, "result.tools"); filtered && tools.IsArray() {

@@ -190,9 +190,9 @@ func (n Notes) Withdrawn(id wire.ID, since time.Time) bool {
 	return n.notBefore(noteCancelled+digest(id), since)
 }
 
-// notBefore allows for the clocks of two instances to differ by a second.
+// notBefore allows for the clocks of two instances to differ by a few seconds.
 func (n Notes) notBefore(name string, since time.Time) bool {
-	return n.time(name).After(since.Add(-time.Second))
+	return n.time(name).After(since.Add(-3 * time.Second))
 }
 
 func (n Notes) time(name string) time.Time {

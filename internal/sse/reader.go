@@ -17,6 +17,8 @@ const (
 	// while reads fill it.
 	minBuffer = 1 << 10
 	maxBuffer = 64 << 10
+	// Large is the size from which an event's data goes into Room.
+	Large = 16 << 10
 )
 
 // ErrFieldTooLong reports an id, name or retry field that no real server sends.
@@ -35,6 +37,9 @@ type Event struct {
 
 // Reader splits a stream into events. It drops comments and unknown fields.
 type Reader struct {
+	// Room, if set, returns space for hold bytes and 64 KiB, for the data of an event that has turned out large.
+	Room func() []byte
+
 	src  io.Reader
 	hold int
 	buf  []byte
@@ -67,6 +72,9 @@ func (r *Reader) Next() (*Event, error) {
 		}
 		if err != nil {
 			return nil, err
+		}
+		if size := len(r.event.Data) + len(piece); size > Large && size > cap(r.event.Data) && r.Room != nil {
+			r.event.Data = append(r.Room()[:0], r.event.Data...)
 		}
 		r.event.Data = append(r.event.Data, piece...)
 		if len(r.event.Data) > r.hold {

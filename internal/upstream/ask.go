@@ -49,10 +49,9 @@ func (c *Client) ask(ctx context.Context, session Session, method wire.Method, p
 			continue
 		case !part.Answer:
 			continue
-		case part.Event.Rest != nil:
-			if err := part.Hold(); err != nil {
-				return wire.Message{}, "", err
-			}
+		}
+		if err := part.Hold(); err != nil {
+			return wire.Message{}, "", err
 		}
 		return c.scrubbed(part.Message), res.SessionID(), nil
 	}

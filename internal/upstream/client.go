@@ -55,6 +55,7 @@ type Client struct {
 	host        string
 	header      http.Header
 	transport   *http.Transport
+	direct      *direct // nil if every request needs the transport
 	connections connections
 	authorizer  Authorizer
 	scrub       func(string) string
@@ -97,6 +98,9 @@ func NewClient(conn config.Connection, authorizer Authorizer) (*Client, error) {
 	for name, value := range conn.Headers {
 		c.header.Set(name, value)
 	}
+	if proxy, err := c.transport.Proxy(&http.Request{URL: c.url}); canPeek && proxy == nil && err == nil {
+		c.direct = newDirect(c.url, tlsConfig)
+	}
 	c.host, c.scrub = c.header.Get("Host"), conn.Scrub
 	if renewer, ok := authorizer.(Renewer); ok {
 		c.scrub = func(text string) string { return conn.Scrub(renewer.Scrub(text)) }
@@ -113,7 +117,11 @@ func parseURL(key, text string) (*url.URL, error) {
 }
 
 // Close drops the idle connections. Exchanges in progress go on.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+func (c *Client) Close() {
+	if c.transport.CloseIdleConnections(); c.direct != nil {
+		c.direct.closeIdle(0)
+	}
+}
 
 var (
 	acceptEither = []string{"application/json, " + sse.ContentType}
@@ -205,15 +213,7 @@ func (c *Client) follow(ctx context.Context, authorizer Authorizer, method strin
 func (c *Client) roundTrip(ctx context.Context, authorizer Authorizer, method string, target *url.URL, header http.Header, body []byte) (*Response, error) {
 	res := new(Response)
 	res.ctx, res.cancel = context.WithCancel(ctx)
-	// Without a connection nothing was sent. The transport asks for a second one
-	// only if it wrote nothing to the first, so each request for one starts afresh.
-	// Both hooks run on this goroutine.
-	connected := false
-	traced := httptrace.WithClientTrace(res.ctx, &httptrace.ClientTrace{
-		GetConn: func(string) { connected = false },
-		GotConn: func(httptrace.GotConnInfo) { connected = true },
-	})
-	req := (&http.Request{Method: method, URL: target, Host: c.host, Header: header}).WithContext(traced)
+	req := &http.Request{Method: method, URL: target, Host: c.host, Header: header}
 	if body != nil {
 		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 		req.Body, _ = req.GetBody()
@@ -225,10 +225,25 @@ func (c *Client) roundTrip(ctx context.Context, authorizer Authorizer, method st
 			return nil, withoutCredentials(ctx, err)
 		}
 	}
-	var err error
-	if res.http, err = c.transport.RoundTrip(req); err != nil { //nolint:bodyclose // Response.Close does
+	send := c.overTransport
+	if c.direct != nil && len(body) <= maxDirectBody {
+		send = c.direct.roundTrip
+	}
+	sent, connected, err := send(res.ctx, req) //nolint:bodyclose // Response.Close does
+	if res.http = sent; err != nil {
 		defer res.cancel()
 		return nil, transportError(ctx, err, connected)
 	}
 	return res, nil
+}
+
+// overTransport is direct.roundTrip for any request.
+func (c *Client) overTransport(ctx context.Context, req *http.Request) (res *http.Response, connected bool, err error) {
+	// The transport asks for a second connection only if it wrote nothing to the first, so each request for one starts afresh.
+	// Both hooks run on this goroutine.
+	res, err = c.transport.RoundTrip(req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn: func(string) { connected = false },
+		GotConn: func(httptrace.GotConnInfo) { connected = true },
+	})))
+	return res, connected, err
 }

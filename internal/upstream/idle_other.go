@@ -4,4 +4,6 @@ package upstream
 
 import "net"
 
+const canPeek = false
+
 func hasNews(net.Conn) bool { return true }

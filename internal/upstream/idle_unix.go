@@ -8,6 +8,8 @@ import (
 	"syscall"
 )
 
+const canPeek = true
+
 // hasNews reports whether the peer has closed an idle connection or sent something on it.
 func hasNews(conn net.Conn) bool {
 	socket, ok := conn.(syscall.Conn)

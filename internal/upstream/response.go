@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -16,26 +15,9 @@ import (
 	"example.com/breakwater/internal/wire"
 )
 
-const (
-	// hold is how much of an answer is read before any of it is passed on. Up to
-	// this size, an answer that is cut short can still become an error.
-	hold = 1 << 20
-	// drainTimeout is how long a finished stream gets to close by itself, which
-	// keeps its connection in the pool.
-	drainTimeout = 20 * time.Millisecond
-)
-
-// Part is one thing that an upstream sent: a JSON body, or one event of a stream.
-type Part struct {
-	// Event holds the bytes, and for a stream the event's other fields. Only an
-	// answer can have a Rest, whose errors are an *Error.
-	Event sse.Event
-	// Message is what the bytes say. Its Kind is zero for an event that carries
-	// no message, such as one that only sets an id.
-	Message wire.Message
-	// Answer marks the response to the request that was sent.
-	Answer bool
-}
+// drainTimeout is how long a finished stream gets to close by itself, which
+// keeps its connection in the pool.
+const drainTimeout = 20 * time.Millisecond
 
 // Response is what an upstream is sending back, as JSON or as a stream.
 type Response struct {
@@ -48,6 +30,7 @@ type Response struct {
 	queue    []Part
 	answered bool
 	progress func()
+	room     *room
 }
 
 // Streamed reports whether the response is an event stream.
@@ -65,7 +48,7 @@ func (r *Response) OnProgress(f func()) { r.progress = f }
 
 // Close releases the response.
 func (r *Response) Close() {
-	if r.answered && r.events != nil {
+	if r.giveBack(); r.answered && r.events != nil {
 		_ = r.discard()
 		return
 	}
@@ -89,6 +72,7 @@ func (r *Response) open(call wire.ID) (*Response, error) {
 	if succeeded(r) {
 		if r.Streamed() {
 			r.events = sse.NewReader(r.http.Body, hold)
+			r.events.Room = r.borrow
 		}
 		return r, nil
 	}
@@ -124,16 +108,15 @@ func (r *Response) Next() (part Part, err error) {
 }
 
 func (r *Response) readJSON() (Part, error) {
-	body := &watchedReader{r.http.Body, r}
-	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.http.ContentLength, 0), hold)+bytes.MinRead))
-	if _, err := buf.ReadFrom(io.LimitReader(body, hold+1)); err != nil {
+	event, err := r.readBody()
+	if err != nil {
 		return Part{}, err
 	}
-	event := sse.Event{Data: bytes.TrimPrefix(buf.Bytes(), []byte("\uFEFF"))}
-	if buf.Len() > hold {
-		event.Rest = body
+	event.Data = bytes.TrimPrefix(event.Data, []byte("\uFEFF"))
+	part, ok := r.skim(&event)
+	if !ok {
+		part = r.inspect(event)
 	}
-	part := r.inspect(event)
 	switch {
 	case part.Answer:
 		return part, nil
@@ -146,6 +129,22 @@ func (r *Response) readJSON() (Part, error) {
 	}
 }
 
+// readBody holds a body, or the head of one that is too large for that.
+func (r *Response) readBody() (sse.Event, error) {
+	body, size := &watchedReader{r.http.Body, r}, r.http.ContentLength
+	buf := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), sse.Large)+bytes.MinRead))
+	if _, err := buf.ReadFrom(io.LimitReader(body, sse.Large)); err != nil || buf.Len() < sse.Large {
+		return sse.Event{Data: buf.Bytes()}, err
+	}
+	buf = bytes.NewBuffer(append(r.borrow(), buf.Bytes()...))
+	if size <= hold {
+		if _, err := buf.ReadFrom(io.LimitReader(body, hold+1-sse.Large)); err != nil || buf.Len() <= hold {
+			return sse.Event{Data: buf.Bytes()}, err
+		}
+	}
+	return sse.Event{Data: buf.Bytes(), Rest: body}, nil
+}
+
 func (r *Response) nextEvent() (Part, error) {
 	event, err := r.events.Next()
 	if err != nil {
@@ -153,6 +152,11 @@ func (r *Response) nextEvent() (Part, error) {
 	}
 	if event.Rest != nil {
 		event.Rest = &watchedReader{event.Rest, r}
+	}
+	if part, ok := r.skim(event); ok {
+		return part, nil
+	}
+	if event.Rest != nil {
 		if part := r.inspect(*event); part.Answer {
 			return part, nil
 		}
@@ -174,57 +178,6 @@ func (r *Response) nextEvent() (Part, error) {
 	}
 	r.queue[len(r.queue)-1].Event.ID = event.ID
 	return r.Next()
-}
-
-// maxHeld bounds an answer that has to be changed, and so cannot be passed on as it comes.
-const maxHeld = 64 << 20
-
-// Hold reads the rest of a large answer.
-func (p *Part) Hold() error {
-	if p.Event.Rest == nil {
-		return nil
-	}
-	if err := readWhole(&p.Event, maxHeld); err != nil {
-		return err
-	}
-	if p.Message = wire.Inspect(p.Event.Data); p.Message.Kind != wire.Response {
-		return garbage("answered with something other than JSON-RPC")
-	}
-	return nil
-}
-
-// readWhole holds a large event, since something in it may have to change.
-func readWhole(event *sse.Event, limit int) error {
-	buf := bytes.NewBuffer(event.Data)
-	if _, err := buf.ReadFrom(io.LimitReader(event.Rest, int64(limit))); err != nil {
-		return err
-	}
-	if buf.Len() > limit {
-		return &Error{Fault: MessageTooLarge, What: fmt.Sprintf("sent a message larger than %d MiB, which the gateway would have to hold whole", limit>>20)}
-	}
-	event.Data, event.Rest = buf.Bytes(), nil
-	return nil
-}
-
-func (r *Response) inspect(event sse.Event) Part {
-	var m wire.Message
-	if event.Rest != nil {
-		m = wire.InspectHead(event.Data)
-	} else {
-		m = wire.Inspect(event.Data)
-	}
-	part := Part{Event: event, Message: m}
-	switch {
-	case m.Kind != wire.Response || r.call == "":
-	case m.ID != "":
-		part.Answer = m.ID.Matches(r.call)
-	case event.Rest != nil: // its id is still to come
-		part.Answer = true
-	case m.Failed: // without an id, the client would go on waiting
-		part.Message = m.WithID(r.call)
-		part.Event.Data, part.Answer = part.Message.Raw, true
-	}
-	return part
 }
 
 func (r *Response) readError(err error) error {

@@ -130,3 +130,28 @@ func FuzzParseID(f *testing.F) {
 		}
 	})
 }
+
+func FuzzSkimAgreesWithInspect(f *testing.F) {
+	for _, seed := range []string{
+		`{"id":1,"result":{"a":["}\\\\","\\"{"]}}`, `{"result":"x","id":"a"}`, `{"id":1,"error":{"code":1}}`, `{"id":1,"result":{},"error":null}`,
+		`{"id":1,"method":"m","params":{"result":1}}`, `{"id":1,"result":{"a":"}}`, `{"id":1,"result":{"a":[}}`, `[{"id":1,"result":1}]`,
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		strict := Inspect(raw)
+		skimmed, ok := Skim(raw, true)
+		if !wellFormed(raw) {
+			return
+		}
+		require.Equal(t, strict.Kind == Response && !strict.Get("error").Exists(), ok)
+		if !ok {
+			return
+		}
+		require.Equal(t, strict.ID, skimmed.ID)
+		for end := range bytes.LastIndexByte(raw, '}') {
+			_, ok := Skim(raw[:end], true)
+			require.False(t, ok, "it is cut after %s", raw[:end])
+		}
+	})
+}

@@ -1,0 +1,71 @@
+package upstream
+
+import (
+	"bufio"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/testing/nettest"
+	"example.com/breakwater/internal/testing/testkit"
+	"example.com/breakwater/internal/wire"
+)
+
+func TestConnectionIsUsedAgainOnlyIfItsLastExchangeEndedCleanly(t *testing.T) {
+	const body, head = `{"jsonrpc":"2.0","id":1,"result":{}}`, "HTTP/1.1 200 OK\r\nContent-Length: 36\r\n"
+	for name, c := range map[string]struct {
+		response string
+		hangUp   bool
+		fault    Fault
+		dials    int64
+	}{
+		"plain":               {response: head + "\r\n" + body, dials: 1},
+		"chunked":             {response: "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n24\r\n" + body + "\r\n0\r\n\r\n", dials: 1},
+		"after early hints":   {response: "HTTP/1.1 103 Early Hints\r\n\r\n" + head + "\r\n" + body, dials: 1},
+		"asked to close":      {response: head + "Connection: close\r\n\r\n" + body, dials: 3},
+		"closed unannounced":  {response: head + "\r\n" + body, hangUp: true, dials: 3},
+		"one answer too many": {response: strings.Repeat(head+"\r\n"+body, 2), dials: 3},
+		"cut short":           {response: head + "\r\n" + body[:9], hangUp: true, fault: Broken, dials: 3},
+		"endless headers":     {response: head + strings.Repeat("X: y\r\n", maxHeaders/5), fault: Broken, dials: 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			listener, served := nettest.Listen(t, "127.0.0.1:0"), make(chan struct{}, 3)
+			var dials atomic.Int64
+			go func() {
+				for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+					dials.Add(1)
+					in := bufio.NewReader(conn)
+					for req, err := http.ReadRequest(in); err == nil; req, err = http.ReadRequest(in) {
+						_, _ = io.Copy(io.Discard, req.Body)
+						if _, _ = io.WriteString(conn, c.response); c.hangUp {
+							_ = conn.Close()
+						}
+						served <- struct{}{}
+					}
+					_ = conn.Close()
+				}
+			}()
+			client, err := NewClient(config.Connection{URL: "http://" + listener.Addr().String()}, nil)
+			require.NoError(t, err)
+			defer client.Close()
+			for range 3 {
+				res, err := client.Post(t.Context(), Request{Message: wire.NewRequest("1", wire.Ping, "")})
+				if err == nil {
+					_, err = res.Next()
+					res.Close()
+				}
+				if testkit.Receive(t, served); c.fault == "" {
+					require.NoError(t, err)
+				} else {
+					require.Equal(t, c.fault, AsError(err).Fault)
+				}
+			}
+			require.Equal(t, c.dials, dials.Load())
+		})
+	}
+}
