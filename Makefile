@@ -1,6 +1,6 @@
 # Each target's line of help follows its ##.
 .DEFAULT_GOAL := help
-.PHONY: help run build test lint conformance chaos bench fuzz check dist package deploy lint-infra
+.PHONY: help run build test lint conformance chaos bench fuzz check install dist package deploy lint-infra
 
 TESTFLAGS ?=
 CHAOSFLAGS ?=
@@ -8,6 +8,10 @@ SEED ?= 1
 BENCH ?= .
 ARCH ?= arm64
 FUZZTIME ?= 10s
+PREFIX ?= $(HOME)/.local
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X example.com/breakwater/internal/cli.release=$(VERSION)'
 NODE_DIR := e2e/testdata/node
 
 help: ## List the targets
@@ -16,8 +20,22 @@ help: ## List the targets
 run: ## Run the gateway with no set-up
 	go run ./cmd/local
 
-build: ## Build bin/breakwater
-	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/breakwater
+build: ## Build bin/breakwater, and cmd/local as bin/breakwater-local
+	$(BUILD) -o bin/breakwater ./cmd/breakwater
+	$(BUILD) -o bin/breakwater-local ./cmd/local
+
+install: build ## Copy both into PREFIX/bin (~/.local/bin)
+	install -d '$(PREFIX)/bin'
+	install bin/breakwater bin/breakwater-local '$(PREFIX)/bin'
+
+dist: ## Pack both with the manual into dist/, for each of PLATFORMS
+	@set -e; mkdir -p dist; rm -f dist/breakwater_*.tar.gz; for platform in $(PLATFORMS); do \
+		export GOOS=$${platform%/*} GOARCH=$${platform#*/}; name=breakwater_$(VERSION)_$${GOOS}_$$GOARCH; exe=$$(go env GOEXE); \
+		mkdir -p dist/$$name/infra; cp -R README.md CONTRIBUTING.md docs dist/$$name; cp infra/alerts.yaml dist/$$name/infra; \
+		$(BUILD) -o dist/$$name/breakwater$$exe ./cmd/breakwater; \
+		$(BUILD) -o dist/$$name/breakwater-local$$exe ./cmd/local; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; echo dist/$$name.tar.gz; \
+	done; cd dist; { sha256sum breakwater_*.tar.gz 2>/dev/null || shasum -a 256 breakwater_*.tar.gz; } >SHA256SUMS
 
 package: ## Build both Lambda zips into dist/ARCH (needs zip)
 	@set -e; for name in lambda healthjob; do \
@@ -42,10 +60,11 @@ lint: ## Type-check and lint all code (needs golangci-lint)
 	go mod tidy -diff
 	golangci-lint run
 
-lint-infra: ## Validate the template, compose file, alerts and scripts (needs cfn-lint, docker-compose, promtool, shellcheck)
+lint-infra: ## Validate the template, compose file, alerts, workflow and scripts (needs the tools that .ci/run installs)
 	python3 -c 'from cfnlint.runner import main; main()' infra/template.yaml
 	docker-compose -f localstack/compose.yaml config --quiet
 	promtool check rules infra/alerts.yaml
+	actionlint .github/workflows/*.yaml
 	shellcheck .ci/run infra/*.sh localstack/*.sh
 
 conformance: $(NODE_DIR)/node_modules ## Run the conformance suite, TypeScript clients and browser tests (needs Node 22, chromium)

@@ -115,7 +115,7 @@ func TestTickAndTheCommandsThatVerdictsName(t *testing.T) {
 	upstream.On("initialize", drop)
 	says("✗ docs  Checks are failing  → breakwater restart docs\n  The upstream dropped the connection", "restart", "docs")
 	says("Checks are failing", "status", "docs")
-	says("check_failed  docs: The upstream dropped the connection", "logs", "docs")
+	says("check_failed   docs: The upstream dropped the connection", "logs", "docs")
 }
 
 var drop = (*mcptest.Exchange).Drop

@@ -25,7 +25,7 @@ func main() {
 
 func run(ctx context.Context) error {
 	if len(os.Args) > 2 || len(os.Args) == 2 && strings.HasPrefix(os.Args[1], "-") {
-		return errors.New("usage: local [FILE], where FILE is an mcpServers file; docs/configuration.md lists the variables")
+		return errors.New("the one argument, if any, is an mcpServers file; docs/configuration.md lists the variables")
 	}
 	options, err := app.OptionsFromEnvironment(ctx)
 	if err != nil {

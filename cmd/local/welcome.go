@@ -45,7 +45,7 @@ Watch an outage. Within 40 s flaky turns unstable, has its circuit opened, and i
   curl -X POST {{.Demo}}/mend
   curl -X POST {{.URL}}/admin/upstreams/flaky/enable
 
-To serve your own upstreams, name their mcpServers file: go run ./cmd/local FILE
+To serve your own upstreams, run this again with their mcpServers file as its argument.
 {{end}}
 `))
 

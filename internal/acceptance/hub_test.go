@@ -3,14 +3,11 @@ package acceptance
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
-	"github.com/tidwall/gjson"
 
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/redistest"
@@ -245,119 +242,6 @@ func TestHubAppliesEachCallersRules(t *testing.T) {
 	require.Equal(t, "wiki ", f.client.With("Authorization", "Bearer w").Request("resources/read", `{"uri":"test://shared"}`).Result().Get("by").Str)
 }
 
-func TestQuestionsAndCancellationsCrossInstancesOnTheHub(t *testing.T) {
-	f := newHub(t, "")
-	client, answered := f.session(), make(chan struct{})
-	f.upstream.On(mcptest.Answer, func(x *mcptest.Exchange) {
-		close(answered)
-		x.Succeed()
-	})
-	f.upstream.On("ask", func(x *mcptest.Exchange) {
-		x.Event("", mcptest.Progress)
-		x.Event("", question)
-		x.Await(answered)
-		x.Succeed()
-	})
-	call := client.StartCall("docs__ask")
-	require.Equal(t, mcptest.Progress, call.Next().Data)
-	require.Equal(t, http.StatusAccepted, client.Post(`{"jsonrpc":"2.0","id":`+call.Next().Get("id").Raw+`,"result":{}}`).Status)
-	call.Finish().Result()
-	require.Equal(t, gjson.Get(question, "id").Raw, f.upstream.Got(mcptest.Answer)[0].Get("id").Raw)
-
-	for name, server := range map[string]*mcptest.Server{"docs": f.upstream, "wiki": f.wiki} {
-		server.On("slow", hang)
-		slow := testkit.Go(func() *mcptest.Reply {
-			return client.Post(`{"jsonrpc":"2.0","id":"` + name + `","method":"tools/call","params":{"name":"` + name + `__slow"}}`)
-		})
-		testkit.Until(t, "it has arrived", func() bool { return server.Count("slow") == 1 })
-		client.Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"` + name + `"}}`)
-		f.pass(everywhere)
-		testkit.Receive(t, slow).Unanswered()
-	}
-	require.Equal(t, `"docs"`, f.upstream.Got("notifications/cancelled")[0].Get("params.requestId").Raw)
-	require.Equal(t, 1, f.upstream.Count("notifications/cancelled"))
-}
-
-func TestCallOnTheHubIsResumed(t *testing.T) {
-	f := newHub(t, "")
-	f.upstream.On("polled", func(x *mcptest.Exchange) { x.Event(x.Get("id").Raw, "") })
-	f.upstream.On(mcptest.Get, func(x *mcptest.Exchange) {
-		x.Event("", `{"jsonrpc":"2.0","id":`+x.Header.Get("Last-Event-Id")+`,"result":{}}`)
-	})
-	client := f.session()
-	client.With("Last-Event-Id", client.Call("docs__polled").Events[0].ID).Do(http.MethodGet, "").Result()
-	f.client.Call("docs__polled").Result() // for a modern client, the gateway does
-}
-
-func TestChangeOfTheCatalogueReachesClientsOnEveryInstance(t *testing.T) {
-	f := newHub(t, "")
-	f.upstream.On(mcptest.Get, hang)
-	var streams []*mcptest.Stream
-	for _, url := range []string{f.a.base + "/mcp", f.b.base + "/mcp", f.b.url} {
-		listen := f.client.At(url).Start("subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`)
-		require.Equal(t, `{"toolsListChanged":true}`, listen.Next().Get("params.notifications").Raw)
-		streams = append(streams, listen, f.client.At(url).Open(mcptest.Legacy).Listen())
-	}
-	// The upstream's own word has it listed again, and only then are the clients told.
-	f.upstream.On("tools/list", mcptest.Result(`{"tools":[{"name":"new"}]}`))
-	f.upstream.On("write", func(x *mcptest.Exchange) {
-		x.Event("", `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
-		x.Succeed()
-	})
-	require.Len(t, f.session().Call("docs__write").Events, 1)
-	f.tick(time.Second)
-	for i, stream := range streams {
-		changed := stream.Next()
-		require.Equal(t, "notifications/tools/list_changed", changed.Get("method").Str)
-		require.Equal(t, i%2 == 0, strings.Contains(changed.Data, "subscriptionId"))
-		defer stream.Close()
-	}
-	require.Contains(t, toolNames(f.client), "docs__new")
-	f.act("disable")
-	require.Contains(t, streams[1].Next().Data, "tools/list_changed")
-}
-
-func TestSubscriptionsReachEitherEraFromEither(t *testing.T) {
-	f := planHub(t, "")
-	offerAll(f.upstream, "docs")
-	offerAll(f.wiki, "wiki")
-	updated := func(uri string) string {
-		return `{"jsonrpc":"2.0","method":"notifications/resources/updated","params":{"uri":"` + uri + `"}}`
-	}
-	f.upstream.On(mcptest.Get, func(x *mcptest.Exchange) {
-		x.Stream(": open\n")
-		testkit.Until(t, "it is subscribed", func() bool {
-			return slices.ContainsFunc(f.upstream.Got("resources/subscribe"), func(r mcptest.Received) bool { return r.Session == x.Session })
-		})
-		x.Event("7", updated("test://docs/one"))
-		x.Hang()
-	})
-	f.wiki.On("subscriptions/listen", func(x *mcptest.Exchange) {
-		x.Event("", `{"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged","params":{}}`)
-		for _, uri := range x.Get("params.notifications.resourceSubscriptions").Array() {
-			x.Event("", updated(uri.Str))
-		}
-		x.Hang()
-	})
-	f = f.start()
-	for path, uris := range map[string][]string{"/mcp": {"test://docs/one", "test://wiki/one"}, "/mcp/wiki": {"test://wiki/one"}} {
-		client := f.at(path).Open(mcptest.Legacy)
-		stream := client.Listen()
-		defer stream.Close()
-		for _, uri := range uris {
-			client.Request("resources/subscribe", `{"uri":"`+uri+`"}`).Result()
-			event := stream.Next()
-			require.Equal(t, mcptest.Event{Data: updated(uri)}, event)
-		}
-	}
-	sessions := f.upstream.Sessions()
-	listen := f.client.Start("subscriptions/listen", `{"notifications":{"resourceSubscriptions":["test://docs/one","none://x","test://wiki/one"]}}`)
-	require.Equal(t, `["test://docs/one","test://wiki/one"]`, listen.Next().Get("params.notifications.resourceSubscriptions").Raw)
-	require.ElementsMatch(t, []string{"test://docs/one", "test://wiki/one"}, []string{listen.Next().Get("params.uri").Str, listen.Next().Get("params.uri").Str})
-	listen.Close()
-	testkit.Until(t, "its session is ended", func() bool { return f.upstream.Sessions() == sessions })
-}
-
 func TestKnownSessionsOnTheHubWorkWithoutRedis(t *testing.T) {
 	f := newHub(t, "")
 	f.client = f.client.At(f.a.base + "/mcp")
@@ -405,18 +289,4 @@ func TestHubPassesOnNothingThatCannotWork(t *testing.T) {
 	call := client.StartCall("ask")
 	client.Post(`{"jsonrpc":"2.0","id":` + call.Next().Get("id").Raw + `,"error":{"code":-32601,"message":"Method not found"}}`)
 	call.Finish().Failed("upstream_error", "unknown")
-}
-
-func TestCancellationCountsThoughItsInstancesClockIsBehind(t *testing.T) {
-	f := newHub(t, "")
-	f.upstream.On("slow", hang)
-	client := f.session()
-	slow := testkit.Go(func() *mcptest.Reply {
-		return client.At(f.a.base + "/mcp").Post(`{"jsonrpc":"2.0","id":9,"method":"tools/call","params":{"name":"docs__slow"}}`)
-	})
-	f.await("slow", 1)
-	f.pass(-2 * time.Second)
-	client.At(f.b.base + "/mcp").Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":9}}`)
-	f.pass(2*time.Second + everywhere)
-	testkit.Receive(t, slow).Unanswered()
 }

@@ -70,6 +70,6 @@ func (s screen) config(cfg config.Config) {
 		s.line(warning, cfg.Problem)
 	}
 	if needsBridge {
-		s.line(aside, "cmd/local runs those bridges by itself.")
+		s.line(aside, "breakwater-local (cmd/local) runs those bridges by itself.")
 	}
 }

@@ -50,9 +50,10 @@ func (i *instance) runPass(ctx context.Context) (m metrics, err error) {
 	}
 	defer i.rest(ctx, a)
 
-	// Checks that are cut off by the function's time limit are handed back.
+	// Checks that are cut off by the function's time limit are handed back. The last round trips may each wait for a store that is away.
 	deadline, _ := ctx.Deadline()
-	left := withMargin(time.Until(deadline))
+	left := time.Until(deadline)
+	left -= min(left/2, 3*time.Second)
 	working, cancel := context.WithTimeout(ctx, left)
 	defer cancel()
 	work, _ := a.Pass(working, health.For(min(time.Minute, left))) // what counts is whether the store works in the end

@@ -1,0 +1,100 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/roster"
+	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/wire"
+)
+
+// overhearFor is how long a stream of the gateway's own outlasts the last call that needs it.
+const overhearFor = 4 * time.Second
+
+// overhearing is the GET streams that an instance keeps on the sides for modern clients.
+// Nothing says which client a question there is for, so it is declined, and its tool does not hang.
+type overhearing struct {
+	mu      sync.Mutex
+	streams map[session.Link]*overheard
+}
+
+type overheard struct {
+	open  chan struct{}
+	calls int
+	idle  *time.Timer
+}
+
+// overhear has a link's GET stream open until done is called.
+func (g *Gateway) overhear(ctx context.Context, t *roster.Target, link session.Link) (done func()) {
+	if link.ID == "" {
+		return func() {}
+	}
+	o := &g.overhearing
+	o.mu.Lock()
+	s := o.streams[link]
+	if s == nil {
+		s = g.startOverhearing(t, link)
+	}
+	s.calls++
+	o.mu.Unlock()
+	select {
+	case <-s.open:
+	case <-ctx.Done():
+	}
+	return func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		s.calls--
+		s.idle.Reset(overhearFor)
+	}
+}
+
+// startOverhearing must be called with the lock held.
+func (g *Gateway) startOverhearing(t *roster.Target, link session.Link) *overheard {
+	o, s := &g.overhearing, &overheard{open: make(chan struct{})}
+	ctx, cancel := context.WithCancel(g.draining)
+	s.idle = time.AfterFunc(overhearFor, func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		if s.calls == 0 && o.streams[link] == s {
+			cancel()
+			delete(o.streams, link)
+		}
+	})
+	o.streams[link] = s
+	opened := sync.OnceFunc(func() { close(s.open) })
+	time.AfterFunc(listenerWait, opened) // some servers send no headers until they have an event
+	g.held.running.Go(func() {
+		for failures := 0; ; failures++ {
+			e := upstream.AsError(declineAll(ctx, t.Client, link.Session, opened))
+			hopeless := e != nil && e.Status != 0 && e.Status != http.StatusConflict // which says that another instance has it
+			if opened(); hopeless || fleet.Sleep(ctx, reopenBackoff.Wait(failures)) != nil || !t.Reachable() {
+				return
+			}
+		}
+	})
+	return s
+}
+
+func declineAll(ctx context.Context, client *upstream.Client, side upstream.Session, opened func()) error {
+	res, err := client.Listen(ctx, upstream.Request{Session: side}, "", "")
+	if err != nil {
+		return err
+	}
+	defer res.Close()
+	for opened(); ; {
+		part, err := res.Next()
+		if part.Message.Kind == wire.Request {
+			err = errors.Join(err, client.Decline(ctx, side, part.Message))
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
