@@ -290,3 +290,12 @@ func TestHubPassesOnNothingThatCannotWork(t *testing.T) {
 	client.Post(`{"jsonrpc":"2.0","id":` + call.Next().Get("id").Raw + `,"error":{"code":-32601,"message":"Method not found"}}`)
 	call.Finish().Failed("upstream_error", "unknown")
 }
+
+func TestSideDoesNotOutliveItsSession(t *testing.T) {
+	f := newHub(t, "")
+	client := f.session()
+	client.At(f.a.base + "/mcp").Call("wiki__write").Result()
+	require.Equal(t, http.StatusNoContent, client.At(f.b.base+"/mcp").Do(http.MethodDelete, "").Status)
+	client.At(f.a.base+"/mcp").Call("docs__write").Refused(http.StatusNotFound, "unknown session") // though it still trusts the session
+	require.Empty(t, f.redis.Keys(t, "bw:session:*"))
+}

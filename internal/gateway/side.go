@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 
 	"example.com/breakwater/internal/roster"
@@ -37,12 +38,14 @@ func (r route) to(ctx context.Context, t *roster.Target) route {
 	}
 	r.parent = cmp.Or(r.parent, r.session)
 	record := r.parent.Record()
-	if record.Notes.HasSide(t.Name) && !t.HealSessions {
-		r.session = r.lookUpSide(ctx, string(r.parent.ID())) // if it has ended, no other may silently take its place
-	} else {
-		r = r.onSide(ctx, string(r.parent.ID()), session.Opening{Params: record.Params, Version: record.Version})
+	r.session = r.lookUpSide(ctx, string(r.parent.ID()))
+	used := record.Notes.HasSide(t.Name)
+	// A side that is gone stays so if its state may not silently reset, or if it has gone with its parent.
+	if r.session.Check(ctx) != nil && (used && !t.HealSessions || errors.Is(r.parent.Reload(ctx), session.ErrUnknown)) {
+		return r
 	}
-	if !record.Notes.HasSide(t.Name) {
+	r.session = r.gateway.Sessions.Ensure(ctx, r.session, session.Opening{Params: record.Params, Version: record.Version, TTL: t.SessionTTL})
+	if !used {
 		r.parent.Note(ctx, session.WithSide(t.Name))
 		r.nudge(ctx)
 	}
