@@ -31,11 +31,16 @@ func main() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		handler = &httputil.ReverseProxy{
+		proxy := &httputil.ReverseProxy{
 			Rewrite:    func(r *httputil.ProxyRequest) { r.SetURL(target) },
 			Transport:  &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true},
 			BufferPool: new(buffers),
 		}
+		handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			// Otherwise the server closes the request's body under the transport, which now and then cuts a large response.
+			_ = http.NewResponseController(w).EnableFullDuplex()
+			proxy.ServeHTTP(w, r)
+		})
 	}
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
 	if err != nil {

@@ -103,6 +103,7 @@ func (r route) eachSide(ctx context.Context, f func(route)) {
 
 // end ends the session, with whatever stands behind it.
 func (r route) end(ctx context.Context) error {
+	_ = r.session.Reload(ctx) // another instance may have given it a side or a link a moment ago
 	if err := r.session.End(ctx); err != nil {
 		return err
 	}

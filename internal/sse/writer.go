@@ -3,6 +3,7 @@ package sse
 import (
 	"bytes"
 	"io"
+	"slices"
 	"strings"
 )
 
@@ -20,7 +21,10 @@ func Write(w io.Writer, e Event) error {
 	out.field("retry", e.Retry)
 	if e.Data != nil {
 		out.text("data: ")
-		_, _ = out.Write(e.Data) // out keeps the error
+		const cached = 128 << 10 // each piece is searched twice and then sent
+		for piece := range slices.Chunk(e.Data, cached) {
+			_, _ = out.Write(piece) // out keeps the error
+		}
 		if e.Rest != nil {
 			if _, err := io.Copy(out, e.Rest); err != nil {
 				return err
