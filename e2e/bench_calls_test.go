@@ -79,29 +79,44 @@ func BenchmarkLatency(b *testing.B) {
 	})
 }
 
-// BenchmarkStore counts the round trips under the load of BenchmarkCalls, and the time that Redis spends on one.
+// BenchmarkStore counts the round trips under the load of BenchmarkCalls.
 func BenchmarkStore(b *testing.B) {
 	inEachEra(b, func(b *testing.B, modern bool) {
-		redis := redistest.Real(b)
-		link, url := redis.Behind(b)
+		link, url := redistest.Real(b).Behind(b)
 		gateway := equipped(b, url, startPeer(b, "upstream"))
 		load := calls{modern: modern}.through(b, gateway)
-		busy := func() (seconds float64) {
-			for _, used := range regexp.MustCompile(`used_cpu_(?:sys|user):(\S+)`).FindAllStringSubmatch(redis.Client.Info(b.Context(), "cpu").Val(), -1) {
-				part, _ := strconv.ParseFloat(used[1], 64)
-				seconds += part
-			}
-			return seconds
-		}
-		const span = 5 * time.Second
-		tripsBefore, busyBefore := link.RoundTrips(), busy()
-		_, latencies := load.run(b, span)
-		trips := float64(link.RoundTrips() - tripsBefore)
+		before := link.RoundTrips()
+		_, latencies := load.run(b, 5*time.Second)
+		trips := float64(link.RoundTrips()-before) / float64(len(latencies))
 		b.ReportMetric(0, "ns/op")
-		b.ReportMetric(trips/float64(len(latencies)), "trips/call")
-		b.ReportMetric(trips/span.Seconds(), "trips/s")
-		b.ReportMetric((busy()-busyBefore)/trips*1e6, "redis-µs/trip")
-		require.LessOrEqual(b, trips/float64(len(latencies)), 0.1)
+		b.ReportMetric(trips, "trips/call")
+		require.LessOrEqual(b, trips, 0.1)
 		require.Contains(b, mcptest.NewClient(b, gateway.base+"/metrics").Do(http.MethodGet, "").Body, fmt.Sprintf(`"} %d`, len(latencies)), "each call is counted")
 	})
+}
+
+// BenchmarkStoreCost spreads the calls over 1,000 upstreams, so that few can share a reading, and measures what Redis spends on a round trip.
+func BenchmarkStoreCost(b *testing.B) {
+	const upstreams = 1000
+	redis, config := redistest.Real(b), []byte("defaults: {health_check_interval: 0, url: '"+startPeer(b, "upstream")+"/modern'}\nmcpServers:\n")
+	for i := range upstreams {
+		config = fmt.Appendf(config, "  u%d:\n", i)
+	}
+	link, url := redis.Behind(b)
+	gateway := awaitHealthy(b, serve(b, redis, string(config), "BREAKWATER_REDIS_URL="+url))
+	busy := func() (seconds float64) {
+		for _, used := range regexp.MustCompile(`used_cpu_(?:sys|user):(\S+)`).FindAllStringSubmatch(redis.Client.Info(b.Context(), "cpu").Val(), -1) {
+			part, _ := strconv.ParseFloat(used[1], 64)
+			seconds += part
+		}
+		return seconds
+	}
+	tripsBefore, busyBefore := link.RoundTrips(), busy()
+	rate, latencies := calls{modern: true}.at(b, gateway.base+"/mcp/u0").spread(upstreams).run(b, 10*time.Second)
+	trips := float64(link.RoundTrips() - tripsBefore)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(rate, "calls/s")
+	b.ReportMetric(trips/float64(len(latencies)), "trips/call")
+	b.ReportMetric((busy()-busyBefore)/trips*1e6, "redis-µs/trip")
+	require.LessOrEqual(b, trips/float64(len(latencies)), 1.1, "a call makes one, and little else does")
 }

@@ -44,8 +44,9 @@ type calls struct {
 // load is clients that each make one call after another. They write prepared
 // bytes, so that little of the machine goes into making the load.
 type load struct {
-	address  string
-	requests [][]byte
+	address string
+	// requests has a list for each client, which goes round it.
+	requests [][][]byte
 }
 
 func (c calls) at(b *testing.B, endpoint string) *load {
@@ -61,8 +62,19 @@ func (c calls) at(b *testing.B, endpoint string) *load {
 			meta, header = "", "Mcp-Protocol-Version: "+mcptest.Legacy+"\r\nMcp-Session-Id: "+session
 		}
 		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":{"message":"hello%s"}%s}}`, tool, bytes.Repeat([]byte("x"), c.padding), meta)
-		l.requests = append(l.requests, []byte("POST "+u.Path+" HTTP/1.1\r\nHost: "+u.Host+"\r\nAuthorization: Bearer "+benchKey+"\r\nContent-Type: application/json\r\n"+
-			"Accept: application/json, text/event-stream\r\n"+header+"\r\nContent-Length: "+strconv.Itoa(len(body))+"\r\n\r\n"+body))
+		l.requests = append(l.requests, [][]byte{[]byte("POST " + u.Path + " HTTP/1.1\r\nHost: " + u.Host + "\r\nAuthorization: Bearer " + benchKey + "\r\nContent-Type: application/json\r\n" +
+			"Accept: application/json, text/event-stream\r\n" + header + "\r\nContent-Length: " + strconv.Itoa(len(body)) + "\r\n\r\n" + body)})
+	}
+	return l
+}
+
+// spread has the clients call each of the upstreams u0, u1 and so on in turn, in place of u0 alone.
+func (l *load) spread(upstreams int) *load {
+	for client, requests := range l.requests {
+		l.requests[client] = nil
+		for u := client; u < upstreams; u += len(l.requests) {
+			l.requests[client] = append(l.requests[client], bytes.Replace(requests[0], []byte("/u0 "), fmt.Appendf(nil, "/u%d ", u), 1))
+		}
 	}
 	return l
 }
@@ -72,10 +84,10 @@ func (l *load) run(b *testing.B, d time.Duration) (rate float64, latencies []tim
 	b.Helper()
 	var clients sync.WaitGroup
 	each, start := make([][]time.Duration, len(l.requests)), time.Now()
-	for i, request := range l.requests {
+	for i, requests := range l.requests {
 		clients.Go(func() {
 			var err error
-			if each[i], err = l.call(b, request, start.Add(d)); err != nil {
+			if each[i], err = l.call(b, requests, start.Add(d)); err != nil {
 				b.Error(err)
 			}
 		})
@@ -87,7 +99,7 @@ func (l *load) run(b *testing.B, d time.Duration) (rate float64, latencies []tim
 }
 
 // call makes at least one call.
-func (l *load) call(b *testing.B, request []byte, until time.Time) (latencies []time.Duration, err error) {
+func (l *load) call(b *testing.B, requests [][]byte, until time.Time) (latencies []time.Duration, err error) {
 	b.Helper()
 	conn, err := new(net.Dialer).DialContext(b.Context(), "tcp", l.address)
 	if err != nil {
@@ -96,7 +108,7 @@ func (l *load) call(b *testing.B, request []byte, until time.Time) (latencies []
 	defer conn.Close()
 	responses, head := bufio.NewReaderSize(conn, 64<<10), make([]byte, 512)
 	for began := time.Now(); latencies == nil || began.Before(until); began = time.Now() {
-		if _, err := conn.Write(request); err != nil {
+		if _, err := conn.Write(requests[len(latencies)%len(requests)]); err != nil {
 			return nil, err
 		}
 		res, err := http.ReadResponse(responses, nil) //nolint:bodyclose // it is read to its end
