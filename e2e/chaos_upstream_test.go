@@ -114,7 +114,7 @@ func (l *life) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		<-r.Context().Done()
 	case method == "" || !m.Get("id").Exists():
 		if waiting, asked := l.questions.LoadAndDelete(session + m.Get("id").Str); asked {
-			waiting.(chan gjson.Result) <- m.Get("result") //nolint:errcheck,forcetypeassert // nothing else is stored
+			waiting.(chan gjson.Result) <- m.Get("result")
 		}
 		w.WriteHeader(http.StatusAccepted)
 	case method == "tools/call":

@@ -241,7 +241,7 @@ func (s *Server) explain(w http.ResponseWriter, hello wire.Message, err error) e
 	}
 	w.Header().Del(mcp.HeaderSessionID)
 	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write((&wire.Error{Code: wire.CodeInternal, Message: err.Error()}).Response(hello.ID).Raw) //nolint:gosec // it is JSON, and says so
+	_, _ = w.Write((&wire.Error{Code: wire.CodeInternal, Message: err.Error()}).Response(hello.ID).Raw)
 	return nil
 }
 

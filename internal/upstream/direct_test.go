@@ -16,6 +16,28 @@ import (
 	"example.com/breakwater/internal/wire"
 )
 
+// serveRaw answers each request with the same bytes, on one connection at a time.
+func serveRaw(t *testing.T, response string, hangUp bool) (url string, dials *atomic.Int64, served chan struct{}) {
+	t.Helper()
+	listener := nettest.Listen(t, "127.0.0.1:0")
+	dials, served = new(atomic.Int64), make(chan struct{}, 3)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			dials.Add(1)
+			in := bufio.NewReader(conn)
+			for req, err := http.ReadRequest(in); err == nil; req, err = http.ReadRequest(in) {
+				_, _ = io.Copy(io.Discard, req.Body)
+				if _, _ = io.WriteString(conn, response); hangUp {
+					_ = conn.Close()
+				}
+				served <- struct{}{}
+			}
+			_ = conn.Close()
+		}
+	}()
+	return "http://" + listener.Addr().String(), dials, served
+}
+
 func TestConnectionIsUsedAgainOnlyIfItsLastExchangeEndedCleanly(t *testing.T) {
 	const body, head = `{"jsonrpc":"2.0","id":1,"result":{}}`, "HTTP/1.1 200 OK\r\nContent-Length: 36\r\n"
 	for name, c := range map[string]struct {
@@ -34,23 +56,8 @@ func TestConnectionIsUsedAgainOnlyIfItsLastExchangeEndedCleanly(t *testing.T) {
 		"endless headers":     {response: head + strings.Repeat("X: y\r\n", maxHeaders/5), fault: Broken, dials: 3},
 	} {
 		t.Run(name, func(t *testing.T) {
-			listener, served := nettest.Listen(t, "127.0.0.1:0"), make(chan struct{}, 3)
-			var dials atomic.Int64
-			go func() {
-				for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-					dials.Add(1)
-					in := bufio.NewReader(conn)
-					for req, err := http.ReadRequest(in); err == nil; req, err = http.ReadRequest(in) {
-						_, _ = io.Copy(io.Discard, req.Body)
-						if _, _ = io.WriteString(conn, c.response); c.hangUp {
-							_ = conn.Close()
-						}
-						served <- struct{}{}
-					}
-					_ = conn.Close()
-				}
-			}()
-			client, err := NewClient(config.Connection{URL: "http://" + listener.Addr().String()}, nil)
+			url, dials, served := serveRaw(t, c.response, c.hangUp)
+			client, err := NewClient(config.Connection{URL: url}, nil)
 			require.NoError(t, err)
 			defer client.Close()
 			for range 3 {
