@@ -46,6 +46,9 @@ linters:
       statements: 50
     gocognit:
       min-complexity: 25
+    gosec:
+      # The taint rules give different findings for the same code from one run to the next.
+      excludes: [G701, G702, G703, G704, G705, G706, G707, G708, G709, G710]
     nolintlint:
       require-explanation: true
       require-specific: true

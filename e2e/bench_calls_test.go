@@ -55,7 +55,7 @@ func BenchmarkCalls(b *testing.B) {
 	})
 }
 
-// BenchmarkLargeResults compares calls per second for results of 1 MiB, and for those just small enough to be held and checked whole.
+// BenchmarkLargeResults compares calls per second for results of 1 MiB, and for those just small enough to be held whole.
 func BenchmarkLargeResults(b *testing.B) {
 	for _, tool := range []string{"1024-kib-json", "1024-kib-sse", "1000-kib-json"} {
 		b.Run(tool, func(b *testing.B) {

@@ -80,17 +80,22 @@ func (c *customer) write(base string, asks bool) {
 	if c.random.IntN(30) == 0 {
 		ms = 400 // long enough to be in flight when something stops
 	}
-	params := fmt.Sprintf(`{"name":%q,"arguments":{"token":%q,"ms":%d,"unlucky":%t},`, c.prefix+tool, a.token, ms, c.random.IntN(4) == 0)
+	unlucky, bulk := c.random.IntN(4) == 0, 0
+	if !unlucky && c.random.IntN(40) == 0 {
+		bulk = c.random.IntN(1_300_000) / len(a.token) // large messages go through buffers that calls share
+	}
+	params := fmt.Sprintf(`{"name":%q,"arguments":{"token":%q,"ms":%d,"unlucky":%t,"bulk":%d,"padding":%q},`, c.prefix+tool, a.token, ms, unlucky, bulk, strings.Repeat("x", bulk))
 	converse := c.converseModern
 	if c.legacy {
 		converse = c.converseLegacy
 	}
 	reply, asked := converse(base, params)
 	a.ended, a.told = time.Now(), fmt.Sprintf("%d %.300s %v", reply.Status, reply.Body, reply.Err)
-	switch result, refused := reply.Get("result"), reply.Err == nil && reply.Status != http.StatusOK; {
-	case asked != "" && asked != a.token, result.Exists() && (result.Get("token").Str != a.token || result.Get("said").Str != a.token && result.Get("said").Str != ""):
+	answered, refused := gjson.Valid(reply.Body) && reply.Get("result").Exists(), reply.Err == nil && reply.Status != http.StatusOK
+	switch {
+	case asked != "" && asked != a.token, answered && !own(reply.Get("result"), a.token, bulk):
 		a.fate = misdelivered
-	case result.Exists():
+	case answered:
 		a.fate = succeeded
 	case reply.Get("error.data.executed").Str == "no", refused && (asked == "" || c.legacy):
 		a.fate = notRun
@@ -100,6 +105,12 @@ func (c *customer) write(base string, asks bool) {
 	if c.attempts = append(c.attempts, a); c.legacy && reply.Status == http.StatusNotFound {
 		c.open()
 	}
+}
+
+// own reports whether all of a result is that of the call with the token. said is empty if the question went unanswered.
+func own(result gjson.Result, token string, bulk int) bool {
+	said := result.Get("said").Str
+	return result.Get("token").Str == token && (said == token || said == "") && result.Get("bulk").Str == strings.Repeat(token, bulk)
 }
 
 func accept(question gjson.Result) (answer, asked string) {

@@ -10,7 +10,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -220,17 +219,18 @@ func (s *storm) sweep(failedCalls int) {
 		}
 		c.anonymous.HangUp()
 	}
-	// The checks keep a connection to each upstream, and the pool keeps its connections to each node of the store.
-	const perConnection, pool = 2, 20
-	nodes := map[string]int{"standalone": 1, "sentinel": 2, "cluster": 4}[s.redis.Mode]
-	for _, m := range s.instances {
-		assert.EventuallyWithT(s.t, func(t *assert.CollectT) {
+	// Beside the pools for the store, the checks may have a connection to each upstream, or be under way.
+	const spareGoroutines, spareFiles = 6, 3
+	assert.EventuallyWithT(s.t, func(t *assert.CollectT) {
+		opened := 0
+		for _, m := range s.instances {
 			goroutines, files := m.usage(s.t)
-			assert.LessOrEqual(t, goroutines, m.goroutines+4*perConnection, "goroutines")
-			assert.LessOrEqual(t, files, m.files+4+nodes*pool*runtime.NumCPU()/2, "open files")
-			assert.LessOrEqual(t, s.upstreams[0].open.Load()+s.upstreams[1].open.Load(), int64(2*len(s.instances)), "connections at the upstreams")
-		}, testkit.Patience, 250*time.Millisecond)
-	}
+			assert.LessOrEqual(t, goroutines, m.goroutines+spareGoroutines, "goroutines")
+			opened += files - m.files - spareFiles
+		}
+		assert.LessOrEqual(t, opened, s.redis.Connections(s.t), "open files")
+		assert.LessOrEqual(t, s.upstreams[0].open.Load()+s.upstreams[1].open.Load(), int64(2*len(s.instances)), "connections at the upstreams")
+	}, testkit.Patience, 250*time.Millisecond)
 	for _, key := range s.redis.Keys(s.t, "*") {
 		assert.True(s.t, lastingKey.MatchString(key) || s.redis.Client.PTTL(s.t.Context(), key).Val() != -1, "%s never expires", key)
 	}

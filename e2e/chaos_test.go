@@ -31,6 +31,7 @@ var faults = []fault{
 	{name: "rolling restart", strike: (*storm).rollOver},
 	{name: "instances and schedulers killed", strike: (*storm).killInstances, hurts: true},
 	{name: "upstreams restart gracefully", strike: (*storm).restartUpstreams},
+	{name: "upstreams restart slowly", strike: (*storm).restartUpstreamsSlowly, hurts: true},
 	{name: "upstreams crash", strike: (*storm).crashUpstreams, hurts: true},
 	{name: "upstreams hang", strike: misbehave(hang), hurts: true, callTimeout: 2 * time.Second},
 	{name: "upstreams reset mid-stream", strike: misbehave(reset), hurts: true},
@@ -101,6 +102,20 @@ func (s *storm) restartUpstreams() {
 		upstream.start()
 		stop := s.spare(true)
 		time.Sleep(1500 * time.Millisecond)
+		stop()
+	}
+}
+
+// restartUpstreamsSlowly leaves a gap in which the circuit opens. Once its first backoff has passed, no call may fail.
+func (s *storm) restartUpstreamsSlowly() {
+	for round := range scaled(4, 1) {
+		upstream := s.upstreams[round%2]
+		upstream.stop(400 * time.Millisecond)
+		time.Sleep(500 * time.Millisecond)
+		upstream.start()
+		time.Sleep(2 * time.Second)
+		stop := s.spare(true)
+		time.Sleep(time.Second)
 		stop()
 	}
 }

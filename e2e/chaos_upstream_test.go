@@ -10,6 +10,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -160,7 +161,7 @@ func (l *life) call(w http.ResponseWriter, r *http.Request, m gjson.Result) {
 		}
 	}
 	time.Sleep(time.Duration(arguments.Get("ms").Int()) * time.Millisecond)
-	answer := answerTo(m, fmt.Sprintf(`{"content":[],"token":%q,"said":%q}`, token, said))
+	answer := answerTo(m, fmt.Sprintf(`{"content":[],"token":%q,"said":%q,"bulk":%q}`, token, said, strings.Repeat(token, int(arguments.Get("bulk").Int()))))
 	if spoil := l.mischief.Load(); spoil != nil && arguments.Get("unlucky").Bool() && !asks {
 		(*spoil)(w, r, answer)
 	} else {

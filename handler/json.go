@@ -33,5 +33,5 @@ func writeEncoded(w http.ResponseWriter, status int, body []byte) {
 	header.Set("Cache-Control", "private, no-cache")
 	header.Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
-	_, _ = w.Write(body) //nolint:gosec // it is JSON, and says so
+	_, _ = w.Write(body)
 }

@@ -24,8 +24,13 @@ func main() {
 }
 
 func run(ctx context.Context) error {
+	const usage = "The one argument, if any, is an mcpServers file. Without one it serves a demo. docs/configuration.md lists the variables"
+	if len(os.Args) == 2 && (os.Args[1] == "--help" || os.Args[1] == "-h") {
+		fmt.Println("Runs the gateway with no set-up. " + usage + ".")
+		return nil
+	}
 	if len(os.Args) > 2 || len(os.Args) == 2 && strings.HasPrefix(os.Args[1], "-") {
-		return errors.New("the one argument, if any, is an mcpServers file; docs/configuration.md lists the variables")
+		return errors.New("it takes no options. " + usage)
 	}
 	options, err := app.OptionsFromEnvironment(ctx)
 	if err != nil {

@@ -77,14 +77,14 @@ func ask(endpoint, method string) (gjson.Result, error) {
 }
 
 func send(method, address, body string, header ...string) (gjson.Result, error) {
-	req, err := http.NewRequest(method, address, strings.NewReader(body)) //nolint:noctx,gosec // the suite names the address, and ends the process
+	req, err := http.NewRequest(method, address, strings.NewReader(body)) //nolint:noctx // the suite ends the process
 	if err != nil {
 		return gjson.Result{}, err
 	}
 	for i := 0; i < len(header); i += 2 {
 		req.Header.Set(header[i], header[i+1])
 	}
-	res, err := http.DefaultClient.Do(req) //nolint:gosec // likewise
+	res, err := http.DefaultClient.Do(req)
 	if err != nil {
 		return gjson.Result{}, err
 	}

@@ -210,5 +210,9 @@ func TestLargeMessagesOfManyCallsAtOnceStayApart(t *testing.T) {
 
 		f.upstream.On("large", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ResultMessage(`{"text":`+text(9)[:100_000])) })
 		clients[1].Call(prefix+"large").Failed("upstream_error", "unknown")
+		f.upstream.On("large", func(x *mcptest.Exchange) {
+			x.Respond(http.StatusOK, `{"result":{"text":`+text(25)+`},"jsonrpc":"2.0","id":"another"}`)
+		})
+		clients[0].Call(prefix+"large").Failed("upstream_error", "unknown")
 	})
 }

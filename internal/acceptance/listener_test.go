@@ -83,3 +83,12 @@ func TestClientIsToldWhenItsUpstreamIsBack(t *testing.T) {
 		require.Equal(t, "notifications/tools/list_changed", stream.Next().Get("method").Str)
 	}
 }
+
+func TestGetStreamForModernClientsIsOpenedAgainAfterAFailure(t *testing.T) {
+	f := newHub(t, "")
+	f.upstream.On(mcptest.Get, mcptest.Status(http.StatusServiceUnavailable))
+	testkit.Until(t, "it is tried again", func() bool {
+		f.client.At(f.a.base+"/mcp").Request("tools/call", `{"name":"docs__write",`+canBeAsked+`}`).Result()
+		return f.upstream.Count(mcptest.Get) > 1
+	})
+}

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// release is set by `make dist`.
+// release is set by the Makefile.
 var release string
 
 func version() string {

@@ -64,7 +64,7 @@ type watchedReply struct {
 }
 
 func (w *watchedReply) Answer(event sse.Event, streamed bool) error {
-	const edge = 4 << 10 // these keys stand before or after whatever is large
+	const edge = 64 << 10 // these keys usually stand before or after whatever is large
 	head, tail := event.Data[:min(len(event.Data), edge)], event.Data[max(len(event.Data)-edge, min(len(event.Data), edge/2)):]
 	says := func(path, key string) bool {
 		return (bytes.Contains(head, []byte(key)) || bytes.Contains(tail, []byte(key))) && gjson.GetBytes(event.Data, path).Type > gjson.False

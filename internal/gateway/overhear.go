@@ -22,6 +22,8 @@ const overhearFor = 4 * time.Second
 type overhearing struct {
 	mu      sync.Mutex
 	streams map[session.Link]*overheard
+	// mute holds the names of the upstreams that have kept a call waiting for their stream's headers.
+	mute sync.Map
 }
 
 type overheard struct {
@@ -69,12 +71,27 @@ func (g *Gateway) startOverhearing(t *roster.Target, link session.Link) *overhea
 	})
 	o.streams[link] = s
 	opened := sync.OnceFunc(func() { close(s.open) })
-	time.AfterFunc(listenerWait, opened) // some servers send no headers until they have an event
+	// Some servers send no headers until they have an event. Once that is known, the request's head start has to do.
+	wait := listenerWait
+	if _, known := o.mute.Load(t.Name); known {
+		wait /= 20
+	}
+	patience := time.AfterFunc(wait, func() {
+		o.mute.Store(t.Name, true)
+		opened()
+	})
+	answered := func() {
+		patience.Stop()
+		opened()
+	}
 	g.held.running.Go(func() {
 		for failures := 0; ; failures++ {
-			e := upstream.AsError(declineAll(ctx, t.Client, link.Session, opened))
-			hopeless := e != nil && e.Status != 0 && e.Status != http.StatusConflict // which says that another instance has it
-			if opened(); hopeless || fleet.Sleep(ctx, reopenBackoff.Wait(failures)) != nil || !t.Reachable() {
+			var err error
+			if t.Reachable() {
+				err = declineAll(ctx, t.Client, link.Session, answered)
+			}
+			hopeless := upstream.TurnedAway(err) && upstream.AsError(err).Status != http.StatusConflict // which says that another instance has it
+			if answered(); hopeless || fleet.Sleep(ctx, reopenBackoff.Wait(failures)) != nil {
 				return
 			}
 		}

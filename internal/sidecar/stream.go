@@ -82,7 +82,7 @@ func (s *stream) dial(ctx context.Context) error {
 
 // do returns errors without the address, which may hold a key.
 func (s *stream) do(ctx context.Context, method, address string, body []byte) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body)) //nolint:gosec // the operator's own server
+	req, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
 	if err != nil {
 		return nil, errors.New("its address is not a valid URL")
 	}
@@ -93,7 +93,7 @@ func (s *stream) do(ctx context.Context, method, address string, body []byte) (*
 		req.Header.Set("Accept", "*/*")
 		req.Header.Set("Content-Type", "application/json")
 	}
-	res, err := s.client.Do(req) //nolint:gosec // the operator's own server
+	res, err := s.client.Do(req)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err
 	}

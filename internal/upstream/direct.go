@@ -5,11 +5,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"math"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -136,11 +138,23 @@ func (d *direct) take() *directConn {
 		conn := d.idle[last]
 		d.idle = slices.Delete(d.idle, last, last+1)
 		d.mu.Unlock()
-		if time.Since(conn.since) < idleTimeout && !hasNews(conn.socket) {
+		if time.Since(conn.since) < idleTimeout && !conn.hasNews() {
 			return conn
 		}
 		_ = conn.socket.Close()
 	}
+}
+
+// hasNews reports whether the server has closed an idle connection, or sent something on it.
+func (c *directConn) hasNews() bool {
+	if c.Conn != c.socket { // TLS may have read a goodbye along with the last response
+		_ = c.SetReadDeadline(time.Unix(1, 0))
+		_, err := c.in.Peek(1)
+		if c.SetReadDeadline(time.Time{}) != nil || !errors.Is(err, os.ErrDeadlineExceeded) {
+			return true
+		}
+	}
+	return hasNews(c.socket)
 }
 
 func (d *direct) put(conn *directConn) {

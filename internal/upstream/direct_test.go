@@ -2,11 +2,15 @@ package upstream
 
 import (
 	"bufio"
+	"bytes"
+	"crypto/tls"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -74,5 +78,42 @@ func TestConnectionIsUsedAgainOnlyIfItsLastExchangeEndedCleanly(t *testing.T) {
 			}
 			require.Equal(t, c.dials, dials.Load())
 		})
+	}
+}
+
+// corked sends all that is written after cork in one piece, and keeps its socket open.
+type corked struct {
+	net.Conn
+	held *bytes.Buffer
+}
+
+func (c *corked) Write(p []byte) (int, error) {
+	if c.held != nil {
+		return c.held.Write(p)
+	}
+	return c.Conn.Write(p)
+}
+
+func TestConnectionIsNotUsedAgainAfterAGoodbyeInTLS(t *testing.T) {
+	certificate, listener := nettest.NewCertificate(t), nettest.Listen(t, "127.0.0.1:0")
+	go func() {
+		for socket, err := listener.Accept(); err == nil; socket, err = listener.Accept() {
+			defer socket.Close()
+			cork := &corked{Conn: socket}
+			conn := tls.Server(cork, &tls.Config{Certificates: []tls.Certificate{certificate.Pair}})
+			_, _ = http.ReadRequest(bufio.NewReader(conn))
+			cork.held = new(bytes.Buffer)
+			_, _ = io.WriteString(conn, "HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n")
+			_ = conn.CloseWrite()
+			_ = socket.SetWriteDeadline(time.Time{})
+			_, _ = cork.held.WriteTo(socket)
+		}
+	}()
+	client, err := NewClient(config.Connection{URL: "https://" + listener.Addr().String(), CA: certificate.Cert}, nil)
+	require.NoError(t, err)
+	defer client.Close()
+	for range 3 {
+		_, err := client.Post(t.Context(), Request{Message: wire.NewNotification(wire.Initialized, "")})
+		require.NoError(t, err)
 	}
 }

@@ -31,6 +31,8 @@ type Part struct {
 	Answer bool
 	// borrowed marks bytes that are in a room, and have only been skimmed.
 	borrowed bool
+	// call is the request that it has been taken to answer, perhaps before its id had come.
+	call wire.ID
 }
 
 // A room takes a large message. Making one for each would cost more than passing it on.
@@ -67,6 +69,9 @@ func (p *Part) Hold() error {
 	if p.Message = wire.Inspect(p.Event.Data); p.Message.Kind != wire.Response {
 		return garbage("answered with something other than JSON-RPC")
 	}
+	if !p.Message.ID.Matches(p.call) {
+		return garbage("sent a message that does not answer the request")
+	}
 	return nil
 }
 
@@ -93,7 +98,7 @@ func (r *Response) skim(event *sse.Event) (_ Part, ok bool) {
 	}
 	m, ok := wire.Skim(event.Data, event.Rest == nil)
 	if ok && r.call != "" && (event.Name == "" || event.Name == "message") && (m.ID.Matches(r.call) || m.ID == "" && event.Rest != nil) {
-		return Part{Event: *event, Message: m, Answer: true, borrowed: true}, true
+		return Part{Event: *event, Message: m, Answer: true, borrowed: true, call: r.call}, true
 	}
 	event.Data = bytes.Clone(event.Data)
 	r.giveBack()
@@ -107,7 +112,7 @@ func (r *Response) inspect(event sse.Event) Part {
 	} else {
 		m = wire.Inspect(event.Data)
 	}
-	part := Part{Event: event, Message: m}
+	part := Part{Event: event, Message: m, call: r.call}
 	switch {
 	case m.Kind != wire.Response || r.call == "":
 	case m.ID != "":

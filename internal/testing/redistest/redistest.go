@@ -103,6 +103,22 @@ func (s *Server) Keys(tb testing.TB, pattern string) (keys []string) {
 	return keys
 }
 
+// Connections counts those of clients, on every node that is alive.
+func (s *Server) Connections(tb testing.TB) (n int) {
+	tb.Helper()
+	for _, node := range s.nodes {
+		if !node.Process.Exited() {
+			n += node.Connections(tb)
+		}
+	}
+	if s.nodes != nil {
+		return n
+	}
+	clients, err := s.Client.ClientList(tb.Context()).Result()
+	require.NoError(tb, err)
+	return strings.Count(clients, "flags=N")
+}
+
 // Dump returns every key with its content, as text.
 func (s *Server) Dump(tb testing.TB) string {
 	tb.Helper()
