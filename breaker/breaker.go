@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 	"sync"
 	"time"
 
@@ -139,7 +140,7 @@ func (b *Breaker) admitLocally(now time.Time) (t *Ticket, contested bool, err er
 	if refusal := b.seen.refusal(now); refusal != nil {
 		return nil, false, refusal
 	}
-	t = &Ticket{breaker: b, circuit: b.seen}
+	t = &Ticket{breaker: b, circuit: b.seen, began: slices.MaxFunc([]time.Time{now, b.stamp, b.seen.LastFailure}, time.Time.Compare)}
 	if b.fresh.Away() || b.standby != nil && b.seen.State == Closed {
 		t, err = b.admitByStandby(t)
 		return t, false, err

@@ -73,6 +73,8 @@ type Failure struct {
 	Call       string
 	Generation int64
 	At         time.Time
+	// UnlessSince, if set, makes it one with any failure in the streak after that time.
+	UnlessSince time.Time
 	// LastSuccess is the reporting instance's latest success. Failures up to
 	// then are no part of the streak.
 	LastSuccess time.Time

@@ -14,6 +14,7 @@ import (
 type Ticket struct {
 	breaker *Breaker
 	circuit Circuit // as it was on admission
+	began   time.Time
 	call    string
 	trial   bool
 	settled bool
@@ -53,7 +54,7 @@ func (t *Ticket) Fail(ctx context.Context, err error) {
 		return
 	}
 	if result == failed {
-		t.recordFailure(ctx)
+		t.recordFailure(ctx, e.Stale)
 		return
 	}
 	b := t.breaker
@@ -82,7 +83,7 @@ func (t *Ticket) settle(result outcome) bool {
 	return true
 }
 
-func (t *Ticket) recordFailure(ctx context.Context) {
+func (t *Ticket) recordFailure(ctx context.Context, stale bool) {
 	b, now := t.breaker, t.breaker.now()
 	b.mu.Lock()
 	failure := Failure{
@@ -92,6 +93,9 @@ func (t *Ticket) recordFailure(ctx context.Context) {
 		LastSuccess: b.success,
 		Threshold:   b.policy.Threshold,
 		RetryAt:     now.Add(b.policy.OpenFor(t.circuit.Openings)),
+	}
+	if stale { // calls that were under way together have met the same closing, which counts once
+		failure.UnlessSince = t.began
 	}
 	away := b.fresh.Away()
 	b.mu.Unlock()

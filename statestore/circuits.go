@@ -36,7 +36,7 @@ func (s *Store) RecordSuccess(ctx context.Context, key breaker.Key, generation i
 func (s *Store) RecordFailure(ctx context.Context, key breaker.Key, f breaker.Failure) (breaker.Circuit, error) {
 	return circuitOf(s.onUpstream(ctx, recordFailure, key, f.At, named{
 		"call", f.Call, "generation", decimal(f.Generation), "last_success", micros(f.LastSuccess),
-		"threshold", decimal(f.Threshold), "retry_at", micros(f.RetryAt),
+		"threshold", decimal(f.Threshold), "retry_at", micros(f.RetryAt), "unless_since", micros(f.UnlessSince),
 	}))
 }
 

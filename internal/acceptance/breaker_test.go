@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -314,4 +315,35 @@ func TestResumedCallsCount(t *testing.T) {
 	poll().Result()
 	client.Call("broken")
 	client.Call("write").Result()
+}
+
+func TestKeptConnectionsThatCloseTogetherCountOnce(t *testing.T) {
+	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
+		const calls = 12
+		client = client.At(f.a.url)
+		// together has all the calls under way, each on a connection of its own, before any ends.
+		together := func(tool string, end func(*mcptest.Exchange)) {
+			release := make(chan struct{})
+			f.upstream.On(tool, func(x *mcptest.Exchange) { x.Await(release); end(x) })
+			var running sync.WaitGroup
+			for range calls {
+				running.Go(func() { client.Call(tool) })
+			}
+			f.await(tool, calls)
+			close(release)
+			running.Wait()
+		}
+		together("warm", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ResultMessage(`{}`)) })
+		together("closed", drop)
+		f.upstream.On("broken", drop)
+		for range 4 {
+			client.Call("broken").Failed("upstream_error", "unknown")
+		}
+		client.Call("write").Failed("circuit_open", "no")
+
+		f.pass(firstBackoff)
+		client.Call("write").Result()
+		together("reset", drop) // on new connections, each counts
+		client.Call("write").Failed("circuit_open", "no")
+	})
 }

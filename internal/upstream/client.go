@@ -7,12 +7,14 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"syscall"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -119,7 +121,7 @@ func parseURL(key, text string) (*url.URL, error) {
 // Close drops the idle connections. Exchanges in progress go on.
 func (c *Client) Close() {
 	if c.transport.CloseIdleConnections(); c.direct != nil {
-		c.direct.closeIdle(0)
+		c.direct.retire()
 	}
 }
 
@@ -229,21 +231,38 @@ func (c *Client) roundTrip(ctx context.Context, authorizer Authorizer, method st
 	if c.direct != nil && len(body) <= maxDirectBody {
 		send = c.direct.roundTrip
 	}
-	sent, connected, err := send(res.ctx, req) //nolint:bodyclose // Response.Close does
+	sent, on, err := send(res.ctx, req) //nolint:bodyclose // Response.Close does
 	if res.http = sent; err != nil {
 		defer res.cancel()
-		return nil, transportError(ctx, err, connected)
+		e := transportError(ctx, err, on != unconnected)
+		if e.Stale = e.Fault == Broken && on == keptAlive; e.Stale || errors.Is(err, syscall.ECONNREFUSED) {
+			c.Close() // a server that is stopping will not serve the other connections either
+		}
+		return nil, e
 	}
 	return res, nil
 }
 
+// carrier is the kind of connection that a request went on.
+type carrier uint8
+
+const (
+	unconnected carrier = iota // so nothing was sent
+	dialled
+	keptAlive
+)
+
 // overTransport is direct.roundTrip for any request.
-func (c *Client) overTransport(ctx context.Context, req *http.Request) (res *http.Response, connected bool, err error) {
+func (c *Client) overTransport(ctx context.Context, req *http.Request) (res *http.Response, on carrier, err error) {
 	// The transport asks for a second connection only if it wrote nothing to the first, so each request for one starts afresh.
 	// Both hooks run on this goroutine.
 	res, err = c.transport.RoundTrip(req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GetConn: func(string) { connected = false },
-		GotConn: func(httptrace.GotConnInfo) { connected = true },
+		GetConn: func(string) { on = unconnected },
+		GotConn: func(conn httptrace.GotConnInfo) {
+			if on = dialled; conn.Reused {
+				on = keptAlive
+			}
+		},
 	})))
-	return res, connected, err
+	return res, on, err
 }

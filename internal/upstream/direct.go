@@ -36,6 +36,8 @@ type direct struct {
 	mu    sync.Mutex
 	idle  []*directConn // the longest idle first
 	sweep *time.Timer
+	// epoch rises with each retire. A connection from an earlier one is not kept.
+	epoch int
 }
 
 // newDirect returns nil for a name that only the transport can spell for DNS.
@@ -58,32 +60,35 @@ type directConn struct {
 	limit  io.LimitedReader
 	in     *bufio.Reader
 	since  time.Time
+	epoch  int
 }
 
 var writers = sync.Pool{New: func() any { return bufio.NewWriter(nil) }}
 
-// roundTrip never repeats a request. If it has not connected, nothing was sent.
-func (d *direct) roundTrip(ctx context.Context, req *http.Request) (_ *http.Response, connected bool, err error) {
+// roundTrip never repeats a request.
+func (d *direct) roundTrip(ctx context.Context, req *http.Request) (_ *http.Response, _ carrier, err error) {
 	if err := ctx.Err(); err != nil {
-		return nil, false, err
+		return nil, unconnected, err
 	}
-	conn := d.take()
+	conn, epoch := d.take()
+	on := keptAlive
 	if conn == nil {
 		if conn, err = d.dial(ctx); err != nil {
-			return nil, false, err
+			return nil, unconnected, err
 		}
+		conn.epoch, on = epoch, dialled
 	}
 	body := &directBody{pool: d, conn: conn, detach: context.AfterFunc(ctx, func() { _ = conn.socket.Close() })}
 	res, err := conn.exchange(req)
 	if err != nil {
 		body.finish(false)
-		return nil, true, err
+		return nil, on, err
 	}
 	if body.src, body.reusable = res.Body, !res.Close; res.Body == http.NoBody {
 		body.finish(body.reusable)
 	}
 	res.Body = body
-	return res, true, nil
+	return res, on, nil
 }
 
 func (c *directConn) exchange(req *http.Request) (*http.Response, error) {
@@ -127,19 +132,19 @@ func (d *direct) dial(ctx context.Context) (*directConn, error) {
 }
 
 // take returns the connection that was used last and is still open, or nil.
-func (d *direct) take() *directConn {
+func (d *direct) take() (_ *directConn, epoch int) {
 	for {
 		d.mu.Lock()
-		if len(d.idle) == 0 {
+		if epoch = d.epoch; len(d.idle) == 0 {
 			d.mu.Unlock()
-			return nil
+			return nil, epoch
 		}
 		last := len(d.idle) - 1
 		conn := d.idle[last]
 		d.idle = slices.Delete(d.idle, last, last+1)
 		d.mu.Unlock()
 		if time.Since(conn.since) < idleTimeout && !conn.hasNews() {
-			return conn
+			return conn, epoch
 		}
 		_ = conn.socket.Close()
 	}
@@ -160,13 +165,21 @@ func (c *directConn) hasNews() bool {
 func (d *direct) put(conn *directConn) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if len(d.idle) == maxIdleConns {
+	if len(d.idle) == maxIdleConns || conn.epoch != d.epoch {
 		_ = conn.socket.Close()
 		return
 	}
 	if conn.since, d.idle = time.Now(), append(d.idle, conn); d.sweep == nil {
 		d.sweep = time.AfterFunc(idleTimeout, func() { d.closeIdle(idleTimeout) })
 	}
+}
+
+// retire closes the idle connections now, and the others when their exchanges end.
+func (d *direct) retire() {
+	d.mu.Lock()
+	d.epoch++
+	d.mu.Unlock()
+	d.closeIdle(0)
 }
 
 // closeIdle closes the connections that have idled for that long.

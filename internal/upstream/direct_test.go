@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -116,4 +117,43 @@ func TestConnectionIsNotUsedAgainAfterAGoodbyeInTLS(t *testing.T) {
 		_, err := client.Post(t.Context(), Request{Message: wire.NewNotification(wire.Initialized, "")})
 		require.NoError(t, err)
 	}
+}
+
+func TestConnectionsAreRetiredWithOneThatTheServerDrops(t *testing.T) {
+	var dials atomic.Int64
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); bytes.Contains(body, []byte(wire.CallTool)) {
+			panic(http.ErrAbortHandler)
+		}
+		_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":1,"result":{}}`)
+	}))
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			dials.Add(1)
+		}
+	}
+	server.Start()
+	defer server.Close()
+	client, err := NewClient(config.Connection{URL: server.URL}, nil)
+	require.NoError(t, err)
+	defer client.Close()
+	begin := func() (finish func()) {
+		res, err := client.Post(t.Context(), Request{Message: wire.NewRequest("1", wire.Ping, "")})
+		require.NoError(t, err)
+		return func() {
+			defer res.Close()
+			_, err := res.Next()
+			require.NoError(t, err)
+		}
+	}
+
+	busy, idle, dropped := begin(), begin(), begin()
+	idle()
+	dropped()
+	_, err = client.Post(t.Context(), Request{Message: wire.NewRequest("1", wire.CallTool, `{"name":"write"}`)})
+	require.True(t, AsError(err).Stale)
+	busy()
+	require.EqualValues(t, 3, dials.Load())
+	begin()()
+	require.EqualValues(t, 4, dials.Load())
 }

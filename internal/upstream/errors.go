@@ -80,6 +80,9 @@ type Error struct {
 	Refusal wire.Message
 	// Unsent marks an exchange that was Abandoned before it had a connection.
 	Unsent bool
+	// Stale marks one that was Broken before any response, on a connection kept from an
+	// earlier one. A server that stops or trims its connections does that to many at once.
+	Stale bool
 	// Err is the underlying error, for logs. It may name addresses.
 	Err error
 }

@@ -1,6 +1,7 @@
 -- Extends the streak, and opens the circuit at the threshold or after a failed trial.
 -- ARGV call; the generation it was admitted in; the instance's last_success;
---      threshold, or 0; retry_at, for if the circuit opens
+--      threshold, or 0; retry_at, for if the circuit opens;
+--      unless_since, or 0: a failure in the streak after that stands for this one too
 
 local threshold = tonumber(arg.threshold)
 
@@ -13,7 +14,8 @@ if now > number(circuit, 'last_failure') then
 end
 
 local opens = state() == 'half_open'
-if not opens and threshold > 0 and now > number(circuit, 'last_success') then
+local counted = tonumber(arg.unless_since) > 0 and redis.call('ZCOUNT', streak, '(' .. arg.unless_since, '+inf') > 0
+if not opens and not counted and threshold > 0 and now > number(circuit, 'last_success') then
   redis.call('ZADD', streak, arg.now, arg.call)
   keep_for(streak, arg.lifetime)
   opens = redis.call('ZCARD', streak) >= threshold
