@@ -29,8 +29,9 @@ type Server struct {
 	// Process is set for a standalone redis-server.
 	Process *testkit.Process
 
-	args  []string
-	nodes []*Server
+	args     []string
+	nodes    []*Server
+	sentinel *Server
 }
 
 // Start returns a real Redis if there is one to be had, and the embedded store if not.
@@ -103,13 +104,16 @@ func (s *Server) Keys(tb testing.TB, pattern string) (keys []string) {
 	return keys
 }
 
-// Connections counts those of clients, on every node that is alive.
+// Connections counts those of clients, on every node that is alive and on the sentinel.
 func (s *Server) Connections(tb testing.TB) (n int) {
 	tb.Helper()
 	for _, node := range s.nodes {
 		if !node.Process.Exited() {
 			n += node.Connections(tb)
 		}
+	}
+	if s.sentinel != nil {
+		n += s.sentinel.Connections(tb)
 	}
 	if s.nodes != nil {
 		return n

@@ -80,7 +80,9 @@ func Sentinel(tb testing.TB) *Server {
 	address := nettest.Reserve(tb)
 	testkit.Start(tb, nil, program, file, "--sentinel", "--bind", "127.0.0.1", "--port", port(address))
 	nettest.Await(tb, address)
-	return &Server{URL: "redis://" + address + "?master_name=main", Mode: "sentinel", Client: master.Client, nodes: []*Server{master, replica}}
+	sentinel := &Server{Client: redis.NewClient(&redis.Options{Addr: address})}
+	tb.Cleanup(func() { _ = sentinel.Client.Close() })
+	return &Server{URL: "redis://" + address + "?master_name=main", Mode: "sentinel", Client: master.Client, sentinel: sentinel, nodes: []*Server{master, replica}}
 }
 
 // KillMaster kills the node of a Sentinel or a ClusterWithReplicas that holds a key, and returns once its replica has taken over.
