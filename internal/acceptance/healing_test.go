@@ -1,13 +1,18 @@
 package acceptance
 
 import (
+	"crypto/tls"
+	"errors"
+	"fmt"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/nettest"
 	"example.com/breakwater/internal/testing/testkit"
 )
 
@@ -251,4 +256,25 @@ func TestAskingForWhatIsNotThereLosesNoSessionAndOpensNoCircuit(t *testing.T) {
 		f.pass(everywhere)
 		client.Call("write").Result()
 	}, "failure_threshold: 1")
+}
+
+func TestLossThatOnlyTheLastTryFindsIsHealed(t *testing.T) {
+	f, certificate := newFleet(t), nettest.NewCertificate(t)
+	var refusals atomic.Int64
+	f.upstream = mcptest.NewTLSServer(t, &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		if refusals.Add(-1) >= 0 {
+			return nil, errors.New("still starting")
+		}
+		return &certificate.Pair, nil
+	}})
+	f.write(fmt.Sprintf("ca: %q", certificate.Cert))
+	f.reload()
+	client := f.session()
+
+	f.upstream.Stop()
+	f.upstream.Forget(http.StatusNotFound)
+	refusals.Store(2)
+	f.upstream.Start()
+	client.Call("write").Result()
+	require.Negative(t, refusals.Load())
 }

@@ -46,7 +46,7 @@ func (c *call) forward(ctx context.Context) error {
 			return errOtherEra
 		}
 		e := upstream.AsError(err)
-		if e == nil || try == maxTries || !c.mayRepeat(ctx, e) {
+		if e == nil || c.outOfTries(try, e) || !c.mayRepeat(ctx, e) {
 			return err
 		}
 		if e.Fault == upstream.SessionLost {
@@ -55,6 +55,12 @@ func (c *call) forward(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// outOfTries allows one more than maxTries to a call that has waited out a restart, and only then finds its session lost.
+func (c *call) outOfTries(try int, e *upstream.Error) bool {
+	firstNews := e.Fault == upstream.SessionLost && !e.Unsent && !c.healed && !c.mayHaveRun
+	return try > maxTries || try == maxTries && !firstNews
 }
 
 // relink heals the session. That has its own time limit, and is no silence of the call's.
