@@ -318,7 +318,7 @@ func TestResumedCallsCount(t *testing.T) {
 }
 
 func TestKeptConnectionsThatCloseTogetherCountOnce(t *testing.T) {
-	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
+	inBothEras(t, func(_ *testing.T, f *fleet, client *mcptest.Client) {
 		const calls = 12
 		client = client.At(f.a.url)
 		// together has all the calls under way, each on a connection of its own, before any ends.
