@@ -54,7 +54,7 @@ func TestHealthJobReturnsEarlyWhenNothingWillFallDue(t *testing.T) {
 	require.Equal(t, "test", published.Get("Function").Str)
 
 	link.Cut()
-	job.Timeout = 3 * time.Second
+	job.Timeout = 10 * time.Second
 	require.Contains(t, runJob(job).Get("errorMessage").Str, "store is unavailable")
 	require.NotContains(t, job.Await(`(?m)^(.*"StoreUnavailable":1.*)$`), "UnhealthyUpstreams")
 }
@@ -72,7 +72,7 @@ func TestOverlappingHealthJobsKeepTheCadence(t *testing.T) {
 	for range 2 {
 		job := healthjob.asFunction(t, "BREAKWATER_REDIS_URL="+redis.URL,
 			fmt.Sprintf("BREAKWATER_CONFIG=mcpServers: {docs: {url: %q, health_check_interval: %v}}", upstream.URL, interval))
-		job.Timeout = 9 * time.Second
+		job.Timeout = 11 * time.Second
 		runs = append(runs, testkit.Go(func() gjson.Result { return runJob(job) }))
 	}
 	for _, run := range runs {
@@ -117,7 +117,7 @@ func TestHealthJobOutlastsABriefOutageOfRedis(t *testing.T) {
 	link, url := redis.Behind(t)
 	job := healthjob.asFunction(t, "BREAKWATER_REDIS_URL="+url,
 		fmt.Sprintf("BREAKWATER_CONFIG=mcpServers: {docs: {url: %q, health_check_interval: 500ms}}", upstream.URL))
-	job.Timeout = 10 * time.Second
+	job.Timeout = 14 * time.Second
 	run := testkit.Go(func() gjson.Result { return runJob(job) })
 	testkit.Until(t, "it has checked", func() bool { return upstream.Count("ping") > 0 })
 	link.Cut()

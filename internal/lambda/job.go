@@ -16,6 +16,9 @@ import (
 	"example.com/breakwater/internal/fleet"
 )
 
+// windDown is the time kept for after a pass. Up to four round trips follow it, and each waits a second for a store that is away.
+const windDown = 5 * time.Second
+
 // StartHealthJob runs the scheduled pass on each invocation. It does not return.
 func StartHealthJob() {
 	lambda.Start((&instance{noRoutes: true, log: app.NewLogger(slog.LevelInfo)}).runPass)
@@ -50,10 +53,10 @@ func (i *instance) runPass(ctx context.Context) (m metrics, err error) {
 	}
 	defer i.rest(ctx, a)
 
-	// Checks that are cut off by the function's time limit are handed back. The last round trips may each wait for a store that is away.
+	// Checks that are cut off by the function's time limit are handed back.
 	deadline, _ := ctx.Deadline()
 	left := time.Until(deadline)
-	left -= min(left/2, 3*time.Second)
+	left -= min(left/2, windDown)
 	working, cancel := context.WithTimeout(ctx, left)
 	defer cancel()
 	work, _ := a.Pass(working, health.For(min(time.Minute, left))) // what counts is whether the store works in the end
