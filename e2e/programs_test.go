@@ -122,10 +122,10 @@ func newFleet(tb testing.TB, config string) *fleet {
 	f.replaceAll()
 	var turn atomic.Int64
 	quiet := log.New(testkit.NewOutput(tb, "the load balancer"), "", 0)
-	balancer := httptest.NewServer(&httputil.ReverseProxy{FlushInterval: -1, ErrorLog: quiet, Rewrite: func(r *httputil.ProxyRequest) {
+	balancer := httptest.NewServer(nettest.Buffering(&httputil.ReverseProxy{FlushInterval: -1, ErrorLog: quiet, Rewrite: func(r *httputil.ProxyRequest) {
 		target, _ := url.Parse(f.instances.Load()[turn.Add(1)%2].base)
 		r.Out.URL.Scheme, r.Out.URL.Host = target.Scheme, target.Host
-	}})
+	}}))
 	tb.Cleanup(func() {
 		balancer.CloseClientConnections()
 		balancer.Close()

@@ -48,7 +48,7 @@ func TestPrivateCAAndClientCertificate(t *testing.T) {
 func newProxy(t *testing.T) (string, *atomic.Int64) {
 	t.Helper()
 	var served atomic.Int64
-	plain := &httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: &http.Transport{DisableKeepAlives: true}}
+	plain := nettest.Buffering(&httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: &http.Transport{DisableKeepAlives: true}})
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Proxy-Authorization") != "Basic dXNlcjpwYXNz" {
 			w.WriteHeader(http.StatusProxyAuthRequired)
