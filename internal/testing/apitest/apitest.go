@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -45,8 +44,7 @@ type Operation struct {
 }
 
 var load = sync.OnceValues(func() (*Document, error) {
-	_, here, _, _ := runtime.Caller(0)
-	text, err := os.ReadFile(filepath.Join(here, "../../../../docs/openapi.yaml"))
+	text, err := readFromRoot("docs/openapi.yaml")
 	if err != nil {
 		return nil, err
 	}
@@ -61,6 +59,21 @@ var load = sync.OnceValues(func() (*Document, error) {
 	}
 	return d, d.compiler.AddResource("mem:///openapi", tree)
 })
+
+// readFromRoot reads a file of the module from any of its packages. The source's own path is not known under -trimpath.
+func readFromRoot(name string) ([]byte, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	for dir != filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+		dir = filepath.Dir(dir)
+	}
+	return os.ReadFile(filepath.Join(dir, name))
+}
 
 // Load returns the document.
 func Load(tb testing.TB) *Document {
