@@ -47,6 +47,8 @@ func TestDisableHoldsEverywhereForOpenSessionsToo(t *testing.T) {
 	client.Call("write").Failed("disabled", "no")
 	f.network.Mend()
 	f.recovered()
+	// The stream's own read from the outage may still be under way, and until one succeeds, no call waits for another.
+	require.Equal(t, "disabled", apitest.NewOperator(t, f.a.base).OK("GET /health/docs").Get("state").Str)
 
 	f.act("enable")
 	f.pass(everywhere)
