@@ -27,9 +27,14 @@ const (
 func onBothRoutes(t *testing.T, upstream, config string, test func(t *testing.T, f hub, prefix string)) {
 	t.Helper()
 	t.Parallel()
+	onBothRoutesOf(t, planHub, upstream, config, test)
+}
+
+func onBothRoutesOf(t *testing.T, planned func(*testing.T, string) hub, upstream, config string, test func(t *testing.T, f hub, prefix string)) {
+	t.Helper()
 	for path, prefix := range map[string]string{"/mcp/" + upstream: "", "/mcp": upstream + "__"} {
 		t.Run(path, func(t *testing.T) {
-			f := newHub(t, config)
+			f := planned(t, config).start()
 			f.client = f.at(path)
 			test(t, f, prefix)
 		})

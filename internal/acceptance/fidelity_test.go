@@ -190,7 +190,7 @@ func TestBatchIsServedMemberByMember(t *testing.T) {
 }
 
 func TestLargeMessagesOfManyCallsAtOnceStayApart(t *testing.T) {
-	onBothRoutes(t, "docs", "", func(t *testing.T, f hub, prefix string) {
+	onBothRoutesOf(t, planHubAlone, "docs", "", func(t *testing.T, f hub, prefix string) {
 		text := func(n int64) string { return `"` + strings.Repeat(fmt.Sprintf(`%02d\"}`, n), int(1000+n*n*400)) + `"` } // up to 1.2 MB
 		f.upstream.On("large", func(x *mcptest.Exchange) {
 			n := x.Get("params.n").Int()

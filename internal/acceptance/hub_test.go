@@ -27,7 +27,14 @@ const offersAll = `"capabilities":{"tools":{},"prompts":{},"resources":{"subscri
 // planHub returns one whose upstreams have yet to be listed. more is YAML that follows them.
 func planHub(t *testing.T, more string) hub {
 	t.Helper()
-	f := hub{plan(t, redistest.Start), mcptest.NewServer(t)}
+	t.Parallel()
+	return planHubAlone(t, more)
+}
+
+// planHubAlone is planHub for a test that would starve the others of CPU.
+func planHubAlone(t *testing.T, more string) hub {
+	t.Helper()
+	f := hub{planAlone(t, redistest.Start), mcptest.NewServer(t)}
 	f.upstream.SpeakOnly(mcptest.Legacy)
 	f.wiki.SpeakOnly(mcptest.Modern)
 	f.writeDocument(fmt.Sprintf("mcpServers:\n  docs: {url: %q}\n  wiki: {url: %q}\n%s", f.upstream.URL, f.wiki.URL, more))
