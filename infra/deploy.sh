@@ -19,7 +19,7 @@ outputs() { aws cloudformation describe-stacks --stack-name "$stack" --output te
 
 # A cold instance has no last good config to fall back on.
 if [ -n "${CONFIG:-}" ]; then
-  BREAKWATER_PUBLIC_URL=https://exposed.invalid go -C "$root" run ./cmd/breakwater check "$(cd "$(dirname "$CONFIG")" && pwd)/$(basename "$CONFIG")" >&2
+  CGO_ENABLED=0 BREAKWATER_PUBLIC_URL=https://exposed.invalid go -C "$root" run ./cmd/breakwater check "$(cd "$(dirname "$CONFIG")" && pwd)/$(basename "$CONFIG")" >&2
 fi
 
 gateway=$(upload lambda)
