@@ -55,6 +55,8 @@ func (r *Response) giveBack() {
 	}
 }
 
+const notTheAnswer = "sent a message that does not answer the request"
+
 // Hold makes an answer whole, checked, and the caller's to keep.
 func (p *Part) Hold() error {
 	if p.Event.Rest == nil && !p.borrowed {
@@ -70,7 +72,7 @@ func (p *Part) Hold() error {
 		return garbage("answered with something other than JSON-RPC")
 	}
 	if !p.Message.ID.Matches(p.call) {
-		return garbage("sent a message that does not answer the request")
+		return garbage(notTheAnswer)
 	}
 	return nil
 }

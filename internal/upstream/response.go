@@ -123,7 +123,7 @@ func (r *Response) readJSON() (Part, error) {
 	case len(event.Data) == 0:
 		return Part{}, garbage("sent an empty answer")
 	case part.Message.Kind != 0:
-		return Part{}, garbage("sent a message that does not answer the request")
+		return Part{}, garbage(notTheAnswer)
 	default:
 		return Part{}, garbage("answered with something other than JSON-RPC")
 	}

@@ -80,9 +80,8 @@ func Sentinel(tb testing.TB) *Server {
 	address := nettest.Reserve(tb)
 	testkit.Start(tb, nil, program, file, "--sentinel", "--bind", "127.0.0.1", "--port", port(address))
 	nettest.Await(tb, address)
-	sentinel := &Server{Client: redis.NewClient(&redis.Options{Addr: address})}
-	tb.Cleanup(func() { _ = sentinel.Client.Close() })
-	return &Server{URL: "redis://" + address + "?master_name=main", Mode: "sentinel", Client: master.Client, sentinel: sentinel, nodes: []*Server{master, replica}}
+	sentinel := standalone(tb, "redis://"+address)
+	return &Server{URL: sentinel.URL + "?master_name=main", Mode: "sentinel", Client: master.Client, sentinel: sentinel, nodes: []*Server{master, replica}}
 }
 
 // KillMaster kills the node of a Sentinel or a ClusterWithReplicas that holds a key, and returns once its replica has taken over.
