@@ -11,7 +11,7 @@ FUZZTIME ?= 10s
 PREFIX ?= $(HOME)/.local
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
-BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X example.com/breakwater/internal/cli.release=$(VERSION)'
+BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X example.com/breakwater/internal/operator/cli.release=$(VERSION)'
 NODE_DIR := e2e/testdata/node
 
 help: ## List the targets

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet"
 )
 
@@ -113,7 +114,7 @@ func (b *Breaker) Admit(ctx context.Context) (*Ticket, error) {
 	t.circuit, t.trial = c, granted
 	switch {
 	case granted:
-		t.stopRenewing = fleet.Every(permitTime/3, func() {
+		t.stopRenewing = clock.Every(permitTime/3, func() {
 			_, _ = b.store.RenewTrial(ctx, b.key, t.call, b.now().Add(permitTime)) // at worst, a second trial
 		})
 	case c.State != Closed:

@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"example.com/breakwater/internal/secret"
+	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/redistest"
 	"example.com/breakwater/internal/testing/testkit"

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"example.com/breakwater/internal/secret"
+	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/testing/lambdatest"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/nettest"

@@ -7,12 +7,12 @@ import (
 
 	"github.com/gorilla/mux"
 
-	"example.com/breakwater/internal/admin"
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/oauth"
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/state"
-	"example.com/breakwater/internal/traffic"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/operator/admin"
+	"example.com/breakwater/internal/operator/traffic"
+	"example.com/breakwater/internal/upstream/oauth"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 func (h *handler) listUpstreams(w http.ResponseWriter, r *http.Request) error {

@@ -4,8 +4,8 @@ import (
 	"net/http"
 
 	"example.com/breakwater/internal/gateway"
-	"example.com/breakwater/internal/sse"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/sse"
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 // postBatch serves the members of a batch one after another, each like a single

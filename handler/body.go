@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"example.com/breakwater/internal/gateway"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 const (

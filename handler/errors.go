@@ -7,16 +7,16 @@ import (
 	"strconv"
 	"time"
 
-	"example.com/breakwater/internal/admin"
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/gateway"
-	"example.com/breakwater/internal/oauth"
+	"example.com/breakwater/internal/operator/admin"
 	"example.com/breakwater/internal/platform"
-	"example.com/breakwater/internal/roster"
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream/oauth"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 const contentText = "text/plain; charset=utf-8"
@@ -101,7 +101,7 @@ func (h *handler) status(err error) (status int, message string) {
 		return http.StatusTooManyRequests, err.Error()
 	case errors.Is(err, caller.ErrIssuerAway):
 		return http.StatusServiceUnavailable, err.Error()
-	case is[roster.UnknownError](err), is[admin.NotFound](err):
+	case is[registry.UnknownError](err), is[admin.NotFound](err):
 		return http.StatusNotFound, err.Error()
 	case errors.Is(err, session.ErrUnknown):
 		return http.StatusNotFound, "unknown session: it has ended or expired; send initialize to open a new one"

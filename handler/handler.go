@@ -12,12 +12,12 @@ import (
 	"github.com/gorilla/mux"
 
 	"example.com/breakwater/health"
-	"example.com/breakwater/internal/admin"
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/dashboard"
 	"example.com/breakwater/internal/gateway"
-	"example.com/breakwater/internal/oauth"
+	"example.com/breakwater/internal/operator/admin"
+	"example.com/breakwater/internal/operator/dashboard"
+	"example.com/breakwater/internal/upstream/oauth"
 )
 
 // Options are the parts that the routes lead to.

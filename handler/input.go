@@ -16,10 +16,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"example.com/breakwater/internal/admin"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/gateway"
-	"example.com/breakwater/internal/oauth"
+	"example.com/breakwater/internal/operator/admin"
+	"example.com/breakwater/internal/upstream/oauth"
 )
 
 // maxDefinition leaves room for a bundle of CAs.

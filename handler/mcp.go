@@ -7,7 +7,7 @@ import (
 
 	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/platform"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {

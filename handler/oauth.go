@@ -10,7 +10,7 @@ import (
 	"github.com/gorilla/mux"
 
 	"example.com/breakwater/internal/caller"
-	"example.com/breakwater/internal/oauth"
+	"example.com/breakwater/internal/upstream/oauth"
 )
 
 const resourcePath = "/.well-known/oauth-protected-resource"

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"example.com/breakwater/internal/admin"
+	"example.com/breakwater/internal/operator/admin"
 	"example.com/breakwater/internal/testing/apitest"
 )
 

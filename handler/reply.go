@@ -12,9 +12,9 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/platform"
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/sse"
+	"example.com/breakwater/internal/protocol/sse"
 )
 
 const (

@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/oauth"
-	"example.com/breakwater/internal/roster"
-	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/oauth"
+	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 // A check renews its lease while it runs, so only that of a dead or frozen scheduler expires.
@@ -22,7 +22,7 @@ const leaseTime = 6 * time.Second
 type check struct {
 	*Scheduler
 	subject
-	target *roster.Target
+	target *registry.Target
 	// onDemand marks a check that an operator has asked for. It is made whatever
 	// the plan says, lists the upstream, and decides nothing about the admin state.
 	onDemand bool
@@ -34,7 +34,7 @@ type check struct {
 
 // Check checks and lists an upstream now, in place of any check that is under
 // way. If the upstream fails it, the error is an *upstream.Error.
-func (s *Scheduler) Check(ctx context.Context, target *roster.Target) error {
+func (s *Scheduler) Check(ctx context.Context, target *registry.Target) error {
 	_, err := (&check{Scheduler: s, target: target, onDemand: true}).run(ctx)
 	return err
 }
@@ -75,7 +75,7 @@ func (c *check) insisting(ctx context.Context) context.Context {
 }
 
 func (c *check) refreshToken(ctx context.Context) {
-	defer fleet.Every(leaseTime/3, func() { c.renew(ctx) })()
+	defer clock.Every(leaseTime/3, func() { c.renew(ctx) })()
 	c.target.SignIn.Refresh(ctx)
 }
 
@@ -93,7 +93,7 @@ func (c *check) contact(ctx context.Context, began time.Time) (err error) {
 			return errors.Join(err, c.finish(ctx, state.Finding{}))
 		}
 	}
-	stopRenewing := fleet.Every(leaseTime/3, func() { c.renew(ctx) })
+	stopRenewing := clock.Every(leaseTime/3, func() { c.renew(ctx) })
 	failure := p.run(c.insisting(ctx), c.Sleep)
 	finding, err := c.conclude(ctx, p, began, upstream.AsError(failure))
 	stopRenewing()

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/catalogue"
-	"example.com/breakwater/internal/state"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 // After this many failed checks in a row a connection is in error, and if none got an answer the circuit opens.

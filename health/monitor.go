@@ -5,14 +5,14 @@ import (
 	"context"
 	"time"
 
-	"example.com/breakwater/internal/catalogue"
-	"example.com/breakwater/internal/roster"
-	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 // Monitor reports health. It reads the store, and never contacts an upstream.
 type Monitor struct {
-	Roster *roster.Roster
+	Roster *registry.Roster
 	Now    func() time.Time
 	// ConfigProblem says what is wrong with this instance's config file, or returns "".
 	ConfigProblem func() string
@@ -68,13 +68,13 @@ func (m *Monitor) Entry(ctx context.Context, name string) (Entry, error) {
 }
 
 // Entries returns the health of the targets.
-func (m *Monitor) Entries(ctx context.Context, targets ...*roster.Target) []Entry {
+func (m *Monitor) Entries(ctx context.Context, targets ...*registry.Target) []Entry {
 	entries, _, _ := m.read(ctx, targets)
 	return entries
 }
 
 // read returns entries even with an error, from what this instance last knew.
-func (m *Monitor) read(ctx context.Context, targets []*roster.Target) (entries []Entry, pulse state.Pulse, err error) {
+func (m *Monitor) read(ctx context.Context, targets []*registry.Target) (entries []Entry, pulse state.Pulse, err error) {
 	var statuses []state.Status
 	reads := m.Roster.Reads()
 	m.Roster.Survey(reads, targets, func(s []state.Status, e error) { statuses, err = s, cmp.Or(err, e) })
@@ -99,7 +99,7 @@ func (m *Monitor) read(ctx context.Context, targets []*roster.Target) (entries [
 }
 
 // pendingTools reads the store only the first time that it meets a difference.
-func pendingTools(ctx context.Context, t *roster.Target, status state.Status) int {
+func pendingTools(ctx context.Context, t *registry.Target, status state.Status) int {
 	switch {
 	case !t.PinTools || status.Approved == status.Catalogue.Digests[catalogue.Tools]:
 		return 0

@@ -9,11 +9,12 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/roster"
-	"example.com/breakwater/internal/state"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 const (
@@ -40,7 +41,7 @@ type Store interface {
 // number can share a store, and each check is made once.
 type Scheduler struct {
 	Store  Store
-	Roster *roster.Roster
+	Roster *registry.Roster
 	Log    *slog.Logger
 	Now    func() time.Time
 	// Sleep waits between the tries of a check.
@@ -107,7 +108,7 @@ type pass struct {
 	finished         chan struct{}
 
 	// lineup is what the schedule was last held against, and when.
-	lineup  *roster.Lineup
+	lineup  *registry.Lineup
 	amended time.Time
 
 	mu   sync.Mutex
@@ -125,7 +126,7 @@ func (p *pass) round(ctx context.Context, gap time.Duration) (next time.Time, wo
 		p.note(err)
 		return time.Time{}, true // there may be work that it cannot see
 	}
-	var due []*roster.Target
+	var due []*registry.Target
 	orphans := map[breaker.Key]time.Time{}
 	for key, since := range agenda.Due {
 		// What this config rules out is left to a scheduler with another.
@@ -176,7 +177,7 @@ func (p *pass) agenda(ctx context.Context, gap time.Duration) (state.Agenda, err
 	return p.Store.Agenda(ctx, now, now.Add(gap))
 }
 
-func (s *Scheduler) survey(ctx context.Context, lineup *roster.Lineup) ([]subject, error) {
+func (s *Scheduler) survey(ctx context.Context, lineup *registry.Lineup) ([]subject, error) {
 	statuses, err := s.Roster.Statuses(ctx, lineup.All...)
 	all := make([]subject, len(statuses))
 	for i, status := range statuses {
@@ -197,7 +198,7 @@ func (s *Scheduler) recentSurvey(ctx context.Context, since time.Time) (_ []subj
 	return s.surveyed, err
 }
 
-func (p *pass) visit(ctx context.Context, target *roster.Target) {
+func (p *pass) visit(ctx context.Context, target *registry.Target) {
 	contacted, err := (&check{Scheduler: p.Scheduler, target: target}).run(ctx)
 	e := upstream.AsError(err)
 	if e == nil && err != nil {
@@ -222,7 +223,7 @@ func (p *pass) checking() bool {
 	return len(p.busy) > 1 || len(p.busy) == 1 && !p.busy[webhookJob]
 }
 
-func (p *pass) appendIdle(targets []*roster.Target, t *roster.Target) []*roster.Target {
+func (p *pass) appendIdle(targets []*registry.Target, t *registry.Target) []*registry.Target {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.busy[t.Key] {
@@ -259,7 +260,7 @@ func (p *pass) idle(ctx context.Context, next time.Time) {
 	case <-p.finished:
 	case <-ctx.Done():
 	}
-	_ = fleet.Sleep(ctx, shortest) // the pass sees that ctx has ended
+	_ = clock.Sleep(ctx, shortest) // the pass sees that ctx has ended
 }
 
 // note keeps an error. Losing a race for a lease is none, and the store logs its own.

@@ -6,7 +6,7 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 const (

@@ -4,11 +4,11 @@ import (
 	"context"
 	"time"
 
-	"example.com/breakwater/internal/catalogue"
-	"example.com/breakwater/internal/roster"
-	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 // retryWaits come before a check's second and third try.
@@ -16,7 +16,7 @@ var retryWaits = [...]time.Duration{500 * time.Millisecond, time.Second}
 
 // probe is the part of a check that talks to the upstream.
 type probe struct {
-	target *roster.Target
+	target *registry.Target
 	record state.Record
 	// known is the catalogue so far, if the probe is to list the upstream.
 	known *catalogue.Catalogue

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/catalogue"
-	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 // Report is the document at /health. It holds times and no countdowns, so it

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/catalogue"
-	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 // Level says how much attention something needs.

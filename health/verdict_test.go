@@ -8,10 +8,10 @@ import (
 	"pgregory.net/rapid"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/catalogue"
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/state"
 	"example.com/breakwater/internal/testing/testkit"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 func TestMain(m *testing.M) { testkit.SeededMain(m) }

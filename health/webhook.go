@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 const (

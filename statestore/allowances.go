@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/fleet/session"
 )
 
 var spendAllowance = script("allowance/spend")

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 var (

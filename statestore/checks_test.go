@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/catalogue"
-	"example.com/breakwater/internal/state"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 // lease claims the upstream at the given second, for five.

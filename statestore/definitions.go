@@ -5,7 +5,7 @@ import (
 	"crypto/rand"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 var (

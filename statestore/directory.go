@@ -5,8 +5,8 @@ import (
 	"context"
 	"time"
 
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 var (

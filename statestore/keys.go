@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/fleet/session"
 )
 
 // keyspace builds every key. The part in braces picks the slot on a Redis

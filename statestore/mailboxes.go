@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"example.com/breakwater/internal/mailbox"
+	"example.com/breakwater/internal/fleet/mailbox"
 )
 
 var (

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 var (
@@ -12,7 +12,7 @@ var (
 	readNews = script("news/read")
 )
 
-// Nudge implements news.Store.
+// Nudge implements changefeed.Store.
 func (s *Store) Nudge(ctx context.Context, topic string, now time.Time) error {
 	_, err := s.run(ctx, nudge, []string{s.keys.nudges()}, topic, micros(now), micros(now.Add(-nudgeLifetime)), millis(nudgeLifetime))
 	return err

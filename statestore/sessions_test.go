@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/testing/testkit"
 	"example.com/breakwater/internal/upstream"
 )

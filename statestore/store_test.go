@@ -11,10 +11,10 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/state"
 	"example.com/breakwater/internal/testing/nettest"
 	"example.com/breakwater/internal/testing/redistest"
 	"example.com/breakwater/internal/testing/testkit"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 // fixture is a store with a key prefix of its own.

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/oauth"
-	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/upstream/oauth"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 var (

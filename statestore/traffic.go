@@ -5,7 +5,7 @@ import (
 	"crypto/rand"
 	"time"
 
-	"example.com/breakwater/internal/traffic"
+	"example.com/breakwater/internal/operator/traffic"
 )
 
 var (

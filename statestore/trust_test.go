@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/oauth"
-	"example.com/breakwater/internal/state"
 	"example.com/breakwater/internal/testing/redistest"
+	"example.com/breakwater/internal/upstream/oauth"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 func (f *fixture) spend(rate config.Rate, at time.Duration) (wait time.Duration) {

@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 // maxEvents is a day's worth at more than one a second.

@@ -5,7 +5,7 @@ import (
 	"context"
 	"os"
 
-	"example.com/breakwater/internal/cli"
+	"example.com/breakwater/internal/operator/cli"
 )
 
 func main() {

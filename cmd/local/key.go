@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"example.com/breakwater/internal/secret"
+	"example.com/breakwater/internal/fleet/secret"
 )
 
 // ownKey returns a key for a user who has set none. For a store that outlasts

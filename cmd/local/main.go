@@ -10,10 +10,10 @@ import (
 	"strings"
 
 	"example.com/breakwater/internal/app"
-	"example.com/breakwater/internal/cloud"
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/demo"
-	"example.com/breakwater/internal/sidecar"
+	"example.com/breakwater/internal/operator/demo"
+	"example.com/breakwater/internal/platform/cloud"
+	"example.com/breakwater/internal/upstream/bridge"
 )
 
 func main() {
@@ -53,7 +53,7 @@ func run(ctx context.Context) error {
 	}
 
 	greeting := welcome{Store: store.description}
-	bridges := &sidecar.Set{Log: options.Log}
+	bridges := &bridge.Set{Log: options.Log}
 	defer bridges.Close()
 	options.Load = func(ctx context.Context) (config.Config, error) {
 		cfg, err := cloud.Load(ctx, settings.Config)

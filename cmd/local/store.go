@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/memstore"
+	"example.com/breakwater/internal/fleet/memstore"
 	"example.com/breakwater/statestore"
 )
 

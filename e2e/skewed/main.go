@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"example.com/breakwater/internal/app"
-	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/clock"
 )
 
 func main() {
 	offset, badOffset := time.ParseDuration(os.Getenv("CLOCK_OFFSET"))
 	o, err := app.OptionsFromEnvironment(context.Background())
 	if err = errors.Join(err, badOffset); err == nil {
-		o.Now, o.Sleep = func() time.Time { return time.Now().Add(offset) }, fleet.Sleep
+		o.Now, o.Sleep = func() time.Time { return time.Now().Add(offset) }, clock.Sleep
 		err = app.Run(context.Background(), o, func(_ *app.App, url string) { o.Log.Info("listening", "url", url) })
 	}
 	if err != nil {

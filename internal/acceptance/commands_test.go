@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"example.com/breakwater/internal/cli"
-	"example.com/breakwater/internal/secret"
+	"example.com/breakwater/internal/fleet/secret"
+	"example.com/breakwater/internal/operator/cli"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/nettest"
 	"example.com/breakwater/internal/testing/testkit"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"example.com/breakwater/internal/secret"
+	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/oauthtest"
 	"example.com/breakwater/internal/testing/redistest"

@@ -13,18 +13,18 @@ import (
 
 	"example.com/breakwater/handler"
 	"example.com/breakwater/health"
-	"example.com/breakwater/internal/admin"
 	"example.com/breakwater/internal/caller"
-	"example.com/breakwater/internal/cloud"
+	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/fleet/changefeed"
+	"example.com/breakwater/internal/fleet/mailbox"
+	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/gateway"
-	"example.com/breakwater/internal/mailbox"
-	"example.com/breakwater/internal/news"
-	"example.com/breakwater/internal/roster"
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/telemetry"
+	"example.com/breakwater/internal/operator/admin"
+	"example.com/breakwater/internal/operator/telemetry"
+	"example.com/breakwater/internal/platform/cloud"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/statestore"
 )
 
@@ -48,7 +48,7 @@ type App struct {
 	options   Options
 	log       *slog.Logger
 	store     *statestore.Store
-	roster    *roster.Roster
+	roster    *registry.Roster
 	callers   *caller.Directory
 	gateway   *gateway.Gateway
 	scheduler *health.Scheduler
@@ -70,7 +70,7 @@ func New(ctx context.Context, o Options) (*App, error) {
 		o.Load = func(ctx context.Context) (config.Config, error) { return cloud.Load(ctx, o.Settings.Config) }
 	}
 	if o.Now == nil {
-		o.Now, o.Sleep = time.Now, fleet.Sleep
+		o.Now, o.Sleep = time.Now, clock.Sleep
 	}
 	cfg, err := o.Load(ctx)
 	if err == nil && !o.NoRoutes {
@@ -90,8 +90,8 @@ func New(ctx context.Context, o Options) (*App, error) {
 	}
 
 	a := &App{options: o, log: o.Log, store: store, loadedAt: time.Now().Round(0)}
-	a.roster = roster.New(roster.Options{
-		Store: store, Reads: func() roster.Reads { return store.Batch() }, Keys: o.Settings.SecretKey, Now: o.Now, Log: o.Log,
+	a.roster = registry.New(registry.Options{
+		Store: store, Reads: func() registry.Reads { return store.Batch() }, Keys: o.Settings.SecretKey, Now: o.Now, Log: o.Log,
 		Signer: func(settings config.SigV4) upstream.Authorizer { return cloud.NewSigner(settings) },
 	})
 	a.callers = &caller.Directory{Open: !o.Settings.Exposed(), Anonymous: o.Settings.AllowAnonymous, Now: o.Now, Log: o.Log}
@@ -102,7 +102,7 @@ func New(ctx context.Context, o Options) (*App, error) {
 		return nil, errors.Join(err, a.Close())
 	}
 	a.gateway = gateway.New(gateway.Options{
-		Roster: a.roster, Sessions: session.NewManager(store, o.Now), News: &news.Desk{Store: store, Roster: a.roster},
+		Roster: a.roster, Sessions: session.NewManager(store, o.Now), News: &changefeed.Desk{Store: store, Roster: a.roster},
 		Mail: mailbox.Office{Store: store, Keys: o.Settings.SecretKey}, Monitor: a.monitor, Observer: a.observer, Now: o.Now, Log: o.Log,
 	})
 	a.handler = handler.New(handler.Options{
@@ -146,7 +146,7 @@ func (a *App) flush(ctx context.Context, waited time.Duration) {
 }
 
 // Target returns the named upstream as this instance has it, or nil.
-func (a *App) Target(name string) *roster.Target { return a.roster.Find(name) }
+func (a *App) Target(name string) *registry.Target { return a.roster.Find(name) }
 
 // Upstreams returns the names of the upstreams, in order.
 func (a *App) Upstreams() []string {

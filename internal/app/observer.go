@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"example.com/breakwater/internal/gateway"
-	"example.com/breakwater/internal/telemetry"
-	"example.com/breakwater/internal/traffic"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/operator/telemetry"
+	"example.com/breakwater/internal/operator/traffic"
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 // observer hands each call to all that count it.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/breakwater/health"
+	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/gateway"
 )
@@ -32,9 +33,9 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 		// Longer than load balancers keep an idle connection, so that it is they who close it.
 		IdleTimeout: 620 * time.Second,
 	}
-	defer fleet.Every(reloadEvery, func() { a.Reload(ctx) })()
+	defer clock.Every(reloadEvery, func() { a.Reload(ctx) })()
 	defer a.Flush(ctx)
-	defer fleet.Every(fleet.Trust, func() { a.flush(ctx, 2*fleet.Trust) })()
+	defer clock.Every(fleet.Trust, func() { a.flush(ctx, 2*fleet.Trust) })()
 	if a.options.Settings.Scheduler {
 		defer a.schedule(ctx)()
 	}

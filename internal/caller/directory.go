@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/fleet/session"
 )
 
 // ErrNoCredential refuses a request that shows none, where one is needed.

@@ -15,7 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/fleet/session"
 )
 
 // recheckAfter is how long a token's signature is not checked again, and so how late a withdrawn key is noticed.

@@ -15,8 +15,8 @@ import (
 	"github.com/go-jose/go-jose/v4"
 
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/egress"
-	"example.com/breakwater/internal/oauth"
+	"example.com/breakwater/internal/upstream/egress"
+	"example.com/breakwater/internal/upstream/oauth"
 )
 
 const (

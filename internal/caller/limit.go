@@ -8,7 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/fleet/session"
 )
 
 // Throttled refuses a call beyond its caller's rate limit.

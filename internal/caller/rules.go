@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 // Access is what a caller may use of one upstream. The zero value is nothing.

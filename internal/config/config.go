@@ -6,7 +6,7 @@ import (
 	"cmp"
 	"time"
 
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 // Config is the content of a config file.

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 // value is a scalar from the file.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/kelseyhightower/envconfig"
 
-	"example.com/breakwater/internal/secret"
+	"example.com/breakwater/internal/fleet/secret"
 )
 
 const envPrefix = "BREAKWATER_"

@@ -7,10 +7,10 @@ import (
 	"net/http"
 
 	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/sse"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/sse"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
 )
 
 // errOtherEra says that a message has not run, because its upstream has turned out to be of the other era.

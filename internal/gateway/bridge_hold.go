@@ -11,12 +11,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/breakwater/internal/era"
-	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/mailbox"
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/fleet/mailbox"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
 )
 
 // A legacy upstream asks in the middle of a call, and a modern request has to end
@@ -173,7 +173,7 @@ func (h *holder) take(ctx context.Context, m wire.Message) error {
 	}
 	h.detach()
 	h.latest.Store(&heldQuestion{m.ID, h.box, 0})
-	h.next, h.stopBeating = 1, fleet.Every(beatEvery, func() { h.beat(ctx) })
+	h.next, h.stopBeating = 1, clock.Every(beatEvery, func() { h.beat(ctx) })
 	err := h.ask(m, token, 0)
 	h.done <- err
 	return err

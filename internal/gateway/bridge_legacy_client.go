@@ -10,13 +10,13 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/breakwater/internal/catalogue"
-	"example.com/breakwater/internal/era"
-	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/mailbox"
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/fleet/mailbox"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/upstream/catalogue"
 )
 
 // A legacy client reaches a modern upstream. The gateway is the session: it keeps
@@ -162,7 +162,7 @@ func (r route) currentDefinition(ctx context.Context, m wire.Message) string {
 func (r route) askClient(ctx context.Context, questions []era.Question, round int, reply Reply) (results []string, refusal wire.Message, err error) {
 	switch {
 	case len(questions) == 0: // the upstream only wants to be asked again
-		if fleet.Sleep(ctx, retryBackoff.Wait(round)) != nil {
+		if clock.Sleep(ctx, retryBackoff.Wait(round)) != nil {
 			err = upstream.Interrupted(ctx, true)
 		}
 		return nil, refusal, err

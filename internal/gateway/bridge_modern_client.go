@@ -7,10 +7,10 @@ import (
 	"net/http"
 
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/era"
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
 )
 
 // A modern client reaches a legacy upstream, over a side that is kept for its caller.

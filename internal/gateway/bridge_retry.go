@@ -7,11 +7,11 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/breakwater/internal/era"
 	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/mailbox"
+	"example.com/breakwater/internal/fleet/mailbox"
+	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
 )
 
 // The retry of a modern request finds its held call through the mailbox that bridge_hold.go describes.

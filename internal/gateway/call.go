@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/sse"
-	"example.com/breakwater/internal/state"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/sse"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 // call is one message on its way, from admission to report.
@@ -183,7 +184,7 @@ func (c *call) withdrawn(ctx context.Context) bool {
 func (r route) untilWithdrawn(ctx context.Context, m wire.Message) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	own, began := r.own(), r.gateway.Now()
-	stopLooking := fleet.Every(fleet.Trust, func() {
+	stopLooking := clock.Every(fleet.Trust, func() {
 		if errors.Is(own.Refresh(ctx), session.ErrUnknown) || own.Record().Notes.Withdrawn(m.ID, began) {
 			cancel(errWithdrawn)
 		}

@@ -7,8 +7,8 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/health"
+	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/platform"
-	"example.com/breakwater/internal/session"
 	"example.com/breakwater/internal/upstream"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
 )
 
 // Refusal is a mistake of the caller's that has an HTTP status and a plain

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
 )
 
 const maxTries = 3
@@ -51,7 +51,7 @@ func (c *call) forward(ctx context.Context) error {
 		}
 		if e.Fault == upstream.SessionLost {
 			lost = true
-		} else if fleet.Sleep(ctx, retryBackoff.Wait(try-1)) != nil {
+		} else if clock.Sleep(ctx, retryBackoff.Wait(try-1)) != nil {
 			return err
 		}
 	}
@@ -117,7 +117,7 @@ func (c *call) orphaned(e *upstream.Error) bool {
 // resumeForClient takes up a stream that a legacy upstream has closed for its client to poll, which a modern client cannot.
 func (c *call) resumeForClient(ctx context.Context, err error) error {
 	for polls := 0; errors.Is(err, upstream.ErrEndedEarly) && c.lastEvent != ""; polls++ {
-		if fleet.Sleep(ctx, retryBackoff.Wait(polls)) != nil {
+		if clock.Sleep(ctx, retryBackoff.Wait(polls)) != nil {
 			return upstream.Interrupted(ctx, true)
 		}
 		res, refused := c.target.Client.Listen(ctx, upstream.Request{Session: c.link.Session}, c.lastEvent, c.message.ID)

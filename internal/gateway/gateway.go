@@ -24,13 +24,13 @@ import (
 
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/caller"
-	"example.com/breakwater/internal/mailbox"
-	"example.com/breakwater/internal/news"
+	"example.com/breakwater/internal/fleet/changefeed"
+	"example.com/breakwater/internal/fleet/mailbox"
+	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/platform"
-	"example.com/breakwater/internal/roster"
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/sse"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/sse"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 // Request is where a message comes from and where it is going.
@@ -65,9 +65,9 @@ type Reply interface {
 
 // Options are what a gateway works with.
 type Options struct {
-	Roster   *roster.Roster
+	Roster   *registry.Roster
 	Sessions *session.Manager
-	News     *news.Desk
+	News     *changefeed.Desk
 	Mail     mailbox.Office
 	Monitor  *health.Monitor
 	Observer Observer

@@ -9,10 +9,10 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"example.com/breakwater/internal/era"
-	"example.com/breakwater/internal/sse"
+	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/sse"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
 )
 
 // Get serves a session's GET stream, or resumes the stream of one of its calls.

@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
 )
 
 // heal returns the link that replaces a lost one. If there is none, it returns

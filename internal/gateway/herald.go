@@ -5,8 +5,8 @@ import (
 	"hash/maphash"
 	"sync"
 
-	"example.com/breakwater/internal/catalogue"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream/catalogue"
 )
 
 // herald tells one client when the catalogues behind its listings have changed.

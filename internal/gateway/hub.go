@@ -12,12 +12,12 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"example.com/breakwater/internal/catalogue"
-	"example.com/breakwater/internal/era"
-	"example.com/breakwater/internal/roster"
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 // /mcp is all upstreams as one server. It answers what it can by itself, and
@@ -183,7 +183,7 @@ func (r route) ownName(ctx context.Context, kind catalogue.Kind, qualified strin
 }
 
 // handOn sends a request, under the upstream's own names, along that upstream's route.
-func (r route) handOn(ctx context.Context, t *roster.Target, m wire.Message, reply Reply) error {
+func (r route) handOn(ctx context.Context, t *registry.Target, m wire.Message, reply Reply) error {
 	r.Upstream, r.watched.upstream, r.watched.name = t.Name, t.Name, m.Name
 	if !r.Caller.To(t.Name).Permits(m) {
 		return r.denied(m)

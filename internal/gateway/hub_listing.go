@@ -9,23 +9,23 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/health"
-	"example.com/breakwater/internal/catalogue"
 	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/roster"
-	"example.com/breakwater/internal/state"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 // shelf is what one upstream offers.
 type shelf struct {
-	target  *roster.Target
+	target  *registry.Target
 	offered *catalogue.Catalogue
 }
 
 // visible returns the upstreams that a request is about and its caller may use, in order.
-func (r route) visible() (targets []*roster.Target) {
+func (r route) visible() (targets []*registry.Target) {
 	if !r.merged {
-		return slices.DeleteFunc([]*roster.Target{r.gateway.Roster.Find(r.Upstream)}, func(t *roster.Target) bool { return t == nil })
+		return slices.DeleteFunc([]*registry.Target{r.gateway.Roster.Find(r.Upstream)}, func(t *registry.Target) bool { return t == nil })
 	}
 	for _, t := range r.gateway.Roster.Lineup().All {
 		if r.includes(t.Name) && r.Caller.To(t.Name).Any() {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"encoding/json"
 
-	"example.com/breakwater/internal/catalogue"
-	"example.com/breakwater/internal/roster"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 // toResource hands on a request about a URI, which is not qualified, since results and other resources refer to it.
@@ -36,7 +36,7 @@ func (r route) toResource(ctx context.Context, m wire.Message, uri string, reply
 }
 
 // claimant returns the upstream with the best claim to a URI. Between equals, a listed claim goes to the first, and a guess to none.
-func claimant(shelves []shelf, uri string) (owner *roster.Target, best catalogue.Claim) {
+func claimant(shelves []shelf, uri string) (owner *registry.Target, best catalogue.Claim) {
 	for _, s := range shelves {
 		switch claim := s.offered.Claim(uri); {
 		case claim > best:

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"sync"
 
-	"example.com/breakwater/internal/era"
-	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 // hubStream is the GET stream of a session on /mcp: that of each of its sides, and the changes of the catalogues.
@@ -33,7 +33,7 @@ func (r route) streamAll(ctx context.Context, reply Reply) error {
 	r.gateway.News.CatchUp(ctx, false)
 	s.herald = r.newHerald(ctx, era.Lists(), func(m wire.Message) error { return send(reply, m) })
 	defer r.gateway.News.Listen(r.session.ID().Short(), func(nudged bool) { s.look(ctx, nudged) })()
-	defer fleet.Every(recheckFor(r.gateway.Roster.File().SessionTTL()), func() { s.look(ctx, true) })()
+	defer clock.Every(recheckFor(r.gateway.Roster.File().SessionTTL()), func() { s.look(ctx, true) })()
 	r.noteListener(ctx, nil)
 	s.look(ctx, true)
 	reply.Expect()

@@ -10,14 +10,14 @@ import (
 	"sync"
 	"time"
 
-	"example.com/breakwater/internal/catalogue"
-	"example.com/breakwater/internal/era"
-	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/roster"
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/sse"
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/sse"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 // feedWait is how long a subscription waits for its upstreams before it is acknowledged without them.
@@ -53,7 +53,7 @@ func (r route) listen(ctx context.Context, m wire.Message, reply Reply) error {
 }
 
 // divide returns the URIs to watch at each upstream, and leaves in the filter only those that can be.
-func (s *subscription) divide(ctx context.Context) (map[*roster.Target][]string, error) {
+func (s *subscription) divide(ctx context.Context) (map[*registry.Target][]string, error) {
 	if err := session.Subscribed(s.filter.URIs).CheckRoom(); err != nil {
 		return nil, err
 	}
@@ -61,14 +61,14 @@ func (s *subscription) divide(ctx context.Context) (map[*roster.Target][]string,
 		if s.lacks(ctx, "resources.subscribe") {
 			s.filter.URIs = nil
 		}
-		return map[*roster.Target][]string{s.target: s.filter.URIs}, blocked(s.target)
+		return map[*registry.Target][]string{s.target: s.filter.URIs}, blocked(s.target)
 	}
 	s.gateway.News.CatchUp(ctx, false)
 	shelves, err := s.shelves(ctx, catalogue.Resources)
 	if err != nil {
 		return nil, err
 	}
-	watched := map[*roster.Target][]string{}
+	watched := map[*registry.Target][]string{}
 	s.filter.URIs = slices.DeleteFunc(s.filter.URIs, func(uri string) bool {
 		owner, _ := claimant(shelves, uri)
 		served := slices.ContainsFunc(shelves, func(s shelf) bool { return s.target == owner && s.offered.Offers("resources.subscribe") })
@@ -80,7 +80,7 @@ func (s *subscription) divide(ctx context.Context) (map[*roster.Target][]string,
 	return watched, nil
 }
 
-func (s *subscription) run(ctx context.Context, watched map[*roster.Target][]string) error {
+func (s *subscription) run(ctx context.Context, watched map[*registry.Target][]string) error {
 	ctx, undrain := s.gateway.untilDrain(ctx)
 	defer undrain()
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -115,7 +115,7 @@ func (s *subscription) run(ctx context.Context, watched map[*roster.Target][]str
 		}
 	}
 	defer s.gateway.News.Listen("", look)()
-	defer fleet.Every(recheckEvery, func() { look(false) })()
+	defer clock.Every(recheckEvery, func() { look(false) })()
 	look(false)
 	<-ctx.Done()
 	return context.Cause(ctx)
@@ -135,7 +135,7 @@ func (s *subscription) say(ctx context.Context, m wire.Message) error {
 }
 
 // feed relays an upstream's notifications, over a side of its own, since a session has only one GET stream.
-func (s *subscription) feed(ctx context.Context, t *roster.Target, uris []string, back Reply) {
+func (s *subscription) feed(ctx context.Context, t *registry.Target, uris []string, back Reply) {
 	owner, o := rand.Text(), session.Opening{Params: era.Hello(era.NoOffer), Version: wire.LatestLegacy}
 	if t.Speaks().Modern() {
 		o.Side = upstream.Session{Version: wire.LatestModern}
@@ -153,7 +153,7 @@ func (s *subscription) feed(ctx context.Context, t *roster.Target, uris []string
 			}
 			return side, nil
 		}}).run(ctx)
-		_ = fleet.Sleep(ctx, reopenBackoff.First) // the loop sees why it ended
+		_ = clock.Sleep(ctx, reopenBackoff.First) // the loop sees why it ended
 	}
 	if side.session != nil {
 		_ = side.end(ctx) // or else it expires

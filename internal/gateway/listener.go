@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"example.com/breakwater/internal/era"
-	"example.com/breakwater/internal/mailbox"
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/fleet/mailbox"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/era"
 )
 
 // Many legacy servers put a call's question on the session's GET stream, and drop it if

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"time"
 
-	"example.com/breakwater/internal/catalogue"
+	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/platform"
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/sse"
+	"example.com/breakwater/internal/protocol/sse"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/upstream/catalogue"
 )
 
 // mirror serves a message on /mcp/{name}.

@@ -14,8 +14,8 @@ import (
 
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/sse"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/sse"
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 // Outcome is how a call ended: one of these, or the Reason of its Failure.

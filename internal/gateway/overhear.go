@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/roster"
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 // overhearFor is how long a stream of the gateway's own outlasts the last call that needs it.
@@ -33,7 +33,7 @@ type overheard struct {
 }
 
 // overhear has a link's GET stream open until done is called.
-func (g *Gateway) overhear(ctx context.Context, t *roster.Target, link session.Link) (done func()) {
+func (g *Gateway) overhear(ctx context.Context, t *registry.Target, link session.Link) (done func()) {
 	if link.ID == "" {
 		return func() {}
 	}
@@ -58,7 +58,7 @@ func (g *Gateway) overhear(ctx context.Context, t *roster.Target, link session.L
 }
 
 // startOverhearing must be called with the lock held.
-func (g *Gateway) startOverhearing(t *roster.Target, link session.Link) *overheard {
+func (g *Gateway) startOverhearing(t *registry.Target, link session.Link) *overheard {
 	o, s := &g.overhearing, &overheard{open: make(chan struct{})}
 	ctx, cancel := context.WithCancel(g.draining)
 	s.idle = time.AfterFunc(overhearFor, func() {
@@ -91,7 +91,7 @@ func (g *Gateway) startOverhearing(t *roster.Target, link session.Link) *overhea
 				err = declineAll(ctx, t.Client, link.Session, answered)
 			}
 			hopeless := upstream.TurnedAway(err) && upstream.AsError(err).Status != http.StatusConflict // which says that another instance has it
-			if answered(); hopeless || fleet.Sleep(ctx, reopenBackoff.Wait(failures)) != nil {
+			if answered(); hopeless || clock.Sleep(ctx, reopenBackoff.Wait(failures)) != nil {
 				return
 			}
 		}

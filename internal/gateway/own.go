@@ -7,12 +7,13 @@ import (
 	"strings"
 	"time"
 
-	"example.com/breakwater/internal/catalogue"
-	"example.com/breakwater/internal/era"
+	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/sse"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/sse"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream/catalogue"
 )
 
 // These are the answers that the gateway gives by itself, in its client's era.
@@ -97,7 +98,7 @@ func (r route) setLevel(ctx context.Context, m wire.Message, reply Reply) error 
 	}
 	r.session.Note(ctx, session.Effect(m))
 	r.nudge(ctx)
-	_ = fleet.Sleep(ctx, fleet.Trust) // the next call may land on an instance that has just read the session
+	_ = clock.Sleep(ctx, fleet.Trust) // the next call may land on an instance that has just read the session
 	return r.succeed(reply, m, "{}")
 }
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
 )
 
 var errOutdatedCaller = errors.New("the caller's credential has expired, or its rules have changed")

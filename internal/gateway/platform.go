@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"example.com/breakwater/internal/platform"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 // ErrShutdown is the cause with which to end the requests that outlast a drain.

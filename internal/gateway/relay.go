@@ -6,11 +6,11 @@ import (
 	"errors"
 	"io"
 
-	"example.com/breakwater/internal/era"
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/sse"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/sse"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
 )
 
 // maxHeld bounds the notifications that are kept back until initialize is answered.

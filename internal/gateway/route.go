@@ -11,9 +11,9 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"example.com/breakwater/internal/caller"
-	"example.com/breakwater/internal/roster"
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 // Initialize parameters are stored with the session.
@@ -24,7 +24,7 @@ type route struct {
 	Request
 	gateway *Gateway
 	// target is nil on /mcp, until the message's upstream is known.
-	target *roster.Target
+	target *registry.Target
 	access caller.Access
 	modern bool
 	// session is nil in the modern era, and for initialize.
@@ -99,7 +99,7 @@ func (g *Gateway) routeSession(ctx context.Context, req Request) (route, error) 
 func (r *route) locate(ctx context.Context, m wire.Message) (err error) {
 	var throttled error
 	g, counts := r.gateway, m.Kind == wire.Request || m.Kind == wire.Notification && !m.Method.Notifies()
-	read := func(t *roster.Target, reads roster.Reads) {
+	read := func(t *registry.Target, reads registry.Reads) {
 		if counts {
 			counts = false // this may run twice
 			g.limits.Spend(r.Caller, reads, g.Now(), &throttled)
@@ -121,7 +121,7 @@ func (r *route) locate(ctx context.Context, m wire.Message) (err error) {
 	if r.Upstream != "" {
 		r.target, err = g.Roster.Locate(ctx, r.Upstream, read)
 	}
-	if r.merged && (r.Upstream == "" || is[roster.UnknownError](err)) {
+	if r.merged && (r.Upstream == "" || is[registry.UnknownError](err)) {
 		reads := g.Roster.Reads()
 		read(nil, reads)
 		reads.Send(ctx)

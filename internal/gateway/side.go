@@ -6,14 +6,14 @@ import (
 	"errors"
 	"sync"
 
-	"example.com/breakwater/internal/roster"
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 // findSide looks for the side that is kept for an owner. Once it has been, it is at hand without a round trip.
-func (r route) findSide(t *roster.Target, owner string, reads roster.Reads) *session.Session {
+func (r route) findSide(t *registry.Target, owner string, reads registry.Reads) *session.Session {
 	return r.gateway.Sessions.Find(session.SideRef(owner, r.Caller.Name, t.Name, string(t.Key)), t.SessionTTL, reads)
 }
 
@@ -31,7 +31,7 @@ func (r route) onSide(ctx context.Context, owner string, o session.Opening) rout
 }
 
 // to returns the route from /mcp on to one upstream.
-func (r route) to(ctx context.Context, t *roster.Target) route {
+func (r route) to(ctx context.Context, t *registry.Target) route {
 	r.Upstream, r.target, r.access = t.Name, t, r.Caller.To(t.Name)
 	if r.modern {
 		return r

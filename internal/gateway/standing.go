@@ -6,11 +6,12 @@ import (
 	"fmt"
 	"time"
 
-	"example.com/breakwater/internal/catalogue"
+	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/roster"
-	"example.com/breakwater/internal/state"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 var (
@@ -23,7 +24,7 @@ var (
 )
 
 // blocked returns why an upstream is not to be contacted at all, or nil.
-func blocked(target *roster.Target) error {
+func blocked(target *registry.Target) error {
 	switch status, known := target.Status(); {
 	case !known && !status.Admin.ByFile:
 		return fmt.Errorf("load the admin state: %w", fleet.ErrStoreAway)
@@ -82,13 +83,13 @@ func (r route) stillServed(ctx context.Context) error {
 func (c *call) supervise(ctx context.Context) (stop func()) {
 	switch {
 	case c.message.Method == wire.Listen:
-		return fleet.Every(recheckEvery, func() {
+		return clock.Every(recheckEvery, func() {
 			if err := c.stillServed(ctx); err != nil {
 				c.watch.cancel(err)
 			}
 		})
 	case c.ticket.Trial():
-		return fleet.Every(time.Second, func() {
+		return clock.Every(time.Second, func() {
 			if c.withdrawn(ctx) {
 				c.watch.cancel(errWithdrawn)
 			}

@@ -9,11 +9,12 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/era"
+	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/session"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
 )
 
 const (
@@ -108,11 +109,11 @@ func (s *stream) serve(ctx context.Context, link session.Link, failures *int) er
 	}
 	if ctx.Err() == nil {
 		s.begin()
-		_ = fleet.Sleep(ctx, max(asked, reopenBackoff.Wait(max(*failures-1, 0)))) // the caller sees why it ended
+		_ = clock.Sleep(ctx, max(asked, reopenBackoff.Wait(max(*failures-1, 0)))) // the caller sees why it ended
 	} else if *failures > 2 {
 		// Each new link wakes the stream at once, so this is all that slows it down
 		// with an upstream that loses every session.
-		_ = fleet.Sleep(context.WithoutCancel(ctx), reopenBackoff.First)
+		_ = clock.Sleep(context.WithoutCancel(ctx), reopenBackoff.First)
 	}
 	return nil
 }
@@ -128,7 +129,7 @@ func recheckFor(sessionTTL time.Duration) time.Duration {
 
 // recheck reads the session now and then, and calls outdated if the upstream's config or standing has changed.
 func (s *stream) recheck(ctx context.Context, outdated func()) (stop func()) {
-	return fleet.Every(recheckFor(s.target.SessionTTL), func() {
+	return clock.Every(recheckFor(s.target.SessionTTL), func() {
 		_ = s.session.Reload(ctx) // AfterLink hears of what matters
 		served := s.stillServed(ctx) == nil
 		if t := s.gateway.Roster.Find(s.Upstream); t == nil || t.Client != s.target.Client || !served {
@@ -199,7 +200,7 @@ func (s *stream) relayModern(ctx context.Context) error {
 		}
 	}
 	defer s.gateway.News.Listen(s.own().ID().Short(), compare)()
-	defer fleet.Every(recheckEvery, func() { compare(true) })()
+	defer clock.Every(recheckEvery, func() { compare(true) })()
 	compare(true)
 
 	m := era.ToModern(wire.NewRequest("0", wire.Listen, filter.Params()), record.Params, "")

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/breakwater/internal/session"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 // An upstream that has restarted counts its questions and its events from the

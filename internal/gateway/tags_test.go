@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 func FuzzPosition(f *testing.F) {

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
-	"example.com/breakwater/internal/wire"
 )
 
 const (

@@ -20,8 +20,8 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/sse"
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/sse"
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 const (

@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/testing/nettest"
 	"example.com/breakwater/internal/testing/testkit"
-	"example.com/breakwater/internal/wire"
 )
 
 // serveRaw answers each request with the same bytes, on one connection at a time.

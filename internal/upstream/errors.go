@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"example.com/breakwater/internal/wire"
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 // Fault says how an exchange failed, and so how far the request got. Replay

@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"example.com/breakwater/internal/memstore"
+	"example.com/breakwater/internal/fleet/memstore"
 	"example.com/breakwater/internal/testing/nettest"
 	"example.com/breakwater/internal/testing/testkit"
 )

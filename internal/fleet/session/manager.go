@@ -1,0 +1,83 @@
+package session
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"time"
+
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream"
+)
+
+const (
+	// Many clients never send DELETE, so a caller's sessions have to be bounded.
+	maxPerCaller = 100_000
+	cacheBytes   = 64 << 20
+)
+
+// Manager opens sessions and finds them again, through a cache of this instance's.
+type Manager struct {
+	store Store
+	now   func() time.Time
+	cache *cache
+}
+
+// NewManager returns a manager whose cache is empty.
+func NewManager(store Store, now func() time.Time) *Manager {
+	return &Manager{store: store, now: now, cache: newCache(cacheBytes)}
+}
+
+// Opening describes a handshake that has just been accepted.
+type Opening struct {
+	Caller   Caller
+	Upstream string
+	Params   string
+	Target   string
+	Version  wire.Version
+	// Side is zero if the gateway has answered by itself.
+	Side upstream.Session
+	TTL  time.Duration
+}
+
+func (o Opening) record(now time.Time) Record {
+	o.Side.Version = wire.Version(strings.Clone(string(o.Side.Version)))
+	return Record{
+		Revision: rand.Text(), Params: strings.Clone(o.Params), Version: wire.Version(strings.Clone(string(o.Version))), Created: now, Link: newLink(o.Side),
+	}
+}
+
+// Open stores a new session and returns its id.
+func (m *Manager) Open(ctx context.Context, o Opening) (ID, error) {
+	now := m.now()
+	use, record := Use{Ref: Ref{ID: newID(), Caller: o.Caller, Upstream: o.Upstream, Target: o.Target}, At: now, TTL: o.TTL}, o.record(now)
+	if err := m.store.CreateSession(ctx, use, record, maxPerCaller); err != nil {
+		return "", fmt.Errorf("store the session: %w", err)
+	}
+	s := m.newSession(use.Ref, o.TTL)
+	s.ranked = now
+	s.written(record, nil)
+	return use.ID, nil
+}
+
+// Find returns the session that ref names, and adds a read of it to r unless
+// the last one can still be trusted. Once r has made its round trip, the
+// session's Check says whether it exists.
+func (m *Manager) Find(ref Ref, ttl time.Duration, r Reader) *Session {
+	s := m.cache.get(ref)
+	if s == nil {
+		s = m.newSession(ref, ttl)
+		s.ended = !ref.ID.WellFormed()
+	}
+	if use, due := s.beginRead(ttl, false); due {
+		r.ReadSession(use, func(record Record, err error) { s.endRead(use, record, err) })
+	}
+	return s
+}
+
+func (m *Manager) newSession(ref Ref, ttl time.Duration) *Session {
+	// The name may be a slice of a whole request line.
+	ref.Upstream = strings.Clone(ref.Upstream)
+	return &Session{manager: m, ref: ref, ttl: ttl, healing: make(chan struct{}, 1)}
+}

@@ -1,0 +1,237 @@
+package session
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"example.com/breakwater/internal/protocol/wire"
+)
+
+// Notes are the small facts that one request leaves for later ones, which may
+// reach other instances. In a set of changes, an empty value removes its note.
+type Notes map[string]string
+
+// Lasting notes are what a healed session is brought back to.
+const (
+	noteLevel        = "level"
+	noteSubscription = "sub:"  // + URI
+	noteSide         = "side:" // + upstream
+	noteListens      = "listens"
+	noteReached      = "reached:" // + target
+
+	maxSubscriptions     = 1000
+	maxSubscriptionBytes = 256 << 10
+)
+
+// Passing notes hold a time, and matter only to calls in flight.
+const (
+	notePassing   = "at:"
+	noteQuestion  = notePassing + "asked:"     // + generation, id, ":" and the call
+	noteCancelled = notePassing + "cancelled:" // + id
+	noteAnswered  = notePassing + "answered:"  // + the call
+
+	maxPassing  = 128
+	passingTime = 30 * time.Minute // no call lasts longer
+)
+
+// ErrTooManySubscriptions refuses a subscription that could not be restored.
+var ErrTooManySubscriptions = fmt.Errorf("a session holds at most %d subscriptions, with %d KiB of URIs in all",
+	maxSubscriptions, maxSubscriptionBytes>>10)
+
+// Effect returns the lasting changes that a request makes once it succeeds, or nil.
+func Effect(request wire.Message) Notes {
+	switch request.Method {
+	case wire.SetLevel:
+		const longest = 32 // the specification's longest is "emergency"
+		if level := request.Param("level"); len(level) <= longest {
+			return Notes{noteLevel: strings.Clone(level)}
+		}
+		return nil
+	case wire.Subscribe:
+		return Notes{noteSubscription + request.Name: "1"}
+	case wire.Unsubscribe:
+		return Notes{noteSubscription + request.Name: ""}
+	default:
+		return nil
+	}
+}
+
+// AtLevel notes a log level.
+func AtLevel(level string) Notes { return Notes{noteLevel: level} }
+
+// Subscribed notes subscriptions.
+func Subscribed(uris []string) Notes {
+	changes := Notes{}
+	for _, uri := range uris {
+		changes[noteSubscription+uri] = "1"
+	}
+	return changes
+}
+
+// WithSide notes that a session on /mcp has used an upstream.
+func WithSide(upstream string) Notes { return Notes{noteSide + upstream: "1"} }
+
+// Listening notes that the client has opened a GET stream.
+func Listening() Notes { return Notes{noteListens: "1"} }
+
+// Reached also notes that the stream has been opened on a target's link.
+func Reached(target string, link Generation) Notes {
+	return Notes{noteListens: "1", noteReached + target: string(link)}
+}
+
+// Listens reports whether Listening has been noted.
+func (n Notes) Listens() bool { return n[noteListens] != "" }
+
+// HasReached reports whether Reached has been noted.
+func (n Notes) HasReached(target string, link Generation) bool {
+	return n[noteReached+target] == string(link)
+}
+
+// Has reports whether the changes would change nothing.
+func (n Notes) Has(changes Notes) bool {
+	for name, value := range changes {
+		if n[name] != value {
+			return false
+		}
+	}
+	return true
+}
+
+// Asked notes that the upstream is waiting for the client to answer a question.
+// call is the request on whose stream it came. One on the GET stream has none,
+// and may belong to any.
+func Asked(link Generation, id, call wire.ID, now time.Time) Notes {
+	return Notes{questionNote(link, id) + digest(call): stamp(now)}
+}
+
+// Answered returns the changes that close a question, if it is open.
+func (n Notes) Answered(link Generation, id wire.ID, now time.Time) Notes {
+	changes, prefix := Notes{}, questionNote(link, id)
+	for name := range n {
+		if call, ok := strings.CutPrefix(name, prefix); ok {
+			changes[name], changes[noteAnswered+call] = "", stamp(now)
+		}
+	}
+	return changes
+}
+
+// Cancelled notes that the client has withdrawn a request.
+func Cancelled(id wire.ID, now time.Time) Notes {
+	return Notes{noteCancelled + digest(id): stamp(now)}
+}
+
+// Level returns the log level that the client has set, or "".
+func (n Notes) Level() string { return n[noteLevel] }
+
+// Subscriptions returns the URIs that the client has subscribed to, in order.
+func (n Notes) Subscriptions() []string { return n.below(noteSubscription) }
+
+// Sides returns the upstreams that a session on /mcp has used, in order.
+func (n Notes) Sides() []string { return n.below(noteSide) }
+
+// HasSide reports whether Sides has the upstream.
+func (n Notes) HasSide(upstream string) bool { return n[noteSide+upstream] != "" }
+
+func (n Notes) below(prefix string) (names []string) {
+	for name := range n {
+		if rest, ok := strings.CutPrefix(name, prefix); ok {
+			names = append(names, rest)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// CheckRoomFor fails with ErrTooManySubscriptions if uri would be one too many.
+func (n Notes) CheckRoomFor(uri string) error {
+	if n[noteSubscription+uri] != "" {
+		return nil
+	}
+	return n.with(Subscribed([]string{uri})).CheckRoom()
+}
+
+// CheckRoom fails with ErrTooManySubscriptions if there are.
+func (n Notes) CheckRoom() error {
+	uris, size := n.Subscriptions(), 0
+	for _, u := range uris {
+		size += len(u)
+	}
+	if len(uris) > maxSubscriptions || size > maxSubscriptionBytes {
+		return ErrTooManySubscriptions
+	}
+	return nil
+}
+
+// Asking reports whether a question that was put on the link since the given
+// time, and may belong to the call, is still open.
+func (n Notes) Asking(link Generation, call wire.ID, since time.Time) bool {
+	prefix, own, unowned := noteQuestion+string(link), digest(call), digest("")
+	for name := range n {
+		if strings.HasPrefix(name, prefix) && (strings.HasSuffix(name, own) || strings.HasSuffix(name, unowned)) && n.notBefore(name, since) {
+			return true
+		}
+	}
+	return false
+}
+
+// LastAnswer returns when the client last answered a question that may belong to the call.
+func (n Notes) LastAnswer(call wire.ID) time.Time {
+	return slices.MaxFunc([]time.Time{n.time(noteAnswered + digest(call)), n.time(noteAnswered + digest(""))}, time.Time.Compare)
+}
+
+// Withdrawn reports whether the client cancelled the request id since the given time.
+func (n Notes) Withdrawn(id wire.ID, since time.Time) bool {
+	return n.notBefore(noteCancelled+digest(id), since)
+}
+
+// notBefore allows for the clocks of two instances to differ by a few seconds.
+func (n Notes) notBefore(name string, since time.Time) bool {
+	return n.time(name).After(since.Add(-3 * time.Second))
+}
+
+func (n Notes) time(name string) time.Time {
+	ms, _ := strconv.ParseInt(n[name], 10, 64)
+	return time.UnixMilli(ms)
+}
+
+// with returns a copy of n with the changes made.
+func (n Notes) with(changes Notes) Notes {
+	all := make(Notes, len(n)+len(changes))
+	maps.Copy(all, n)
+	maps.Copy(all, changes)
+	maps.DeleteFunc(all, func(_, value string) bool { return value == "" })
+	return all
+}
+
+// outdated returns the changes that remove passing notes that are too old or too many.
+func (n Notes) outdated(now time.Time) Notes {
+	passing := slices.DeleteFunc(slices.Collect(maps.Keys(n)), func(name string) bool {
+		return !strings.HasPrefix(name, notePassing)
+	})
+	slices.SortFunc(passing, func(a, b string) int { return n.time(b).Compare(n.time(a)) })
+	removals := Notes{}
+	for i, name := range passing {
+		if i >= maxPassing || now.Sub(n.time(name)) > passingTime {
+			removals[name] = ""
+		}
+	}
+	return removals
+}
+
+func questionNote(link Generation, id wire.ID) string {
+	return noteQuestion + string(link) + digest(id) + ":"
+}
+
+// digest gives ids of any length and spelling a short name.
+func digest(id wire.ID) string {
+	sum := sha256.Sum256([]byte(id.Canonical()))
+	return base64.RawURLEncoding.EncodeToString(sum[:12])
+}
+
+func stamp(t time.Time) string { return strconv.FormatInt(t.UnixMilli(), 10) }

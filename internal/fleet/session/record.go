@@ -1,0 +1,146 @@
+// Package session keeps clients' legacy sessions, which outlive both the
+// instance that opened them and the upstream session behind them.
+package session
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"time"
+
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream"
+)
+
+// ErrUnknown says that a session has ended, never existed, or is someone else's.
+var ErrUnknown = errors.New("unknown session")
+
+// ID is the session id that the gateway gives a client. Upstreams never see it.
+type ID string
+
+const idLength = 26
+
+func newID() ID { return ID(rand.Text()[:idLength]) }
+
+// WellFormed keeps anything that the gateway cannot have issued out of store keys.
+func (id ID) WellFormed() bool {
+	return len(id) == idLength && !strings.ContainsFunc(string(id), func(c rune) bool {
+		return (c < 'A' || c > 'Z') && (c < '2' || c > '7')
+	})
+}
+
+// Short is enough of the id to follow in a log, and too little to use.
+func (id ID) Short() string { return string(id[:min(len(id), 8)]) }
+
+// Caller names who opened a session.
+type Caller string
+
+// Anonymous is every client that shows no credential.
+const Anonymous Caller = config.Anonymous
+
+// Ref names a session as a request does. The first three parts must match.
+type Ref struct {
+	ID       ID
+	Caller   Caller
+	Upstream string
+	// Target stands for the upstream's URL, and picks the link. A session keeps
+	// one to each of the last two, since both are in use during a deploy.
+	Target string
+}
+
+// Generation names one upstream session in the life of a client's. It is random
+// and not counted, so that instances that heal apart never share one.
+type Generation string
+
+// Link is the upstream's side of a session.
+type Link struct {
+	Generation Generation
+	upstream.Session
+}
+
+func newLink(side upstream.Session) Link {
+	if side == (upstream.Session{}) {
+		return Link{Generation: unopened}
+	}
+	return Link{Generation: Generation(rand.Text()[:8]), Session: side}
+}
+
+// unopened is the generation of a session that has never had a link.
+const unopened Generation = "0"
+
+// Unopened reports whether the upstream has yet to hear of the session.
+func (l Link) Unopened() bool { return l.Generation == unopened }
+
+// Missing reports whether there is no link: not yet, or because the upstream's URL has changed.
+func (l Link) Missing() bool { return l.Generation == "" || l.Unopened() }
+
+// Record is what the store holds about a session.
+type Record struct {
+	// Revision changes with every write.
+	Revision string
+	// Params are the client's initialize parameters, as JSON text.
+	Params string
+	// Version is the revision of the protocol that the client settled on.
+	Version wire.Version
+	Created time.Time
+	Link    Link
+	// Notes is shared between copies of a record, and must not be modified.
+	Notes Notes
+}
+
+// Description is what an operator sees of a session.
+type Description struct {
+	Ref
+	Params        string
+	Version       wire.Version
+	Created, Used time.Time
+}
+
+// Place is where a session stands in the order of use.
+type Place struct {
+	ID     ID
+	Ranked time.Time
+}
+
+// Use is one use of a session, which keeps it alive.
+type Use struct {
+	Ref
+	At time.Time
+	// TTL is how long the session lasts unused, or zero for ever.
+	TTL time.Duration
+	// Known is the revision that the instance has. If it is current, the
+	// record comes back with nothing but that revision.
+	Known string
+	// Rank also moves the session to the back of its caller's queue for eviction.
+	Rank bool
+}
+
+// Lease is an instance's claim to replace a link.
+type Lease struct {
+	Failed Generation
+	Holder string
+	Until  time.Time
+}
+
+// Store holds the sessions. Each method is safe to repeat, and those that
+// return a record fail with ErrUnknown if there is none.
+type Store interface {
+	// CreateSession also ends the caller's longest unused sessions beyond limit.
+	CreateSession(ctx context.Context, first Use, record Record, limit int) error
+	UseSession(ctx context.Context, use Use) (Record, error)
+	EndSession(ctx context.Context, ref Ref) error
+	SaveNotes(ctx context.Context, ref Ref, changes Notes) (Record, error)
+	// ClaimHeal grants the lease if the failed link is still in place and nobody
+	// else holds one. Its holder calls it again to move the expiry.
+	ClaimHeal(ctx context.Context, ref Ref, lease Lease, now time.Time) (r Record, granted bool, err error)
+	// ReplaceLink swaps in link if the failed one is still in place.
+	ReplaceLink(ctx context.Context, ref Ref, failed Generation, link Link) (Record, error)
+}
+
+// Reader reads sessions as part of a round trip that it shares with other reads.
+type Reader interface {
+	// ReadSession is Store.UseSession, with done called when the round trip has been made.
+	ReadSession(use Use, done func(Record, error))
+}

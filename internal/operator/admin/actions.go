@@ -1,0 +1,185 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/oauth"
+	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/state"
+)
+
+// Action is something to do to an upstream: one of the admin state's moves, or one of these.
+type Action string
+
+// The actions that contact the upstream, and return once they have.
+const (
+	Restart      Action = "restart"
+	RefreshTools Action = "refresh-tools"
+	Login        Action = "login"
+	Logout       Action = "logout"
+	Reregister   Action = "reregister"
+)
+
+// checkTime is within the patience of common clients and front doors.
+const checkTime = 25 * time.Second
+
+// Actions lists them all.
+func Actions() []Action {
+	return append(actionsOf(state.OperatorMoves()), Restart, RefreshTools, Login, Logout, Reregister)
+}
+
+func actionsOf(moves []state.Move) []Action {
+	actions := make([]Action, len(moves))
+	for i, move := range moves {
+		actions[i] = Action(move)
+	}
+	return actions
+}
+
+// CheckFailed is an upstream's failure to be listed, or to be signed in to.
+type CheckFailed string
+
+func (c CheckFailed) Error() string { return string(c) }
+
+// Order is an action, with what some actions need.
+type Order struct {
+	Action Action
+	// Base is the gateway's outside address, or "" if that is not known.
+	Base string
+	// Digest, if not "", is that of the tools which the operator means to approve.
+	Digest string
+}
+
+// Act carries out an action, and returns the upstream as that has left it.
+func (s *Service) Act(ctx context.Context, name string, order Order) (Upstream, error) {
+	action := order.Action
+	if !slices.Contains(Actions(), action) {
+		return Upstream{}, NotFound(fmt.Sprintf("there is no action called %.40q; the actions are %s", action, join(Actions())))
+	}
+	var invitation oauth.Invitation
+	err := s.change(ctx, name, func(target *registry.Target, status state.Status) (err error) {
+		switch action {
+		case Login, Reregister:
+			invitation, err = s.login(ctx, target, status, order)
+			return err
+		case Logout:
+			return s.logout(ctx, target, status)
+		case Restart, RefreshTools:
+			return s.contact(ctx, target, status, action)
+		case Action(state.Approve):
+			return s.approve(ctx, target, status, order.Digest)
+		default:
+			return s.move(ctx, target, status.Admin, state.Move(action), catalogue.Approval{})
+		}
+	})
+	if err != nil {
+		return Upstream{}, err
+	}
+	u, err := s.describe(ctx, name, action == RefreshTools)
+	u.Invitation = invitation
+	return u, err
+}
+
+func (s *Service) move(ctx context.Context, target *registry.Target, from state.Admin, move state.Move, approval catalogue.Approval) error {
+	now := s.Now()
+	to, err := from.After(move, now)
+	if refused, ok := errors.AsType[*state.MoveError](err); ok {
+		return &Conflict{Message: refused.Error(), Allowed: actionsOf(refused.Allowed())}
+	}
+	switch {
+	case to.State != from.State:
+	case approval.Digest == "":
+		return nil
+	default:
+		approved := state.Event{Type: state.ToolsApproved, Message: "An operator approved its tools."}
+		return s.Store.Decide(ctx, target.Key, state.Decision{At: now, Admin: state.Admin{Revision: from.Revision}, Approval: approval, Event: approved})
+	}
+	return s.Store.Decide(ctx, target.Key, state.Decision{
+		At: now, Admin: to, Approval: approval, Reset: !from.State.Serves() || !to.State.Serves(),
+		Event: state.Event{Type: state.AdminChanged, From: string(from.State), To: string(to.State), Message: "An operator ran " + string(move) + "."},
+	})
+}
+
+// approve lifts a quarantine, and accepts the tools of a pinned upstream as they were last listed.
+func (s *Service) approve(ctx context.Context, target *registry.Target, status state.Status, digest string) error {
+	if target.PinTools && status.Catalogue.Revision == "" && digest == "" {
+		_ = s.contact(ctx, target, status, RefreshTools) // if that fails, its tools will await another approval
+		if statuses, err := s.Roster.Statuses(ctx, target); err == nil {
+			status.Catalogue = statuses[0].Catalogue
+		}
+	}
+	listed, err := target.Catalogue.Get(ctx, status.Catalogue.Revision)
+	if err != nil {
+		return err
+	}
+	approval := listed.Approval()
+	if digest != "" && digest != approval.Digest {
+		return &Conflict{Message: "its tools are no longer those of that digest; read them again", Allowed: []Action{RefreshTools}}
+	}
+	if !target.PinTools || approval.Digest == status.Approved {
+		approval = catalogue.Approval{}
+	}
+	return s.move(ctx, target, status.Admin, state.Approve, approval)
+}
+
+// contact makes a check on this instance, so that it works without a scheduler.
+func (s *Service) contact(ctx context.Context, target *registry.Target, status state.Status, action Action) error {
+	if err := mayContact(target, status, action); err != nil {
+		return err
+	}
+	if action == Restart {
+		restarted := state.Event{Type: state.Restarted, Message: "An operator ran restart."}
+		decision := state.Decision{At: s.Now(), Admin: state.Admin{Revision: status.Admin.Revision}, Reset: true, Event: restarted}
+		if err := s.Store.Decide(ctx, target.Key, decision); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := upstream.Within(ctx, checkTime, "the limit for "+string(action))
+	defer cancel()
+	err := s.Scheduler.Check(ctx, target)
+	switch e := upstream.AsError(err); {
+	case e == nil && !errors.Is(err, state.ErrOvertaken):
+		return err
+	case action != RefreshTools:
+		return nil // the verdict says how it went
+	case e == nil:
+		return &Conflict{Message: "another change to the upstream interrupted the listing; try again"}
+	default:
+		return CheckFailed(target.Scrub("the upstream " + e.What))
+	}
+}
+
+func mayContact(target *registry.Target, status state.Status, action Action) error {
+	refuse := func(why string, first Action) error {
+		return &Conflict{Message: fmt.Sprintf("%q is not allowed while the upstream %s; run %s first", action, why, first), Allowed: []Action{first}}
+	}
+	switch admin := status.Admin; {
+	case admin.ByFile:
+		return &Conflict{Message: (&state.MoveError{From: admin, Move: state.Move(action)}).Error()}
+	case admin.State == state.Quarantined && action == Restart:
+		return refuse("is quarantined", Action(state.Approve))
+	case admin.State != state.Quarantined && !admin.State.Serves():
+		return refuse("is "+string(admin.State), Action(state.Enable))
+	case target.Problem != "":
+		return &Conflict{Message: "the upstream is not set up correctly: " + target.Problem}
+	case status.NeedsSignIn() && (action == Restart || action == RefreshTools):
+		return refuse("needs a sign-in", Login)
+	default:
+		return nil
+	}
+}
+
+func join[T ~string](words []T) string {
+	texts := make([]string, len(words))
+	for i, word := range words {
+		texts[i] = string(word)
+	}
+	return strings.Join(texts, ", ")
+}

@@ -1,0 +1,218 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/state"
+)
+
+const backupFormat = 1
+
+// Backup is all that operators have decided. Its secrets are sealed as they are in the store.
+type Backup struct {
+	Format    int       `json:"format"`
+	Taken     time.Time `json:"taken"`
+	Upstreams []Saved   `json:"upstreams"`
+}
+
+// Saved is one upstream's part of a backup. Whatever it does not have is left out.
+type Saved struct {
+	Name string `json:"name"`
+	// Key stands for the URL that its approval and its token belong to.
+	Key           breaker.Key `json:"key"`
+	Definition    string      `json:"definition,omitempty"`
+	Admin         state.Admin `json:"admin,omitzero"`
+	Digest        string      `json:"approved_digest,omitempty"`
+	ApprovedTools string      `json:"approved_tools,omitempty"`
+	Token         state.Token `json:"token,omitzero"`
+	SealedToken   string      `json:"sealed_token,omitempty"`
+	// Unreadable marks secrets that no key opened even then. They do not keep the rest from being restored.
+	Unreadable bool `json:"unreadable,omitempty"`
+}
+
+// Export returns a backup.
+func (s *Service) Export(ctx context.Context) (Backup, error) {
+	b := Backup{Format: backupFormat, Taken: s.Now().UTC(), Upstreams: []Saved{}}
+	if err := s.Roster.Warm(ctx); err != nil {
+		return b, err
+	}
+	for _, t := range s.Roster.Lineup().All {
+		stored := t.Watch.Status()
+		if stored == nil {
+			return b, &Conflict{Message: "the upstreams have just changed; try again"}
+		}
+		saved := Saved{Name: t.Name, Key: t.Key, Admin: stored.Admin, Token: stored.Token, SealedToken: stored.Token.Sealed}
+		if t.Added != nil {
+			saved.Definition = t.Added.Stored
+		}
+		if stored.Approved != "" {
+			approval, err := s.Roster.Store.LoadApproval(ctx, t.Key)
+			if err != nil {
+				return b, err
+			}
+			saved.Digest, saved.ApprovedTools = approval.Digest, approval.Tools
+		}
+		saved.Unreadable = s.checkSecrets(saved) != nil
+		b.Upstreams = append(b.Upstreams, saved)
+	}
+	return b, nil
+}
+
+// Restored says what became of a backup, as "UPSTREAM: PART".
+type Restored struct {
+	Restored []string `json:"restored"`
+	// Kept is what the store had already, and Skipped what belongs to an upstream or a URL that there is not.
+	Kept    []string `json:"kept"`
+	Skipped []string `json:"skipped"`
+}
+
+// Restore stores what a backup has and the store lacks. What the store has is newer, and may be
+// a refresh token that works, so it stays unless overwrite is set. A backup with a mistake changes nothing.
+func (s *Service) Restore(ctx context.Context, b Backup, overwrite bool) (Restored, error) {
+	r := restorer{s, overwrite, Restored{Restored: []string{}, Kept: []string{}, Skipped: []string{}}}
+	if b.Format != backupFormat {
+		return r.done, &config.FieldError{Field: "format", Message: fmt.Sprintf("the backup has format %d, and this build reads only %d", b.Format, backupFormat)}
+	}
+	b.Upstreams = slices.DeleteFunc(slices.Clone(b.Upstreams), func(saved Saved) bool {
+		lost := saved.Unreadable && s.checkSecrets(saved) != nil
+		if lost {
+			r.done.Skipped = append(r.done.Skipped, saved.Name+": all")
+		}
+		return lost
+	})
+	for _, saved := range b.Upstreams {
+		if err := s.checkSaved(saved); err != nil {
+			return r.done, &config.FieldError{Field: "upstreams", Message: fmt.Sprintf("upstream %.80q: %v", saved.Name, err)}
+		}
+	}
+	for _, saved := range b.Upstreams {
+		if err := r.upstream(ctx, saved); err != nil {
+			return r.done, fmt.Errorf("restore %s: %w", saved.Name, err)
+		}
+	}
+	return r.done, nil
+}
+
+func (s *Service) checkSaved(saved Saved) error {
+	if saved.Name == "" || saved.Key.Name() != saved.Name {
+		return errors.New("its name and its key do not agree")
+	}
+	if !slices.Contains([]state.AdminState{"", state.Active, state.LazyLoading, state.Disabled, state.Quarantined, state.AutoDisabled}, saved.Admin.State) {
+		return fmt.Errorf("%.40q is no admin state", saved.Admin.State)
+	}
+	if saved.Digest != "" && catalogue.New(catalogue.Server{}, "", map[catalogue.Kind]string{catalogue.Tools: saved.ApprovedTools}).Approval().Digest != saved.Digest {
+		return errors.New("its approved tools do not match their digest")
+	}
+	if err := s.checkSecrets(saved); err != nil || saved.Definition == "" {
+		return err
+	}
+	_, err := s.Roster.File().Define(saved.Name, s.Roster.Decode(saved.Name, saved.Definition).Definition)
+	return err
+}
+
+func (s *Service) checkSecrets(saved Saved) error {
+	if saved.Definition != "" {
+		if err := s.Roster.Decode(saved.Name, saved.Definition).Err; err != nil {
+			return err
+		}
+	}
+	if why := s.Roster.SignInOf(&registry.Target{Key: saved.Key}).InForce(state.Token{Sealed: saved.SealedToken}).Unreadable; why != "" {
+		return errors.New(why)
+	}
+	return nil
+}
+
+type restorer struct {
+	*Service
+	overwrite bool
+	done      Restored
+}
+
+// part stores one part of an upstream, if the backup has it and it is to be.
+func (r *restorer) part(name string, saved, applies, present bool, store func() error) error {
+	switch {
+	case !saved:
+	case !applies:
+		r.done.Skipped = append(r.done.Skipped, name)
+	case present && !r.overwrite:
+		r.done.Kept = append(r.done.Kept, name)
+	default:
+		if err := store(); errors.Is(err, state.ErrOvertaken) {
+			r.done.Kept = append(r.done.Kept, name)
+		} else if err != nil {
+			return err
+		} else {
+			r.done.Restored = append(r.done.Restored, name)
+		}
+	}
+	return nil
+}
+
+func restoredEvent(what string) state.Event {
+	return state.Event{Type: state.Restored, Message: "An operator restored its " + what + "."}
+}
+
+func (r *restorer) upstream(ctx context.Context, saved Saved) error {
+	if err := r.Roster.Sync(ctx); err != nil {
+		return err
+	}
+	old := r.Roster.Find(saved.Name)
+	err := r.part(saved.Name+": definition", saved.Definition != "", old == nil || old.Added != nil, old != nil, func() error {
+		d, seen := state.Decision{At: r.Now(), Admin: saved.Admin, Event: restoredEvent("definition")}, ""
+		if d.Admin.State = cmp.Or(d.Admin.State, state.Quarantined); old != nil {
+			seen = old.Added.Stored
+		}
+		added := r.Roster.Decode(saved.Name, saved.Definition)
+		stored, err := r.Roster.Encode(saved.Name, added.Definition)
+		if err != nil {
+			return err
+		}
+		saved.Admin = state.Admin{} // it goes along
+		return r.Store.Define(ctx, saved.Key, seen, stored, d)
+	})
+	if err == nil {
+		err = r.Roster.Sync(ctx)
+	}
+	t, stored := r.Roster.Find(saved.Name), new(state.Status)
+	if err == nil && t != nil {
+		_, err = r.Roster.Statuses(ctx, t)
+		stored = t.Watch.Status()
+	}
+	if err != nil {
+		return err
+	}
+	return r.decisions(ctx, saved, t, stored)
+}
+
+func (r *restorer) decisions(ctx context.Context, saved Saved, t *registry.Target, stored *state.Status) error {
+	here := t != nil && t.Key == saved.Key
+	approval := catalogue.Approval{Digest: saved.Digest, Tools: saved.ApprovedTools}
+	err := r.part(saved.Name+": approved tools", saved.Digest != "", here, stored.Approved != "", func() error {
+		return r.Store.Decide(ctx, t.Key, state.Decision{At: r.Now(), Admin: state.Admin{Revision: stored.Admin.Revision}, Approval: approval, Event: restoredEvent("approved tools")})
+	})
+	if err != nil {
+		return err
+	}
+	err = r.part(saved.Name+": sign-in", saved.Token.Held, here, stored.Token.Held, func() error {
+		token, event := saved.Token, restoredEvent("sign-in")
+		token.Sealed, token.Revision, token.Serial = saved.SealedToken, stored.Token.Revision, stored.Token.Serial+1
+		_, err := r.Roster.Store.SaveToken(ctx, t.Key, state.TokenChange{At: r.Now(), Token: token, Wake: true, Event: &event})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return r.part(saved.Name+": admin state", saved.Admin.State != "", t != nil, stored.Admin.State != "", func() error {
+		saved.Admin.Revision = stored.Admin.Revision
+		return r.Store.Decide(ctx, t.Key, state.Decision{At: r.Now(), Admin: saved.Admin, Event: restoredEvent("admin state")})
+	})
+}

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"example.com/breakwater/internal/app"
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/upstream/bridge"
+)
+
+type bridgeOptions struct {
+	bridge.Server
+	addr, sse string
+	headers   []string
+}
+
+func bridgeCommand() *cobra.Command {
+	b := new(bridgeOptions)
+	command := &cobra.Command{
+		Use:   "bridge [flags] (-- COMMAND [ARG...] | --sse URL)",
+		Short: "Serve a stdio or an HTTP+SSE server as a streamable HTTP upstream",
+		Long: `Serve a stdio or an HTTP+SSE server as a streamable HTTP upstream, with a process or a stream for each session.
+
+BREAKWATER_LOG_LEVEL=debug shows what the processes write to standard error.`,
+		Example: "  breakwater bridge -- npx -y @modelcontextprotocol/server-filesystem /srv/docs",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			o, err := app.OptionsFromEnvironment(cmd.Context())
+			if err != nil {
+				return err
+			}
+			b.Log, b.Drain, b.Token = o.Log, o.Settings.DrainTimeout, cmp.Or(b.Token, os.Getenv("BREAKWATER_BRIDGE_TOKEN"))
+			if err := b.prepare(args); err != nil {
+				return usageError(cmd, err)
+			}
+			return b.run(cmd.Context())
+		},
+	}
+	flags := command.Flags()
+	flags.SetInterspersed(false) // the command's flags are its own
+	flags.StringVar(&b.addr, "addr", "127.0.0.1:8081", "where to listen")
+	flags.StringVar(&b.Token, "token", "", "the bearer token that requests need (default $BREAKWATER_BRIDGE_TOKEN)")
+	flags.IntVar(&b.MaxSessions, "max-sessions", bridge.MaxSessions, "one more ends the session that has idled longest")
+	flags.DurationVar(&b.Idle, "idle", bridge.Idle, "end a session with no request open for this long; 0 for never")
+	flags.StringVar(&b.sse, "sse", "", "the `URL` of an HTTP+SSE server's stream")
+	flags.StringArrayVarP(&b.headers, "header", "H", nil, "a header to send that server, as 'Name: value'")
+	return command
+}
+
+func (b *bridgeOptions) prepare(command []string) error {
+	headers, err := parseHeaders(b.headers)
+	host, _, badAddr := net.SplitHostPort(b.addr)
+	switch address, badURL := url.Parse(b.sse); {
+	case err != nil:
+		return err
+	case (len(command) == 0) == (b.sse == ""):
+		return errors.New("give either a command or --sse")
+	case badAddr != nil:
+		return fmt.Errorf("--addr %q is not a host and port such as 127.0.0.1:8081", b.addr)
+	case b.Token == "" && !config.Loopback(host):
+		return errors.New("beyond loopback the bridge needs --token; `breakwater keygen` makes one")
+	case b.MaxSessions < 1 || b.Idle < 0 || b.Idle > 0 && b.Idle < time.Millisecond:
+		return errors.New("--max-sessions must be at least 1, and --idle 0 or a time such as 10m")
+	case b.sse == "" && len(headers) > 0:
+		return errors.New("--header is for --sse; a command takes its settings from the environment")
+	case b.sse == "":
+		b.Dial = bridge.Process(config.Bridged{Command: command}, b.Log)
+		_, err = exec.LookPath(command[0])
+		return err
+	case badURL != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
+		return errors.New("--sse must be an address such as https://old.example.com/sse")
+	default:
+		b.Dial = bridge.Stream(config.Connection{URL: b.sse, Headers: headers})
+		return nil
+	}
+}
+
+func (b *bridgeOptions) run(ctx context.Context) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", b.addr)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --addr", err)
+	}
+	b.Log.Info("listening", "url", "http://"+listener.Addr().String()+"/mcp")
+	return b.Serve(ctx, listener)
+}

@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/tidwall/gjson"
+
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream"
+)
+
+func callCommand(g *remote) *cobra.Command {
+	key, asJSON := "", false
+	command := &cobra.Command{
+		Use:   "call NAME TOOL [ARGUMENT...]",
+		Short: "Call a tool through the gateway, as a client would",
+		Long: `Call a tool through the gateway, as a client would.
+
+An argument is KEY=TEXT or KEY:=JSON. One JSON object gives them all, and - reads that from standard input.`,
+		Example: "  breakwater call docs search query=sessions limit:=5",
+		Args:    cobra.MinimumNArgs(2), ValidArgsFunction: g.completeName,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			arguments, err := argumentsOf(args[2:], cmd.InOrStdin())
+			if err != nil {
+				return err
+			}
+			result, err := g.call(cmd.Context(), cmp.Or(key, os.Getenv("BREAKWATER_CALLER_KEY")), args[0], args[1], arguments)
+			if err != nil {
+				return err
+			}
+			if printResult(cmd.OutOrStdout(), result, asJSON); result.Get("isError").Bool() {
+				return exit(1)
+			}
+			return nil
+		},
+	}
+	command.Flags().StringVar(&key, "key", "", "a caller's key or JWT (default $BREAKWATER_CALLER_KEY)")
+	command.Flags().BoolVar(&asJSON, "json", false, "print the whole result")
+	return command
+}
+
+func argumentsOf(words []string, stdin io.Reader) (string, error) {
+	if len(words) == 1 && (words[0] == "-" || strings.HasPrefix(strings.TrimSpace(words[0]), "{")) {
+		if words[0] != "-" {
+			stdin = strings.NewReader(words[0])
+		}
+		text, err := io.ReadAll(io.LimitReader(stdin, wire.MaxBody))
+		if err == nil && (!json.Valid(text) || !gjson.ParseBytes(text).IsObject()) {
+			err = errors.New("the arguments are not one valid JSON object")
+		}
+		return string(text), err
+	}
+	arguments := config.Definition{}
+	for _, word := range words {
+		key, value, ok := strings.Cut(word, "=")
+		switch key, raw := strings.CutSuffix(key, ":"); {
+		case !ok || key == "" || raw && !json.Valid([]byte(value)):
+			return "", fmt.Errorf("%.80q is neither KEY=TEXT nor KEY:=JSON", word)
+		case arguments[key] != nil:
+			return "", fmt.Errorf("%.80q is given twice", key)
+		case raw:
+			arguments[key] = json.RawMessage(value)
+		default:
+			arguments[key] = quoted(value)
+		}
+	}
+	return arguments.String(), nil
+}
+
+// call makes one in a legacy session, which reaches an upstream of either era.
+func (g *remote) call(ctx context.Context, key, name, tool, arguments string) (gjson.Result, error) {
+	if err := g.locate(ctx); err != nil {
+		return gjson.Result{}, err
+	}
+	conn := config.Connection{URL: g.at("mcp", name).String()}
+	if key != "" {
+		conn.Headers = map[string]string{"Authorization": "Bearer " + strings.TrimSpace(key)}
+	}
+	client, err := upstream.NewClient(conn, nil)
+	if err != nil {
+		return gjson.Result{}, err
+	}
+	defer client.Close()
+	var answer wire.Message
+	greeting, err := client.Handshake(ctx, era.Hello(era.NoOffer))
+	defer client.Discard(ctx, greeting.Session)
+	if err == nil {
+		answer, err = client.Ask(ctx, greeting.Session, wire.CallTool, `{"name":`+wire.Quote(tool)+`,"arguments":`+arguments+`}`)
+	}
+	if e := upstream.AsError(err); e != nil {
+		err = g.explainCall(e, name)
+	} else if answer.Failed {
+		err = errors.New(plain(answer.ErrorText()))
+	}
+	return answer.Get("result"), err
+}
+
+func (g *remote) explainCall(e *upstream.Error, name string) error {
+	switch {
+	case e.Refusal.Failed:
+		return errors.New(plain(e.Refusal.ErrorText()))
+	case e.Fault == upstream.Unreachable:
+		return g.unreachable(cmp.Or[error](e.Err, e))
+	case e.Fault == upstream.Unauthorized:
+		return errors.New("the gateway needs a valid caller's key, which the admin token is not; use --key or BREAKWATER_CALLER_KEY")
+	case e.Status == http.StatusNotFound:
+		return fmt.Errorf("the gateway has no upstream called %.80q", name)
+	case e.MayHaveRun():
+		return errors.New(plain("the gateway " + e.What + ", so the tool may or may not have run"))
+	default:
+		return errors.New(plain("the gateway " + e.What))
+	}
+}
+
+// printResult gives a pipe the text as it is.
+func printResult(out io.Writer, result gjson.Result, asJSON bool) {
+	content := result.Get("content").Array()
+	if asJSON || len(content) == 0 {
+		fmt.Fprintln(out, readable([]byte(result.Raw)))
+		return
+	}
+	for _, part := range content {
+		text := part.Get("text").Str
+		if kind := part.Get("type").Str; kind != "text" {
+			text = "(" + plain(kind) + " content; --json shows it)"
+		} else if isTerminal(out) {
+			text = plainLines(text)
+		}
+		fmt.Fprintln(out, text)
+	}
+}

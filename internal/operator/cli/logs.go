@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/operator/admin"
+	"example.com/breakwater/internal/upstream/state"
+)
+
+// history is one of the gateway's, and how far it has been read.
+type history struct {
+	path   []string
+	filter []string
+	cursor string
+}
+
+// read returns the latest events at first, and from then on those that have come since.
+func (h *history) read(ctx context.Context, g *remote, limit int) ([]state.Event, error) {
+	r := get(h.path...)
+	if r.query = (url.Values{"upstream": h.filter, "limit": {strconv.Itoa(limit)}}); h.cursor != "" {
+		r.query = url.Values{"upstream": h.filter, "limit": {strconv.Itoa(admin.MaxLimit)}, "order": {"oldest"}, "cursor": {h.cursor}}
+	}
+	page, err := fetch[admin.Page](ctx, g, r)
+	switch {
+	case err != nil:
+	case h.cursor != "":
+		h.cursor = page.Next
+	case len(page.Events) == 0:
+		h.cursor = "0-0"
+	default:
+		h.cursor = page.Events[0].ID
+		slices.Reverse(page.Events)
+	}
+	return page.Events, err
+}
+
+func logsCommand(g *remote) *cobra.Command {
+	follow, limit := false, 0
+	command := &cobra.Command{
+		Use:   "logs [NAME]",
+		Short: "Show the latest events, and for one upstream its recent errors too",
+		Args:  cobra.MaximumNArgs(1), ValidArgsFunction: g.completeName,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx, out := cmd.Context(), screenOf(cmd.OutOrStdout())
+			histories := []*history{{path: []string{"admin", "events"}, filter: args}}
+			if len(args) == 1 {
+				histories = append(histories, &history{path: []string{"admin", "upstreams", args[0], "errors"}})
+			}
+			events, err := readAll(ctx, g, histories, limit)
+			if out.events(events[max(len(events)-max(limit, 0), 0):]); err != nil {
+				return err
+			}
+			for failing := false; follow && clock.Sleep(ctx, time.Second) == nil; failing = err != nil {
+				if events, err = readAll(ctx, g, histories, limit); err != nil && !failing && ctx.Err() == nil {
+					fmt.Fprintf(cmd.ErrOrStderr(), "breakwater: %v; trying again\n", err)
+				}
+				out.events(events)
+			}
+			return nil
+		},
+	}
+	command.Flags().BoolVarP(&follow, "follow", "f", false, "go on showing new ones, until interrupted")
+	command.Flags().IntVarP(&limit, "limit", "n", 100, "how many to show at first")
+	return command
+}
+
+func readAll(ctx context.Context, g *remote, histories []*history, limit int) (all []state.Event, err error) {
+	for _, h := range histories {
+		events, failed := h.read(ctx, g, limit)
+		all, err = append(all, events...), cmp.Or(err, failed)
+	}
+	slices.SortStableFunc(all, func(a, b state.Event) int { return a.Time.Compare(b.Time) })
+	return all, err
+}
+
+func (s screen) events(events []state.Event) {
+	for _, event := range events {
+		kind := fmt.Sprintf("%-14s", plain(string(event.Type)))
+		if event.Alarming() {
+			kind = s.paint(bad, kind)
+		}
+		fmt.Fprintln(s, s.paint(aside, event.Time.Local().Format(time.DateTime)), kind, plain(event.String()))
+	}
+}

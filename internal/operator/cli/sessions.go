@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/operator/admin"
+)
+
+func sessionsCommand(g *remote) *cobra.Command {
+	caller, end, limit := "", "", 0
+	command := &cobra.Command{
+		Use:   "sessions [NAME]",
+		Short: "List the clients that have a session, or end one",
+		Args:  cobra.MaximumNArgs(1), ValidArgsFunction: g.completeName,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			out := screenOf(cmd.OutOrStdout())
+			if cmd.Flags().Changed("end") {
+				_, err := g.send(cmd.Context(), request{method: http.MethodDelete, path: []string{"admin", "sessions", end}})
+				if err == nil {
+					out.line(good, "The session has ended.")
+				}
+				return err
+			}
+			r := get("admin", "sessions")
+			r.query = url.Values{"upstream": args, "caller": {caller}, "limit": {strconv.Itoa(limit)}}
+			page, err := fetch[admin.SessionPage](cmd.Context(), g, r)
+			if err != nil {
+				return err
+			}
+			if out.sessions(page.Sessions); page.Next != "" {
+				fmt.Fprintln(cmd.ErrOrStderr(), "There are more. Name an upstream, or use --caller or --limit.")
+			}
+			return nil
+		},
+	}
+	command.Flags().StringVar(&caller, "caller", "", "only this caller's")
+	command.Flags().IntVarP(&limit, "limit", "n", 100, "how many to list, the most recently used first")
+	command.Flags().StringVar(&end, "end", "", "end the session with this `ID`")
+	return command
+}
+
+func (s screen) sessions(sessions []admin.Session) {
+	if len(sessions) == 0 {
+		s.line(aside, "There are none. Modern clients have no sessions.")
+		return
+	}
+	rows := []row{{cells: []string{"ID", "ROUTE", "CALLER", "OPENED", "USED", "CLIENT"}}}
+	for _, one := range sessions {
+		route := strings.TrimSuffix("/mcp/"+one.Upstream, "/"+session.All)
+		opened, used := one.Created.Local().Format(time.DateTime), one.LastUsed.Local().Format(time.DateTime)
+		rows = append(rows, row{cells: []string{string(one.ID), route, string(one.Caller), opened, used, one.ClientName + " " + one.ClientVersion}})
+	}
+	s.table(rows...)
+}

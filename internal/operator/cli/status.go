@@ -1,0 +1,198 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"example.com/breakwater/health"
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/protocol/wire"
+)
+
+const watchEvery = 2 * time.Second
+
+// status shows the verdicts as the gateway gives them.
+type status struct {
+	gateway            *remote
+	name               []string
+	format, via        string
+	json, watch, check bool
+}
+
+func statusCommand(g *remote) *cobra.Command {
+	s := &status{gateway: g}
+	command := &cobra.Command{
+		Use:   "status [NAME]",
+		Short: "Show how each upstream is, and the command that mends it",
+		Args:  cobra.MaximumNArgs(1), ValidArgsFunction: g.completeName,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if s.name = args; s.json {
+				s.format = "json"
+			}
+			if !slices.Contains([]string{"text", "json", "xbar"}, s.format) {
+				return fmt.Errorf("--format must be text, json or xbar, and not %q", s.format)
+			}
+			if s.watch {
+				return s.follow(cmd.Context(), screenOf(cmd.OutOrStdout()))
+			}
+			return s.once(cmd)
+		},
+	}
+	flags := command.Flags()
+	flags.BoolVar(&s.json, "json", false, "print the /health document")
+	flags.StringVar(&s.format, "format", "text", "text, json, or xbar for the menu of xbar, SwiftBar or Argos")
+	flags.StringVar(&s.via, "via", "", "the program that the menu's actions run (default this one)")
+	flags.BoolVarP(&s.watch, "watch", "w", false, "show each change, until interrupted")
+	flags.BoolVar(&s.check, "check", false, "exit with 1 if anything is degraded, 2 if unhealthy, and 3 if there is no answer")
+	command.MarkFlagsMutuallyExclusive("json", "format")
+	command.MarkFlagsMutuallyExclusive("watch", "check")
+	return command
+}
+
+func (s *status) once(cmd *cobra.Command) error {
+	report, err := s.show(cmd.Context(), screenOf(cmd.OutOrStdout()))
+	switch {
+	case !s.check && s.format == "xbar":
+		return nil // the menu has said it, and would not be shown
+	case !s.check, err != nil:
+		return err
+	}
+	return exit(slices.Index([]tone{good, warning, bad}, worst(report)))
+}
+
+// follow redraws a terminal, and adds to a pipe, whenever there is something else to show.
+func (s *status) follow(ctx context.Context, out screen) error {
+	if err := s.gateway.locate(ctx); err != nil {
+		return err
+	}
+	for last := ""; ; {
+		var frame bytes.Buffer
+		if _, err := s.show(ctx, screen{&frame, out.colour}); ctx.Err() != nil {
+			return nil //nolint:nilerr // that is how it ends
+		} else if err != nil && s.format == "json" {
+			fmt.Fprintf(&frame, "{\"error\": %s}\n", wire.Quote(err.Error()))
+		} else if err != nil && s.format == "text" {
+			screen{&frame, out.colour}.line(bad, err.Error())
+		}
+		if text := frame.String(); text != last {
+			if isTerminal(out.Writer) {
+				fmt.Fprint(out, "\x1b[H\x1b[2J")
+			} else if last != "" {
+				fmt.Fprintln(out)
+			}
+			if _, err := io.WriteString(out, text); err != nil {
+				return err
+			}
+			last = text
+		}
+		_ = clock.Sleep(ctx, watchEvery) // the next request sees why it ended
+	}
+}
+
+// show returns what it has shown. One upstream comes as a report of its own.
+func (s *status) show(ctx context.Context, out screen) (report health.Report, err error) {
+	body, err := s.gateway.send(ctx, get(append([]string{"health"}, s.name...)...))
+	if err == nil {
+		report, err = decodeReport(body, len(s.name) > 0)
+	}
+	switch {
+	case s.format == "xbar":
+		newTray(out, s.gateway, s.via).show(report, err)
+	case err != nil:
+	case s.format == "json":
+		fmt.Fprintln(out, readable(body))
+	case len(s.name) > 0:
+		out.entry(report.Upstreams[0])
+	default:
+		out.report(report)
+	}
+	return report, err
+}
+
+func decodeReport(body []byte, single bool) (report health.Report, err error) {
+	if single {
+		var e health.Entry
+		err = json.Unmarshal(body, &e)
+		report = health.Report{Status: e.Health.Level, Upstreams: []health.Entry{e}}
+	} else {
+		err = json.Unmarshal(body, &report)
+	}
+	if err != nil || report.Status == "" {
+		return report, errNoGateway
+	}
+	return report, nil
+}
+
+func worst(r health.Report) tone {
+	switch {
+	case r.Status == health.Unhealthy || r.Totals.Unhealthy > 0:
+		return bad
+	case r.Status != health.Healthy:
+		return warning
+	default:
+		return good
+	}
+}
+
+// notices returns what there is to say about the gateway itself.
+func notices(r health.Report) (rows []row) {
+	for _, part := range []struct {
+		name, fine string
+		health.Part
+	}{{"Store", "ok", r.Store}, {"Scheduler", "running", r.Scheduler}, {"Config", "ok", r.Config}} {
+		if part.Status != part.fine && part.Status != "" {
+			rows = append(rows, row{warning, []string{part.name + ": " + part.Status + ". " + part.Detail}})
+		}
+	}
+	switch t := r.Totals; {
+	case r.Upstreams == nil:
+		const text = "%d healthy, %d degraded, %d unhealthy. Set BREAKWATER_VIEWER_TOKEN or BREAKWATER_ADMIN_TOKEN to see which."
+		rows = append(rows, row{worst(r), []string{fmt.Sprintf(text, t.Healthy, t.Degraded, t.Unhealthy)}})
+	case len(r.Upstreams) == 0:
+		rows = append(rows, row{aside, []string{"There are no upstreams yet. Use `breakwater add` or `breakwater import`."}})
+	}
+	return rows
+}
+
+func (s screen) report(r health.Report) {
+	s.table(notices(r)...)
+	rows := make([]row, len(r.Upstreams))
+	for i, e := range r.Upstreams {
+		rows[i] = rowOf(e)
+	}
+	s.table(rows...)
+}
+
+func (s screen) entry(e health.Entry) {
+	if s.table(rowOf(e)); e.Health.Detail != "" {
+		fmt.Fprintln(s, "  "+plain(e.Health.Detail))
+	}
+}
+
+func rowOf(e health.Entry) row {
+	r := row{toneOf(e.Health), []string{e.Name, e.Health.Summary}}
+	if e.Health.Command != "" {
+		r.cells = append(r.cells, "→ "+e.Health.Command)
+	}
+	return r
+}
+
+func toneOf(v health.Verdict) tone {
+	switch {
+	case v.Level == health.Unhealthy:
+		return bad
+	case v.Level == health.Degraded:
+		return warning
+	case v.AdminState != "enabled":
+		return aside
+	default:
+		return good
+	}
+}

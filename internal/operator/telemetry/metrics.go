@@ -1,0 +1,113 @@
+// Package telemetry reports calls and verdicts to Prometheus and OpenTelemetry.
+package telemetry
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/health"
+	"example.com/breakwater/internal/gateway"
+	"example.com/breakwater/internal/protocol/wire"
+)
+
+// Metrics has no label that a client can choose the value of.
+type Metrics struct {
+	calls   *prometheus.CounterVec
+	seconds *prometheus.HistogramVec
+	handler func() http.Handler
+}
+
+// methods are those that have a label of their own.
+var methods = []wire.Method{
+	wire.CallTool, wire.ListTools, wire.Initialize, wire.Discover, wire.Ping, wire.ReadResource, wire.GetPrompt, wire.Complete, wire.Listen,
+	wire.Subscribe, wire.Unsubscribe, wire.SetLevel, "prompts/list", "resources/list", "resources/templates/list",
+}
+
+func methodLabel(method wire.Method) string {
+	if i := slices.Index(methods, method); i >= 0 {
+		return string(methods[i])
+	}
+	return "other"
+}
+
+// NewMetrics returns an instance's metrics. report is read on each scrape.
+func NewMetrics(report func(context.Context) health.Report) *Metrics {
+	m := &Metrics{
+		calls: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "breakwater_calls_total", Help: "Calls that this instance has served."},
+			[]string{"upstream", "method", "outcome"}),
+		seconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "breakwater_call_duration_seconds", Help: "How long they took, subscriptions aside.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 10),
+		}, []string{"upstream"}),
+	}
+	m.handler = sync.OnceValue(func() http.Handler { // a function that is never scraped need not pay for it
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(m.calls, m.seconds, verdicts(report), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
+	})
+	return m
+}
+
+// Count adds a call.
+func (m *Metrics) Count(r gateway.Report) {
+	m.calls.WithLabelValues(r.Upstream, methodLabel(r.Method), string(r.Outcome)).Inc()
+	if r.Method != wire.Listen {
+		m.seconds.WithLabelValues(r.Upstream).Observe(r.Took.Seconds())
+	}
+}
+
+func (m *Metrics) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.handler().ServeHTTP(w, r) }
+
+// verdicts are the same on every instance, since they come from the store.
+type verdicts func(context.Context) health.Report
+
+var (
+	storeUp      = prometheus.NewDesc("breakwater_store_up", "1 if this instance can read Redis.", nil, nil)
+	schedulerUp  = prometheus.NewDesc("breakwater_scheduler_up", "1 if some scheduler is running.", nil, nil)
+	configOK     = prometheus.NewDesc("breakwater_config_ok", "1 if this instance's config file is in force.", nil, nil)
+	upstreamIs   = prometheus.NewDesc("breakwater_upstream_health", "1 for the level that an upstream is at.", []string{"upstream", "level"}, nil)
+	callable     = prometheus.NewDesc("breakwater_upstream_callable", "1 if its calls are let through.", []string{"upstream"}, nil)
+	circuitOpen  = prometheus.NewDesc("breakwater_upstream_circuit_open", "1 unless its circuit is closed.", []string{"upstream"}, nil)
+	tools        = prometheus.NewDesc("breakwater_upstream_tools", "The tools in its catalogue.", []string{"upstream"}, nil)
+	tokenExpires = prometheus.NewDesc("breakwater_upstream_token_expiry_timestamp_seconds", "When its token expires.", []string{"upstream"}, nil)
+)
+
+// Describe implements prometheus.Collector.
+func (verdicts) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{storeUp, schedulerUp, configOK, upstreamIs, callable, circuitOpen, tools, tokenExpires} {
+		out <- desc
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (v verdicts) Collect(out chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	flag := func(desc *prometheus.Desc, on bool, labels ...string) {
+		gauge(desc, map[bool]float64{true: 1}[on], labels...)
+	}
+	r := v(context.Background())
+	flag(storeUp, r.Store.Status == "ok")
+	flag(configOK, r.Config.Status == "ok")
+	if r.Store.Status == "ok" {
+		flag(schedulerUp, r.Scheduler.Status == "running")
+	}
+	for _, e := range r.Upstreams {
+		for _, level := range []health.Level{health.Healthy, health.Degraded, health.Unhealthy} {
+			flag(upstreamIs, e.Health.Level == level, e.Name, string(level))
+		}
+		flag(callable, e.Callable, e.Name)
+		flag(circuitOpen, e.Circuit != breaker.Closed, e.Name)
+		gauge(tools, float64(e.Tools), e.Name)
+		if !e.TokenExpiresAt.IsZero() {
+			gauge(tokenExpires, float64(e.TokenExpiresAt.Unix()), e.Name)
+		}
+	}
+}

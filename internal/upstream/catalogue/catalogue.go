@@ -1,0 +1,133 @@
+// Package catalogue holds what an upstream offers: its tools, prompts, resources
+// and templates, each exactly as the upstream wrote it.
+package catalogue
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tidwall/gjson"
+
+	"example.com/breakwater/internal/protocol/wire"
+)
+
+// Kind is one of an upstream's listings. Its value is the listing's key in a result.
+type Kind string
+
+// The kinds.
+const (
+	Tools     Kind = "tools"
+	Prompts   Kind = "prompts"
+	Resources Kind = "resources"
+	Templates Kind = "resourceTemplates"
+)
+
+// Kinds lists them all.
+func Kinds() []Kind { return []Kind{Tools, Prompts, Resources, Templates} }
+
+// Method returns the method that lists the kind.
+func (k Kind) Method() wire.Method {
+	if k == Templates {
+		return "resources/templates/list"
+	}
+	return wire.Method(k + "/list")
+}
+
+// Capability returns the capability under which a server offers the kind.
+func (k Kind) Capability() string {
+	if k == Templates {
+		return string(Resources)
+	}
+	return string(k)
+}
+
+// KindListedBy returns the kind that a method lists, or "".
+func KindListedBy(method wire.Method) Kind {
+	for _, kind := range Kinds() {
+		if method.Lists() && kind.Method() == method {
+			return kind
+		}
+	}
+	return ""
+}
+
+// key returns the member that tells entries of the kind apart.
+func (k Kind) key() string {
+	return map[Kind]string{Tools: "name", Prompts: "name", Resources: "uri", Templates: "uriTemplate"}[k]
+}
+
+// Server is what an upstream says about itself when it is greeted. Its JSON form is stored.
+type Server struct {
+	// Protocol is the revision that checks speak with it.
+	Protocol wire.Version `json:"protocol"`
+	Name     string       `json:"name,omitempty"`
+	Version  string       `json:"version,omitempty"`
+}
+
+// Summary is the small part of a catalogue, which is read with each status. Its JSON form is stored.
+type Summary struct {
+	// Revision changes with any part. It is "" if the upstream was never listed.
+	Revision string `json:"revision"`
+	// Content changes only with the listings.
+	Content string       `json:"content"`
+	Server  Server       `json:"server"`
+	Counts  map[Kind]int `json:"counts"`
+	// Digests has one for each listing.
+	Digests map[Kind]string `json:"digests"`
+}
+
+// Catalogue is one upstream's listings. It is not modified once it is made.
+type Catalogue struct {
+	Summary
+	// Greeting is the result of initialize or server/discover, as JSON text.
+	Greeting string
+	// Lists holds a JSON array for each kind.
+	Lists map[Kind]string
+	// Pending holds the tools that are left out of Lists until they are approved.
+	Pending []Change
+
+	indexed   sync.Once
+	indexes   map[Kind]*index
+	qualified atomic.Pointer[Qualified]
+}
+
+// New returns the catalogue with these listings.
+func New(server Server, greeting string, lists map[Kind]string) *Catalogue {
+	c := &Catalogue{Summary: Summary{Server: server, Counts: map[Kind]int{}, Digests: map[Kind]string{}}, Greeting: greeting, Lists: maps.Clone(lists)}
+	digest := sha256.New()
+	for _, kind := range Kinds() {
+		c.Counts[kind] = int(gjson.Get(lists[kind], "#").Int())
+		c.Digests[kind] = fmt.Sprintf("%.16x", sha256.Sum256([]byte(lists[kind])))
+		_, _ = fmt.Fprintln(digest, c.Digests[kind])
+	}
+	c.Content = hex.EncodeToString(digest.Sum(nil)[:12])
+	_, _ = fmt.Fprintln(digest, server, greeting)
+	c.Revision = hex.EncodeToString(digest.Sum(nil)[:12])
+	return c
+}
+
+// List returns the entries of a kind as a JSON array.
+func (c *Catalogue) List(kind Kind) json.RawMessage {
+	if c.Lists[kind] == "" {
+		return json.RawMessage("[]")
+	}
+	return json.RawMessage(c.Lists[kind])
+}
+
+// ReadOnly reports whether the upstream says that the tool changes nothing. If
+// it lists the name twice, it has to say so twice.
+func (c *Catalogue) ReadOnly(tool string) (readOnly bool) {
+	gjson.Parse(c.Lists[Tools]).ForEach(func(_, entry gjson.Result) bool {
+		if entry.Get("name").Str != tool {
+			return true
+		}
+		readOnly = entry.Get("annotations.readOnlyHint").Type == gjson.True
+		return readOnly
+	})
+	return readOnly
+}

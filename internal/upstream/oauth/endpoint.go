@@ -1,0 +1,147 @@
+package oauth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/upstream/egress"
+)
+
+// Issued is a token response.
+type Issued struct {
+	Access, Refresh string
+	// Lifetime is zero if it is not known.
+	Lifetime time.Duration
+}
+
+// Usable reports whether text can be sent as a bearer token.
+func Usable(token string) bool {
+	return token != "" && len(token) <= 32<<10 && !strings.ContainsFunc(token, func(c rune) bool { return c <= ' ' || c > '~' })
+}
+
+// Lifetime reads an expires_in, and returns zero for one that makes no sense.
+func Lifetime(expiresIn string) time.Duration {
+	const longest = 100 * 365 * 24 * 3600
+	if seconds, _ := strconv.ParseFloat(expiresIn, 64); seconds > 0 && seconds < longest {
+		return time.Duration(seconds * float64(time.Second))
+	}
+	return 0
+}
+
+// secretOf returns a client's secret. That of the config is never stored, and is read at each use.
+func (s *SignIn) secretOf(c client) string {
+	if settings := s.Connection.OAuth; c.ID == settings.ClientID {
+		return settings.ClientSecret
+	}
+	return c.Secret
+}
+
+// redeem makes one request for a token. The error is an *Error.
+func (s *SignIn) redeem(ctx context.Context, g grant, form url.Values) (Issued, error) {
+	address, zone := g.Server.TokenURL, g.Server.Zone
+	if address == s.Connection.OAuth.TokenURL {
+		zone = egress.Anywhere
+	}
+	web, err := s.Network.Client(s.Connection, zone)
+	if err != nil {
+		return Issued{}, refused("%v", err)
+	}
+	form.Set("resource", g.Server.Resource)
+	// This one config serves every grant, since it lets the form name its own.
+	request := clientcredentials.Config{ClientID: g.Client.ID, ClientSecret: s.secretOf(g.Client), TokenURL: address, EndpointParams: form}
+	ask := func(style oauth2.AuthStyle) (*oauth2.Token, *Error) {
+		request.AuthStyle = style // left to find it out, the library would spend a refresh token twice
+		token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, web))
+		return token, tokenError(address, err, request.ClientSecret, g.Access, g.Refresh, form.Get("code"), form.Get("code_verifier"))
+	}
+	style := oauth2.AuthStyleInParams
+	if request.ClientSecret != "" && g.usesBasic() {
+		style = oauth2.AuthStyleInHeader
+	}
+	token, failure := ask(style)
+	if failure != nil && failure.Code == invalidClient && style == oauth2.AuthStyleInHeader {
+		token, failure = ask(oauth2.AuthStyleInParams) // the client may have been registered for the other way
+	}
+	switch {
+	case failure != nil:
+		return Issued{}, failure
+	case !Usable(token.AccessToken) || strings.EqualFold(token.TokenType, "DPoP"):
+		return Issued{}, refused("%s issued something other than a bearer token", hostOf(address))
+	}
+	return Issued{token.AccessToken, token.RefreshToken, Lifetime(fmt.Sprint(token.Extra("expires_in")))}, nil
+}
+
+// usesBasic reports whether the client shows its secret in a header. Its registration outranks what the server offers.
+func (g grant) usesBasic() bool {
+	if method := g.Client.AuthMethod; method == basic || method == post {
+		return method == basic
+	}
+	return preferred(g.Server.AuthMethods, basic, post) == basic
+}
+
+const invalidClient, invalidScope = "invalid_client", "invalid_scope"
+
+// tokenError tells a server that refuses from one that is in trouble. Only a refusal in OAuth's own terms lasts.
+func tokenError(address string, err error, secrets ...string) *Error {
+	answer, answered := errors.AsType[*oauth2.RetrieveError](err)
+	switch _, unsent := errors.AsType[*url.Error](err); {
+	case err == nil:
+		return nil
+	case unsent:
+		return unanswered(address, err)
+	case !answered:
+		return &Error{Message: hostOf(address) + " answered without a token"}
+	}
+	status := answer.Response.StatusCode
+	e := &Error{Code: answer.ErrorCode, Message: fmt.Sprintf("%s answered HTTP %d", hostOf(address), status)}
+	if status == http.StatusUnauthorized {
+		e.Code = cmp.Or(e.Code, invalidClient)
+	}
+	if answer.ErrorCode != "" {
+		e.Message += fmt.Sprintf(", %.200q", config.Hide(strings.TrimSuffix(answer.ErrorCode+": "+answer.ErrorDescription, ": "), secrets...))
+	}
+	e.Lasting = !passing(status) && !slices.Contains([]string{"", "server_error", "temporarily_unavailable", "slow_down"}, answer.ErrorCode)
+	return e
+}
+
+// revoke tells the issuer that a grant is no longer needed (RFC 7009).
+func (s *SignIn) revoke(ctx context.Context, g grant) error {
+	address, secret := g.Server.RevocationURL, s.secretOf(g.Client)
+	web, err := s.Network.Client(s.Connection, g.Server.Zone)
+	if err != nil || address == "" || g.Access == "" {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	form := url.Values{"token": {cmp.Or(g.Refresh, g.Access)}, "client_id": {g.Client.ID}}
+	if secret != "" && !g.usesBasic() {
+		form.Set("client_secret", secret)
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, strings.NewReader(form.Encode()))
+	if err != nil {
+		return unanswered(address, err)
+	}
+	if req.Header.Set("Content-Type", "application/x-www-form-urlencoded"); secret != "" && g.usesBasic() {
+		req.SetBasicAuth(url.QueryEscape(g.Client.ID), url.QueryEscape(secret))
+	}
+	res, err := web.Do(req)
+	if err != nil {
+		return unanswered(address, err)
+	}
+	if _ = res.Body.Close(); res.StatusCode/100 != 2 {
+		return refused("%s answered HTTP %d", hostOf(address), res.StatusCode)
+	}
+	return nil
+}

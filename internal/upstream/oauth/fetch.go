@@ -1,0 +1,90 @@
+package oauth
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"example.com/breakwater/internal/upstream/egress"
+)
+
+// Error is a step of signing in that failed. Its text holds no secret.
+type Error struct {
+	Message string
+	// Lasting is set if trying again will not help.
+	Lasting bool
+	// Code is the server's own name for it, if it gave one.
+	Code string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+func refused(format string, args ...any) *Error {
+	return &Error{Message: fmt.Sprintf(format, args...), Lasting: true}
+}
+
+// unanswered words a failure to get an answer. It names only the host, since an address may hold a key.
+func unanswered(address string, err error) *Error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		address, err = failed.URL, failed.Err
+	}
+	return &Error{Message: fmt.Sprintf("the request to %s failed: %.200v", hostOf(address), err), Lasting: errors.Is(err, egress.ErrOffLimits)}
+}
+
+func hostOf(address string) string {
+	if u, err := url.Parse(address); err == nil {
+		return fmt.Sprintf("%.100s", u.Host)
+	}
+	return "its server"
+}
+
+// passing reports whether a status says only that the server is in trouble for now.
+func passing(status int) bool {
+	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
+}
+
+// Fetch makes a GET, or a POST if there is a body, and decodes a JSON answer of any status.
+// A success that cannot be decoded has the status 0. The error is an *Error.
+func Fetch[T any](ctx context.Context, client *http.Client, address, body string) (value T, status int, err error) {
+	method := http.MethodGet
+	if body != "" {
+		method = http.MethodPost
+	}
+	req, err := http.NewRequestWithContext(ctx, method, address, strings.NewReader(body))
+	if err != nil {
+		return value, 0, refused("an address in its metadata is not valid")
+	}
+	if req.Header.Set("Accept", "application/json"); body != "" {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	res, err := client.Do(req)
+	if err != nil {
+		return value, 0, unanswered(address, err)
+	}
+	defer res.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(res.Body, 1<<20))
+	switch {
+	case err != nil:
+		return value, 0, unanswered(address, err)
+	case passing(res.StatusCode):
+		return value, 0, &Error{Message: fmt.Sprintf("%s answered HTTP %d", hostOf(address), res.StatusCode)}
+	case json.Unmarshal(data, &value) != nil && res.StatusCode/100 == 2:
+		return value, 0, nil
+	}
+	return value, res.StatusCode, nil
+}
+
+// firstOf returns the document at the first of the places that has one.
+func firstOf[T any](ctx context.Context, client *http.Client, places []string) (T, error) {
+	for _, place := range places {
+		if document, status, err := Fetch[T](ctx, client, place, ""); err != nil || status == http.StatusOK {
+			return document, err
+		}
+	}
+	return *new(T), ErrNotOffered
+}

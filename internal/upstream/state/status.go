@@ -1,0 +1,104 @@
+package state
+
+import (
+	"cmp"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/catalogue"
+)
+
+// Status is all that the store holds about an upstream, apart from its listings and its history.
+type Status struct {
+	Admin     Admin
+	Record    Record
+	Circuit   breaker.Circuit
+	Catalogue catalogue.Summary
+	// Side is the one session that all checks use. Its Version is "" before the first.
+	Side upstream.Session
+
+	// Wakes counts the calls that have asked for a check.
+	Wakes int64
+	// Phase is how far the check has got that holds the lease until LeaseUntil.
+	Phase      Connection
+	LeaseUntil time.Time
+
+	// Calls counts since the counters were cleared, and Recent over RecentWindow.
+	Calls, Recent Tally
+	// LastError has a zero Time if there has been none.
+	LastError Event
+
+	Token Token
+	// Approved is the digest of the tools that were last approved, or "".
+	Approved string
+	// RelistAt is when the upstream last said that its listings had changed.
+	RelistAt time.Time
+	// PendingTools counts the changed tools that await approval. The store leaves it zero.
+	PendingTools int
+}
+
+// RecentWindow is how far back Status.Recent goes, in whole minutes.
+const RecentWindow = 5 * time.Minute
+
+// Tally counts the calls that went out to an upstream.
+type Tally struct{ Calls, Failed int64 }
+
+// Record is what the checks have found. Only the holder of an upstream's lease
+// writes it. Its JSON form is stored.
+type Record struct {
+	Connection Connection `json:"connection"`
+	Since      time.Time  `json:"since,omitzero"`
+	// Contacted is set once a check has passed.
+	Contacted bool          `json:"contacted,omitempty"`
+	CheckedAt time.Time     `json:"checked_at,omitzero"`
+	PassedAt  time.Time     `json:"passed_at,omitzero"`
+	SyncedAt  time.Time     `json:"synced_at,omitzero"`
+	Latency   time.Duration `json:"latency,omitempty"`
+	// Relisted is Status.RelistAt as the last sync found it.
+	Relisted time.Time `json:"relisted,omitzero"`
+	// Partial is set if the last sync could not get every listing.
+	Partial bool `json:"partial,omitempty"`
+	// Wakes is what Status.Wakes was when the last check began.
+	Wakes int64 `json:"wakes,omitempty"`
+
+	// Failures counts the failed checks in a row, and Cause is that of the last.
+	Failures int    `json:"failures,omitempty"`
+	Cause    string `json:"cause,omitempty"`
+	// Silence is those of them that point to an outage.
+	Silence Silence `json:"silence,omitzero"`
+	// Throttled is set if the last check was told to slow down.
+	Throttled bool `json:"throttled,omitempty"`
+
+	// Rejections counts the checks in a row that had these Credentials rejected.
+	Rejections  int    `json:"rejections,omitempty"`
+	Credentials string `json:"credentials,omitempty"`
+	// Grant is Token.Grant as the last check found it.
+	Grant string `json:"grant,omitempty"`
+	// Stranded is set if the last check could not get credentials for now.
+	Stranded bool `json:"stranded,omitempty"`
+}
+
+// Silence is a run of checks that got no answer, with no successful call among them.
+type Silence struct {
+	Checks int       `json:"checks"`
+	Since  time.Time `json:"since"`
+	// ExcusedAt is when it was last put down to the gateway's own network, or resumed after a time without checks.
+	ExcusedAt time.Time `json:"excused_at,omitzero"`
+}
+
+// InForce returns the status as it holds for an upstream with this config.
+// credentials is a fingerprint of its own: a rejection of others says nothing about them.
+func (s Status) InForce(mode config.StartupMode, key breaker.Key, credentials string) Status {
+	s.Admin = s.Admin.InForce(mode, key)
+	if s.Record.Connection == NeedsReauth && (s.Record.Credentials != credentials || s.Record.Grant != s.Token.Grant) {
+		s.Record = Record{}
+	}
+	s.Token = s.Token.InForce(credentials)
+	s.Record.Connection = cmp.Or(s.Record.Connection, Disconnected)
+	return s
+}
+
+// NeedsSignIn reports whether the upstream's credentials are known to be dead.
+func (s Status) NeedsSignIn() bool { return s.Record.Connection == NeedsReauth || s.Token.Dead() }
