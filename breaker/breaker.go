@@ -136,7 +136,7 @@ func (b *Breaker) admitLocally(now time.Time) (t *Ticket, contested bool, err er
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.fresh.Known() {
-		return nil, false, fleet.ErrStoreAway
+		return nil, false, fleet.ErrStoreUnavailable
 	}
 	if refusal := b.seen.refusal(now); refusal != nil {
 		return nil, false, refusal

@@ -123,7 +123,7 @@ func (w *world) Succeed(t *rapid.T) {
 
 func (w *world) Fail(t *rapid.T) {
 	c := w.take(t)
-	faults := []upstream.Fault{upstream.Unreachable, upstream.Timeout, upstream.Broken, upstream.ServerError, upstream.Garbage}
+	faults := []upstream.Fault{upstream.Unreachable, upstream.Timeout, upstream.Broken, upstream.ServerError, upstream.Malformed}
 	c.ticket.Fail(t.Context(), &upstream.Error{Fault: rapid.SampledFrom(faults).Draw(t, "fault")})
 	if backoff := w.fail(c); backoff > 0 {
 		w.retryAt = w.stored(t).RetryAt
@@ -139,7 +139,7 @@ func (w *world) ProveNothing(t *rapid.T) {
 }
 
 func (w *world) Pause(t *rapid.T) {
-	c, asked := w.take(t), time.Duration(rapid.IntRange(1, 20).Draw(t, "seconds"))*time.Second+fleet.Trust/2
+	c, asked := w.take(t), time.Duration(rapid.IntRange(1, 20).Draw(t, "seconds"))*time.Second+fleet.CacheTTL/2
 	c.ticket.Fail(t.Context(), &upstream.Error{Fault: upstream.ServerError, RetryAfter: asked})
 	w.release(c)
 	if until := w.clock.Now().Add(min(asked, w.policy.MaxBackoff)); until.After(w.paused) {
@@ -153,7 +153,7 @@ func (w *world) Wait(t *rapid.T) {
 
 // Check lets every instance catch up, and compares the store with the model.
 func (w *world) Check(t *rapid.T) {
-	w.clock.Advance(fleet.Trust)
+	w.clock.Advance(fleet.CacheTTL)
 	for _, instance := range w.instances {
 		reads := w.store.Batch()
 		instance.Refresh(reads)
@@ -193,7 +193,7 @@ func TestFleetBehavesLikeOneBreaker(t *testing.T) {
 		w := &world{store: store, key: breaker.Key(rand.Text()), clock: testkit.NewClock()}
 		w.policy = breaker.Policy{
 			Threshold:  rapid.SampledFrom([]int{2, 1, 3, 0}).Draw(t, "threshold"),
-			MaxBackoff: time.Duration(rapid.IntRange(1, 10).Draw(t, "max_backoff"))*time.Second + fleet.Trust/2,
+			MaxBackoff: time.Duration(rapid.IntRange(1, 10).Draw(t, "max_backoff"))*time.Second + fleet.CacheTTL/2,
 		}
 		for range 3 {
 			w.instances = append(w.instances, breaker.New(w.key, w.policy, store, w.clock.Now))

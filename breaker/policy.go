@@ -60,7 +60,7 @@ func judge(e *upstream.Error) outcome {
 		return paused
 	}
 	switch e.Fault {
-	case upstream.Unreachable, upstream.Broken, upstream.Timeout, upstream.ServerError, upstream.Garbage,
+	case upstream.Unreachable, upstream.Broken, upstream.Timeout, upstream.ServerError, upstream.Malformed,
 		upstream.WrongAddress,
 		upstream.SessionLost: // one that could be healed is never reported
 		return failed

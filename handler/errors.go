@@ -109,7 +109,7 @@ func (h *handler) status(err error) (status int, message string) {
 		return http.StatusConflict, err.Error()
 	case is[admin.CheckFailed](err):
 		return http.StatusBadGateway, err.Error()
-	case errors.Is(err, fleet.ErrStoreAway):
+	case errors.Is(err, fleet.ErrStoreUnavailable):
 		return http.StatusServiceUnavailable, "the gateway needs its state store for this request and cannot use it; try again shortly"
 	default:
 		h.Log.Error("a request failed unexpectedly", "error", err)

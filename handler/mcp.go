@@ -70,7 +70,7 @@ func (h *handler) post(r *http.Request, req gateway.Request, out *reply) (wire.I
 		}
 		return "", err
 	}
-	if !m.Method.Greets() { // the answer to initialize has to set a header, and that to discover a status
+	if !m.Method.IsHandshake() { // the answer to initialize has to set a header, and that to discover a status
 		out.keepAlive()
 	}
 	return m.ID, h.Gateway.Post(r.Context(), req, m, out)

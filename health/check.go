@@ -22,7 +22,7 @@ const leaseTime = 6 * time.Second
 type check struct {
 	*Scheduler
 	subject
-	target *registry.Target
+	target *registry.Upstream
 	// onDemand marks a check that an operator has asked for. It is made whatever
 	// the plan says, lists the upstream, and decides nothing about the admin state.
 	onDemand bool
@@ -34,7 +34,7 @@ type check struct {
 
 // Check checks and lists an upstream now, in place of any check that is under
 // way. If the upstream fails it, the error is an *upstream.Error.
-func (s *Scheduler) Check(ctx context.Context, target *registry.Target) error {
+func (s *Scheduler) Check(ctx context.Context, target *registry.Upstream) error {
 	_, err := (&check{Scheduler: s, target: target, onDemand: true}).run(ctx)
 	return err
 }
@@ -47,8 +47,8 @@ func (c *check) run(ctx context.Context) (contacted bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	c.subject = subject{c.target.Upstream, c.target.InForce(status)}
-	c.target.Watch.Learn(status, now)
+	c.subject = subject{c.target.Upstream, c.target.Effective(status)}
+	c.target.Tracker.Learn(status, now)
 	ctx, c.lost = context.WithCancelCause(ctx)
 	defer c.lost(nil)
 	if at, planned := c.nextRefresh(); planned && !now.Before(at) {
@@ -59,7 +59,7 @@ func (c *check) run(ctx context.Context) (contacted bool, err error) {
 	switch {
 	case c.onDemand:
 	case !planned || now.Before(next):
-		return false, c.finish(ctx, state.Finding{})
+		return false, c.finish(ctx, state.CheckResult{})
 	case c.vouchedFor(now):
 		return false, c.finish(ctx, c.passed(c.Circuit.LastSuccess, c.Record.Latency, nil))
 	}
@@ -76,21 +76,21 @@ func (c *check) insisting(ctx context.Context) context.Context {
 
 func (c *check) refreshToken(ctx context.Context) {
 	defer clock.Every(leaseTime/3, func() { c.renew(ctx) })()
-	c.target.SignIn.Refresh(ctx)
+	c.target.Credential.SignIn.Refresh(ctx)
 }
 
 // contact probes the upstream. A new session replaces the old only once it has
 // worked and been stored, and whichever is left over is ended.
 func (c *check) contact(ctx context.Context, began time.Time) (err error) {
-	p := &probe{target: c.target, record: c.Record, side: c.Side, advance: func(phase state.Connection) { c.advance(ctx, phase) }}
+	p := &probe{target: c.target, record: c.Record, side: c.CheckSession, advance: func(phase state.Connection) { c.advance(ctx, phase) }}
 	if c.onDemand || c.syncDue(began) || !c.Record.Connection.Connected() {
 		if p.known, err = c.target.Catalogue.Get(ctx, c.Catalogue.Revision); err != nil {
-			return errors.Join(err, c.finish(ctx, state.Finding{}))
+			return errors.Join(err, c.finish(ctx, state.CheckResult{}))
 		}
 	}
-	if c.target.SignIn != nil && c.Record.Connection == state.NeedsReauth {
-		if err := c.target.SignIn.Reconsider(ctx); err != nil {
-			return errors.Join(err, c.finish(ctx, state.Finding{}))
+	if c.target.Credential.SignIn != nil && c.Record.Connection == state.NeedsReauth {
+		if err := c.target.Credential.SignIn.Reconsider(ctx); err != nil {
+			return errors.Join(err, c.finish(ctx, state.CheckResult{}))
 		}
 	}
 	stopRenewing := clock.Every(leaseTime/3, func() { c.renew(ctx) })
@@ -102,10 +102,10 @@ func (c *check) contact(ctx context.Context, began time.Time) (err error) {
 	}
 	switch {
 	case !p.opened:
-	case err == nil && finding.Side != nil:
-		c.target.Client.Discard(ctx, c.Side)
+	case err == nil && finding.CheckSession != nil:
+		c.target.Client().EndSession(ctx, c.CheckSession)
 	default:
-		c.target.Client.Discard(ctx, p.side)
+		c.target.Client().EndSession(ctx, p.side)
 	}
 	if err != nil {
 		return err
@@ -114,17 +114,17 @@ func (c *check) contact(ctx context.Context, began time.Time) (err error) {
 }
 
 // conclude turns how a probe ended into what is to be stored.
-func (c *check) conclude(ctx context.Context, p *probe, began time.Time, e *upstream.Error) (f state.Finding, err error) {
+func (c *check) conclude(ctx context.Context, p *probe, began time.Time, e *upstream.Error) (f state.CheckResult, err error) {
 	switch {
 	case e == nil:
 		if f = c.passed(c.Now(), p.latency, p.listed); p.opened {
-			f.Side = &p.side
+			f.CheckSession = &p.side
 		}
 		if p.listed != nil {
 			f.Record.Partial = p.unlisted != nil
 		}
 		if e := p.unlisted; e != nil {
-			f.Error = &state.Event{Type: state.CheckFailed, Class: e.Class(), Message: "The upstream " + e.What + "."}
+			f.Error = &state.Event{Type: state.CheckFailed, Class: string(e.Reason()), Message: "The upstream " + e.Description + "."}
 		}
 	case e.Fault == upstream.Abandoned:
 		return f, nil // which leaves it due
@@ -146,7 +146,7 @@ func (c *check) conclude(ctx context.Context, p *probe, began time.Time, e *upst
 	return f, err
 }
 
-func (c *check) disableUnlessWidespread(ctx context.Context, f *state.Finding) error {
+func (c *check) disableUnlessWidespread(ctx context.Context, f *state.CheckResult) error {
 	all, err := c.recentSurvey(ctx, f.SilentSince)
 	if err != nil {
 		return err
@@ -200,7 +200,7 @@ func (c *check) renew(ctx context.Context) {
 	}
 }
 
-func (c *check) finish(ctx context.Context, f state.Finding) error {
+func (c *check) finish(ctx context.Context, f state.CheckResult) error {
 	if status, _ := c.target.Status(); status.Token.Grant == c.Token.Grant {
 		c.Token = status.Token // it may have been refreshed meanwhile
 	}

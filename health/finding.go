@@ -14,7 +14,7 @@ import (
 const failedChecks = 3
 
 // passed returns the finding of a check that the upstream answered at the given time.
-func (s subject) passed(at time.Time, latency time.Duration, listed *catalogue.Catalogue) state.Finding {
+func (s subject) passed(at time.Time, latency time.Duration, listed *catalogue.Catalogue) state.CheckResult {
 	r := state.Record{Connection: state.Ready, Contacted: true, PassedAt: at, SyncedAt: s.Record.SyncedAt, Relisted: s.Record.Relisted, Partial: s.Record.Partial, Latency: latency}
 	if listed != nil {
 		r.SyncedAt, r.Relisted = at, s.RelistAt
@@ -37,10 +37,10 @@ func contents(c *catalogue.Catalogue) string {
 
 // failed returns the finding of a check that began and failed at the given times.
 // alive says that it got as far as the listings, and so that there is no outage.
-func (s subject) failed(began, at time.Time, e *upstream.Error, alive bool) state.Finding {
+func (s subject) failed(began, at time.Time, e *upstream.Error, alive bool) state.CheckResult {
 	r := s.Record
-	r.Cause, r.Silence, r.Rejections, r.Credentials = s.Scrub("The upstream "+e.What+"."), state.Silence{}, 0, ""
-	switch r.Throttled, r.Stranded = e.Fault == upstream.Throttled || e.RetryAfter > 0, e.Fault == upstream.IssuerAway; {
+	r.Cause, r.Silence, r.Rejections, r.Credentials = s.Scrub("The upstream "+e.Description+"."), state.Silence{}, 0, ""
+	switch r.Throttled, r.Stranded = e.Fault == upstream.Throttled || e.RetryAfter > 0, e.Fault == upstream.IssuerUnavailable; {
 	case r.Throttled, r.Stranded:
 		r.Rejections, r.Credentials = s.Record.Rejections, s.Record.Credentials
 	case e.Fault == upstream.Unauthorized:
@@ -62,8 +62,8 @@ func (s subject) failed(began, at time.Time, e *upstream.Error, alive bool) stat
 		r.Silence.Checks++
 	}
 
-	f := s.recording(r, at, e.Class(), r.Cause)
-	f.Error, f.SilentSince = &state.Event{Type: state.CheckFailed, Class: e.Class(), Message: r.Cause}, r.Silence.Since
+	f := s.recording(r, at, string(e.Reason()), r.Cause)
+	f.Error, f.SilentSince = &state.Event{Type: state.CheckFailed, Class: string(e.Reason()), Message: r.Cause}, r.Silence.Since
 	if r.Silence.Checks >= failedChecks && s.FailureThreshold > 0 {
 		f.OpenUntil = at.Add(breaker.Policy{MaxBackoff: s.MaxBackoff}.OpenFor(s.Circuit.Openings))
 	}
@@ -74,9 +74,9 @@ func (s subject) failed(began, at time.Time, e *upstream.Error, alive bool) stat
 }
 
 // recording returns the finding that stores a record, with an event if the connection state has changed.
-func (s subject) recording(r state.Record, at time.Time, class, message string) state.Finding {
+func (s subject) recording(r state.Record, at time.Time, class, message string) state.CheckResult {
 	r.CheckedAt, r.Wakes, r.Since, r.Grant = at, s.Wakes, s.Record.Since, s.Token.Grant
-	f := state.Finding{Record: &r}
+	f := state.CheckResult{Record: &r}
 	if from := s.Record.Connection; r.Connection != from {
 		r.Since = at
 		f.Events = []state.Event{{Type: state.ConnectionChanged, From: string(from), To: string(r.Connection), Class: class, Message: message}}
@@ -105,7 +105,7 @@ func widespread(all []subject, since time.Time) bool {
 }
 
 // disable adds to a finding the move that takes the upstream out of service.
-func (s subject) disable(f *state.Finding) error {
+func (s subject) disable(f *state.CheckResult) error {
 	r := f.Record
 	outage := &state.Outage{Reason: r.Cause, Class: f.Error.Class, Failures: r.Silence.Checks, FirstFailure: shown(r.Silence.Since), LastFailure: shown(r.CheckedAt)}
 	message := fmt.Sprintf("Auto-disabled after %s in %v. %s To bring it back: %s", count(outage.Failures, "failed check"),
@@ -113,11 +113,11 @@ func (s subject) disable(f *state.Finding) error {
 	if err := s.move(f, state.AutoDisable, outage.Class, message); err != nil {
 		return err
 	}
-	f.Admin.Outage, f.Admin.Key, f.Admin.Before = outage, breaker.NewKey(s.Name, s.Place()), s.Admin.State
+	f.Admin.Outage, f.Admin.Key, f.Admin.Before = outage, breaker.NewKey(s.Name, s.Identity()), s.Admin.State
 	return nil
 }
 
-func (s subject) move(f *state.Finding, move state.Move, class, message string) error {
+func (s subject) move(f *state.CheckResult, move state.Move, class, message string) error {
 	admin, err := s.Admin.After(move, f.Record.CheckedAt)
 	f.Admin = &admin
 	f.AdminEvent = state.Event{Type: state.AdminChanged, From: string(s.Admin.State), To: string(admin.State), Class: class, Message: message}
@@ -126,7 +126,7 @@ func (s subject) move(f *state.Finding, move state.Move, class, message string) 
 
 // planning completes a finding with when the upstream is due again. If the store
 // decides otherwise than foreseen here, the next visit just comes early.
-func (s subject) planning(f state.Finding, now time.Time) state.Finding {
+func (s subject) planning(f state.CheckResult, now time.Time) state.CheckResult {
 	if f.Record != nil {
 		s.Record = *f.Record
 	}

@@ -12,7 +12,7 @@ import (
 
 // Monitor reports health. It reads the store, and never contacts an upstream.
 type Monitor struct {
-	Roster *registry.Roster
+	Roster *registry.Registry
 	Now    func() time.Time
 	// ConfigProblem says what is wrong with this instance's config file, or returns "".
 	ConfigProblem func() string
@@ -21,7 +21,7 @@ type Monitor struct {
 // Report returns the health of everything, in two round trips however many upstreams there are.
 func (m *Monitor) Report(ctx context.Context) Report {
 	_ = m.Roster.Sync(ctx) // the next read fails too
-	entries, pulse, err := m.read(ctx, m.Roster.Lineup().All)
+	entries, pulse, err := m.read(ctx, m.Roster.Snapshot().All)
 	r := Report{Status: Healthy, Store: Part{Status: "ok"}, Scheduler: Part{Status: "running"}, Config: Part{Status: "ok"}, Upstreams: entries}
 	switch {
 	case err != nil:
@@ -68,16 +68,16 @@ func (m *Monitor) Entry(ctx context.Context, name string) (Entry, error) {
 }
 
 // Entries returns the health of the targets.
-func (m *Monitor) Entries(ctx context.Context, targets ...*registry.Target) []Entry {
+func (m *Monitor) Entries(ctx context.Context, targets ...*registry.Upstream) []Entry {
 	entries, _, _ := m.read(ctx, targets)
 	return entries
 }
 
 // read returns entries even with an error, from what this instance last knew.
-func (m *Monitor) read(ctx context.Context, targets []*registry.Target) (entries []Entry, pulse state.Pulse, err error) {
+func (m *Monitor) read(ctx context.Context, targets []*registry.Upstream) (entries []Entry, pulse state.Pulse, err error) {
 	var statuses []state.Status
 	reads := m.Roster.Reads()
-	m.Roster.Survey(reads, targets, func(s []state.Status, e error) { statuses, err = s, cmp.Or(err, e) })
+	m.Roster.ReadStatuses(reads, targets, func(s []state.Status, e error) { statuses, err = s, cmp.Or(err, e) })
 	reads.ReadPulse(func(p state.Pulse, e error) { pulse, err = p, cmp.Or(err, e) })
 	reads.Send(ctx)
 
@@ -88,7 +88,7 @@ func (m *Monitor) read(ctx context.Context, targets []*registry.Target) (entries
 			f.Status = statuses[i]
 		} else {
 			f.Status, _ = t.Status()
-			f.Circuit = t.Breaker.Seen()
+			f.Circuit = t.Endpoint.Breaker.Seen()
 		}
 		if f.Admin.State.Serves() {
 			f.PendingTools = pendingTools(ctx, t, f.Status)
@@ -99,14 +99,14 @@ func (m *Monitor) read(ctx context.Context, targets []*registry.Target) (entries
 }
 
 // pendingTools reads the store only the first time that it meets a difference.
-func pendingTools(ctx context.Context, t *registry.Target, status state.Status) int {
+func pendingTools(ctx context.Context, t *registry.Upstream, status state.Status) int {
 	switch {
 	case !t.PinTools || status.Approved == status.Catalogue.Digests[catalogue.Tools]:
 		return 0
 	case status.Approved == "":
 		return status.Catalogue.Counts[catalogue.Tools]
 	}
-	offered, err := t.Offered(ctx)
+	offered, err := t.ApprovedCatalogue(ctx)
 	if err != nil {
 		return 0 // the report says that the store is away
 	}

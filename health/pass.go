@@ -33,7 +33,7 @@ type Store interface {
 	Schedule(ctx context.Context, due map[breaker.Key]time.Time) error
 	ClaimCheck(ctx context.Context, lease state.Lease, now time.Time, force bool) (state.Status, error)
 	RenewCheck(ctx context.Context, lease state.Lease, now time.Time) error
-	FinishCheck(ctx context.Context, lease state.Lease, finding state.Finding) error
+	FinishCheck(ctx context.Context, lease state.Lease, finding state.CheckResult) error
 	outbox
 }
 
@@ -41,7 +41,7 @@ type Store interface {
 // number can share a store, and each check is made once.
 type Scheduler struct {
 	Store  Store
-	Roster *registry.Roster
+	Roster *registry.Registry
 	Log    *slog.Logger
 	Now    func() time.Time
 	// Sleep waits between the tries of a check.
@@ -108,7 +108,7 @@ type pass struct {
 	finished         chan struct{}
 
 	// lineup is what the schedule was last held against, and when.
-	lineup  *registry.Lineup
+	lineup  *registry.Snapshot
 	amended time.Time
 
 	mu   sync.Mutex
@@ -126,7 +126,7 @@ func (p *pass) round(ctx context.Context, gap time.Duration) (next time.Time, wo
 		p.note(err)
 		return time.Time{}, true // there may be work that it cannot see
 	}
-	var due []*registry.Target
+	var due []*registry.Upstream
 	orphans := map[breaker.Key]time.Time{}
 	for key, since := range agenda.Due {
 		// What this config rules out is left to a scheduler with another.
@@ -154,7 +154,7 @@ func (p *pass) agenda(ctx context.Context, gap time.Duration) (state.Agenda, err
 	if err := p.Roster.Sync(ctx); err != nil {
 		return state.Agenda{}, err
 	}
-	now, lineup := p.Now(), p.Roster.Lineup()
+	now, lineup := p.Now(), p.Roster.Snapshot()
 	agenda, err := p.Store.Agenda(ctx, now, now.Add(gap))
 	if err != nil || !agenda.First && lineup == p.lineup && now.Sub(p.amended) < surveyEvery {
 		return agenda, err
@@ -177,7 +177,7 @@ func (p *pass) agenda(ctx context.Context, gap time.Duration) (state.Agenda, err
 	return p.Store.Agenda(ctx, now, now.Add(gap))
 }
 
-func (s *Scheduler) survey(ctx context.Context, lineup *registry.Lineup) ([]subject, error) {
+func (s *Scheduler) survey(ctx context.Context, lineup *registry.Snapshot) ([]subject, error) {
 	statuses, err := s.Roster.Statuses(ctx, lineup.All...)
 	all := make([]subject, len(statuses))
 	for i, status := range statuses {
@@ -191,14 +191,14 @@ func (s *Scheduler) survey(ctx context.Context, lineup *registry.Lineup) ([]subj
 func (s *Scheduler) recentSurvey(ctx context.Context, since time.Time) (_ []subject, err error) {
 	s.surveying.Lock()
 	defer s.surveying.Unlock()
-	if now := s.Now(); now.Sub(s.surveyedAt) > fleet.Trust || !widespread(s.surveyed, since) {
-		s.surveyed, err = s.survey(ctx, s.Roster.Lineup())
+	if now := s.Now(); now.Sub(s.surveyedAt) > fleet.CacheTTL || !widespread(s.surveyed, since) {
+		s.surveyed, err = s.survey(ctx, s.Roster.Snapshot())
 		s.surveyedAt = now
 	}
 	return s.surveyed, err
 }
 
-func (p *pass) visit(ctx context.Context, target *registry.Target) {
+func (p *pass) visit(ctx context.Context, target *registry.Upstream) {
 	contacted, err := (&check{Scheduler: p.Scheduler, target: target}).run(ctx)
 	e := upstream.AsError(err)
 	if e == nil && err != nil {
@@ -223,7 +223,7 @@ func (p *pass) checking() bool {
 	return len(p.busy) > 1 || len(p.busy) == 1 && !p.busy[webhookJob]
 }
 
-func (p *pass) appendIdle(targets []*registry.Target, t *registry.Target) []*registry.Target {
+func (p *pass) appendIdle(targets []*registry.Upstream, t *registry.Upstream) []*registry.Upstream {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.busy[t.Key] {
@@ -268,7 +268,7 @@ func (p *pass) note(err error) {
 	if err == nil || errors.Is(err, state.ErrOvertaken) {
 		return
 	}
-	if !errors.Is(err, fleet.ErrStoreAway) {
+	if !errors.Is(err, fleet.ErrStoreUnavailable) {
 		p.Log.Error("the scheduled pass failed unexpectedly", "error", err)
 	}
 	p.mu.Lock()

@@ -43,7 +43,7 @@ func (s subject) nextCheck(now time.Time) (at time.Time, planned bool) {
 
 // nextRefresh returns when the upstream's token is to be refreshed, if at all.
 func (s subject) nextRefresh() (at time.Time, planned bool) {
-	return s.Token.RefreshAt, !s.Token.RefreshAt.IsZero() && s.Problem == "" && s.Admin.State.Serves() && !s.NeedsSignIn()
+	return s.Token.RefreshAt, !s.Token.RefreshAt.IsZero() && s.Blocked(s.Problem) == ""
 }
 
 // nextVisit returns the earlier of the next check and the next refresh.

@@ -16,7 +16,7 @@ var retryWaits = [...]time.Duration{500 * time.Millisecond, time.Second}
 
 // probe is the part of a check that talks to the upstream.
 type probe struct {
-	target *registry.Target
+	target *registry.Upstream
 	record state.Record
 	// known is the catalogue so far, if the probe is to list the upstream.
 	known *catalogue.Catalogue
@@ -24,7 +24,7 @@ type probe struct {
 	advance func(state.Connection)
 
 	side     upstream.Session
-	greeting upstream.Greeting
+	greeting upstream.Handshake
 	latency  time.Duration
 	// opened is set once side is a new session, and listed once the listing is whole.
 	opened bool
@@ -55,7 +55,7 @@ func (p *probe) run(ctx context.Context, sleep func(context.Context, time.Durati
 
 func (p *probe) try(ctx context.Context) error {
 	p.advance(state.Connecting)
-	if signIn := p.target.SignIn; signIn != nil && signIn.Lacking() {
+	if signIn := p.target.Credential.SignIn; signIn != nil && signIn.Lacking() {
 		p.advance(state.Authenticating)
 	}
 	if err := p.reach(ctx); err != nil {
@@ -94,34 +94,34 @@ func (p *probe) reach(ctx context.Context) error {
 
 // alive makes the liveness request of the upstream's era. Any JSON-RPC answer to a ping will do.
 func (p *probe) alive(ctx context.Context) (err error) {
-	ctx, cancel := upstream.Within(ctx, p.target.ProbeTimeout, "probe_timeout")
+	ctx, cancel := upstream.WithTimeout(ctx, p.target.ProbeTimeout, "probe_timeout")
 	defer cancel()
 	defer p.time()()
 	if p.side.Version.Modern() {
-		p.greeting, err = p.target.Client.Discover(ctx)
+		p.greeting, err = p.target.Client().Discover(ctx)
 	} else {
-		_, err = p.target.Client.Ask(ctx, p.side, wire.Ping, "")
+		_, err = p.target.Client().Call(ctx, p.side, wire.Ping, "")
 	}
 	return err
 }
 
 func (p *probe) answersStrangers(ctx context.Context) bool {
-	ctx, cancel := upstream.Within(ctx, p.target.ProbeTimeout, "probe_timeout")
+	ctx, cancel := upstream.WithTimeout(ctx, p.target.ProbeTimeout, "probe_timeout")
 	defer cancel()
-	_, err := p.target.Client.Discover(ctx)
+	_, err := p.target.Client().Discover(ctx)
 	e := upstream.AsError(err)
 	return e == nil || e.Fault == upstream.Rejected || e.Fault == upstream.WrongAddress
 }
 
 // connect finds the upstream's era and shakes hands.
 func (p *probe) connect(ctx context.Context) error {
-	ctx, cancel := upstream.Within(ctx, p.target.ConnectTimeout, "connect_timeout")
+	ctx, cancel := upstream.WithTimeout(ctx, p.target.ConnectTimeout, "connect_timeout")
 	defer cancel()
 	defer p.time()()
 	p.patient = true
-	greeting, err := p.target.Client.Greet(ctx, p.target.Protocol, p.record.Failures > 0)
+	greeting, err := p.target.Client().Connect(ctx, p.target.Protocol, p.record.Failures > 0)
 	if err != nil {
-		p.target.Client.Discard(ctx, greeting.Session)
+		p.target.Client().EndSession(ctx, greeting.Session)
 		return err
 	}
 	p.side, p.greeting, p.opened = greeting.Session, greeting, true
@@ -139,7 +139,7 @@ func (p *probe) list(ctx context.Context) error {
 	p.patient = true
 	greeting, lists := p.greeting, map[catalogue.Kind]string{}
 	if greeting.Result == "" {
-		greeting = upstream.Greeting{Session: p.side, Result: p.known.Greeting}
+		greeting = upstream.Handshake{Session: p.side, Result: p.known.Handshake}
 	}
 	for _, kind := range catalogue.Kinds() {
 		if lists[kind] = "[]"; !greeting.Offers(kind.Capability()) {
@@ -163,13 +163,13 @@ func (p *probe) list(ctx context.Context) error {
 }
 
 func (p *probe) walk(ctx context.Context, kind catalogue.Kind) (string, error) {
-	ctx, cancel := upstream.Within(ctx, p.target.ListTimeout, "list_timeout")
+	ctx, cancel := upstream.WithTimeout(ctx, p.target.ListTimeout, "list_timeout")
 	defer cancel()
-	return catalogue.Walk(kind, func(method wire.Method, params string) (wire.Message, error) {
-		answer, err := p.target.Client.Ask(ctx, p.side, method, params)
+	return catalogue.FetchAll(kind, func(method wire.Method, params string) (wire.Message, error) {
+		answer, err := p.target.Client().Call(ctx, p.side, method, params)
 		if e := upstream.AsError(err); e != nil {
 			named := *e
-			named.What += ", for " + string(method)
+			named.Description += ", for " + string(method)
 			return answer, &named
 		}
 		return answer, nil

@@ -110,7 +110,7 @@ func (f facts) entry() Entry {
 	if paused {
 		e.RetryAt = shown(latest(e.RetryAt, f.Circuit.PausedUntil))
 	}
-	e.Callable = f.Admin.State.Serves() && f.Problem == "" && f.Token.Unreadable == "" && !f.NeedsSignIn() && f.Circuit.State == breaker.Closed && !paused
+	e.Callable = f.Blocked(f.Problem) == "" && f.Token.Unreadable == "" && f.Circuit.State == breaker.Closed && !paused
 	return e
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/state"
 )
@@ -170,11 +171,11 @@ func (f facts) degraded() Verdict {
 		return verdict(Degraded, ActionViewLogs, "Rate-limited", "It has asked for a pause until "+stamp(f.Circuit.PausedUntil)+".")
 	case f.Record.Throttled:
 		return verdict(Degraded, ActionViewLogs, "Rate-limited", f.Record.Cause)
-	case f.callsRefused("rate_limited", time.Minute):
+	case f.callsRefused(reason.RateLimited, time.Minute):
 		return verdict(Degraded, ActionViewLogs, "Rate-limited", f.LastError.Message)
 	case f.Record.Connection == state.Unstable:
 		return verdict(Degraded, ActionViewLogs, "Unstable ("+count(f.Record.Failures, "failed check")+")", f.Record.Cause)
-	case f.callsRefused("needs_reauth", state.RecentWindow):
+	case f.callsRefused(reason.NeedsReauth, state.RecentWindow):
 		return verdict(Degraded, ActionLogin, "Some calls need a sign-in", f.LastError.Message)
 	case recent.Calls >= enoughCalls && recent.Failed*10 > recent.Calls:
 		return verdict(Degraded, ActionViewLogs, fmt.Sprintf("%d of %d recent calls failed", recent.Failed, recent.Calls), f.LastError.Message)
@@ -189,10 +190,10 @@ func (f facts) degraded() Verdict {
 
 // callsRefused reports whether the latest error is a call's, of that class and no
 // older than that. Checks can pass where calls are turned away.
-func (f facts) callsRefused(class string, within time.Duration) bool {
+func (f facts) callsRefused(class reason.Reason, within time.Duration) bool {
 	e := f.LastError
-	signedIn := class == "needs_reauth" && !e.Time.After(f.Token.ReconnectAt)
-	return e.Type == state.CallFailed && e.Class == class && f.now.Sub(e.Time) < within && !signedIn
+	signedIn := class == reason.NeedsReauth && !e.Time.After(f.Token.ReconnectAt)
+	return e.Type == state.CallFailed && e.Class == string(class) && f.now.Sub(e.Time) < within && !signedIn
 }
 
 func (f facts) unchecked() Verdict {

@@ -80,7 +80,7 @@ func leaseArgs(lease state.Lease) named {
 
 // FinishCheck stores a finding and ends the lease. If that has been lost, it
 // changes nothing and fails with state.ErrOvertaken.
-func (s *Store) FinishCheck(ctx context.Context, lease state.Lease, f state.Finding) error {
+func (s *Store) FinishCheck(ctx context.Context, lease state.Lease, f state.CheckResult) error {
 	args := named{"holder", lease.Holder, "wakes", decimal(f.Wakes), "revision", rand.Text(), "admin_event", encode(f.AdminEvent)}.
 		add(!f.Rest, "next", micros(f.Next)).
 		add(f.Record != nil, "record", encode(f.Record)).
@@ -92,11 +92,11 @@ func (s *Store) FinishCheck(ctx context.Context, lease state.Lease, f state.Find
 	if f.Admin != nil {
 		args = append(args, "admin", encode(f.Admin), "seen", f.Admin.Revision)
 	}
-	if f.Side != nil {
-		args = append(args, "side", linkText(session.Link{Session: *f.Side}))
+	if f.CheckSession != nil {
+		args = append(args, "side", linkText(session.UpstreamSession{Session: *f.CheckSession}))
 	}
 	if c := f.Catalogue; c != nil {
-		args = append(args, "summary", encode(c.Summary), "greeting", c.Greeting)
+		args = append(args, "summary", encode(c.Summary), "greeting", c.Handshake)
 		for kind, list := range c.Lists {
 			args = append(args, listPrefix+string(kind), list)
 		}

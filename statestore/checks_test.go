@@ -21,7 +21,7 @@ func (f *fixture) lease(holder string, second time.Duration, force bool) (state.
 }
 
 // finish stores a finding under a lease of its own.
-func (f *fixture) finish(finding state.Finding) state.Status {
+func (f *fixture) finish(finding state.CheckResult) state.Status {
 	f.t.Helper()
 	lease, err := f.lease("any", 20, true)
 	require.NoError(f.t, err)
@@ -68,7 +68,7 @@ var checkContract = map[string]func(*testing.T, *fixture){
 	},
 	"a lease that has expired or been taken changes nothing": func(t *testing.T, f *fixture) {
 		frozen, _ := f.lease("frozen", 0, true)
-		late := state.Finding{At: f.at(6 * time.Second), Record: &state.Record{Failures: 9}, Events: []state.Event{{Message: "late"}}}
+		late := state.CheckResult{At: f.at(6 * time.Second), Record: &state.Record{Failures: 9}, Events: []state.Event{{Message: "late"}}}
 		require.ErrorIs(t, f.RenewCheck(t.Context(), frozen, late.At), state.ErrOvertaken)
 		require.ErrorIs(t, f.FinishCheck(t.Context(), frozen, late), state.ErrOvertaken)
 
@@ -84,11 +84,11 @@ var checkContract = map[string]func(*testing.T, *fixture){
 			catalogue.Tools: `[{"big":9007199254740993}]`, catalogue.Prompts: "[]", catalogue.Resources: "[]", catalogue.Templates: "[]",
 		})
 		side := upstream.Session{ID: "up", Version: "2025-11-25"}
-		status := f.finish(state.Finding{
-			Record: &state.Record{Connection: state.Ready}, Side: &side, Catalogue: listed, Events: []state.Event{{Message: "1"}, {Message: "2"}},
+		status := f.finish(state.CheckResult{
+			Record: &state.Record{Connection: state.Ready}, CheckSession: &side, Catalogue: listed, Events: []state.Event{{Message: "1"}, {Message: "2"}},
 		})
 		require.Equal(t, state.Ready, status.Record.Connection)
-		require.Equal(t, side, status.Side)
+		require.Equal(t, side, status.CheckSession)
 		require.Equal(t, listed.Summary, status.Catalogue)
 		loaded, err := f.LoadCatalogue(t.Context(), docs)
 		require.NoError(t, err)
@@ -97,16 +97,16 @@ var checkContract = map[string]func(*testing.T, *fixture){
 	},
 	"two passed checks close a circuit, unless a trial comes between": func(t *testing.T, f *fixture) {
 		f.trip()
-		require.Equal(t, breaker.Open, f.finish(state.Finding{Passed: true}).Circuit.State)
+		require.Equal(t, breaker.Open, f.finish(state.CheckResult{Passed: true}).Circuit.State)
 		trial, _ := f.claim("trial", 20)
 		f.fail("trial", trial.Generation, 20)
-		require.Equal(t, breaker.Open, f.finish(state.Finding{Passed: true}).Circuit.State)
-		require.Equal(t, breaker.Closed, f.finish(state.Finding{Passed: true}).Circuit.State)
+		require.Equal(t, breaker.Open, f.finish(state.CheckResult{Passed: true}).Circuit.State)
+		require.Equal(t, breaker.Closed, f.finish(state.CheckResult{Passed: true}).Circuit.State)
 		require.Len(t, f.messages(state.Span{Limit: 9}), 2, "it opened, and it closed")
 	},
 	"a call that succeeded during the checks refutes them": func(t *testing.T, f *fixture) {
 		f.read(f.at(2 * time.Second))
-		verdict := state.Finding{SilentSince: f.at(time.Second), OpenUntil: f.at(time.Hour), Admin: &state.Admin{State: state.AutoDisabled}}
+		verdict := state.CheckResult{SilentSince: f.at(time.Second), OpenUntil: f.at(time.Hour), Admin: &state.Admin{State: state.AutoDisabled}}
 		status := f.finish(verdict)
 		require.Equal(t, breaker.Closed, status.Circuit.State)
 		require.Empty(t, status.Admin.State)
@@ -119,7 +119,7 @@ var checkContract = map[string]func(*testing.T, *fixture){
 	"a wake during a check is not lost": func(t *testing.T, f *fixture) {
 		lease, _ := f.lease("a", 0, true)
 		require.NoError(t, f.RecordTraffic(t.Context(), docs, state.Traffic{At: f.now, Wake: true}))
-		require.NoError(t, f.FinishCheck(t.Context(), lease, state.Finding{At: f.now, Next: f.at(time.Hour)}))
+		require.NoError(t, f.FinishCheck(t.Context(), lease, state.CheckResult{At: f.now, Next: f.at(time.Hour)}))
 		_, err := f.lease("b", 1, false)
 		require.NoError(t, err)
 	},
@@ -145,7 +145,7 @@ var operatorContract = map[string]func(*testing.T, *fixture){
 		decision := state.Decision{At: f.now, Admin: state.Admin{State: state.Disabled}, Event: state.Event{Message: "off"}}
 		require.NoError(t, f.Decide(t.Context(), docs, decision))
 		require.ErrorIs(t, f.Decide(t.Context(), docs, decision), state.ErrOvertaken)
-		require.ErrorIs(t, f.FinishCheck(t.Context(), lease, state.Finding{At: f.now}), state.ErrOvertaken)
+		require.ErrorIs(t, f.FinishCheck(t.Context(), lease, state.CheckResult{At: f.now}), state.ErrOvertaken)
 		require.Equal(t, state.Disabled, f.status(f.now).Admin.State)
 		require.Equal(t, []string{"off"}, f.messages(state.Span{Limit: 9}))
 	},
@@ -179,7 +179,7 @@ var operatorContract = map[string]func(*testing.T, *fixture){
 		}
 		_, err := claim("idle")
 		require.ErrorIs(t, err, state.ErrOvertaken)
-		f.finish(state.Finding{Events: []state.Event{{Message: "1"}, {Message: "2"}}})
+		f.finish(state.CheckResult{Events: []state.Event{{Message: "1"}, {Message: "2"}}})
 		d, err := claim("a")
 		require.NoError(t, err)
 		_, err = claim("b")

@@ -37,7 +37,7 @@ const (
 func (s *Store) CreateSession(ctx context.Context, first session.Use, record session.Record, limit int) error {
 	create := s.sessionStep(createSession, first.Ref, millis(first.TTL), "revision", record.Revision,
 		"params", record.Params, "version", string(record.Version), "created", micros(record.Created), "used", micros(first.At))
-	create.args = append(create.args, "target", first.Target, linkPrefix+first.Target, linkText(record.Link))
+	create.args = append(create.args, "target", first.Endpoint, linkPrefix+first.Endpoint, linkText(record.Upstream))
 	queues := s.queueSteps(joinQueue, first.Ref, micros(first.At), expiry(first), decimal(limit))
 	queues[1].args[3] = "0" // the directory has no limit of its own
 
@@ -91,14 +91,14 @@ func (s *Store) SaveNotes(ctx context.Context, ref session.Ref, changes session.
 
 // ClaimHeal implements session.Store.
 func (s *Store) ClaimHeal(ctx context.Context, ref session.Ref, lease session.Lease, now time.Time) (session.Record, bool, error) {
-	f, err := s.onSession(ctx, claimHeal, ref, ref.Target, string(lease.Failed), lease.Holder, micros(now), micros(lease.Until))
+	f, err := s.onSession(ctx, claimHeal, ref, ref.Endpoint, string(lease.Failed), lease.Holder, micros(now), micros(lease.Until))
 	record, err := recordOf(ref, f, err)
 	return record, f["healer"] == lease.Holder, err
 }
 
 // ReplaceLink implements session.Store.
-func (s *Store) ReplaceLink(ctx context.Context, ref session.Ref, failed session.Generation, link session.Link) (session.Record, error) {
-	f, err := s.onSession(ctx, replaceLink, ref, ref.Target, string(failed), linkText(link), rand.Text())
+func (s *Store) ReplaceLink(ctx context.Context, ref session.Ref, failed session.Generation, link session.UpstreamSession) (session.Record, error) {
+	f, err := s.onSession(ctx, replaceLink, ref, ref.Endpoint, string(failed), linkText(link), rand.Text())
 	return recordOf(ref, f, err)
 }
 
@@ -129,14 +129,14 @@ func expiry(use session.Use) string {
 }
 
 // linkText is three lines. The first two cannot hold a line break.
-func linkText(link session.Link) string {
+func linkText(link session.UpstreamSession) string {
 	return string(link.Generation) + "\n" + string(link.ID) + "\n" + string(link.Version)
 }
 
-func linkOf(text string) session.Link {
+func linkOf(text string) session.UpstreamSession {
 	generation, side, _ := strings.Cut(text, "\n")
 	id, version, _ := strings.Cut(side, "\n")
-	return session.Link{
+	return session.UpstreamSession{
 		Generation: session.Generation(generation),
 		Session:    upstream.Session{ID: upstream.SessionID(id), Version: wire.Version(version)},
 	}
@@ -154,7 +154,7 @@ func recordOf(ref session.Ref, f fields, err error) (session.Record, error) {
 		Params:   f["params"],
 		Version:  wire.Version(f["version"]),
 		Created:  f.time("created"),
-		Link:     linkOf(f[linkPrefix+ref.Target]),
+		Upstream: linkOf(f[linkPrefix+ref.Endpoint]),
 	}
 	for field, value := range f {
 		if name, isNote := strings.CutPrefix(field, notePrefix); isNote {

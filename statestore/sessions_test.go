@@ -12,16 +12,16 @@ import (
 	"example.com/breakwater/internal/upstream"
 )
 
-func link(generation session.Generation) session.Link {
-	return session.Link{Generation: generation, Session: upstream.Session{ID: "up-" + upstream.SessionID(generation), Version: "2025-11-25"}}
+func link(generation session.Generation) session.UpstreamSession {
+	return session.UpstreamSession{Generation: generation, Session: upstream.Session{ID: "up-" + upstream.SessionID(generation), Version: "2025-11-25"}}
 }
 
 // create stores a session of a caller who may have three.
 func (f *fixture) create(caller session.Caller, second, ttl time.Duration) (session.Use, session.Record) {
 	f.t.Helper()
-	use := session.Use{Ref: session.Ref{ID: session.ID(rand.Text()), Caller: caller, Upstream: "docs", Target: "docs:1"}, At: f.at(second * time.Second), TTL: ttl}
+	use := session.Use{Ref: session.Ref{ID: session.ID(rand.Text()), Caller: caller, Upstream: "docs", Endpoint: "docs:1"}, At: f.at(second * time.Second), TTL: ttl}
 	record := session.Record{
-		Revision: "r1", Params: `{"big":9007199254740993,"text":"\u0000é"}`, Version: "2025-11-25", Created: time.UnixMicro(f.now.UnixMicro()), Link: link("g1"),
+		Revision: "r1", Params: `{"big":9007199254740993,"text":"\u0000é"}`, Version: "2025-11-25", Created: time.UnixMicro(f.now.UnixMicro()), Upstream: link("g1"),
 	}
 	require.NoError(f.t, f.CreateSession(f.t.Context(), use, record, 3))
 	return use, record
@@ -94,20 +94,20 @@ var sessionContract = map[string]func(*testing.T, *fixture){
 		require.False(t, claim("b", "g1", 7))
 		require.True(t, claim("b", "g1", 8))
 
-		require.Equal(t, link("b"), f.record(f.ReplaceLink(t.Context(), use.Ref, "g1", link("b"))).Link)
-		require.Equal(t, link("b"), f.record(f.ReplaceLink(t.Context(), use.Ref, "g1", link("a"))).Link, "the late healer loses")
+		require.Equal(t, link("b"), f.record(f.ReplaceLink(t.Context(), use.Ref, "g1", link("b"))).Upstream)
+		require.Equal(t, link("b"), f.record(f.ReplaceLink(t.Context(), use.Ref, "g1", link("a"))).Upstream, "the late healer loses")
 		require.True(t, claim("c", "b", 9))
 	},
 	"a session keeps a link to each of the last two targets": func(t *testing.T, f *fixture) {
 		first, _ := f.create("ci", 0, time.Hour)
 		second, third := first, first
-		second.Target, third.Target = "docs:2", "docs:3"
-		require.True(t, f.record(f.UseSession(t.Context(), second)).Link.Missing())
+		second.Endpoint, third.Endpoint = "docs:2", "docs:3"
+		require.True(t, f.record(f.UseSession(t.Context(), second)).Upstream.Missing())
 		f.record(f.ReplaceLink(t.Context(), second.Ref, "", link("g2")))
-		require.Equal(t, link("g1"), f.record(f.UseSession(t.Context(), first)).Link)
+		require.Equal(t, link("g1"), f.record(f.UseSession(t.Context(), first)).Upstream)
 		f.record(f.ReplaceLink(t.Context(), third.Ref, "", link("g3")))
-		require.True(t, f.record(f.UseSession(t.Context(), first)).Link.Missing())
-		require.Equal(t, link("g2"), f.record(f.UseSession(t.Context(), second)).Link)
+		require.True(t, f.record(f.UseSession(t.Context(), first)).Upstream.Missing())
+		require.Equal(t, link("g2"), f.record(f.UseSession(t.Context(), second)).Upstream)
 	},
 	"one session too many ends the caller's longest unused": func(t *testing.T, f *fixture) {
 		bystander, _ := f.create("other", 0, time.Hour)

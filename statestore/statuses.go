@@ -50,19 +50,19 @@ func (b *Batch) ReadStatuses(keys []breaker.Key, now time.Time, done func([]stat
 
 func (f fields) status(now time.Time) state.Status {
 	s := state.Status{
-		Admin:      decode[state.Admin](f["admin"]),
-		Record:     decode[state.Record](f["record"]),
-		Circuit:    f.circuit(),
-		Catalogue:  decode[catalogue.Summary](f["summary"]),
-		Side:       linkOf(f["side"]).Session,
-		Token:      f.token(),
-		Approved:   f["approved"],
-		RelistAt:   f.time("relist_at"),
-		Wakes:      f.int("wakes"),
-		Phase:      state.Connection(f["phase"]),
-		LeaseUntil: f.time("lease_until"),
-		Calls:      state.Tally{Calls: f.int("calls"), Failed: f.int("calls_failed")},
-		LastError:  decode[state.Event](f["error"]),
+		Admin:        decode[state.Admin](f["admin"]),
+		Record:       decode[state.Record](f["record"]),
+		Circuit:      f.circuit(),
+		Catalogue:    decode[catalogue.Summary](f["summary"]),
+		CheckSession: linkOf(f["side"]).Session,
+		Token:        f.token(),
+		Approved:     f["approved"],
+		RelistAt:     f.time("relist_at"),
+		Wakes:        f.int("wakes"),
+		Phase:        state.Connection(f["phase"]),
+		LeaseUntil:   f.time("lease_until"),
+		Calls:        state.Tally{Calls: f.int("calls"), Failed: f.int("calls_failed")},
+		LastError:    decode[state.Event](f["error"]),
 	}
 	if f["admin"] != "" && s.Admin.State == "" {
 		s.Admin.State = state.Quarantined // a damaged record must not let calls through
@@ -115,7 +115,7 @@ func (s *Store) LoadCatalogue(ctx context.Context, key breaker.Key) (*catalogue.
 	if err != nil {
 		return nil, err
 	}
-	c := &catalogue.Catalogue{Summary: decode[catalogue.Summary](f["summary"]), Greeting: f["greeting"], Lists: map[catalogue.Kind]string{}}
+	c := &catalogue.Catalogue{Summary: decode[catalogue.Summary](f["summary"]), Handshake: f["greeting"], Lists: map[catalogue.Kind]string{}}
 	for _, kind := range catalogue.Kinds() {
 		c.Lists[kind] = f[listPrefix+string(kind)]
 	}

@@ -66,7 +66,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	if err := s.verifyFirst(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("%w: open Redis at %s: %w", fleet.ErrStoreAway, Describe(o.URL), err), client.Close())
+		return nil, errors.Join(fmt.Errorf("%w: open Redis at %s: %w", fleet.ErrStoreUnavailable, Describe(o.URL), err), client.Close())
 	}
 	return s, nil
 }
@@ -116,7 +116,7 @@ func (s *Store) send(ctx context.Context, steps ...step) {
 			}
 		}
 		if failure != nil {
-			failure = fmt.Errorf("%w: %w", fleet.ErrStoreAway, failure)
+			failure = fmt.Errorf("%w: %w", fleet.ErrStoreUnavailable, failure)
 		}
 		if step.done != nil {
 			step.done(result, failure)

@@ -105,7 +105,7 @@ func TestOutageEndsByItself(t *testing.T) {
 
 	link.Silence()
 	for _, err := range testkit.Together(outageAfter, use) {
-		require.ErrorIs(t, err, fleet.ErrStoreAway)
+		require.ErrorIs(t, err, fleet.ErrStoreUnavailable)
 	}
 	// Once the outage is known, a request's own commands never wait on the silent connection.
 	testkit.Until(t, "a probe is under way", func() bool {
@@ -131,7 +131,7 @@ func TestFormatIsWatchedWhileRunning(t *testing.T) {
 	_, err := events()
 	require.ErrorContains(t, err, `format "2"`)
 	_, err = f.RecordFailure(t.Context(), docs, breaker.Failure{At: f.now})
-	require.ErrorIs(t, err, fleet.ErrStoreAway)
+	require.ErrorIs(t, err, fleet.ErrStoreUnavailable)
 	require.Equal(t, []string{key}, server.Keys(t, "*"), "nothing is written to a foreign store")
 
 	require.NoError(t, server.Client.Del(t.Context(), key).Err())

@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/upstream/state"
 )
 
@@ -22,7 +23,7 @@ const maxEvents = 100_000
 // The scripts decide when a circuit changes, so each is given these in advance.
 var (
 	circuitOpened = encode(state.Event{
-		Type: state.CircuitChanged, From: string(breaker.Closed), To: string(breaker.Open), Class: "circuit_open",
+		Type: state.CircuitChanged, From: string(breaker.Closed), To: string(breaker.Open), Class: string(reason.CircuitOpen),
 		Message: "The circuit has opened: calls are refused at once until a trial succeeds.",
 	})
 	circuitClosed = encode(state.Event{

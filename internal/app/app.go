@@ -48,7 +48,7 @@ type App struct {
 	options   Options
 	log       *slog.Logger
 	store     *statestore.Store
-	roster    *registry.Roster
+	registry  *registry.Registry
 	callers   *caller.Directory
 	gateway   *gateway.Gateway
 	scheduler *health.Scheduler
@@ -90,27 +90,27 @@ func New(ctx context.Context, o Options) (*App, error) {
 	}
 
 	a := &App{options: o, log: o.Log, store: store, loadedAt: time.Now().Round(0)}
-	a.roster = registry.New(registry.Options{
-		Store: store, Reads: func() registry.Reads { return store.Batch() }, Keys: o.Settings.SecretKey, Now: o.Now, Log: o.Log,
+	a.registry = registry.New(registry.Options{
+		Store: store, Reads: func() registry.Reads { return store.Batch() }, Keys: o.Settings.SecretKey, Dial: upstream.DialTCP, Now: o.Now, Log: o.Log,
 		Signer: func(settings config.SigV4) upstream.Authorizer { return cloud.NewSigner(settings) },
 	})
 	a.callers = &caller.Directory{Open: !o.Settings.Exposed(), Anonymous: o.Settings.AllowAnonymous, Now: o.Now, Log: o.Log}
-	a.scheduler = &health.Scheduler{Store: store, Roster: a.roster, Log: o.Log, Now: o.Now, Sleep: o.Sleep}
-	a.monitor = &health.Monitor{Roster: a.roster, Now: o.Now, ConfigProblem: a.configProblem}
+	a.scheduler = &health.Scheduler{Store: store, Roster: a.registry, Log: o.Log, Now: o.Now, Sleep: o.Sleep}
+	a.monitor = &health.Monitor{Roster: a.registry, Now: o.Now, ConfigProblem: a.configProblem}
 	a.observer = &observer{metrics: telemetry.NewMetrics(a.monitor.Report), now: o.Now}
 	if a.observer.traces, err = telemetry.NewTraces(ctx, o.Log); err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
 	a.gateway = gateway.New(gateway.Options{
-		Roster: a.roster, Sessions: session.NewManager(store, o.Now), News: &changefeed.Desk{Store: store, Roster: a.roster},
-		Mail: mailbox.Office{Store: store, Keys: o.Settings.SecretKey}, Monitor: a.monitor, Observer: a.observer, Now: o.Now, Log: o.Log,
+		Registry: a.registry, Sessions: session.NewManager(store, o.Now), News: &changefeed.Feed{Store: store, Registry: a.registry},
+		Mail: mailbox.Service{Store: store, Keys: o.Settings.SecretKey}, Monitor: a.monitor, Observer: a.observer, Now: o.Now, Log: o.Log,
 	})
 	a.handler = handler.New(handler.Options{
 		Gateway: a.gateway, Callers: a.callers, Metrics: a.observer.metrics, Monitor: a.monitor, Settings: o.Settings, Log: o.Log,
-		Admin: &admin.Service{Store: store, History: store, Directory: store, Logins: store, Roster: a.roster, Monitor: a.monitor, Scheduler: a.scheduler, Now: o.Now},
+		Admin: &admin.Service{Store: store, History: store, Directory: store, Logins: store, Registry: a.registry, Monitor: a.monitor, Scheduler: a.scheduler, Now: o.Now},
 	})
 	a.apply(cfg)
-	if err := a.roster.Warm(ctx); err != nil {
+	if err := a.registry.Warm(ctx); err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
 	return a, nil
@@ -140,18 +140,18 @@ func (a *App) Flush(ctx context.Context) {
 
 func (a *App) flush(ctx context.Context, waited time.Duration) {
 	batch := a.store.Batch()
-	a.roster.Flush(ctx, batch, waited)
+	a.registry.Flush(ctx, batch, waited)
 	a.observer.meter.Flush(batch, a.options.Now(), 4*waited)
 	batch.Send(ctx)
 }
 
-// Target returns the named upstream as this instance has it, or nil.
-func (a *App) Target(name string) *registry.Target { return a.roster.Find(name) }
+// Upstream returns the named upstream as this instance has it, or nil.
+func (a *App) Upstream(name string) *registry.Upstream { return a.registry.Find(name) }
 
 // Upstreams returns the names of the upstreams, in order.
 func (a *App) Upstreams() []string {
 	var names []string
-	for _, target := range a.roster.Lineup().All {
+	for _, target := range a.registry.Snapshot().All {
 		names = append(names, target.Name)
 	}
 	return names
@@ -159,8 +159,8 @@ func (a *App) Upstreams() []string {
 
 // Close releases the connections to the store and to the upstreams.
 func (a *App) Close() error {
-	for client := range a.roster.Clients {
-		client.Close()
+	for transport := range a.registry.Transports {
+		transport.Close()
 	}
 	a.observer.traces.Close()
 	return a.store.Close()

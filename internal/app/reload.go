@@ -13,8 +13,8 @@ const reloadEvery = 30 * time.Second
 // Thaw readies an instance that has been frozen, and has no timers to rely on.
 func (a *App) Thaw(ctx context.Context, frozenFor time.Duration) {
 	a.store.Thaw(frozenFor)
-	for client := range a.roster.Clients {
-		client.Thaw(frozenFor)
+	for transport := range a.registry.Transports {
+		transport.Thaw(frozenFor)
 	}
 	a.reloading.Lock()
 	defer a.reloading.Unlock()
@@ -28,7 +28,7 @@ func (a *App) Reload(ctx context.Context) {
 	a.reloading.Lock()
 	defer a.reloading.Unlock()
 	a.load(ctx)
-	_ = a.roster.Warm(ctx) // each request tries again
+	_ = a.registry.Warm(ctx) // each request tries again
 }
 
 func (a *App) load(ctx context.Context) {
@@ -49,7 +49,7 @@ func (a *App) load(ctx context.Context) {
 }
 
 func (a *App) apply(cfg config.Config) (changed bool) {
-	upstreams, callers := a.roster.Apply(cfg), a.callers.Apply(cfg.Access)
+	upstreams, callers := a.registry.Apply(cfg), a.callers.Apply(cfg.Access)
 	if !callers || a.options.NoRoutes {
 		return upstreams
 	}
@@ -72,5 +72,5 @@ func (a *App) configProblem() string {
 	if broken := a.configError.Load(); broken != nil {
 		return "The last good config is in force. " + *broken
 	}
-	return a.roster.File().Problem
+	return a.registry.File().Problem
 }

@@ -35,7 +35,7 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	defer clock.Every(reloadEvery, func() { a.Reload(ctx) })()
 	defer a.Flush(ctx)
-	defer clock.Every(fleet.Trust, func() { a.flush(ctx, 2*fleet.Trust) })()
+	defer clock.Every(fleet.CacheTTL, func() { a.flush(ctx, 2*fleet.CacheTTL) })()
 	if a.options.Settings.Scheduler {
 		defer a.schedule(ctx)()
 	}

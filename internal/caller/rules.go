@@ -16,8 +16,8 @@ type Access struct {
 	allow, deny []string
 }
 
-// To returns the caller's access to an upstream.
-func (c *Caller) To(upstream string) (a Access) {
+// AccessTo returns the caller's access to an upstream.
+func (c *Caller) AccessTo(upstream string) (a Access) {
 	tools := func(patterns []config.Pattern, name string, fold func(string) string) (globs []string) {
 		for _, p := range patterns {
 			if match(fold(p.Upstream), name) {
@@ -46,12 +46,12 @@ func (a Access) Any() bool { return len(a.allow) > 0 }
 // BeyondTools reports whether the caller may use its resources, prompts and other methods.
 func (a Access) BeyondTools() bool { return slices.Contains(a.allow, "*") }
 
-// Whole reports whether nothing is ruled out.
-func (a Access) Whole() bool { return len(a.deny) == 0 && a.BeyondTools() }
+// Unrestricted reports whether nothing is ruled out.
+func (a Access) Unrestricted() bool { return len(a.deny) == 0 && a.BeyondTools() }
 
-// Tool reports whether the caller may list and call a tool.
-func (a Access) Tool(name string) bool {
-	if a.Whole() {
+// AllowsTool reports whether the caller may list and call a tool.
+func (a Access) AllowsTool(name string) bool {
+	if a.Unrestricted() {
 		return true
 	}
 	loose := loosely(name)
@@ -60,16 +60,16 @@ func (a Access) Tool(name string) bool {
 		!slices.ContainsFunc(a.deny, func(glob string) bool { return match(glob, loose) })
 }
 
-// Permits reports whether the caller may send a message.
-func (a Access) Permits(m wire.Message) bool {
+// Allows reports whether the caller may send a message.
+func (a Access) Allows(m wire.Message) bool {
 	switch method := m.Method; {
-	case a.Whole():
+	case a.Unrestricted():
 		return true
 	case method == wire.CallTool:
-		return a.Tool(m.Name)
-	case method == wire.ListTools, method.Greets(), method == wire.Ping, m.Kind == wire.Response:
+		return a.AllowsTool(m.Name)
+	case method == wire.ListTools, method.IsHandshake(), method == wire.Ping, m.Kind == wire.Response:
 		return a.Any()
-	case m.Kind == wire.Notification && method.Notifies():
+	case m.Kind == wire.Notification && method.IsNotification():
 		return a.Any()
 	default:
 		return a.BeyondTools() && !method.Resembles(wire.CallTool) && !method.Resembles(wire.ListTools)

@@ -24,8 +24,8 @@ type Bridged struct {
 // processKeys describe a stdio server.
 var processKeys = []string{"command", "args", "env", "cwd", "envFile"}
 
-// Place returns what its tokens, its circuit and its catalogue belong to, beside its name.
-func (u Upstream) Place() string { return cmp.Or(u.Behind, u.URL) }
+// Identity returns what its tokens, its circuit and its catalogue belong to, beside its name.
+func (u Upstream) Identity() string { return cmp.Or(u.Behind, u.URL) }
 
 // bridge reads the keys of a server that needs a bridge, if it is one, and says how to run that.
 func (p *parser) bridge(u *Upstream, entries []entry) {

@@ -5,8 +5,10 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
+	"html"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -18,6 +20,8 @@ var (
 	queryValue = regexp.MustCompile(`([?&#](?:[^=&#]*=)?)[^&#]+`)
 	// Hosted servers often put a key in the path.
 	longSegment = regexp.MustCompile(`[^/]/[\w=~%+-]{24,}`)
+	// A path segment such as "messages" is not taken for a key.
+	plainSegment = regexp.MustCompile(`^[a-z._-]{0,15}$`)
 )
 
 // RedactURL hides a URL's user, password and query values, and any part of
@@ -43,33 +47,59 @@ func keysInPath(url string) (keys []string) {
 	return keys
 }
 
-// Scrub hides the connection's secrets in text that quotes its upstream, which may have echoed them.
-func (c Connection) Scrub(text string) string {
-	secrets := append(keysInPath(c.URL), c.OAuth.ClientSecret)
+// Secrets returns the parts of the connection's settings that callers must not see. That
+// includes the URL's path, since nothing says which part of a path is a key.
+func (c Connection) Secrets() []string {
+	secrets := c.credentials()
+	if u, err := url.Parse(c.URL); err == nil {
+		for _, path := range []string{u.EscapedPath(), u.Path} {
+			secrets = append(secrets, slices.DeleteFunc(strings.Split(path, "/"), plainSegment.MatchString)...)
+			if strings.Count(path, "/") > 1 {
+				secrets = append(secrets, path)
+			}
+		}
+	}
+	return secrets
+}
+
+// Scrub hides the connection's credentials in text for an operator, who may see the rest of its URL.
+func (c Connection) Scrub(text string) string { return Hide(text, c.credentials()...) }
+
+// credentials returns them in the spellings in which a server may quote them.
+func (c Connection) credentials() []string {
+	secrets := slices.Concat(credentialsInURL(c.URL), credentialsInURL(c.Proxy), []string{c.OAuth.ClientSecret})
 	for _, value := range c.Headers {
 		_, afterScheme, _ := strings.Cut(value, " ")
 		secrets = append(secrets, value, afterScheme)
 	}
-	if u, err := url.Parse(c.URL); err == nil {
-		password, _ := u.User.Password()
-		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)), u.User.Username(), password)
-		for pair := range strings.SplitSeq(u.RawQuery, "&") {
-			_, encoded, _ := strings.Cut(pair, "=")
-			secrets = append(secrets, encoded)
-		}
-		for _, values := range u.Query() {
-			secrets = append(secrets, values...)
-		}
-	}
-	return Hide(text, secrets...)
+	return secrets
 }
 
-// Hide replaces each of the secrets in text.
+func credentialsInURL(text string) []string {
+	secrets := keysInPath(text)
+	u, err := url.Parse(text)
+	if err != nil {
+		return secrets
+	}
+	password, _ := u.User.Password()
+	secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)), u.User.Username(), password)
+	for pair := range strings.SplitSeq(u.RawQuery, "&") {
+		encoded := pair[strings.Index(pair, "=")+1:]
+		decoded, _ := url.QueryUnescape(encoded)
+		secrets = append(secrets, encoded, decoded)
+	}
+	return secrets
+}
+
+// Hide replaces each of the secrets in text, also where it is escaped for a URL or for HTML.
 func Hide(text string, secrets ...string) string {
 	const shortest = 6 // anything shorter is more likely a word than a secret
-	for _, secret := range secrets {
-		if len(secret) >= shortest {
-			text = strings.ReplaceAll(text, secret, Hidden)
+	// The longest go first, or a secret that contains another would be left in pieces.
+	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {
+		if len(secret) >= shortest && len(secret) <= len(text) {
+			for _, spelling := range []string{secret, url.QueryEscape(secret), url.PathEscape(secret), html.EscapeString(secret)} {
+				text = strings.ReplaceAll(text, spelling, Hidden)
+			}
 		}
 	}
 	return text

@@ -8,12 +8,12 @@ import (
 	"time"
 )
 
-// ErrStoreAway wraps every failure to get an answer from the shared store.
-var ErrStoreAway = errors.New("the state store is unavailable")
+// ErrStoreUnavailable wraps every failure to get an answer from the shared store.
+var ErrStoreUnavailable = errors.New("the state store is unavailable")
 
 const (
-	// Trust is how long an instance acts on what it has read.
-	Trust = 250 * time.Millisecond
+	// CacheTTL is how long an instance acts on what it has read.
+	CacheTTL = 250 * time.Millisecond
 	// One request reads again a little earlier, so that the others need not wait.
 	renewAfter = 200 * time.Millisecond
 )
@@ -37,7 +37,7 @@ func (f *Freshness) Begin(now time.Time, force bool) bool {
 	case force, !f.Known():
 	case age < renewAfter && !f.away:
 		return false
-	case f.reading > 0 && (age < Trust || f.away):
+	case f.reading > 0 && (age < CacheTTL || f.away):
 		return false
 	}
 	f.reading++

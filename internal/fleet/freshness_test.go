@@ -15,10 +15,10 @@ func TestOneRequestRenewsAndNoneActsOnAnOldReading(t *testing.T) {
 
 	require.False(t, f.Begin(start.Add(renewAfter-1), false))
 	require.True(t, f.Begin(start.Add(renewAfter), false))
-	require.False(t, f.Begin(start.Add(Trust-1), false), "another request is reading")
-	require.True(t, f.Begin(start.Add(Trust), false), "that read is too slow to wait for")
+	require.False(t, f.Begin(start.Add(CacheTTL-1), false), "another request is reading")
+	require.True(t, f.Begin(start.Add(CacheTTL), false), "that read is too slow to wait for")
 
-	require.True(t, f.End(start.Add(Trust), nil))
+	require.True(t, f.End(start.Add(CacheTTL), nil))
 	require.False(t, f.End(start.Add(renewAfter), nil), "it was overtaken")
 }
 
@@ -28,7 +28,7 @@ func TestOnlyOneRequestWaitsForAStoreThatIsAway(t *testing.T) {
 	f.Wrote(start)
 	later := start.Add(time.Hour)
 	require.True(t, f.Begin(later, false))
-	require.False(t, f.End(later, ErrStoreAway))
+	require.False(t, f.End(later, ErrStoreUnavailable))
 	require.True(t, f.Known())
 	require.True(t, f.Away())
 

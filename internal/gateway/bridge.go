@@ -29,14 +29,14 @@ func (r route) carry(ctx context.Context, m wire.Message, reply Reply) error {
 		err = r.inEra(ctx, m, reply)
 	}
 	if errors.Is(err, errOtherEra) {
-		return r.explain(m, &upstream.Error{Fault: upstream.Rejected, What: "turns down both eras of the protocol"})
+		return r.explain(m, &upstream.Error{Fault: upstream.Rejected, Description: "turns down both eras of the protocol"})
 	}
 	return err
 }
 
 func (r route) inEra(ctx context.Context, m wire.Message, reply Reply) error {
 	switch {
-	case r.modern && r.target.Speaks().Legacy():
+	case r.modern && r.target.Version().Legacy():
 		return r.toLegacy(ctx, m, reply)
 	case r.modern && m.Method == wire.Listen && r.target.PinTools:
 		return r.listen(ctx, m, reply)
@@ -44,7 +44,7 @@ func (r route) inEra(ctx context.Context, m wire.Message, reply Reply) error {
 		return r.callModern(ctx, m, reply)
 	case r.session == nil && r.target.Protocol.Modern():
 		return errOtherEra
-	case r.session != nil && r.session.Record().Link.Version.Modern():
+	case r.session != nil && r.session.Record().Upstream.Version.Modern():
 		return r.toModern(ctx, m, reply)
 	default:
 		return r.call(ctx, m, reply)
@@ -59,7 +59,7 @@ func (r route) call(ctx context.Context, m wire.Message, reply Reply) error {
 
 // callModern is call for an upstream that may yet turn out to be of the legacy era.
 func (r route) callModern(ctx context.Context, m wire.Message, reply Reply) error {
-	if m.Method == wire.Discover && r.target.Speaks() == "" && (r.translated || r.bridgesAlways()) && r.turnsOutLegacy(ctx) {
+	if m.Method == wire.Discover && r.target.Version() == "" && (r.translated || r.bridgesAlways()) && r.turnsOutLegacy(ctx) {
 		return errOtherEra
 	}
 	err := r.call(ctx, m, reply)
@@ -80,13 +80,13 @@ func (r route) turnsOutLegacy(ctx context.Context) bool {
 	if r.target.Protocol != "" || !r.target.Reachable() {
 		return false
 	}
-	ctx, cancel := upstream.Within(ctx, r.target.ProbeTimeout, "probe_timeout")
+	ctx, cancel := upstream.WithTimeout(ctx, r.target.ProbeTimeout, "probe_timeout")
 	defer cancel()
-	_, err := r.target.Client.Discover(ctx)
-	if !upstream.TurnedAway(err) {
+	_, err := r.target.Client().Discover(ctx)
+	if !upstream.IsRejection(err) {
 		return false
 	}
-	r.target.LearnEra(wire.LatestLegacy)
+	r.target.LearnVersion(wire.LatestLegacy)
 	return true
 }
 
@@ -95,10 +95,10 @@ func (r route) turnsOutModern(ctx context.Context) bool {
 	if r.target.Protocol != "" {
 		return false
 	}
-	if _, err := r.target.Client.Discover(ctx); err != nil {
-		return !upstream.TurnedAway(err) && r.target.Speaks().Modern() // an outage says nothing new
+	if _, err := r.target.Client().Discover(ctx); err != nil {
+		return !upstream.IsRejection(err) && r.target.Version().Modern() // an outage says nothing new
 	}
-	r.target.LearnEra(wire.LatestModern)
+	r.target.LearnVersion(wire.LatestModern)
 	return true
 }
 
@@ -138,7 +138,7 @@ func answerIn(err error) (wire.Message, bool) {
 // The upstream's status was for the other era, where a 404 means something else.
 func (r route) blame(m wire.Message, err error, ran bool) error {
 	if rejection, ok := errors.AsType[*Rejection](err); ok {
-		err = &upstream.Error{Fault: upstream.Rejected, What: fmt.Sprintf("answered HTTP %d", rejection.Status)}
+		err = &upstream.Error{Fault: upstream.Rejected, Description: fmt.Sprintf("answered HTTP %d", rejection.Status)}
 	}
 	if failure, ok := errors.AsType[*Failure](err); ok {
 		if !ran {
@@ -148,8 +148,8 @@ func (r route) blame(m wire.Message, err error, ran bool) error {
 		}
 		err = failure.err
 	}
-	if ran && (errors.Is(err, fleet.ErrStoreAway) || errors.Is(err, errOtherEra) || errors.Is(err, session.ErrUnknown)) {
-		err = &upstream.Error{Fault: upstream.Rejected, What: "was in the middle of a call that the gateway could not carry on", Err: errors.New(err.Error())}
+	if ran && (errors.Is(err, fleet.ErrStoreUnavailable) || errors.Is(err, errOtherEra) || errors.Is(err, session.ErrUnknown)) {
+		err = &upstream.Error{Fault: upstream.Rejected, Description: "was in the middle of a call that the gateway could not carry on", Err: errors.New(err.Error())}
 	}
 	return (&call{route: r, message: m, mayHaveRun: ran}).explain(err)
 }

@@ -180,7 +180,7 @@ func (h *holder) take(ctx context.Context, m wire.Message) error {
 }
 
 func errCannotHold(why error) error {
-	return &upstream.Error{Fault: upstream.Unheld, What: "asked a question for which the gateway could not hold the call", Err: errors.New(why.Error())}
+	return &upstream.Error{Fault: upstream.NotDetached, Description: "asked a question for which the gateway could not hold the call", Err: errors.New(why.Error())}
 }
 
 func (l leg) aliveUntil() string {

@@ -70,10 +70,10 @@ func (r route) toModern(ctx context.Context, m wire.Message, reply Reply) error 
 	case m.Method == wire.Subscribe && r.lacks(ctx, "resources.subscribe"):
 		return r.refuse(reply, m, &wire.Error{Code: wire.CodeMethodNotFound, Message: "the upstream has no subscriptions to resources"})
 	case m.Method == wire.Subscribe || m.Method == wire.Unsubscribe:
-		if err := r.session.Record().Notes.CheckRoomFor(m.Name); err != nil && m.Method == wire.Subscribe {
+		if err := r.session.Record().Notes.CheckLimitWith(m.Name); err != nil && m.Method == wire.Subscribe {
 			return r.explain(m, err)
 		}
-		r.session.Note(ctx, session.Effect(m))
+		r.session.Note(ctx, session.ChangesOf(m))
 		r.nudge(ctx)
 		return r.succeed(reply, m, "{}")
 	case m.Method == wire.Listen:
@@ -85,7 +85,7 @@ func (r route) toModern(ctx context.Context, m wire.Message, reply Reply) error 
 	defer cancel()
 	ran, err := r.converse(ctx, m, reply)
 	if errors.Is(err, errOtherEra) && !ran {
-		if _, healErr := r.heal(ctx, r.session.Record().Link); healErr != nil {
+		if _, healErr := r.heal(ctx, r.session.Record().Upstream); healErr != nil {
 			err = healErr
 		}
 	}
@@ -121,17 +121,17 @@ func (r route) converse(ctx context.Context, m wire.Message, reply Reply) (ran b
 		}
 		if refusal.Failed {
 			what := fmt.Sprintf("asked a question that the client answered with an error (%.200q)", refusal.ErrorText())
-			return true, &upstream.Error{Fault: upstream.Rejected, What: what}
+			return true, &upstream.Error{Fault: upstream.Rejected, Description: what}
 		}
 		request = era.Retry(request, answer, questions, results)
 	}
-	return true, &upstream.Error{Fault: upstream.Rejected, What: fmt.Sprintf("still asked for more after %d rounds", maxRounds)}
+	return true, &upstream.Error{Fault: upstream.Rejected, Description: fmt.Sprintf("still asked for more after %d rounds", maxRounds)}
 }
 
 // lacks reports whether the upstream is known not to have a capability.
 func (r route) lacks(ctx context.Context, capability string) bool {
-	offered, err := r.target.Offered(ctx)
-	return err == nil && offered.Greeting != "" && !offered.Offers(capability)
+	offered, err := r.target.ApprovedCatalogue(ctx)
+	return err == nil && offered.Handshake != "" && !offered.Offers(capability)
 }
 
 // definition returns the catalogue's text of the tool that a message calls, or "".
@@ -139,7 +139,7 @@ func (r route) definition(ctx context.Context, m wire.Message) string {
 	if m.Method != wire.CallTool {
 		return ""
 	}
-	offered, err := r.target.Offered(ctx)
+	offered, err := r.target.ApprovedCatalogue(ctx)
 	if err != nil {
 		return ""
 	}
@@ -148,11 +148,11 @@ func (r route) definition(ctx context.Context, m wire.Message) string {
 
 // currentDefinition asks the upstream for it.
 func (r route) currentDefinition(ctx context.Context, m wire.Message) string {
-	ctx, cancel := upstream.Within(ctx, r.target.ListTimeout, "list_timeout")
+	ctx, cancel := upstream.WithTimeout(ctx, r.target.ListTimeout, "list_timeout")
 	defer cancel()
-	r.target.Watch.ListChanged(ctx)
-	tools, _ := catalogue.Walk(catalogue.Tools, func(method wire.Method, params string) (wire.Message, error) { // without them, the refusal stands
-		return r.target.Client.Ask(ctx, upstream.Session{Version: wire.LatestModern}, method, params)
+	r.target.Tracker.ListChanged(ctx)
+	tools, _ := catalogue.FetchAll(catalogue.Tools, func(method wire.Method, params string) (wire.Message, error) { // without them, the refusal stands
+		return r.target.Client().Call(ctx, upstream.Session{Version: wire.LatestModern}, method, params)
 	})
 	return catalogue.New(catalogue.Server{}, "", map[catalogue.Kind]string{catalogue.Tools: tools}).Find(catalogue.Tools, m.Name)
 }
@@ -167,7 +167,7 @@ func (r route) askClient(ctx context.Context, questions []era.Question, round in
 		}
 		return nil, refusal, err
 	case !reply.Streams() || r.Platform.Buffered || len(questions) > maxQuestions:
-		return nil, refusal, &upstream.Error{Fault: upstream.Rejected, What: "has questions that this connection cannot put to the client"}
+		return nil, refusal, &upstream.Error{Fault: upstream.Rejected, Description: "has questions that this connection cannot put to the client"}
 	}
 	token := rand.Text()
 	box := r.gateway.Mail.Box(string(r.session.ID()), token)
@@ -176,7 +176,7 @@ func (r route) askClient(ctx context.Context, questions []era.Question, round in
 	}
 	defer box.Close(ctx)
 	idOf := func(slot string) wire.ID {
-		return questionID(r.tag(r.session.Record().Link), wire.StringID(token+"."+slot))
+		return questionID(r.tag(r.session.Record().Upstream), wire.StringID(token+"."+slot))
 	}
 	var open []string
 	for i, q := range questions {

@@ -44,7 +44,7 @@ func (r route) toLegacy(ctx context.Context, m wire.Message, reply Reply) error 
 	if era.WantsLogs(m) {
 		side.keepLevel(ctx, era.LowestLevel) // each request gets only what it has asked for
 	}
-	if side.offer != era.NoOffer && era.Continuable(m.Method) {
+	if side.offer != era.NoCapabilities && era.Continuable(m.Method) {
 		return l.hold(ctx, side)
 	}
 	return l.end(side.call(ctx, era.ToLegacy(m), translator{expect: reply.Expect, pass: l.pass, answer: l.answer}))
@@ -53,15 +53,15 @@ func (r route) toLegacy(ctx context.Context, m wire.Message, reply Reply) error 
 // offerOf returns what the upstream is to be told that a modern client can be asked. A function cannot hold a call meanwhile.
 func (r route) offerOf(m wire.Message) string {
 	if r.Platform.Function {
-		return era.NoOffer
+		return era.NoCapabilities
 	}
-	return era.Offer(m)
+	return era.Capabilities(m)
 }
 
 // shared returns the route over the side that the caller's modern requests with that offer share.
 func (r route) shared(ctx context.Context, offer string) route {
 	r.offer, r.translated = offer, true
-	return r.onSide(ctx, offer, session.Opening{Params: era.Hello(offer), Version: wire.LatestLegacy})
+	return r.onSide(ctx, offer, session.Opening{Params: era.InitializeParams(offer), Version: wire.LatestLegacy})
 }
 
 func (r route) bridgesAlways() bool { return r.target.Bridge == config.BridgeAlways }
@@ -69,7 +69,7 @@ func (r route) bridgesAlways() bool { return r.target.Bridge == config.BridgeAlw
 // prefersLegacy reports whether a client of both eras is better off with a session of its own.
 func (r route) prefersLegacy() bool {
 	status, _ := r.target.Status()
-	return !r.bridgesAlways() && r.target.Speaks().Legacy() && status.Side.ID != ""
+	return !r.bridgesAlways() && r.target.Version().Legacy() && status.CheckSession.ID != ""
 }
 
 // errLegacy is what a legacy server would say, so that such a client falls back.
@@ -79,14 +79,14 @@ func (r route) errLegacy() error {
 
 // discoverLegacy answers server/discover with what initialize says.
 func (r route) discoverLegacy(ctx context.Context, m wire.Message, reply Reply) error {
-	if offered, err := r.target.Offered(ctx); err == nil && offered.Greeting != "" && !era.IsModern(offered.Greeting) {
-		return r.greet(ctx, reply, m, offered.Greeting, session.Opening{})
+	if offered, err := r.target.ApprovedCatalogue(ctx); err == nil && offered.Handshake != "" && !era.IsModern(offered.Handshake) {
+		return r.greet(ctx, reply, m, offered.Handshake, session.Opening{})
 	}
-	var greeting upstream.Greeting
+	var greeting upstream.Handshake
 	c := newCall(r, m, reply)
 	err := c.run(ctx, func(ctx context.Context) (err error) {
-		greeting, err = r.target.Client.Greet(ctx, r.target.Speaks(), false)
-		if r.target.Client.Discard(ctx, greeting.Session); err == nil {
+		greeting, err = r.target.Client().Connect(ctx, r.target.Version(), false)
+		if r.target.Client().EndSession(ctx, greeting.Session); err == nil {
 			c.ticket.Succeed(ctx)
 		}
 		return err
@@ -109,7 +109,7 @@ type leg struct {
 }
 
 func (l leg) pass(m wire.Message) error {
-	if notice, goes := era.Notice(m, l.request); goes && l.reply.Streams() {
+	if notice, goes := era.NotificationForModern(m, l.request); goes && l.reply.Streams() {
 		return send(l.reply, notice)
 	}
 	return nil
@@ -125,11 +125,11 @@ func (l leg) end(err error) error {
 		return l.answer(refusal)
 	}
 	// Some legacy servers turn down a method that they lack before they get to JSON-RPC.
-	if method := l.request.Method; is[*Rejection](err) && !era.Continuable(method) && !method.Lists() && method != wire.Complete {
+	if method := l.request.Method; is[*Rejection](err) && !era.Continuable(method) && !method.IsListing() && method != wire.Complete {
 		return l.refuse(l.reply, l.request, &wire.Error{Code: wire.CodeMethodNotFound, Message: "the upstream has no such method"})
 	}
 	if errors.Is(err, session.ErrUnknown) {
-		err = &upstream.Error{Fault: upstream.SessionLost, What: "has lost the session that the gateway kept for this caller"}
+		err = &upstream.Error{Fault: upstream.SessionLost, Description: "has lost the session that the gateway kept for this caller"}
 	}
 	return l.blame(l.request, err, false)
 }

@@ -36,7 +36,7 @@ func (l leg) resume(ctx context.Context) error {
 	case input == "":
 		return l.ask(question, token, slot)
 	}
-	if err := box.Put(ctx, slotTaken+number, strconv.FormatInt(l.gateway.Now().UnixMilli(), 10)+"."+rand.Text()); errors.Is(err, fleet.ErrStoreAway) {
+	if err := box.Put(ctx, slotTaken+number, strconv.FormatInt(l.gateway.Now().UnixMilli(), 10)+"."+rand.Text()); errors.Is(err, fleet.ErrStoreUnavailable) {
 		return err
 	} else if err != nil {
 		return l.refuse(l.reply, l.request, errBadState)
@@ -55,7 +55,7 @@ func (l leg) resume(ctx context.Context) error {
 
 // turnDown explains why a message is not sent, and ends the held call that it was to continue.
 func (r route) turnDown(ctx context.Context, m wire.Message, err error) error {
-	if m.Continues && r.target.Speaks().Legacy() && !errors.Is(err, fleet.ErrStoreAway) {
+	if m.Continues && r.target.Version().Legacy() && !errors.Is(err, fleet.ErrStoreUnavailable) {
 		token, _, _ := strings.Cut(m.Param("requestState"), ".")
 		leg{route: r, request: m}.box(token).Close(ctx)
 	}
@@ -67,7 +67,7 @@ func (l leg) alive(slots mailbox.Slots) bool {
 	return l.gateway.Now().UnixMilli() < until
 }
 
-var errHolderGone = &upstream.Error{Fault: upstream.Broken, What: "was waiting for an answer when the gateway instance that held the call went away"}
+var errHolderGone = &upstream.Error{Fault: upstream.Broken, Description: "was waiting for an answer when the gateway instance that held the call went away"}
 
 // readOn passes on what the held call gets, up to its next question or its answer.
 func (l leg) readOn(ctx context.Context, box mailbox.Box, token string, next int) (err error) {

@@ -23,7 +23,7 @@ type call struct {
 	began   time.Time
 
 	// link is the upstream session in use, and zero without a session.
-	link   session.Link
+	link   session.UpstreamSession
 	ticket *breaker.Ticket
 	watch  *watchdog
 
@@ -47,7 +47,7 @@ type call struct {
 func newCall(r route, m wire.Message, reply Reply) *call {
 	c := &call{route: r, message: m, reply: reply, began: r.gateway.Now()}
 	if r.session != nil {
-		c.link = r.session.Record().Link
+		c.link = r.session.Record().Upstream
 	}
 	return c
 }
@@ -78,20 +78,20 @@ func (c *call) run(ctx context.Context, send func(context.Context) error) error 
 // admit decides whether the message may go to the upstream now.
 func (c *call) admit(ctx context.Context) (err error) {
 	// A call from before the upstream was set aside can still be cancelled.
-	if err := blocked(c.target); err != nil && (c.message.Method != wire.Cancelled || c.target.Client == nil) {
+	if err := blocked(c.target); err != nil && (c.message.Method != wire.Cancelled || c.target.Endpoint.Transport == nil) {
 		return err
 	}
 	if c.session != nil && c.message.Method == wire.Subscribe {
-		if err := c.session.Record().Notes.CheckRoomFor(c.message.Name); err != nil {
+		if err := c.session.Record().Notes.CheckLimitWith(c.message.Name); err != nil {
 			return err
 		}
 	}
 	switch {
 	case c.followsUp():
 	case c.resumed:
-		c.ticket = c.target.Breaker.Readmit()
+		c.ticket = c.target.Endpoint.Breaker.Readmit()
 	default:
-		c.ticket, err = c.target.Breaker.Admit(ctx)
+		c.ticket, err = c.target.Endpoint.Breaker.Admit(ctx)
 	}
 	return err
 }
@@ -117,7 +117,7 @@ func (c *call) report(ctx context.Context, err error) error {
 	if rejection := c.rejection(e); rejection != nil {
 		if e.Refusal.Failed {
 			c.ticket.Succeed(ctx)
-			c.target.Watch.Answered()
+			c.target.Tracker.Answered()
 		}
 		return rejection
 	}
@@ -128,7 +128,7 @@ func (c *call) report(ctx context.Context, err error) error {
 		return nil //nolint:nilerr // the client takes the call up again with GET
 	case cutoffOf(e) != nil && !errors.Is(e, ErrShutdown): // it may be hung, or just slow: a check will tell
 		problem := state.Event{Type: state.CallFailed, Class: string(ReasonTimeout), Message: "The upstream had not answered " + c.subject() + " " + cutoffOf(e).When + "."}
-		c.target.Watch.Failed(ctx, problem, false, true)
+		c.target.Tracker.Failed(ctx, problem, false, true)
 	case e.Fault == upstream.Abandoned:
 	case c.mayHaveRun && c.withdrawn(ctx):
 		return c.explain(errWithdrawn)
@@ -148,8 +148,8 @@ func (c *call) record(ctx context.Context, e *upstream.Error) {
 		c.ticket.Fail(ctx, e)
 	}
 	failed := counts && c.ticket != nil
-	problem := state.Event{Type: state.CallFailed, Class: e.Class(), Message: c.target.Scrub("The upstream " + e.What + ", for " + c.subject() + ".")}
-	c.target.Watch.Failed(ctx, problem, failed, failed && breaker.Blames(e) || e.Fault == upstream.Unauthorized || e.Fault == upstream.WrongAddress)
+	problem := state.Event{Type: state.CallFailed, Class: string(e.Reason()), Message: c.target.Scrub("The upstream " + e.Description + ", for " + c.subject() + ".")}
+	c.target.Tracker.Failed(ctx, problem, failed, failed && breaker.Blames(e) || e.Fault == upstream.Unauthorized || e.Fault == upstream.WrongAddress)
 	if c.message.Kind != wire.Request || c.resumed { // any other has a line of its own
 		c.target.Log.Warn("a message failed", "method", clip(string(c.message.Method)), "error", c.target.Scrub(e.Error()))
 	}
@@ -161,7 +161,7 @@ func (c *call) counts(e *upstream.Error) bool {
 	case c.resumed:
 		return e.Fault == upstream.Timeout // anything else comes of how the first stream ended
 	case e.Fault == upstream.WrongAddress:
-		return c.message.Method.Greets() // otherwise the caller may have named something that is not there
+		return c.message.Method.IsHandshake() // otherwise the caller may have named something that is not there
 	default:
 		return true
 	}
@@ -176,7 +176,7 @@ func (c *call) withdrawn(ctx context.Context) bool {
 		return false
 	}
 	_ = c.session.Reload(ctx) // if that fails, what is known has to do
-	return c.session.Record().Notes.Withdrawn(c.message.ID, c.began)
+	return c.session.Record().Notes.WasCancelled(c.message.ID, c.began)
 }
 
 // untilWithdrawn is for a request whose cancellation does not reach the upstream by itself.
@@ -184,8 +184,8 @@ func (c *call) withdrawn(ctx context.Context) bool {
 func (r route) untilWithdrawn(ctx context.Context, m wire.Message) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	own, began := r.own(), r.gateway.Now()
-	stopLooking := clock.Every(fleet.Trust, func() {
-		if errors.Is(own.Refresh(ctx), session.ErrUnknown) || own.Record().Notes.Withdrawn(m.ID, began) {
+	stopLooking := clock.Every(fleet.CacheTTL, func() {
+		if errors.Is(own.Refresh(ctx), session.ErrUnknown) || own.Record().Notes.WasCancelled(m.ID, began) {
 			cancel(errWithdrawn)
 		}
 	})

@@ -63,7 +63,7 @@ func (c *call) forOperator(reason Reason, what string, action health.Action) dia
 }
 
 func (c *call) diagnoseExchange(e *upstream.Error) diagnosis {
-	d := diagnosis{reason: Reason(e.Class()), what: c.target.Scrub(e.What), advice: adviceRetry}
+	d := diagnosis{reason: Reason(e.Reason()), what: c.target.Scrub(e.Description), advice: adviceRetry}
 	switch {
 	case e.RetryAfter > 0:
 		d = d.retryIn(min(e.RetryAfter, c.target.MaxBackoff))
@@ -71,10 +71,10 @@ func (c *call) diagnoseExchange(e *upstream.Error) diagnosis {
 		d = diagnosis{reason: ReasonTimeout, what: "had not answered " + cutoffOf(e).When, advice: cutoffOf(e).Advice}
 	case e.Fault == upstream.NoCredentials:
 		d.advice, d.action = adviceConfigure, health.ActionConfigure
-	case e.Fault == upstream.IssuerAway:
+	case e.Fault == upstream.IssuerUnavailable:
 		d.advice, d.action = "Try again in a moment.", health.ActionViewLogs
 	case e.Fault == upstream.NeedsScope:
-		d = c.forOperator(d.reason, e.What, health.ActionLogin)
+		d = c.forOperator(d.reason, e.Description, health.ActionLogin)
 	case errors.Is(e, errClientTooSlow):
 		d = diagnosis{reason: ReasonTimeout, what: "was still waiting for the client when the time ran out", advice: "Try again."}
 	case d.reason == ReasonRateLimited:

@@ -35,14 +35,14 @@ func (c *call) forward(ctx context.Context) error {
 		switch lost = err != nil; {
 		case lost:
 		case c.link.Version.Modern():
-			c.target.LearnEra(c.link.Version) // another instance may have found that out
+			c.target.LearnVersion(c.link.Version) // another instance may have found that out
 			return errOtherEra
 		case c.healed && c.message.Method == wire.Initialized:
 			return nil // healing has sent it
 		default:
 			err = c.attemptHeard(ctx, c.healed || try > 1)
 		}
-		if c.opensSession() && upstream.TurnedAway(err) && c.turnsOutModern(ctx) {
+		if c.opensSession() && upstream.IsRejection(err) && c.turnsOutModern(ctx) {
 			return errOtherEra
 		}
 		e := upstream.AsError(err)
@@ -86,9 +86,13 @@ func (c *call) attemptHeard(ctx context.Context, late bool) error {
 // attempt sends the message once, and relays what comes back.
 func (c *call) attempt(ctx context.Context) error {
 	c.held, c.lastEvent = nil, ""
-	res, err := c.target.Client.Post(ctx, upstream.Request{Message: c.message, Session: c.link.Session, Header: c.passedOn()})
+	res, err := c.target.Client().Post(ctx, upstream.Request{Message: c.message, Session: c.link.Session, Header: c.passedOn()})
 	if err != nil {
-		err = c.target.Client.Diagnose(ctx, c.link.Session, c.healed, c.message, err)
+		sent := c.message
+		if c.healed {
+			sent = wire.Message{}
+		}
+		err = c.target.Client().DetectLostSession(ctx, c.link.Session, sent, err)
 	} else if res != nil {
 		err = c.relay(ctx, res)
 	}
@@ -110,7 +114,7 @@ func (c *call) orphaned(e *upstream.Error) bool {
 	if e == nil { // the client is gone
 		return c.offer != ""
 	}
-	return e.Fault == upstream.Timeout || e.Fault == upstream.Unheld || cutoffOf(e) != nil && !c.resumable ||
+	return e.Fault == upstream.Timeout || e.Fault == upstream.NotDetached || cutoffOf(e) != nil && !c.resumable ||
 		e.Fault == upstream.Abandoned && c.offer != "" || c.merged && errors.Is(e, errWithdrawn)
 }
 
@@ -120,7 +124,7 @@ func (c *call) resumeForClient(ctx context.Context, err error) error {
 		if clock.Sleep(ctx, retryBackoff.Wait(polls)) != nil {
 			return upstream.Interrupted(ctx, true)
 		}
-		res, refused := c.target.Client.Listen(ctx, upstream.Request{Session: c.link.Session}, c.lastEvent, c.message.ID)
+		res, refused := c.target.Client().OpenStream(ctx, upstream.Request{Session: c.link.Session, Message: c.message}, c.lastEvent)
 		if refused != nil {
 			return err
 		}
@@ -137,7 +141,7 @@ func (c *call) mayRepeat(ctx context.Context, e *upstream.Error) bool {
 		return false
 	case e.Fault == upstream.SessionLost:
 		return true
-	case !e.Transient(), c.target.Breaker.Resting():
+	case !e.Transient(), c.target.Endpoint.Breaker.Resting():
 		return false
 	case c.ticket.Trial(): // one request to an upstream that is probably down
 		return false
@@ -169,10 +173,10 @@ func (c *call) cancelUpstream(ctx context.Context) {
 	if c.session == nil || c.message.Kind != wire.Request {
 		return
 	}
-	ctx, cancel := upstream.Courtesy(ctx)
+	ctx, cancel := upstream.BestEffort(ctx)
 	defer cancel()
 	notice := wire.NewCancellation(c.message.ID, "the gateway stopped waiting for the answer")
-	_, _ = c.target.Client.Post(ctx, upstream.Request{Message: notice, Session: c.link.Session})
+	_, _ = c.target.Client().Post(ctx, upstream.Request{Message: notice, Session: c.link.Session})
 }
 
 // forwardFollowUp delivers an answer or a cancellation. Either means something
@@ -183,7 +187,7 @@ func (c *call) forwardFollowUp(ctx context.Context) error {
 	}
 	if id := c.message.CancelledID(); id != "" {
 		c.session.Note(ctx, session.Cancelled(id, c.gateway.Now()))
-		c.link = c.session.Record().Link
+		c.link = c.session.Record().Upstream
 	}
 	if c.link.Missing() {
 		return nil

@@ -65,10 +65,10 @@ type Reply interface {
 
 // Options are what a gateway works with.
 type Options struct {
-	Roster   *registry.Roster
+	Registry *registry.Registry
 	Sessions *session.Manager
-	News     *changefeed.Desk
-	Mail     mailbox.Office
+	News     *changefeed.Feed
+	Mail     mailbox.Service
 	Monitor  *health.Monitor
 	Observer Observer
 	Now      func() time.Time
@@ -88,7 +88,7 @@ type Gateway struct {
 
 // New returns a gateway.
 func New(o Options) *Gateway {
-	g := &Gateway{Options: o, overhearing: overhearing{streams: map[session.Link]*overheard{}}}
+	g := &Gateway{Options: o, overhearing: overhearing{streams: map[session.UpstreamSession]*overheard{}}}
 	g.draining, g.drain = context.WithCancel(context.Background())
 	return g
 }

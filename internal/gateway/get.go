@@ -34,10 +34,10 @@ func (g *Gateway) Get(ctx context.Context, req Request, reply Reply) error {
 		if name == "" {
 			return &Refusal{http.StatusBadRequest, "the Last-Event-ID header is not that of an event from /mcp"}
 		}
-		if !r.Caller.To(name).Any() {
+		if !r.Caller.AccessTo(name).Any() {
 			return r.denied(wire.Message{})
 		}
-		t, err := g.Roster.Locate(ctx, name, nil)
+		t, err := g.Registry.Locate(ctx, name, nil)
 		if err != nil {
 			return err
 		}
@@ -52,7 +52,7 @@ func (g *Gateway) Get(ctx context.Context, req Request, reply Reply) error {
 		return c.run(ctx, func(ctx context.Context) error { return c.resume(ctx, at) })
 	}
 	herald := r.newHerald(ctx, era.Lists(), func(m wire.Message) error { return send(reply, m) })
-	defer g.News.Listen(r.session.ID().Short(), func(nudged bool) {
+	defer g.News.Subscribe(r.session.ID().Short(), func(nudged bool) {
 		if _ = herald.announce(ctx); nudged { // the stream notices a client that is gone
 			_ = r.session.Reload(ctx) // and a new link
 		}
@@ -67,13 +67,13 @@ func (c *call) resume(ctx context.Context, at position) error {
 	if err != nil {
 		return err
 	}
-	lost := &upstream.Error{Fault: upstream.SessionLost, What: "lost the session before it had answered"}
+	lost := &upstream.Error{Fault: upstream.SessionLost, Description: "lost the session before it had answered"}
 	if !current {
 		return lost
 	}
 	c.link = link
-	res, err := c.target.Client.Listen(ctx, upstream.Request{Session: link.Session, Header: c.passedOn()}, at.event, at.call)
-	if e := upstream.AsError(c.target.Client.Diagnose(ctx, link.Session, false, wire.Message{}, err)); e != nil {
+	res, err := c.target.Client().OpenStream(ctx, upstream.Request{Session: link.Session, Header: c.passedOn(), Message: c.message}, at.event)
+	if e := upstream.AsError(c.target.Client().DetectLostSession(ctx, link.Session, wire.Message{}, err)); e != nil {
 		switch e.Fault {
 		case upstream.SessionLost:
 			return lost
@@ -81,7 +81,7 @@ func (c *call) resume(ctx context.Context, at position) error {
 			e.Fault = upstream.Rejected // the address is right, and has no GET
 		default:
 		}
-		return &upstream.Error{Fault: e.Fault, Err: e.Err, What: "was asked to resume an interrupted call and " + e.What}
+		return &upstream.Error{Fault: e.Fault, Err: e.Err, Description: "was asked to resume an interrupted call and " + e.Description}
 	}
 	err = c.relay(ctx, res)
 	if e := upstream.AsError(err); e != nil && (e.Fault == upstream.Timeout || c.merged && errors.Is(e, errWithdrawn)) {

@@ -12,11 +12,11 @@ import (
 
 // heal returns the link that replaces a lost one. If there is none, it returns
 // the lost one with the error.
-func (r route) heal(ctx context.Context, lost session.Link) (session.Link, error) {
+func (r route) heal(ctx context.Context, lost session.UpstreamSession) (session.UpstreamSession, error) {
 	if !r.target.HealSessions && !lost.Unopened() {
 		return lost, r.giveUp(ctx, "heal_sessions is off")
 	}
-	ctx, cancel := upstream.Within(ctx, r.target.ConnectTimeout, "connect_timeout")
+	ctx, cancel := upstream.WithTimeout(ctx, r.target.ConnectTimeout, "connect_timeout")
 	defer cancel()
 	link, err := r.session.Heal(ctx, lost.Generation, healer{r})
 	if err == nil {
@@ -33,9 +33,9 @@ func (r route) heal(ctx context.Context, lost session.Link) (session.Link, error
 		return lost, r.giveUp(ctx, "it no longer accepts the client's handshake")
 	}
 	// Its status and body were answers to the gateway, and not to the client.
-	failure := &upstream.Error{Fault: e.Fault, RetryAfter: e.RetryAfter, Err: e.Err, What: e.What, Unsent: true}
+	failure := &upstream.Error{Fault: e.Fault, RetryAfter: e.RetryAfter, Err: e.Err, Description: e.Description, Unsent: true}
 	if !lost.Unopened() {
-		failure.What = "lost the session, and when asked for a new one " + e.What
+		failure.Description = "lost the session, and when asked for a new one " + e.Description
 	}
 	return lost, failure
 }
@@ -51,11 +51,11 @@ func (r route) giveUp(ctx context.Context, why string) error {
 }
 
 // linkFor returns the session's link, and whether it is still that of the given generation.
-func (r route) linkFor(ctx context.Context, generation session.Generation) (link session.Link, current bool, err error) {
-	if r.session.Record().Link.Generation != generation {
+func (r route) linkFor(ctx context.Context, generation session.Generation) (link session.UpstreamSession, current bool, err error) {
+	if r.session.Record().Upstream.Generation != generation {
 		err = r.session.Reload(ctx) // another instance may have healed a moment ago
 	}
-	link = r.session.Record().Link
+	link = r.session.Record().Upstream
 	return link, link.Generation == generation, err
 }
 
@@ -70,9 +70,9 @@ func (h healer) Reopen(ctx context.Context, record session.Record) (upstream.Ses
 	}
 	// The client cannot be told of another revision, so ask for the one it has.
 	hello := wire.NewRequest("0", wire.Initialize, record.Params).WithParam("protocolVersion", wire.Quote(string(cmp.Or(h.target.Protocol, record.Version))))
-	greeting, err := h.target.Client.Handshake(ctx, hello.Params)
+	greeting, err := h.target.Client().Initialize(ctx, hello.Params)
 	side := greeting.Session
-	if upstream.TurnedAway(err) && h.turnsOutModern(ctx) {
+	if upstream.IsRejection(err) && h.turnsOutModern(ctx) {
 		return modern, nil
 	}
 	if err == nil {
@@ -82,7 +82,7 @@ func (h healer) Reopen(ctx context.Context, record session.Record) (upstream.Ses
 		h.Discard(ctx, side)
 		return upstream.Session{}, err
 	}
-	if !record.Link.Unopened() {
+	if !record.Upstream.Unopened() {
 		h.target.Log.Warn("the upstream had lost a session; opened a new one in its place")
 	}
 	return side, nil
@@ -92,12 +92,12 @@ func (h healer) Reopen(ctx context.Context, record session.Record) (upstream.Ses
 // as a resource that is gone, does not cost the client its session.
 func (h healer) restore(ctx context.Context, side upstream.Session, notes session.Notes) error {
 	ask := func(method wire.Method, key, value string) error {
-		answer, err := h.target.Client.Ask(ctx, side, method, wire.Object(key, value))
+		answer, err := h.target.Client().Call(ctx, side, method, wire.Object(key, value))
 		if e := upstream.AsError(err); e != nil && e.Transient() {
-			answer, err = h.target.Client.Ask(ctx, side, method, wire.Object(key, value))
+			answer, err = h.target.Client().Call(ctx, side, method, wire.Object(key, value))
 		}
 		if err != nil {
-			if _, pingErr := h.target.Client.Ask(ctx, side, wire.Ping, ""); pingErr != nil {
+			if _, pingErr := h.target.Client().Call(ctx, side, wire.Ping, ""); pingErr != nil {
 				return fmt.Errorf("restore %s: %w", method, err)
 			}
 		}
@@ -121,5 +121,5 @@ func (h healer) restore(ctx context.Context, side upstream.Session, notes sessio
 
 // Discard ends an upstream session.
 func (h healer) Discard(ctx context.Context, side upstream.Session) {
-	h.target.Client.Discard(ctx, side)
+	h.target.Client().EndSession(ctx, side)
 }

@@ -37,7 +37,7 @@ func (h *herald) digests(ctx context.Context) map[string]uint64 {
 	digests := map[string]uint64{}
 	for _, s := range shelves {
 		for _, kind := range catalogue.Kinds() {
-			if s.offered.Counts[kind] > 0 && (kind == catalogue.Tools || h.Caller.To(s.target.Name).BeyondTools()) {
+			if s.offered.Counts[kind] > 0 && (kind == catalogue.Tools || h.Caller.AccessTo(s.target.Name).BeyondTools()) {
 				digests[kind.Capability()] ^= maphash.String(h.seed, s.target.Name+s.offered.Digests[kind])
 			}
 		}
@@ -74,6 +74,6 @@ func (r route) relays(ctx context.Context, m wire.Message) bool {
 	if list == "" {
 		return true
 	}
-	r.target.Watch.ListChanged(ctx)
+	r.target.Tracker.ListChanged(ctx)
 	return !r.merged && (list != string(catalogue.Tools) || !r.target.PinTools)
 }

@@ -30,7 +30,7 @@ const hubGreeting = `{"capabilities":{"tools":{"listChanged":true},"prompts":{"l
 func (g *Gateway) postToAll(ctx context.Context, req Request, m wire.Message, reply Reply) error {
 	r := g.newRoute(req, m)
 	kind, name := subjectOnHub(m)
-	if r.Upstream = r.ownerOf(ctx, m, kind, name); r.Upstream != "" && !r.Caller.To(r.Upstream).Any() {
+	if r.Upstream = r.ownerOf(ctx, m, kind, name); r.Upstream != "" && !r.Caller.AccessTo(r.Upstream).Any() {
 		return r.denied(m)
 	}
 	if err := r.locate(ctx, m); err != nil {
@@ -79,15 +79,14 @@ func subjectOnHub(m wire.Message) (kind catalogue.Kind, name string) {
 
 // ownerOf returns the upstream that a message itself names, or "".
 func (r route) ownerOf(ctx context.Context, m wire.Message, kind catalogue.Kind, name string) (owner string) {
-	upstreams := r.gateway.Roster
+	upstreams := r.gateway.Registry
 	switch {
 	case m.Kind == wire.Response:
 		tag, _, _ := parseQuestionID(m.ID)
 		owner, _ = untag(tag)
 	case kind == catalogue.Tools || kind == catalogue.Prompts:
-		limit := upstreams.File().NameLimit()
-		if owner = upstreams.Owner(name, limit); owner != "" && upstreams.Find(owner) == nil && upstreams.Sync(ctx) == nil {
-			owner = upstreams.Owner(name, limit)
+		if owner = upstreams.UpstreamOf(name); owner != "" && upstreams.Find(owner) == nil && upstreams.Sync(ctx) == nil {
+			owner = upstreams.UpstreamOf(name)
 		}
 	}
 	if !r.includes(owner) {
@@ -109,7 +108,7 @@ func (r route) serveHub(ctx context.Context, m wire.Message, reply Reply) error 
 		if err := r.checkOnly(ctx); err != nil {
 			return err
 		}
-		return r.greet(ctx, reply, m, hubGreeting, session.Opening{Upstream: session.All, TTL: r.gateway.Roster.File().SessionTTL()})
+		return r.greet(ctx, reply, m, hubGreeting, session.Opening{Upstream: session.All, TTL: r.gateway.Registry.File().SessionTTL()})
 	case m.Method == wire.Ping:
 		return r.succeed(reply, m, "{}")
 	case m.Method == wire.SetLevel:
@@ -127,10 +126,10 @@ func (r route) serveHub(ctx context.Context, m wire.Message, reply Reply) error 
 // checkOnly keeps a mistyped name from leaving a client without tools and without a word.
 func (r route) checkOnly(ctx context.Context) error {
 	for _, name := range r.Only {
-		if !r.Caller.To(name).Any() {
+		if !r.Caller.AccessTo(name).Any() {
 			return &Refusal{http.StatusForbidden, fmt.Sprintf("this caller may not use upstream %.80q", name)}
 		}
-		if _, err := r.gateway.Roster.Locate(ctx, name, nil); err != nil {
+		if _, err := r.gateway.Registry.Locate(ctx, name, nil); err != nil {
 			return err
 		}
 	}
@@ -146,7 +145,7 @@ func (r route) hear(ctx context.Context, m wire.Message) {
 	case m.Method == wire.RootsChanged:
 		r.eachSide(ctx, func(side route) {
 			side.mention(ctx, func(ctx context.Context, at upstream.Session) {
-				_, _ = side.target.Client.Post(ctx, upstream.Request{Message: m, Session: at})
+				_, _ = side.target.Client().Post(ctx, upstream.Request{Message: m, Session: at})
 			})
 		})
 	}
@@ -159,7 +158,7 @@ func (r route) toNamed(ctx context.Context, m wire.Message, kind catalogue.Kind,
 	}
 	name := r.ownName(ctx, kind, qualified)
 	if name == "" {
-		_, _ = r.gateway.Roster.Statuses(ctx, r.target) // the client may have had the name from an instance that is ahead
+		_, _ = r.gateway.Registry.Statuses(ctx, r.target) // the client may have had the name from an instance that is ahead
 		_, plain, _ := strings.Cut(qualified, catalogue.Separator)
 		name = cmp.Or(r.ownName(ctx, kind, qualified), plain)
 	}
@@ -175,17 +174,17 @@ func (r route) toNamed(ctx context.Context, m wire.Message, kind catalogue.Kind,
 }
 
 func (r route) ownName(ctx context.Context, kind catalogue.Kind, qualified string) string {
-	offered, err := r.target.Offered(ctx)
+	offered, err := r.target.ApprovedCatalogue(ctx)
 	if err != nil {
 		return ""
 	}
-	return offered.Qualified(r.target.Name, r.gateway.Roster.File().NameLimit()).Names[kind][qualified]
+	return offered.Qualified(r.target.Name, r.gateway.Registry.File().NameLimit()).Names[kind][qualified]
 }
 
 // handOn sends a request, under the upstream's own names, along that upstream's route.
-func (r route) handOn(ctx context.Context, t *registry.Target, m wire.Message, reply Reply) error {
+func (r route) handOn(ctx context.Context, t *registry.Upstream, m wire.Message, reply Reply) error {
 	r.Upstream, r.watched.upstream, r.watched.name = t.Name, t.Name, m.Name
-	if !r.Caller.To(t.Name).Permits(m) {
+	if !r.Caller.AccessTo(t.Name).Allows(m) {
 		return r.denied(m)
 	}
 	r, m = r.to(ctx, t), era.WithoutTasks(m)

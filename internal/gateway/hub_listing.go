@@ -18,17 +18,17 @@ import (
 
 // shelf is what one upstream offers.
 type shelf struct {
-	target  *registry.Target
+	target  *registry.Upstream
 	offered *catalogue.Catalogue
 }
 
 // visible returns the upstreams that a request is about and its caller may use, in order.
-func (r route) visible() (targets []*registry.Target) {
+func (r route) visible() (targets []*registry.Upstream) {
 	if !r.merged {
-		return slices.DeleteFunc([]*registry.Target{r.gateway.Roster.Find(r.Upstream)}, func(t *registry.Target) bool { return t == nil })
+		return slices.DeleteFunc([]*registry.Upstream{r.gateway.Registry.Find(r.Upstream)}, func(t *registry.Upstream) bool { return t == nil })
 	}
-	for _, t := range r.gateway.Roster.Lineup().All {
-		if r.includes(t.Name) && r.Caller.To(t.Name).Any() {
+	for _, t := range r.gateway.Registry.Snapshot().All {
+		if r.includes(t.Name) && r.Caller.AccessTo(t.Name).Any() {
 			targets = append(targets, t)
 		}
 	}
@@ -47,9 +47,9 @@ func (r route) shelvesOf(ctx context.Context, kind catalogue.Kind, wanted func(s
 	for _, t := range r.visible() {
 		status, known := t.Status()
 		if !known {
-			return nil, fleet.ErrStoreAway
+			return nil, fleet.ErrStoreUnavailable
 		}
-		if wanted(status.Admin.State) && (kind == catalogue.Tools || r.Caller.To(t.Name).BeyondTools()) {
+		if wanted(status.Admin.State) && (kind == catalogue.Tools || r.Caller.AccessTo(t.Name).BeyondTools()) {
 			shelves = append(shelves, shelf{target: t})
 		}
 	}
@@ -61,7 +61,7 @@ func (r route) shelvesOf(ctx context.Context, kind catalogue.Kind, wanted func(s
 	for first := 0; first < len(shelves); first += size {
 		loading.Go(func() {
 			for i := first; i < min(first+size, len(shelves)); i++ {
-				shelves[i].offered, errs[i] = shelves[i].target.Offered(ctx)
+				shelves[i].offered, errs[i] = shelves[i].target.ApprovedCatalogue(ctx)
 			}
 		})
 	}
@@ -76,15 +76,15 @@ func (r route) listAll(ctx context.Context, m wire.Message, kind catalogue.Kind,
 	if err != nil {
 		return err
 	}
-	p, limit, listed := &page{kind: kind, legacy: !r.modern}, r.gateway.Roster.File().NameLimit(), map[string]bool{}
+	p, limit, listed := &page{kind: kind, legacy: !r.modern}, r.gateway.Registry.File().NameLimit(), map[string]bool{}
 	if kind == catalogue.Tools {
 		p.add(statusDefinition)
 	}
 	for _, s := range shelves {
-		access := r.Caller.To(s.target.Name)
+		access := r.Caller.AccessTo(s.target.Name)
 		for _, entry := range s.offered.Qualified(s.target.Name, limit).Entries[kind] {
 			switch {
-			case kind == catalogue.Tools && !access.Tool(entry.Name), listed[entry.Name]:
+			case kind == catalogue.Tools && !access.AllowsTool(entry.Name), listed[entry.Name]:
 				continue
 			case kind == catalogue.Resources || kind == catalogue.Templates:
 				listed[entry.Name] = true
@@ -119,7 +119,7 @@ func (r route) reportStatus(ctx context.Context, m wire.Message, reply Reply) er
 	r.gateway.News.CatchUp(ctx, false)
 	verdicts := []verdict{}
 	for _, e := range r.gateway.Monitor.Entries(ctx, r.visible()...) {
-		if t := r.gateway.Roster.Find(e.Name); !r.Caller.To(e.Name).Whole() || t == nil || t.Bridged != nil && t.Problem != "" {
+		if t := r.gateway.Registry.Find(e.Name); !r.Caller.AccessTo(e.Name).Unrestricted() || t == nil || t.Bridged != nil && t.Problem != "" {
 			e.Health.Detail = "" // it may name any tool, or quote a command
 		}
 		verdicts = append(verdicts, verdict{e.Name, e.State, e.Connection, e.Circuit, e.Tools, e.Health})

@@ -29,16 +29,16 @@ func (r route) toResource(ctx context.Context, m wire.Message, uri string, reply
 		data := json.RawMessage(wire.Object("uri", uri))
 		return r.refuse(reply, m, &wire.Error{Code: wire.CodeResourceNotFound, Message: "no upstream is known to have this resource", Data: data})
 	}
-	if owner, err = r.gateway.Roster.Locate(ctx, owner.Name, nil); err != nil {
+	if owner, err = r.gateway.Registry.Locate(ctx, owner.Name, nil); err != nil {
 		return err
 	}
 	return r.handOn(ctx, owner, m, reply)
 }
 
 // claimant returns the upstream with the best claim to a URI. Between equals, a listed claim goes to the first, and a guess to none.
-func claimant(shelves []shelf, uri string) (owner *registry.Target, best catalogue.Claim) {
+func claimant(shelves []shelf, uri string) (owner *registry.Upstream, best catalogue.Match) {
 	for _, s := range shelves {
-		switch claim := s.offered.Claim(uri); {
+		switch claim := s.offered.Match(uri); {
 		case claim > best:
 			best, owner = claim, s.target
 		case claim == best && claim < catalogue.FitsTemplate:

@@ -32,8 +32,8 @@ func (r route) streamAll(ctx context.Context, reply Reply) error {
 	defer cancel(nil)
 	r.gateway.News.CatchUp(ctx, false)
 	s.herald = r.newHerald(ctx, era.Lists(), func(m wire.Message) error { return send(reply, m) })
-	defer r.gateway.News.Listen(r.session.ID().Short(), func(nudged bool) { s.look(ctx, nudged) })()
-	defer clock.Every(recheckFor(r.gateway.Roster.File().SessionTTL()), func() { s.look(ctx, true) })()
+	defer r.gateway.News.Subscribe(r.session.ID().Short(), func(nudged bool) { s.look(ctx, nudged) })()
+	defer clock.Every(recheckFor(r.gateway.Registry.File().SessionTTL()), func() { s.look(ctx, true) })()
 	r.noteListener(ctx, nil)
 	s.look(ctx, true)
 	reply.Expect()
@@ -64,9 +64,9 @@ func (s *hubStream) look(ctx context.Context, atSession bool) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, name := range s.session.Record().Notes.Sides() {
-		switch t := s.gateway.Roster.Find(name); {
-		case t == nil || !s.includes(name) || !s.Caller.To(name).Any():
+	for _, name := range s.session.Record().Notes.Upstreams() {
+		switch t := s.gateway.Registry.Find(name); {
+		case t == nil || !s.includes(name) || !s.Caller.AccessTo(name).Any():
 		case s.feeding[name]:
 			s.to(ctx, t) // which passes on a new log level
 		default:
@@ -79,7 +79,7 @@ func (s *hubStream) look(ctx context.Context, atSession bool) {
 // feed relays one side's stream. If that ends, the next look starts it again.
 func (s *hubStream) feed(ctx context.Context, name string) {
 	_ = (&stream{route: s.route, reply: s.reply, begun: true, locate: func(ctx context.Context) (route, error) {
-		t, err := s.gateway.Roster.Locate(ctx, name, nil)
+		t, err := s.gateway.Registry.Locate(ctx, name, nil)
 		if err = cmp.Or(err, s.session.Refresh(ctx)); err != nil {
 			return route{}, err
 		}

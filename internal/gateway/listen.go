@@ -53,22 +53,22 @@ func (r route) listen(ctx context.Context, m wire.Message, reply Reply) error {
 }
 
 // divide returns the URIs to watch at each upstream, and leaves in the filter only those that can be.
-func (s *subscription) divide(ctx context.Context) (map[*registry.Target][]string, error) {
-	if err := session.Subscribed(s.filter.URIs).CheckRoom(); err != nil {
+func (s *subscription) divide(ctx context.Context) (map[*registry.Upstream][]string, error) {
+	if err := session.Subscribed(s.filter.URIs).CheckLimit(); err != nil {
 		return nil, err
 	}
 	if !s.merged {
 		if s.lacks(ctx, "resources.subscribe") {
 			s.filter.URIs = nil
 		}
-		return map[*registry.Target][]string{s.target: s.filter.URIs}, blocked(s.target)
+		return map[*registry.Upstream][]string{s.target: s.filter.URIs}, blocked(s.target)
 	}
 	s.gateway.News.CatchUp(ctx, false)
 	shelves, err := s.shelves(ctx, catalogue.Resources)
 	if err != nil {
 		return nil, err
 	}
-	watched := map[*registry.Target][]string{}
+	watched := map[*registry.Upstream][]string{}
 	s.filter.URIs = slices.DeleteFunc(s.filter.URIs, func(uri string) bool {
 		owner, _ := claimant(shelves, uri)
 		served := slices.ContainsFunc(shelves, func(s shelf) bool { return s.target == owner && s.offered.Offers("resources.subscribe") })
@@ -80,7 +80,7 @@ func (s *subscription) divide(ctx context.Context) (map[*registry.Target][]strin
 	return watched, nil
 }
 
-func (s *subscription) run(ctx context.Context, watched map[*registry.Target][]string) error {
+func (s *subscription) run(ctx context.Context, watched map[*registry.Upstream][]string) error {
 	ctx, undrain := s.gateway.untilDrain(ctx)
 	defer undrain()
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -114,7 +114,7 @@ func (s *subscription) run(ctx context.Context, watched map[*registry.Target][]s
 			cancel(err)
 		}
 	}
-	defer s.gateway.News.Listen("", look)()
+	defer s.gateway.News.Subscribe("", look)()
 	defer clock.Every(recheckEvery, func() { look(false) })()
 	look(false)
 	<-ctx.Done()
@@ -135,16 +135,16 @@ func (s *subscription) say(ctx context.Context, m wire.Message) error {
 }
 
 // feed relays an upstream's notifications, over a side of its own, since a session has only one GET stream.
-func (s *subscription) feed(ctx context.Context, t *registry.Target, uris []string, back Reply) {
-	owner, o := rand.Text(), session.Opening{Params: era.Hello(era.NoOffer), Version: wire.LatestLegacy}
-	if t.Speaks().Modern() {
-		o.Side = upstream.Session{Version: wire.LatestModern}
+func (s *subscription) feed(ctx context.Context, t *registry.Upstream, uris []string, back Reply) {
+	owner, o := rand.Text(), session.Opening{Params: era.InitializeParams(era.NoCapabilities), Version: wire.LatestLegacy}
+	if t.Version().Modern() {
+		o.UpstreamSession = upstream.Session{Version: wire.LatestModern}
 	}
 	side := s.route
-	side.Upstream, side.access, side.offer = t.Name, s.Caller.To(t.Name), era.NoOffer
+	side.Upstream, side.access, side.offer = t.Name, s.Caller.AccessTo(t.Name), era.NoCapabilities
 	for ctx.Err() == nil {
 		_ = (&stream{route: side, reply: back, begun: true, locate: func(ctx context.Context) (_ route, err error) {
-			if t, err = s.gateway.Roster.Locate(ctx, side.Upstream, nil); err != nil {
+			if t, err = s.gateway.Registry.Locate(ctx, side.Upstream, nil); err != nil {
 				return route{}, err
 			}
 			side.target = t

@@ -15,10 +15,10 @@ import (
 const listenerWait = time.Second
 
 // noteListener records that the client has a GET stream, and which link that has reached, if any.
-func (r route) noteListener(ctx context.Context, reached *session.Link) {
+func (r route) noteListener(ctx context.Context, reached *session.UpstreamSession) {
 	record, changes := r.session.Record(), session.Listening()
 	if reached != nil {
-		changes = session.Reached(string(r.target.Key), reached.Generation)
+		changes = session.StreamOpened(string(r.target.Key), reached.Generation)
 	}
 	if r.offer == "" && !record.Notes.Has(changes) && era.CanBeAsked(record.Params) {
 		r.session.Note(ctx, changes)
@@ -30,7 +30,7 @@ func (c *call) awaitListener(ctx context.Context) (waited bool) {
 	if c.session == nil || c.link.ID == "" || !era.Continuable(c.message.Method) || !c.own().Record().Notes.Listens() {
 		return false
 	}
-	reached := func() bool { return c.session.Record().Notes.HasReached(string(c.target.Key), c.link.Generation) }
+	reached := func() bool { return c.session.Record().Notes.HasStream(string(c.target.Key), c.link.Generation) }
 	if reached() || c.Platform.Function {
 		return false
 	}

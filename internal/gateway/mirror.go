@@ -15,9 +15,9 @@ import (
 
 // mirror serves a message on /mcp/{name}.
 func (r route) mirror(ctx context.Context, m wire.Message, reply Reply) error {
-	unopened := r.session != nil && r.session.Record().Link.Unopened()
+	unopened := r.session != nil && r.session.Record().Upstream.Unopened()
 	switch {
-	case unopened && m.Kind == wire.Notification && m.Method.Notifies() && m.Method != wire.Cancelled:
+	case unopened && m.Kind == wire.Notification && m.Method.IsNotification() && m.Method != wire.Cancelled:
 		return nil // its handshake will say all that
 	case m.Kind != wire.Request:
 		return r.carry(ctx, m, reply)
@@ -38,7 +38,7 @@ func (r route) mirror(ctx context.Context, m wire.Message, reply Reply) error {
 
 // listPinned never asks the upstream, which could show clients another text than it shows the checks.
 func (r route) listPinned(ctx context.Context, m wire.Message, reply Reply) error {
-	_, _ = r.gateway.Roster.Statuses(ctx, r.target) // the client may just have been told of a change
+	_, _ = r.gateway.Registry.Statuses(ctx, r.target) // the client may just have been told of a change
 	if err := r.explain(m, blocked(r.target)); err != nil && !outage(err) {
 		return err
 	}
@@ -92,18 +92,18 @@ func (r route) recall(ctx context.Context, m wire.Message, reply Reply) error {
 	if err := r.checkAsServer(m); err != nil {
 		return err
 	}
-	offered, err := r.target.Offered(ctx)
+	offered, err := r.target.ApprovedCatalogue(ctx)
 	switch {
 	case err != nil:
 		return err
 	case m.Method == wire.Discover && r.prefersLegacy():
 		return r.errLegacy()
-	case m.Method.Greets():
-		return r.greet(ctx, reply, m, offered.Greeting, r.opening(upstream.Session{}))
+	case m.Method.IsHandshake():
+		return r.greet(ctx, reply, m, offered.Handshake, r.opening(upstream.Session{}))
 	}
 	p := &page{kind: catalogue.KindListedBy(m.Method), legacy: !r.modern}
 	for _, entry := range offered.Entries(p.kind) {
-		if p.kind != catalogue.Tools || r.access.Tool(entry.Name) {
+		if p.kind != catalogue.Tools || r.access.AllowsTool(entry.Name) {
 			p.add(entry.Raw)
 		}
 	}
@@ -111,5 +111,5 @@ func (r route) recall(ctx context.Context, m wire.Message, reply Reply) error {
 }
 
 func (r route) opening(side upstream.Session) session.Opening {
-	return session.Opening{Caller: r.Caller.Name, Upstream: r.target.Name, Target: string(r.target.Key), Version: side.Version, Side: side, TTL: r.target.SessionTTL}
+	return session.Opening{Caller: r.Caller.Name, Upstream: r.target.Name, Endpoint: string(r.target.Key), Version: side.Version, UpstreamSession: side, TTL: r.target.SessionTTL}
 }

@@ -92,7 +92,7 @@ func (w *watchedReply) outcome(ctx context.Context, err error) Outcome {
 		return OutcomeRPCError
 	case is[*caller.Throttled](err):
 		return OutcomeThrottled
-	case errors.Is(err, fleet.ErrStoreAway):
+	case errors.Is(err, fleet.ErrStoreUnavailable):
 		return OutcomeStoreAway
 	default:
 		return OutcomeRefused
@@ -106,7 +106,7 @@ func (g *Gateway) report(ctx context.Context, req Request, m wire.Message, err e
 	if m.Method == wire.CallTool {
 		r.Tool = strings.Clone(clip(w.name)) // or a span would keep the whole message
 	}
-	if t := g.Roster.Find(w.upstream); t != nil {
+	if t := g.Registry.Find(w.upstream); t != nil {
 		r.Upstream = t.Name
 	}
 	attrs := append(make([]slog.Attr, 0, 8),

@@ -2,14 +2,12 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"sync"
 	"time"
 
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet/session"
-	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/registry"
 )
@@ -21,7 +19,7 @@ const overhearFor = 4 * time.Second
 // Nothing says which client a question there is for, so it is declined, and its tool does not hang.
 type overhearing struct {
 	mu      sync.Mutex
-	streams map[session.Link]*overheard
+	streams map[session.UpstreamSession]*overheard
 	// mute holds the names of the upstreams that have kept a call waiting for their stream's headers.
 	mute sync.Map
 }
@@ -33,7 +31,7 @@ type overheard struct {
 }
 
 // overhear has a link's GET stream open until done is called.
-func (g *Gateway) overhear(ctx context.Context, t *registry.Target, link session.Link) (done func()) {
+func (g *Gateway) overhear(ctx context.Context, t *registry.Upstream, link session.UpstreamSession) (done func()) {
 	if link.ID == "" {
 		return func() {}
 	}
@@ -58,7 +56,7 @@ func (g *Gateway) overhear(ctx context.Context, t *registry.Target, link session
 }
 
 // startOverhearing must be called with the lock held.
-func (g *Gateway) startOverhearing(t *registry.Target, link session.Link) *overheard {
+func (g *Gateway) startOverhearing(t *registry.Upstream, link session.UpstreamSession) *overheard {
 	o, s := &g.overhearing, &overheard{open: make(chan struct{})}
 	ctx, cancel := context.WithCancel(g.draining)
 	s.idle = time.AfterFunc(overhearFor, func() {
@@ -88,9 +86,9 @@ func (g *Gateway) startOverhearing(t *registry.Target, link session.Link) *overh
 		for failures := 0; ; failures++ {
 			var err error
 			if t.Reachable() {
-				err = declineAll(ctx, t.Client, link.Session, answered)
+				err = declineAll(ctx, t.Client(), link.Session, answered)
 			}
-			hopeless := upstream.TurnedAway(err) && upstream.AsError(err).Status != http.StatusConflict // which says that another instance has it
+			hopeless := upstream.IsRejection(err) && upstream.AsError(err).Status != http.StatusConflict // which says that another instance has it
 			if answered(); hopeless || clock.Sleep(ctx, reopenBackoff.Wait(failures)) != nil {
 				return
 			}
@@ -99,19 +97,13 @@ func (g *Gateway) startOverhearing(t *registry.Target, link session.Link) *overh
 	return s
 }
 
-func declineAll(ctx context.Context, client *upstream.Client, side upstream.Session, opened func()) error {
-	res, err := client.Listen(ctx, upstream.Request{Session: side}, "", "")
+func declineAll(ctx context.Context, client upstream.Client, side upstream.Session, opened func()) error {
+	res, err := client.OpenStream(ctx, upstream.Request{Session: side}, "")
 	if err != nil {
 		return err
 	}
 	defer res.Close()
-	for opened(); ; {
-		part, err := res.Next()
-		if part.Message.Kind == wire.Request {
-			err = errors.Join(err, client.Decline(ctx, side, part.Message))
-		}
-		if err != nil {
-			return err
-		}
-	}
+	opened()
+	_, err = res.ReadFrames(client.Declining(ctx, side))
+	return err
 }

@@ -36,7 +36,7 @@ func (r route) deliver(reply Reply, answer wire.Message) error {
 // succeed answers a request with a result.
 func (r route) succeed(reply Reply, m wire.Message, result string) error {
 	answer := wire.NewResult(m.ID, result)
-	if m.Method.Greets() {
+	if m.Method.IsHandshake() {
 		answer = r.deliverable(answer)
 	}
 	if r.modern {
@@ -76,10 +76,10 @@ func (r route) checkAsServer(m wire.Message) error {
 // greet answers initialize or server/discover from a greeting of either era. A legacy session opens as o says.
 func (r route) greet(ctx context.Context, reply Reply, m wire.Message, greeting string, o session.Opening) error {
 	if r.modern {
-		return r.succeed(reply, m, era.Discovered(greeting))
+		return r.succeed(reply, m, era.DiscoverResult(greeting))
 	}
 	var result string
-	result, o.Version = era.Initialized(greeting, wire.Version(m.Param("protocolVersion")))
+	result, o.Version = era.InitializeResult(greeting, wire.Version(m.Param("protocolVersion")))
 	if o.Caller, o.Params = r.Caller.Name, r.offerable(m).Params; !m.Get("params").IsObject() {
 		return r.refuse(reply, m, invalidParams("initialize needs params"))
 	}
@@ -96,9 +96,9 @@ func (r route) setLevel(ctx context.Context, m wire.Message, reply Reply) error 
 	if !era.ValidLevel(m.Param("level")) {
 		return r.refuse(reply, m, invalidParams("%.40q is no log level", m.Param("level")))
 	}
-	r.session.Note(ctx, session.Effect(m))
+	r.session.Note(ctx, session.ChangesOf(m))
 	r.nudge(ctx)
-	_ = clock.Sleep(ctx, fleet.Trust) // the next call may land on an instance that has just read the session
+	_ = clock.Sleep(ctx, fleet.CacheTTL) // the next call may land on an instance that has just read the session
 	return r.succeed(reply, m, "{}")
 }
 

@@ -32,21 +32,21 @@ func (r route) denied(m wire.Message) error {
 }
 
 // shown returns a part as this caller may see it. The method of its request is "" if that is not known.
-func (r route) shown(method wire.Method, part upstream.Part) (upstream.Part, error) {
+func (r route) shown(method wire.Method, part upstream.Frame) (upstream.Frame, error) {
 	// Under a reused id, a listing can come as the answer to anything.
-	filtered := !r.access.Whole() && (method == wire.ListTools || method == "" || bytes.Contains(part.Event.Data, []byte(`"tools"`)))
+	filtered := !r.access.Unrestricted() && (method == wire.ListTools || method == "" || bytes.Contains(part.Event.Data, []byte(`"tools"`)))
 	private := r.Caller.Private && r.modern && method.Cacheable()
-	if part.Message.Kind != wire.Response || part.Message.Failed || !filtered && !private && !method.Greets() {
+	if part.Message.Kind != wire.Response || part.Message.Failed || !filtered && !private && !method.IsHandshake() {
 		return part, nil
 	}
-	if err := part.Hold(); err != nil {
+	if err := part.Buffer(); err != nil {
 		return part, err
 	}
 	m := part.Message
 	if tools := gjson.GetBytes(m.Raw, "result.tools"); filtered && tools.IsArray() {
 		var kept []string
 		for _, tool := range tools.Array() {
-			if r.access.Tool(tool.Get("name").Str) {
+			if r.access.AllowsTool(tool.Get("name").Str) {
 				kept = append(kept, tool.Raw)
 			}
 		}
@@ -55,7 +55,7 @@ func (r route) shown(method wire.Method, part upstream.Part) (upstream.Part, err
 	if private && gjson.GetBytes(m.Raw, "result.cacheScope").Exists() {
 		m = m.With("result.cacheScope", `"private"`)
 	}
-	if method.Greets() {
+	if method.IsHandshake() {
 		m = r.deliverable(m)
 	}
 	part.Message, part.Event.Data = m, m.Raw

@@ -3,8 +3,6 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
 
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/protocol/era"
@@ -24,16 +22,7 @@ func (c *call) relay(ctx context.Context, res *upstream.Response) error {
 	if res.Streamed() && !c.opensSession() {
 		c.reply.Expect()
 	}
-	for {
-		part, err := res.Next()
-		switch {
-		case errors.Is(err, io.EOF):
-			return upstream.ErrEndedEarly
-		case err != nil:
-			return err
-		case part.Answer:
-			return c.answer(ctx, res, part)
-		}
+	answer, err := res.ReadFrames(func(part upstream.Frame) error {
 		if c.lastEvent = cmp.Or(part.Event.ID, c.lastEvent); part.Message.Kind != 0 {
 			c.heard(ctx)
 		}
@@ -42,10 +31,12 @@ func (c *call) relay(ctx context.Context, res *upstream.Response) error {
 				return err
 			}
 		}
-		if err := c.pass(ctx, res, part); err != nil {
-			return err
-		}
+		return c.pass(ctx, res, part)
+	})
+	if err != nil {
+		return err
 	}
+	return c.answer(ctx, res, answer)
 }
 
 // heard takes note of a message that is not the answer. Most calls are judged
@@ -61,15 +52,15 @@ func (c *call) heard(ctx context.Context) {
 }
 
 // pass hands the client something other than the answer, if it can take it.
-func (c *call) pass(ctx context.Context, res *upstream.Response, part upstream.Part) error {
+func (c *call) pass(ctx context.Context, res *upstream.Response, part upstream.Frame) error {
 	switch {
-	case part.Message.Kind == wire.Response && !c.access.Whole():
+	case part.Message.Kind == wire.Response && !c.access.Unrestricted():
 		return nil // it answers another request, and may list what this caller is not to see
 	case !c.relays(ctx, part.Message):
 		return nil
 	case part.Message.Kind == wire.Request && !c.modern && !c.canAsk(part.Message.Method):
 		side := upstream.Session{ID: cmp.Or(c.link.ID, res.SessionID()), Version: c.link.Version}
-		return c.target.Client.Decline(ctx, side, part.Message)
+		return c.target.Client().Decline(ctx, side, part.Message)
 	case !c.reply.Streams():
 		return nil
 	case c.opensSession():
@@ -93,12 +84,12 @@ func (c *call) canAsk(question wire.Method) bool {
 
 // answer finishes the store's writes first, since the client's next request may
 // reach another instance. A large answer proves nothing until it has all arrived.
-func (c *call) answer(ctx context.Context, res *upstream.Response, part upstream.Part) (err error) {
+func (c *call) answer(ctx context.Context, res *upstream.Response, part upstream.Frame) (err error) {
 	if c.opensSession() && part.Message.Failed && c.turnsOutModern(ctx) {
 		return errOtherEra
 	}
 	if c.translated {
-		if err := part.Hold(); err != nil {
+		if err := part.Buffer(); err != nil {
 			return err
 		}
 	}
@@ -110,7 +101,7 @@ func (c *call) answer(ctx context.Context, res *upstream.Response, part upstream
 		c.ticket.Succeed(ctx)
 	}
 	if !large {
-		c.target.Watch.Answered()
+		c.target.Tracker.Answered()
 	}
 	if !part.Message.Failed {
 		if err := c.remember(ctx, res, part.Message); err != nil {
@@ -132,14 +123,14 @@ func (c *call) answer(ctx context.Context, res *upstream.Response, part upstream
 		return err
 	}
 	c.ticket.Succeed(ctx)
-	c.target.Watch.Answered()
+	c.target.Tracker.Answered()
 	return nil
 }
 
 // remember stores what a successful request has made of its session.
 func (c *call) remember(ctx context.Context, res *upstream.Response, answer wire.Message) error {
 	if c.session != nil {
-		if changes := session.Effect(c.message); changes != nil {
+		if changes := session.ChangesOf(c.message); changes != nil {
 			c.session.Note(ctx, changes)
 		}
 	}
@@ -151,7 +142,7 @@ func (c *call) remember(ctx context.Context, res *upstream.Response, answer wire
 	o.Params = c.message.Params
 	id, err := c.gateway.Sessions.Open(ctx, o)
 	if err != nil {
-		c.target.Client.Discard(ctx, side)
+		c.target.Client().EndSession(ctx, side)
 		return err
 	}
 	c.reply.SetSession(id)
@@ -160,7 +151,7 @@ func (c *call) remember(ctx context.Context, res *upstream.Response, answer wire
 
 // toClient returns a part as the client is to see it: unchanged, except that
 // ids which the client may send back name the link that they belong to.
-func (r route) toClient(ctx context.Context, link session.Link, call wire.ID, part upstream.Part) sse.Event {
+func (r route) toClient(ctx context.Context, link session.UpstreamSession, call wire.ID, part upstream.Frame) sse.Event {
 	event, m := part.Event, part.Message
 	if event.ID != "" {
 		event.ID = ""

@@ -24,7 +24,7 @@ type route struct {
 	Request
 	gateway *Gateway
 	// target is nil on /mcp, until the message's upstream is known.
-	target *registry.Target
+	target *registry.Upstream
 	access caller.Access
 	modern bool
 	// session is nil in the modern era, and for initialize.
@@ -44,7 +44,7 @@ type route struct {
 // route checks a posted message against its caller, its headers, its upstream and its session.
 func (g *Gateway) route(ctx context.Context, req Request, m wire.Message) (route, error) {
 	r := g.newRoute(req, m)
-	if !r.access.Permits(m) {
+	if !r.access.Allows(m) {
 		return r, r.denied(m)
 	}
 	if err := r.locate(ctx, m); err != nil {
@@ -54,7 +54,7 @@ func (g *Gateway) route(ctx context.Context, req Request, m wire.Message) (route
 }
 
 func (g *Gateway) newRoute(req Request, m wire.Message) route {
-	r := route{Request: req, gateway: g, merged: req.Upstream == "", access: req.Caller.To(req.Upstream)}
+	r := route{Request: req, gateway: g, merged: req.Upstream == "", access: req.Caller.AccessTo(req.Upstream)}
 	r.modern = r.version().Modern() || m.Version != "" && !m.Version.Legacy()
 	return r
 }
@@ -98,31 +98,31 @@ func (g *Gateway) routeSession(ctx context.Context, req Request) (route, error) 
 // a call against its caller's rate. All of that shares one round trip.
 func (r *route) locate(ctx context.Context, m wire.Message) (err error) {
 	var throttled error
-	g, counts := r.gateway, m.Kind == wire.Request || m.Kind == wire.Notification && !m.Method.Notifies()
-	read := func(t *registry.Target, reads registry.Reads) {
+	g, counts := r.gateway, m.Kind == wire.Request || m.Kind == wire.Notification && !m.Method.IsNotification()
+	read := func(t *registry.Upstream, reads registry.Reads) {
 		if counts {
 			counts = false // this may run twice
 			g.limits.Spend(r.Caller, reads, g.Now(), &throttled)
 		}
 		switch ref := (session.Ref{ID: r.sessionID(), Caller: r.Caller.Name, Upstream: session.All}); {
-		case r.modern && t != nil && t.Speaks().Legacy():
+		case r.modern && t != nil && t.Version().Legacy():
 			r.findSide(t, r.offerOf(m), reads)
 		case r.modern, opens(m), ref.ID == "":
 		case r.merged:
-			r.session = g.Sessions.Find(ref, g.Roster.File().SessionTTL(), reads)
+			r.session = g.Sessions.Find(ref, g.Registry.File().SessionTTL(), reads)
 			if t != nil {
 				r.findSide(t, string(ref.ID), reads)
 			}
 		default:
-			ref.Upstream, ref.Target = t.Name, string(t.Key)
+			ref.Upstream, ref.Endpoint = t.Name, string(t.Key)
 			r.session = g.Sessions.Find(ref, t.SessionTTL, reads)
 		}
 	}
 	if r.Upstream != "" {
-		r.target, err = g.Roster.Locate(ctx, r.Upstream, read)
+		r.target, err = g.Registry.Locate(ctx, r.Upstream, read)
 	}
 	if r.merged && (r.Upstream == "" || is[registry.UnknownError](err)) {
-		reads := g.Roster.Reads()
+		reads := g.Registry.Reads()
 		read(nil, reads)
 		reads.Send(ctx)
 		return throttled

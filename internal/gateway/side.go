@@ -13,12 +13,12 @@ import (
 )
 
 // findSide looks for the side that is kept for an owner. Once it has been, it is at hand without a round trip.
-func (r route) findSide(t *registry.Target, owner string, reads registry.Reads) *session.Session {
-	return r.gateway.Sessions.Find(session.SideRef(owner, r.Caller.Name, t.Name, string(t.Key)), t.SessionTTL, reads)
+func (r route) findSide(t *registry.Upstream, owner string, reads registry.Reads) *session.Session {
+	return r.gateway.Sessions.Find(session.DerivedRef(owner, r.Caller.Name, t.Name, string(t.Key)), t.SessionTTL, reads)
 }
 
 func (r route) lookUpSide(ctx context.Context, owner string) *session.Session {
-	reads := r.gateway.Roster.Reads()
+	reads := r.gateway.Registry.Reads()
 	defer reads.Send(ctx)
 	return r.findSide(r.target, owner, reads)
 }
@@ -31,22 +31,22 @@ func (r route) onSide(ctx context.Context, owner string, o session.Opening) rout
 }
 
 // to returns the route from /mcp on to one upstream.
-func (r route) to(ctx context.Context, t *registry.Target) route {
-	r.Upstream, r.target, r.access = t.Name, t, r.Caller.To(t.Name)
+func (r route) to(ctx context.Context, t *registry.Upstream) route {
+	r.Upstream, r.target, r.access = t.Name, t, r.Caller.AccessTo(t.Name)
 	if r.modern {
 		return r
 	}
 	r.parent = cmp.Or(r.parent, r.session)
 	record := r.parent.Record()
 	r.session = r.lookUpSide(ctx, string(r.parent.ID()))
-	used := record.Notes.HasSide(t.Name)
+	used := record.Notes.HasUpstream(t.Name)
 	// A side that is gone stays so if its state may not silently reset, or if it has gone with its parent.
 	if r.session.Check(ctx) != nil && (used && !t.HealSessions || errors.Is(r.parent.Reload(ctx), session.ErrUnknown)) {
 		return r
 	}
 	r.session = r.gateway.Sessions.Ensure(ctx, r.session, session.Opening{Params: record.Params, Version: record.Version, TTL: t.SessionTTL})
 	if !used {
-		r.parent.Note(ctx, session.WithSide(t.Name))
+		r.parent.Note(ctx, session.UsedUpstream(t.Name))
 		r.nudge(ctx)
 	}
 	r.keepLevel(ctx, record.Notes.Level())
@@ -59,7 +59,7 @@ func (r route) own() *session.Session { return cmp.Or(r.parent, r.session) }
 // nudge has the client's GET stream look at its session again, on whichever instance it is.
 func (r route) nudge(ctx context.Context) {
 	if !r.Platform.Function {
-		r.gateway.News.Nudge(ctx, r.own().ID().Short())
+		r.gateway.News.Wake(ctx, r.own().ID().Short())
 	}
 }
 
@@ -71,14 +71,14 @@ func (r route) keepLevel(ctx context.Context, level string) {
 	}
 	r.session.Note(ctx, session.AtLevel(level))
 	r.mention(ctx, func(ctx context.Context, side upstream.Session) {
-		_, _ = r.target.Client.Ask(ctx, side, wire.SetLevel, wire.Object("level", level))
+		_, _ = r.target.Client().Call(ctx, side, wire.SetLevel, wire.Object("level", level))
 	})
 }
 
 // mention tells the session's upstream something that no client waits for, if it has a session there.
 func (r route) mention(ctx context.Context, tell func(context.Context, upstream.Session)) {
-	if link := r.session.Record().Link; !link.Missing() && !link.Version.Modern() && r.target.Reachable() {
-		ctx, cancel := upstream.Courtesy(ctx)
+	if link := r.session.Record().Upstream; !link.Missing() && !link.Version.Modern() && r.target.Reachable() {
+		ctx, cancel := upstream.BestEffort(ctx)
 		defer cancel()
 		tell(ctx, link.Session)
 	}
@@ -88,9 +88,9 @@ func (r route) mention(ctx context.Context, tell func(context.Context, upstream.
 func (r route) eachSide(ctx context.Context, f func(route)) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	for _, name := range r.session.Record().Notes.Sides() {
+	for _, name := range r.session.Record().Notes.Upstreams() {
 		side := r
-		if side.target, side.parent = r.gateway.Roster.Find(name), r.session; side.target == nil {
+		if side.target, side.parent = r.gateway.Registry.Find(name), r.session; side.target == nil {
 			continue
 		}
 		running.Go(func() {
@@ -110,7 +110,7 @@ func (r route) end(ctx context.Context) error {
 	if r.target == nil {
 		r.eachSide(ctx, func(side route) { _ = side.end(ctx) }) // or else it expires
 	} else {
-		r.mention(ctx, r.target.Client.Discard)
+		r.mention(ctx, r.target.Client().EndSession)
 	}
 	return nil
 }

@@ -24,10 +24,10 @@ var (
 )
 
 // blocked returns why an upstream is not to be contacted at all, or nil.
-func blocked(target *registry.Target) error {
+func blocked(target *registry.Upstream) error {
 	switch status, known := target.Status(); {
 	case !known && !status.Admin.ByFile:
-		return fmt.Errorf("load the admin state: %w", fleet.ErrStoreAway)
+		return fmt.Errorf("load the admin state: %w", fleet.ErrStoreUnavailable)
 	case status.Admin.State == state.Quarantined:
 		return errQuarantined
 	case status.Admin.State == state.AutoDisabled:
@@ -50,12 +50,12 @@ func (r route) approved(ctx context.Context, m wire.Message) error {
 	}
 	for _, exact := range [...]bool{false, true} {
 		if exact {
-			_, _ = r.gateway.Roster.Statuses(ctx, r.target) // it may have been approved a moment ago
+			_, _ = r.gateway.Registry.Statuses(ctx, r.target) // it may have been approved a moment ago
 		}
 		if err := blocked(r.target); err != nil {
 			return err
 		}
-		if offered, err := r.target.Offered(ctx); err != nil || m.Method == wire.CallTool && offered.Find(catalogue.Tools, m.Name) != "" {
+		if offered, err := r.target.ApprovedCatalogue(ctx); err != nil || m.Method == wire.CallTool && offered.Find(catalogue.Tools, m.Name) != "" {
 			return err
 		}
 	}
@@ -70,7 +70,7 @@ func (r route) stillServed(ctx context.Context) error {
 	if r.Upstream == "" {
 		return nil
 	}
-	target, err := r.gateway.Roster.Locate(ctx, r.Upstream, nil)
+	target, err := r.gateway.Registry.Locate(ctx, r.Upstream, nil)
 	if err != nil {
 		return errDisabled // it has been removed
 	}

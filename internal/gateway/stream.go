@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"slices"
 	"time"
@@ -56,7 +55,7 @@ func (s *stream) run(ctx context.Context) error {
 			return err
 		}
 		s.route = r
-		link := s.session.Record().Link
+		link := s.session.Record().Upstream
 		if s.at.generation != link.Generation {
 			s.at = position{generation: link.Generation}
 		}
@@ -78,11 +77,11 @@ func (s *stream) run(ctx context.Context) error {
 // serve relays one upstream stream and waits out the backoff after it. It
 // returns early when the link is no longer the one to use, and an error only if
 // the client's stream is to end.
-func (s *stream) serve(ctx context.Context, link session.Link, failures *int) error {
+func (s *stream) serve(ctx context.Context, link session.UpstreamSession, failures *int) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	s.outdated = func() { cancel(errOutdated) }
-	defer s.session.AfterLink(link.Generation, s.outdated)()
+	defer s.session.OnReplaced(link.Generation, s.outdated)()
 	defer s.recheck(ctx, s.outdated)()
 
 	var asked time.Duration
@@ -124,7 +123,7 @@ func (s *stream) begin() {
 }
 
 func recheckFor(sessionTTL time.Duration) time.Duration {
-	return min(recheckEvery, max(orNever(sessionTTL)/3, fleet.Trust))
+	return min(recheckEvery, max(orNever(sessionTTL)/3, fleet.CacheTTL))
 }
 
 // recheck reads the session now and then, and calls outdated if the upstream's config or standing has changed.
@@ -132,14 +131,14 @@ func (s *stream) recheck(ctx context.Context, outdated func()) (stop func()) {
 	return clock.Every(recheckFor(s.target.SessionTTL), func() {
 		_ = s.session.Reload(ctx) // AfterLink hears of what matters
 		served := s.stillServed(ctx) == nil
-		if t := s.gateway.Roster.Find(s.Upstream); t == nil || t.Client != s.target.Client || !served {
+		if t := s.gateway.Registry.Find(s.Upstream); t == nil || t.Endpoint.Transport != s.target.Endpoint.Transport || !served {
 			outdated()
 		}
 	})
 }
 
 // relay opens the upstream's stream and passes it on until it ends.
-func (s *stream) relay(ctx context.Context, link session.Link) error {
+func (s *stream) relay(ctx context.Context, link session.UpstreamSession) error {
 	switch {
 	case link.Missing():
 		_, err := s.heal(ctx, link)
@@ -149,7 +148,7 @@ func (s *stream) relay(ctx context.Context, link session.Link) error {
 	}
 	// Some servers send no headers until they have an event.
 	waiting := time.AfterFunc(time.Second, s.reply.Expect)
-	res, err := s.target.Client.Listen(ctx, upstream.Request{Session: link.Session, Header: s.passedOn()}, s.at.event, "")
+	res, err := s.target.Client().OpenStream(ctx, upstream.Request{Session: link.Session, Header: s.passedOn()}, s.at.event)
 	s.begun = !waiting.Stop() || s.begun
 	if err != nil {
 		return s.refused(ctx, link, err)
@@ -157,32 +156,24 @@ func (s *stream) relay(ctx context.Context, link session.Link) error {
 	defer res.Close()
 	s.noteListener(ctx, &link)
 	s.begin()
-	for {
-		part, err := res.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
+	_, err = res.ReadFrames(func(part upstream.Frame) error {
 		if s.stillServed(ctx) != nil {
-			return nil // the client's stream stays up, for when it is served again
+			return upstream.ErrEndedEarly
 		}
 		if part.Event.ID != "" {
 			s.at.event = part.Event.ID
 		}
-		if err := s.pass(ctx, link, part); err != nil {
-			return err
-		}
-	}
+		return s.pass(ctx, link, part)
+	})
+	return err
 }
 
-func (s *stream) pass(ctx context.Context, link session.Link, part upstream.Part) (err error) {
+func (s *stream) pass(ctx context.Context, link session.UpstreamSession, part upstream.Frame) (err error) {
 	switch kind := part.Message.Kind; {
 	case !s.relays(ctx, part.Message), kind == 0 && s.merged:
 		return nil
 	case kind == wire.Request && s.offer != "":
-		return s.target.Client.Decline(ctx, link.Session, part.Message)
+		return s.target.Client().Decline(ctx, link.Session, part.Message)
 	}
 	if part, err = s.shown("", part); err != nil {
 		return err
@@ -199,38 +190,35 @@ func (s *stream) relayModern(ctx context.Context) error {
 			s.outdated()
 		}
 	}
-	defer s.gateway.News.Listen(s.own().ID().Short(), compare)()
+	defer s.gateway.News.Subscribe(s.own().ID().Short(), compare)()
 	defer clock.Every(recheckEvery, func() { compare(true) })()
 	compare(true)
 
 	m := era.ToModern(wire.NewRequest("0", wire.Listen, filter.Params()), record.Params, "")
-	res, err := s.target.Client.Post(ctx, upstream.Request{Message: m, Header: era.Headers(nil, m, "")})
-	if upstream.TurnedAway(err) {
+	res, err := s.target.Client().Post(ctx, upstream.Request{Message: m, Header: era.Headers(nil, m, "")})
+	if upstream.IsRejection(err) {
 		return errNoStream
 	} else if err != nil {
 		return err
 	}
 	defer res.Close()
-	for {
-		part, err := res.Next()
+	_, err = res.ReadFrames(func(part upstream.Frame) error {
 		switch {
-		case errors.Is(err, io.EOF), err == nil && (part.Answer || s.stillServed(ctx) != nil):
-			return nil
-		case err != nil:
-			return err
+		case s.stillServed(ctx) != nil:
+			return upstream.ErrEndedEarly
 		case part.Message.Method == wire.Acknowledged:
 			s.begin()
 		case part.Message.Kind == wire.Notification && s.relays(ctx, part.Message):
-			if err := send(s.reply, era.Unsubscribed(part.Message)); err != nil {
-				return err
-			}
+			return send(s.reply, era.Unsubscribed(part.Message))
 		}
-	}
+		return nil
+	})
+	return err
 }
 
 // refused deals with an upstream that did not open its stream.
-func (s *stream) refused(ctx context.Context, link session.Link, err error) error {
-	e := upstream.AsError(s.target.Client.Diagnose(ctx, link.Session, false, wire.Message{}, err))
+func (s *stream) refused(ctx context.Context, link session.UpstreamSession, err error) error {
+	e := upstream.AsError(s.target.Client().DetectLostSession(ctx, link.Session, wire.Message{}, err))
 	switch {
 	case e.Fault == upstream.SessionLost:
 		_, err := s.heal(ctx, link)

@@ -14,7 +14,7 @@ import (
 // of its link, and a stale one cannot be taken for a new one.
 // On /mcp it also carries its upstream's name.
 
-func (r route) tag(link session.Link) session.Generation {
+func (r route) tag(link session.UpstreamSession) session.Generation {
 	if r.merged {
 		return session.Generation(r.target.Name+"~") + link.Generation
 	}

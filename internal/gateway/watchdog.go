@@ -44,9 +44,9 @@ type watchdog struct {
 func (c *call) startWatchdog(ctx context.Context) (context.Context, *watchdog) {
 	w := &watchdog{total: longestCall, silence: never, setting: "the limit for any call", began: time.Now()}
 	switch method := c.message.Method; {
-	case method.Greets(), method == wire.Listen, c.message.Kind != wire.Request:
+	case method.IsHandshake(), method == wire.Listen, c.message.Kind != wire.Request:
 		w.total, w.setting = orNever(c.target.ConnectTimeout), "connect_timeout"
-	case method.Lists():
+	case method.IsListing():
 		w.total, w.setting = orNever(c.target.ListTimeout), "list_timeout"
 	default:
 		w.silence = orNever(c.target.CallTimeout)
@@ -60,7 +60,7 @@ func (c *call) startWatchdog(ctx context.Context) (context.Context, *watchdog) {
 		w.asking = func() (bool, time.Duration) {
 			_ = c.session.Reload(ctx) // if that fails, what is known has to do
 			record := c.session.Record()
-			return record.Notes.Asking(record.Link.Generation, id, c.asksSince()), c.gateway.Now().Sub(record.Notes.LastAnswer(id))
+			return record.Notes.AwaitsAnswer(record.Upstream.Generation, id, c.asksSince()), c.gateway.Now().Sub(record.Notes.LastAnswer(id))
 		}
 	}
 	spent := max(min(c.silentFor, w.silence-resumeGrace), 0)

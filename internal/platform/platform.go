@@ -39,12 +39,12 @@ func (c *Cutoff) Error() string { return "no answer had come " + c.When }
 
 // TooLarge is the error of a write that would make a response larger than its front door takes.
 type TooLarge struct {
-	Door  string
-	Limit int
+	FrontEnd string
+	Limit    int
 }
 
 func (e *TooLarge) Error() string {
-	return fmt.Sprintf("%s carries at most %d MB", e.Door, e.Limit/1e6)
+	return fmt.Sprintf("%s carries at most %d MB", e.FrontEnd, e.Limit/1e6)
 }
 
 // Rewinder is a response writer that has sent nothing yet, and so can take back what it was given.

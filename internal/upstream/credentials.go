@@ -18,13 +18,13 @@ type Authorizer interface {
 	Authorize(ctx context.Context, req *http.Request, body []byte) error
 }
 
-// Renewer is an Authorizer that can act on an upstream's refusal.
+// Renewer is an Authorizer that can get new credentials when the upstream refuses the current ones.
 type Renewer interface {
 	Authorizer
-	// Refused reports whether other credentials are now at hand. Its error is an *Error.
+	// Refused reports whether the request should be sent again with other credentials. Its error is an *Error.
 	Refused(ctx context.Context, refusal Refusal) (again bool, err error)
-	// Scrub hides its secrets in text.
-	Scrub(text string) string
+	// Secrets returns the values that must not appear in an error.
+	Secrets() []string
 }
 
 // Refusal is a 401, or a 403 that asks for more scope.
@@ -36,10 +36,10 @@ type Refusal struct {
 	Earlier int
 }
 
-// MaxRefusals allows for a token from another instance that has died too, before a new one.
+// MaxRefusals allows two more tries: with the token that another instance has stored, and with a new one.
 const MaxRefusals = 2
 
-// Challenge is what an upstream says about signing in to it.
+// Challenge is what an upstream's WWW-Authenticate header says about signing in.
 type Challenge struct {
 	// Bearer is set if it asks for a token at all.
 	Bearer            bool   `json:"bearer,omitempty"`
@@ -53,20 +53,22 @@ var challengePart = regexp.MustCompile(`([\w.-]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)
 
 func challengeOf(header http.Header) (c Challenge) {
 	const longest = 4 << 10
-	bearer := false
-	// AWS's front doors rename the header.
+	scheme := ""
+	// AWS's front ends rename the header.
 	for _, line := range slices.Concat(header["Www-Authenticate"], header["X-Amzn-Remapped-Www-Authenticate"]) {
 		for _, part := range challengePart.FindAllStringSubmatch(line[:min(len(line), longest)], -1) {
-			switch name, value := strings.ToLower(part[1]), strings.ReplaceAll(part[2], `\`, "")+part[3]; {
-			case part[0] == part[1]:
-				bearer = name == "bearer"
-				c.Bearer = c.Bearer || bearer
-			case !bearer:
-			case name == "resource_metadata":
+			name, value := strings.ToLower(part[1]), strings.ReplaceAll(part[2], `\`, "")+part[3]
+			if isScheme := part[0] == part[1]; isScheme {
+				scheme = name
+				c.Bearer = c.Bearer || scheme == "bearer"
+				continue
+			}
+			switch scheme + " " + name {
+			case "bearer resource_metadata":
 				c.ResourceMetadata = value
-			case name == "scope":
+			case "bearer scope":
 				c.Scope = value
-			case name == "error":
+			case "bearer error":
 				c.InsufficientScope = value == "insufficient_scope"
 			}
 		}
@@ -74,45 +76,49 @@ func challengeOf(header http.Header) (c Challenge) {
 	return c
 }
 
-// exchange sends a request, and again if its token was rejected and there is another.
-func (c *Client) exchange(ctx context.Context, method string, header http.Header, body []byte) (*Response, error) {
-	renewer, renews := c.authorizer.(Renewer)
+// exchange sends a request, and sends it again if its token was refused and there is another.
+func (c Client) exchange(ctx context.Context, method string, header http.Header, body []byte) (*Response, error) {
+	renewer, renews := c.Authorizer.(Renewer)
 	for earlier := 0; ; earlier++ {
-		res, err := c.follow(ctx, c.authorizer, method, header, body)
-		if err != nil || !renews || res.http.StatusCode != http.StatusUnauthorized && res.http.StatusCode != http.StatusForbidden {
+		res, err := c.followRedirects(ctx, method, header, body)
+		if err != nil || !renews || !res.refusesToken() {
 			return res, err
 		}
-		refusal := Refusal{challengeOf(res.http.Header), res.http.Request.Header.Get("Authorization"), earlier}
-		if res.http.StatusCode == http.StatusForbidden && !refusal.InsufficientScope {
-			return res, nil
-		}
-		again, err := renewer.Refused(ctx, refusal)
+		again, err := renewer.Refused(ctx, Refusal{challengeOf(res.http.Header), res.http.Request.Header.Get("Authorization"), earlier})
 		if err == nil && (!again || earlier == MaxRefusals) {
 			return res, nil
 		}
-		if _ = res.discard(); err != nil {
-			return nil, withoutCredentials(ctx, err)
+		res.discard()
+		if err != nil {
+			return nil, credentialError(ctx, err)
 		}
 	}
 }
 
-// withoutCredentials keeps the time that credentials took from being held against the upstream.
-func withoutCredentials(ctx context.Context, err error) error {
+func (r *Response) refusesToken() bool {
+	status := r.http.StatusCode
+	return status == http.StatusUnauthorized || status == http.StatusForbidden && challengeOf(r.http.Header).InsufficientScope
+}
+
+// credentialError returns an Authorizer's error, unless the gateway itself gave up on the request meanwhile.
+func credentialError(ctx context.Context, err error) error {
 	if ctx.Err() != nil && AsError(context.Cause(ctx)) == nil {
 		return Interrupted(ctx, false)
 	}
 	return err
 }
 
-// Challenge asks the upstream, without a token, how to sign in. One that lets the request through gives the zero value.
-func (c *Client) Challenge(ctx context.Context) (Challenge, error) {
+// Challenge asks the upstream how to sign in, by sending a request without a token.
+// It returns the zero value if the upstream accepts that request.
+func (t *Transport) Challenge(ctx context.Context) (Challenge, error) {
+	c := Client{Transport: t}
 	header := c.headerFor(Session{Version: wire.LatestModern}, http.Header{mcp.HeaderMethod: {string(wire.Discover)}})
 	header["Accept"], header["Content-Type"] = acceptEither, contentJSON
 	request := wire.NewRequest("0", wire.Discover, `{"_meta":`+ownMeta(wire.LatestModern)+`}`)
-	res, err := c.follow(ctx, nil, http.MethodPost, header, request.Raw)
+	res, err := c.followRedirects(ctx, http.MethodPost, header, request.Raw)
 	if err != nil {
 		return Challenge{}, err
 	}
-	_ = res.discard()
+	res.discard()
 	return challengeOf(res.http.Header), nil
 }

@@ -14,11 +14,12 @@ import (
 	"syscall"
 	"time"
 
+	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/protocol/wire"
 )
 
-// Fault says how an exchange failed, and so how far the request got. Replay
-// and blame are decided on it, and never on an error's text.
+// Fault says how an exchange failed, and so how far the request got. Retries and
+// the circuit breaker decide on the fault, never on an error's text.
 type Fault string
 
 // After these faults the upstream has certainly not run the request.
@@ -33,8 +34,8 @@ const (
 	Unauthorized Fault = "unauthorized"
 	// NoCredentials: the gateway could not get the credentials to send.
 	NoCredentials Fault = "no_credentials"
-	// IssuerAway: whoever issues the credentials is not answering for now.
-	IssuerAway Fault = "issuer_away"
+	// IssuerUnavailable: the issuer of the credentials is not answering for now.
+	IssuerUnavailable Fault = "issuer_away"
 	// Forbidden: it answered 403.
 	Forbidden Fault = "forbidden"
 	// NeedsScope: it asked for a token with more scope.
@@ -55,33 +56,32 @@ const (
 	Timeout Fault = "timeout"
 	// ServerError: it answered 5xx.
 	ServerError Fault = "server_error"
-	// Garbage: it answered something that is not JSON-RPC.
-	Garbage Fault = "garbage"
-	// MessageTooLarge: it sent a message that has to be held whole and cannot be.
+	// Malformed: it answered something that is not JSON-RPC.
+	Malformed Fault = "garbage"
+	// MessageTooLarge: it sent a message that the gateway has to buffer, and that is over the limit.
 	MessageTooLarge Fault = "message_too_large"
-	// Unheld: it asked a question, and the gateway could not keep the call open meanwhile.
-	Unheld Fault = "unheld"
-	// Abandoned: our side stopped waiting, which is no fault of the upstream's.
+	// NotDetached: it asked a question, and the gateway could not keep the call open until the answer.
+	NotDetached Fault = "unheld"
+	// Abandoned: the gateway or its client stopped waiting. The upstream is not to blame.
 	Abandoned Fault = "abandoned"
 )
 
 // Error is an exchange that produced no JSON-RPC answer.
 type Error struct {
 	Fault Fault
-	// What completes the sentence "The upstream ...". It names no address and
+	// Description completes the sentence "The upstream ...". It names no address and
 	// no secret, so it may be shown to callers.
-	What string
+	Description string
 	// Status is the HTTP status, or zero if none arrived.
 	Status int
-	// RetryAfter is how long a 429 or 503 asked to be left alone, or zero.
+	// RetryAfter is the pause that a 429 or 503 asked for, or zero.
 	RetryAfter time.Duration
-	// Refusal is the body of a 4xx, which is the upstream's own JSON-RPC error
-	// if its Kind is set.
+	// Refusal is the body of a 4xx, without secrets. If Refusal.Failed is set, it is a JSON-RPC error.
 	Refusal wire.Message
-	// Unsent marks an exchange that was Abandoned before it had a connection.
+	// Unsent marks a failure from before the request itself was sent, whatever the Fault.
 	Unsent bool
-	// Stale marks one that was Broken before any response, on a connection kept from an
-	// earlier one. A server that stops or trims its connections does that to many at once.
+	// Stale marks a reused connection that broke before any response. A server that
+	// stops, or closes its idle connections, does that to many requests at once.
 	Stale bool
 	// Err is the underlying error, for logs. It may name addresses.
 	Err error
@@ -89,9 +89,9 @@ type Error struct {
 
 func (e *Error) Error() string {
 	if e.Err != nil {
-		return fmt.Sprintf("upstream %s: %v", e.What, e.Err)
+		return fmt.Sprintf("upstream %s: %v", e.Description, e.Err)
 	}
-	return "upstream " + e.What
+	return "upstream " + e.Description
 }
 
 func (e *Error) Unwrap() error { return e.Err }
@@ -99,7 +99,7 @@ func (e *Error) Unwrap() error { return e.Err }
 // MayHaveRun reports whether the upstream may have acted on the request.
 func (e *Error) MayHaveRun() bool {
 	switch e.Fault {
-	case Broken, Timeout, ServerError, Garbage, MessageTooLarge, Unheld, Abandoned:
+	case Broken, Timeout, ServerError, Malformed, MessageTooLarge, NotDetached, Abandoned:
 		return !e.Unsent
 	default:
 		return false
@@ -111,27 +111,42 @@ func (e *Error) Transient() bool {
 	return e.RetryAfter == 0 && (e.Fault == Unreachable || e.Fault == Broken || e.Fault == ServerError)
 }
 
-// Class returns the name by which callers and operators know this kind of error.
-func (e *Error) Class() string {
-	switch {
-	case e.RetryAfter > 0, e.Fault == Throttled:
-		return "rate_limited"
-	case e.Fault == Unreachable, e.Fault == Timeout:
-		return string(e.Fault)
-	case e.Fault == IssuerAway:
-		return string(Unreachable)
-	case e.Fault == Unauthorized:
-		return "needs_reauth"
-	case e.Fault == Forbidden, e.Fault == NeedsScope:
-		return "denied"
-	case e.Fault == RequestTooLarge, e.Fault == MessageTooLarge:
-		return "too_large"
-	case e.Fault == WrongAddress, e.Fault == NoCredentials:
-		return "misconfigured"
+// Answers reports whether the upstream's refusal is a JSON-RPC error for the given request.
+func (e *Error) Answers(request wire.ID) bool {
+	return e.Refusal.Failed && e.Refusal.ID != "" && e.Refusal.ID.Matches(request)
+}
+
+// MayMeanLostSession reports whether the status is one with which servers refuse an unknown session. e may be nil.
+func (e *Error) MayMeanLostSession() bool {
+	return e != nil && (e.Status == http.StatusBadRequest || e.Status == http.StatusNotFound)
+}
+
+// Reason returns the name by which callers and operators know this kind of error.
+func (e *Error) Reason() reason.Reason {
+	if e.RetryAfter > 0 {
+		return reason.RateLimited
+	}
+	switch e.Fault {
+	case Throttled:
+		return reason.RateLimited
+	case Unreachable, IssuerUnavailable:
+		return reason.Unreachable
+	case Timeout:
+		return reason.Timeout
+	case Unauthorized:
+		return reason.NeedsReauth
+	case Forbidden, NeedsScope:
+		return reason.Denied
+	case RequestTooLarge, MessageTooLarge:
+		return reason.TooLarge
+	case WrongAddress, NoCredentials:
+		return reason.Misconfigured
 	default:
-		return "upstream_error"
+		return reason.UpstreamError
 	}
 }
+
+func malformed(description string) *Error { return &Error{Fault: Malformed, Description: description} }
 
 // AsError returns the *Error in err's chain, or nil.
 func AsError(err error) *Error {
@@ -141,7 +156,7 @@ func AsError(err error) *Error {
 
 // TimedOut is the cause with which to end a request's context when the upstream
 // is to blame for the wait. Any other cause makes the request Abandoned.
-func TimedOut(what string) *Error { return &Error{Fault: Timeout, What: what} }
+func TimedOut(what string) *Error { return &Error{Fault: Timeout, Description: what} }
 
 // Interrupted explains why ctx ended. sent says whether a request was under way.
 func Interrupted(ctx context.Context, sent bool) *Error {
@@ -149,9 +164,9 @@ func Interrupted(ctx context.Context, sent bool) *Error {
 	e := AsError(cause)
 	switch {
 	case e == nil:
-		return &Error{Fault: Abandoned, What: "was not waited for", Unsent: !sent, Err: cause}
+		return &Error{Fault: Abandoned, Description: "was not waited for", Unsent: !sent, Err: cause}
 	case e.Fault == Timeout && !sent:
-		return &Error{Fault: Unreachable, What: "did not accept a connection in time"}
+		return &Error{Fault: Unreachable, Description: "did not accept a connection in time"}
 	default:
 		return e
 	}
@@ -163,11 +178,11 @@ func transportError(ctx context.Context, err error, connected bool) *Error {
 	case ctx.Err() != nil:
 		return Interrupted(ctx, connected)
 	case !connected || refusedCertificate(err):
-		return &Error{Fault: Unreachable, What: whyUnreachable(err), Err: err}
+		return &Error{Fault: Unreachable, Description: whyUnreachable(err), Err: err}
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
-		return &Error{Fault: Broken, What: "dropped the connection before it had answered", Err: err}
+		return &Error{Fault: Broken, Description: "dropped the connection before it had answered", Err: err}
 	default:
-		return &Error{Fault: Broken, What: "broke off the exchange before it had answered", Err: err}
+		return &Error{Fault: Broken, Description: "broke off the exchange before it had answered", Err: err}
 	}
 }
 
@@ -199,9 +214,9 @@ func is[T error](err error) bool {
 	return ok
 }
 
-// refusedCertificate recognises a server's verdict on our certificate. In TLS
-// 1.3 it arrives after our side of the handshake, when the request looks sent
-// though the server never read it. crypto/tls exports no type for the alert.
+// refusedCertificate recognises the alert with which a server refuses a client certificate.
+// In TLS 1.3 it arrives after the client has finished its handshake, so the request looks
+// sent though the server never read it. crypto/tls exports no type for the alert.
 func refusedCertificate(err error) bool {
 	// RFC 8446, 6.2: from bad_certificate to unknown_ca, and certificate_required.
 	alerts := []uint64{42, 43, 44, 45, 46, 48, 116}
@@ -216,9 +231,9 @@ func refusedCertificate(err error) bool {
 // statusError classifies an answer whose status is not a success.
 func statusError(res *http.Response, body wire.Message, now time.Time) *Error {
 	status := res.StatusCode
-	e := &Error{Fault: Rejected, Status: status, What: fmt.Sprintf("answered HTTP %d", status)}
+	e := &Error{Fault: Rejected, Status: status, Description: fmt.Sprintf("answered HTTP %d", status)}
 	if name := http.StatusText(status); name != "" {
-		e.What += " " + name
+		e.Description += " " + name
 	}
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		e.RetryAfter = retryAfter(res.Header.Get("Retry-After"), now)
@@ -228,9 +243,9 @@ func statusError(res *http.Response, body wire.Message, now time.Time) *Error {
 		e.Fault = ServerError
 		return e
 	case status < http.StatusBadRequest:
-		e.Fault, e.What = WrongAddress, e.What+", a redirect that the gateway does not follow"
+		e.Fault, e.Description = WrongAddress, e.Description+", a redirect that the gateway does not follow"
 	case (status == http.StatusUnauthorized || status == http.StatusForbidden) && challengeOf(res.Header).InsufficientScope:
-		e.Fault, e.What = NeedsScope, "needs a sign-in with more scope"
+		e.Fault, e.Description = NeedsScope, "needs a sign-in with more scope"
 	case status == http.StatusUnauthorized:
 		e.Fault = Unauthorized
 	case status == http.StatusForbidden:

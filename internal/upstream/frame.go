@@ -11,73 +11,76 @@ import (
 )
 
 const (
-	// hold is how much of an answer is read before any of it is passed on. Up to
-	// this size, an answer that is cut short can still become an error.
-	hold = 1 << 20
-	// maxHeld bounds an answer that has to be changed, and so cannot be passed on as it comes.
-	maxHeld = 64 << 20
+	// readAhead is how much of an answer is read before any of it is passed on. Up
+	// to this size, an answer that is cut short can still become an error.
+	readAhead = 1 << 20
+	// maxBuffered bounds an answer that has to be changed, and so cannot be streamed.
+	maxBuffered = 64 << 20
 )
 
-// Part is one thing that an upstream sent: a JSON body, or one event of a stream.
-// A large answer is good only for passing on, and only until its Response is closed, unless Hold is called.
-type Part struct {
+// Frame is one thing that an upstream sent: a JSON body, or one event of a stream.
+// Until Buffer is called, a large answer can only be passed on, and only while its Response is open.
+type Frame struct {
 	// Event holds the bytes, and for a stream the event's other fields. Only an
-	// answer can have a Rest, whose errors are an *Error.
+	// answer can have a Rest. The errors from reading Rest are an *Error.
 	Event sse.Event
 	// Message is what the bytes say. Its Kind is zero for an event that carries
 	// no message, such as one that only sets an id.
 	Message wire.Message
-	// Answer marks the response to the request that was sent.
-	Answer bool
-	// borrowed marks bytes that are in a room, and have only been skimmed.
-	borrowed bool
-	// call is the request that it has been taken to answer, perhaps before its id had come.
-	call wire.ID
+
+	// answers is the id of the request that this frame is the answer to, or "".
+	answers wire.ID
+	// pooled marks bytes that are in the Response's pooled buffer, and have not been fully parsed.
+	pooled bool
 }
 
-// A room takes a large message. Making one for each would cost more than passing it on.
-type room [hold + 65<<10]byte
+// A largeBuffer takes a large message. Allocating one each time would cost more than passing the message on.
+type largeBuffer [readAhead + 65<<10]byte
 
-var rooms = sync.Pool{New: func() any { return new(room) }}
+var largeBuffers = sync.Pool{New: func() any { return new(largeBuffer) }}
 
-// borrow returns the response's room, which is its own until giveBack.
-func (r *Response) borrow() []byte {
-	if r.room == nil {
-		r.room, _ = rooms.Get().(*room)
+// takeBuffer returns a pooled buffer, which belongs to the response until releaseBuffer.
+func (r *Response) takeBuffer() []byte {
+	if r.buffer == nil {
+		r.buffer, _ = largeBuffers.Get().(*largeBuffer)
 	}
-	return r.room[:0]
+	return r.buffer[:0]
 }
 
-func (r *Response) giveBack() {
-	if r.room != nil {
-		rooms.Put(r.room)
-		r.room = nil
+func (r *Response) releaseBuffer() {
+	if r.buffer != nil {
+		largeBuffers.Put(r.buffer)
+		r.buffer = nil
 	}
 }
 
-const notTheAnswer = "sent a message that does not answer the request"
+var (
+	errNotJSONRPC   = malformed("answered with something other than JSON-RPC")
+	errNotTheAnswer = malformed("sent a message that does not answer the request")
+)
 
-// Hold makes an answer whole, checked, and the caller's to keep.
-func (p *Part) Hold() error {
-	if p.Event.Rest == nil && !p.borrowed {
+// Buffer reads all of an answer into memory that the caller may keep, and checks its syntax.
+func (f *Frame) Buffer() error {
+	if f.Event.Rest == nil && !f.pooled {
 		return nil
 	}
-	if p.borrowed {
-		p.Event.Data, p.borrowed = bytes.Clone(p.Event.Data), false
+	if f.pooled {
+		f.Event.Data, f.pooled = bytes.Clone(f.Event.Data), false
 	}
-	if err := readWhole(&p.Event, maxHeld); err != nil {
+	if err := readWhole(&f.Event, maxBuffered); err != nil {
 		return err
 	}
-	if p.Message = wire.Inspect(p.Event.Data); p.Message.Kind != wire.Response {
-		return garbage("answered with something other than JSON-RPC")
+	f.Message = wire.Inspect(f.Event.Data)
+	if f.Message.Kind != wire.Response {
+		return errNotJSONRPC
 	}
-	if !p.Message.ID.Matches(p.call) {
-		return garbage(notTheAnswer)
+	if !f.Message.ID.Matches(f.answers) {
+		return errNotTheAnswer
 	}
 	return nil
 }
 
-// readWhole holds a large event, since something in it may have to change.
+// readWhole moves an event's Rest into its Data.
 func readWhole(event *sse.Event, limit int) error {
 	if event.Rest == nil {
 		return nil
@@ -87,43 +90,46 @@ func readWhole(event *sse.Event, limit int) error {
 		return err
 	}
 	if buf.Len() > limit {
-		return &Error{Fault: MessageTooLarge, What: fmt.Sprintf("sent a message larger than %d MiB, which the gateway would have to hold whole", limit>>20)}
+		return &Error{Fault: MessageTooLarge, Description: fmt.Sprintf("sent a message larger than %d MiB, which the gateway would have to hold whole", limit>>20)}
 	}
 	event.Data, event.Rest = buf.Bytes(), nil
 	return nil
 }
 
-// skim returns what is in the room as a part if that is the answer. Otherwise it moves the event out of the room.
-func (r *Response) skim(event *sse.Event) (_ Part, ok bool) {
-	if r.room == nil {
-		return Part{}, false
+// pooledAnswer returns the event as a frame if it is the answer and is in the pooled
+// buffer. It copies any other event out of that buffer.
+func (r *Response) pooledAnswer(event *sse.Event) (_ Frame, ok bool) {
+	if r.buffer == nil {
+		return Frame{}, false
 	}
-	m, ok := wire.Skim(event.Data, event.Rest == nil)
-	if ok && r.call != "" && (event.Name == "" || event.Name == "message") && (m.ID.Matches(r.call) || m.ID == "" && event.Rest != nil) {
-		return Part{Event: *event, Message: m, Answer: true, borrowed: true, call: r.call}, true
+	m, isResult := wire.Skim(event.Data, event.Rest == nil)
+	idStillToCome := m.ID == "" && event.Rest != nil
+	if isResult && r.request != "" && carriesMessage(event) && (m.ID.Matches(r.request) || idStillToCome) {
+		return Frame{Event: *event, Message: m, answers: r.request, pooled: true}, true
 	}
 	event.Data = bytes.Clone(event.Data)
-	r.giveBack()
-	return Part{}, false
+	r.releaseBuffer()
+	return Frame{}, false
 }
 
-func (r *Response) inspect(event sse.Event) Part {
-	var m wire.Message
+func carriesMessage(event *sse.Event) bool { return event.Name == "" || event.Name == "message" }
+
+// parse returns an event as a frame.
+func (r *Response) parse(event sse.Event) Frame {
+	inspect := wire.Inspect
 	if event.Rest != nil {
-		m = wire.InspectHead(event.Data)
-	} else {
-		m = wire.Inspect(event.Data)
+		inspect = wire.InspectHead
 	}
-	part := Part{Event: event, Message: m, call: r.call}
-	switch {
-	case m.Kind != wire.Response || r.call == "":
-	case m.ID != "":
-		part.Answer = m.ID.Matches(r.call)
-	case event.Rest != nil: // its id is still to come
-		part.Answer = true
-	case m.Failed: // without an id, the client would go on waiting
-		part.Message = m.WithID(r.call)
-		part.Event.Data, part.Answer = part.Message.Raw, true
+	m := inspect(event.Data)
+	if m.Kind != wire.Response || r.request == "" {
+		return Frame{Event: event, Message: m}
 	}
-	return part
+	if m.ID == "" && m.Failed && event.Rest == nil { // without an id, the client would go on waiting
+		m = m.WithID(r.request)
+		event.Data = m.Raw
+	}
+	if idStillToCome := m.ID == "" && event.Rest != nil; idStillToCome || m.ID.Matches(r.request) {
+		return Frame{Event: event, Message: m, answers: r.request}
+	}
+	return Frame{Event: event, Message: m}
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Within bounds ctx by a setting, for which zero is no limit. The upstream is to blame if it passes.
-func Within(ctx context.Context, limit time.Duration, setting string) (context.Context, context.CancelFunc) {
+// WithTimeout bounds ctx by the named setting, for which zero is no limit. A timeout counts against the upstream.
+func WithTimeout(ctx context.Context, limit time.Duration, setting string) (context.Context, context.CancelFunc) {
 	if limit == 0 {
 		return context.WithCancel(ctx)
 	}
@@ -19,9 +19,8 @@ func Overdue(limit time.Duration, setting string) error {
 	return TimedOut(fmt.Sprintf("did not answer within %v (%s)", limit, setting))
 }
 
-// Courtesy bounds a message that is sent for the upstream's benefit, after the
-// outcome is settled. It has to be finished before the response is, since a
-// Lambda function is frozen then.
-func Courtesy(ctx context.Context) (context.Context, context.CancelFunc) {
+// BestEffort returns a short context for a message that no client waits for, such as a
+// cancellation. Send it before the response ends, because Lambda then freezes the process.
+func BestEffort(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), 500*time.Millisecond)
 }

@@ -19,18 +19,23 @@ import (
 // keeps its connection in the pool.
 const drainTimeout = 20 * time.Millisecond
 
+// ErrEndedEarly is the error for a stream that closes normally but without an answer.
+var ErrEndedEarly = &Error{Fault: Broken, Description: "ended the stream without an answer"}
+
 // Response is what an upstream is sending back, as JSON or as a stream.
 type Response struct {
 	ctx    context.Context
 	cancel context.CancelFunc
+	client Client
 	http   *http.Response
 
-	call     wire.ID
-	events   *sse.Reader
-	queue    []Part
-	answered bool
-	progress func()
-	room     *room
+	// request is the id of the request whose answer is expected, or "" on a GET stream.
+	request    wire.ID
+	events     *sse.Reader
+	queue      []Frame
+	complete   bool
+	onProgress func()
+	buffer     *largeBuffer
 }
 
 // Streamed reports whether the response is an event stream.
@@ -43,141 +48,163 @@ func (r *Response) Streamed() bool {
 func (r *Response) SessionID() SessionID { return SessionID(r.http.Header.Get(mcp.HeaderSessionID)) }
 
 // OnProgress has f called whenever more of a JSON body or a large event arrives.
-// Comments on a stream are no progress: a framework sends them for a hung tool too.
-func (r *Response) OnProgress(f func()) { r.progress = f }
+// Comments on a stream do not count: a framework sends them for a hung tool too.
+func (r *Response) OnProgress(f func()) { r.onProgress = f }
 
 // Close releases the response.
 func (r *Response) Close() {
-	if r.giveBack(); r.answered && r.events != nil {
-		_ = r.discard()
+	r.releaseBuffer()
+	if r.complete && r.events != nil {
+		r.discard()
 		return
 	}
 	_ = r.http.Body.Close()
 	r.cancel()
 }
 
-// discard reads a body that is of no interest, so that its connection can be reused.
-func (r *Response) discard() error {
+// discard reads and closes a body that is of no interest, so that its connection can be reused.
+func (r *Response) discard() {
 	defer r.cancel()
 	defer time.AfterFunc(drainTimeout, r.cancel).Stop()
 	_, _ = io.Copy(io.Discard, r.http.Body)
-	return r.http.Body.Close()
+	_ = r.http.Body.Close()
 }
 
-func succeeded(r *Response) bool { return r.http.StatusCode/100 == 2 }
+func (r *Response) succeeded() bool { return r.http.StatusCode/100 == 2 }
 
-// open readies the response to the request call, or turns its status into an error.
-func (r *Response) open(call wire.ID) (*Response, error) {
-	r.call = call
-	if succeeded(r) {
+// open prepares the response to the given request for reading, or turns its status into an error.
+func (r *Response) open(request wire.ID) (*Response, error) {
+	r.request = request
+	if r.succeeded() {
 		if r.Streamed() {
-			r.events = sse.NewReader(r.http.Body, hold)
-			r.events.Room = r.borrow
+			r.events = sse.NewReader(r.http.Body, readAhead)
+			r.events.Room = r.takeBuffer
 		}
 		return r, nil
 	}
-	// The status is the news. A body that is slow or broken only leaves it unexplained.
-	stop := time.AfterFunc(time.Second, r.cancel)
-	raw, _ := io.ReadAll(io.LimitReader(r.http.Body, hold))
-	stop.Stop()
+	// The status says what happened, so a body that is slow or broken is not waited for.
+	timeout := time.AfterFunc(time.Second, r.cancel)
+	raw, _ := io.ReadAll(io.LimitReader(r.http.Body, readAhead))
+	timeout.Stop()
 	r.Close()
-	body := wire.Inspect(raw)
+	body := r.redact(wire.Inspect(raw))
 	failure := statusError(r.http, body, time.Now())
-	ownError := body.Failed && call != "" && body.ID.Matches(call) && failure.RetryAfter == 0
-	if ownError && failure.Fault == ServerError {
-		// The server is working, and has answered this very request.
-		r.queue = []Part{{Event: sse.Event{Data: raw}, Message: body, Answer: true}}
+	answered := body.Failed && request != "" && body.ID.Matches(request)
+	if answered && failure.Fault == ServerError && failure.RetryAfter == 0 {
+		// The server is working: it has answered this very request with a JSON-RPC error.
+		r.queue = []Frame{{Event: sse.Event{Data: body.Raw}, Message: body, answers: request}}
 		return r, nil
 	}
 	return nil, failure
 }
 
-// Next returns the next part. After the answer there is no other. The error is
-// io.EOF if a stream ended in good order, and otherwise an *Error.
-func (r *Response) Next() (part Part, err error) {
+// ReadFrames passes each frame before the answer to handle, and returns the answer.
+// It stops at handle's first error. Its own errors are an *Error: ErrEndedEarly if
+// the stream closes normally without an answer, as a GET stream always does.
+func (r *Response) ReadFrames(handle func(Frame) error) (answer Frame, err error) {
+	for {
+		frame, err := r.next()
+		if err == nil {
+			err = r.redactFrame(&frame)
+		}
+		switch {
+		case err == io.EOF: //nolint:errorlint // an *Error that wraps io.EOF is a broken connection
+			return Frame{}, ErrEndedEarly
+		case err != nil:
+			return Frame{}, err
+		case frame.answers != "":
+			r.complete = frame.Event.Rest == nil
+			return frame, nil
+		}
+		if err := handle(frame); err != nil {
+			return Frame{}, err
+		}
+	}
+}
+
+func (r *Response) next() (frame Frame, err error) {
 	switch {
 	case len(r.queue) > 0:
-		part, r.queue = r.queue[0], r.queue[1:]
+		frame, r.queue = r.queue[0], r.queue[1:]
+		return frame, nil
 	case r.events != nil:
-		part, err = r.nextEvent()
+		return r.nextEvent()
 	default:
-		part, err = r.readJSON()
+		return r.readJSON()
 	}
-	r.answered = part.Answer && part.Event.Rest == nil
-	return part, err
 }
 
-func (r *Response) readJSON() (Part, error) {
+func (r *Response) readJSON() (Frame, error) {
 	event, err := r.readBody()
 	if err != nil {
-		return Part{}, err
+		return Frame{}, err
 	}
 	event.Data = bytes.TrimPrefix(event.Data, []byte("\uFEFF"))
-	part, ok := r.skim(&event)
+	frame, ok := r.pooledAnswer(&event)
 	if !ok {
-		part = r.inspect(event)
+		frame = r.parse(event)
 	}
 	switch {
-	case part.Answer:
-		return part, nil
+	case frame.answers != "":
+		return frame, nil
 	case len(event.Data) == 0:
-		return Part{}, garbage("sent an empty answer")
-	case part.Message.Kind != 0:
-		return Part{}, garbage(notTheAnswer)
+		return Frame{}, malformed("sent an empty answer")
+	case frame.Message.Kind != 0:
+		return Frame{}, errNotTheAnswer
 	default:
-		return Part{}, garbage("answered with something other than JSON-RPC")
+		return Frame{}, errNotJSONRPC
 	}
 }
 
-// readBody holds a body, or the head of one that is too large for that.
+// readBody reads a body of up to readAhead bytes whole. Of a larger one it reads the start, and leaves the rest in Rest.
 func (r *Response) readBody() (sse.Event, error) {
-	body, size := &watchedReader{r.http.Body, r}, r.http.ContentLength
+	body, size := &bodyReader{r.http.Body, r}, r.http.ContentLength
 	buf := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), sse.Large)+bytes.MinRead))
 	if _, err := buf.ReadFrom(io.LimitReader(body, sse.Large)); err != nil || buf.Len() < sse.Large {
 		return sse.Event{Data: buf.Bytes()}, err
 	}
-	buf = bytes.NewBuffer(append(r.borrow(), buf.Bytes()...))
-	if size <= hold {
-		if _, err := buf.ReadFrom(io.LimitReader(body, hold+1-sse.Large)); err != nil || buf.Len() <= hold {
+	buf = bytes.NewBuffer(append(r.takeBuffer(), buf.Bytes()...))
+	if size <= readAhead {
+		if _, err := buf.ReadFrom(io.LimitReader(body, readAhead+1-sse.Large)); err != nil || buf.Len() <= readAhead {
 			return sse.Event{Data: buf.Bytes()}, err
 		}
 	}
 	return sse.Event{Data: buf.Bytes(), Rest: body}, nil
 }
 
-func (r *Response) nextEvent() (Part, error) {
+func (r *Response) nextEvent() (Frame, error) {
 	event, err := r.events.Next()
 	if err != nil {
-		return Part{}, r.readError(err)
+		return Frame{}, r.readError(err)
 	}
 	if event.Rest != nil {
-		event.Rest = &watchedReader{event.Rest, r}
+		event.Rest = &bodyReader{event.Rest, r}
 	}
-	if part, ok := r.skim(event); ok {
-		return part, nil
+	if frame, ok := r.pooledAnswer(event); ok {
+		return frame, nil
 	}
 	if event.Rest != nil {
-		if part := r.inspect(*event); part.Answer {
-			return part, nil
+		if frame := r.parse(*event); frame.answers != "" {
+			return frame, nil
 		}
 		if err := readWhole(event, wire.MaxBody); err != nil {
-			return Part{}, err
+			return Frame{}, err
 		}
 	}
-	if len(bytes.TrimSpace(event.Data)) == 0 || event.Name != "" && event.Name != "message" {
-		return Part{Event: *event}, nil
+	if len(bytes.TrimSpace(event.Data)) == 0 || !carriesMessage(event) {
+		return Frame{Event: *event}, nil
 	}
-	if part := r.inspect(*event); part.Message.Kind != 0 {
-		return part, nil
+	if frame := r.parse(*event); frame.Message.Kind != 0 {
+		return frame, nil
 	}
 	for _, m := range wire.InspectBatch(event.Data) {
-		r.queue = append(r.queue, r.inspect(sse.Event{Name: event.Name, Data: m.Raw}))
+		r.queue = append(r.queue, r.parse(sse.Event{Name: event.Name, Data: m.Raw}))
 	}
 	if len(r.queue) == 0 {
-		return Part{}, garbage("sent an event that is not JSON-RPC")
+		return Frame{}, malformed("sent an event that is not JSON-RPC")
 	}
 	r.queue[len(r.queue)-1].Event.ID = event.ID
-	return r.Next()
+	return r.next()
 }
 
 func (r *Response) readError(err error) error {
@@ -185,30 +212,25 @@ func (r *Response) readError(err error) error {
 	case errors.Is(err, io.EOF):
 		return io.EOF
 	case errors.Is(err, sse.ErrFieldTooLong):
-		return &Error{Fault: Garbage, What: "sent a malformed event stream", Err: err}
+		return &Error{Fault: Malformed, Description: "sent a malformed event stream", Err: err}
 	default:
 		return transportError(r.ctx, err, true)
 	}
 }
 
-func garbage(what string) *Error { return &Error{Fault: Garbage, What: what} }
-
-// ErrEndedEarly is the error for a stream that ends in good order but without its answer.
-var ErrEndedEarly = &Error{Fault: Broken, What: "ended the stream without an answer"}
-
-// watchedReader reports progress on a body, and classifies its errors.
-type watchedReader struct {
+// bodyReader reports progress on a body, and turns its errors into an *Error.
+type bodyReader struct {
 	src io.Reader
 	res *Response
 }
 
-func (w *watchedReader) Read(p []byte) (int, error) {
-	n, err := w.src.Read(p)
-	if n > 0 && w.res.progress != nil {
-		w.res.progress()
+func (b *bodyReader) Read(p []byte) (int, error) {
+	n, err := b.src.Read(p)
+	if n > 0 && b.res.onProgress != nil {
+		b.res.onProgress()
 	}
 	if err != nil {
-		err = w.res.readError(err)
+		err = b.res.readError(err)
 	}
 	return n, err
 }

@@ -22,10 +22,10 @@ type Store interface {
 	Nudge(ctx context.Context, topic string, now time.Time) error
 }
 
-// Desk reads all statuses again when there has been an event. It polls only while someone is listening.
-type Desk struct {
-	Store  Store
-	Roster *registry.Roster
+// Feed reads all statuses again when there has been an event. It polls only while someone is listening.
+type Feed struct {
+	Store    Store
+	Registry *registry.Registry
 
 	catching sync.Mutex
 	readAt   time.Time
@@ -40,38 +40,38 @@ type Desk struct {
 // edition changes whenever any upstream's offer may have.
 type edition struct {
 	event  string
-	lineup *registry.Lineup
+	lineup *registry.Snapshot
 }
 
 // CatchUp brings every target's status up to date, or within fleet.Trust unless it has to be exact.
 // Without the store they stay as they are.
-func (d *Desk) CatchUp(ctx context.Context, exact bool) { d.catchUp(ctx, exact, false) }
+func (d *Feed) CatchUp(ctx context.Context, exact bool) { d.catchUp(ctx, exact, false) }
 
-func (d *Desk) catchUp(ctx context.Context, exact, nudges bool) (_ edition, nudged map[string]string) {
-	asked := d.Roster.Now()
+func (d *Feed) catchUp(ctx context.Context, exact, nudges bool) (_ edition, nudged map[string]string) {
+	asked := d.Registry.Now()
 	d.catching.Lock()
 	defer d.catching.Unlock()
-	if age := asked.Sub(d.readAt); !nudges && (age < 0 || !exact && age < fleet.Trust) {
+	if age := asked.Sub(d.readAt); !nudges && (age < 0 || !exact && age < fleet.CacheTTL) {
 		return d.seen, nil
 	}
 	var news state.News
 	var err error
-	reads := d.Roster.Reads()
-	d.readAt = d.Roster.Now()
-	d.Roster.Reread(reads)
+	reads := d.Registry.Reads()
+	d.readAt = d.Registry.Now()
+	d.Registry.Reread(reads)
 	reads.ReadNews(nudges, func(n state.News, e error) { news, err = n, e })
 	reads.Send(ctx)
-	if now := (edition{news.Event, d.Roster.Lineup()}); err == nil && (now != d.seen || d.readAt.Sub(d.surveyAt) > surveyEvery && !nudges) {
-		if _, err := d.Roster.Statuses(ctx, now.lineup.All...); err == nil {
+	if now := (edition{news.Event, d.Registry.Snapshot()}); err == nil && (now != d.seen || d.readAt.Sub(d.surveyAt) > surveyEvery && !nudges) {
+		if _, err := d.Registry.Statuses(ctx, now.lineup.All...); err == nil {
 			d.seen, d.surveyAt = now, d.readAt
 		}
 	}
 	return d.seen, news.Nudges
 }
 
-// Nudge wakes the listeners of a topic on every instance.
-func (d *Desk) Nudge(ctx context.Context, topic string) {
-	_ = d.Store.Nudge(ctx, topic, d.Roster.Now()) // they also look by themselves now and then
+// Wake wakes the listeners of a topic on every instance.
+func (d *Feed) Wake(ctx context.Context, topic string) {
+	_ = d.Store.Nudge(ctx, topic, d.Registry.Now()) // they also look by themselves now and then
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for l := range d.listeners {
@@ -91,13 +91,13 @@ type listener struct {
 	stopped bool
 }
 
-// Listen has wake called, one call at a time, after any event and after a nudge of the topic. stop waits for a call in progress.
-func (d *Desk) Listen(topic string, wake func(nudged bool)) (stop func()) {
+// Subscribe has wake called, one call at a time, after any event and after a nudge of the topic. stop waits for a call in progress.
+func (d *Feed) Subscribe(topic string, wake func(nudged bool)) (stop func()) {
 	l := &listener{topic: topic, wake: wake}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if len(d.listeners) == 0 {
-		d.listeners, d.stopPolling = map[*listener]bool{}, clock.Every(fleet.Trust, d.poller())
+		d.listeners, d.stopPolling = map[*listener]bool{}, clock.Every(fleet.CacheTTL, d.poller())
 	}
 	d.listeners[l] = true
 	return func() {
@@ -114,7 +114,7 @@ func (d *Desk) Listen(topic string, wake func(nudged bool)) (stop func()) {
 	}
 }
 
-func (d *Desk) poller() func() {
+func (d *Feed) poller() func() {
 	var told edition
 	var passedOn map[string]string
 	return func() {

@@ -31,20 +31,20 @@ type Store interface {
 	DropMail(ctx context.Context, id string) error
 }
 
-// Office hands out mailboxes. With a key, their content is encrypted.
-type Office struct {
+// Service hands out mailboxes. With a key, their content is encrypted.
+type Service struct {
 	Store Store
 	Keys  secret.Keyring
 }
 
 // Box is one mailbox.
 type Box struct {
-	Office
+	Service
 	id string
 }
 
 // Box returns the mailbox of an address. Whoever lacks any part of that cannot reach it.
-func (o Office) Box(address ...string) Box {
+func (o Service) Box(address ...string) Box {
 	return Box{o, fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q", address)))}
 }
 
@@ -86,7 +86,7 @@ func (b Box) Close(ctx context.Context) { _ = b.Store.DropMail(ctx, b.id) }
 // Poll calls look until it is done, less and less often while it finds nothing.
 func Poll(ctx context.Context, look func() (found, done bool)) error {
 	const first = 5 * time.Millisecond
-	for wait := first; ; wait = min(2*wait, fleet.Trust) {
+	for wait := first; ; wait = min(2*wait, fleet.CacheTTL) {
 		switch found, done := look(); {
 		case done:
 			return nil

@@ -65,7 +65,7 @@ func entry(element *list.Element) *cached {
 // size estimates the memory that a session with this record takes.
 func (r Record) size() int {
 	const fixed, perNote = 768, 64
-	size := fixed + len(r.Params) + len(r.Link.ID)
+	size := fixed + len(r.Params) + len(r.Upstream.ID)
 	for name, value := range r.Notes {
 		size += perNote + len(name) + len(value)
 	}

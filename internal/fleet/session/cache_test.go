@@ -33,6 +33,6 @@ func TestPassingNotesAreBounded(t *testing.T) {
 		notes = notes.with(notes.outdated(now)).with(Cancelled(wire.ID(strconv.Itoa(i)), now))
 	}
 	require.Len(t, notes, maxPassing+2)
-	require.True(t, notes.Withdrawn(wire.ID(strconv.Itoa(2*maxPassing-1)), now))
+	require.True(t, notes.WasCancelled(wire.ID(strconv.Itoa(2*maxPassing-1)), now))
 	require.Equal(t, Notes{noteLevel: "debug"}, notes.with(notes.outdated(now.Add(passingTime+time.Second))))
 }

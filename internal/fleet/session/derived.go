@@ -17,14 +17,14 @@ const All = "*"
 // sideMark follows the upstream's name, so that no client can name a side as its session.
 const sideMark = "+"
 
-// SideRef names the side that is kept for an owner. Every instance derives the same.
-func SideRef(owner string, caller Caller, upstream, target string) Ref {
+// DerivedRef names the side that is kept for an owner. Every instance derives the same.
+func DerivedRef(owner string, caller Caller, upstream, target string) Ref {
 	sum := sha256.Sum256([]byte(owner + "\x00" + upstream + "\x00" + string(caller)))
-	return Ref{ID: ID(base32.StdEncoding.EncodeToString(sum[:20])[:idLength]), Caller: caller, Upstream: upstream + sideMark, Target: target}
+	return Ref{ID: ID(base32.StdEncoding.EncodeToString(sum[:20])[:idLength]), Caller: caller, Upstream: upstream + sideMark, Endpoint: target}
 }
 
-// Side reports whether the session is a side.
-func (r Ref) Side() bool { return strings.HasSuffix(r.Upstream, sideMark) }
+// Derived reports whether the session is a side.
+func (r Ref) Derived() bool { return strings.HasSuffix(r.Upstream, sideMark) }
 
 // Ensure returns a side that has been looked for, and stores it first if there is none.
 // Without the store, the instance keeps one for itself.

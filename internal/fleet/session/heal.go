@@ -15,7 +15,7 @@ const (
 	// A healer renews its lease while it works, so only a dead one's expires.
 	leaseTime = 5 * time.Second
 	// Those who wait for another instance ask less and less often.
-	firstPoll, slowestPoll = 10 * time.Millisecond, fleet.Trust
+	firstPoll, slowestPoll = 10 * time.Millisecond, fleet.CacheTTL
 )
 
 // Healer makes and discards sessions on an upstream.
@@ -30,20 +30,20 @@ type Healer interface {
 // is then in place. Of all requests that find a link dead, on any instance, one
 // makes the new one and the rest wait for it. The old link stays until the new
 // one works. While the store is away, each instance heals for itself.
-func (s *Session) Heal(ctx context.Context, failed Generation, healer Healer) (Link, error) {
+func (s *Session) Heal(ctx context.Context, failed Generation, healer Healer) (UpstreamSession, error) {
 	earlier := s.healFailure.Load()
 	select {
 	case s.healing <- struct{}{}:
 		defer func() { <-s.healing }()
 	case <-ctx.Done():
-		return Link{}, context.Cause(ctx)
+		return UpstreamSession{}, context.Cause(ctx)
 	}
-	if failure := s.healFailure.Load(); failure != earlier && s.Record().Link.Generation == failed {
-		return Link{}, failure // the heal that this request waited for was its own too
+	if failure := s.healFailure.Load(); failure != earlier && s.Record().Upstream.Generation == failed {
+		return UpstreamSession{}, failure // the heal that this request waited for was its own too
 	}
 	lease, needed, err := s.awaitTurn(ctx, failed)
 	if err != nil || !needed {
-		return s.Record().Link, err
+		return s.Record().Upstream, err
 	}
 
 	stopRenewing := clock.Every(leaseTime/3, func() { _, _ = s.claim(ctx, lease, leaseTime) }) // at worst, a second handshake
@@ -54,20 +54,20 @@ func (s *Session) Heal(ctx context.Context, failed Generation, healer Healer) (L
 		if e := upstream.AsError(err); e != nil && e.Fault != upstream.Abandoned {
 			s.healFailure.Store(new(*e))
 		}
-		return Link{}, err
+		return UpstreamSession{}, err
 	}
 
 	link := newLink(side)
 	s.propose(failed, link)
 	s.save(ctx)
 	s.mu.Lock()
-	current, ended := s.record.Link, s.ended
+	current, ended := s.record.Upstream, s.ended
 	s.mu.Unlock()
 	if ended || current.Generation != link.Generation {
 		healer.Discard(ctx, side)
 	}
 	if ended {
-		return Link{}, ErrUnknown
+		return UpstreamSession{}, ErrUnknown
 	}
 	return current, nil
 }
@@ -75,10 +75,10 @@ func (s *Session) Heal(ctx context.Context, failed Generation, healer Healer) (L
 // awaitTurn returns when this request is to heal, or no longer needs to.
 func (s *Session) awaitTurn(ctx context.Context, failed Generation) (lease Lease, needed bool, err error) {
 	lease = Lease{Failed: failed, Holder: rand.Text()}
-	for wait := firstPoll; s.Record().Link.Generation == failed; wait = min(2*wait, slowestPoll) {
+	for wait := firstPoll; s.Record().Upstream.Generation == failed; wait = min(2*wait, slowestPoll) {
 		granted, err := s.claim(ctx, lease, leaseTime)
 		s.mu.Lock()
-		replaced, unshared := s.record.Link.Generation != failed, s.unsavedLink != nil
+		replaced, unshared := s.record.Upstream.Generation != failed, s.unsavedLink != nil
 		s.mu.Unlock()
 		switch {
 		case errors.Is(err, ErrUnknown):
@@ -104,11 +104,11 @@ func (s *Session) claim(ctx context.Context, lease Lease, lasting time.Duration)
 }
 
 // propose puts link in force on this instance, unless failed has been replaced meanwhile.
-func (s *Session) propose(failed Generation, link Link) {
+func (s *Session) propose(failed Generation, link UpstreamSession) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.record.Link.Generation == failed {
-		s.unsavedLink = &swap{failed: s.stored.Link.Generation, link: link}
+	if s.record.Upstream.Generation == failed {
+		s.unsavedLink = &swap{failed: s.stored.Upstream.Generation, link: link}
 		s.adopt(s.stored)
 	}
 }

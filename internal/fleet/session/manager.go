@@ -34,24 +34,24 @@ type Opening struct {
 	Caller   Caller
 	Upstream string
 	Params   string
-	Target   string
+	Endpoint string
 	Version  wire.Version
-	// Side is zero if the gateway has answered by itself.
-	Side upstream.Session
-	TTL  time.Duration
+	// UpstreamSession is zero if the gateway has answered by itself.
+	UpstreamSession upstream.Session
+	TTL             time.Duration
 }
 
 func (o Opening) record(now time.Time) Record {
-	o.Side.Version = wire.Version(strings.Clone(string(o.Side.Version)))
+	o.UpstreamSession.Version = wire.Version(strings.Clone(string(o.UpstreamSession.Version)))
 	return Record{
-		Revision: rand.Text(), Params: strings.Clone(o.Params), Version: wire.Version(strings.Clone(string(o.Version))), Created: now, Link: newLink(o.Side),
+		Revision: rand.Text(), Params: strings.Clone(o.Params), Version: wire.Version(strings.Clone(string(o.Version))), Created: now, Upstream: newLink(o.UpstreamSession),
 	}
 }
 
 // Open stores a new session and returns its id.
 func (m *Manager) Open(ctx context.Context, o Opening) (ID, error) {
 	now := m.now()
-	use, record := Use{Ref: Ref{ID: newID(), Caller: o.Caller, Upstream: o.Upstream, Target: o.Target}, At: now, TTL: o.TTL}, o.record(now)
+	use, record := Use{Ref: Ref{ID: newID(), Caller: o.Caller, Upstream: o.Upstream, Endpoint: o.Endpoint}, At: now, TTL: o.TTL}, o.record(now)
 	if err := m.store.CreateSession(ctx, use, record, maxPerCaller); err != nil {
 		return "", fmt.Errorf("store the session: %w", err)
 	}

@@ -44,8 +44,8 @@ const (
 var ErrTooManySubscriptions = fmt.Errorf("a session holds at most %d subscriptions, with %d KiB of URIs in all",
 	maxSubscriptions, maxSubscriptionBytes>>10)
 
-// Effect returns the lasting changes that a request makes once it succeeds, or nil.
-func Effect(request wire.Message) Notes {
+// ChangesOf returns the lasting changes that a request makes once it succeeds, or nil.
+func ChangesOf(request wire.Message) Notes {
 	switch request.Method {
 	case wire.SetLevel:
 		const longest = 32 // the specification's longest is "emergency"
@@ -74,22 +74,22 @@ func Subscribed(uris []string) Notes {
 	return changes
 }
 
-// WithSide notes that a session on /mcp has used an upstream.
-func WithSide(upstream string) Notes { return Notes{noteSide + upstream: "1"} }
+// UsedUpstream notes that a session on /mcp has used an upstream.
+func UsedUpstream(upstream string) Notes { return Notes{noteSide + upstream: "1"} }
 
 // Listening notes that the client has opened a GET stream.
 func Listening() Notes { return Notes{noteListens: "1"} }
 
-// Reached also notes that the stream has been opened on a target's link.
-func Reached(target string, link Generation) Notes {
+// StreamOpened also notes that the stream has been opened on a target's link.
+func StreamOpened(target string, link Generation) Notes {
 	return Notes{noteListens: "1", noteReached + target: string(link)}
 }
 
 // Listens reports whether Listening has been noted.
 func (n Notes) Listens() bool { return n[noteListens] != "" }
 
-// HasReached reports whether Reached has been noted.
-func (n Notes) HasReached(target string, link Generation) bool {
+// HasStream reports whether Reached has been noted.
+func (n Notes) HasStream(target string, link Generation) bool {
 	return n[noteReached+target] == string(link)
 }
 
@@ -132,11 +132,11 @@ func (n Notes) Level() string { return n[noteLevel] }
 // Subscriptions returns the URIs that the client has subscribed to, in order.
 func (n Notes) Subscriptions() []string { return n.below(noteSubscription) }
 
-// Sides returns the upstreams that a session on /mcp has used, in order.
-func (n Notes) Sides() []string { return n.below(noteSide) }
+// Upstreams returns the upstreams that a session on /mcp has used, in order.
+func (n Notes) Upstreams() []string { return n.below(noteSide) }
 
-// HasSide reports whether Sides has the upstream.
-func (n Notes) HasSide(upstream string) bool { return n[noteSide+upstream] != "" }
+// HasUpstream reports whether Sides has the upstream.
+func (n Notes) HasUpstream(upstream string) bool { return n[noteSide+upstream] != "" }
 
 func (n Notes) below(prefix string) (names []string) {
 	for name := range n {
@@ -148,16 +148,16 @@ func (n Notes) below(prefix string) (names []string) {
 	return names
 }
 
-// CheckRoomFor fails with ErrTooManySubscriptions if uri would be one too many.
-func (n Notes) CheckRoomFor(uri string) error {
+// CheckLimitWith fails with ErrTooManySubscriptions if uri would be one too many.
+func (n Notes) CheckLimitWith(uri string) error {
 	if n[noteSubscription+uri] != "" {
 		return nil
 	}
-	return n.with(Subscribed([]string{uri})).CheckRoom()
+	return n.with(Subscribed([]string{uri})).CheckLimit()
 }
 
-// CheckRoom fails with ErrTooManySubscriptions if there are.
-func (n Notes) CheckRoom() error {
+// CheckLimit fails with ErrTooManySubscriptions if there are.
+func (n Notes) CheckLimit() error {
 	uris, size := n.Subscriptions(), 0
 	for _, u := range uris {
 		size += len(u)
@@ -168,9 +168,9 @@ func (n Notes) CheckRoom() error {
 	return nil
 }
 
-// Asking reports whether a question that was put on the link since the given
+// AwaitsAnswer reports whether a question that was put on the link since the given
 // time, and may belong to the call, is still open.
-func (n Notes) Asking(link Generation, call wire.ID, since time.Time) bool {
+func (n Notes) AwaitsAnswer(link Generation, call wire.ID, since time.Time) bool {
 	prefix, own, unowned := noteQuestion+string(link), digest(call), digest("")
 	for name := range n {
 		if strings.HasPrefix(name, prefix) && (strings.HasSuffix(name, own) || strings.HasSuffix(name, unowned)) && n.notBefore(name, since) {
@@ -185,8 +185,8 @@ func (n Notes) LastAnswer(call wire.ID) time.Time {
 	return slices.MaxFunc([]time.Time{n.time(noteAnswered + digest(call)), n.time(noteAnswered + digest(""))}, time.Time.Compare)
 }
 
-// Withdrawn reports whether the client cancelled the request id since the given time.
-func (n Notes) Withdrawn(id wire.ID, since time.Time) bool {
+// WasCancelled reports whether the client cancelled the request id since the given time.
+func (n Notes) WasCancelled(id wire.ID, since time.Time) bool {
 	return n.notBefore(noteCancelled+digest(id), since)
 }
 

@@ -45,36 +45,36 @@ type Ref struct {
 	ID       ID
 	Caller   Caller
 	Upstream string
-	// Target stands for the upstream's URL, and picks the link. A session keeps
+	// Endpoint stands for the upstream's URL, and picks the link. A session keeps
 	// one to each of the last two, since both are in use during a deploy.
-	Target string
+	Endpoint string
 }
 
 // Generation names one upstream session in the life of a client's. It is random
 // and not counted, so that instances that heal apart never share one.
 type Generation string
 
-// Link is the upstream's side of a session.
-type Link struct {
+// UpstreamSession is the upstream's side of a session.
+type UpstreamSession struct {
 	Generation Generation
 	upstream.Session
 }
 
-func newLink(side upstream.Session) Link {
+func newLink(side upstream.Session) UpstreamSession {
 	if side == (upstream.Session{}) {
-		return Link{Generation: unopened}
+		return UpstreamSession{Generation: unopened}
 	}
-	return Link{Generation: Generation(rand.Text()[:8]), Session: side}
+	return UpstreamSession{Generation: Generation(rand.Text()[:8]), Session: side}
 }
 
 // unopened is the generation of a session that has never had a link.
 const unopened Generation = "0"
 
 // Unopened reports whether the upstream has yet to hear of the session.
-func (l Link) Unopened() bool { return l.Generation == unopened }
+func (l UpstreamSession) Unopened() bool { return l.Generation == unopened }
 
 // Missing reports whether there is no link: not yet, or because the upstream's URL has changed.
-func (l Link) Missing() bool { return l.Generation == "" || l.Unopened() }
+func (l UpstreamSession) Missing() bool { return l.Generation == "" || l.Unopened() }
 
 // Record is what the store holds about a session.
 type Record struct {
@@ -83,9 +83,9 @@ type Record struct {
 	// Params are the client's initialize parameters, as JSON text.
 	Params string
 	// Version is the revision of the protocol that the client settled on.
-	Version wire.Version
-	Created time.Time
-	Link    Link
+	Version  wire.Version
+	Created  time.Time
+	Upstream UpstreamSession
 	// Notes is shared between copies of a record, and must not be modified.
 	Notes Notes
 }
@@ -136,7 +136,7 @@ type Store interface {
 	// else holds one. Its holder calls it again to move the expiry.
 	ClaimHeal(ctx context.Context, ref Ref, lease Lease, now time.Time) (r Record, granted bool, err error)
 	// ReplaceLink swaps in link if the failed one is still in place.
-	ReplaceLink(ctx context.Context, ref Ref, failed Generation, link Link) (Record, error)
+	ReplaceLink(ctx context.Context, ref Ref, failed Generation, link UpstreamSession) (Record, error)
 }
 
 // Reader reads sessions as part of a round trip that it shares with other reads.

@@ -43,7 +43,7 @@ type Session struct {
 
 type swap struct {
 	failed Generation
-	link   Link
+	link   UpstreamSession
 }
 
 // ID returns the id that the client knows the session by.
@@ -67,7 +67,7 @@ func (s *Session) Check(ctx context.Context) error {
 	case ended:
 		return ErrUnknown
 	case !known:
-		return fmt.Errorf("load the session: %w", fleet.ErrStoreAway)
+		return fmt.Errorf("load the session: %w", fleet.ErrStoreUnavailable)
 	case behind:
 		s.save(ctx)
 	}
@@ -117,15 +117,15 @@ func (s *Session) End(ctx context.Context) error {
 	return nil
 }
 
-// AfterLink has f called, on a goroutine of its own, once this instance knows
+// OnReplaced has f called, on a goroutine of its own, once this instance knows
 // that the link has been replaced or the session has ended.
-func (s *Session) AfterLink(link Generation, f func()) (stop func() bool) {
+func (s *Session) OnReplaced(link Generation, f func()) (stop func() bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.linked == nil {
 		s.linked, s.unlink = context.WithCancel(context.Background())
 	}
-	if s.ended || s.record.Link.Generation != link {
+	if s.ended || s.record.Upstream.Generation != link {
 		go f()
 		return func() bool { return false }
 	}
@@ -214,16 +214,16 @@ func (s *Session) adopt(stored Record) {
 		return
 	}
 	record := stored
-	if s.unsavedLink != nil && s.unsavedLink.failed != stored.Link.Generation {
+	if s.unsavedLink != nil && s.unsavedLink.failed != stored.Upstream.Generation {
 		s.unsavedLink = nil // it has been saved, or another instance's came first
 	}
 	if s.unsavedLink != nil {
-		record.Link = s.unsavedLink.link
+		record.Upstream = s.unsavedLink.link
 	}
 	if s.unsavedNotes != nil {
 		record.Notes = stored.Notes.with(s.unsavedNotes)
 	}
-	if record.Link.Generation != s.record.Link.Generation {
+	if record.Upstream.Generation != s.record.Upstream.Generation {
 		s.wakeLinked()
 	}
 	s.stored, s.record = stored, record

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/oauth"
@@ -64,7 +65,7 @@ func (s *Service) Act(ctx context.Context, name string, order Order) (Upstream, 
 		return Upstream{}, NotFound(fmt.Sprintf("there is no action called %.40q; the actions are %s", action, join(Actions())))
 	}
 	var invitation oauth.Invitation
-	err := s.change(ctx, name, func(target *registry.Target, status state.Status) (err error) {
+	err := s.change(ctx, name, func(target *registry.Upstream, status state.Status) (err error) {
 		switch action {
 		case Login, Reregister:
 			invitation, err = s.login(ctx, target, status, order)
@@ -87,7 +88,7 @@ func (s *Service) Act(ctx context.Context, name string, order Order) (Upstream, 
 	return u, err
 }
 
-func (s *Service) move(ctx context.Context, target *registry.Target, from state.Admin, move state.Move, approval catalogue.Approval) error {
+func (s *Service) move(ctx context.Context, target *registry.Upstream, from state.Admin, move state.Move, approval catalogue.Approval) error {
 	now := s.Now()
 	to, err := from.After(move, now)
 	if refused, ok := errors.AsType[*state.MoveError](err); ok {
@@ -108,10 +109,10 @@ func (s *Service) move(ctx context.Context, target *registry.Target, from state.
 }
 
 // approve lifts a quarantine, and accepts the tools of a pinned upstream as they were last listed.
-func (s *Service) approve(ctx context.Context, target *registry.Target, status state.Status, digest string) error {
+func (s *Service) approve(ctx context.Context, target *registry.Upstream, status state.Status, digest string) error {
 	if target.PinTools && status.Catalogue.Revision == "" && digest == "" {
 		_ = s.contact(ctx, target, status, RefreshTools) // if that fails, its tools will await another approval
-		if statuses, err := s.Roster.Statuses(ctx, target); err == nil {
+		if statuses, err := s.Registry.Statuses(ctx, target); err == nil {
 			status.Catalogue = statuses[0].Catalogue
 		}
 	}
@@ -130,7 +131,7 @@ func (s *Service) approve(ctx context.Context, target *registry.Target, status s
 }
 
 // contact makes a check on this instance, so that it works without a scheduler.
-func (s *Service) contact(ctx context.Context, target *registry.Target, status state.Status, action Action) error {
+func (s *Service) contact(ctx context.Context, target *registry.Upstream, status state.Status, action Action) error {
 	if err := mayContact(target, status, action); err != nil {
 		return err
 	}
@@ -141,7 +142,7 @@ func (s *Service) contact(ctx context.Context, target *registry.Target, status s
 			return err
 		}
 	}
-	ctx, cancel := upstream.Within(ctx, checkTime, "the limit for "+string(action))
+	ctx, cancel := upstream.WithTimeout(ctx, checkTime, "the limit for "+string(action))
 	defer cancel()
 	err := s.Scheduler.Check(ctx, target)
 	switch e := upstream.AsError(err); {
@@ -152,24 +153,29 @@ func (s *Service) contact(ctx context.Context, target *registry.Target, status s
 	case e == nil:
 		return &Conflict{Message: "another change to the upstream interrupted the listing; try again"}
 	default:
-		return CheckFailed(target.Scrub("the upstream " + e.What))
+		return CheckFailed(target.Scrub("the upstream " + e.Description))
 	}
 }
 
-func mayContact(target *registry.Target, status state.Status, action Action) error {
+// mayContact returns why an operator's action must not contact the upstream, or nil.
+func mayContact(u *registry.Upstream, status state.Status, action Action) error {
+	if status.Admin.ByFile {
+		return &Conflict{Message: (&state.MoveError{From: status.Admin, Move: state.Move(action)}).Error()}
+	}
+	if status.Admin.State == state.Quarantined && action != Restart {
+		status.Admin.State = state.Active // an operator may look at an upstream before approving it
+	}
 	refuse := func(why string, first Action) error {
 		return &Conflict{Message: fmt.Sprintf("%q is not allowed while the upstream %s; run %s first", action, why, first), Allowed: []Action{first}}
 	}
-	switch admin := status.Admin; {
-	case admin.ByFile:
-		return &Conflict{Message: (&state.MoveError{From: admin, Move: state.Move(action)}).Error()}
-	case admin.State == state.Quarantined && action == Restart:
+	switch blocked := status.Blocked(u.Problem); {
+	case blocked == reason.Quarantined:
 		return refuse("is quarantined", Action(state.Approve))
-	case admin.State != state.Quarantined && !admin.State.Serves():
-		return refuse("is "+string(admin.State), Action(state.Enable))
-	case target.Problem != "":
-		return &Conflict{Message: "the upstream is not set up correctly: " + target.Problem}
-	case status.NeedsSignIn() && (action == Restart || action == RefreshTools):
+	case blocked == reason.Disabled, blocked == reason.AutoDisabled:
+		return refuse("is "+string(status.Admin.State), Action(state.Enable))
+	case blocked == reason.Misconfigured:
+		return &Conflict{Message: "the upstream is not set up correctly: " + u.Problem}
+	case blocked == reason.NeedsReauth && (action == Restart || action == RefreshTools):
 		return refuse("needs a sign-in", Login)
 	default:
 		return nil

@@ -27,7 +27,7 @@ type Service struct {
 	History   History
 	Directory Directory
 	Logins    oauth.Logins
-	Roster    *registry.Roster
+	Registry  *registry.Registry
 	Monitor   *health.Monitor
 	Scheduler *health.Scheduler
 	Now       func() time.Time
@@ -48,25 +48,25 @@ type NotFound string
 func (n NotFound) Error() string { return string(n) }
 
 // current returns the named target, as the store has it at this moment.
-func (s *Service) current(ctx context.Context, name string) (*registry.Target, error) {
-	if err := s.Roster.Sync(ctx); err != nil {
+func (s *Service) current(ctx context.Context, name string) (*registry.Upstream, error) {
+	if err := s.Registry.Sync(ctx); err != nil {
 		return nil, err
 	}
-	if target := s.Roster.Find(name); target != nil {
+	if target := s.Registry.Find(name); target != nil {
 		return target, nil
 	}
 	return nil, registry.UnknownError(name)
 }
 
 // change has try read the upstream and change it, and again if another change came in between.
-func (s *Service) change(ctx context.Context, name string, try func(*registry.Target, state.Status) error) error {
+func (s *Service) change(ctx context.Context, name string, try func(*registry.Upstream, state.Status) error) error {
 	const tries = 10
 	for range tries {
 		target, err := s.current(ctx, name)
 		if err != nil {
 			return err
 		}
-		statuses, err := s.Roster.Statuses(ctx, target)
+		statuses, err := s.Registry.Statuses(ctx, target)
 		if err != nil {
 			return err
 		}

@@ -42,11 +42,11 @@ type Saved struct {
 // Export returns a backup.
 func (s *Service) Export(ctx context.Context) (Backup, error) {
 	b := Backup{Format: backupFormat, Taken: s.Now().UTC(), Upstreams: []Saved{}}
-	if err := s.Roster.Warm(ctx); err != nil {
+	if err := s.Registry.Warm(ctx); err != nil {
 		return b, err
 	}
-	for _, t := range s.Roster.Lineup().All {
-		stored := t.Watch.Status()
+	for _, t := range s.Registry.Snapshot().All {
+		stored := t.Tracker.Status()
 		if stored == nil {
 			return b, &Conflict{Message: "the upstreams have just changed; try again"}
 		}
@@ -55,7 +55,7 @@ func (s *Service) Export(ctx context.Context) (Backup, error) {
 			saved.Definition = t.Added.Stored
 		}
 		if stored.Approved != "" {
-			approval, err := s.Roster.Store.LoadApproval(ctx, t.Key)
+			approval, err := s.Registry.Store.LoadApproval(ctx, t.Key)
 			if err != nil {
 				return b, err
 			}
@@ -115,17 +115,17 @@ func (s *Service) checkSaved(saved Saved) error {
 	if err := s.checkSecrets(saved); err != nil || saved.Definition == "" {
 		return err
 	}
-	_, err := s.Roster.File().Define(saved.Name, s.Roster.Decode(saved.Name, saved.Definition).Definition)
+	_, err := s.Registry.File().Define(saved.Name, s.Registry.Decode(saved.Name, saved.Definition).Definition)
 	return err
 }
 
 func (s *Service) checkSecrets(saved Saved) error {
 	if saved.Definition != "" {
-		if err := s.Roster.Decode(saved.Name, saved.Definition).Err; err != nil {
+		if err := s.Registry.Decode(saved.Name, saved.Definition).Err; err != nil {
 			return err
 		}
 	}
-	if why := s.Roster.SignInOf(&registry.Target{Key: saved.Key}).InForce(state.Token{Sealed: saved.SealedToken}).Unreadable; why != "" {
+	if why := s.Registry.SignInOf(&registry.Upstream{Key: saved.Key}).Effective(state.Token{Sealed: saved.SealedToken}).Unreadable; why != "" {
 		return errors.New(why)
 	}
 	return nil
@@ -162,17 +162,17 @@ func restoredEvent(what string) state.Event {
 }
 
 func (r *restorer) upstream(ctx context.Context, saved Saved) error {
-	if err := r.Roster.Sync(ctx); err != nil {
+	if err := r.Registry.Sync(ctx); err != nil {
 		return err
 	}
-	old := r.Roster.Find(saved.Name)
+	old := r.Registry.Find(saved.Name)
 	err := r.part(saved.Name+": definition", saved.Definition != "", old == nil || old.Added != nil, old != nil, func() error {
 		d, seen := state.Decision{At: r.Now(), Admin: saved.Admin, Event: restoredEvent("definition")}, ""
 		if d.Admin.State = cmp.Or(d.Admin.State, state.Quarantined); old != nil {
 			seen = old.Added.Stored
 		}
-		added := r.Roster.Decode(saved.Name, saved.Definition)
-		stored, err := r.Roster.Encode(saved.Name, added.Definition)
+		added := r.Registry.Decode(saved.Name, saved.Definition)
+		stored, err := r.Registry.Encode(saved.Name, added.Definition)
 		if err != nil {
 			return err
 		}
@@ -180,12 +180,12 @@ func (r *restorer) upstream(ctx context.Context, saved Saved) error {
 		return r.Store.Define(ctx, saved.Key, seen, stored, d)
 	})
 	if err == nil {
-		err = r.Roster.Sync(ctx)
+		err = r.Registry.Sync(ctx)
 	}
-	t, stored := r.Roster.Find(saved.Name), new(state.Status)
+	t, stored := r.Registry.Find(saved.Name), new(state.Status)
 	if err == nil && t != nil {
-		_, err = r.Roster.Statuses(ctx, t)
-		stored = t.Watch.Status()
+		_, err = r.Registry.Statuses(ctx, t)
+		stored = t.Tracker.Status()
 	}
 	if err != nil {
 		return err
@@ -193,7 +193,7 @@ func (r *restorer) upstream(ctx context.Context, saved Saved) error {
 	return r.decisions(ctx, saved, t, stored)
 }
 
-func (r *restorer) decisions(ctx context.Context, saved Saved, t *registry.Target, stored *state.Status) error {
+func (r *restorer) decisions(ctx context.Context, saved Saved, t *registry.Upstream, stored *state.Status) error {
 	here := t != nil && t.Key == saved.Key
 	approval := catalogue.Approval{Digest: saved.Digest, Tools: saved.ApprovedTools}
 	err := r.part(saved.Name+": approved tools", saved.Digest != "", here, stored.Approved != "", func() error {
@@ -205,7 +205,7 @@ func (r *restorer) decisions(ctx context.Context, saved Saved, t *registry.Targe
 	err = r.part(saved.Name+": sign-in", saved.Token.Held, here, stored.Token.Held, func() error {
 		token, event := saved.Token, restoredEvent("sign-in")
 		token.Sealed, token.Revision, token.Serial = saved.SealedToken, stored.Token.Revision, stored.Token.Serial+1
-		_, err := r.Roster.Store.SaveToken(ctx, t.Key, state.TokenChange{At: r.Now(), Token: token, Wake: true, Event: &event})
+		_, err := r.Registry.Store.SaveToken(ctx, t.Key, state.TokenChange{At: r.Now(), Token: token, Wake: true, Event: &event})
 		return err
 	})
 	if err != nil {

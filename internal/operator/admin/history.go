@@ -11,6 +11,7 @@ import (
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/operator/traffic"
+	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/upstream/state"
 )
 
@@ -48,8 +49,6 @@ type Page struct {
 	Next string `json:"next,omitempty"`
 }
 
-var classes = []string{"unreachable", "timeout", "upstream_error", "circuit_open", "rate_limited", "needs_reauth", "denied", "too_large", "misconfigured"}
-
 var eventID = regexp.MustCompile(`^\d{1,18}-\d{1,18}$`)
 
 // Events returns a page of the shared history.
@@ -80,8 +79,8 @@ func (q Query) page(types []state.EventType, read func(state.Span) ([]state.Even
 	switch {
 	case q.Type != "" && !slices.Contains(types, q.Type):
 		return Page{}, &config.FieldError{Field: "type", Message: fmt.Sprintf("type: %.40q is none of %s", q.Type, join(types))}
-	case q.Class != "" && !slices.Contains(classes, q.Class):
-		return Page{}, &config.FieldError{Field: "class", Message: fmt.Sprintf("class: %.40q is none of %s", q.Class, join(classes))}
+	case q.Class != "" && !slices.Contains(reason.EventClasses(), reason.Reason(q.Class)):
+		return Page{}, &config.FieldError{Field: "class", Message: fmt.Sprintf("class: %.40q is none of %s", q.Class, join(reason.EventClasses()))}
 	case q.Cursor != "" && (!eventID.MatchString(q.Cursor) || strings.Trim(q.Cursor, "0-") == "" && !q.Oldest):
 		return Page{}, errBadCursor
 	case q.Cursor == "" && q.Oldest:

@@ -84,7 +84,7 @@ func (s *Service) Sessions(ctx context.Context, q SessionQuery) (SessionPage, er
 }
 
 func (q SessionQuery) matches(d session.Description) bool {
-	return !d.Side() && (q.Upstream == "" || d.Upstream == q.Upstream) && (q.Caller == "" || d.Caller == q.Caller)
+	return !d.Derived() && (q.Upstream == "" || d.Upstream == q.Upstream) && (q.Caller == "" || d.Caller == q.Caller)
 }
 
 func parsePlace(cursor string) (session.Place, error) {
@@ -129,10 +129,10 @@ func (s *Service) EndSession(ctx context.Context, id session.ID) error {
 	if !ok {
 		return unknown
 	}
-	if t := s.Roster.Find(d.Upstream); t != nil && t.Reachable() {
-		d.Target = string(t.Key)
+	if t := s.Registry.Find(d.Upstream); t != nil && t.Reachable() {
+		d.Endpoint = string(t.Key)
 		if record, err := s.Directory.UseSession(ctx, session.Use{Ref: d.Ref, At: d.Used, TTL: t.SessionTTL}); err == nil {
-			defer t.Client.Discard(ctx, record.Link.Session)
+			defer t.Client().EndSession(ctx, record.Upstream.Session)
 		}
 	}
 	return s.Directory.EndSession(ctx, d.Ref)

@@ -14,18 +14,18 @@ import (
 )
 
 // login begins a sign-in. For an upstream without OAuth, it tries the credentials that there are.
-func (s *Service) login(ctx context.Context, target *registry.Target, status state.Status, order Order) (none oauth.Invitation, err error) {
+func (s *Service) login(ctx context.Context, target *registry.Upstream, status state.Status, order Order) (none oauth.Invitation, err error) {
 	if err := mayContact(target, status, order.Action); err != nil {
 		return none, err
 	}
-	if target.SignIn == nil && order.Action == Login {
+	if target.Credential.SignIn == nil && order.Action == Login {
 		return none, s.contact(ctx, target, status, Login)
-	} else if target.SignIn == nil {
+	} else if target.Credential.SignIn == nil {
 		return none, withoutOAuth(target)
 	}
-	ctx, cancel := upstream.Within(ctx, checkTime, "the limit for login")
+	ctx, cancel := upstream.WithTimeout(ctx, checkTime, "the limit for login")
 	defer cancel()
-	invitation, err := target.SignIn.Login(ctx, s.Logins, order.Base, order.Action == Reregister)
+	invitation, err := target.Credential.SignIn.Login(ctx, s.Logins, order.Base, order.Action == Reregister)
 	if errors.Is(err, oauth.ErrNotOffered) {
 		if e := upstream.AsError(s.Scheduler.Check(ctx, target)); e != nil && e.Fault == upstream.Unauthorized {
 			return none, CheckFailed("cannot sign in: " + err.Error() + "; give it headers, or oauth.client_id, oauth.auth_url and oauth.token_url")
@@ -39,7 +39,7 @@ func (s *Service) login(ctx context.Context, target *registry.Target, status sta
 }
 
 // signInError says whose doing a failure is.
-func signInError(target *registry.Target, err error) error {
+func signInError(target *registry.Upstream, err error) error {
 	if e, ok := errors.AsType[*oauth.Error](err); ok {
 		return CheckFailed("cannot sign in: " + target.Scrub(e.Message))
 	}
@@ -49,18 +49,18 @@ func signInError(target *registry.Target, err error) error {
 	return err
 }
 
-func withoutOAuth(target *registry.Target) error {
+func withoutOAuth(target *registry.Upstream) error {
 	if target.Problem != "" {
 		return &Conflict{Message: "the upstream is not set up correctly: " + target.Problem}
 	}
 	return &Conflict{Message: "the upstream does not use OAuth: its settings hold its credentials"}
 }
 
-func (s *Service) logout(ctx context.Context, target *registry.Target, status state.Status) error {
-	if target.SignIn == nil {
+func (s *Service) logout(ctx context.Context, target *registry.Upstream, status state.Status) error {
+	if target.Credential.SignIn == nil {
 		return withoutOAuth(target)
 	}
-	if err := target.SignIn.Logout(ctx); err != nil || !status.Admin.State.Serves() {
+	if err := target.Credential.SignIn.Logout(ctx); err != nil || !status.Admin.State.Serves() {
 		return signInError(target, err)
 	}
 	return s.contact(ctx, target, status, Logout)
@@ -68,7 +68,7 @@ func (s *Service) logout(ctx context.Context, target *registry.Target, status st
 
 // Callback finishes the login that an issuer's answer belongs to, and returns its upstream as that has left it.
 func (s *Service) Callback(ctx context.Context, query url.Values) (Upstream, error) {
-	callback, err := oauth.ClaimCallback(ctx, s.Logins, s.Roster.Keys, query, s.Now())
+	callback, err := oauth.ClaimCallback(ctx, s.Logins, s.Registry.Keys, query, s.Now())
 	if _, unreadable := errors.AsType[*oauth.Error](err); err != nil && !unreadable {
 		return Upstream{}, err
 	} else if unreadable {
@@ -85,11 +85,11 @@ func (s *Service) Callback(ctx context.Context, query url.Values) (Upstream, err
 }
 
 func (s *Service) complete(ctx context.Context, callback oauth.Callback) error {
-	return s.change(ctx, callback.Key().Name(), func(target *registry.Target, status state.Status) error {
-		if target.Key != callback.Key() || target.SignIn == nil {
+	return s.change(ctx, callback.Key().Name(), func(target *registry.Upstream, status state.Status) error {
+		if target.Key != callback.Key() || target.Credential.SignIn == nil {
 			return &Conflict{Message: "the upstream's settings have changed since the login began; run it again"}
 		}
-		if err := target.SignIn.Complete(ctx, callback); err != nil {
+		if err := target.Credential.SignIn.Complete(ctx, callback); err != nil {
 			return signInError(target, err)
 		}
 		_ = s.contact(ctx, target, status, Login) // the verdict says how it went
@@ -116,13 +116,13 @@ func (s *Service) LoginProgress(ctx context.Context, id oauth.FlowID) (p oauth.P
 
 // PutToken stores a token that was got elsewhere. The pass then reconnects the upstream.
 func (s *Service) PutToken(ctx context.Context, name string, issued oauth.Issued, clientID string) (Upstream, error) {
-	err := s.change(ctx, name, func(target *registry.Target, _ state.Status) error {
-		if target.SignIn == nil {
+	err := s.change(ctx, name, func(target *registry.Upstream, _ state.Status) error {
+		if target.Credential.SignIn == nil {
 			return withoutOAuth(target)
 		}
-		ctx, cancel := upstream.Within(ctx, checkTime, "the limit for storing a token")
+		ctx, cancel := upstream.WithTimeout(ctx, checkTime, "the limit for storing a token")
 		defer cancel()
-		return signInError(target, target.SignIn.Put(ctx, issued, clientID))
+		return signInError(target, target.Credential.SignIn.Put(ctx, issued, clientID))
 	})
 	if err != nil {
 		return Upstream{}, err
@@ -141,22 +141,22 @@ type Resealed struct {
 // Reseal encrypts every upstream's secrets with the first key, so that the others can be dropped.
 func (s *Service) Reseal(ctx context.Context) (Resealed, error) {
 	done := Resealed{Unreadable: []string{}}
-	if s.Roster.Keys.Empty() {
+	if s.Registry.Keys.Empty() {
 		return done, &Conflict{Message: secret.ErrNoKey.Error()}
 	}
-	if err := s.Roster.Sync(ctx); err != nil {
+	if err := s.Registry.Sync(ctx); err != nil {
 		return done, err
 	}
-	for _, t := range s.Roster.Lineup().All {
-		if err := s.change(ctx, t.Name, func(t *registry.Target, _ state.Status) error { return s.reseal(ctx, t, &done) }); err != nil {
+	for _, t := range s.Registry.Snapshot().All {
+		if err := s.change(ctx, t.Name, func(t *registry.Upstream, _ state.Status) error { return s.reseal(ctx, t, &done) }); err != nil {
 			return done, fmt.Errorf("reseal %s: %w", t.Name, err)
 		}
 	}
 	return done, nil
 }
 
-func (s *Service) reseal(ctx context.Context, t *registry.Target, done *Resealed) error {
-	stored, err := s.Roster.Resealed(t)
+func (s *Service) reseal(ctx context.Context, t *registry.Upstream, done *Resealed) error {
+	stored, err := s.Registry.Resealed(t)
 	if err == nil && stored != "" {
 		event := state.Event{Type: state.Changed, Message: "An operator encrypted it with a new key."}
 		if err = s.Store.Define(ctx, t.Key, t.Added.Stored, stored, state.Decision{At: s.Now(), Event: event}); err == nil {
@@ -165,7 +165,7 @@ func (s *Service) reseal(ctx context.Context, t *registry.Target, done *Resealed
 	}
 	changed := false
 	if err == nil {
-		changed, err = s.Roster.SignInOf(t).Reseal(ctx)
+		changed, err = s.Registry.SignInOf(t).Reseal(ctx)
 	}
 	if changed {
 		done.Count++

@@ -34,10 +34,10 @@ type Upstream struct {
 
 // List returns all upstreams.
 func (s *Service) List(ctx context.Context) ([]Upstream, error) {
-	if err := s.Roster.Sync(ctx); err != nil {
+	if err := s.Registry.Sync(ctx); err != nil {
 		return nil, err
 	}
-	return s.view(ctx, s.Roster.Lineup().All...), nil
+	return s.view(ctx, s.Registry.Snapshot().All...), nil
 }
 
 // Get returns an upstream with its catalogue.
@@ -73,7 +73,7 @@ func (s *Service) describe(ctx context.Context, name string, withCatalogue bool)
 	return u, nil
 }
 
-func (s *Service) view(ctx context.Context, targets ...*registry.Target) []Upstream {
+func (s *Service) view(ctx context.Context, targets ...*registry.Upstream) []Upstream {
 	upstreams, entries := make([]Upstream, len(targets)), s.Monitor.Entries(ctx, targets...)
 	for i, target := range targets {
 		upstreams[i] = Upstream{Entry: entries[i], Source: "file", Config: target.Shown()}
@@ -95,7 +95,7 @@ func (s *Service) Add(ctx context.Context, request config.Definition) (Upstream,
 		return Upstream{}, err
 	}
 	exists := &Conflict{Message: fmt.Sprintf("there is already an upstream called %q", name)}
-	if t := s.Roster.Find(name); t != nil && t.Added == nil {
+	if t := s.Registry.Find(name); t != nil && t.Added == nil {
 		return Upstream{}, exists
 	}
 	err = s.define(ctx, name, "", definition, state.Added)
@@ -103,7 +103,7 @@ func (s *Service) Add(ctx context.Context, request config.Definition) (Upstream,
 		err = exists
 	}
 	if err == nil {
-		err = s.change(ctx, name, func(target *registry.Target, status state.Status) error {
+		err = s.change(ctx, name, func(target *registry.Upstream, status state.Status) error {
 			if !status.Admin.State.Serves() {
 				return nil
 			}
@@ -118,7 +118,7 @@ func (s *Service) Add(ctx context.Context, request config.Definition) (Upstream,
 
 // Change sets the given keys of an added upstream, and leaves the rest.
 func (s *Service) Change(ctx context.Context, name string, changes config.Definition) (Upstream, error) {
-	err := s.change(ctx, name, func(target *registry.Target, status state.Status) error {
+	err := s.change(ctx, name, func(target *registry.Upstream, status state.Status) error {
 		switch {
 		case target.Added == nil:
 			return fromFile(name)
@@ -144,15 +144,15 @@ func (s *Service) Change(ctx context.Context, name string, changes config.Defini
 // define stores a definition in place of the one that was seen. A new upstream's
 // startup_mode becomes its stored admin state, so no later change to the definition can lift a quarantine.
 func (s *Service) define(ctx context.Context, name, seen string, definition config.Definition, as state.EventType) error {
-	u, err := s.Roster.File().Define(name, definition)
+	u, err := s.Registry.File().Define(name, definition)
 	if err != nil {
 		return err
 	}
-	stored, err := s.Roster.Encode(name, without(definition, "startup_mode"))
+	stored, err := s.Registry.Encode(name, without(definition, "startup_mode"))
 	if err != nil {
 		return err
 	}
-	key, old := breaker.NewKey(name, u.URL), s.Roster.Find(name)
+	key, old := breaker.NewKey(name, u.URL), s.Registry.Find(name)
 	d := state.Decision{At: s.Now(), Reset: old == nil || old.Key != key, Event: state.Event{Type: as, Message: "An operator " + string(as) + " it."}}
 	if old != nil && old.Added != nil && old.Key != key {
 		d.Former = old.Key
@@ -166,9 +166,9 @@ func (s *Service) define(ctx context.Context, name, seen string, definition conf
 
 // Remove deletes an added upstream, with all that is known about it.
 func (s *Service) Remove(ctx context.Context, name string) error {
-	defer func() { _ = s.Roster.Sync(ctx) }() // so that the operator's next look does not find it; or else it goes a moment later
-	return s.change(ctx, name, func(target *registry.Target, _ state.Status) error {
-		if target.Added == nil && !s.Roster.Shadowed(name) {
+	defer func() { _ = s.Registry.Sync(ctx) }() // so that the operator's next look does not find it; or else it goes a moment later
+	return s.change(ctx, name, func(target *registry.Upstream, _ state.Status) error {
+		if target.Added == nil && !s.Registry.Shadowed(name) {
 			return fromFile(name)
 		}
 		// If the file has the name too, the state under it is the file's upstream's.

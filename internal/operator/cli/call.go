@@ -87,16 +87,18 @@ func (g *remote) call(ctx context.Context, key, name, tool, arguments string) (g
 	if key != "" {
 		conn.Headers = map[string]string{"Authorization": "Bearer " + strings.TrimSpace(key)}
 	}
-	client, err := upstream.NewClient(conn, nil)
+	transport, err := upstream.NewTransport(conn, upstream.DialTCP)
 	if err != nil {
 		return gjson.Result{}, err
 	}
-	defer client.Close()
+	defer transport.Close()
+	transport.Secrets = nil // the gateway's own errors name the upstream, which is part of this URL
+	client := upstream.Client{Transport: transport}
 	var answer wire.Message
-	greeting, err := client.Handshake(ctx, era.Hello(era.NoOffer))
-	defer client.Discard(ctx, greeting.Session)
+	greeting, err := client.Initialize(ctx, era.InitializeParams(era.NoCapabilities))
+	defer client.EndSession(ctx, greeting.Session)
 	if err == nil {
-		answer, err = client.Ask(ctx, greeting.Session, wire.CallTool, `{"name":`+wire.Quote(tool)+`,"arguments":`+arguments+`}`)
+		answer, err = client.Call(ctx, greeting.Session, wire.CallTool, `{"name":`+wire.Quote(tool)+`,"arguments":`+arguments+`}`)
 	}
 	if e := upstream.AsError(err); e != nil {
 		err = g.explainCall(e, name)
@@ -117,9 +119,9 @@ func (g *remote) explainCall(e *upstream.Error, name string) error {
 	case e.Status == http.StatusNotFound:
 		return fmt.Errorf("the gateway has no upstream called %.80q", name)
 	case e.MayHaveRun():
-		return errors.New(plain("the gateway " + e.What + ", so the tool may or may not have run"))
+		return errors.New(plain("the gateway " + e.Description + ", so the tool may or may not have run"))
 	default:
-		return errors.New(plain("the gateway " + e.What))
+		return errors.New(plain("the gateway " + e.Description))
 	}
 }
 

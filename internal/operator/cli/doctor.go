@@ -108,9 +108,9 @@ func (r *rounds) store(ctx context.Context, o app.Options) *app.App {
 // patientsOf gives each its admin state as its StartupMode.
 func patientsOf(a *app.App) (patients []doctor.Patient) {
 	for _, name := range a.Upstreams() {
-		t := a.Target(name)
+		t := a.Upstream(name)
 		status, _ := t.Status()
-		p := doctor.Patient{Upstream: t.Upstream, Client: t.Client}
+		p := doctor.Patient{Upstream: t.Upstream, Client: t.Client()}
 		p.StartupMode = config.StartupMode(status.Admin.State)
 		patients = append(patients, p)
 	}
@@ -123,11 +123,11 @@ func patientsWithoutStore(cfg config.Config) (patients []doctor.Patient) {
 		if u.SigV4.Service != "" {
 			signer = cloud.NewSigner(u.SigV4)
 		}
-		client, err := upstream.NewClient(u.Connection, signer)
+		transport, err := upstream.NewTransport(u.Connection, upstream.DialTCP)
 		if err != nil {
 			u.Problem = cmp.Or(u.Problem, err.Error())
 		}
-		patients = append(patients, doctor.Patient{Upstream: u, Client: client})
+		patients = append(patients, doctor.Patient{Upstream: u, Client: upstream.Client{Transport: transport, Authorizer: signer}})
 	}
 	return patients
 }

@@ -32,8 +32,8 @@ type Finding struct {
 // Patient is an upstream, with the client that the gateway would use for it.
 type Patient struct {
 	config.Upstream
-	// Client is nil if there is a Problem.
-	Client *upstream.Client
+	// Client has no Transport if there is a Problem.
+	Client upstream.Client
 	// Patience is the limit for each step.
 	Patience time.Duration
 }
@@ -44,7 +44,7 @@ type examination struct {
 	next     *url.URL
 	proxied  bool
 	conn     net.Conn
-	greeting upstream.Greeting
+	greeting upstream.Handshake
 	refusal  error
 }
 
@@ -56,7 +56,7 @@ func Examine(ctx context.Context, p Patient) (findings []Finding) {
 		name string
 		try  func(context.Context) (string, error)
 	}{{"config", e.config}, {"DNS", e.resolve}, {"connect", e.connect}, {"TLS", e.secure}, {"sign-in", e.signIn}, {"era", e.era}, {"listing", e.list}} {
-		limited, cancel := upstream.Within(ctx, p.Patience, "--timeout")
+		limited, cancel := upstream.WithTimeout(ctx, p.Patience, "--timeout")
 		text, err := step.try(limited)
 		if cancel(); err != nil {
 			return append(findings, Finding{step.name, p.Scrub(err.Error()), true})
@@ -71,8 +71,8 @@ func (e *examination) finish(ctx context.Context) {
 	if e.conn != nil {
 		_ = e.conn.Close()
 	}
-	if e.Client != nil {
-		e.Client.Discard(ctx, e.greeting.Session)
+	if e.Client.Transport != nil {
+		e.Client.EndSession(ctx, e.greeting.Session)
 		e.Client.Close()
 	}
 }
@@ -142,7 +142,7 @@ func (e *examination) secure(ctx context.Context) (string, error) {
 
 // signIn makes the handshake, which also shows the era.
 func (e *examination) signIn(ctx context.Context) (string, error) {
-	e.greeting, e.refusal = e.Client.Greet(ctx, e.Protocol, true)
+	e.greeting, e.refusal = e.Client.Connect(ctx, e.Protocol, true)
 	switch refused := upstream.AsError(e.refusal); {
 	case e.refusal == nil:
 		return "accepted, or not needed", nil
@@ -150,7 +150,7 @@ func (e *examination) signIn(ctx context.Context) (string, error) {
 		return "", nil
 	case (refused.Fault == upstream.Unauthorized || refused.Fault == upstream.NeedsScope) && !e.FixedCredentials():
 		return "", fmt.Errorf("%w; run `%s`", refused, health.ActionLogin.Command(e.Name))
-	case refused.Fault == upstream.Unauthorized, refused.Fault == upstream.Forbidden, refused.Fault == upstream.NoCredentials, refused.Fault == upstream.IssuerAway:
+	case refused.Fault == upstream.Unauthorized, refused.Fault == upstream.Forbidden, refused.Fault == upstream.NoCredentials, refused.Fault == upstream.IssuerUnavailable:
 		return "", fmt.Errorf("%w; check its credentials", refused)
 	default:
 		return "", nil
@@ -169,8 +169,8 @@ func (e *examination) list(ctx context.Context) (string, error) {
 		if !e.greeting.Offers(kind.Capability()) {
 			continue
 		}
-		list, err := catalogue.Walk(kind, func(method wire.Method, params string) (wire.Message, error) {
-			return e.Client.Ask(ctx, e.greeting.Session, method, params)
+		list, err := catalogue.FetchAll(kind, func(method wire.Method, params string) (wire.Message, error) {
+			return e.Client.Call(ctx, e.greeting.Session, method, params)
 		})
 		if err != nil {
 			return "", err

@@ -66,10 +66,10 @@ func (s *Signer) Authorize(ctx context.Context, req *http.Request, body []byte) 
 		err = s.signer.SignHTTP(ctx, credentials, req, payload, s.service, cfg.Region, time.Now())
 	}
 	if _, gaveUp := errors.AsType[*retry.MaxAttemptsError](err); s.assumes && (gaveUp || errors.Is(err, context.DeadlineExceeded)) {
-		return &upstream.Error{Fault: upstream.IssuerAway, What: "needs AWS credentials, and STS is not answering", Err: err}
+		return &upstream.Error{Fault: upstream.IssuerUnavailable, Description: "needs AWS credentials, and STS is not answering", Err: err}
 	}
 	if err != nil {
-		return &upstream.Error{Fault: upstream.NoCredentials, What: "needs an AWS signature that the gateway cannot make (its log says why)", Err: err}
+		return &upstream.Error{Fault: upstream.NoCredentials, Description: "needs an AWS signature that the gateway cannot make (its log says why)", Err: err}
 	}
 	return nil
 }

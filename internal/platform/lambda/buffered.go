@@ -49,7 +49,7 @@ func (b *buffered) Write(p []byte) (int, error) {
 		size = base64.StdEncoding.EncodedLen(b.body.Len())
 	}
 	if size > room || !b.refused && size > room-reserve {
-		b.overflow, b.refused = &platform.TooLarge{Door: b.door.name, Limit: b.door.size}, true
+		b.overflow, b.refused = &platform.TooLarge{FrontEnd: b.door.name, Limit: b.door.size}, true
 		return 0, b.overflow
 	}
 	return len(p), nil

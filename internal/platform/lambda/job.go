@@ -42,7 +42,7 @@ type findings struct {
 // runPass works through what falls due within a minute, since AWS schedules nothing finer.
 func (i *instance) runPass(ctx context.Context) (m metrics, err error) {
 	defer func() {
-		if errors.Is(err, fleet.ErrStoreAway) {
+		if errors.Is(err, fleet.ErrStoreUnavailable) {
 			m.StoreUnavailable = 1
 		}
 		err = errors.Join(err, m.publish())
@@ -64,7 +64,7 @@ func (i *instance) runPass(ctx context.Context) (m metrics, err error) {
 	report := a.Report(ctx)
 	m.Runs = 1
 	if report.Store.Status != "ok" || report.Scheduler.Status != "running" { // a full Redis can be read, but takes no pulse
-		return m, fleet.ErrStoreAway
+		return m, fleet.ErrStoreUnavailable
 	}
 	m.findings = &findings{work.Checked, work.Failed, report.Totals.Unhealthy, report.Totals.Degraded}
 	return m, nil

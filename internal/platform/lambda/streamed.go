@@ -37,7 +37,7 @@ func (s *streamed) Write(p []byte) (int, error) {
 	const reserve = 16 << 10
 	if len(p) > s.room || !s.refused && len(p) > s.room-reserve {
 		s.refused = true
-		return 0, &platform.TooLarge{Door: s.door.name, Limit: s.door.size}
+		return 0, &platform.TooLarge{FrontEnd: s.door.name, Limit: s.door.size}
 	}
 	if len(p) == 0 {
 		return 0, nil

@@ -60,8 +60,8 @@ func withInstructions(result, greeting string) string {
 // IsModern tells the result of server/discover from that of initialize.
 func IsModern(greeting string) bool { return gjson.Get(greeting, "supportedVersions").Exists() }
 
-// Initialized returns the result of initialize for a server's greeting of either era, and the revision that it settles on.
-func Initialized(greeting string, asked wire.Version) (result string, version wire.Version) {
+// InitializeResult returns the result of initialize for a server's greeting of either era, and the revision that it settles on.
+func InitializeResult(greeting string, asked wire.Version) (result string, version wire.Version) {
 	if version = wire.LatestLegacy; asked.Legacy() {
 		version = asked
 	}
@@ -73,8 +73,8 @@ func Initialized(greeting string, asked wire.Version) (result string, version wi
 	return withInstructions(`{"protocolVersion":"`+string(version)+`","capabilities":`+served(greeting)+`,"serverInfo":`+server+`}`, greeting), version
 }
 
-// Discovered returns the result of server/discover for a server's greeting of either era.
-func Discovered(greeting string) string {
+// DiscoverResult returns the result of server/discover for a server's greeting of either era.
+func DiscoverResult(greeting string) string {
 	if IsModern(greeting) {
 		return greeting
 	}
@@ -156,5 +156,5 @@ func WithoutTasks(m wire.Message) wire.Message {
 
 // CanBeAsked reports whether the parameters of initialize are those of a client that takes questions.
 func CanBeAsked(hello string) bool {
-	return only(gjson.Get(hello, "capabilities"), "elicitation", "sampling", "roots") != NoOffer
+	return only(gjson.Get(hello, "capabilities"), "elicitation", "sampling", "roots") != NoCapabilities
 }

@@ -60,12 +60,12 @@ func CheckHeaders(header http.Header, m wire.Message, tool string) error {
 	return nil
 }
 
-// NoOffer is the capabilities of a client that cannot be asked anything.
-const NoOffer = "{}"
+// NoCapabilities is the capabilities of a client that cannot be asked anything.
+const NoCapabilities = "{}"
 
-// Offer returns what a request says its client can be asked. It has few forms, since each needs an upstream session of its own.
-func Offer(m wire.Message) string {
-	offer, has := NoOffer, gjson.Get(m.Params, metaCapabilities)
+// Capabilities returns what a request says its client can be asked. It has few forms, since each needs an upstream session of its own.
+func Capabilities(m wire.Message) string {
+	offer, has := NoCapabilities, gjson.Get(m.Params, metaCapabilities)
 	for _, path := range [...]string{"elicitation", "elicitation.form", "elicitation.url", "sampling", "sampling.tools", "sampling.context", "roots"} {
 		if has.Get(path).IsObject() {
 			offer = set(offer, path, "{}")
@@ -74,8 +74,8 @@ func Offer(m wire.Message) string {
 	return offer
 }
 
-// Hello returns the initialize parameters of a session that stands for modern clients with that offer.
-func Hello(offer string) string {
+// InitializeParams returns the initialize parameters of a session that stands for modern clients with that offer.
+func InitializeParams(offer string) string {
 	return `{"protocolVersion":"` + string(wire.LatestLegacy) + `","capabilities":` + offer + `,"clientInfo":{"name":"breakwater","version":"1"}}`
 }
 
@@ -103,8 +103,8 @@ func ToLegacy(m wire.Message) wire.Message {
 	return withoutEmptyMeta(m, "params")
 }
 
-// Notice returns a legacy server's notification as it goes on the stream of a modern request, if it does.
-func Notice(m, request wire.Message) (_ wire.Message, goes bool) {
+// NotificationForModern returns a legacy server's notification as it goes on the stream of a modern request, if it does.
+func NotificationForModern(m, request wire.Message) (_ wire.Message, goes bool) {
 	switch m.Method {
 	case wire.Progress:
 		token := gjson.Get(request.Params, metaProgress)
@@ -132,7 +132,7 @@ func ForModern(answer, request wire.Message, caching Caching) wire.Message {
 		for i, visit := range answer.Get("error.data.elicitations").Array() {
 			visits = append(visits, `"`+strconv.Itoa(i)+`":`+inputRequest(wire.NewRequest("0", "elicitation/create", visit.Raw)))
 		}
-		if visits == nil || !Continuable(request.Method) || !gjson.Get(Offer(request), "elicitation.url").Exists() {
+		if visits == nil || !Continuable(request.Method) || !gjson.Get(Capabilities(request), "elicitation.url").Exists() {
 			return answer.With("error.code", strconv.Itoa(int(wire.CodeInternal)))
 		}
 		return wire.NewResult(request.ID, `{"resultType":"input_required","inputRequests":{`+strings.Join(visits, ",")+`}}`)

@@ -91,12 +91,6 @@ func (m Message) WithID(id ID) Message {
 	return m
 }
 
-// WithErrorText returns an error response with another message.
-func (m Message) WithErrorText(text string) Message {
-	m.Raw = splice(m.Raw, "error.message", Quote(text))
-	return m
-}
-
 // WithParam returns the message with one parameter set to the given JSON text.
 // It leaves a message whose parameters are not an object as it is.
 func (m Message) WithParam(name, value string) Message {

@@ -59,14 +59,14 @@ const (
 	Acknowledged Method = "notifications/subscriptions/acknowledged"
 )
 
-// Lists reports whether the method returns a page of a listing.
-func (m Method) Lists() bool { return strings.HasSuffix(string(m), "/list") }
+// IsListing reports whether the method returns a page of a listing.
+func (m Method) IsListing() bool { return strings.HasSuffix(string(m), "/list") }
 
-// Notifies reports whether the method is that of a notification. Some servers run any other though it has no id.
-func (m Method) Notifies() bool { return strings.HasPrefix(string(m), "notifications/") }
+// IsNotification reports whether the method is that of a notification. Some servers run any other though it has no id.
+func (m Method) IsNotification() bool { return strings.HasPrefix(string(m), "notifications/") }
 
-// Greets reports whether the method is the first exchange of its era.
-func (m Method) Greets() bool { return m == Initialize || m == Discover }
+// IsHandshake reports whether the method is the first exchange of its era.
+func (m Method) IsHandshake() bool { return m == Initialize || m == Discover }
 
 // Resembles reports whether a server that overlooks case and space would take the method for another.
 func (m Method) Resembles(other Method) bool {
@@ -82,11 +82,11 @@ func (m Method) ListChanged() string {
 }
 
 // Cacheable reports whether a modern result of the method says how it may be cached.
-func (m Method) Cacheable() bool { return m.Lists() || m == Discover || m == ReadResource }
+func (m Method) Cacheable() bool { return m.IsListing() || m == Discover || m == ReadResource }
 
 // Repeatable reports whether running the method twice does no harm.
 func (m Method) Repeatable() bool {
-	return m.Lists() || m.Greets() || m == ReadResource || m == GetPrompt || m == Ping
+	return m.IsListing() || m.IsHandshake() || m == ReadResource || m == GetPrompt || m == Ping
 }
 
 // nameKey returns the parameter that says what a request is about, if any.

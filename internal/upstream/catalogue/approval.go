@@ -41,7 +41,7 @@ func (c *Catalogue) pinned(a Approval) *Catalogue {
 	lists := map[Kind]string{}
 	maps.Copy(lists, c.Lists)
 	lists[Tools] = "[" + strings.Join(kept, ",") + "]"
-	offered := New(c.Server, c.Greeting, lists)
+	offered := New(c.Server, c.Handshake, lists)
 	offered.Pending = pending
 	return offered
 }

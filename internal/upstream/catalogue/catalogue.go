@@ -49,7 +49,7 @@ func (k Kind) Capability() string {
 // KindListedBy returns the kind that a method lists, or "".
 func KindListedBy(method wire.Method) Kind {
 	for _, kind := range Kinds() {
-		if method.Lists() && kind.Method() == method {
+		if method.IsListing() && kind.Method() == method {
 			return kind
 		}
 	}
@@ -84,8 +84,8 @@ type Summary struct {
 // Catalogue is one upstream's listings. It is not modified once it is made.
 type Catalogue struct {
 	Summary
-	// Greeting is the result of initialize or server/discover, as JSON text.
-	Greeting string
+	// Handshake is the result of initialize or server/discover, as JSON text.
+	Handshake string
 	// Lists holds a JSON array for each kind.
 	Lists map[Kind]string
 	// Pending holds the tools that are left out of Lists until they are approved.
@@ -98,7 +98,7 @@ type Catalogue struct {
 
 // New returns the catalogue with these listings.
 func New(server Server, greeting string, lists map[Kind]string) *Catalogue {
-	c := &Catalogue{Summary: Summary{Server: server, Counts: map[Kind]int{}, Digests: map[Kind]string{}}, Greeting: greeting, Lists: maps.Clone(lists)}
+	c := &Catalogue{Summary: Summary{Server: server, Counts: map[Kind]int{}, Digests: map[Kind]string{}}, Handshake: greeting, Lists: maps.Clone(lists)}
 	digest := sha256.New()
 	for _, kind := range Kinds() {
 		c.Counts[kind] = int(gjson.Get(lists[kind], "#").Int())

@@ -56,14 +56,14 @@ var expression = regexp.MustCompile(`\{[^}]*\}`)
 
 type pattern struct {
 	*regexp.Regexp
-	claim Claim
+	claim Match
 }
 
 // patternsOf matches the URIs of a template as RFC 6570 has them, and as loosely as some servers do.
 func patternsOf(template string) (patterns []pattern) {
 	literals, expressions := expression.Split(template, -1), expression.FindAllString(template, -1)
-	length := Claim(min(len(strings.Join(literals, "")), 1<<16))
-	for claim, simple := range map[Claim]string{FitsTemplate: ".*", fitsExactly: "[^/]*"} {
+	length := Match(min(len(strings.Join(literals, "")), 1<<16))
+	for claim, simple := range map[Match]string{FitsTemplate: ".*", fitsExactly: "[^/]*"} {
 		var text strings.Builder
 		for i, e := range expressions {
 			if text.WriteString(regexp.QuoteMeta(literals[i])); strings.ContainsAny(e, "+#/*") {
@@ -105,39 +105,39 @@ func (c *Catalogue) Find(kind Kind, name string) string {
 
 // Offers reports whether the greeting has the capability at a path.
 func (c *Catalogue) Offers(path string) bool {
-	capability := gjson.Get(c.Greeting, "capabilities."+path)
+	capability := gjson.Get(c.Handshake, "capabilities."+path)
 	return capability.IsObject() || capability.Type == gjson.True
 }
 
-// Claim is how likely it is that a URI is an upstream's. Tools may link to resources that no listing has.
-type Claim int
+// Match is how likely it is that a URI is an upstream's. Tools may link to resources that no listing has.
+type Match int
 
 // The claims, from the weakest up.
 const (
-	NoClaim Claim = iota
+	NoMatch Match = iota
 	HasResources
 	SameScheme
 	SameHost
 	// A template's claim grows with the length of its literal text.
 	FitsTemplate
-	fitsExactly Claim = 1 << 20
-	Listed      Claim = 1 << 21
+	fitsExactly Match = 1 << 20
+	Listed      Match = 1 << 21
 )
 
-// Claim returns the upstream's claim to a URI or a template.
-func (c *Catalogue) Claim(uri string) Claim {
+// Match returns the upstream's claim to a URI or a template.
+func (c *Catalogue) Match(uri string) Match {
 	resources, templates := c.index(Resources), c.index(Templates)
 	if c.Find(Resources, uri) != "" || c.Find(Templates, uri) != "" {
 		return Listed
 	}
-	best := NoClaim
+	best := NoMatch
 	for _, p := range templates.patterns {
 		if p.claim > best && p.MatchString(uri) {
 			best = p.claim
 		}
 	}
 	switch stem, scheme := stemOf(uri), schemeOf(uri); {
-	case best != NoClaim:
+	case best != NoMatch:
 		return best
 	case resources.stems[stem] || templates.stems[stem]:
 		return SameHost
@@ -146,6 +146,6 @@ func (c *Catalogue) Claim(uri string) Claim {
 	case c.Offers("resources"):
 		return HasResources
 	default:
-		return NoClaim
+		return NoMatch
 	}
 }

@@ -15,12 +15,12 @@ const (
 	maxListBytes = 8 << 20
 )
 
-// Walk fetches every page of a listing with ask, and returns the entries as one
+// FetchAll fetches every page of a listing with ask, and returns the entries as one
 // JSON array. An upstream that lacks the method has none.
-func Walk(kind Kind, ask func(method wire.Method, params string) (wire.Message, error)) (string, error) {
+func FetchAll(kind Kind, ask func(method wire.Method, params string) (wire.Message, error)) (string, error) {
 	var list strings.Builder
 	unusable := func(format string, args ...any) error {
-		return &upstream.Error{Fault: upstream.Rejected, What: fmt.Sprintf("answered %s ", kind.Method()) + fmt.Sprintf(format, args...)}
+		return &upstream.Error{Fault: upstream.Rejected, Description: fmt.Sprintf("answered %s ", kind.Method()) + fmt.Sprintf(format, args...)}
 	}
 	seen := map[string]bool{}
 	for params := "{}"; ; {

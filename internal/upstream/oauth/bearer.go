@@ -43,7 +43,7 @@ func (s *SignIn) Lacking() bool {
 func (s *SignIn) Authorize(ctx context.Context, req *http.Request, _ []byte) error {
 	r, err := s.known()
 	if err != nil {
-		return &upstream.Error{Fault: upstream.NoCredentials, What: "has a stored sign-in that the gateway cannot read", Err: err}
+		return &upstream.Error{Fault: upstream.NoCredentials, Description: "has a stored sign-in that the gateway cannot read", Err: err}
 	}
 	if s.lacking(r) {
 		if r, err = s.renew(ctx, r, false); err != nil {
@@ -61,7 +61,7 @@ func (s *SignIn) Authorize(ctx context.Context, req *http.Request, _ []byte) err
 }
 
 func errDead(r record) error {
-	return &upstream.Error{Fault: upstream.Unauthorized, What: "cannot be given a token: " + r.Refusal}
+	return &upstream.Error{Fault: upstream.Unauthorized, Description: "cannot be given a token: " + r.Refusal}
 }
 
 // Refused implements upstream.Renewer.
@@ -142,8 +142,8 @@ func union(lists ...[]string) (all []string) {
 	return all
 }
 
-// Scrub implements upstream.Renewer.
-func (s *SignIn) Scrub(text string) string {
+// Secrets implements upstream.Renewer.
+func (s *SignIn) Secrets() []string {
 	r, _ := s.known()
-	return config.Hide(text, r.Access)
+	return []string{r.Access, r.Refresh, r.Client.Secret}
 }

@@ -128,7 +128,7 @@ func (s *SignIn) Login(ctx context.Context, logins Logins, base string, anew boo
 func (s *SignIn) explore(ctx context.Context, r record) (g grant, err error) {
 	challenge, err := s.Challenge(ctx)
 	if e := upstream.AsError(err); e != nil && s.Connection.OAuth.TokenURL == "" {
-		return g, &Error{Message: "it " + e.What}
+		return g, &Error{Message: "it " + e.Description}
 	}
 	if !challenge.Bearer {
 		challenge = r.Challenge // it may ask only for some requests

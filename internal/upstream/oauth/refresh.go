@@ -12,6 +12,7 @@ import (
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/state"
 )
@@ -61,13 +62,13 @@ func (s *SignIn) renew(ctx context.Context, stale record, rejected bool) (record
 	over := func(r record) bool { return r.Serial > stale.Serial || !s.renewable(r) }
 	due := func(r record) bool { return !over(r) && (r.RefreshError == "" || !s.Now().Before(r.RefreshAt)) }
 	r, _ := s.known()
-	for holder, wait := rand.Text(), firstPoll; due(r); wait = min(2*wait, fleet.Trust) {
+	for holder, wait := rand.Text(), firstPoll; due(r); wait = min(2*wait, fleet.CacheTTL) {
 		now := s.Now()
 		t, granted, err := s.Store.ClaimToken(ctx, s.Key, holder, now, now.Add(leaseTime))
 		if err != nil {
 			return stale, issuerAway("none is refreshed while the gateway's store is away")
 		}
-		s.Watch.LearnToken(t)
+		s.Tracker.LearnToken(t)
 		switch r, err = s.current(t); {
 		case granted && err == nil && due(r):
 			r = s.exchange(ctx, r, holder, rejected)
@@ -87,7 +88,7 @@ func (s *SignIn) renew(ctx context.Context, stale record, rejected bool) (record
 }
 
 func issuerAway(why string) error {
-	return &upstream.Error{Fault: upstream.IssuerAway, What: "needs a token that cannot be had for now (" + why + ")"}
+	return &upstream.Error{Fault: upstream.IssuerUnavailable, Description: "needs a token that cannot be had for now (" + why + ")"}
 }
 
 // exchange asks for the next token under the lease, and stores the outcome. It does not stop
@@ -148,7 +149,7 @@ func (s *SignIn) failed(r *record, c *state.TokenChange, err error, rejected boo
 	if e == nil {
 		e = &Error{Message: err.Error(), Lasting: errors.Is(err, ErrNotOffered)}
 	}
-	c.Error = &state.Event{Type: state.RefreshFailed, Class: "unreachable", Message: "The token could not be refreshed: " + e.Message + "."}
+	c.Error = &state.Event{Type: state.RefreshFailed, Class: string(reason.Unreachable), Message: "The token could not be refreshed: " + e.Message + "."}
 	if !e.Lasting {
 		r.RefreshAt, r.RefreshError = c.At.Add(refreshBackoff.Wait(r.RefreshFailures)), e.Message
 		r.RefreshFailures++
@@ -156,7 +157,7 @@ func (s *SignIn) failed(r *record, c *state.TokenChange, err error, rejected boo
 	}
 	r.Spent = rejected || s.lacking(*r)
 	r.Refusal, r.Credentials, r.RefreshAt, r.RefreshError, r.RefreshFailures = e.Message, s.credentials, time.Time{}, "", 0
-	c.Error.Class, c.Wake = "needs_reauth", r.Spent
+	c.Error.Class, c.Wake = string(reason.NeedsReauth), r.Spent
 	if e.Code == invalidScope {
 		r.Wanted = nil
 	}
@@ -206,7 +207,7 @@ func (s *SignIn) Flush(ctx context.Context) {
 	if n == nil {
 		return
 	}
-	err := s.update(ctx, s.Watch.Status().Token, func(r *record, c *state.TokenChange) bool {
+	err := s.update(ctx, s.Tracker.Status().Token, func(r *record, c *state.TokenChange) bool {
 		c.Holder = n.holder
 		return n.apply(r)
 	})

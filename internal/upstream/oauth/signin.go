@@ -36,7 +36,7 @@ type Store interface {
 type Options struct {
 	Key        breaker.Key
 	Connection config.Connection
-	Watch      *state.Watch
+	Tracker    *state.Tracker
 	// Challenge asks the upstream how to sign in.
 	Challenge func(context.Context) (upstream.Challenge, error)
 
@@ -100,7 +100,7 @@ func (s *SignIn) place() string { return "token:" + string(s.Key) }
 
 func (s *SignIn) open(t state.Token) (record, error) {
 	if t.Sealed == "" {
-		return record{Token: t.InForce(s.credentials)}, nil
+		return record{Token: t.Effective(s.credentials)}, nil
 	}
 	o := s.opened.Load()
 	if o == nil || o.sealed != t.Sealed {
@@ -108,7 +108,7 @@ func (s *SignIn) open(t state.Token) (record, error) {
 		o.secrets, o.err = unseal[secrets](s.Keys, t.Sealed, s.place())
 		s.opened.Store(o)
 	}
-	return record{t.InForce(s.credentials), o.secrets}, o.err
+	return record{t.Effective(s.credentials), o.secrets}, o.err
 }
 
 func (s *SignIn) unreadable(t state.Token) bool {
@@ -116,8 +116,8 @@ func (s *SignIn) unreadable(t state.Token) bool {
 	return err != nil
 }
 
-// InForce returns a stored token as it holds under this instance's config and keys.
-func (s *SignIn) InForce(t state.Token) state.Token {
+// Effective returns a stored token as it holds under this instance's config and keys.
+func (s *SignIn) Effective(t state.Token) state.Token {
 	r, err := s.open(t)
 	if err != nil {
 		r.Unreadable = "its stored sign-in cannot be read: " + err.Error()
@@ -130,7 +130,7 @@ func (s *SignIn) InForce(t state.Token) state.Token {
 
 // known returns the record as this instance last knew it.
 func (s *SignIn) known() (record, error) {
-	status := s.Watch.Status()
+	status := s.Tracker.Status()
 	if status == nil {
 		return record{}, nil
 	}
@@ -152,7 +152,7 @@ func (s *SignIn) read(ctx context.Context) (record, error) {
 	if err != nil {
 		return record{}, err
 	}
-	s.Watch.LearnToken(t)
+	s.Tracker.LearnToken(t)
 	r, _ := s.open(t)
 	return r, nil
 }
@@ -175,7 +175,7 @@ func (s *SignIn) update(ctx context.Context, from state.Token, change edit) erro
 		}
 		c.Token = r.Token
 		if from, err = s.Store.SaveToken(ctx, s.Key, c); err == nil || errors.Is(err, state.ErrOvertaken) {
-			s.Watch.LearnToken(from)
+			s.Tracker.LearnToken(from)
 		}
 		if !errors.Is(err, state.ErrOvertaken) {
 			return err

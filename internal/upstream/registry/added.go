@@ -12,18 +12,18 @@ import (
 
 // Added is an upstream from the admin API.
 type Added struct {
-	// Stored is its text in the store.
+	// Stored is its definition as the store has it, which may be encrypted.
 	Stored string
-	// Definition is nil if that cannot be read, and Err says why.
+	// Definition is nil if Stored cannot be read. Err then says why.
 	Definition config.Definition
 	Err        error
 }
 
 // Encode returns the text to store for a definition. It is encrypted if there is
 // a key, and fails with a *config.FieldError if it needs one and there is none.
-func (r *Roster) Encode(name string, d config.Definition) (string, error) {
+func (r *Registry) Encode(name string, d config.Definition) (string, error) {
 	if !r.Keys.Empty() {
-		return r.Keys.Seal(d.String(), placeOf(name))
+		return r.Keys.Seal(d.String(), sealContext(name))
 	}
 	if field := d.Secret(); field != "" {
 		return "", &config.FieldError{Field: field, Message: fmt.Sprintf("%s would have to be encrypted, but %v", field, secret.ErrNoKey)}
@@ -31,13 +31,14 @@ func (r *Roster) Encode(name string, d config.Definition) (string, error) {
 	return d.String(), nil
 }
 
-func placeOf(name string) string { return "definition:" + name }
+// sealContext binds an encrypted definition to its name.
+func sealContext(name string) string { return "definition:" + name }
 
 // Decode reads what Encode returned.
-func (r *Roster) Decode(name, stored string) *Added {
+func (r *Registry) Decode(name, stored string) *Added {
 	added, text := &Added{Stored: stored}, stored
 	if secret.Sealed(stored) {
-		text, added.Err = r.Keys.Open(stored, placeOf(name))
+		text, added.Err = r.Keys.Open(stored, sealContext(name))
 	}
 	if added.Err == nil {
 		added.Err = json.Unmarshal([]byte(text), &added.Definition)
@@ -48,7 +49,7 @@ func (r *Roster) Decode(name, stored string) *Added {
 	return added
 }
 
-// upstream never fails: a definition that this build cannot use is that upstream's problem.
+// upstream returns the config entry. If this build cannot use the definition, the entry has a Problem.
 func (a *Added) upstream(name string, file config.Config) config.Upstream {
 	u, err := file.Define(name, a.Definition)
 	if a.Err != nil {
@@ -61,27 +62,27 @@ func (a *Added) upstream(name string, file config.Config) config.Upstream {
 }
 
 // Shadowed reports whether an upstream was added under a name that the file has too.
-func (r *Roster) Shadowed(name string) bool {
+func (r *Registry) Shadowed(name string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.added[name] != nil && r.Find(name).Added == nil
 }
 
-// Refresh adds a read of the added upstreams to reads, unless the last one can still be trusted.
-func (r *Roster) Refresh(reads Reads) { r.read(reads, false, func(error) {}) }
+// Refresh adds a read of the added upstreams to reads, unless the cached copy is recent enough.
+func (r *Registry) Refresh(reads Reads) { r.read(reads, false, func(error) {}) }
 
-// Reread adds that read in any case.
-func (r *Roster) Reread(reads Reads) { r.read(reads, true, func(error) {}) }
+// Reread is Refresh that ignores the cache.
+func (r *Registry) Reread(reads Reads) { r.read(reads, true, func(error) {}) }
 
 // Sync reads the added upstreams now.
-func (r *Roster) Sync(ctx context.Context) (err error) {
+func (r *Registry) Sync(ctx context.Context) (err error) {
 	reads := r.Reads()
 	r.read(reads, true, func(e error) { err = e })
 	reads.Send(ctx)
 	return err
 }
 
-func (r *Roster) read(reads Reads, force bool, done func(error)) {
+func (r *Registry) read(reads Reads, force bool, done func(error)) {
 	began := r.Now()
 	r.mu.Lock()
 	due, known := r.fresh.Begin(began, force), r.revision
@@ -98,7 +99,8 @@ func (r *Roster) read(reads Reads, force bool, done func(error)) {
 		}
 		added := make(map[string]*Added, len(d.Stored))
 		for name, stored := range d.Stored {
-			if added[name] = r.added[name]; added[name] == nil || added[name].Stored != stored {
+			added[name] = r.added[name]
+			if added[name] == nil || added[name].Stored != stored {
 				added[name] = r.Decode(name, stored)
 			}
 		}
@@ -107,42 +109,45 @@ func (r *Roster) read(reads Reads, force bool, done func(error)) {
 	})
 }
 
-// UnknownError is the name of an upstream that there is not.
+// UnknownError is the name of an upstream that does not exist.
 type UnknownError string
 
 func (e UnknownError) Error() string {
 	return fmt.Sprintf("there is no upstream called %.80q", string(e))
 }
 
-// Locate returns the named target. It fails with an UnknownError if there is none,
-// and with fleet.ErrStoreAway if it cannot tell. Whatever is due of the target's own reads,
-// and those that also adds, share one round trip.
-func (r *Roster) Locate(ctx context.Context, name string, also func(*Target, Reads)) (*Target, error) {
+// Locate returns the named upstream with a recent status. It fails with an UnknownError if
+// there is none, and with fleet.ErrStoreUnavailable if it cannot tell. also, which may be nil,
+// adds more reads to the same round trip. It runs again if the upstream has just changed.
+func (r *Registry) Locate(ctx context.Context, name string, also func(*Upstream, Reads)) (*Upstream, error) {
 	if r.Find(name) == nil {
 		if err := r.Sync(ctx); err != nil { // it may have been added a moment ago
 			return nil, err
 		}
 	}
-	for t := r.Find(name); t != nil; t = r.Find(name) {
+	for u := r.Find(name); u != nil; u = r.Find(name) {
 		reads := r.Reads()
-		if t.Added != nil {
+		if u.Added != nil {
 			r.Refresh(reads)
 		}
-		t.Refresh(reads)
+		u.Endpoint.Breaker.Refresh(reads)
+		u.Tracker.Refresh(reads)
 		if also != nil {
-			also(t, reads)
+			also(u, reads)
 		}
-		if reads.Send(ctx); r.Find(name) == t {
-			return t, nil
+		reads.Send(ctx)
+		if r.Find(name) == u {
+			return u, nil
 		}
 	}
 	return nil, UnknownError(name)
 }
 
-// Resealed returns an added upstream's stored text under the first key, or "" if it has that or cannot be read.
-func (r *Roster) Resealed(t *Target) (string, error) {
-	if t.Added == nil || t.Added.Definition == nil || r.Keys.Current(t.Added.Stored, placeOf(t.Name)) {
+// Resealed returns an added upstream's definition encrypted with the first key.
+// It returns "" if that key is in use already, or the definition cannot be read.
+func (r *Registry) Resealed(u *Upstream) (string, error) {
+	if u.Added == nil || u.Added.Definition == nil || r.Keys.Current(u.Added.Stored, sealContext(u.Name)) {
 		return "", nil
 	}
-	return r.Encode(t.Name, t.Added.Definition)
+	return r.Encode(u.Name, u.Added.Definition)
 }

@@ -1,65 +1,47 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"strings"
 
-	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream/catalogue"
 )
 
-// Offered returns the catalogue as clients may see it. Without the store, that is the last one that this instance had.
-func (t *Target) Offered(ctx context.Context) (*catalogue.Catalogue, error) {
-	status := t.Watch.Status()
+// ApprovedCatalogue returns the catalogue without the tools that await approval.
+// While the store is unavailable, it returns the last one that this instance loaded.
+func (u *Upstream) ApprovedCatalogue(ctx context.Context) (*catalogue.Catalogue, error) {
+	status := u.Tracker.Status()
 	if status == nil {
 		return new(catalogue.Catalogue), nil
 	}
-	listed, err := t.Catalogue.Get(ctx, status.Catalogue.Revision)
+	listed, err := u.Catalogue.Get(ctx, status.Catalogue.Revision)
 	switch {
 	case listed == nil:
 		return nil, err
-	case t.PinTools:
-		return t.Catalogue.Pinned(ctx, listed, status.Approved)
+	case u.PinTools:
+		return u.Catalogue.Pinned(ctx, listed, status.Approved)
 	default:
 		return listed, nil
 	}
 }
 
-// learnedEra is what a call has found out. It holds until the checks have listed the upstream anew.
-type learnedEra struct {
-	version  wire.Version
-	revision string
+// Lacks reports whether the upstream is known not to have a capability, such as "resources.subscribe".
+func (u *Upstream) Lacks(ctx context.Context, capability string) bool {
+	known, err := u.ApprovedCatalogue(ctx)
+	return err == nil && known.Handshake != "" && !known.Offers(capability)
 }
 
-// Speaks returns the newest revision that the upstream is known to speak, or "".
-func (t *Target) Speaks() wire.Version {
-	var listed catalogue.Summary
-	if status := t.Watch.Status(); status != nil {
-		listed = status.Catalogue
-	}
-	if learned := t.era.Load(); learned != nil && learned.revision == listed.Revision {
-		return cmp.Or(t.Protocol, learned.version)
-	}
-	return cmp.Or(t.Protocol, listed.Server.Protocol)
-}
-
-// LearnEra corrects what Speaks returns.
-func (t *Target) LearnEra(version wire.Version) {
-	status, _ := t.Status()
-	t.era.Store(&learnedEra{version, status.Catalogue.Revision})
-}
-
-// Owner returns the name of the upstream that a qualified name begins with, whether or not there is one.
-func (r *Roster) Owner(qualified string, limit int) string {
+// UpstreamOf returns the upstream that a name such as "docs__search" begins with, whether or not that upstream exists.
+func (r *Registry) UpstreamOf(qualified string) string {
 	prefix, _, found := strings.Cut(qualified, catalogue.Separator)
 	if !found {
 		return ""
 	}
-	if r.Find(prefix) == nil {
-		for _, t := range r.Lineup().All {
-			if catalogue.Prefix(t.Name, limit) == prefix {
-				return t.Name
+	if r.Find(prefix) == nil { // it may be a shortened name
+		limit := r.File().NameLimit()
+		for _, u := range r.Snapshot().All {
+			if catalogue.Prefix(u.Name, limit) == prefix {
+				return u.Name
 			}
 		}
 	}

@@ -1,5 +1,5 @@
-// Package registry holds the upstreams that this instance serves, from its file
-// and from the admin API, each with its connections and its views of the store.
+// Package registry holds the upstreams that this instance serves, from the config
+// file and from the admin API, each with its endpoint and its credential.
 package registry
 
 import (
@@ -24,7 +24,7 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// Store is where the targets' views write.
+// Store holds the state that instances share about each upstream.
 type Store interface {
 	breaker.Store
 	state.Store
@@ -32,34 +32,35 @@ type Store interface {
 	oauth.Store
 }
 
-// Reads gathers what a request has to know from the store into one round trip.
+// Reads is a batch of reads from the store. Send makes them all in one round trip.
 type Reads interface {
 	breaker.Reader
 	state.Reader
 	session.Reader
 	caller.Spender
 	ReadDefinitions(known string, done func(state.Definitions, error))
-	ReadNews(nudges bool, done func(state.News, error))
+	ReadNews(wakeUps bool, done func(state.News, error))
 	ReadPulse(done func(state.Pulse, error))
 	Send(ctx context.Context)
 }
 
-// Options are what a roster works with.
+// Options are a registry's dependencies.
 type Options struct {
 	Store Store
 	// Reads returns an empty batch each time it is called.
 	Reads func() Reads
 	Keys  secret.Keyring
-	// Signer returns what signs requests for AWS.
+	Dial  upstream.Dialer
+	// Signer returns the Authorizer that signs requests for AWS.
 	Signer func(config.SigV4) upstream.Authorizer
 	Now    func() time.Time
 	Log    *slog.Logger
 }
 
-// Roster finds targets by name.
-type Roster struct {
+// Registry finds upstreams by name.
+type Registry struct {
 	Options
-	current atomic.Pointer[Lineup]
+	current atomic.Pointer[Snapshot]
 
 	mu       sync.Mutex
 	file     config.Config
@@ -68,124 +69,125 @@ type Roster struct {
 	fresh    fleet.Freshness
 }
 
-// Lineup is the targets at one moment. Any change makes a new one.
-type Lineup struct {
-	byName map[string]*Target
-	// All are in the order of their names.
-	All []*Target
+// Snapshot is the upstreams at one moment. Any change makes a new Snapshot.
+type Snapshot struct {
+	byName map[string]*Upstream
+	// All is sorted by name.
+	All []*Upstream
 }
 
-// New returns an empty roster.
-func New(o Options) *Roster {
-	r := &Roster{Options: o}
-	r.current.Store(new(Lineup))
+// New returns an empty registry.
+func New(o Options) *Registry {
+	r := &Registry{Options: o}
+	r.current.Store(new(Snapshot))
 	return r
 }
 
-// Lineup returns the targets that this instance knows of.
-func (r *Roster) Lineup() *Lineup { return r.current.Load() }
+// Snapshot returns the upstreams that this instance knows of.
+func (r *Registry) Snapshot() *Snapshot { return r.current.Load() }
 
-// Find returns the named target, or nil.
-func (r *Roster) Find(name string) *Target { return r.Lineup().byName[name] }
+// Find returns the named upstream without asking the store, or nil.
+func (r *Registry) Find(name string) *Upstream { return r.Snapshot().byName[name] }
 
-// File returns the config that is in force.
-func (r *Roster) File() config.Config {
+// File returns the current config.
+func (r *Registry) File() config.Config {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.file
 }
 
-// Apply puts a config in force, and reports whether any target differs.
-func (r *Roster) Apply(file config.Config) (changed bool) {
+// Apply switches to a new config, and reports whether any upstream has changed.
+func (r *Registry) Apply(file config.Config) (changed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.file = file
 	return r.rebuild(true)
 }
 
-// Clients yields the client of each target that has one.
-func (r *Roster) Clients(yield func(*upstream.Client) bool) {
-	for _, t := range r.Lineup().All {
-		if t.Client != nil && !yield(t.Client) {
+// Transports yields the transport of each upstream that has one.
+func (r *Registry) Transports(yield func(*upstream.Transport) bool) {
+	for _, u := range r.Snapshot().All {
+		if u.Endpoint.Transport != nil && !yield(u.Endpoint.Transport) {
 			return
 		}
 	}
 }
 
-// rebuild makes the lineup. The file wins a clash of names. r.mu must be held.
-func (r *Roster) rebuild(newFile bool) (changed bool) {
-	before, after := r.Lineup().byName, make(map[string]*Target, len(r.file.Upstreams)+len(r.added))
-	for _, u := range r.file.Upstreams {
-		after[u.Name] = r.target(u, nil, before[u.Name])
+// rebuild makes a new snapshot. If both have a name, the file wins over the admin API. r.mu must be held.
+func (r *Registry) rebuild(fileChanged bool) (changed bool) {
+	before, after := r.Snapshot().byName, make(map[string]*Upstream, len(r.file.Upstreams)+len(r.added))
+	for name, added := range r.added {
+		if old := before[name]; old != nil && old.Added == added && !fileChanged {
+			after[name] = old
+		}
+	}
+	for _, entry := range r.file.Upstreams {
+		after[entry.Name] = r.newUpstream(entry, nil, before[entry.Name])
 	}
 	for name, added := range r.added {
-		switch old := before[name]; {
-		case after[name] != nil:
-		case old != nil && old.Added == added && !newFile:
-			after[name] = old
-		default:
-			after[name] = r.target(added.upstream(name, r.file), added, old)
+		if after[name] == nil {
+			after[name] = r.newUpstream(added.upstream(name, r.file), added, before[name])
 		}
 	}
 	if maps.Equal(before, after) {
 		return false
 	}
-	r.current.Store(&Lineup{after, slices.SortedFunc(maps.Values(after), func(a, b *Target) int { return cmp.Compare(a.Name, b.Name) })})
+	r.current.Store(&Snapshot{after, slices.SortedFunc(maps.Values(after), func(a, b *Upstream) int { return cmp.Compare(a.Name, b.Name) })})
 	for name, old := range before {
-		if t := after[name]; old.Client != nil && (t == nil || t.Client != old.Client) {
-			old.Client.Close()
+		kept := after[name] != nil && after[name].Endpoint.Transport == old.Endpoint.Transport
+		if old.Endpoint.Transport != nil && !kept {
+			old.Endpoint.Transport.Close()
 		}
 	}
 	return true
 }
 
-// Survey adds to reads the statuses of the targets, which their views learn too.
-// done gets them as they are in force.
-func (r *Roster) Survey(reads Reads, targets []*Target, done func([]state.Status, error)) {
-	keys, began := make([]breaker.Key, len(targets)), r.Now()
-	for i, t := range targets {
-		keys[i] = t.Key
+// ReadStatuses adds a read of the upstreams' statuses to reads. It updates
+// their caches, and calls done with the effective statuses.
+func (r *Registry) ReadStatuses(reads Reads, upstreams []*Upstream, done func([]state.Status, error)) {
+	keys, began := make([]breaker.Key, len(upstreams)), r.Now()
+	for i, u := range upstreams {
+		keys[i] = u.Key
 	}
 	reads.ReadStatuses(keys, began, func(statuses []state.Status, err error) {
 		if err != nil {
 			done(nil, err)
 			return
 		}
-		for i, t := range targets {
-			t.Watch.Learn(statuses[i], began)
-			t.Breaker.Learn(statuses[i].Circuit, began)
-			statuses[i] = t.InForce(statuses[i])
+		for i, u := range upstreams {
+			u.Tracker.Learn(statuses[i], began)
+			u.Endpoint.Breaker.Learn(statuses[i].Circuit, began)
+			statuses[i] = u.Effective(statuses[i])
 		}
 		done(statuses, nil)
 	})
 }
 
-// Statuses is Survey in a round trip of its own.
-func (r *Roster) Statuses(ctx context.Context, targets ...*Target) (statuses []state.Status, err error) {
+// Statuses is ReadStatuses in a round trip of its own.
+func (r *Registry) Statuses(ctx context.Context, upstreams ...*Upstream) (statuses []state.Status, err error) {
 	reads := r.Reads()
-	r.Survey(reads, targets, func(s []state.Status, e error) { statuses, err = s, e })
+	r.ReadStatuses(reads, upstreams, func(s []state.Status, e error) { statuses, err = s, e })
 	reads.Send(ctx)
 	return statuses, err
 }
 
-// Warm reads all there is to know, so that each upstream can be served if the store goes away.
-func (r *Roster) Warm(ctx context.Context) error {
+// Warm reads every upstream's status, so that each can be served if the store becomes unavailable.
+func (r *Registry) Warm(ctx context.Context) error {
 	if err := r.Sync(ctx); err != nil {
 		return err
 	}
-	_, err := r.Statuses(ctx, r.Lineup().All...)
+	_, err := r.Statuses(ctx, r.Snapshot().All...)
 	return err
 }
 
-// Flush tells the store of the calls that no later request has taken along for that long, and of tokens that it has missed.
-// The caller sends reads.
-func (r *Roster) Flush(ctx context.Context, reads Reads, waited time.Duration) {
-	for _, t := range r.Lineup().All {
-		if t.SignIn != nil {
-			t.SignIn.Flush(ctx)
+// Flush saves the tokens that the store has missed, and adds to reads the call counts that have waited at least that long.
+func (r *Registry) Flush(ctx context.Context, reads Reads, waited time.Duration) {
+	for _, u := range r.Snapshot().All {
+		if u.Credential.SignIn != nil {
+			u.Credential.SignIn.Flush(ctx)
 		}
-		if t.Watch.Flush(reads, waited) {
-			t.Breaker.Flush(reads)
+		if u.Tracker.Flush(reads, waited) {
+			u.Endpoint.Breaker.Flush(reads)
 		}
 	}
 }

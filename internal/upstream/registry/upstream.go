@@ -1,131 +1,117 @@
 package registry
 
 import (
-	"context"
+	"fmt"
 	"log/slog"
 	"reflect"
 	"sync/atomic"
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/fleet/secret"
+	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/catalogue"
-	"example.com/breakwater/internal/upstream/egress"
-	"example.com/breakwater/internal/upstream/oauth"
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// Target is one upstream as it is configured now. It never changes: a new
-// config makes new targets, and calls in flight finish on the old.
-type Target struct {
+// Upstream is one MCP server as clients and operators know it: a name, a catalogue,
+// approvals and an admin state. It never changes: a new config makes a new Upstream,
+// and calls in flight finish on the old one.
+type Upstream struct {
 	config.Upstream
 	// Added is nil for an upstream from the file.
 	Added *Added
-	// Key stands for the name and the URL together.
-	Key breaker.Key
-	// Credentials is a fingerprint of how it signs in.
-	Credentials string
-	// Client is nil if there is a Problem.
-	Client *upstream.Client
-	// SignIn is nil if there is a Problem, or it signs in some other way.
-	SignIn *oauth.SignIn
-	Log    *slog.Logger
-
-	// This instance's views of what the store holds under Key.
-	Breaker   *breaker.Breaker
-	Watch     *state.Watch
+	// Key is where its status, catalogue and approvals are stored. It is derived from the name and the URL.
+	Key       breaker.Key
+	Tracker   *state.Tracker
 	Catalogue *catalogue.Cache
-	era       *atomic.Pointer[learnedEra]
+	Log       *slog.Logger
+
+	Endpoint   *Endpoint
+	Credential *Credential
+
+	learned *atomic.Pointer[learnedVersion]
 }
 
-// Refresh adds reads to r of whatever can no longer be trusted.
-func (t *Target) Refresh(r Reads) {
-	t.Breaker.Refresh(r)
-	t.Watch.Refresh(r)
-}
+// Client returns the client for the gateway's own requests, such as checks. It must not be used if there is a Problem.
+func (u *Upstream) Client() upstream.Client { return u.Endpoint.Client(u.Credential) }
 
-// Status returns the status as this instance last knew it, and false if it never has.
-func (t *Target) Status() (state.Status, bool) {
-	stored := t.Watch.Status()
+// Status returns the status as this instance last read it, and false if it never has.
+func (u *Upstream) Status() (state.Status, bool) {
+	stored := u.Tracker.Status()
 	if stored == nil {
-		return t.InForce(state.Status{}), false
+		return u.Effective(state.Status{}), false
 	}
-	return t.InForce(*stored), true
+	return u.Effective(*stored), true
 }
 
-// Reachable reports whether the upstream may be sent what is no call, such as the end of a session.
-func (t *Target) Reachable() bool {
-	status, _ := t.Status()
-	return t.Client != nil && status.Admin.State.Serves() && !status.NeedsSignIn() && !t.Breaker.Resting()
+// Effective returns a stored status with this upstream's config applied to it.
+func (u *Upstream) Effective(stored state.Status) state.Status {
+	stored.Token = u.Credential.effective(stored.Token)
+	return stored.Effective(u.StartupMode, u.Key, u.Credential.Fingerprint)
 }
 
-// InForce returns a stored status as it holds under this config.
-func (t *Target) InForce(stored state.Status) state.Status {
-	if t.SignIn != nil {
-		stored.Token = t.SignIn.InForce(stored.Token)
-	} else {
-		stored.Token = state.Token{}
+// BlockedError says why an upstream, or one of its tools, must not be called.
+type BlockedError reason.Reason
+
+func (e BlockedError) Error() string { return "blocked: " + string(e) }
+
+// Blocked returns nil if the upstream may be contacted, and otherwise a BlockedError.
+// If this instance has never read the status, it fails with fleet.ErrStoreUnavailable.
+func (u *Upstream) Blocked() error {
+	status, known := u.Status()
+	if !known && !status.Admin.ByFile {
+		return fmt.Errorf("load the admin state: %w", fleet.ErrStoreUnavailable)
 	}
-	return stored.InForce(t.StartupMode, t.Key, t.Credentials)
+	if why := status.Blocked(u.Problem); why != "" {
+		return BlockedError(why)
+	}
+	return nil
 }
 
-// Policy returns the settings of its breaker.
-func (t *Target) Policy() breaker.Policy {
-	return breaker.Policy{Threshold: t.FailureThreshold, MaxBackoff: t.MaxBackoff}
-}
+// Reachable reports whether to send the upstream traffic that the breaker does not count, such as a GET stream.
+func (u *Upstream) Reachable() bool { return u.Blocked() == nil && !u.Endpoint.Breaker.Resting() }
 
-// target returns the target for an upstream, with as much of the old one as still applies.
-func (r *Roster) target(u config.Upstream, added *Added, old *Target) *Target {
-	if old != nil && old.Added == added && reflect.DeepEqual(old.Upstream, u) {
+// newUpstream returns the Upstream for a config entry. It keeps what still applies of old, which may be nil.
+func (r *Registry) newUpstream(entry config.Upstream, added *Added, old *Upstream) *Upstream {
+	if old != nil && old.Added == added && reflect.DeepEqual(old.Upstream, entry) {
 		return old
 	}
-	t := &Target{Upstream: u, Added: added, Key: breaker.NewKey(u.Name, u.Place()), Credentials: u.Fingerprint(), Log: r.Log.With("upstream", u.Name)}
-	if old != nil && old.Key == t.Key {
-		t.Breaker, t.Watch, t.Catalogue, t.era = old.Breaker, old.Watch, old.Catalogue, old.era
-		t.Breaker.SetPolicy(t.Policy())
+	u := &Upstream{Upstream: entry, Added: added, Key: breaker.NewKey(entry.Name, entry.Identity()), Log: r.Log.With("upstream", entry.Name)}
+	if old != nil && old.Key == u.Key {
+		u.Tracker, u.Catalogue, u.learned = old.Tracker, old.Catalogue, old.learned
 	} else {
-		t.Breaker, t.era = breaker.New(t.Key, t.Policy(), r.Store, r.Now), new(atomic.Pointer[learnedEra])
-		t.Watch, t.Catalogue = state.NewWatch(t.Key, r.Store, r.Now), catalogue.NewCache(t.Key, r.Store)
+		old = nil
+		u.Tracker, u.Catalogue = state.NewTracker(u.Key, r.Store, r.Now), catalogue.NewCache(u.Key, r.Store)
+		u.learned = new(atomic.Pointer[learnedVersion])
 	}
+	if u.Problem == "" && !reflect.ValueOf(u.OAuth).IsZero() && r.Keys.Empty() {
+		u.Problem = "oauth: " + secret.ErrNoKey.Error()
+	}
+	u.Endpoint = r.newEndpoint(u, old)
+	if u.Problem == "" && old != nil && old.Problem == "" && reflect.DeepEqual(old.Connection, u.Connection) {
+		u.Endpoint.Transport, u.Credential = old.Endpoint.Transport, old.Credential
+	} else {
+		r.connect(u)
+	}
+	if u.Warning != "" {
+		u.Log.Warn("a part of the upstream's entry has no effect", "warning", u.Warning)
+	}
+	if u.Problem != "" {
+		u.Log.Error("the upstream cannot be used as configured", "problem", u.Problem)
+	}
+	return u
+}
 
-	var err error
-	switch {
-	case u.Problem != "":
-	case !reflect.ValueOf(u.OAuth).IsZero() && r.Keys.Empty():
-		t.Problem = "oauth: " + secret.ErrNoKey.Error()
-	case old != nil && old.Client != nil && reflect.DeepEqual(old.Connection, u.Connection):
-		t.Client, t.SignIn = old.Client, old.SignIn
-	default:
-		if t.Client, err = upstream.NewClient(u.Connection, r.authorizer(t)); err != nil {
-			t.Problem, t.SignIn = err.Error(), nil
+// connect gives the upstream a new transport and a new credential. A failure becomes its Problem.
+func (r *Registry) connect(u *Upstream) {
+	if u.Problem == "" {
+		var err error
+		if u.Endpoint.Transport, err = upstream.NewTransport(u.Connection, r.Dial); err != nil {
+			u.Problem = err.Error()
 		}
 	}
-	if t.Warning != "" {
-		t.Log.Warn("a part of the upstream's entry has no effect", "warning", t.Warning)
-	}
-	if t.Problem != "" {
-		t.Log.Error("the upstream cannot be used as configured", "problem", t.Problem)
-	}
-	return t
-}
-
-// authorizer returns what adds a target's credentials, or nil if its headers do.
-func (r *Roster) authorizer(t *Target) upstream.Authorizer {
-	switch {
-	case t.SigV4.Service != "":
-		return r.Signer(t.SigV4)
-	case t.FixedCredentials():
-		return nil
-	}
-	t.SignIn = r.SignInOf(t)
-	return t.SignIn
-}
-
-// SignInOf returns a new view of what is stored about a target's sign-in, whether or not the target can use it.
-func (r *Roster) SignInOf(t *Target) *oauth.SignIn {
-	return oauth.New(oauth.Options{
-		Key: t.Key, Connection: t.Connection, Watch: t.Watch, Store: r.Store, Keys: r.Keys, Network: egress.System(), Now: r.Now, Log: t.Log,
-		Challenge: func(ctx context.Context) (upstream.Challenge, error) { return t.Client.Challenge(ctx) },
-	})
+	u.Credential = r.newCredential(u)
 }

@@ -79,8 +79,8 @@ type Outage struct {
 	LastFailure  time.Time `json:"last_failure"`
 }
 
-// InForce returns the state that holds, given the stored one and the config.
-func (a Admin) InForce(mode config.StartupMode, key breaker.Key) Admin {
+// Effective returns the state that holds, given the stored one and the config.
+func (a Admin) Effective(mode config.StartupMode, key breaker.Key) Admin {
 	switch {
 	case mode == config.Disabled:
 		return Admin{State: Disabled, ByFile: true, Revision: a.Revision}

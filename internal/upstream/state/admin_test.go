@@ -19,7 +19,7 @@ func TestOnlyApproveLiftsAQuarantine(t *testing.T) {
 		modes := rapid.SampledFrom([]config.StartupMode{config.Active, config.LazyLoading, config.Quarantined, config.Disabled})
 		stored := Admin{State: Quarantined}
 		for _, move := range rapid.SliceOfN(rapid.SampledFrom([]Move{Enable, Disable, Lazy, Quarantine, AutoDisable}), 1, 30).Draw(t, "moves") {
-			from := stored.InForce(modes.Draw(t, "the file says"), "")
+			from := stored.Effective(modes.Draw(t, "the file says"), "")
 			to, err := from.After(move, time.Now())
 			require.False(t, to.State.Serves())
 			if err == nil && to.State != from.State {

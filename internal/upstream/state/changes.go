@@ -35,8 +35,8 @@ type Lease struct {
 	Phase  Connection
 }
 
-// Finding is what the holder of a lease leaves behind. Parts that are zero change nothing.
-type Finding struct {
+// CheckResult is what the holder of a lease leaves behind. Parts that are zero change nothing.
+type CheckResult struct {
 	At time.Time
 	// Next is when the upstream is due again, unless it is at Rest.
 	Next time.Time
@@ -44,11 +44,11 @@ type Finding struct {
 	// Wakes is Status.Wakes as the lease found it. If there are more, the upstream is due at once.
 	Wakes int64
 
-	Record    *Record
-	Side      *upstream.Session
-	Catalogue *catalogue.Catalogue
-	Events    []Event
-	Error     *Event
+	Record       *Record
+	CheckSession *upstream.Session
+	Catalogue    *catalogue.Catalogue
+	Events       []Event
+	Error        *Event
 
 	// Passed makes the circuit's trial due, or closes it the second time in a row.
 	Passed bool

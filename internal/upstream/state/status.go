@@ -6,6 +6,7 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/catalogue"
 )
@@ -16,8 +17,8 @@ type Status struct {
 	Record    Record
 	Circuit   breaker.Circuit
 	Catalogue catalogue.Summary
-	// Side is the one session that all checks use. Its Version is "" before the first.
-	Side upstream.Session
+	// CheckSession is the one session that all checks use. Its Version is "" before the first.
+	CheckSession upstream.Session
 
 	// Wakes counts the calls that have asked for a check.
 	Wakes int64
@@ -88,16 +89,35 @@ type Silence struct {
 	ExcusedAt time.Time `json:"excused_at,omitzero"`
 }
 
-// InForce returns the status as it holds for an upstream with this config.
+// Effective returns the status as it holds for an upstream with this config.
 // credentials is a fingerprint of its own: a rejection of others says nothing about them.
-func (s Status) InForce(mode config.StartupMode, key breaker.Key, credentials string) Status {
-	s.Admin = s.Admin.InForce(mode, key)
+func (s Status) Effective(mode config.StartupMode, key breaker.Key, credentials string) Status {
+	s.Admin = s.Admin.Effective(mode, key)
 	if s.Record.Connection == NeedsReauth && (s.Record.Credentials != credentials || s.Record.Grant != s.Token.Grant) {
 		s.Record = Record{}
 	}
-	s.Token = s.Token.InForce(credentials)
+	s.Token = s.Token.Effective(credentials)
 	s.Record.Connection = cmp.Or(s.Record.Connection, Disconnected)
 	return s
+}
+
+// Blocked returns why the upstream must not be contacted, or "" if it may be. s is an
+// effective status, and problem is what is wrong with the upstream's config, if anything.
+func (s Status) Blocked(problem string) reason.Reason {
+	switch {
+	case s.Admin.State == Quarantined:
+		return reason.Quarantined
+	case s.Admin.State == AutoDisabled:
+		return reason.AutoDisabled
+	case !s.Admin.State.Serves():
+		return reason.Disabled
+	case problem != "":
+		return reason.Misconfigured
+	case s.NeedsSignIn():
+		return reason.NeedsReauth
+	default:
+		return ""
+	}
 }
 
 // NeedsSignIn reports whether the upstream's credentials are known to be dead.

@@ -37,8 +37,8 @@ type Token struct {
 	Unreadable string `json:"-"`
 }
 
-// InForce returns the token as it holds for an upstream whose settings have this fingerprint.
-func (t Token) InForce(credentials string) Token {
+// Effective returns the token as it holds for an upstream whose settings have this fingerprint.
+func (t Token) Effective(credentials string) Token {
 	if t.Credentials != credentials {
 		t.Refusal = ""
 	}

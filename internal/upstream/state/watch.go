@@ -33,9 +33,9 @@ type Reader interface {
 	AddTraffic(key breaker.Key, traffic Traffic)
 }
 
-// Watch is one instance's view of one upstream's status, and its count of the
+// Tracker is one instance's view of one upstream's status, and its count of the
 // calls that the store has yet to hear of.
-type Watch struct {
+type Tracker struct {
 	key   breaker.Key
 	store Store
 	now   func() time.Time
@@ -48,13 +48,13 @@ type Watch struct {
 	since    time.Time // when the first of the untold calls ended
 }
 
-// NewWatch returns a watch that knows nothing until its first Refresh.
-func NewWatch(key breaker.Key, store Store, now func() time.Time) *Watch {
-	return &Watch{key: key, store: store, now: now}
+// NewTracker returns a watch that knows nothing until its first Refresh.
+func NewTracker(key breaker.Key, store Store, now func() time.Time) *Tracker {
+	return &Tracker{key: key, store: store, now: now}
 }
 
 // Refresh adds a read to r, unless the last one can still be trusted. The count goes along.
-func (w *Watch) Refresh(r Reader) {
+func (w *Tracker) Refresh(r Reader) {
 	began := w.now()
 	w.mu.Lock()
 	due := w.fresh.Begin(began, false)
@@ -73,7 +73,7 @@ func (w *Watch) Refresh(r Reader) {
 }
 
 // Learn takes a status that was read elsewhere, in a round trip that began at the given time.
-func (w *Watch) Learn(status Status, began time.Time) {
+func (w *Tracker) Learn(status Status, began time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.fresh.Begin(began, true) && w.fresh.End(began, nil) {
@@ -82,7 +82,7 @@ func (w *Watch) Learn(status Status, began time.Time) {
 }
 
 // LearnToken takes a token that has just been read or written.
-func (w *Watch) LearnToken(token Token) {
+func (w *Tracker) LearnToken(token Token) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.status != nil && token.Serial >= w.status.Token.Serial { // replies can overtake each other
@@ -93,14 +93,14 @@ func (w *Watch) LearnToken(token Token) {
 }
 
 // Status returns what was last read, or nil if nothing has been. It must not be modified.
-func (w *Watch) Status() *Status {
+func (w *Tracker) Status() *Status {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.status
 }
 
 // Answered counts a call that the upstream answered.
-func (w *Watch) Answered() {
+func (w *Tracker) Answered() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.untold.Calls++; w.untold.Calls == 1 {
@@ -109,7 +109,7 @@ func (w *Watch) Answered() {
 }
 
 // Failed records a call's error at once. It counts as failed unless it was the caller's doing.
-func (w *Watch) Failed(ctx context.Context, problem Event, failed, wake bool) {
+func (w *Tracker) Failed(ctx context.Context, problem Event, failed, wake bool) {
 	traffic := Traffic{At: w.now(), Tally: w.take(0), Error: &problem, Wake: wake}
 	if traffic.Calls++; failed {
 		traffic.Failed++
@@ -121,7 +121,7 @@ func (w *Watch) Failed(ctx context.Context, problem Event, failed, wake bool) {
 const RelistGap = 100 * time.Millisecond
 
 // ListChanged asks for the upstream to be listed again.
-func (w *Watch) ListChanged(ctx context.Context) {
+func (w *Tracker) ListChanged(ctx context.Context) {
 	now := w.now()
 	w.mu.Lock()
 	due := now.Sub(w.relisted) >= RelistGap
@@ -135,7 +135,7 @@ func (w *Watch) ListChanged(ctx context.Context) {
 }
 
 // Flush adds the count to r if it has waited that long, and reports whether it did.
-func (w *Watch) Flush(r Reader, waited time.Duration) bool {
+func (w *Tracker) Flush(r Reader, waited time.Duration) bool {
 	tally := w.take(waited)
 	if tally.Calls > 0 {
 		r.AddTraffic(w.key, Traffic{At: w.now(), Tally: tally})
@@ -143,7 +143,7 @@ func (w *Watch) Flush(r Reader, waited time.Duration) bool {
 	return tally.Calls > 0
 }
 
-func (w *Watch) take(waited time.Duration) (tally Tally) {
+func (w *Tracker) take(waited time.Duration) (tally Tally) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.untold.Calls > 0 && (waited == 0 || w.now().Sub(w.since) >= waited) {

@@ -1,6 +1,6 @@
 //go:build unix
 
-package upstream
+package connpool
 
 import (
 	"errors"
@@ -10,8 +10,8 @@ import (
 
 const canPeek = true
 
-// hasNews reports whether the peer has closed an idle connection or sent something on it.
-func hasNews(conn net.Conn) bool {
+// Readable reports, without blocking, whether the peer has closed a connection or sent data on it.
+func Readable(conn net.Conn) bool {
 	socket, ok := conn.(syscall.Conn)
 	if !ok {
 		return true
@@ -21,6 +21,6 @@ func hasNews(conn net.Conn) bool {
 		return true
 	}
 	var peeked error
-	err = raw.Control(func(fd uintptr) { _, _, peeked = syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK) }) // it does not block
+	err = raw.Control(func(fd uintptr) { _, _, peeked = syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK) })
 	return err != nil || !errors.Is(peeked, syscall.EAGAIN)
 }

@@ -1,0 +1,42 @@
+// Package reason lists why a call or a check can fail. Clients see a reason as
+// data.reason in an error, and operators as the class of an event.
+package reason
+
+// Reason names one kind of failure.
+type Reason string
+
+// These come from the upstream's behaviour or its settings.
+const (
+	Unreachable   Reason = "unreachable"
+	Timeout       Reason = "timeout"
+	UpstreamError Reason = "upstream_error"
+	CircuitOpen   Reason = "circuit_open"
+	RateLimited   Reason = "rate_limited"
+	NeedsReauth   Reason = "needs_reauth"
+	Denied        Reason = "denied"
+	TooLarge      Reason = "too_large"
+	Misconfigured Reason = "misconfigured"
+)
+
+// These come from a decision of an operator or the scheduler, and are never the class of an event.
+const (
+	Disabled     Reason = "disabled"
+	AutoDisabled Reason = "auto_disabled"
+	Quarantined  Reason = "quarantined"
+	Unapproved   Reason = "unapproved"
+)
+
+// EventClasses returns the reasons that an event can have as its class.
+func EventClasses() []Reason {
+	return []Reason{Unreachable, Timeout, UpstreamError, CircuitOpen, RateLimited, NeedsReauth, Denied, TooLarge, Misconfigured}
+}
+
+// IsOutage reports whether the upstream is meant to be in service but is not answering.
+func (r Reason) IsOutage() bool {
+	switch r {
+	case Unreachable, Timeout, UpstreamError, CircuitOpen, RateLimited, NeedsReauth, AutoDisabled:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,51 @@
+package registry
+
+import (
+	"context"
+
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/egress"
+	"example.com/breakwater/internal/upstream/oauth"
+	"example.com/breakwater/internal/upstream/state"
+)
+
+// Credential is the identity that requests to an upstream carry. All callers share the operator's.
+type Credential struct {
+	// Fingerprint changes when the configured credentials change.
+	Fingerprint string
+	// SignIn holds the OAuth tokens. It is nil if the upstream has a Problem, or does not use OAuth.
+	SignIn *oauth.SignIn
+
+	// authorizer is nil if the configured headers are the whole credential.
+	authorizer upstream.Authorizer
+}
+
+func (r *Registry) newCredential(u *Upstream) *Credential {
+	c := &Credential{Fingerprint: u.Fingerprint()}
+	if u.Problem != "" {
+		return c
+	}
+	if u.SigV4.Service != "" {
+		c.authorizer = r.Signer(u.SigV4)
+	} else if !u.FixedCredentials() {
+		c.SignIn = r.SignInOf(u)
+		c.authorizer = c.SignIn
+	}
+	return c
+}
+
+// effective returns a stored token as this credential can use it.
+func (c *Credential) effective(stored state.Token) state.Token {
+	if c.SignIn == nil {
+		return state.Token{}
+	}
+	return c.SignIn.Effective(stored)
+}
+
+// SignInOf gives access to an upstream's stored sign-in, whether or not its config uses OAuth.
+func (r *Registry) SignInOf(u *Upstream) *oauth.SignIn {
+	return oauth.New(oauth.Options{
+		Key: u.Key, Connection: u.Connection, Tracker: u.Tracker, Store: r.Store, Keys: r.Keys, Network: egress.System(), Now: r.Now, Log: u.Log,
+		Challenge: func(ctx context.Context) (upstream.Challenge, error) { return u.Endpoint.Transport.Challenge(ctx) },
+	})
+}

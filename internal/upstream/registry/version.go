@@ -1,0 +1,60 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream"
+)
+
+// learnedVersion is a protocol version that a call has detected. It holds until a check stores another revision of the catalogue.
+type learnedVersion struct {
+	version   wire.Version
+	catalogue string
+}
+
+// Version returns the newest protocol version that the upstream is known to speak, or "".
+func (u *Upstream) Version() wire.Version {
+	var checked wire.Version
+	var revision string
+	if status := u.Tracker.Status(); status != nil {
+		checked, revision = status.Catalogue.Server.Protocol, status.Catalogue.Revision
+	}
+	if learned := u.learned.Load(); learned != nil && learned.catalogue == revision {
+		return cmp.Or(u.Protocol, learned.version)
+	}
+	return cmp.Or(u.Protocol, checked)
+}
+
+// LearnVersion corrects what Version returns on this instance.
+func (u *Upstream) LearnVersion(version wire.Version) {
+	status, _ := u.Status()
+	u.learned.Store(&learnedVersion{version, status.Catalogue.Revision})
+}
+
+// DetectLegacy reports whether the upstream rejects server/discover, and so is of the legacy era.
+func (u *Upstream) DetectLegacy(ctx context.Context) bool {
+	if u.Protocol != "" || !u.Reachable() {
+		return false
+	}
+	ctx, cancel := upstream.WithTimeout(ctx, u.ProbeTimeout, "probe_timeout")
+	defer cancel()
+	if _, err := u.Client().Discover(ctx); !upstream.IsRejection(err) {
+		return false
+	}
+	u.LearnVersion(wire.LatestLegacy)
+	return true
+}
+
+// DetectModern reports whether an upstream that has rejected initialize is of the modern era.
+func (u *Upstream) DetectModern(ctx context.Context) bool {
+	if u.Protocol != "" {
+		return false
+	}
+	if _, err := u.Client().Discover(ctx); err != nil {
+		return !upstream.IsRejection(err) && u.Version().Modern() // after an outage, what was known still holds
+	}
+	u.LearnVersion(wire.LatestModern)
+	return true
+}
