@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [conformance, chaos]
+  build-tags: [conformance, chaos, compat]
   timeout: 10m
 
 linters:

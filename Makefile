@@ -1,7 +1,8 @@
 # Each target's line of help follows its ##.
 .DEFAULT_GOAL := help
-.PHONY: help run build test lint conformance chaos bench fuzz check install dist package deploy lint-infra
+.PHONY: help run build test lint conformance chaos compat bench fuzz check install dist package deploy lint-infra
 
+PACKAGES = ./...
 TESTFLAGS ?=
 CHAOSFLAGS ?=
 SEED ?= 1
@@ -50,13 +51,13 @@ deploy: package ## Deploy to AWS (needs the aws command and BUCKET; PARAMS='Name
 
 test: ## Run the tests, on redis-server if it is on PATH (TESTFLAGS=-race for the race detector)
 	@log=$$(mktemp); trap 'rm -f "$$log"' EXIT; \
-	TEST_SKIP_LOG=$$log go test -count=1 -parallel 4 $(TESTFLAGS) ./...; status=$$?; \
+	TEST_SKIP_LOG=$$log go test -count=1 -parallel 4 $(TESTFLAGS) $(PACKAGES); status=$$?; \
 	if [ -s "$$log" ]; then echo 'Not tested on this machine:'; sort -u "$$log" | sed 's/^/  /'; fi; \
 	exit $$status
 
 lint: ## Type-check and lint all code (needs golangci-lint)
 	go build ./...
-	go vet -tags conformance,chaos ./...
+	go vet -tags conformance,chaos,compat ./...
 	go mod tidy -diff
 	golangci-lint run
 
@@ -76,6 +77,9 @@ $(NODE_DIR)/node_modules: $(NODE_DIR)/package-lock.json
 
 chaos: ## Inject faults under load (needs redis-server; SEED=N; CHAOSFLAGS=-short for a short run)
 	TEST_NO_SKIP=1 go test -count=1 -tags chaos -run Chaos -parallel 2 -timeout 20m -v $(CHAOSFLAGS) ./e2e -chaos.seed $(SEED)
+
+compat: ## Check this tree against each release in the git history (needs redis-server)
+	@$(MAKE) --no-print-directory test PACKAGES=./e2e/compat TESTFLAGS='-tags compat $(TESTFLAGS)'
 
 bench: ## Measure speed as ratios within one run (needs redis-server; BENCH=Calls picks one)
 	TEST_NO_SKIP=1 go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 30m ./e2e

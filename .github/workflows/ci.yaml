@@ -16,6 +16,8 @@ jobs:
     steps:
       - run: apt-get update -qq && apt-get install -y -qq bzip2
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the compatibility test builds released commits
       - run: git config --global --add safe.directory "$PWD"
       - uses: mamba-org/setup-micromamba@v2
         with:
