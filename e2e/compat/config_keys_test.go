@@ -34,6 +34,7 @@ func TestConfigKeysAreKept(t *testing.T) {
 					for _, example := range examples {
 						assertStillAccepted(t, current, example)
 					}
+					assertStillRead(t, release, current, block, key)
 				}
 			})
 		}
@@ -69,6 +70,19 @@ func assertStillAccepted(t *testing.T, current build, example configExample) {
 	}
 	mode := func(output string) []string { return strings.Fields(startupMode.FindString(output)) }
 	assert.Equal(t, mode(example.releaseOutput), mode(output), "the released config key has lost its meaning: %s", example.name)
+}
+
+// assertStillRead checks that the current build does not just ignore a key that the release reads.
+// A build that reads a key refuses a value that no key takes.
+func assertStillRead(t *testing.T, release, current build, block configBlock, key string) {
+	t.Helper()
+	document := block.set(t, block.documents[0], key, `[[0]]`)
+	if _, ignoredBefore := release.run(t, nil, "check", document); ignoredBefore {
+		return
+	}
+	if _, ignoredNow := current.run(t, nil, "check", document); ignoredNow {
+		t.Errorf("the released config key is now ignored: %s%s", block.path, key)
+	}
 }
 
 // parserWords returns every word that the release's config parser has as a string, and so may know as a key.
