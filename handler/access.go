@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"strings"
 
-	"example.com/breakwater/internal/gateway"
+	"example.com/breakwater/internal/request/call"
 )
 
 // right is something that an operator's request may need.
@@ -19,11 +19,11 @@ const (
 )
 
 var (
-	errNoToken    = &gateway.Refusal{Status: http.StatusUnauthorized, Message: "this needs a token, as Authorization: Bearer TOKEN"}
-	errWrongToken = &gateway.Refusal{Status: http.StatusUnauthorized, Message: "the token is not valid"}
-	errViewerOnly = &gateway.Refusal{Status: http.StatusForbidden, Message: "the viewer token does not allow this; it needs the admin token"}
-	errAdminOff   = &gateway.Refusal{Status: http.StatusForbidden, Message: "the admin API of an exposed gateway is off until BREAKWATER_ADMIN_TOKEN is set"}
-	errForeign    = &gateway.Refusal{Status: http.StatusForbidden, Message: "a page of another origin needs a token for the admin API; set BREAKWATER_ADMIN_TOKEN"}
+	errNoToken    = &call.Refusal{Status: http.StatusUnauthorized, Message: "this needs a token, as Authorization: Bearer TOKEN"}
+	errWrongToken = &call.Refusal{Status: http.StatusUnauthorized, Message: "the token is not valid"}
+	errViewerOnly = &call.Refusal{Status: http.StatusForbidden, Message: "the viewer token does not allow this; it needs the admin token"}
+	errAdminOff   = &call.Refusal{Status: http.StatusForbidden, Message: "the admin API of an exposed gateway is off until BREAKWATER_ADMIN_TOKEN is set"}
+	errForeign    = &call.Refusal{Status: http.StatusForbidden, Message: "a page of another origin needs a token for the admin API; set BREAKWATER_ADMIN_TOKEN"}
 )
 
 // permit fails unless the request has the right. On a gateway that is not

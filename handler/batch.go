@@ -3,22 +3,22 @@ package handler
 import (
 	"net/http"
 
-	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/protocol/sse"
 	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
 )
 
 // postBatch serves the members of a batch one after another, each like a single
 // message, so that no upstream needs to know about batches.
-func (h *handler) postBatch(r *http.Request, req gateway.Request, members []wire.Message, out *reply) error {
-	req.Batched = true
+func (h *handler) postBatch(r *http.Request, c call.Call, members []wire.Message, out *reply) error {
+	c.Client.Batched = true
 	batch := &batchReply{reply: out}
 	var undelivered error
 	for i, m := range members {
 		if m.Kind == wire.Request {
 			out.keepAlive()
 		}
-		err := h.Gateway.Post(r.Context(), req, m, batch)
+		err := h.Gateway.Post.Serve(r.Context(), batch, c.With(m))
 		switch {
 		case err == nil:
 		case clientLeft(r, err), batch.broken && !batch.mend(), i == 0 && concernsAll(err):
@@ -49,7 +49,7 @@ type batchReply struct {
 	broken bool
 }
 
-// Answer implements gateway.Reply.
+// Answer implements call.ResponseWriter.
 func (b *batchReply) Answer(event sse.Event, _ bool) (err error) {
 	b.answers++
 	defer func() { b.broken = err != nil }()

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
 )
 
 const (
@@ -22,16 +22,16 @@ const (
 )
 
 var (
-	errBodyTooLarge = &gateway.Refusal{
+	errBodyTooLarge = &call.Refusal{
 		Status:  http.StatusRequestEntityTooLarge,
 		Message: fmt.Sprintf("the request body is larger than %d MiB", wire.MaxBody>>20),
 	}
-	errBodyTooSlow = &gateway.Refusal{
+	errBodyTooSlow = &call.Refusal{
 		Status:  http.StatusRequestTimeout,
 		Message: fmt.Sprintf("the request body came too slowly: it may stall for %v, and take %v in all", bodyStall, bodyTime),
 	}
-	errBodyCut     = &gateway.Refusal{Status: http.StatusBadRequest, Message: "the request body ended early or is malformed"}
-	errBodyEncoded = &gateway.Refusal{Status: http.StatusBadRequest, Message: "the request body must not have a Content-Encoding"}
+	errBodyCut     = &call.Refusal{Status: http.StatusBadRequest, Message: "the request body ended early or is malformed"}
+	errBodyEncoded = &call.Refusal{Status: http.StatusBadRequest, Message: "the request body must not have a Content-Encoding"}
 )
 
 // readBody reads a request body within the limits on its size and pace.

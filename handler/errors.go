@@ -11,10 +11,11 @@ import (
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/fleet/session"
-	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/operator/admin"
 	"example.com/breakwater/internal/platform"
+	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/upstream/oauth"
 	"example.com/breakwater/internal/upstream/registry"
 )
@@ -35,14 +36,14 @@ type problem struct {
 // translate decides how an MCP client's error is answered. id is that
 // of the request concerned, if there is one.
 func (h *handler) translate(err error, id wire.ID) problem {
-	if failure, ok := errors.AsType[*gateway.Failure](err); ok {
+	if failure, ok := errors.AsType[*call.Failure](err); ok {
 		// SDKs drop the body of a 5xx, and some drop the session with it.
 		if failure.ID != "" {
 			return rpcProblem(http.StatusOK, failure.Response())
 		}
 		return rpcProblem(http.StatusBadGateway, failure.Response())
 	}
-	if rejection, ok := errors.AsType[*gateway.Rejection](err); ok {
+	if rejection, ok := errors.AsType[*call.Rejection](err); ok {
 		return rejected(rejection, id)
 	}
 	if undecoded, ok := errors.AsType[*wire.DecodeError](err); ok {
@@ -56,7 +57,7 @@ func (h *handler) translate(err error, id wire.ID) problem {
 	p := textProblem(status, message, id)
 	if throttled, ok := errors.AsType[*caller.Throttled](err); ok && id != "" { // for a member of a batch, which has no status
 		wait := (throttled.RetryAfter + time.Millisecond - 1).Milliseconds()
-		p.answer = (&gateway.Failure{ID: id, Message: message, Reason: gateway.ReasonRateLimited, Executed: gateway.ExecutedNo, RetryAfterMS: wait}).Response().Raw
+		p.answer = (&call.Failure{ID: id, Message: message, Reason: reason.RateLimited, Executed: call.ExecutedNo, RetryAfterMS: wait}).Response().Raw
 	}
 	if p.header = headersFor(status, err); status == http.StatusMethodNotAllowed {
 		p.header = map[string]string{"Allow": "POST, GET, DELETE"}
@@ -87,7 +88,7 @@ func (h *handler) failOperator(w http.ResponseWriter, err error) {
 
 // status returns the status and the words for an error that is not about JSON-RPC.
 func (h *handler) status(err error) (status int, message string) {
-	if refusal, ok := errors.AsType[*gateway.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*call.Refusal](err); ok {
 		return refusal.Status, refusal.Message
 	}
 	switch {
@@ -160,7 +161,7 @@ func textProblem(status int, message string, id wire.ID) problem {
 
 // rejected passes on an upstream's refusal. What is not JSON-RPC stays text,
 // whatever the upstream called it.
-func rejected(rejection *gateway.Rejection, id wire.ID) problem {
+func rejected(rejection *call.Rejection, id wire.ID) problem {
 	body := rejection.Body
 	if !body.Failed {
 		p := textProblem(rejection.Status, rejection.Error(), id)
@@ -178,7 +179,7 @@ func rejected(rejection *gateway.Rejection, id wire.ID) problem {
 
 // clientLeft reports whether there is nobody to tell about err.
 func clientLeft(r *http.Request, err error) bool {
-	if is[*gateway.Refusal](err) {
+	if is[*call.Refusal](err) {
 		return false // net/http also ends the context of a client whose body is late
 	}
 	ctx := r.Context()
@@ -187,5 +188,5 @@ func clientLeft(r *http.Request, err error) bool {
 
 // concernsAll reports whether err, met by one member of a batch, would be met by every other.
 func concernsAll(err error) bool {
-	return !is[*gateway.Failure](err) && !is[*gateway.Rejection](err)
+	return !is[*call.Failure](err) && !is[*call.Rejection](err)
 }

@@ -14,15 +14,15 @@ import (
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/operator/admin"
 	"example.com/breakwater/internal/operator/dashboard"
+	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/upstream/oauth"
 )
 
 // Options are the parts that the routes lead to.
 type Options struct {
-	Gateway  *gateway.Gateway
+	Gateway  call.Gateway
 	Callers  *caller.Directory
 	Monitor  *health.Monitor
 	Admin    *admin.Service
@@ -128,7 +128,7 @@ func (h *handler) serveOperator(served methods) http.HandlerFunc {
 			err = admin.NotFound("the admin API has no such route")
 		default:
 			w.Header().Set("Allow", allowed)
-			err = &gateway.Refusal{Status: http.StatusMethodNotAllowed, Message: "this route takes " + allowed}
+			err = &call.Refusal{Status: http.StatusMethodNotAllowed, Message: "this route takes " + allowed}
 		}
 		if err != nil {
 			h.failOperator(w, err)

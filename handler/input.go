@@ -17,8 +17,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/operator/admin"
+	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/upstream/oauth"
 )
 
@@ -32,7 +32,7 @@ func readDefinition(w http.ResponseWriter, r *http.Request) (config.Definition, 
 		return nil, err
 	}
 	if len(raw) > maxDefinition {
-		return nil, &gateway.Refusal{Status: http.StatusRequestEntityTooLarge, Message: fmt.Sprintf("the body is larger than %d KiB", maxDefinition>>10)}
+		return nil, &call.Refusal{Status: http.StatusRequestEntityTooLarge, Message: fmt.Sprintf("the body is larger than %d KiB", maxDefinition>>10)}
 	}
 	var compact bytes.Buffer
 	if json.Compact(&compact, raw) != nil || !utf8.Valid(raw) || !bytes.HasPrefix(compact.Bytes(), []byte("{")) {

@@ -3,11 +3,12 @@ package handler
 import (
 	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 
-	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
 )
 
 func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
@@ -16,30 +17,27 @@ func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
 		h.refuseCaller(w, r, err)
 		return
 	}
-	req := gateway.Request{Upstream: strings.Trim(strings.TrimPrefix(r.URL.Path, "/mcp"), "/"), Caller: who, Header: r.Header, Platform: platform.Of(r.Context())}
-	if req.Upstream == "" && r.URL.RawQuery != "" && r.URL.Query().Has("upstreams") {
-		req.Only = strings.FieldsFunc(strings.Join(r.URL.Query()["upstreams"], ","), func(c rune) bool { return c == ',' || c == ' ' })
-	}
+	c := call.Call{Header: r.Header, Client: call.Client{Caller: who, Route: routeOf(r.URL), Platform: platform.Of(r.Context())}}
 	out := newReply(w, r)
 	defer out.close()
 
 	var id wire.ID
 	switch r.Method {
 	case http.MethodPost:
-		id, err = h.post(r, req, out)
+		id, err = h.post(r, c, out)
 	case http.MethodGet:
 		out.acceptStreamOnly()
-		if err = h.Gateway.Get(r.Context(), req, out); err == nil {
+		if err = h.Gateway.Get.Serve(r.Context(), out, c); err == nil {
 			err = out.flushStream()
 		}
 	case http.MethodDelete:
-		if err = h.Gateway.Delete(r.Context(), req); err == nil {
+		if err = h.Gateway.Delete.Serve(r.Context(), out, c); err == nil {
 			out.status(http.StatusNoContent)
 		}
 	default:
-		err = &gateway.Refusal{Status: http.StatusMethodNotAllowed, Message: "an MCP endpoint takes POST, GET and DELETE"}
+		err = &call.Refusal{Status: http.StatusMethodNotAllowed, Message: "an MCP endpoint takes POST, GET and DELETE"}
 	}
-	switch failure, _ := errors.AsType[*gateway.Failure](err); {
+	switch failure, _ := errors.AsType[*call.Failure](err); {
 	case err == nil:
 	case clientLeft(r, err):
 		out.abandon()
@@ -50,8 +48,16 @@ func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+func routeOf(u *url.URL) call.Route {
+	route := call.Route{Upstream: strings.Trim(strings.TrimPrefix(u.Path, "/mcp"), "/")}
+	if route.Aggregated() && u.RawQuery != "" && u.Query().Has("upstreams") {
+		route.Only = strings.FieldsFunc(strings.Join(u.Query()["upstreams"], ","), func(c rune) bool { return c == ',' || c == ' ' })
+	}
+	return route
+}
+
 // post serves a posted body, and returns the id of its request, if it is one.
-func (h *handler) post(r *http.Request, req gateway.Request, out *reply) (wire.ID, error) {
+func (h *handler) post(r *http.Request, c call.Call, out *reply) (wire.ID, error) {
 	raw, err := readBody(out.control, r)
 	if err != nil {
 		return "", err
@@ -61,11 +67,11 @@ func (h *handler) post(r *http.Request, req gateway.Request, out *reply) (wire.I
 		return "", err
 	}
 	if body.Batch {
-		return "", h.postBatch(r, req, body.Messages, out)
+		return "", h.postBatch(r, c, body.Messages, out)
 	}
 	m := body.Messages[0]
 	if m.Kind != wire.Request {
-		if err = h.Gateway.Post(r.Context(), req, m, out); err == nil {
+		if err = h.Gateway.Post.Serve(r.Context(), out, c.With(m)); err == nil {
 			out.status(http.StatusAccepted)
 		}
 		return "", err
@@ -73,5 +79,5 @@ func (h *handler) post(r *http.Request, req gateway.Request, out *reply) (wire.I
 	if !m.Method.IsHandshake() { // the answer to initialize has to set a header, and that to discover a status
 		out.keepAlive()
 	}
-	return m.ID, h.Gateway.Post(r.Context(), req, m, out)
+	return m.ID, h.Gateway.Post.Serve(r.Context(), out, c.With(m))
 }

@@ -16,13 +16,12 @@ import (
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/fleet/changefeed"
-	"example.com/breakwater/internal/fleet/mailbox"
-	"example.com/breakwater/internal/fleet/session"
-	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/operator/admin"
 	"example.com/breakwater/internal/operator/telemetry"
+	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/platform/cloud"
+	"example.com/breakwater/internal/request/detach"
+	"example.com/breakwater/internal/request/upstreamsession"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/statestore"
@@ -50,7 +49,9 @@ type App struct {
 	store     *statestore.Store
 	registry  *registry.Registry
 	callers   *caller.Directory
-	gateway   *gateway.Gateway
+	sessions  *upstreamsession.Manager
+	detached  *detach.Calls
+	drain     *platform.Drain
 	scheduler *health.Scheduler
 	monitor   *health.Monitor
 	observer  *observer
@@ -101,13 +102,13 @@ func New(ctx context.Context, o Options) (*App, error) {
 	if a.observer.traces, err = telemetry.NewTraces(ctx, o.Log); err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
-	a.gateway = gateway.New(gateway.Options{
-		Registry: a.registry, Sessions: session.NewManager(store, o.Now), News: &changefeed.Feed{Store: store, Registry: a.registry},
-		Mail: mailbox.Service{Store: store, Keys: o.Settings.SecretKey}, Monitor: a.monitor, Observer: a.observer, Now: o.Now, Log: o.Log,
-	})
+	gateway := a.newGateway()
 	a.handler = handler.New(handler.Options{
-		Gateway: a.gateway, Callers: a.callers, Metrics: a.observer.metrics, Monitor: a.monitor, Settings: o.Settings, Log: o.Log,
-		Admin: &admin.Service{Store: store, History: store, Directory: store, Logins: store, Registry: a.registry, Monitor: a.monitor, Scheduler: a.scheduler, Now: o.Now},
+		Gateway: gateway, Callers: a.callers, Metrics: a.observer.metrics, Monitor: a.monitor, Settings: o.Settings, Log: o.Log,
+		Admin: &admin.Service{
+			Store: store, History: store, Directory: store, Logins: store, Registry: a.registry, Monitor: a.monitor, Scheduler: a.scheduler,
+			Terminate: a.sessions.EndForOperator, Now: o.Now,
+		},
 	})
 	a.apply(cfg)
 	if err := a.registry.Warm(ctx); err != nil {

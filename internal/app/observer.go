@@ -5,10 +5,10 @@ import (
 	"net/http"
 	"time"
 
-	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/operator/telemetry"
 	"example.com/breakwater/internal/operator/traffic"
 	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
 )
 
 // observer hands each call to all that count it.
@@ -19,19 +19,19 @@ type observer struct {
 	now     func() time.Time
 }
 
-// Begin implements gateway.Observer.
-func (o *observer) Begin(ctx context.Context, header http.Header, m wire.Message) (http.Header, func(gateway.Report)) {
+// Begin implements observe.Observer.
+func (o *observer) Begin(ctx context.Context, header http.Header, m wire.Message) (http.Header, func(call.Report)) {
 	if o.traces == nil {
 		return header, o.count
 	}
 	header, end := o.traces.Begin(ctx, header, m)
-	return header, func(r gateway.Report) {
+	return header, func(r call.Report) {
 		end(r)
 		o.count(r)
 	}
 }
 
-func (o *observer) count(r gateway.Report) {
+func (o *observer) count(r call.Report) {
 	if o.metrics.Count(r); r.Method != wire.Listen {
 		o.meter.Count(o.now(), r.Took, r.Outcome.Failed())
 	}

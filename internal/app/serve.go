@@ -13,7 +13,7 @@ import (
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/gateway"
+	"example.com/breakwater/internal/platform"
 )
 
 // Calls that outlast the drain get this long to send their clients an error.
@@ -50,15 +50,16 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 
 	patience := a.options.Settings.DrainTimeout
 	a.log.Info("draining", "timeout", patience.String())
-	a.gateway.Drain()
-	defer time.AfterFunc(patience, func() { interrupt(gateway.ErrShutdown) }).Stop()
+	a.drain.Begin()
+	defer time.AfterFunc(patience, func() { interrupt(platform.ErrShutdown) }).Stop()
 	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience+lastWords)
 	defer cancel()
 	if server.Shutdown(deadline) != nil {
 		a.log.Warn("closing the connections that outlasted the drain")
 		return server.Close()
 	}
-	a.gateway.Settle(requests)
+	a.detached.Wait(requests)
+	a.sessions.Wait()
 	return nil
 }
 

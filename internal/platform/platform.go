@@ -1,4 +1,5 @@
-// Package platform tells the request path what the place where it runs cannot do.
+// Package platform tells the request path about the limits of where it runs: what
+// a Lambda front end cannot do, and when the process is about to end.
 package platform
 
 import (
@@ -9,7 +10,7 @@ import (
 // Platform is the limits on one request. The zero value is a server, which has none.
 type Platform struct {
 	// Function marks a process that is billed while a request is open and frozen
-	// between requests. It keeps no idle stream, and holds no call for a later request.
+	// between requests. It keeps no idle stream, and no call outlives its request.
 	Function bool
 	// Buffered marks a response that reaches the client only once it has ended,
 	// so the client cannot answer a question that is in it.
@@ -27,17 +28,7 @@ func Of(ctx context.Context) Platform {
 	return p
 }
 
-// Cutoff is the cause with which to end a request that the gateway can no longer
-// wait for, while its client still can.
-type Cutoff struct {
-	// When completes the sentence "The upstream had not answered ...".
-	When   string
-	Advice string
-}
-
-func (c *Cutoff) Error() string { return "no answer had come " + c.When }
-
-// TooLarge is the error of a write that would make a response larger than its front door takes.
+// TooLarge is the error of a write that would make a response larger than the front end allows.
 type TooLarge struct {
 	FrontEnd string
 	Limit    int
@@ -47,8 +38,8 @@ func (e *TooLarge) Error() string {
 	return fmt.Sprintf("%s carries at most %d MB", e.FrontEnd, e.Limit/1e6)
 }
 
-// Rewinder is a response writer that has sent nothing yet, and so can take back what it was given.
+// Rewinder is a response writer that has sent nothing yet, and so can take back what was written to it.
 type Rewinder interface {
-	// Rewind keeps so many bytes of the body. With none, the status is open again too.
+	// Rewind keeps the first bytes of the body. If it keeps none, the status can be set again too.
 	Rewind(keep int)
 }

@@ -1,4 +1,5 @@
-// Package changefeed keeps an instance abreast of all upstreams at once, for listings and for open streams.
+// Package changefeed tells an instance about changes made on other instances: to any
+// upstream's status or catalogue, or to a session that has an open stream here.
 package changefeed
 
 import (
@@ -14,138 +15,153 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// surveyEvery bounds how long a change goes unseen that has raised no event, such as an eviction.
-const surveyEvery = 10 * time.Second
+// rereadEvery bounds how long a change goes unseen if it has raised no event, as with an eviction.
+const rereadEvery = 10 * time.Second
 
-// Store takes nudges.
+// Store passes wake-ups between instances.
 type Store interface {
+	// Nudge records a wake-up for a topic.
 	Nudge(ctx context.Context, topic string, now time.Time) error
 }
 
-// Feed reads all statuses again when there has been an event. It polls only while someone is listening.
+// Feed reads all statuses again whenever there has been an event. It polls the store only while it has subscribers.
 type Feed struct {
 	Store    Store
 	Registry *registry.Registry
 
-	catching sync.Mutex
-	readAt   time.Time
-	surveyAt time.Time
-	seen     edition
+	reading    sync.Mutex
+	readAt     time.Time
+	statusesAt time.Time
+	seen       revision
 
 	mu          sync.Mutex
-	listeners   map[*listener]bool
+	subscribers map[*subscriber]bool
 	stopPolling func()
 }
 
-// edition changes whenever any upstream's offer may have.
-type edition struct {
-	event  string
-	lineup *registry.Snapshot
+// revision changes whenever any upstream's listings may have.
+type revision struct {
+	event     string
+	upstreams *registry.Snapshot
 }
 
-// CatchUp brings every target's status up to date, or within fleet.Trust unless it has to be exact.
-// Without the store they stay as they are.
-func (d *Feed) CatchUp(ctx context.Context, exact bool) { d.catchUp(ctx, exact, false) }
+// Refresh brings every upstream's status up to date, unless that was done within fleet.CacheTTL.
+// While the store is unavailable, the statuses stay as they are.
+func (f *Feed) Refresh(ctx context.Context) { f.readUnlessNewer(ctx, fleet.CacheTTL) }
 
-func (d *Feed) catchUp(ctx context.Context, exact, nudges bool) (_ edition, nudged map[string]string) {
-	asked := d.Registry.Now()
-	d.catching.Lock()
-	defer d.catching.Unlock()
-	if age := asked.Sub(d.readAt); !nudges && (age < 0 || !exact && age < fleet.CacheTTL) {
-		return d.seen, nil
+// Reload is Refresh for a caller that has to see every change made before this call.
+func (f *Feed) Reload(ctx context.Context) { f.readUnlessNewer(ctx, 0) }
+
+func (f *Feed) readUnlessNewer(ctx context.Context, maxAge time.Duration) {
+	asked := f.Registry.Now()
+	f.reading.Lock()
+	defer f.reading.Unlock()
+	if asked.Sub(f.readAt) >= maxAge {
+		f.read(ctx, false)
 	}
+}
+
+// read must be called with f.reading held. The poller, which runs all the time, also gets the recent wake-ups.
+func (f *Feed) read(ctx context.Context, polling bool) (wakeUps map[string]string) {
 	var news state.News
 	var err error
-	reads := d.Registry.Reads()
-	d.readAt = d.Registry.Now()
-	d.Registry.Reread(reads)
-	reads.ReadNews(nudges, func(n state.News, e error) { news, err = n, e })
+	reads := f.Registry.Reads()
+	f.readAt = f.Registry.Now()
+	f.Registry.Reread(reads)
+	reads.ReadNews(polling, func(n state.News, e error) { news, err = n, e })
 	reads.Send(ctx)
-	if now := (edition{news.Event, d.Registry.Snapshot()}); err == nil && (now != d.seen || d.readAt.Sub(d.surveyAt) > surveyEvery && !nudges) {
-		if _, err := d.Registry.Statuses(ctx, now.lineup.All...); err == nil {
-			d.seen, d.surveyAt = now, d.readAt
+	current := revision{news.Event, f.Registry.Snapshot()}
+	overdue := !polling && f.readAt.Sub(f.statusesAt) > rereadEvery
+	if err == nil && (current != f.seen || overdue) {
+		if _, err := f.Registry.Statuses(ctx, current.upstreams.All...); err == nil {
+			f.seen, f.statusesAt = current, f.readAt
 		}
 	}
-	return d.seen, news.Nudges
+	return news.Nudges
 }
 
-// Wake wakes the listeners of a topic on every instance.
-func (d *Feed) Wake(ctx context.Context, topic string) {
-	_ = d.Store.Nudge(ctx, topic, d.Registry.Now()) // they also look by themselves now and then
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for l := range d.listeners {
-		if l.topic == topic { // those here need not wait for the next poll
-			l.notify(true)
+// Wake wakes the subscribers of a topic on every instance.
+func (f *Feed) Wake(ctx context.Context, topic string) {
+	_ = f.Store.Nudge(ctx, topic, f.Registry.Now()) // if this fails, they find the change when they next recheck
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for s := range f.subscribers {
+		if s.topic == topic { // those on this instance need not wait for the next poll
+			s.notify(true)
 		}
 	}
 }
 
-type listener struct {
-	topic  string
-	wake   func(nudged bool)
-	queued atomic.Bool
-	nudged atomic.Bool
+type subscriber struct {
+	topic         string
+	onChange      func(woken bool)
+	queued, woken atomic.Bool
 
 	mu      sync.Mutex
 	stopped bool
 }
 
-// Subscribe has wake called, one call at a time, after any event and after a nudge of the topic. stop waits for a call in progress.
-func (d *Feed) Subscribe(topic string, wake func(nudged bool)) (stop func()) {
-	l := &listener{topic: topic, wake: wake}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if len(d.listeners) == 0 {
-		d.listeners, d.stopPolling = map[*listener]bool{}, clock.Every(fleet.CacheTTL, d.poller())
+// Subscribe has onChange called, one call at a time, after any event and after a
+// wake-up for the topic. stop waits for a call in progress.
+func (f *Feed) Subscribe(topic string, onChange func(woken bool)) (stop func()) {
+	s := &subscriber{topic: topic, onChange: onChange}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.subscribers) == 0 {
+		f.subscribers, f.stopPolling = map[*subscriber]bool{}, clock.Every(fleet.CacheTTL, f.poller())
 	}
-	d.listeners[l] = true
+	f.subscribers[s] = true
 	return func() {
-		d.mu.Lock()
-		delete(d.listeners, l)
-		last, stopPolling := len(d.listeners) == 0, d.stopPolling
-		d.mu.Unlock()
+		f.mu.Lock()
+		delete(f.subscribers, s)
+		last, stopPolling := len(f.subscribers) == 0, f.stopPolling
+		f.mu.Unlock()
 		if last {
 			stopPolling()
 		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.stopped = true
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.stopped = true
 	}
 }
 
-func (d *Feed) poller() func() {
-	var told edition
-	var passedOn map[string]string
+func (f *Feed) poller() func() {
+	var announced revision
+	var delivered map[string]string
 	return func() {
-		now, nudges := d.catchUp(context.Background(), true, true)
-		if now == told && maps.Equal(nudges, passedOn) {
+		f.reading.Lock()
+		wakeUps := f.read(context.Background(), true)
+		current := f.seen
+		f.reading.Unlock()
+		if current == announced && maps.Equal(wakeUps, delivered) {
 			return
 		}
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		for l := range d.listeners {
-			if nudged := nudges[l.topic] != "" && nudges[l.topic] != passedOn[l.topic]; nudged || now != told {
-				l.notify(nudged)
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		for s := range f.subscribers {
+			woken := wakeUps[s.topic] != "" && wakeUps[s.topic] != delivered[s.topic]
+			if woken || current != announced {
+				s.notify(woken)
 			}
 		}
-		told, passedOn = now, nudges
+		announced, delivered = current, wakeUps
 	}
 }
 
-func (l *listener) notify(nudged bool) {
-	if nudged {
-		l.nudged.Store(true)
+func (s *subscriber) notify(woken bool) {
+	if woken {
+		s.woken.Store(true)
 	}
-	if !l.queued.Swap(true) {
-		go l.run()
+	if !s.queued.Swap(true) {
+		go s.run()
 	}
 }
 
-func (l *listener) run() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.queued.Store(false); !l.stopped {
-		l.wake(l.nudged.Swap(false))
+func (s *subscriber) run() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queued.Store(false)
+	if !s.stopped {
+		s.onChange(s.woken.Swap(false))
 	}
 }

@@ -1,4 +1,4 @@
-// Package mailbox lets a call in flight hear from requests that land on other instances.
+// Package mailbox passes messages between a call in flight and later requests, which may reach other instances.
 package mailbox
 
 import (
@@ -14,24 +14,27 @@ import (
 	"example.com/breakwater/internal/fleet/secret"
 )
 
-// The errors of a Put.
+// putTimeout is how long Put keeps trying while the store does not answer.
+const putTimeout = 5 * time.Second
+
+// The errors of Put and TryPut.
 var (
 	ErrClosed = errors.New("the mailbox is not open")
 	ErrTaken  = errors.New("the slot is taken")
 )
 
-// Slots holds texts by name. A slot is filled once, unless its name begins with "~".
+// Slots holds texts by name. A slot can be filled only once, unless its name begins with "~".
 type Slots map[string]string
 
 // Store holds the mailboxes.
 type Store interface {
-	// PutMail opens the mailbox if it is given a lifetime.
+	// PutMail opens the mailbox if it is given a lifetime. Putting the same text into a slot again succeeds.
 	PutMail(ctx context.Context, id string, lifetime time.Duration, slots Slots) error
 	ReadMail(ctx context.Context, id string, names []string) (Slots, error)
 	DropMail(ctx context.Context, id string) error
 }
 
-// Service hands out mailboxes. With a key, their content is encrypted.
+// Service hands out mailboxes. If there is a key, their content is encrypted.
 type Service struct {
 	Store Store
 	Keys  secret.Keyring
@@ -39,62 +42,74 @@ type Service struct {
 
 // Box is one mailbox.
 type Box struct {
-	Service
-	id string
+	service Service
+	id      string
 }
 
-// Box returns the mailbox of an address. Whoever lacks any part of that cannot reach it.
-func (o Service) Box(address ...string) Box {
-	return Box{o, fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q", address)))}
+// Box returns the mailbox at an address. It cannot be reached without every part of the address.
+func (s Service) Box(address ...string) Box {
+	return Box{s, fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q", address)))}
 }
 
-// Open opens the mailbox for so long, with some slots filled.
+// Open creates the mailbox, with some slots filled.
 func (b Box) Open(ctx context.Context, lifetime time.Duration, slots Slots) error {
-	sealed := make(Slots, len(slots))
-	for name, text := range slots {
-		var err error
-		if sealed[name], err = b.Keys.Seal(text, b.id+name); errors.Is(err, secret.ErrNoKey) {
-			sealed[name] = "=" + text
-		} else if err != nil {
-			return err
-		}
+	sealed, err := b.seal(slots)
+	if err != nil {
+		return err
 	}
-	return b.Store.PutMail(ctx, b.id, lifetime, sealed)
+	return b.service.Store.PutMail(ctx, b.id, lifetime, sealed)
 }
 
-// Put fills a slot of a mailbox that is open.
-func (b Box) Put(ctx context.Context, name, text string) error {
+// TryPut makes one attempt to fill a slot. If it fails with fleet.ErrStoreUnavailable, the slot may still be filled later.
+func (b Box) TryPut(ctx context.Context, name, text string) error {
 	return b.Open(ctx, 0, Slots{name: text})
 }
 
-// Read returns those of the slots that are filled.
+// Put fills a slot with a text that must not be lost, and so outlasts a stall of the store. Every
+// attempt sends the same bytes, so ErrTaken always means that somebody else has filled the slot.
+func (b Box) Put(ctx context.Context, name, text string) error {
+	sealed, err := b.seal(Slots{name: text})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), putTimeout)
+	defer cancel()
+	_ = clock.Poll(ctx, func() bool { // after the timeout, err says more
+		err = b.service.Store.PutMail(ctx, b.id, 0, sealed)
+		return !errors.Is(err, fleet.ErrStoreUnavailable)
+	})
+	return err
+}
+
+// unencrypted marks a text that was stored without a key.
+const unencrypted = "="
+
+func (b Box) seal(slots Slots) (Slots, error) {
+	sealed := make(Slots, len(slots))
+	for name, text := range slots {
+		stored, err := b.service.Keys.Seal(text, b.id+name)
+		if errors.Is(err, secret.ErrNoKey) {
+			stored = unencrypted + text
+		} else if err != nil {
+			return nil, err
+		}
+		sealed[name] = stored
+	}
+	return sealed, nil
+}
+
+// Read returns those of the named slots that are filled.
 func (b Box) Read(ctx context.Context, names ...string) (Slots, error) {
-	slots, err := b.Store.ReadMail(ctx, b.id, names)
+	slots, err := b.service.Store.ReadMail(ctx, b.id, names)
 	for name, stored := range slots {
-		if text, plain := strings.CutPrefix(stored, "="); plain {
+		if text, plain := strings.CutPrefix(stored, unencrypted); plain {
 			slots[name] = text
-		} else if slots[name], err = b.Keys.Open(stored, b.id+name); err != nil {
+		} else if slots[name], err = b.service.Keys.Open(stored, b.id+name); err != nil {
 			return nil, err
 		}
 	}
 	return slots, err
 }
 
-// Close removes the mailbox. If that fails, it expires.
-func (b Box) Close(ctx context.Context) { _ = b.Store.DropMail(ctx, b.id) }
-
-// Poll calls look until it is done, less and less often while it finds nothing.
-func Poll(ctx context.Context, look func() (found, done bool)) error {
-	const first = 5 * time.Millisecond
-	for wait := first; ; wait = min(2*wait, fleet.CacheTTL) {
-		switch found, done := look(); {
-		case done:
-			return nil
-		case found:
-			wait = first
-		}
-		if err := clock.Sleep(ctx, wait); err != nil {
-			return err
-		}
-	}
-}
+// Close removes the mailbox. If that fails, the mailbox expires.
+func (b Box) Close(ctx context.Context) { _ = b.service.Store.DropMail(ctx, b.id) }

@@ -9,6 +9,7 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/health"
+	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/upstream/oauth"
 	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/internal/upstream/state"
@@ -30,6 +31,8 @@ type Service struct {
 	Registry  *registry.Registry
 	Monitor   *health.Monitor
 	Scheduler *health.Scheduler
+	// Terminate ends a session as its client's DELETE would.
+	Terminate func(context.Context, session.Ref) error
 	Now       func() time.Time
 }
 

@@ -17,8 +17,6 @@ import (
 type Directory interface {
 	RecentSessions(ctx context.Context, from time.Time, limit int) ([]session.Place, error)
 	DescribeSessions(ctx context.Context, ids []session.ID) (map[session.ID]session.Description, error)
-	UseSession(ctx context.Context, use session.Use) (session.Record, error)
-	EndSession(ctx context.Context, ref session.Ref) error
 }
 
 // Session is a legacy client that is connected. Modern clients have no sessions.
@@ -115,7 +113,7 @@ func sessionOf(d session.Description) Session {
 	}
 }
 
-// EndSession ends a session, and the upstream's side of it.
+// EndSession ends a session, and the upstream sessions behind it.
 func (s *Service) EndSession(ctx context.Context, id session.ID) error {
 	unknown := NotFound("there is no such session")
 	if !id.WellFormed() {
@@ -129,11 +127,5 @@ func (s *Service) EndSession(ctx context.Context, id session.ID) error {
 	if !ok {
 		return unknown
 	}
-	if t := s.Registry.Find(d.Upstream); t != nil && t.Reachable() {
-		d.Endpoint = string(t.Key)
-		if record, err := s.Directory.UseSession(ctx, session.Use{Ref: d.Ref, At: d.Used, TTL: t.SessionTTL}); err == nil {
-			defer t.Client().EndSession(ctx, record.Upstream.Session)
-		}
-	}
-	return s.Directory.EndSession(ctx, d.Ref)
+	return s.Terminate(ctx, d.Ref)
 }

@@ -13,8 +13,8 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/health"
-	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
 )
 
 // Metrics has no label that a client can choose the value of.
@@ -55,7 +55,7 @@ func NewMetrics(report func(context.Context) health.Report) *Metrics {
 }
 
 // Count adds a call.
-func (m *Metrics) Count(r gateway.Report) {
+func (m *Metrics) Count(r call.Report) {
 	m.calls.WithLabelValues(r.Upstream, methodLabel(r.Method), string(r.Outcome)).Inc()
 	if r.Method != wire.Listen {
 		m.seconds.WithLabelValues(r.Upstream).Observe(r.Took.Seconds())

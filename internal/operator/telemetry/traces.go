@@ -21,8 +21,8 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
-	"example.com/breakwater/internal/gateway"
 	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
 )
 
 // Traces makes a span of each call. A nil one makes none.
@@ -54,13 +54,13 @@ func NewTraces(ctx context.Context, log *slog.Logger) (*Traces, error) {
 }
 
 // Begin starts a call's span, below the client's if its header or _meta names one. It returns the header to pass on.
-func (t *Traces) Begin(ctx context.Context, header http.Header, m wire.Message) (_ http.Header, end func(gateway.Report)) {
+func (t *Traces) Begin(ctx context.Context, header http.Header, m wire.Message) (_ http.Header, end func(call.Report)) {
 	var format propagation.TraceContext
 	ctx = format.Extract(ctx, propagation.MapCarrier{"traceparent": m.Param("_meta.traceparent"), "tracestate": m.Param("_meta.tracestate")})
 	ctx, span := t.tracer.Start(format.Extract(ctx, propagation.HeaderCarrier(header)), methodLabel(m.Method), trace.WithSpanKind(trace.SpanKindServer))
 	header = maps.Clone(header)
 	format.Inject(ctx, propagation.HeaderCarrier(header))
-	return header, func(r gateway.Report) {
+	return header, func(r call.Report) {
 		span.SetAttributes(attribute.String("mcp.method.name", methodLabel(r.Method)), attribute.String("breakwater.upstream", r.Upstream),
 			attribute.String("breakwater.caller", r.Caller), attribute.String("breakwater.outcome", string(r.Outcome)))
 		if r.Tool != "" {

@@ -1,0 +1,51 @@
+package app
+
+import (
+	"example.com/breakwater/internal/fleet/changefeed"
+	"example.com/breakwater/internal/fleet/mailbox"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/platform"
+	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/request/detach"
+	"example.com/breakwater/internal/request/layer/aggregate"
+	"example.com/breakwater/internal/request/layer/forward"
+	"example.com/breakwater/internal/request/layer/observe"
+	"example.com/breakwater/internal/request/layer/passthrough"
+	"example.com/breakwater/internal/request/layer/resolve"
+	"example.com/breakwater/internal/request/layer/toolset"
+	"example.com/breakwater/internal/request/layer/translate"
+	"example.com/breakwater/internal/request/notify"
+	"example.com/breakwater/internal/request/upstreamsession"
+)
+
+// newGateway joins the layers of the request path. It is built from the upstream's end:
+//
+//	observe → resolve → aggregate or passthrough → toolset → translate → forward
+func (a *App) newGateway() call.Gateway {
+	now, feed := a.options.Now, &changefeed.Feed{Store: a.store, Registry: a.registry}
+	mail := mailbox.Service{Store: a.store, Keys: a.options.Settings.SecretKey}
+
+	// These stand beside the chain, and several layers use them.
+	a.drain = platform.NewDrain()
+	a.sessions = &upstreamsession.Manager{Sessions: session.NewManager(a.store, now), Registry: a.registry, Feed: feed, Drain: a.drain, Now: now}
+	a.detached = &detach.Calls{Mail: mail, Now: now}
+	streams := &notify.Streams{Registry: a.registry, Sessions: a.sessions, Feed: feed, Drain: a.drain}
+	subscribe := call.HandlerFunc(streams.Subscribe)
+
+	forwarder := &forward.Layer{Registry: a.registry, Sessions: a.sessions, Drain: a.drain, Now: now}
+	translator := &translate.Layer{Next: forwarder, Handshake: forwarder.Handshake, Subscribe: subscribe, Sessions: a.sessions, Detached: a.detached, Mail: mail}
+	tools := &toolset.Layer{Next: translator, Registry: a.registry, Detached: a.detached}
+	streams.Toolset = tools
+	all := &aggregate.Layer{Next: tools, Subscribe: subscribe, Toolset: tools, Registry: a.registry, Sessions: a.sessions, Feed: feed, Monitor: a.monitor}
+	one := &passthrough.Layer{Next: tools, Subscribe: subscribe, Toolset: tools, Registry: a.registry, Sessions: a.sessions}
+	resolver := &resolve.Layer{Registry: a.registry, Sessions: a.sessions, UpstreamOf: all.UpstreamOf, Now: now}
+
+	stream := call.ByRoute(call.HandlerFunc(streams.Aggregate), call.HandlerFunc(streams.Passthrough))
+	resume := tools.Resume(call.HandlerFunc(forwarder.Resume)) // a resumed call is always legacy on both ends, so it skips translate
+	return call.Gateway{
+		Post:   &observe.Layer{Next: resolver.Post(call.ByRoute(all, one)), Observer: a.observer, Registry: a.registry, Log: a.log},
+		Get:    resolver.Get(stream, call.ByRoute(all.Resume(resume), resume)),
+		Delete: resolver.Delete(),
+		Drain:  a.drain,
+	}
+}

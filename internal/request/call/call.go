@@ -1,0 +1,177 @@
+// Package call is the contract between the layers of the request path: a Call
+// goes down a chain of Handlers, and messages come back up through a ResponseWriter.
+// docs/architecture.md has the chain.
+package call
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"example.com/breakwater/internal/caller"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/platform"
+	"example.com/breakwater/internal/protocol/reason"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream/registry"
+)
+
+// Handler serves a call. It writes what the client is to get to w, or returns an error
+// whose type says what the client is told. For a message that is not a request, nil means accepted.
+type Handler interface {
+	Serve(ctx context.Context, w ResponseWriter, c Call) error
+}
+
+// HandlerFunc makes a function a Handler.
+type HandlerFunc func(ctx context.Context, w ResponseWriter, c Call) error
+
+// Serve implements Handler.
+func (f HandlerFunc) Serve(ctx context.Context, w ResponseWriter, c Call) error { return f(ctx, w, c) }
+
+// ByRoute sends calls on /mcp to aggregate, and calls on /mcp/{name} to passthrough.
+func ByRoute(aggregate, passthrough Handler) Handler {
+	return HandlerFunc(func(ctx context.Context, w ResponseWriter, c Call) error {
+		if c.Client.Route.Aggregated() {
+			return aggregate.Serve(ctx, w, c)
+		}
+		return passthrough.Serve(ctx, w, c)
+	})
+}
+
+// Gateway is the start of the chain for each HTTP method of an MCP route.
+type Gateway struct {
+	Post, Get, Delete Handler
+	Drain             *platform.Drain
+}
+
+// Call is one message from a client. It is passed by value, so a layer that needs
+// something different passes on a new Call, and its own stays as it was.
+type Call struct {
+	// Message is zero for DELETE and for a GET stream.
+	Message wire.Message
+	// Header goes with Message. Clone it before changing it.
+	Header   http.Header
+	Client   Client
+	Upstream Upstream
+	// Report is nil unless the client's message is a request.
+	Report *Report
+}
+
+// Era is one of the two families of protocol versions.
+type Era uint8
+
+// The legacy era begins with initialize and has sessions. In the modern era each request stands alone.
+const (
+	Legacy Era = iota
+	Modern
+)
+
+// Client is who sent a call. The resolve layer completes it, and no later layer changes it.
+type Client struct {
+	Caller   *caller.Caller
+	Route    Route
+	Platform platform.Platform
+	// Batched marks a member of a JSON-RPC batch.
+	Batched bool
+	Era     Era
+	// Session is nil in the modern era, and for initialize.
+	Session *session.Session
+}
+
+// Route is the URL that a client used.
+type Route struct {
+	// Upstream is the name in /mcp/{name}, or "" for /mcp.
+	Upstream string
+	// Only is the list in /mcp?upstreams=, or nil.
+	Only []string
+}
+
+// Aggregated reports whether the route is /mcp.
+func (r Route) Aggregated() bool { return r.Upstream == "" }
+
+// Includes reports whether /mcp serves the upstream under this URL.
+func (r Route) Includes(upstream string) bool {
+	return r.Only == nil || slices.Contains(r.Only, upstream)
+}
+
+// Upstream is where a call goes.
+type Upstream struct {
+	// Upstream is nil on /mcp until one has been picked.
+	*registry.Upstream
+	// Era is the era in which the message is sent. The translate layer sets it, and Session.
+	Era Era
+	// Session holds the upstream session to use, or is nil for none. It is the client's own
+	// on /mcp/{name}, and otherwise one that package upstreamsession derives.
+	Session *session.Session
+}
+
+// To returns the call with another upstream.
+func (c Call) To(u *registry.Upstream) Call {
+	c.Upstream = Upstream{Upstream: u}
+	return c
+}
+
+// With returns the call with another message.
+func (c Call) With(m wire.Message) Call {
+	c.Message = m
+	return c
+}
+
+// Access returns what the caller may use of the call's upstream.
+func (c Call) Access() caller.Access { return c.Client.Caller.AccessTo(c.Upstream.Name) }
+
+// OpensSession reports whether the message is a legacy client's initialize.
+func (c Call) OpensSession() bool {
+	return c.Client.Era == Legacy && c.Message.Method == wire.Initialize && c.Message.Kind == wire.Request
+}
+
+// Resumes reports whether the call stands for a GET that resumes an earlier request. Only that request's id is known.
+func (c Call) Resumes() bool { return c.Message.Kind == wire.Request && c.Message.Method == "" }
+
+// ForwardedHeader returns the client's headers that the upstream gets.
+func (c Call) ForwardedHeader() (forwarded http.Header) {
+	for name, values := range c.Header {
+		// In the legacy era nothing has checked the Mcp- headers, and the upstream session sets its own.
+		if !slices.Contains(commonHeaders, name) && (c.Upstream.Era == Legacy || !isModernHeader(name)) {
+			continue
+		}
+		if forwarded == nil {
+			forwarded = http.Header{}
+		}
+		forwarded[name] = values
+	}
+	return forwarded
+}
+
+var commonHeaders = []string{"Traceparent", "Tracestate", "Baggage", "X-Request-Id", "Accept-Language", "User-Agent"}
+
+func isModernHeader(name string) bool {
+	return name == mcp.HeaderProtocolVersion || name == mcp.HeaderMethod || name == mcp.HeaderName || strings.HasPrefix(name, mcp.HeaderParamPrefix)
+}
+
+const (
+	// MaxDuration bounds any call, however active it is.
+	MaxDuration = 30 * time.Minute
+	// RecheckEvery is how often a quiet stream looks for changes made on other instances.
+	RecheckEvery = 5 * time.Second
+)
+
+// Recheck returns why a long-lived stream may no longer be served, or nil. The caller's
+// credential may have expired, or an operator may have disabled the upstream.
+func (c Call) Recheck(ctx context.Context, upstreams *registry.Registry) error {
+	if !c.Client.Caller.Current(upstreams.Now()) {
+		return ErrCallerOutdated
+	}
+	if c.Upstream.Upstream == nil {
+		return nil
+	}
+	current, err := upstreams.Locate(ctx, c.Upstream.Name, nil)
+	if err != nil {
+		return registry.BlockedError(reason.Disabled) // it has been removed
+	}
+	return current.Blocked()
+}

@@ -1,0 +1,117 @@
+package call
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"example.com/breakwater/health"
+	"example.com/breakwater/internal/platform"
+	"example.com/breakwater/internal/protocol/reason"
+	"example.com/breakwater/internal/protocol/wire"
+)
+
+var (
+	// ErrOtherEra tells the translate layer that a message has not run, because the upstream turned out to be of the other era.
+	ErrOtherEra = errors.New("the upstream is of the other era")
+	// ErrCallerOutdated ends a stream that was opened with a credential or with rules that no longer hold.
+	ErrCallerOutdated = errors.New("the caller's credential has expired, or its rules have changed")
+	// ErrClientTooSlow ends a call whose time ran out while the upstream was waiting for the client.
+	ErrClientTooSlow = errors.New("the time ran out while waiting for the client")
+	// ErrStaleAnswer refuses the answer to a question from an upstream session that has been replaced.
+	ErrStaleAnswer = errors.New("the question is from an earlier session")
+	// ErrUnexpectedAnswer refuses a response that matches no open question.
+	ErrUnexpectedAnswer = &wire.Error{Code: wire.CodeInvalidRequest, Message: "this response answers no request: its id is not one that the gateway sent, or is still waiting on"}
+)
+
+// ShouldReconnect reports whether a stream has ended for a reason that a new stream will not meet.
+func ShouldReconnect(err error) bool {
+	return errors.Is(err, platform.ErrShutdown) || errors.Is(err, ErrCallerOutdated)
+}
+
+// Refusal is a client's mistake that is answered with an HTTP status and plain text.
+// A mistake that is answered with status 400 and a JSON-RPC error is a *wire.Error.
+type Refusal struct {
+	Status  int
+	Message string
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// Rejection is an upstream's own 400 or 404, which is passed on with its body.
+type Rejection struct {
+	Status int
+	Body   wire.Message
+}
+
+func (r *Rejection) Error() string { return fmt.Sprintf("the upstream answered HTTP %d", r.Status) }
+
+// RejectedWith returns the body of a *Rejection, if err is one and its body is a JSON-RPC error.
+func RejectedWith(err error) (answer wire.Message, ok bool) {
+	if rejection, ok := errors.AsType[*Rejection](err); ok && rejection.Body.Failed {
+		return rejection.Body, true
+	}
+	return wire.Message{}, false
+}
+
+// Executed says whether a failed request ran.
+type Executed string
+
+// The values of data.executed.
+const (
+	ExecutedNo      Executed = "no"
+	ExecutedUnknown Executed = "unknown"
+)
+
+// Failure is the error for a well-formed message that the upstream could not answer
+// or accept. Its JSON form is the data of the JSON-RPC error that the client gets.
+type Failure struct {
+	ID      wire.ID `json:"-"`
+	Message string  `json:"-"`
+	// Unwanted marks a request that its client has cancelled, and that is best left without an answer.
+	Unwanted bool `json:"-"`
+	// Err is the error that the failure explains, and Progress how far the call had got.
+	Err      error    `json:"-"`
+	Progress Progress `json:"-"`
+	// Cause is the upstream's error as the log shows it. It may name addresses.
+	Cause string `json:"-"`
+
+	Upstream     string        `json:"upstream"`
+	Reason       reason.Reason `json:"reason"`
+	Executed     Executed      `json:"executed"`
+	RetryAfterMS int64         `json:"retry_after_ms,omitempty"`
+	// Action is what an operator can do about it.
+	Action health.Action `json:"action,omitempty"`
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// Response returns the failure as a JSON-RPC error.
+func (f *Failure) Response() wire.Message {
+	data, _ := json.Marshal(f) //nolint:errchkjson // strings and an integer
+	return (&wire.Error{Code: wire.CodeGateway, Message: f.Message, Data: data}).Response(f.ID)
+}
+
+// Denied refuses a message that the caller's rules forbid. It says the same whether or not the upstream exists.
+func Denied(upstream string, m wire.Message) error {
+	message := fmt.Sprintf("This caller may not use upstream %.80q", upstream)
+	if m.Kind != wire.Request {
+		return &Refusal{http.StatusForbidden, message + " for this."}
+	}
+	executed, outcome := describeOutcome(m, Attempt{})
+	return &Failure{
+		ID: m.ID, Upstream: Clip(upstream), Reason: reason.Denied, Executed: executed,
+		Message: fmt.Sprintf("%s for %s, so it %s Trying again will not help; the gateway's operator can allow it.", message, Subject(m), outcome),
+	}
+}
+
+// Clip shortens a client's or a server's text for a message or a log.
+func Clip(text string) string {
+	const longest = 200
+	if len(text) <= longest {
+		return text
+	}
+	return strings.ToValidUTF8(text[:longest], "") + "…"
+}

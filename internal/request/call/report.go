@@ -1,0 +1,39 @@
+package call
+
+import (
+	"slices"
+	"time"
+
+	"example.com/breakwater/internal/protocol/wire"
+)
+
+// Outcome is how a request ended: one of these constants, or the reason of its Failure.
+type Outcome string
+
+// The outcomes that are not the reason of a Failure.
+const (
+	OutcomeOK        Outcome = "ok"
+	OutcomeToolError Outcome = "tool_error"
+	OutcomeRPCError  Outcome = "rpc_error"
+	// OutcomeInterrupted is a request that ended without an answer, and that its client may resume.
+	OutcomeInterrupted      Outcome = "interrupted"
+	OutcomeAbandoned        Outcome = "abandoned"
+	OutcomeThrottled        Outcome = "throttled"
+	OutcomeStoreUnavailable Outcome = "store_away"
+	OutcomeRefused          Outcome = "refused"
+)
+
+// Failed reports whether the client waited for an answer from the upstream and got none.
+func (o Outcome) Failed() bool {
+	return !slices.Contains([]Outcome{OutcomeOK, OutcomeToolError, OutcomeRPCError, OutcomeInterrupted, OutcomeAbandoned}, o)
+}
+
+// Report describes a request for the log, the metrics and the traces. The observe
+// layer makes it, and later layers add what only they know.
+type Report struct {
+	// Upstream and Tool are the upstream's own names, not those on /mcp.
+	Caller, Upstream, Tool string
+	Method                 wire.Method
+	Outcome                Outcome
+	Took                   time.Duration
+}

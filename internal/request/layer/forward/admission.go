@@ -1,0 +1,81 @@
+package forward
+
+import (
+	"context"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/platform"
+	"example.com/breakwater/internal/protocol/reason"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/state"
+)
+
+// admission is a call's dealings with the upstream's admin state and counters, and with the endpoint's circuit.
+type admission struct {
+	upstream *registry.Upstream
+	breaker  *breaker.Breaker
+	// ticket is nil for a message that the circuit does not count.
+	ticket *breaker.Ticket
+}
+
+// admit decides whether the message may go to the upstream now.
+func (a *admission) admit(ctx context.Context, c call.Call) (err error) {
+	m := c.Message
+	// A call that began before the upstream was disabled can still be cancelled.
+	exempt := m.Method == wire.Cancelled && a.upstream.Problem == ""
+	if err := a.upstream.Blocked(); err != nil && !exempt {
+		return err
+	}
+	if c.Upstream.Session != nil && m.Method == wire.Subscribe {
+		if err := c.Upstream.Session.Record().Notes.CheckLimitWith(m.Name); err != nil {
+			return err
+		}
+	}
+	if c.Resumes() {
+		a.ticket = a.breaker.Readmit()
+	} else if !isFollowUp(m) { // a follow-up may belong to the trial, so the circuit must not hold it back
+		a.ticket, err = a.breaker.Admit(ctx)
+	}
+	return err
+}
+
+// answered records that the upstream has given a JSON-RPC answer, be it a result or an error.
+func (a *admission) answered(ctx context.Context) {
+	a.ticket.Succeed(ctx)
+	a.upstream.Tracker.Answered()
+}
+
+// cutOff records that the gateway could not wait for the answer. The upstream may be hung or only slow, so a check has to decide.
+func (a *admission) cutOff(ctx context.Context, c call.Call, cutoff *platform.Cutoff) {
+	message := "The upstream had not answered " + call.Subject(c.Message) + " " + cutoff.When + "."
+	a.upstream.Tracker.Failed(ctx, state.Event{Type: state.CallFailed, Class: string(reason.Timeout), Message: message}, false, true)
+}
+
+// failed records an upstream's error for the circuit and for the operator.
+func (a *admission) failed(ctx context.Context, c call.Call, e *upstream.Error) {
+	counts := a.ticket != nil && concernsUpstream(c, e)
+	if counts {
+		a.ticket.Fail(ctx, e)
+	}
+	message := a.upstream.Scrub("The upstream " + e.Description + ", for " + call.Subject(c.Message) + ".")
+	needsCheck := counts && breaker.Blames(e) || e.Fault == upstream.Unauthorized || e.Fault == upstream.WrongAddress
+	a.upstream.Tracker.Failed(ctx, state.Event{Type: state.CallFailed, Class: string(e.Reason()), Message: message}, counts, needsCheck)
+	if c.Report == nil { // the observe layer logs the others
+		a.upstream.Log.Warn("a message failed", "method", call.Clip(string(c.Message.Method)), "error", a.upstream.Scrub(e.Error()))
+	}
+}
+
+// concernsUpstream reports whether an error says something about the upstream as a whole.
+func concernsUpstream(c call.Call, e *upstream.Error) bool {
+	switch {
+	case c.Resumes():
+		return e.Fault == upstream.Timeout // any other error follows from how the first stream ended
+	case e.Fault == upstream.WrongAddress:
+		return c.Message.Method.IsHandshake() // otherwise the caller may have named something that does not exist
+	default:
+		return true
+	}
+}

@@ -1,0 +1,41 @@
+package forward
+
+import (
+	"context"
+	"time"
+
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
+)
+
+// askerFor returns the way to put a legacy upstream's questions to the call's client, or nil if there is none.
+func askerFor(w call.ResponseWriter, c call.Call, began time.Time) call.Asker {
+	if asker, ok := w.(call.Asker); ok {
+		return asker
+	}
+	if c.Client.Era == call.Modern || c.Upstream.Session == nil || c.Message.Kind != wire.Request {
+		return nil
+	}
+	if c.Resumes() {
+		began = began.Add(-call.MaxDuration) // the earliest that the request can have begun
+	}
+	return sessionAsker{c.Upstream.Session, c.Message.ID, began, w.Streams() && !c.Client.Platform.Buffered}
+}
+
+// sessionAsker asks a legacy client. The open questions are noted in the session, because
+// one may go out on the GET stream of another instance, and be answered at a third.
+type sessionAsker struct {
+	session *session.Session
+	request wire.ID
+	began   time.Time
+	streams bool
+}
+
+func (a sessionAsker) CanAsk(wire.Method) bool { return a.streams }
+
+func (a sessionAsker) AwaitsAnswer(ctx context.Context) (open bool, lastAnswer time.Time) {
+	_ = a.session.Reload(ctx) // if this fails, the cached session has to do
+	record := a.session.Record()
+	return record.Notes.AwaitsAnswer(record.Upstream.Generation, a.request, a.began), record.Notes.LastAnswer(a.request)
+}

@@ -1,0 +1,67 @@
+package forward
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/platform"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/upstream"
+)
+
+// fail reports a call that has ended in an error, and returns what the client is told.
+// It returns nil if the client is to resume the call, or to subscribe again.
+func (x *exchange) fail(ctx context.Context, err error) error {
+	c, e, cutoff := x.call, upstream.AsError(err), platform.AsCutoff(err)
+	switch {
+	case errors.Is(err, session.ErrCancelled), e == nil && !errors.Is(err, call.ErrCallerOutdated):
+		return x.explain(err)
+	case c.Message.Method == wire.Listen && call.ShouldReconnect(err):
+		return call.EndSubscription(x.w, c)
+	}
+	if rejection := rejectionOf(c.Message, x.attempt.Progress, e); rejection != nil {
+		if e.Refusal.Failed {
+			x.admission.answered(ctx)
+		}
+		return rejection
+	}
+	resumable := x.attempt.Progress == call.Resumable
+	if resumable && (cutoff != nil || errors.Is(e, upstream.ErrEndedEarly)) {
+		return nil
+	}
+	if cutoff != nil && cutoff != platform.ErrShutdown {
+		x.admission.cutOff(ctx, c, cutoff)
+	}
+	if e.Fault == upstream.Abandoned {
+		return x.explain(e)
+	}
+	if x.attempt.Progress > call.NotSent && x.cancelled(ctx) { // a legacy upstream owes no answer to a cancelled request
+		return x.explain(session.ErrCancelled)
+	}
+	x.admission.failed(ctx, c, e)
+	if resumable && e.Fault == upstream.Broken {
+		return nil
+	}
+	return x.explain(e)
+}
+
+func (x *exchange) explain(err error) error { return x.call.ExplainAfter(x.attempt, err) }
+
+// rejectionOf returns the upstream's own refusal of a request, if e is one that the client should get as it is.
+func rejectionOf(m wire.Message, progress call.Progress, e *upstream.Error) *call.Rejection {
+	switch {
+	case progress > call.NotSent: // the client would conclude that no try has run
+		return nil
+	case e.Fault == upstream.WrongAddress && m.Method == wire.Discover && e.Status >= http.StatusBadRequest:
+		// A legacy server may answer so to a method that it does not know. After a 400 the
+		// client falls back on initialize, which shows whether the address really is wrong.
+		return &call.Rejection{Status: http.StatusBadRequest, Body: e.Refusal}
+	case e.Fault == upstream.Rejected && (e.Status == http.StatusBadRequest || e.Status == http.StatusNotFound):
+		return &call.Rejection{Status: e.Status, Body: e.Refusal}
+	default:
+		return nil
+	}
+}

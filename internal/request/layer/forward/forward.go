@@ -1,0 +1,169 @@
+// Package forward is the last layer. It takes a message that is in its upstream's era and names, and gets it there:
+//
+//	pick    an endpoint and a credential            forward.go
+//	admit   ask the admin state and the circuit     admission.go
+//	send    and heal the session, and send again    send.go, retry.go
+//	relay   pass on what comes back                 relay.go
+//	report  tell the circuit and the client         admission.go, failure.go
+//
+// timeout.go ends a call that takes too long.
+package forward
+
+import (
+	"context"
+	"time"
+
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/platform"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/request/upstreamsession"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/registry"
+)
+
+// Layer sends calls to their upstreams.
+type Layer struct {
+	Registry *registry.Registry
+	Sessions *upstreamsession.Manager
+	Drain    *platform.Drain
+	Now      func() time.Time
+}
+
+// pick chooses where a call is sent, and whose credential it carries. An upstream has one of each.
+func pick(c call.Call) (*registry.Endpoint, *registry.Credential) {
+	return c.Upstream.Endpoint, c.Upstream.Credential
+}
+
+// Serve implements call.Handler.
+func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) error {
+	switch {
+	case c.OpensSession():
+		return l.initialize(ctx, w, c)
+	case c.Message.Method == wire.Listen:
+		return l.subscribe(ctx, w, c)
+	case isFollowUp(c.Message) && c.Upstream.Session != nil:
+		x := l.newExchange(w, c)
+		return x.run(ctx, x.sendFollowUp)
+	default:
+		x := l.newExchange(w, c)
+		return x.run(ctx, x.sendWithRetries)
+	}
+}
+
+// isFollowUp reports whether a message belongs to a call that is already under way.
+func isFollowUp(m wire.Message) bool { return m.Kind == wire.Response || m.Method == wire.Cancelled }
+
+// initialize forwards a legacy client's handshake. When the answer comes, relay opens the client's session.
+func (l *Layer) initialize(ctx context.Context, w call.ResponseWriter, c call.Call) error {
+	if pinned := c.Upstream.Protocol; pinned != "" {
+		c.Message = c.Message.WithParam("protocolVersion", wire.Quote(string(pinned)))
+	}
+	x := l.newExchange(w, c)
+	return x.run(ctx, func(ctx context.Context) error {
+		err := x.sendWithRetries(ctx)
+		if upstream.IsRejection(err) && c.Upstream.DetectModern(ctx) {
+			return call.ErrOtherEra
+		}
+		return err
+	})
+}
+
+// subscribe forwards subscriptions/listen. That request never ends by itself, so
+// the gateway ends it on shutdown, and when the caller may no longer use the upstream.
+func (l *Layer) subscribe(ctx context.Context, w call.ResponseWriter, c call.Call) error {
+	ctx, cancel := l.Drain.Until(ctx)
+	defer cancel(nil)
+	defer clock.Every(call.RecheckEvery, func() {
+		if err := c.Recheck(ctx, l.Registry); err != nil {
+			cancel(err)
+		}
+	})()
+	x := l.newExchange(w, c)
+	return x.run(ctx, x.sendWithRetries)
+}
+
+// Handshake opens a session of the gateway's own and ends it again. It counts as c's attempt to reach the upstream.
+func (l *Layer) Handshake(ctx context.Context, c call.Call) (handshake upstream.Handshake, err error) {
+	x := l.newExchange(call.MessageWriter{}, c)
+	err = x.run(ctx, func(ctx context.Context) (err error) {
+		handshake, err = x.client.Connect(ctx, c.Upstream.Version(), false)
+		x.client.EndSession(ctx, handshake.Session)
+		if err == nil {
+			x.admission.ticket.Succeed(ctx)
+		}
+		return err
+	})
+	return handshake, err
+}
+
+// exchange is the state of one call, from its admission to its report.
+type exchange struct {
+	layer  *Layer
+	call   call.Call
+	w      call.ResponseWriter
+	client upstream.Client
+	began  time.Time
+
+	admission admission
+	timeout   *timeout
+	// asker is nil if the client cannot be asked any question.
+	asker call.Asker
+
+	// session is the upstream session in use, or zero for none. healed is set if this call has had it replaced.
+	session session.UpstreamSession
+	healed  bool
+	attempt call.Attempt
+}
+
+func (l *Layer) newExchange(w call.ResponseWriter, c call.Call) *exchange {
+	endpoint, credential := pick(c)
+	x := &exchange{layer: l, call: c, w: w, client: endpoint.Client(credential), began: l.Now()}
+	x.admission = admission{upstream: c.Upstream.Upstream, breaker: endpoint.Breaker}
+	if c.Upstream.Session != nil {
+		x.session = c.Upstream.Session.Record().Upstream
+	}
+	x.asker = askerFor(w, c, x.began)
+	return x
+}
+
+// run admits the call, has send do the work within the call's time limits, and reports a failure.
+func (x *exchange) run(ctx context.Context, send func(context.Context) error) error {
+	if err := x.admission.admit(ctx, x.call); err != nil {
+		return x.explain(err)
+	}
+	defer x.admission.ticket.Release(ctx) // unless the call has succeeded or failed by then
+
+	ctx, x.timeout = startTimeout(ctx, limitsFor(x.call, x.began), x.asker, x.layer.Now)
+	stopWatching := x.watchTrial(ctx)
+	err := send(ctx)
+	stopWatching()
+	x.timeout.stop()
+	if err != nil {
+		return x.fail(ctx, err)
+	}
+	return nil
+}
+
+// watchTrial ends a trial soon after its client has cancelled it, because all other calls wait for the trial's result.
+func (x *exchange) watchTrial(ctx context.Context) (stop func()) {
+	if !x.admission.ticket.Trial() {
+		return func() {}
+	}
+	return clock.Every(time.Second, func() {
+		if x.cancelled(ctx) {
+			x.timeout.cancel(session.ErrCancelled)
+		}
+	})
+}
+
+// cancelled reports whether a legacy client has cancelled the request, perhaps through another instance.
+func (x *exchange) cancelled(ctx context.Context) bool {
+	s := x.call.Client.Session
+	if s == nil || x.call.Message.Kind != wire.Request {
+		return false
+	}
+	_ = s.Reload(ctx) // if this fails, the cached session has to do
+	return s.Record().Notes.WasCancelled(x.call.Message.ID, x.began)
+}

@@ -1,0 +1,176 @@
+package forward
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/platform"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/request/upstreamsession"
+	"example.com/breakwater/internal/upstream"
+)
+
+// sendWithRetries sends the message, and sends it again for as long as nextStep allows.
+func (x *exchange) sendWithRetries(ctx context.Context) error {
+	// A session that is marked modern was routed here before another instance replaced it.
+	lost := x.call.Upstream.Session != nil && (x.session.Missing() || x.session.Version.Modern())
+	for try := 1; ; try++ {
+		var err error
+		if lost {
+			err = x.heal(ctx)
+			lost = err != nil
+		}
+		if !lost {
+			err = x.sendWhenListening(ctx, try)
+		}
+		e := upstream.AsError(err)
+		if e == nil || ctx.Err() != nil {
+			return err
+		}
+		switch nextStep(x.describe(ctx, try, e)) {
+		case giveUp:
+			return err
+		case healAndResend:
+			lost = true
+		case resend:
+			if clock.Sleep(ctx, retryBackoff.Wait(try-1)) != nil {
+				return err
+			}
+		}
+	}
+}
+
+// describe gathers what the retry rules need to know.
+func (x *exchange) describe(ctx context.Context, try int, e *upstream.Error) failedTry {
+	m, u := x.call.Message, x.call.Upstream
+	if m.Method == wire.CallTool && !m.Continues && e.Transient() && x.attempt.Progress == call.MaybeSent { // only then is the catalogue worth loading
+		status, _ := u.Status()
+		listed, err := u.Catalogue.Get(ctx, status.Catalogue.Revision)
+		x.attempt.ReadOnly = err == nil && listed.ReadOnly(m.Name)
+	}
+	return failedTry{
+		number: try, err: e, progress: x.attempt.Progress, healed: x.healed,
+		repeatable:   !m.Continues && (m.Method.Repeatable() || x.attempt.ReadOnly),
+		probablyDown: x.admission.breaker.Resting() || x.admission.ticket.Trial(),
+	}
+}
+
+// heal replaces the upstream session. That has its own time limit, and does not count toward call_timeout.
+func (x *exchange) heal(ctx context.Context) (err error) {
+	defer x.timeout.pause()()
+	x.session, err = upstreamsession.Heal(ctx, x.call, x.client, x.session)
+	x.healed = err == nil
+	return err
+}
+
+// sendWhenListening waits until the upstream's GET stream has a reader, so that no question is missed, and then sends the message.
+func (x *exchange) sendWhenListening(ctx context.Context, try int) error {
+	c, sessions := x.call, x.layer.Sessions
+	if x.session.Version.Modern() {
+		c.Upstream.LearnVersion(x.session.Version) // another instance may have detected it
+		return call.ErrOtherEra
+	}
+	if x.healed && c.Message.Method == wire.Initialized {
+		return nil // healing has sent it
+	}
+	if x.asker != nil && c.Client.Era == call.Modern {
+		defer sessions.DeclineQuestions(ctx, c.Upstream.Upstream, x.client, x.session)()
+	}
+	delayed := x.healed || try > 1
+	if upstreamsession.AwaitsStream(c, x.session) {
+		resume := x.timeout.pause()
+		sessions.AwaitStream(ctx, c, x.session)
+		resume()
+		delayed = true
+	}
+	if delayed && x.cancelled(ctx) {
+		return session.ErrCancelled
+	}
+	return x.send(ctx, c.Message)
+}
+
+// send sends a message once, and relays what comes back.
+func (x *exchange) send(ctx context.Context, m wire.Message) error {
+	r := relay{exchange: x}
+	res, err := x.client.Post(ctx, upstream.Request{Message: m, Session: x.session.Session, Header: x.call.ForwardedHeader()})
+	switch {
+	case err != nil && x.healed: // a 404 for a session this new may well mean something else
+		err = x.client.DetectLostSession(ctx, x.session.Session, wire.Message{}, err)
+	case err != nil:
+		err = x.client.DetectLostSession(ctx, x.session.Session, m, err)
+	case res != nil:
+		err = r.read(ctx, res)
+	}
+	if x.call.Client.Era == call.Modern && x.call.Upstream.Session != nil {
+		err = r.pollForAnswer(ctx, err)
+	}
+	if e := upstream.AsError(err); e != nil && e.MayHaveRun() {
+		x.attempt.Progress.Reach(call.MaybeSent)
+	}
+	x.cancelIfOrphaned(ctx, err)
+	return err
+}
+
+// cancelIfOrphaned tells a legacy upstream to stop work for a client that will neither come back
+// nor tell it so. A modern upstream learns that from the closed connection.
+func (x *exchange) cancelIfOrphaned(ctx context.Context, err error) {
+	c, progress := x.call, x.attempt.Progress
+	atWork := err != nil && progress > call.NotSent && progress < call.Answered
+	if !atWork || c.Upstream.Session == nil || c.Message.Kind != wire.Request {
+		return
+	}
+	e := upstream.AsError(err)
+	timedOut := e != nil && (e.Fault == upstream.Timeout || e.Fault == upstream.NotDetached)
+	cutOff := platform.AsCutoff(err) != nil && progress < call.Resumable && !c.Resumes()
+	hungUp := c.Client.Era == call.Modern && (e == nil || e.Fault == upstream.Abandoned)
+	cancelledOnAggregate := c.Client.Route.Aggregated() && errors.Is(err, session.ErrCancelled) // /mcp does not forward the cancellation
+	if timedOut || cutOff || hungUp || cancelledOnAggregate {
+		ctx, cancel := upstream.BestEffort(ctx)
+		defer cancel()
+		notice := wire.NewCancellation(c.Message.ID, "the gateway stopped waiting for the answer")
+		_, _ = x.client.Post(ctx, upstream.Request{Message: notice, Session: x.session.Session})
+	}
+}
+
+// sendFollowUp sends an answer or a cancellation. Either means something only in the
+// upstream session that its call is in, so it never heals a session and is never retried.
+func (x *exchange) sendFollowUp(ctx context.Context) error {
+	m, s := x.call.Message, x.call.Upstream.Session
+	if m.Kind == wire.Response {
+		return x.sendAnswer(ctx, m)
+	}
+	if request := m.CancelledID(); request != "" {
+		s.Cancel(ctx, request)
+		x.session = s.Record().Upstream
+	}
+	if x.session.Missing() {
+		return nil
+	}
+	err := x.send(ctx, m)
+	if e := upstream.AsError(err); e != nil && e.Fault == upstream.SessionLost {
+		return nil // the request has ended with its session
+	}
+	return err
+}
+
+func (x *exchange) sendAnswer(ctx context.Context, m wire.Message) error {
+	if m.ID == "" {
+		return x.send(ctx, m)
+	}
+	tag, question, ok := upstreamsession.ParseQuestionID(m.ID)
+	if !ok {
+		return call.ErrUnexpectedAnswer
+	}
+	current, same, err := upstreamsession.Current(ctx, x.call, tag.Generation)
+	if err != nil || !same {
+		return cmp.Or(err, call.ErrStaleAnswer)
+	}
+	x.session = current
+	// The call's timeout restarts even if the answer gets lost. Otherwise the call would never time out.
+	x.layer.Sessions.CloseQuestion(ctx, x.call, tag.Generation, question)
+	return x.send(ctx, m.WithID(question))
+}

@@ -1,0 +1,149 @@
+package forward
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/request/upstreamsession"
+	"example.com/breakwater/internal/upstream"
+)
+
+const (
+	never = time.Duration(math.MaxInt64)
+	// resumeGrace is the least time that an upstream gets to send what it has kept for a client that resumes.
+	resumeGrace = 2 * time.Second
+)
+
+// limits are how long a call may take in total, and how long the upstream may be silent.
+type limits struct {
+	total, silence time.Duration
+	// setting names where total comes from.
+	setting string
+	// silentFor is how long the upstream had been silent before the client resumed the call.
+	silentFor time.Duration
+}
+
+func limitsFor(c call.Call, now time.Time) limits {
+	m, u := c.Message, c.Upstream
+	switch {
+	case m.Method.IsHandshake(), m.Method == wire.Listen, m.Kind != wire.Request:
+		return limits{total: cmp.Or(u.ConnectTimeout, never), silence: never, setting: "connect_timeout"}
+	case m.Method.IsListing():
+		return limits{total: cmp.Or(u.ListTimeout, never), silence: never, setting: "list_timeout"}
+	}
+	l := limits{total: call.MaxDuration, silence: cmp.Or(u.CallTimeout, never), setting: "the limit for any call"}
+	if c.Resumes() {
+		lastHeard := time.Unix(upstreamsession.PositionOf(c).LastHeard+1, 0)
+		l.silentFor = max(min(now.Sub(lastHeard), l.silence-resumeGrace), 0)
+	}
+	return l
+}
+
+// timeout cancels a call's context when one of its limits is reached. Time does not
+// count as silence while the upstream is waiting for the client, or for the gateway.
+type timeout struct {
+	limits
+	cancel context.CancelCauseFunc
+	// clientsTurn reports whether a question is open, and how long ago the client last answered one.
+	clientsTurn func() (open bool, sinceAnswer time.Duration)
+
+	began     time.Time
+	lastHeard atomic.Int64 // as time since began
+	paused    atomic.Bool
+
+	mu    sync.Mutex
+	timer *time.Timer // nil once the limits are lifted
+}
+
+// startTimeout takes the call's asker, which may be nil. now is the clock of the times that the asker returns.
+func startTimeout(ctx context.Context, l limits, asker call.Asker, now func() time.Time) (context.Context, *timeout) {
+	t := &timeout{limits: l, began: time.Now()}
+	ctx, t.cancel = context.WithCancelCause(ctx)
+	t.clientsTurn = func() (bool, time.Duration) {
+		if asker == nil {
+			return false, never
+		}
+		open, lastAnswer := asker.AwaitsAnswer(ctx)
+		return open, max(now().Sub(lastAnswer), 0)
+	}
+	t.lastHeard.Store(int64(-l.silentFor))
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.timer = time.AfterFunc(min(l.total, l.silence-l.silentFor), t.check)
+	return ctx, t
+}
+
+// heard records that the upstream has sent something.
+func (t *timeout) heard() { t.lastHeard.Store(int64(time.Since(t.began))) }
+
+// pause stops counting silence while the gateway heals, or writes to the client.
+func (t *timeout) pause() (resume func()) {
+	t.paused.Store(true)
+	return t.resume
+}
+
+func (t *timeout) resume() {
+	t.heard()
+	t.paused.Store(false)
+}
+
+// lift removes the limits.
+func (t *timeout) lift() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.timer != nil {
+		t.timer.Stop()
+		t.timer = nil
+	}
+}
+
+// stop releases the timer and the context.
+func (t *timeout) stop() {
+	t.lift()
+	t.cancel(nil)
+}
+
+// check runs when a limit may have been reached.
+func (t *timeout) check() {
+	questionOpen, sinceAnswer := t.clientsTurn()
+	elapsed, waiting := time.Since(t.began), questionOpen || t.paused.Load()
+	silent := min(sinceAnswer, elapsed-time.Duration(t.lastHeard.Load()))
+	if waiting {
+		silent = 0
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.timer == nil {
+		return
+	}
+	switch {
+	case elapsed >= t.total && waiting:
+		t.cancel(call.ErrClientTooSlow)
+	case elapsed >= t.total:
+		t.cancel(upstream.Overdue(t.total, t.setting))
+	case silent >= t.silence:
+		t.cancel(upstream.TimedOut(fmt.Sprintf("sent nothing for %v (call_timeout)", t.silence)))
+	default:
+		t.timer.Reset(min(t.total-elapsed, t.silence-silent))
+	}
+}
+
+// timedReader reads the rest of a large answer while the timeout is paused. Each wait for the upstream counts as silence again.
+type timedReader struct {
+	rest    io.Reader
+	timeout *timeout
+}
+
+func (r timedReader) Read(p []byte) (int, error) {
+	r.timeout.resume()
+	defer r.timeout.pause()
+	return r.rest.Read(p)
+}

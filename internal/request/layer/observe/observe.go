@@ -1,0 +1,121 @@
+// Package observe is the first layer. It logs each request, and reports it to the metrics and the traces.
+package observe
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"example.com/breakwater/internal/caller"
+	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/platform"
+	"example.com/breakwater/internal/protocol/sse"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/upstream/registry"
+)
+
+// Observer is told of each request.
+type Observer interface {
+	// Begin returns the header to use in place of the client's, and a function to call when the request has ended.
+	Begin(ctx context.Context, header http.Header, m wire.Message) (_ http.Header, end func(call.Report))
+}
+
+// Layer observes the requests that Next serves.
+type Layer struct {
+	Next     call.Handler
+	Observer Observer
+	Registry *registry.Registry
+	Log      *slog.Logger
+}
+
+// Serve implements call.Handler.
+func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) error {
+	m := c.Message
+	if m.Kind != wire.Request {
+		return l.Next.Serve(ctx, w, c)
+	}
+	began, observed := time.Now(), &writer{ResponseWriter: w, outcome: call.OutcomeInterrupted}
+	c.Report = &call.Report{Caller: call.Clip(string(c.Client.Caller.Name)), Upstream: c.Client.Route.Upstream, Tool: m.Name, Method: m.Method}
+	var end func(call.Report)
+	c.Header, end = l.Observer.Begin(ctx, c.Header, m)
+
+	err := l.Next.Serve(ctx, observed, c)
+
+	report := *c.Report
+	report.Outcome, report.Took = observed.outcome, time.Since(began)
+	if err != nil {
+		report.Outcome = outcomeOf(ctx, err)
+	}
+	report.Tool = ""
+	if m.Method == wire.CallTool {
+		report.Tool = strings.Clone(call.Clip(c.Report.Tool)) // without the copy, a span would keep the whole message in memory
+	}
+	l.log(ctx, began.Add(report.Took), report, err)
+	report.Upstream = ""
+	if u := l.Registry.Find(c.Report.Upstream); u != nil { // a client must not choose a metric's label
+		report.Upstream = u.Name
+	}
+	end(report)
+	return err
+}
+
+// writer notes what kind of answer a request has got.
+type writer struct {
+	call.ResponseWriter
+	outcome call.Outcome
+}
+
+func (w *writer) Answer(event sse.Event, streamed bool) error {
+	switch {
+	case wire.IsError(event.Data):
+		w.outcome = call.OutcomeRPCError
+	case wire.IsToolError(event.Data):
+		w.outcome = call.OutcomeToolError
+	default:
+		w.outcome = call.OutcomeOK
+	}
+	return w.ResponseWriter.Answer(event, streamed)
+}
+
+func outcomeOf(ctx context.Context, err error) call.Outcome {
+	failure, _ := errors.AsType[*call.Failure](err)
+	_, rejected := errors.AsType[*call.Rejection](err)
+	_, throttled := errors.AsType[*caller.Throttled](err)
+	clientLeft := ctx.Err() != nil && platform.AsCutoff(context.Cause(ctx)) == nil
+	switch {
+	case clientLeft, failure != nil && errors.Is(failure.Err, session.ErrCancelled):
+		return call.OutcomeAbandoned
+	case failure != nil:
+		return call.Outcome(failure.Reason)
+	case rejected:
+		return call.OutcomeRPCError
+	case throttled:
+		return call.OutcomeThrottled
+	case errors.Is(err, fleet.ErrStoreUnavailable):
+		return call.OutcomeStoreUnavailable
+	default:
+		return call.OutcomeRefused
+	}
+}
+
+// log writes a request's one line. The line has neither arguments nor URIs, which may be secret.
+func (l *Layer) log(ctx context.Context, at time.Time, r call.Report, err error) {
+	line := slog.NewRecord(at, slog.LevelInfo, "call", 0) // slog.Logger would also look up the source line, for every call
+	line.AddAttrs(slog.String("caller", r.Caller), slog.String("upstream", call.Clip(r.Upstream)), slog.String("method", call.Clip(string(r.Method))),
+		slog.String("tool", r.Tool), slog.String("outcome", string(r.Outcome)), slog.Int64("duration_us", r.Took.Microseconds()))
+	if failure, ok := errors.AsType[*call.Failure](err); ok {
+		line.AddAttrs(slog.String("executed", string(failure.Executed)))
+		if failure.Cause != "" && r.Outcome != call.OutcomeAbandoned {
+			line.Level = slog.LevelWarn
+			line.AddAttrs(slog.String("error", failure.Cause))
+		}
+	}
+	if handler := l.Log.Handler(); handler.Enabled(ctx, line.Level) {
+		_ = handler.Handle(ctx, line) // there is nowhere to report a failure of the log
+	}
+}

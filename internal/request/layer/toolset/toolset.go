@@ -1,0 +1,171 @@
+// Package toolset is the layer that decides which tools a caller sees, and under which names.
+// Listings and calls both ask view.check, so a tool can be called exactly if it is listed.
+package toolset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"strings"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"example.com/breakwater/internal/caller"
+	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/protocol/reason"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/request/detach"
+	"example.com/breakwater/internal/request/listing"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/registry"
+)
+
+// Layer guards the calls that Next serves. It also implements listing.Toolset.
+type Layer struct {
+	Next     call.Handler
+	Registry *registry.Registry
+	Detached *detach.Calls
+}
+
+var (
+	errDenied     = errors.New("the caller's rules forbid the tool")
+	errUnapproved = registry.BlockedError(reason.Unapproved)
+)
+
+// view is one caller's view of one upstream's tools.
+type view struct {
+	access caller.Access
+	// approved is nil unless the upstream's tools are pinned.
+	approved *catalogue.Catalogue
+}
+
+// check returns why a tool is hidden, or nil if the caller may list and call it.
+func (v view) check(tool string) error {
+	switch {
+	case !v.access.AllowsTool(tool):
+		return errDenied
+	case v.approved != nil && v.approved.Find(catalogue.Tools, tool) == "":
+		return errUnapproved
+	default:
+		return nil
+	}
+}
+
+func viewOf(client call.Client, source listing.Source) view {
+	v := view{access: client.Caller.AccessTo(source.Upstream.Name)}
+	if source.Upstream.PinTools {
+		v.approved = source.Catalogue
+	}
+	return v
+}
+
+// loadView is viewOf for a call. It needs the catalogue only if the upstream's tools are pinned.
+func loadView(ctx context.Context, c call.Call) (_ view, err error) {
+	source := listing.Source{Upstream: c.Upstream.Upstream}
+	if c.Upstream.PinTools {
+		source.Catalogue, err = c.Upstream.ApprovedCatalogue(ctx)
+	}
+	return viewOf(c.Client, source), err
+}
+
+// List implements listing.Toolset.
+func (l *Layer) List(client call.Client, source listing.Source, kind catalogue.Kind) (visible []catalogue.Entry) {
+	entries := source.Catalogue.Entries(kind)
+	if client.Route.Aggregated() {
+		entries = l.qualified(source).Entries[kind]
+	}
+	if kind != catalogue.Tools {
+		return entries
+	}
+	v := viewOf(client, source)
+	for _, tool := range entries {
+		if v.check(tool.Name) == nil {
+			visible = append(visible, tool)
+		}
+	}
+	return visible
+}
+
+func (l *Layer) qualified(source listing.Source) *catalogue.Qualified {
+	return source.Catalogue.Qualified(source.Upstream.Name, l.Registry.File().NameLimit())
+}
+
+// Serve implements call.Handler.
+func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) error {
+	if c.Client.Route.Aggregated() {
+		c = l.withOwnName(ctx, c)
+	}
+	if c.Report != nil {
+		c.Report.Upstream, c.Report.Tool = c.Upstream.Name, c.Message.Name
+	}
+	if err := l.authorize(ctx, c); errors.Is(err, errDenied) {
+		return call.Denied(c.Upstream.Name, c.Message)
+	} else if err != nil {
+		return l.Detached.Refuse(ctx, c, err)
+	}
+	return l.Next.Serve(ctx, l.Filter(ctx, w, c), c)
+}
+
+func (l *Layer) authorize(ctx context.Context, c call.Call) error {
+	method := c.Message.Method
+	switch {
+	case method == wire.CallTool:
+		err := checkCall(ctx, c)
+		if _, blocked := errors.AsType[registry.BlockedError](err); blocked || errors.Is(err, fleet.ErrStoreUnavailable) {
+			return l.checkAgain(ctx, c, err)
+		}
+		return err
+	case !c.Access().Allows(c.Message):
+		return errDenied
+	case c.Upstream.PinTools && (method.Resembles(wire.CallTool) || method.Resembles(wire.ListTools)):
+		return cmp.Or(c.Upstream.Blocked(), error(errUnapproved)) // a lenient server would run it, unchecked
+	default:
+		return nil
+	}
+}
+
+// checkAgain is for a call that the cached status does not allow. An operator may have approved its tool a moment ago.
+func (l *Layer) checkAgain(ctx context.Context, c call.Call, err error) error {
+	if blocked := c.Upstream.Blocked(); blocked != nil || !errors.Is(err, errUnapproved) {
+		return cmp.Or(blocked, err)
+	}
+	_, _ = l.Registry.Statuses(ctx, c.Upstream.Upstream)
+	return cmp.Or(c.Upstream.Blocked(), checkCall(ctx, c))
+}
+
+func checkCall(ctx context.Context, c call.Call) error {
+	v, err := loadView(ctx, c)
+	return cmp.Or(v.check(c.Message.Name), err)
+}
+
+// withOwnName returns a request about a tool or prompt on /mcp under the name that its upstream knows.
+func (l *Layer) withOwnName(ctx context.Context, c call.Call) call.Call {
+	kind, qualified := listing.EntryOf(c.Message)
+	if kind != catalogue.Tools && kind != catalogue.Prompts {
+		return c
+	}
+	lookUp := func() string {
+		approved, err := c.Upstream.ApprovedCatalogue(ctx)
+		if err != nil {
+			return ""
+		}
+		return l.qualified(listing.Source{Upstream: c.Upstream.Upstream, Catalogue: approved}).Names[kind][qualified]
+	}
+	name := lookUp()
+	if name == "" {
+		_, _ = l.Registry.Statuses(ctx, c.Upstream.Upstream) // the client may have listed it on an instance that is ahead
+		_, unlisted, _ := strings.Cut(qualified, catalogue.Separator)
+		name = cmp.Or(lookUp(), unlisted) // a name that the catalogue lacks may just be new
+	}
+	if c.Message.Method == wire.Complete {
+		return c.With(c.Message.With("params.ref.name", wire.Quote(name)))
+	}
+	if c.Client.Era == call.Modern {
+		encoded, _ := mcp.EncodeHeaderValue(name)
+		c.Header = maps.Clone(c.Header)
+		c.Header.Set(mcp.HeaderName, encoded)
+	}
+	return c.With(c.Message.WithName(name))
+}

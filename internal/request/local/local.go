@@ -1,0 +1,101 @@
+// Package local writes the answers that the gateway gives by itself, in the client's era.
+package local
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/sse"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/request/upstreamsession"
+	"example.com/breakwater/internal/upstream/catalogue"
+)
+
+// cacheFor is short, because a client without a stream learns of a change in no other way.
+const cacheFor = 10 * time.Second
+
+// Deliver writes an answer that is already in the client's era. In the modern era some errors need an HTTP status, and are returned.
+func Deliver(w call.ResponseWriter, c call.Call, answer wire.Message) error {
+	if c.Client.Era == call.Modern && answer.Failed {
+		if status := era.Status(answer.ErrorCode()); status != http.StatusOK {
+			return &call.Rejection{Status: status, Body: answer}
+		}
+	}
+	return w.Answer(sse.Event{Data: answer.Raw}, false)
+}
+
+// Result answers a request with a result, given as JSON text.
+func Result(w call.ResponseWriter, c call.Call, result string) error {
+	answer := wire.NewResult(c.Message.ID, result)
+	if c.Message.Method.IsHandshake() {
+		answer = LimitCapabilities(c, answer)
+	}
+	return deliverOwn(w, c, answer)
+}
+
+// Error answers a request with a JSON-RPC error.
+func Error(w call.ResponseWriter, c call.Call, code wire.Code, format string, args ...any) error {
+	return deliverOwn(w, c, (&wire.Error{Code: code, Message: fmt.Sprintf(format, args...)}).Response(c.Message.ID))
+}
+
+func deliverOwn(w call.ResponseWriter, c call.Call, answer wire.Message) error {
+	if c.Client.Era == call.Modern {
+		answer = era.ForModern(answer, c.Message, era.Caching{For: cacheFor, Public: !c.Client.Caller.Private})
+	}
+	return Deliver(w, c, answer)
+}
+
+// ResourceNotFound answers a request about a URI that no upstream has.
+func ResourceNotFound(w call.ResponseWriter, c call.Call, uri string) error {
+	e := &wire.Error{Code: wire.CodeResourceNotFound, Message: "no upstream is known to have this resource", Data: []byte(wire.Object("uri", uri))}
+	return deliverOwn(w, c, e.Response(c.Message.ID))
+}
+
+// Check makes the checks of a modern server, for a request that will not reach one.
+func Check(c call.Call) error {
+	if c.Client.Era == call.Legacy || c.Message.Kind != wire.Request {
+		return nil
+	}
+	switch e := era.Check(c.Message); {
+	case e == nil:
+		return nil
+	case e.Code == wire.CodeMethodNotFound:
+		return &call.Rejection{Status: http.StatusNotFound, Body: e.Response(c.Message.ID)}
+	default:
+		return e
+	}
+}
+
+// List answers a listing with all of its entries in one page.
+func List(w call.ResponseWriter, c call.Call, kind catalogue.Kind, entries []catalogue.Entry) error {
+	if c.Message.Param("cursor") != "" {
+		return Error(w, c, wire.CodeInvalidParams, "this listing has one page; ask without a cursor")
+	}
+	texts := make([]string, len(entries))
+	for i, entry := range entries {
+		texts[i] = entry.Raw
+		if c.Client.Era == call.Legacy && kind == catalogue.Tools {
+			texts[i] = era.LegacyTool(entry.Raw)
+		}
+	}
+	return Result(w, c, `{"`+string(kind)+`":[`+strings.Join(texts, ",")+`]}`)
+}
+
+// SetLevel answers logging/setLevel. The level is stored, and each upstream gets it with a later request.
+func SetLevel(ctx context.Context, w call.ResponseWriter, c call.Call, sessions *upstreamsession.Manager) error {
+	if level := c.Message.Param("level"); !era.ValidLevel(level) {
+		return Error(w, c, wire.CodeInvalidParams, "%.40q is no log level", level)
+	}
+	c.Client.Session.Note(ctx, session.ChangesOf(c.Message))
+	sessions.WakeStream(ctx, c)
+	_ = clock.Sleep(ctx, fleet.CacheTTL) // the next call may reach an instance that has just cached the session
+	return Result(w, c, "{}")
+}

@@ -1,0 +1,239 @@
+package notify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/request/listing"
+	"example.com/breakwater/internal/request/upstreamsession"
+	"example.com/breakwater/internal/upstream"
+)
+
+// A stream that lasted this long was no failure, and the backoff starts again.
+const steadyAfter = 5 * time.Second
+
+var (
+	errNoStream = &call.Refusal{Status: http.StatusMethodNotAllowed, Message: "the upstream offers no GET stream"}
+	errReopen   = &upstream.Error{Fault: upstream.Abandoned, Description: "has changed, or its session has"}
+)
+
+// relay passes one upstream session's GET stream to a client. It reopens that stream as often as needed
+// while the client's stays up, because clients give up after a few tries. The circuit does not count it.
+type relay struct {
+	streams *Streams
+	w       call.ResponseWriter
+	call    call.Call
+	// attach returns a call with its upstream session. It is called before each reopening.
+	attach func(context.Context, call.Call) call.Call
+
+	at       upstreamsession.Position
+	failures int
+	// begun is set once the client may have been told that it has a stream.
+	begun bool
+}
+
+// keepRunning is run for a relay whose errors must not end the client's stream, which carries others too.
+func (r *relay) keepRunning(ctx context.Context) {
+	backoff, logged := breaker.Backoff{First: time.Second, Max: call.RecheckEvery}, ""
+	for restarts := 0; ; restarts++ {
+		err := r.run(ctx)
+		if ctx.Err() == nil && !call.ShouldReconnect(err) && err.Error() != logged {
+			logged = err.Error()
+			r.call.Upstream.Log.Warn("a client is missing the upstream's notifications; trying again", "error", r.call.Upstream.Scrub(logged))
+		}
+		if clock.Sleep(ctx, backoff.Wait(restarts)) != nil {
+			return
+		}
+	}
+}
+
+// run returns, always with an error, when the relay cannot go on.
+func (r *relay) run(ctx context.Context) error {
+	for {
+		u, err := r.streams.Registry.Locate(ctx, r.call.Upstream.Name, nil)
+		if err == nil {
+			r.call = r.attach(ctx, r.call.To(u))
+			err = r.call.Upstream.Session.Check(ctx)
+		}
+		if err == nil {
+			err = r.runOnce(ctx, r.call.Upstream.Session.Record().Upstream)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case !r.call.Client.Caller.Current(r.streams.Registry.Now()):
+			return call.ErrCallerOutdated
+		case err != nil:
+			return err
+		}
+	}
+}
+
+// runOnce relays one upstream stream, and waits out the backoff after it. It returns early if
+// the upstream session or the upstream's config changes. The upstream's own errors end here.
+func (r *relay) runOnce(ctx context.Context, current session.UpstreamSession) error {
+	if r.at.Generation != current.Generation {
+		r.at = upstreamsession.Position{Tag: upstreamsession.Tag{Generation: current.Generation}}
+	}
+	ctx, reopen := context.WithCancel(ctx)
+	defer reopen()
+	defer r.watch(ctx, current, reopen)()
+
+	var retryAfter time.Duration
+	if u := r.call.Upstream; u.Reachable() {
+		began := time.Now()
+		err := r.relayStream(ctx, current, reopen)
+		if time.Since(began) >= steadyAfter {
+			r.failures = 0
+		}
+		r.failures++
+		switch e := upstream.AsError(err); {
+		case errors.Is(err, errNoStream) && r.begun:
+			r.opened(ctx, current)
+			<-ctx.Done() // perhaps the next upstream session will have a stream
+		case e == nil && err != nil:
+			return err
+		case e != nil && ctx.Err() == nil:
+			retryAfter = min(e.RetryAfter, u.MaxBackoff)
+			u.Log.Debug("the upstream's GET stream has ended", "session", u.Session.ID().Short(), "error", u.Scrub(e.Error()))
+		}
+	}
+	if ctx.Err() == nil {
+		r.begin()
+		_ = clock.Sleep(ctx, max(retryAfter, upstreamsession.ReopenBackoff.Wait(max(r.failures-1, 0)))) // run sees why it ended
+	} else if r.failures > 2 {
+		// Each new upstream session reopens the stream at once. If the upstream
+		// loses every session, this is all that slows the loop down.
+		_ = clock.Sleep(context.WithoutCancel(ctx), upstreamsession.ReopenBackoff.First)
+	}
+	return nil
+}
+
+// watch calls reopen when the upstream session has been replaced, or the upstream has been changed or disabled.
+func (r *relay) watch(ctx context.Context, current session.UpstreamSession, reopen func()) (stop func()) {
+	c, upstreams := r.call, r.streams.Registry
+	stopWaiting := c.Upstream.Session.OnReplaced(current.Generation, reopen)
+	stopChecking := clock.Every(recheckInterval(c.Upstream.SessionTTL), func() {
+		_ = c.Upstream.Session.Reload(ctx) // OnReplaced reports what matters
+		err := c.Recheck(ctx, upstreams)
+		if u := upstreams.Find(c.Upstream.Name); err != nil || u == nil || u.Endpoint.Transport != c.Upstream.Endpoint.Transport {
+			reopen()
+		}
+	})
+	return func() {
+		stopChecking()
+		stopWaiting()
+	}
+}
+
+func (r *relay) begin() {
+	r.begun = true
+	r.w.BeginStream()
+}
+
+// opened begins the client's stream, and lets the calls go that are waiting for it.
+func (r *relay) opened(ctx context.Context, current session.UpstreamSession) {
+	if c := r.call; c.Client.Era == call.Legacy {
+		upstreamsession.NoteStream(ctx, c.Upstream.Session, session.StreamOpened(string(c.Upstream.Endpoint.Key), current.Generation))
+	}
+	r.begin()
+}
+
+// relayStream opens the upstream's stream and passes it on until it ends.
+func (r *relay) relayStream(ctx context.Context, current session.UpstreamSession, reopen func()) error {
+	c, client := r.call, r.call.Upstream.Client()
+	if current.Missing() {
+		_, err := upstreamsession.Heal(ctx, c, client, current)
+		return err
+	} else if current.Version.Modern() {
+		return r.relayModern(ctx, reopen)
+	}
+	slowHeaders := time.AfterFunc(time.Second, r.w.BeginStream) // some servers send none until they have an event
+	res, err := client.OpenStream(ctx, upstream.Request{Session: current.Session, Header: c.ForwardedHeader()}, r.at.Event)
+	r.begun = !slowHeaders.Stop() || r.begun
+	if err == nil {
+		r.opened(ctx, current)
+		return r.read(ctx, res, func(frame upstream.Frame) error { return r.pass(ctx, current, frame) })
+	}
+	switch e := upstream.AsError(client.DetectLostSession(ctx, current.Session, wire.Message{}, err)); {
+	case e.Fault == upstream.SessionLost:
+		_, err := upstreamsession.Heal(ctx, c, client, current)
+		return err
+	case !upstream.IsRejection(e), e.Status == http.StatusConflict: // with 409, it has yet to notice that the last stream is gone
+		return e
+	case r.at.Event != "":
+		r.at.Event = "" // it cannot go back that far
+		return r.relayStream(ctx, current, reopen)
+	default:
+		return errNoStream
+	}
+}
+
+// read passes the frames of a response to handle, for as long as the caller may use the upstream.
+func (r *relay) read(ctx context.Context, res *upstream.Response, handle func(upstream.Frame) error) error {
+	defer res.Close()
+	_, err := res.ReadFrames(func(frame upstream.Frame) error {
+		if r.call.Recheck(ctx, r.streams.Registry) != nil {
+			return errReopen // the client's stream stays up, for when the upstream is enabled again
+		}
+		r.at.Event = cmp.Or(frame.Event.ID, r.at.Event)
+		if listing.InterceptChange(ctx, r.call, frame.Message) {
+			return nil
+		}
+		return handle(frame)
+	})
+	return err
+}
+
+func (r *relay) pass(ctx context.Context, current session.UpstreamSession, frame upstream.Frame) error {
+	c := r.call
+	switch kind := frame.Message.Kind; {
+	case kind == 0 && c.Client.Route.Aggregated():
+		return nil // an event id means nothing on a merged stream
+	case kind == wire.Request && c.Client.Era == call.Modern:
+		return c.Upstream.Client().Decline(ctx, current.Session, frame.Message)
+	default:
+		return r.streams.Toolset.Filter(ctx, r.w, c).Send(r.streams.Sessions.ForClient(ctx, c, current.Generation, frame))
+	}
+}
+
+// relayModern is relayStream for a modern upstream. It subscribes to all that the session has asked for.
+func (r *relay) relayModern(ctx context.Context, reopen func()) error {
+	s := r.call.Upstream.Session
+	record := s.Record()
+	filter := era.Filter{Lists: era.Lists(), URIs: record.Notes.Subscriptions()}
+	reopenIfChanged := func(woken bool) {
+		if woken && s.Reload(ctx) == nil && !slices.Equal(s.Record().Notes.Subscriptions(), filter.URIs) {
+			reopen()
+		}
+	}
+	defer r.streams.Feed.Subscribe(upstreamsession.Topic(r.call), reopenIfChanged)()
+	defer clock.Every(call.RecheckEvery, func() { reopenIfChanged(true) })()
+	reopenIfChanged(true)
+
+	listen := era.ToModern(wire.NewRequest("0", wire.Listen, filter.Params()), record.Params, "")
+	res, err := r.call.Upstream.Client().Post(ctx, upstream.Request{Message: listen, Header: era.Headers(nil, listen, "")})
+	if upstream.IsRejection(err) {
+		return errNoStream
+	} else if err != nil {
+		return err
+	}
+	return r.read(ctx, res, func(frame upstream.Frame) error {
+		if m := frame.Message; m.Method == wire.Acknowledged {
+			r.begin()
+		} else if m.Kind == wire.Notification {
+			return call.Send(r.w, era.Unsubscribed(m))
+		}
+		return nil
+	})
+}
