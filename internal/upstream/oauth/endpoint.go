@@ -3,6 +3,7 @@ package oauth
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -48,6 +49,19 @@ func (s *SignIn) secretOf(c client) string {
 	return c.Secret
 }
 
+// secretsOf returns the secrets that an issuer may echo in an error about g, including the extra ones,
+// also as they are spelled in a Basic Authorization header and in a quoted string.
+func (s *SignIn) secretsOf(g grant, extra ...string) []string {
+	secret := s.secretOf(g.Client)
+	header := base64.StdEncoding.EncodeToString([]byte(url.QueryEscape(g.Client.ID) + ":" + url.QueryEscape(secret)))
+	secrets := slices.Concat(s.Secrets(), extra, []string{secret, header, g.Access, g.Refresh})
+	for _, text := range secrets {
+		quoted := strconv.Quote(text)
+		secrets = append(secrets, quoted[1:len(quoted)-1])
+	}
+	return secrets
+}
+
 // redeem makes one request for a token. The error is an *Error.
 func (s *SignIn) redeem(ctx context.Context, g grant, form url.Values) (Issued, error) {
 	address, zone := g.Server.TokenURL, g.Server.Zone
@@ -64,7 +78,7 @@ func (s *SignIn) redeem(ctx context.Context, g grant, form url.Values) (Issued, 
 	ask := func(style oauth2.AuthStyle) (*oauth2.Token, *Error) {
 		request.AuthStyle = style // left to find it out, the library would spend a refresh token twice
 		token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, web))
-		return token, tokenError(address, err, request.ClientSecret, g.Access, g.Refresh, form.Get("code"), form.Get("code_verifier"))
+		return token, tokenError(address, err, s.secretsOf(g, form.Get("code"), form.Get("code_verifier")))
 	}
 	style := oauth2.AuthStyleInParams
 	if request.ClientSecret != "" && g.usesBasic() {
@@ -94,13 +108,13 @@ func (g grant) usesBasic() bool {
 const invalidClient, invalidScope = "invalid_client", "invalid_scope"
 
 // tokenError tells a server that refuses from one that is in trouble. Only a refusal in OAuth's own terms lasts.
-func tokenError(address string, err error, secrets ...string) *Error {
+func tokenError(address string, err error, secrets []string) *Error {
 	answer, answered := errors.AsType[*oauth2.RetrieveError](err)
 	switch _, unsent := errors.AsType[*url.Error](err); {
 	case err == nil:
 		return nil
 	case unsent:
-		return unanswered(address, err)
+		return unanswered(address, err, secrets...)
 	case !answered:
 		return &Error{Message: hostOf(address) + " answered without a token"}
 	}
@@ -110,10 +124,15 @@ func tokenError(address string, err error, secrets ...string) *Error {
 		e.Code = cmp.Or(e.Code, invalidClient)
 	}
 	if answer.ErrorCode != "" {
-		e.Message += fmt.Sprintf(", %.200q", config.Hide(strings.TrimSuffix(answer.ErrorCode+": "+answer.ErrorDescription, ": "), secrets...))
+		e.Message += ", " + quoteError(answer.ErrorCode, answer.ErrorDescription, secrets)
 	}
 	e.Lasting = !passing(status) && !slices.Contains([]string{"", "server_error", "temporarily_unavailable", "slow_down"}, answer.ErrorCode)
 	return e
+}
+
+// quoteError quotes an issuer's error code and description, without the secrets.
+func quoteError(code, description string, secrets []string) string {
+	return fmt.Sprintf("%.200q", config.Hide(strings.TrimSuffix(code+": "+description, ": "), secrets...))
 }
 
 // revoke tells the issuer that a grant is no longer needed (RFC 7009).
@@ -138,7 +157,7 @@ func (s *SignIn) revoke(ctx context.Context, g grant) error {
 	}
 	res, err := web.Do(req)
 	if err != nil {
-		return unanswered(address, err)
+		return unanswered(address, err, s.secretsOf(g)...)
 	}
 	if _ = res.Body.Close(); res.StatusCode/100 != 2 {
 		return refused("%s answered HTTP %d", hostOf(address), res.StatusCode)

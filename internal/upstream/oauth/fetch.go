@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"strings"
 
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/upstream/egress"
 )
 
@@ -28,12 +29,14 @@ func refused(format string, args ...any) *Error {
 	return &Error{Message: fmt.Sprintf(format, args...), Lasting: true}
 }
 
-// unanswered words a failure to get an answer. It names only the host, since an address may hold a key.
-func unanswered(address string, err error) *Error {
+// unanswered describes a request that got no valid response. It names only the host, since a URL may hold a key.
+// net/http quotes a malformed response in err, so the request's secrets are hidden, before the text is shortened.
+func unanswered(address string, err error, secrets ...string) *Error {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		address, err = failed.URL, failed.Err
 	}
-	return &Error{Message: fmt.Sprintf("the request to %s failed: %.200v", hostOf(address), err), Lasting: errors.Is(err, egress.ErrOffLimits)}
+	message := fmt.Sprintf("the request to %s failed: %.200s", hostOf(address), config.Hide(err.Error(), secrets...))
+	return &Error{Message: message, Lasting: errors.Is(err, egress.ErrOffLimits)}
 }
 
 func hostOf(address string) string {

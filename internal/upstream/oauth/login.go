@@ -224,7 +224,7 @@ func (s *SignIn) Complete(ctx context.Context, c Callback) error {
 		if query.Get("error") == invalidScope {
 			s.forgetWanted(ctx)
 		}
-		return refused("its issuer answered %.200q", strings.TrimSuffix(query.Get("error")+": "+query.Get("error_description"), ": "))
+		return refused("its issuer answered %s", quoteError(query.Get("error"), query.Get("error_description"), s.secretsOf(g, query["code"]...)))
 	case query.Get("code") == "":
 		return refused("the answer has no code")
 	}

@@ -98,7 +98,7 @@ func (s *SignIn) exchange(ctx context.Context, r record, holder string, rejected
 	defer cancel()
 	g, issued, err := s.next(ctx, r)
 	if err == nil {
-		n := &renewal{serial: r.Serial, holder: holder, grant: g, issued: issued, at: s.Now(), credentials: s.credentials}
+		n := &renewal{previous: r.Token, holder: holder, grant: g, issued: issued, at: s.Now(), credentials: s.credentials}
 		s.minted.Store(&issued.Access)
 		s.unsaved.Store(n)
 		s.Flush(ctx)
@@ -166,9 +166,9 @@ func (s *SignIn) failed(r *record, c *state.TokenChange, err error, rejected boo
 	}
 }
 
-// renewal is a token that follows the one with a given serial number.
+// renewal is a token that has just been issued, with the previous token that it is to replace.
 type renewal struct {
-	serial      int64
+	previous    state.Token
 	holder      string
 	grant       grant
 	issued      Issued
@@ -178,7 +178,7 @@ type renewal struct {
 
 // apply puts the token in place, unless the sign-in has been replaced meanwhile.
 func (n *renewal) apply(r *record) bool {
-	if r.Serial != n.serial {
+	if r.Serial != n.previous.Serial {
 		return false
 	}
 	r.take(n.grant, n.issued, n.at, true)
@@ -207,7 +207,7 @@ func (s *SignIn) Flush(ctx context.Context) {
 	if n == nil {
 		return
 	}
-	err := s.update(ctx, s.Tracker.Status().Token, func(r *record, c *state.TokenChange) bool {
+	err := s.update(ctx, n.previous, func(r *record, c *state.TokenChange) bool {
 		c.Holder = n.holder
 		return n.apply(r)
 	})
