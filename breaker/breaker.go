@@ -3,19 +3,18 @@ package breaker
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"slices"
 	"sync"
 	"time"
 
-	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/fleet/lease"
 )
 
-// A trial renews its permit while it waits, so only a dead holder's expires.
-const permitTime = 10 * time.Second
+// A trial call renews its lease while it runs, so only the lease of a dead instance expires.
+const trialLeaseTime = 10 * time.Second
 
-// Refusal is the error for a call that is held back.
+// Refusal is the error for a call that the breaker does not admit.
 type Refusal struct {
 	// Paused is set if the upstream asked for a pause, and clear if its circuit is open.
 	Paused     bool
@@ -35,13 +34,13 @@ type Breaker struct {
 	store Store
 	now   func() time.Time
 
-	mu      sync.Mutex
-	policy  Policy
-	seen    Circuit
-	fresh   fleet.Freshness
-	stamp   time.Time // the latest time given to an outcome
-	success time.Time // the latest success here, which the store may not know yet
-	standby *standby  // in charge while the store is not
+	mu          sync.Mutex
+	policy      Policy
+	seen        Circuit
+	fresh       fleet.Freshness
+	lastStamp   time.Time // the latest time given to an outcome
+	lastSuccess time.Time // the latest success here, which the store may not know yet
+	standby     *standby  // replaces the shared circuit while the store is unavailable
 }
 
 // New returns a breaker that knows nothing until its first Refresh.
@@ -56,16 +55,16 @@ func (b *Breaker) SetPolicy(policy Policy) {
 	b.policy = policy
 }
 
-// Refresh adds a read of the circuit to r, unless the last one can still be trusted.
+// Refresh adds a read of the circuit to r, unless the last read is still fresh.
 func (b *Breaker) Refresh(r Reader) { b.read(r, false) }
 
-// Flush adds a read to r in any case, so that the latest success reaches the store.
+// Flush adds a read to r unconditionally, so that the latest success reaches the store.
 func (b *Breaker) Flush(r Reader) { b.read(r, true) }
 
 func (b *Breaker) read(r Reader, force bool) {
 	began := b.now()
 	b.mu.Lock()
-	due, success := b.fresh.Begin(began, force), b.success
+	due, success := b.fresh.Begin(began, force), b.lastSuccess
 	b.mu.Unlock()
 	if !due {
 		return
@@ -77,7 +76,7 @@ func (b *Breaker) read(r Reader, force bool) {
 	})
 }
 
-// Learn takes the circuit as it was read elsewhere, in a round trip that began at the given time.
+// Learn caches a circuit that was read elsewhere, in a round trip that began at the given time.
 func (b *Breaker) Learn(c Circuit, began time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -95,27 +94,29 @@ func (b *Breaker) endRead(c Circuit, began time.Time, err error) {
 }
 
 // Admit lets a call go ahead, or refuses it with a *Refusal. It fails with
-// fleet.ErrStoreAway if the circuit was never read. The caller must settle the ticket.
+// fleet.ErrStoreUnavailable if the circuit was never read. The caller must settle the ticket.
 func (b *Breaker) Admit(ctx context.Context) (*Ticket, error) {
 	now := b.now()
-	t, contested, err := b.admitLocally(now)
-	if err != nil || !contested {
+	t, needsLease, err := b.admitLocally(now)
+	if err != nil || !needsLease {
 		return t, err
 	}
 
-	t.call = rand.Text()
-	c, granted, err := b.store.ClaimTrial(ctx, b.key, t.call, now, now.Add(permitTime))
+	trial := lease.New(trialLeaseTime, b.now)
+	now, until := trial.Term()
+	c, granted, err := b.store.ClaimTrial(ctx, b.key, trial.Holder, now, until)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err != nil {
 		return b.admitByStandby(t)
 	}
 	b.learn(c)
-	t.circuit, t.trial = c, granted
+	t.circuit = c
 	switch {
 	case granted:
-		t.stopRenewing = clock.Every(permitTime/3, func() {
-			_, _ = b.store.RenewTrial(ctx, b.key, t.call, b.now().Add(permitTime)) // at worst, a second trial
+		t.holder = trial.Holder
+		t.stopRenewing = trial.KeepAlive(func(_, until time.Time) {
+			_, _ = b.store.RenewTrial(ctx, b.key, trial.Holder, until) // if this fails, a second trial may start
 		})
 	case c.State != Closed:
 		return nil, cmp.Or(c.refusal(now), &Refusal{RetryAfter: c.retryAfter(now)})
@@ -130,9 +131,8 @@ func (b *Breaker) Readmit() *Ticket {
 	return &Ticket{breaker: b, circuit: b.seen}
 }
 
-// admitLocally decides what can be decided from memory. A ticket that is
-// contested has yet to win the trial.
-func (b *Breaker) admitLocally(now time.Time) (t *Ticket, contested bool, err error) {
+// admitLocally decides from memory. If needsLease is set, the call may go ahead only as the circuit's trial.
+func (b *Breaker) admitLocally(now time.Time) (t *Ticket, needsLease bool, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.fresh.Known() {
@@ -141,21 +141,23 @@ func (b *Breaker) admitLocally(now time.Time) (t *Ticket, contested bool, err er
 	if refusal := b.seen.refusal(now); refusal != nil {
 		return nil, false, refusal
 	}
-	t = &Ticket{breaker: b, circuit: b.seen, began: slices.MaxFunc([]time.Time{now, b.stamp, b.seen.LastFailure}, time.Time.Compare)}
-	if b.fresh.Away() || b.standby != nil && b.seen.State == Closed {
+	t = &Ticket{breaker: b, circuit: b.seen, began: slices.MaxFunc([]time.Time{now, b.lastStamp, b.seen.LastFailure}, time.Time.Compare)}
+	if b.fresh.Unavailable() || b.standby != nil && b.seen.State == Closed {
 		t, err = b.admitByStandby(t)
 		return t, false, err
 	}
 	return t, b.seen.State != Closed, nil
 }
 
-func (b *Breaker) admitByStandby(t *Ticket) (_ *Ticket, err error) {
+func (b *Breaker) admitByStandby(t *Ticket) (*Ticket, error) {
 	if b.standby == nil {
 		b.standby = newStandby(b.policy)
 	}
-	if t.tellStandby, err = b.standby.admit(); err != nil {
+	report, err := b.standby.admit()
+	if err != nil {
 		return nil, err
 	}
+	t.reportToStandby = report
 	return t, nil
 }
 
@@ -170,8 +172,8 @@ func (b *Breaker) Seen() Circuit {
 	return c
 }
 
-// Resting reports whether the upstream is being left alone for now. It is for
-// traffic that is no call and is never reported, such as a GET stream.
+// Resting reports whether the circuit is open or paused. It is for traffic that
+// needs no ticket and is never reported, such as a GET stream.
 func (b *Breaker) Resting() bool {
 	now := b.now()
 	b.mu.Lock()
@@ -196,7 +198,7 @@ func (c Circuit) retryAfter(now time.Time) time.Duration {
 	return max(c.RetryAt.Sub(now), time.Millisecond)
 }
 
-// learn takes the circuit that a write returned. b.mu must be held.
+// learn caches the circuit that a write returned. b.mu must be held.
 func (b *Breaker) learn(c Circuit) {
 	// Replies can overtake each other. A store that was emptied starts its
 	// generations again, which the next read picks up.
@@ -210,11 +212,11 @@ func (b *Breaker) learn(c Circuit) {
 // outcome known, so that a clock that lags cannot reorder a streak. b.mu must be held.
 func (b *Breaker) nextStamp(now time.Time) time.Time {
 	stamp := now.Truncate(time.Microsecond)
-	for _, known := range [...]time.Time{b.stamp, b.seen.LastSuccess, b.seen.LastFailure} {
+	for _, known := range [...]time.Time{b.lastStamp, b.seen.LastSuccess, b.seen.LastFailure} {
 		if !stamp.After(known) {
 			stamp = known.Add(time.Microsecond)
 		}
 	}
-	b.stamp = stamp
+	b.lastStamp = stamp
 	return stamp
 }

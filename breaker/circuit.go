@@ -8,8 +8,8 @@
 //	   └──────────────────────────────────────────────trial answered──────┘
 //
 // A call is first admitted and later reported. The report counts only if the
-// circuit has not changed in between. Deadlines are stored, and pass when they
-// are next read, so no timer holds any state.
+// circuit has not changed in between. Deadlines are stored and compared with
+// the time at each read, so no timer holds any state.
 package breaker
 
 import (
@@ -51,14 +51,14 @@ type Circuit struct {
 	State State
 	// Generation rises with each change of state and each new trial.
 	Generation int64
-	// Failures is the length of the current streak.
+	// Failures is the length of the current streak of failed calls.
 	Failures int
 	// Openings counts how often the circuit has opened since it was last closed.
 	Openings int
-	// Doubted is set from a check that got no answer until the next sign of life.
+	// Doubted is set by a check that got no answer, and cleared by the next successful call or check.
 	Doubted bool
 	// RetryAt is when the next trial may start: the end of the backoff while
-	// open, and the expiry of the permit while half-open.
+	// open, and the expiry of the trial's lease while half-open.
 	RetryAt time.Time
 	// PausedUntil is the end of a pause that the upstream asked for.
 	PausedUntil time.Time
@@ -73,10 +73,10 @@ type Failure struct {
 	Call       string
 	Generation int64
 	At         time.Time
-	// UnlessSince, if set, makes it one with any failure in the streak after that time.
+	// UnlessSince, if set, keeps this failure out of the streak if the streak has one after that time.
 	UnlessSince time.Time
 	// LastSuccess is the reporting instance's latest success. Failures up to
-	// then are no part of the streak.
+	// that time are not part of the streak.
 	LastSuccess time.Time
 	// Threshold is the streak that opens the circuit, or zero for none.
 	Threshold int
@@ -92,19 +92,19 @@ type Store interface {
 	// RecordFailure extends the streak, and opens the circuit at the threshold
 	// or if the call was its trial.
 	RecordFailure(ctx context.Context, key Key, failure Failure) (Circuit, error)
-	// ClaimTrial makes call the trial, if one is due, with a permit until the given time.
+	// ClaimTrial makes call the trial, if one is due, with a lease until the given time.
 	ClaimTrial(ctx context.Context, key Key, call string, now, until time.Time) (c Circuit, granted bool, err error)
-	// RenewTrial moves the expiry of a permit that call still holds.
+	// RenewTrial moves the expiry of a lease that call still holds.
 	RenewTrial(ctx context.Context, key Key, call string, until time.Time) (Circuit, error)
-	// ReleaseTrial frees a permit that call still holds.
+	// ReleaseTrial ends a lease that call still holds.
 	ReleaseTrial(ctx context.Context, key Key, call string) (Circuit, error)
-	// PauseCalls holds calls back until at least the given time.
+	// PauseCalls refuses calls until at least the given time.
 	PauseCalls(ctx context.Context, key Key, until time.Time) (Circuit, error)
 }
 
 // Reader reads circuits as part of a round trip that it shares with other reads.
 type Reader interface {
-	// ReadCircuit takes the instance's latest success along, and calls done
+	// ReadCircuit also reports the instance's latest success. It calls done
 	// when the round trip has been made.
 	ReadCircuit(key Key, lastSuccess time.Time, done func(Circuit, error))
 }

@@ -26,7 +26,7 @@ type model struct {
 	policy breaker.Policy
 
 	open     bool
-	epoch    int // results from an earlier one are ignored
+	epoch    int // results from an earlier epoch are ignored
 	streak   int
 	openings int
 	retryAt  time.Time
@@ -161,7 +161,7 @@ func (w *world) Check(t *rapid.T) {
 	}
 	stored := w.stored(t)
 	if w.inTrial && !w.clock.Now().Before(stored.RetryAt) {
-		// Only this clock has moved, so the holder has not renewed. Have it give up.
+		// Only this clock has moved, so the holder has not renewed. Make the holder give up.
 		i := slices.IndexFunc(w.inFlight, func(c call) bool { return c.trial })
 		w.inFlight[i].ticket.Release(t.Context())
 		w.inFlight, w.inTrial = slices.Delete(w.inFlight, i, i+1), false

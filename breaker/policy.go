@@ -20,7 +20,7 @@ type Policy struct {
 type Backoff struct{ First, Max time.Duration }
 
 // Wait returns the wait after n earlier ones, give or take a fifth, so that
-// those who failed together do not return together.
+// callers that failed together do not retry together.
 func (b Backoff) Wait(n int) time.Duration {
 	wait := min(b.First, b.Max)
 	for ; n > 0 && wait > 0 && wait < b.Max; n-- {
@@ -29,7 +29,7 @@ func (b Backoff) Wait(n int) time.Duration {
 	return wait + time.Duration(float64(wait)*(rand.Float64()-0.5)*0.4) //nolint:gosec // jitter needs no secrecy
 }
 
-// OpenFor returns how long a circuit stays open that has opened so often since it was last closed.
+// OpenFor returns how long a circuit stays open, given its number of openings since it was last closed.
 func (p Policy) OpenFor(openings int) time.Duration {
 	return Backoff{First: time.Second, Max: p.MaxBackoff}.Wait(openings)
 }
@@ -38,21 +38,21 @@ func (p Policy) OpenFor(openings int) time.Duration {
 type outcome uint8
 
 const (
-	// inconclusive calls count for nothing: the caller's mistakes and
+	// inconclusive calls are not counted: the caller's mistakes and
 	// cancellations, credentials, and messages that need no answer.
 	inconclusive outcome = iota
-	// succeeded calls got a JSON-RPC message, be it an error or an isError result.
+	// succeeded calls got a JSON-RPC message, even if it is an error or an isError result.
 	succeeded
 	failed
-	// paused calls were told when to come back, which is no outage.
+	// paused calls got a Retry-After, which is not an outage.
 	paused
 )
 
 // Blames reports whether an error from an exchange points to an outage of the upstream.
-func Blames(err error) bool { return judge(upstream.AsError(err)) == failed }
+func Blames(err error) bool { return classify(upstream.AsError(err)) == failed }
 
-// judge decides what an error from an exchange says about the upstream.
-func judge(e *upstream.Error) outcome {
+// classify decides what an error from an exchange says about the upstream.
+func classify(e *upstream.Error) outcome {
 	if e == nil {
 		return inconclusive
 	}
@@ -62,7 +62,7 @@ func judge(e *upstream.Error) outcome {
 	switch e.Fault {
 	case upstream.Unreachable, upstream.Broken, upstream.Timeout, upstream.ServerError, upstream.Malformed,
 		upstream.WrongAddress,
-		upstream.SessionLost: // one that could be healed is never reported
+		upstream.SessionLost: // a session that could be healed is never reported
 		return failed
 	default:
 		return inconclusive

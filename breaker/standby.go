@@ -10,8 +10,7 @@ import (
 // standbyOpenTime is fixed, as gobreaker has no backoff.
 const standbyOpenTime = 5 * time.Second
 
-// standby is a circuit in this instance's memory, for when the shared one is
-// out of reach.
+// standby is a circuit in this instance's memory, for use while the store is unavailable.
 type standby struct {
 	circuit  *gobreaker.TwoStepCircuitBreaker[struct{}]
 	openTime time.Duration
@@ -53,7 +52,7 @@ func (s *standby) admit() (report func(outcome), err error) {
 
 func (s *standby) open() bool { return s.circuit.State() == gobreaker.StateOpen }
 
-// idle reports whether the standby knows nothing that would be lost with it.
+// idle reports whether the standby can be dropped without losing a failure.
 func (s *standby) idle() bool {
 	return s.circuit.State() == gobreaker.StateClosed && s.circuit.Counts().ConsecutiveFailures == 0
 }

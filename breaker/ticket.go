@@ -9,27 +9,26 @@ import (
 )
 
 // Ticket stands for one admitted call. The first of Succeed, Fail and Release
-// settles it and the rest do nothing, so a call counts once. Each returns when
-// the store has what it needs to know. A nil Ticket counts for nothing.
+// settles it and the rest do nothing, so a call counts once. Each method returns after
+// its write to the store, if it makes one. A nil Ticket does nothing.
 type Ticket struct {
 	breaker *Breaker
 	circuit Circuit // as it was on admission
 	began   time.Time
-	call    string
-	trial   bool
+	holder  string // of the trial's lease, or "" if the call is not a trial
 	settled bool
 
-	stopRenewing func()
-	tellStandby  func(outcome)
+	stopRenewing    func()
+	reportToStandby func(outcome)
 }
 
 // Trial reports whether this call is the one that tests a half-open circuit.
-func (t *Ticket) Trial() bool { return t != nil && t.trial }
+func (t *Ticket) Trial() bool { return t != nil && t.holder != "" }
 
 // Succeed reports that the upstream sent a JSON-RPC message.
 //
-// Most successes cost no round trip: their time goes along with the next one.
-// It is written at once only when it is known to change something.
+// Most successes cost no round trip: their time is sent with the next read.
+// A success is written at once only if it is known to change the circuit.
 func (t *Ticket) Succeed(ctx context.Context) {
 	if !t.settle(succeeded) {
 		return
@@ -37,11 +36,11 @@ func (t *Ticket) Succeed(ctx context.Context) {
 	b := t.breaker
 	b.mu.Lock()
 	at := b.nextStamp(b.now())
-	b.success = at
-	changes := (b.seen.Failures > 0 || b.seen.Doubted || t.circuit.State == HalfOpen) && !b.fresh.Away()
+	b.lastSuccess = at
+	changes := (b.seen.Failures > 0 || b.seen.Doubted || t.circuit.State == HalfOpen) && !b.fresh.Unavailable()
 	b.seen.Failures, b.seen.Doubted = 0, false // concurrent successes need not all write
 	b.mu.Unlock()
-	if t.trial || changes {
+	if t.Trial() || changes {
 		t.written(b.store.RecordSuccess(ctx, b.key, t.circuit.Generation, at))
 	}
 }
@@ -49,7 +48,7 @@ func (t *Ticket) Succeed(ctx context.Context) {
 // Fail reports a call that ended in err. Not every error counts against the upstream.
 func (t *Ticket) Fail(ctx context.Context, err error) {
 	e := upstream.AsError(err)
-	result := judge(e)
+	result := classify(e)
 	if !t.settle(result) {
 		return
 	}
@@ -57,12 +56,11 @@ func (t *Ticket) Fail(ctx context.Context, err error) {
 		t.recordFailure(ctx, e.Stale)
 		return
 	}
-	b := t.breaker
 	if result == paused {
 		t.pause(ctx, e.RetryAfter)
 	}
-	if t.trial {
-		t.written(b.store.ReleaseTrial(ctx, b.key, t.call))
+	if b := t.breaker; t.Trial() {
+		t.written(b.store.ReleaseTrial(ctx, b.key, t.holder))
 	}
 }
 
@@ -77,8 +75,8 @@ func (t *Ticket) settle(result outcome) bool {
 	if t.stopRenewing != nil {
 		t.stopRenewing()
 	}
-	if t.tellStandby != nil {
-		t.tellStandby(result)
+	if t.reportToStandby != nil {
+		t.reportToStandby(result)
 	}
 	return true
 }
@@ -90,25 +88,26 @@ func (t *Ticket) recordFailure(ctx context.Context, stale bool) {
 		Call:        rand.Text(),
 		Generation:  t.circuit.Generation,
 		At:          b.nextStamp(now),
-		LastSuccess: b.success,
+		LastSuccess: b.lastSuccess,
 		Threshold:   b.policy.Threshold,
 		RetryAt:     now.Add(b.policy.OpenFor(t.circuit.Openings)),
 	}
-	if stale { // calls that were under way together have met the same closing, which counts once
+	if stale { // a server that closes its idle connections breaks many calls at once, which counts as one failure
 		failure.UnlessSince = t.began
 	}
-	away := b.fresh.Away()
+	available := !b.fresh.Unavailable()
 	b.mu.Unlock()
 
-	if !away && t.written(b.store.RecordFailure(ctx, b.key, failure)) || t.tellStandby != nil {
+	stored := available && t.written(b.store.RecordFailure(ctx, b.key, failure))
+	if stored || t.reportToStandby != nil {
 		return
 	}
-	// The store went away during the call, or is too full to write. The standby
-	// takes over, beginning with this failure.
+	// The store became unavailable during the call, or is too full to write.
+	// The standby takes over, beginning with this failure.
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if _, err := b.admitByStandby(t); err == nil {
-		t.tellStandby(failed)
+		t.reportToStandby(failed)
 	}
 }
 
@@ -117,13 +116,13 @@ func (t *Ticket) pause(ctx context.Context, asked time.Duration) {
 	b.mu.Lock()
 	until := b.now().Add(min(asked, b.policy.MaxBackoff))
 	if until.After(b.seen.PausedUntil) {
-		b.seen.PausedUntil = until // holds here even if the store is away
+		b.seen.PausedUntil = until // applies on this instance even if the store is unavailable
 	}
 	b.mu.Unlock()
 	t.written(b.store.PauseCalls(ctx, b.key, until))
 }
 
-// written takes the result of a write, and reports whether it went through.
+// written caches the result of a write, and reports whether the write succeeded.
 func (t *Ticket) written(c Circuit, err error) bool {
 	if err != nil {
 		return false
@@ -131,7 +130,7 @@ func (t *Ticket) written(c Circuit, err error) bool {
 	b := t.breaker
 	b.mu.Lock()
 	b.learn(c)
-	b.standby = nil // the shared circuit is in charge again
+	b.standby = nil // the shared circuit applies again
 	b.mu.Unlock()
 	return true
 }

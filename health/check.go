@@ -1,208 +1,195 @@
 package health
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
-	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/fleet/lease"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/oauth"
 	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// A check renews its lease while it runs, so only that of a dead or frozen scheduler expires.
+// A check renews its lease while it runs, so only the lease of a dead or frozen scheduler expires.
 const leaseTime = 6 * time.Second
 
-// check is one visit to one upstream, under its lease.
+// check does the work that is due for one upstream, under a lease.
 type check struct {
 	*Scheduler
-	subject
-	target *registry.Upstream
-	// onDemand marks a check that an operator has asked for. It is made whatever
-	// the plan says, lists the upstream, and decides nothing about the admin state.
+	upstreamState
+	u *registry.Upstream
+	// onDemand marks a check that an operator has asked for. It runs even if it is not
+	// due, always lists the upstream, and never changes the admin state.
 	onDemand bool
 
-	mu    sync.Mutex
-	lease state.Lease
-	lost  context.CancelCauseFunc
+	lease  lease.Lease
+	cancel context.CancelCauseFunc
+	mu     sync.Mutex  // orders the changes and renewals of claim
+	claim  state.Lease // the lease as it is sent to the store
 }
 
-// Check checks and lists an upstream now, in place of any check that is under
-// way. If the upstream fails it, the error is an *upstream.Error.
-func (s *Scheduler) Check(ctx context.Context, target *registry.Upstream) error {
-	_, err := (&check{Scheduler: s, target: target, onDemand: true}).run(ctx)
+// Check checks and lists an upstream now, and takes over from any check in
+// progress. If the upstream fails the check, the error is an *upstream.Error.
+func (s *Scheduler) Check(ctx context.Context, u *registry.Upstream) error {
+	_, err := (&check{Scheduler: s, u: u, onDemand: true}).run(ctx)
 	return err
 }
 
 // run takes the lease, does what is due and stores the result. It reports whether it contacted the upstream.
 func (c *check) run(ctx context.Context) (contacted bool, err error) {
-	now := c.Now()
-	c.lease = state.Lease{Key: c.target.Key, Holder: rand.Text(), Until: now.Add(leaseTime)}
-	status, err := c.Store.ClaimCheck(ctx, c.lease, now, c.onDemand)
+	c.lease = lease.New(leaseTime, c.Now)
+	now, until := c.lease.Term()
+	c.claim = state.Lease{Key: c.u.Key, Holder: c.lease.Holder, Until: until}
+	status, err := c.Store.ClaimCheck(ctx, c.claim, now, c.onDemand)
 	if err != nil {
 		return false, err
 	}
-	c.subject = subject{c.target.Upstream, c.target.Effective(status)}
-	c.target.Tracker.Learn(status, now)
-	ctx, c.lost = context.WithCancelCause(ctx)
-	defer c.lost(nil)
+	c.upstreamState = upstreamState{c.u.Upstream, c.u.Effective(status)}
+	c.u.Tracker.Learn(status, now)
+	ctx, c.cancel = context.WithCancelCause(ctx)
+	defer c.cancel(nil)
 	if at, planned := c.nextRefresh(); planned && !now.Before(at) {
-		c.refreshToken(ctx)
+		stopRenewing := c.keepLease(ctx)
+		c.u.Credential.SignIn.Refresh(ctx)
+		stopRenewing()
 	}
 
 	next, planned := c.nextCheck(now)
 	switch {
 	case c.onDemand:
+		return true, c.contact(ctx, now)
 	case !planned || now.Before(next):
 		return false, c.finish(ctx, state.CheckResult{})
-	case c.vouchedFor(now):
+	case c.provenByRecentCall(now):
 		return false, c.finish(ctx, c.passed(c.Circuit.LastSuccess, c.Record.Latency, nil))
 	}
 	return true, c.contact(ctx, now)
 }
 
-// insisting lets a check try a new token before it finds the credentials dead. One on the ladder has reconsidered them already.
-func (c *check) insisting(ctx context.Context) context.Context {
-	if c.Record.Connection == state.NeedsReauth || !c.Now().Before(c.Token.FutileUntil) {
-		return ctx
-	}
-	return oauth.Insist(ctx)
-}
-
-func (c *check) refreshToken(ctx context.Context) {
-	defer clock.Every(leaseTime/3, func() { c.renew(ctx) })()
-	c.target.Credential.SignIn.Refresh(ctx)
-}
-
-// contact probes the upstream. A new session replaces the old only once it has
-// worked and been stored, and whichever is left over is ended.
+// contact probes the upstream and stores the result. A new session replaces the
+// old one only after it has worked and been stored. The other session is ended.
 func (c *check) contact(ctx context.Context, began time.Time) (err error) {
-	p := &probe{target: c.target, record: c.Record, side: c.CheckSession, advance: func(phase state.Connection) { c.advance(ctx, phase) }}
+	p := &probe{u: c.u, record: c.Record, session: c.CheckSession, advance: func(phase state.Connection) { c.advance(ctx, phase) }}
 	if c.onDemand || c.syncDue(began) || !c.Record.Connection.Connected() {
-		if p.known, err = c.target.Catalogue.Get(ctx, c.Catalogue.Revision); err != nil {
+		if p.known, err = c.u.Catalogue.Get(ctx, c.Catalogue.Revision); err != nil {
 			return errors.Join(err, c.finish(ctx, state.CheckResult{}))
 		}
 	}
-	if c.target.Credential.SignIn != nil && c.Record.Connection == state.NeedsReauth {
-		if err := c.target.Credential.SignIn.Reconsider(ctx); err != nil {
+	probeCtx, signIn, rejected := ctx, c.u.Credential.SignIn, c.Record.Connection == state.NeedsReauth
+	if rejected && signIn != nil {
+		if err := signIn.ClearRefusal(ctx); err != nil {
 			return errors.Join(err, c.finish(ctx, state.CheckResult{}))
 		}
+	} else if !rejected && c.Now().Before(c.Token.NoRefreshUntil) {
+		probeCtx = oauth.ForceRefreshOnce(ctx) // try a new token before declaring the credentials dead
 	}
-	stopRenewing := clock.Every(leaseTime/3, func() { c.renew(ctx) })
-	failure := p.run(c.insisting(ctx), c.Sleep)
-	finding, err := c.conclude(ctx, p, began, upstream.AsError(failure))
+	stopRenewing := c.keepLease(ctx)
+	failure := p.run(probeCtx, c.Sleep)
+	result, err := c.conclude(ctx, p, began, upstream.AsError(failure))
 	stopRenewing()
 	if err == nil {
-		err = c.finish(ctx, finding)
+		err = c.finish(ctx, result)
 	}
-	switch {
-	case !p.opened:
-	case err == nil && finding.CheckSession != nil:
-		c.target.Client().EndSession(ctx, c.CheckSession)
-	default:
-		c.target.Client().EndSession(ctx, p.side)
+	if err == nil && result.CheckSession != nil {
+		c.u.Client().EndSession(ctx, c.CheckSession)
+	} else if p.opened {
+		c.u.Client().EndSession(ctx, p.session)
 	}
-	if err != nil {
-		return err
-	}
-	return failure
+	return cmp.Or(err, failure)
 }
 
-// conclude turns how a probe ended into what is to be stored.
-func (c *check) conclude(ctx context.Context, p *probe, began time.Time, e *upstream.Error) (f state.CheckResult, err error) {
+// conclude turns the outcome of a probe into the result to store.
+func (c *check) conclude(ctx context.Context, p *probe, began time.Time, e *upstream.Error) (result state.CheckResult, err error) {
 	switch {
 	case e == nil:
-		if f = c.passed(c.Now(), p.latency, p.listed); p.opened {
-			f.CheckSession = &p.side
+		result = c.passed(c.Now(), p.latency, p.listed)
+		if p.opened {
+			result.CheckSession = &p.session
 		}
 		if p.listed != nil {
-			f.Record.Partial = p.unlisted != nil
+			result.Record.Partial = p.listError != nil
 		}
-		if e := p.unlisted; e != nil {
-			f.Error = &state.Event{Type: state.CheckFailed, Class: string(e.Reason()), Message: "The upstream " + e.Description + "."}
+		if e := p.listError; e != nil {
+			result.Error = &state.Event{Type: state.CheckFailed, Class: string(e.Reason()), Message: "The upstream " + e.Description + "."}
 		}
 	case e.Fault == upstream.Abandoned:
-		return f, nil // which leaves it due
+		return result, nil // the upstream stays due
 	default:
-		f = c.failed(began, c.Now(), e, p.reached)
+		result = c.failed(began, c.Now(), e, p.reached)
 	}
-	if to := f.Record.Connection; to != c.Record.Connection {
+	if to := result.Record.Connection; to != c.Record.Connection {
 		if err := c.phase().CheckMove(to); err != nil {
-			return f, fmt.Errorf("record a check: %w", err)
+			return result, fmt.Errorf("record a check: %w", err)
 		}
 	}
 	switch {
 	case c.onDemand:
+		return result, nil
 	case e == nil && c.Admin.State == state.AutoDisabled:
-		err = c.move(&f, state.Enable, "", "Enabled again, since a check has passed and auto_recover is on.")
-	case e != nil && c.silentTooLong(*f.Record):
-		err = c.disableUnlessWidespread(ctx, &f)
+		err = c.move(&result, state.Enable, "", "Enabled again, since a check has passed and auto_recover is on.")
+	case e != nil && c.silentTooLong(*result.Record):
+		err = c.disableUnlessWidespread(ctx, &result)
 	}
-	return f, err
+	return result, err
 }
 
-func (c *check) disableUnlessWidespread(ctx context.Context, f *state.CheckResult) error {
-	all, err := c.recentSurvey(ctx, f.SilentSince)
+func (c *check) disableUnlessWidespread(ctx context.Context, result *state.CheckResult) error {
+	all, err := c.recentStates(ctx, result.SilentSince)
 	if err != nil {
 		return err
 	}
-	current := make([]subject, 0, len(all))
-	for _, s := range all {
-		if s.Name == c.Name {
-			s.Record = *f.Record
-		}
-		current = append(current, s)
+	all = slices.Clone(all)
+	if i := slices.IndexFunc(all, func(s upstreamState) bool { return s.Name == c.Name }); i >= 0 {
+		all[i].Record = *result.Record
 	}
-	if !widespread(current, f.SilentSince) {
-		return c.disable(f)
+	if !widespread(all, result.SilentSince) {
+		return c.disable(result)
 	}
-	// Its time starts again, or the last to notice that the network is back would be disabled.
-	f.Record.Silence.ExcusedAt = f.Record.CheckedAt
-	c.target.Log.Warn("not auto-disabling: most upstreams are failing, which points at the gateway's own network")
+	// Restart the outage's clock. Otherwise the last upstream to be checked after the network's return would be disabled.
+	result.Record.Silence.ExcusedAt = result.Record.CheckedAt
+	c.u.Log.Warn("not auto-disabling: most upstreams are failing, which points at the gateway's own network")
 	return nil
 }
 
-// phase is the connection state that the check has reached.
-func (c *check) phase() state.Connection {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.lease.Phase != "" {
-		return c.lease.Phase
-	}
-	return c.Record.Connection
-}
+// phase returns the connection state that the check has reached.
+func (c *check) phase() state.Connection { return cmp.Or(c.claim.Phase, c.Record.Connection) }
 
-// advance goes on to an in-progress state, where the connection's machine has
-// that move. One that is connected has none, and is repaired without leaving its state.
+// advance moves to an in-progress state, if the state machine allows that move. It allows
+// none for a connected upstream, which therefore keeps its state while it is reconnected.
 func (c *check) advance(ctx context.Context, to state.Connection) {
 	if from := c.phase(); from == to || from.CheckMove(to) != nil {
 		return
 	}
 	c.mu.Lock()
-	c.lease.Phase = to
+	c.claim.Phase = to
 	c.mu.Unlock()
-	c.renew(ctx)
+	now, until := c.lease.Term()
+	c.renew(ctx, now, until)
 }
 
-// renew extends the lease, and ends the check if it has been lost.
-func (c *check) renew(ctx context.Context) {
+func (c *check) keepLease(ctx context.Context) (stop func()) {
+	return c.lease.KeepAlive(func(now, until time.Time) { c.renew(ctx, now, until) })
+}
+
+// renew extends the lease, and cancels the check if the lease has been lost.
+func (c *check) renew(ctx context.Context, now, until time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	now := c.Now()
-	c.lease.Until = now.Add(leaseTime)
-	if err := c.Store.RenewCheck(ctx, c.lease, now); errors.Is(err, state.ErrOvertaken) {
-		c.lost(err)
+	c.claim.Until = until
+	if err := c.Store.RenewCheck(ctx, c.claim, now); errors.Is(err, state.ErrOvertaken) {
+		c.cancel(err)
 	}
 }
 
-func (c *check) finish(ctx context.Context, f state.CheckResult) error {
-	if status, _ := c.target.Status(); status.Token.Grant == c.Token.Grant {
-		c.Token = status.Token // it may have been refreshed meanwhile
+func (c *check) finish(ctx context.Context, result state.CheckResult) error {
+	if status, _ := c.u.Status(); status.Token.Grant == c.Token.Grant {
+		c.Token = status.Token // the token may have been refreshed meanwhile
 	}
-	return c.Store.FinishCheck(ctx, c.lease, c.planning(f, c.Now()))
+	return c.Store.FinishCheck(ctx, c.claim, c.withNextDue(result, c.Now()))
 }

@@ -12,6 +12,7 @@ import (
 
 // Monitor reports health. It reads the store, and never contacts an upstream.
 type Monitor struct {
+	// Roster is the registry of upstreams.
 	Roster *registry.Registry
 	Now    func() time.Time
 	// ConfigProblem says what is wrong with this instance's config file, or returns "".
@@ -20,9 +21,10 @@ type Monitor struct {
 
 // Report returns the health of everything, in two round trips however many upstreams there are.
 func (m *Monitor) Report(ctx context.Context) Report {
-	_ = m.Roster.Sync(ctx) // the next read fails too
+	_ = m.Roster.Sync(ctx) // if this fails, the next read reports it
 	entries, pulse, err := m.read(ctx, m.Roster.Snapshot().All)
-	r := Report{Status: Healthy, Store: Part{Status: "ok"}, Scheduler: Part{Status: "running"}, Config: Part{Status: "ok"}, Upstreams: entries}
+	r := Report{Status: Healthy, Upstreams: entries}
+	r.Store.Status, r.Scheduler.Status, r.Config.Status = "ok", "running", "ok"
 	switch {
 	case err != nil:
 		r.Store, r.Scheduler = Part{"unavailable", err.Error()}, Part{Status: "unknown"}
@@ -60,55 +62,55 @@ func (m *Monitor) Report(ctx context.Context) Report {
 
 // Entry returns the health of the named upstream. It fails as Roster.Locate does.
 func (m *Monitor) Entry(ctx context.Context, name string) (Entry, error) {
-	target, err := m.Roster.Locate(ctx, name, nil)
+	u, err := m.Roster.Locate(ctx, name, nil)
 	if err != nil {
 		return Entry{}, err
 	}
-	return m.Entries(ctx, target)[0], nil
+	return m.Entries(ctx, u)[0], nil
 }
 
-// Entries returns the health of the targets.
-func (m *Monitor) Entries(ctx context.Context, targets ...*registry.Upstream) []Entry {
-	entries, _, _ := m.read(ctx, targets)
+// Entries returns the health of the given upstreams.
+func (m *Monitor) Entries(ctx context.Context, upstreams ...*registry.Upstream) []Entry {
+	entries, _, _ := m.read(ctx, upstreams)
 	return entries
 }
 
-// read returns entries even with an error, from what this instance last knew.
-func (m *Monitor) read(ctx context.Context, targets []*registry.Upstream) (entries []Entry, pulse state.Pulse, err error) {
+// read returns entries even if the store fails. They then show what this instance last knew.
+func (m *Monitor) read(ctx context.Context, upstreams []*registry.Upstream) (entries []Entry, pulse state.Pulse, err error) {
 	var statuses []state.Status
 	reads := m.Roster.Reads()
-	m.Roster.ReadStatuses(reads, targets, func(s []state.Status, e error) { statuses, err = s, cmp.Or(err, e) })
+	m.Roster.ReadStatuses(reads, upstreams, func(s []state.Status, e error) { statuses, err = s, cmp.Or(err, e) })
 	reads.ReadPulse(func(p state.Pulse, e error) { pulse, err = p, cmp.Or(err, e) })
 	reads.Send(ctx)
 
-	entries, now := make([]Entry, len(targets)), m.Now()
-	for i, t := range targets {
-		f := facts{subject: subject{Upstream: t.Upstream}, now: now, pulse: pulse, storeAway: err != nil}
+	entries, now := make([]Entry, len(upstreams)), m.Now()
+	for i, u := range upstreams {
+		f := facts{upstreamState: upstreamState{Upstream: u.Upstream}, now: now, pulse: pulse, storeUnavailable: err != nil}
 		if err == nil {
 			f.Status = statuses[i]
 		} else {
-			f.Status, _ = t.Status()
-			f.Circuit = t.Endpoint.Breaker.Seen()
+			f.Status, _ = u.Status()
+			f.Circuit = u.Endpoint.Breaker.Seen()
 		}
 		if f.Admin.State.Serves() {
-			f.PendingTools = pendingTools(ctx, t, f.Status)
+			f.PendingTools = pendingTools(ctx, u, f.Status)
 		}
 		entries[i] = f.entry()
 	}
 	return entries, pulse, err
 }
 
-// pendingTools reads the store only the first time that it meets a difference.
-func pendingTools(ctx context.Context, t *registry.Upstream, status state.Status) int {
+// pendingTools counts the tools that await approval. It reads the store once for each change of the tools.
+func pendingTools(ctx context.Context, u *registry.Upstream, status state.Status) int {
 	switch {
-	case !t.PinTools || status.Approved == status.Catalogue.Digests[catalogue.Tools]:
+	case !u.PinTools || status.Approved == status.Catalogue.Digests[catalogue.Tools]:
 		return 0
 	case status.Approved == "":
 		return status.Catalogue.Counts[catalogue.Tools]
 	}
-	offered, err := t.ApprovedCatalogue(ctx)
+	offered, err := u.ApprovedCatalogue(ctx)
 	if err != nil {
-		return 0 // the report says that the store is away
+		return 0 // the report says that the store is unavailable
 	}
 	return len(offered.Pending)
 }

@@ -10,29 +10,29 @@ import (
 )
 
 const (
-	// firstRetries is how often a failed first contact is retried after 1, 2, 4 … s.
+	// firstRetries is how many times a failed first contact is retried, after 1, 2, 4 … s.
 	firstRetries = 5
 	// After longOutage failed checks in a row, the next ones are slowInterval apart.
 	longOutage   = 50
 	slowInterval = time.Minute
-	// wakeGap keeps a busy upstream's failed calls from becoming a flood of checks.
-	wakeGap = time.Second
+	// minCheckGap keeps a busy upstream's failed calls from becoming a flood of checks.
+	minCheckGap = time.Second
 	// A lazy upstream is checked like any other for this long after a call.
-	lazyUse = 10 * time.Minute
+	lazyActiveTime = 10 * time.Minute
 )
 
-// ladder is the waits after each rejection of the same credentials. The last repeats.
-var ladder = [...]time.Duration{5 * time.Minute, 15 * time.Minute, time.Hour, 4 * time.Hour, 24 * time.Hour}
+// signInRetryWaits are the waits after each rejection of the same credentials. The last wait repeats.
+var signInRetryWaits = [...]time.Duration{5 * time.Minute, 15 * time.Minute, time.Hour, 4 * time.Hour, 24 * time.Hour}
 
-// subject is an upstream's config, with its status as it is in force.
-type subject struct {
+// upstreamState is an upstream's config with its effective status.
+type upstreamState struct {
 	config.Upstream
 	state.Status
 }
 
-// nextCheck returns when the upstream is to be checked, if at all. It is derived
-// each time, so a changed config holds at once.
-func (s subject) nextCheck(now time.Time) (at time.Time, planned bool) {
+// nextCheck returns when the upstream is to be checked, if at all. The time is
+// derived on each call, so a changed config takes effect at once.
+func (s upstreamState) nextCheck(now time.Time) (at time.Time, planned bool) {
 	wait, planned := s.wait(now)
 	at = s.Record.CheckedAt.Add(wait)
 	if s.Record.Grant != s.Token.Grant && s.Problem == "" && s.Admin.State.Serves() {
@@ -42,12 +42,12 @@ func (s subject) nextCheck(now time.Time) (at time.Time, planned bool) {
 }
 
 // nextRefresh returns when the upstream's token is to be refreshed, if at all.
-func (s subject) nextRefresh() (at time.Time, planned bool) {
+func (s upstreamState) nextRefresh() (at time.Time, planned bool) {
 	return s.Token.RefreshAt, !s.Token.RefreshAt.IsZero() && s.Blocked(s.Problem) == ""
 }
 
-// nextVisit returns the earlier of the next check and the next refresh.
-func (s subject) nextVisit(now time.Time) (at time.Time, planned bool) {
+// nextDue returns the earlier of the next check and the next refresh.
+func (s upstreamState) nextDue(now time.Time) (at time.Time, planned bool) {
 	at, planned = s.nextCheck(now)
 	if refresh, refreshes := s.nextRefresh(); refreshes && (!planned || refresh.Before(at)) {
 		return refresh, true
@@ -56,46 +56,49 @@ func (s subject) nextVisit(now time.Time) (at time.Time, planned bool) {
 }
 
 // wait returns the time from the last check to the next.
-func (s subject) wait(now time.Time) (wait time.Duration, planned bool) {
+func (s upstreamState) wait(now time.Time) (wait time.Duration, planned bool) {
 	r := s.Record
+	watchesOpenCircuit := s.Circuit.State != breaker.Closed && s.HealthCheckInterval > 0
 	switch {
 	case s.Problem != "":
 		return 0, false
 	case s.Admin.State == state.AutoDisabled:
 		return s.MaxBackoff, s.AutoRecover
-	case !s.Admin.State.Serves(), s.resting(now):
+	case !s.Admin.State.Serves(), s.idle(now):
 		return 0, false
 	case r.CheckedAt.IsZero():
 		return 0, true
 	case r.Connection == state.NeedsReauth:
-		return ladder[min(max(r.Rejections, 1), len(ladder))-1], true
-	case s.woken(), s.Token.Dead():
-		return min(wakeGap, s.unstableInterval()), true
+		return signInRetryWaits[min(max(r.Rejections, 1), len(signInRetryWaits))-1], true
+	case s.contradictedByCalls(), s.Token.Dead():
+		return min(minCheckGap, s.unstableInterval()), true
 	case !r.Contacted && r.Failures > 0 && r.Failures <= firstRetries:
 		return time.Second << (r.Failures - 1), true
 	case r.Failures >= longOutage:
 		return max(slowInterval, s.unstableInterval()), true
-	case r.Failures > 0, r.Throttled, r.Stranded, s.Circuit.State != breaker.Closed && s.HealthCheckInterval > 0:
+	case r.Failures > 0, r.Throttled, r.IssuerUnavailable, watchesOpenCircuit:
 		return s.unstableInterval(), true
 	}
 	sync, syncs := s.nextSync()
-	if wait = max(sync.Sub(r.CheckedAt), 0); !syncs || s.HealthCheckInterval > 0 && s.HealthCheckInterval < wait {
+	wait = max(sync.Sub(r.CheckedAt), 0)
+	if !syncs || s.HealthCheckInterval > 0 && s.HealthCheckInterval < wait {
 		return s.HealthCheckInterval, s.HealthCheckInterval > 0
 	}
 	return wait, true
 }
 
-// unstableInterval is the cadence while something is wrong. Without one of its own, it is the usual.
-func (s subject) unstableInterval() time.Duration {
+// unstableInterval is the time between checks while something is wrong. It defaults to the usual interval.
+func (s upstreamState) unstableInterval() time.Duration {
 	return cmp.Or(s.UnstableInterval, s.HealthCheckInterval, s.ToolSyncInterval, slowInterval)
 }
 
-func (s subject) nextSync() (at time.Time, planned bool) {
-	if s.Catalogue.Revision == "" { // a full Redis may have evicted it
+// nextSync returns when the upstream is to be listed, if at all.
+func (s upstreamState) nextSync() (at time.Time, planned bool) {
+	if s.Catalogue.Revision == "" { // a full Redis may have evicted the catalogue
 		return time.Time{}, true
 	}
 	if !s.RelistAt.Equal(s.Record.Relisted) && !s.RelistAt.IsZero() {
-		return latest(s.RelistAt.Add(state.RelistGap), s.Record.SyncedAt.Add(wakeGap)), true
+		return latest(s.RelistAt.Add(state.RelistGap), s.Record.SyncedAt.Add(minCheckGap)), true
 	}
 	if s.Record.Partial && s.ToolSyncInterval > slowInterval {
 		return s.Record.SyncedAt.Add(slowInterval), true
@@ -103,30 +106,35 @@ func (s subject) nextSync() (at time.Time, planned bool) {
 	return s.Record.SyncedAt.Add(s.ToolSyncInterval), s.ToolSyncInterval > 0
 }
 
-func (s subject) syncDue(now time.Time) bool {
+func (s upstreamState) syncDue(now time.Time) bool {
 	at, planned := s.nextSync()
 	return planned && !now.Before(at)
 }
 
-// woken reports whether calls contradict the last check: one has failed though
-// it passed, or one has closed the circuit though it failed.
-func (s subject) woken() bool {
+// contradictedByCalls reports whether a call has failed though the last check
+// passed, or has closed the circuit though the last check failed.
+func (s upstreamState) contradictedByCalls() bool {
 	r := s.Record
-	return s.HealthCheckInterval > 0 && s.Wakes != r.Wakes && !r.Throttled && (r.Failures == 0 || s.Circuit.LastSuccess.After(r.CheckedAt))
+	checkRequested := s.HealthCheckInterval > 0 && s.Wakes != r.Wakes && !r.Throttled
+	return checkRequested && (r.Failures == 0 || s.Circuit.LastSuccess.After(r.CheckedAt))
 }
 
-// resting reports whether the upstream is lazy, listed, well and unused.
-func (s subject) resting(now time.Time) bool {
-	lastCall := latest(s.Circuit.LastSuccess, s.Circuit.LastFailure)
-	return s.Admin.State == state.LazyLoading && s.Record.Connection == state.Ready && s.Catalogue.Revision != "" &&
-		s.Circuit.State == breaker.Closed && !s.Record.Throttled && !s.Record.Stranded && !s.Token.Dead() && !s.woken() && now.Sub(lastCall) > lazyUse
+func (s upstreamState) callsWork() bool {
+	return s.Circuit.State == breaker.Closed && !s.Token.Dead() && !s.contradictedByCalls()
 }
 
-// vouchedFor reports whether a recent call can stand in for the check that is due.
-func (s subject) vouchedFor(now time.Time) bool {
+// idle reports whether the upstream is lazy, listed, healthy and unused.
+func (s upstreamState) idle(now time.Time) bool {
+	healthy := s.Record.Connection == state.Ready && !s.Record.Throttled && !s.Record.IssuerUnavailable && s.callsWork()
+	unused := now.Sub(latest(s.Circuit.LastSuccess, s.Circuit.LastFailure)) > lazyActiveTime
+	return s.Admin.State == state.LazyLoading && s.Catalogue.Revision != "" && healthy && unused
+}
+
+// provenByRecentCall reports whether a recent successful call can replace the check that is due.
+func (s upstreamState) provenByRecentCall(now time.Time) bool {
 	success := s.Circuit.LastSuccess
-	return s.Record.Connection.Connected() && s.Circuit.State == breaker.Closed && !s.woken() && !s.Token.Dead() && !s.syncDue(now) &&
-		success.After(latest(s.Record.CheckedAt, s.Circuit.LastFailure)) && now.Sub(success) < s.HealthCheckInterval
+	recent := success.After(latest(s.Record.CheckedAt, s.Circuit.LastFailure)) && now.Sub(success) < s.HealthCheckInterval
+	return recent && s.Record.Connection.Connected() && s.callsWork() && !s.syncDue(now)
 }
 
 func latest(a, b time.Time) time.Time {

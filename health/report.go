@@ -21,7 +21,7 @@ type Report struct {
 	Upstreams []Entry `json:"upstreams,omitzero"`
 }
 
-// Part is how one of the gateway's own parts is.
+// Part is the health of one of the gateway's own components.
 type Part struct {
 	// Status is "ok" or "unavailable" for the store; "running", "stopped" or
 	// "unknown" for the scheduler; and "ok" or "broken" for the config.
@@ -42,7 +42,7 @@ func (r Report) Public() Report {
 	return r
 }
 
-// Entry is one upstream's part of a report. Times that there are none of are left out.
+// Entry is the health of one upstream. Zero times are left out of its JSON.
 type Entry struct {
 	Name       string           `json:"name"`
 	State      state.AdminState `json:"state"`
@@ -61,7 +61,7 @@ type Entry struct {
 	Counters  Counters `json:"counters"`
 
 	ConnectionSince time.Time `json:"connection_since,omitzero"`
-	// LastSuccess is that of a call or a check.
+	// LastSuccess is the time of the latest successful call or check.
 	LastSuccess time.Time   `json:"last_success,omitzero"`
 	LastError   state.Event `json:"last_error,omitzero"`
 	LastCheck   time.Time   `json:"last_check,omitzero"`
@@ -76,7 +76,7 @@ type Entry struct {
 type Counters struct {
 	Calls       int64 `json:"calls"`
 	FailedCalls int64 `json:"failed_calls"`
-	// The recent ones are those of the last five minutes since an outage last ended.
+	// The recent counts cover the last five minutes, and start again when an outage ends.
 	RecentCalls        int64 `json:"recent_calls"`
 	RecentFailedCalls  int64 `json:"recent_failed_calls"`
 	FailedCallsInARow  int   `json:"failed_calls_in_a_row"`
@@ -94,24 +94,24 @@ func (f facts) entry() Entry {
 			Calls: f.Calls.Calls, FailedCalls: f.Calls.Failed, RecentCalls: f.Recent.Calls, RecentFailedCalls: f.Recent.Failed,
 			FailedCallsInARow: f.Circuit.Failures, FailedChecksInARow: r.Failures,
 		},
-		ConnectionSince: shown(r.Since), LastSuccess: shown(latest(f.Circuit.LastSuccess, r.PassedAt)), LastError: f.LastError,
-		LastCheck: shown(r.CheckedAt), TokenExpiresAt: shown(f.Token.ExpiresAt), Outage: f.Admin.Outage,
+		ConnectionSince: forDisplay(r.Since), LastSuccess: forDisplay(latest(f.Circuit.LastSuccess, r.PassedAt)),
+		LastError: f.LastError, LastCheck: forDisplay(r.CheckedAt), TokenExpiresAt: forDisplay(f.Token.ExpiresAt), Outage: f.Admin.Outage,
 	}
 	if f.Phase != "" && f.now.Before(f.LeaseUntil) {
 		e.Connection = f.Phase
 	}
 	if next, planned := f.nextCheck(f.now); planned {
-		e.NextCheck = shown(next)
+		e.NextCheck = forDisplay(next)
 	}
 	if f.Circuit.State == breaker.Open {
-		e.RetryAt = shown(f.Circuit.RetryAt)
+		e.RetryAt = forDisplay(f.Circuit.RetryAt)
 	}
 	paused := f.now.Before(f.Circuit.PausedUntil)
 	if paused {
-		e.RetryAt = shown(latest(e.RetryAt, f.Circuit.PausedUntil))
+		e.RetryAt = forDisplay(latest(e.RetryAt, f.Circuit.PausedUntil))
 	}
 	e.Callable = f.Blocked(f.Problem) == "" && f.Token.Unreadable == "" && f.Circuit.State == breaker.Closed && !paused
 	return e
 }
 
-func shown(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
+func forDisplay(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }

@@ -1,7 +1,7 @@
 // Package health finds out how each upstream is, and says what to do about it.
 //
-// A Scheduler's pass makes the checks and stores what they find. A Monitor reads
-// that back, and one pure function turns it into the verdict that everything shows.
+// A Scheduler runs the checks and stores their results. A Monitor reads the results,
+// and one pure function turns them into the verdict that every interface shows.
 package health
 
 import (
@@ -63,43 +63,40 @@ type Verdict struct {
 }
 
 const (
-	// An upstream is degraded if more than a tenth of this many recent calls, or more, have failed.
-	enoughCalls = 20
+	// An upstream is degraded if it has had at least this many recent calls, and over a tenth of them failed.
+	minRecentCalls = 20
 	// A running scheduler may be this late, as when it is started each minute.
-	lateness = 2 * time.Minute
+	maxLateness = 2 * time.Minute
 )
 
 // facts are all that a verdict depends on.
 type facts struct {
-	subject
+	upstreamState
 	now   time.Time
 	pulse state.Pulse
-	// storeAway says that the status is only what this instance last knew.
-	storeAway bool
+	// storeUnavailable says that the status is only what this instance last knew.
+	storeUnavailable bool
 }
 
-// judge returns the verdict.
 func judge(f facts) Verdict {
 	v := f.firstMatch()
 	v.AdminState, v.Command = "enabled", v.Action.Command(f.Name)
-	switch f.Admin.State {
-	case state.Disabled, state.AutoDisabled:
+	if f.Admin.State == state.Disabled || f.Admin.State == state.AutoDisabled {
 		v.AdminState = "disabled"
-	case state.Quarantined:
+	} else if f.Admin.State == state.Quarantined {
 		v.AdminState = "quarantined"
-	default:
 	}
 	return v
 }
 
 func (f facts) firstMatch() Verdict {
-	for _, rows := range []func() Verdict{f.setAside, f.unhealthy, f.degraded, f.unchecked} {
+	for _, rows := range []func() Verdict{f.disabledByOperator, f.unhealthy, f.degraded, f.unchecked} {
 		if v := rows(); v.Level != "" {
 			return v
 		}
 	}
 	tools := count(f.Catalogue.Counts[catalogue.Tools], "tool")
-	if f.resting(f.now) {
+	if f.idle(f.now) {
 		return Verdict{Level: Healthy, Summary: "Idle until called (" + tools + ")"}
 	}
 	return Verdict{Level: Healthy, Summary: "Connected (" + tools + ")"}
@@ -109,8 +106,8 @@ func verdict(level Level, action Action, summary, detail string) Verdict {
 	return Verdict{Level: level, Action: action, Summary: summary, Detail: detail}
 }
 
-// setAside is what an operator intended, and so no fault.
-func (f facts) setAside() Verdict {
+// disabledByOperator covers the states that an operator intended, which are not faults.
+func (f facts) disabledByOperator() Verdict {
 	switch {
 	case f.Admin.ByFile:
 		return verdict(Healthy, ActionEnable, "Disabled", "The config file disables it. Change its startup_mode there to enable it.")
@@ -130,20 +127,26 @@ func (f facts) unhealthy() Verdict {
 		return verdict(Unhealthy, ActionConfigure, "Not set up correctly", "Correct its settings: "+f.Problem+".")
 	case f.Token.Unreadable != "":
 		return verdict(Unhealthy, ActionConfigure, "Not set up correctly", "Correct the key or sign in again: "+f.Token.Unreadable+".")
-	case f.NeedsSignIn() && f.Token.Refusal != "":
-		return verdict(Unhealthy, ActionLogin, "Needs sign-in", "It cannot be given a token: "+f.Token.Refusal+".")
-	case f.NeedsSignIn() && f.Token.Held:
-		return verdict(Unhealthy, ActionLogin, "Needs sign-in", "It rejects the gateway's token.")
-	case f.NeedsSignIn() && (len(f.Headers) > 0 || f.FixedCredentials()):
-		return verdict(Unhealthy, ActionLogin, "Needs sign-in", "It rejects the gateway's credentials. If they are in its headers, correct them there.")
 	case f.NeedsSignIn():
-		return verdict(Unhealthy, ActionLogin, "Needs sign-in", "It asks for credentials.")
+		return verdict(Unhealthy, ActionLogin, "Needs sign-in", f.whySignIn())
 	case f.Record.Connection == state.Failed:
 		return verdict(Unhealthy, ActionRestart, "Checks are failing", f.Record.Cause)
 	case f.Circuit.State != breaker.Closed:
 		return verdict(Unhealthy, ActionRestart, "Calls are failing (circuit open)", f.LastError.Message)
 	}
 	return Verdict{}
+}
+
+func (f facts) whySignIn() string {
+	switch {
+	case f.Token.Refusal != "":
+		return "It cannot be given a token: " + f.Token.Refusal + "."
+	case f.Token.Held:
+		return "It rejects the gateway's token."
+	case len(f.Headers) > 0 || f.FixedCredentials():
+		return "It rejects the gateway's credentials. If they are in its headers, correct them there."
+	}
+	return "It asks for credentials."
 }
 
 func (f facts) outage() string {
@@ -161,11 +164,11 @@ func (f facts) outage() string {
 func (f facts) degraded() Verdict {
 	left := f.Token.ExpiresAt.Sub(f.now)
 	switch recent := f.Recent; {
-	case f.storeAway:
+	case f.storeUnavailable:
 		return verdict(Degraded, ActionViewLogs, "Unknown while Redis is away", "Calls go on from what this instance last knew.")
 	case f.Token.RefreshError != "":
 		return verdict(Degraded, ActionViewLogs, "Token refresh is failing", "It is tried again by itself: "+f.Token.RefreshError+".")
-	case f.Record.Stranded:
+	case f.Record.IssuerUnavailable:
 		return verdict(Degraded, ActionViewLogs, "Token refresh is failing", f.Record.Cause)
 	case f.now.Before(f.Circuit.PausedUntil):
 		return verdict(Degraded, ActionViewLogs, "Rate-limited", "It has asked for a pause until "+stamp(f.Circuit.PausedUntil)+".")
@@ -177,7 +180,7 @@ func (f facts) degraded() Verdict {
 		return verdict(Degraded, ActionViewLogs, "Unstable ("+count(f.Record.Failures, "failed check")+")", f.Record.Cause)
 	case f.callsRefused(reason.NeedsReauth, state.RecentWindow):
 		return verdict(Degraded, ActionLogin, "Some calls need a sign-in", f.LastError.Message)
-	case recent.Calls >= enoughCalls && recent.Failed*10 > recent.Calls:
+	case recent.Calls >= minRecentCalls && recent.Failed*10 > recent.Calls:
 		return verdict(Degraded, ActionViewLogs, fmt.Sprintf("%d of %d recent calls failed", recent.Failed, recent.Calls), f.LastError.Message)
 	case !f.Token.ExpiresAt.IsZero() && !f.Token.Renewable() && left <= time.Hour:
 		minutes := max(left+time.Minute-1, 0) / time.Minute
@@ -188,8 +191,8 @@ func (f facts) degraded() Verdict {
 	return Verdict{}
 }
 
-// callsRefused reports whether the latest error is a call's, of that class and no
-// older than that. Checks can pass where calls are turned away.
+// callsRefused reports whether the latest error is a recent failed call of the given
+// class. An upstream can pass its checks and still refuse calls.
 func (f facts) callsRefused(class reason.Reason, within time.Duration) bool {
 	e := f.LastError
 	signedIn := class == reason.NeedsReauth && !e.Time.After(f.Token.ReconnectAt)
@@ -207,7 +210,7 @@ func (f facts) unchecked() Verdict {
 		return verdict(Degraded, ActionRestart, "Not checked yet", "Its first check is under way.")
 	case late && stopped:
 		return verdict(Degraded, ActionRestart, "Check overdue", noScheduler)
-	case late && f.now.After(latest(next, f.Circuit.LastSuccess).Add(lateness)):
+	case late && f.now.After(latest(next, f.Circuit.LastSuccess).Add(maxLateness)):
 		return verdict(Degraded, ActionRestart, "Check overdue", "A scheduler is running, but has not checked it. See that it has the same config.")
 	}
 	return Verdict{}

@@ -18,9 +18,9 @@ func TestMain(m *testing.M) { testkit.SeededMain(m) }
 
 var noon = time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
 
-// well is an upstream that has just passed a check.
-func well() facts {
-	return facts{now: noon, pulse: state.Pulse{Seen: noon, BackBy: noon.Add(time.Second)}, subject: subject{
+// healthy returns the facts of an upstream that has just passed a check.
+func healthy() facts {
+	return facts{now: noon, pulse: state.Pulse{Seen: noon, BackBy: noon.Add(time.Second)}, upstreamState: upstreamState{
 		Upstream: config.NewUpstream("docs", "http://docs"),
 		Status: state.Status{
 			Admin:     state.Admin{State: state.Active},
@@ -31,7 +31,7 @@ func well() facts {
 	}}
 }
 
-// rows are the conditions in the order in which they win.
+// rows are the conditions in the order of their precedence.
 var rows = []struct {
 	holds   func(*facts)
 	level   Level
@@ -46,7 +46,7 @@ var rows = []struct {
 	{func(f *facts) { f.Record.Connection = state.Failed }, Unhealthy, ActionRestart, "Checks are failing"},
 	{func(f *facts) { f.Circuit.State = breaker.Open }, Unhealthy, ActionRestart, "Calls are failing (circuit open)"},
 	{func(f *facts) { f.Circuit.State = breaker.HalfOpen }, Unhealthy, ActionRestart, "Calls are failing (circuit open)"},
-	{func(f *facts) { f.storeAway = true }, Degraded, ActionViewLogs, "Unknown while Redis is away"},
+	{func(f *facts) { f.storeUnavailable = true }, Degraded, ActionViewLogs, "Unknown while Redis is away"},
 	{func(f *facts) { f.Token.RefreshError = "it is down" }, Degraded, ActionViewLogs, "Token refresh is failing"},
 	{func(f *facts) { f.Circuit.PausedUntil = noon.Add(time.Second) }, Degraded, ActionViewLogs, "Rate-limited"},
 	{func(f *facts) { f.Record.Throttled = true }, Degraded, ActionViewLogs, "Rate-limited"},
@@ -66,7 +66,7 @@ var rows = []struct {
 func TestEveryRowIsReachedAndBeatsTheLaterOnes(t *testing.T) {
 	for i, row := range rows {
 		for _, later := range rows[i:] {
-			f := well()
+			f := healthy()
 			later.holds(&f)
 			row.holds(&f)
 			v := judge(f)
@@ -87,14 +87,14 @@ func TestWhatIsStillHealthy(t *testing.T) {
 		"a check that is running": func(f *facts) { f.Record.CheckedAt, f.LeaseUntil = noon.Add(-time.Hour), noon.Add(time.Second) },
 		"a check a little late":   func(f *facts) { f.Record.CheckedAt = noon.Add(-time.Minute) },
 	} {
-		f := well()
+		f := healthy()
 		change(&f)
 		require.Equal(t, Healthy, judge(f).Level, name)
 	}
 }
 
 func anyFacts(t *rapid.T) facts {
-	f := well()
+	f := healthy()
 	moment := rapid.Map(rapid.IntRange(-7200, 7200), func(s int) time.Time { return noon.Add(time.Duration(s) * time.Second) })
 	f.Record.CheckedAt, f.Circuit.LastSuccess, f.pulse.BackBy = moment.Draw(t, "checked"), moment.Draw(t, "success"), moment.Draw(t, "back by")
 	f.Record.Failures, f.Wakes = rapid.IntRange(0, 60).Draw(t, "failures"), rapid.Int64Range(0, 1).Draw(t, "wakes")

@@ -3,7 +3,6 @@ package health
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,21 +13,22 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/fleet/lease"
 	"example.com/breakwater/internal/upstream/state"
 )
 
 const (
 	webhookTimeout = 10 * time.Second
 	webhookLease   = webhookTimeout + 5*time.Second
-	// A new webhook gets the events of this long ago, so that a first pass's are among them.
+	// A new webhook gets the events of this long ago, so that it gets those of the first checks.
 	webhookBacklog = 5 * time.Minute
-	// An event that is still refused at this age no longer holds up the later ones.
-	webhookPatience = 24 * time.Hour
+	// An event that is still refused at this age is dropped, so that later events get through.
+	webhookGiveUpAfter = 24 * time.Hour
 )
 
 var webhookBackoff = breaker.Backoff{First: time.Second, Max: 5 * time.Minute}
 
-// outbox holds the events, and how far the webhook has got with them.
+// outbox holds the events, and the webhook's position in them.
 type outbox interface {
 	Events(ctx context.Context, span state.Span) ([]state.Event, error)
 	ClaimDelivery(ctx context.Context, holder string, now, until, since time.Time) (state.Delivery, error)
@@ -36,15 +36,16 @@ type outbox interface {
 }
 
 // deliver posts the waiting events to the webhook, in order. The cursor moves
-// only after each has been taken, so each arrives at least once.
+// only after the webhook has accepted an event, so each event arrives at least once.
 func (s *Scheduler) deliver(ctx context.Context) error {
 	address := s.Roster.File().NotifyURL
 	if address == "" {
 		return nil
 	}
-	holder, now := rand.Text(), s.Now()
+	l := lease.New(webhookLease, s.Now)
+	now, until := l.Term()
 	// Event ids are in the store's own time.
-	d, err := s.Store.ClaimDelivery(ctx, holder, now, now.Add(webhookLease), time.Now().Add(-webhookBacklog))
+	d, err := s.Store.ClaimDelivery(ctx, l.Holder, now, until, time.Now().Add(-webhookBacklog))
 	if err != nil {
 		return err
 	}
@@ -56,25 +57,26 @@ func (s *Scheduler) deliver(ctx context.Context) error {
 	for {
 		events, err := s.Store.Events(ctx, state.Span{From: d.Cursor, Forward: true, Limit: 1})
 		if err != nil || len(events) == 0 || ctx.Err() != nil {
-			return errors.Join(err, s.Store.AdvanceDelivery(ctx, holder, d, s.Now()))
+			return errors.Join(err, s.Store.AdvanceDelivery(ctx, l.Holder, d, s.Now()))
 		}
 		event := events[0]
-		if err := post(ctx, client, address, event); err != nil && s.Now().Sub(event.Time) < webhookPatience {
+		if err := post(ctx, client, address, event); err != nil && s.Now().Sub(event.Time) < webhookGiveUpAfter {
 			wait := webhookBackoff.Wait(d.Failures)
 			d.Failures++
-			s.Log.Warn("the webhook did not take an event", "error", err, "retry_in", wait.Round(time.Millisecond).String())
-			return s.Store.AdvanceDelivery(ctx, holder, d, s.Now().Add(wait))
+			s.Log.Warn("the webhook did not accept an event", "error", err, "retry_in", wait.Round(time.Millisecond).String())
+			return s.Store.AdvanceDelivery(ctx, l.Holder, d, s.Now().Add(wait)) // the lease enforces the wait
 		} else if err != nil {
 			s.Log.Error("giving up on an event that the webhook has refused for a day", "error", err, "id", event.ID)
 		}
 		d = state.Delivery{Cursor: event.ID}
-		if err := s.Store.AdvanceDelivery(ctx, holder, d, s.Now().Add(webhookLease)); err != nil {
+		_, until = l.Term()
+		if err := s.Store.AdvanceDelivery(ctx, l.Holder, d, until); err != nil {
 			return err
 		}
 	}
 }
 
-// Slack reads these three as markup, with which an upstream's text could mention a channel.
+// Slack reads these three characters as markup, with which an upstream's text could mention a channel.
 var plainText = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
 // post sends one event. Its errors leave out the address, which is a secret.
@@ -98,7 +100,7 @@ func post(ctx context.Context, client *http.Client, address string, event state.
 		return err
 	}
 	defer res.Body.Close()
-	_, _ = io.CopyN(io.Discard, res.Body, 4<<10) // so that the connection serves again
+	_, _ = io.CopyN(io.Discard, res.Body, 4<<10) // so that the connection can be reused
 	if res.StatusCode/100 != 2 {
 		return fmt.Errorf("it answered HTTP %d", res.StatusCode)
 	}

@@ -10,7 +10,7 @@ import (
 
 var spendAllowance = script("allowance/spend")
 
-// Spend implements caller.Spender.
+// Spend implements caller.Spender. It counts one call against a caller's rate limit.
 func (b *Batch) Spend(caller session.Caller, rate config.Rate, now time.Time, done func(wait time.Duration, err error)) {
 	each := rate.Per.Microseconds() / int64(rate.Calls)
 	b.add(step{

@@ -1,8 +1,10 @@
 package statestore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,7 +23,7 @@ var (
 
 const listPrefix = "list:"
 
-// Agenda returns the work that is due, and notes that a scheduler will look again by the given time.
+// Agenda returns the work that is due, and records a heartbeat: a scheduler will read it again by the given time.
 func (s *Store) Agenda(ctx context.Context, now, backBy time.Time) (state.Agenda, error) {
 	f, err := s.run(ctx, readAgenda, []string{s.keys.schedule(), s.keys.pulse()}, micros(now), micros(backBy), millis(upstreamLifetime))
 	agenda := state.Agenda{Due: map[breaker.Key]time.Time{}, Next: f.time(":next"), First: f[":first"] != ""}
@@ -35,23 +37,19 @@ func (s *Store) Agenda(ctx context.Context, now, backBy time.Time) (state.Agenda
 
 // Schedule makes each upstream due no later than its time. A zero time takes it off the schedule.
 func (s *Store) Schedule(ctx context.Context, due map[breaker.Key]time.Time) (err error) {
-	var steps []step
+	args := make(named, 0, 2*len(due))
 	for key, at := range due {
-		if len(steps) == 0 || len(steps[len(steps)-1].args) == 2*statusesPerScript {
-			steps = append(steps, step{script: amendSchedule, keys: []string{s.keys.schedule()}, done: func(_ reply, e error) {
-				if e != nil {
-					err = e
-				}
-			}})
-		}
-		last := &steps[len(steps)-1]
-		last.args = named(last.args).add(at.IsZero(), string(key), "").add(!at.IsZero(), string(key), micros(at))
+		args = args.add(at.IsZero(), string(key), "").add(!at.IsZero(), string(key), micros(at))
+	}
+	var steps []step
+	for chunk := range slices.Chunk(args, 2*statusesPerScript) {
+		steps = append(steps, step{amendSchedule, []string{s.keys.schedule()}, chunk, func(_ reply, e error) { err = cmp.Or(e, err) }})
 	}
 	s.send(ctx, steps...)
 	return err
 }
 
-// ReadPulse reads the schedulers' sign of life.
+// ReadPulse reads the schedulers' heartbeat.
 func (b *Batch) ReadPulse(done func(state.Pulse, error)) {
 	b.add(step{script: readHash, keys: []string{b.store.keys.pulse()}, done: func(r reply, err error) {
 		f := r.fields()
@@ -78,11 +76,11 @@ func leaseArgs(lease state.Lease) named {
 	return named{"holder", lease.Holder, "lease_until", micros(lease.Until), "phase", string(lease.Phase)}
 }
 
-// FinishCheck stores a finding and ends the lease. If that has been lost, it
+// FinishCheck stores a check's result and ends the lease. If the lease has been lost, it
 // changes nothing and fails with state.ErrOvertaken.
 func (s *Store) FinishCheck(ctx context.Context, lease state.Lease, f state.CheckResult) error {
 	args := named{"holder", lease.Holder, "wakes", decimal(f.Wakes), "revision", rand.Text(), "admin_event", encode(f.AdminEvent)}.
-		add(!f.Rest, "next", micros(f.Next)).
+		add(!f.Unscheduled, "next", micros(f.Next)).
 		add(f.Record != nil, "record", encode(f.Record)).
 		add(f.Error != nil, "error", encode(f.Error)).
 		add(f.Passed, "passed", "1").
@@ -93,7 +91,7 @@ func (s *Store) FinishCheck(ctx context.Context, lease state.Lease, f state.Chec
 		args = append(args, "admin", encode(f.Admin), "seen", f.Admin.Revision)
 	}
 	if f.CheckSession != nil {
-		args = append(args, "side", linkText(session.UpstreamSession{Session: *f.CheckSession}))
+		args = append(args, "side", encodeUpstreamSession(session.UpstreamSession{Session: *f.CheckSession}))
 	}
 	if c := f.Catalogue; c != nil {
 		args = append(args, "summary", encode(c.Summary), "greeting", c.Handshake)

@@ -20,13 +20,13 @@ func (f *fixture) lease(holder string, second time.Duration, force bool) (state.
 	return lease, err
 }
 
-// finish stores a finding under a lease of its own.
-func (f *fixture) finish(finding state.CheckResult) state.Status {
+// finish stores a result under a lease of its own.
+func (f *fixture) finish(result state.CheckResult) state.Status {
 	f.t.Helper()
 	lease, err := f.lease("any", 20, true)
 	require.NoError(f.t, err)
-	finding.At = f.at(20 * time.Second)
-	require.NoError(f.t, f.FinishCheck(f.t.Context(), lease, finding))
+	result.At = f.at(20 * time.Second)
+	require.NoError(f.t, f.FinishCheck(f.t.Context(), lease, result))
 	return f.status(f.now)
 }
 
@@ -79,16 +79,16 @@ var checkContract = map[string]func(*testing.T, *fixture){
 		require.Zero(t, f.status(f.now).Record)
 		require.Empty(t, f.messages(state.Span{Limit: 9}))
 	},
-	"a finding comes back as it was stored": func(t *testing.T, f *fixture) {
+	"a result comes back as it was stored": func(t *testing.T, f *fixture) {
 		listed := catalogue.New(catalogue.Server{Name: "s"}, `{"a":1.10}`, map[catalogue.Kind]string{
 			catalogue.Tools: `[{"big":9007199254740993}]`, catalogue.Prompts: "[]", catalogue.Resources: "[]", catalogue.Templates: "[]",
 		})
-		side := upstream.Session{ID: "up", Version: "2025-11-25"}
+		opened := upstream.Session{ID: "up", Version: "2025-11-25"}
 		status := f.finish(state.CheckResult{
-			Record: &state.Record{Connection: state.Ready}, CheckSession: &side, Catalogue: listed, Events: []state.Event{{Message: "1"}, {Message: "2"}},
+			Record: &state.Record{Connection: state.Ready}, CheckSession: &opened, Catalogue: listed, Events: []state.Event{{Message: "1"}, {Message: "2"}},
 		})
 		require.Equal(t, state.Ready, status.Record.Connection)
-		require.Equal(t, side, status.CheckSession)
+		require.Equal(t, opened, status.CheckSession)
 		require.Equal(t, listed.Summary, status.Catalogue)
 		loaded, err := f.LoadCatalogue(t.Context(), docs)
 		require.NoError(t, err)
@@ -106,13 +106,13 @@ var checkContract = map[string]func(*testing.T, *fixture){
 	},
 	"a call that succeeded during the checks refutes them": func(t *testing.T, f *fixture) {
 		f.read(f.at(2 * time.Second))
-		verdict := state.CheckResult{SilentSince: f.at(time.Second), OpenUntil: f.at(time.Hour), Admin: &state.Admin{State: state.AutoDisabled}}
-		status := f.finish(verdict)
+		outage := state.CheckResult{SilentSince: f.at(time.Second), OpenUntil: f.at(time.Hour), Admin: &state.Admin{State: state.AutoDisabled}}
+		status := f.finish(outage)
 		require.Equal(t, breaker.Closed, status.Circuit.State)
 		require.Empty(t, status.Admin.State)
 
-		verdict.SilentSince = f.at(3 * time.Second)
-		status = f.finish(verdict)
+		outage.SilentSince = f.at(3 * time.Second)
+		status = f.finish(outage)
 		require.Equal(t, breaker.Open, status.Circuit.State)
 		require.Equal(t, state.AutoDisabled, status.Admin.State)
 	},

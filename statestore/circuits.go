@@ -18,12 +18,12 @@ var (
 	pauseCalls    = script("upstream/pause")
 )
 
-// timeless stands in for the time in scripts that have no use for it.
-var timeless time.Time
+// noTime is passed to scripts that do not read the time.
+var noTime time.Time
 
 // ReadCircuit implements breaker.Reader.
 func (b *Batch) ReadCircuit(key breaker.Key, lastSuccess time.Time, done func(breaker.Circuit, error)) {
-	b.add(b.store.upstreamStep(readCircuit, key, timeless, named{"last_success", micros(lastSuccess)},
+	b.add(b.store.upstreamStep(readCircuit, key, noTime, named{"last_success", micros(lastSuccess)},
 		func(f fields, err error) { done(circuitOf(f, err)) }))
 }
 
@@ -42,24 +42,24 @@ func (s *Store) RecordFailure(ctx context.Context, key breaker.Key, f breaker.Fa
 
 // ClaimTrial implements breaker.Store.
 func (s *Store) ClaimTrial(ctx context.Context, key breaker.Key, call string, now, until time.Time) (breaker.Circuit, bool, error) {
-	f, err := s.onUpstream(ctx, claimTrial, key, now, named{"call", call, "permit_until", micros(until)})
+	f, err := s.onUpstream(ctx, claimTrial, key, now, named{"call", call, "lease_until", micros(until)})
 	c, err := circuitOf(f, err)
 	return c, f["trial"] == call, err
 }
 
 // RenewTrial implements breaker.Store.
 func (s *Store) RenewTrial(ctx context.Context, key breaker.Key, call string, until time.Time) (breaker.Circuit, error) {
-	return circuitOf(s.onUpstream(ctx, renewTrial, key, timeless, named{"call", call, "permit_until", micros(until)}))
+	return circuitOf(s.onUpstream(ctx, renewTrial, key, noTime, named{"call", call, "lease_until", micros(until)}))
 }
 
 // ReleaseTrial implements breaker.Store.
 func (s *Store) ReleaseTrial(ctx context.Context, key breaker.Key, call string) (breaker.Circuit, error) {
-	return circuitOf(s.onUpstream(ctx, releaseTrial, key, timeless, named{"call", call}))
+	return circuitOf(s.onUpstream(ctx, releaseTrial, key, noTime, named{"call", call}))
 }
 
 // PauseCalls implements breaker.Store.
 func (s *Store) PauseCalls(ctx context.Context, key breaker.Key, until time.Time) (breaker.Circuit, error) {
-	return circuitOf(s.onUpstream(ctx, pauseCalls, key, timeless, named{"pause_until", micros(until)}))
+	return circuitOf(s.onUpstream(ctx, pauseCalls, key, noTime, named{"pause_until", micros(until)}))
 }
 
 func circuitOf(f fields, err error) (breaker.Circuit, error) {

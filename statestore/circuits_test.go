@@ -30,7 +30,7 @@ func (f *fixture) trip() breaker.Circuit {
 	return f.fail("c", 0, 3)
 }
 
-// claim asks for a permit of five seconds.
+// claim asks for a trial's lease of five seconds.
 func (f *fixture) claim(call string, second time.Duration) (breaker.Circuit, bool) {
 	f.t.Helper()
 	c, granted, err := f.ClaimTrial(f.t.Context(), docs, call, f.at(second*time.Second), f.at((second+5)*time.Second))
@@ -51,7 +51,7 @@ func (f *fixture) circuit(c breaker.Circuit, err error) breaker.Circuit {
 }
 
 var circuitContract = map[string]func(*testing.T, *fixture){
-	"an unknown circuit is closed and takes no room": func(t *testing.T, f *fixture) {
+	"an unknown circuit is closed and stores no key": func(t *testing.T, f *fixture) {
 		require.Equal(t, breaker.Circuit{State: breaker.Closed}, f.read(time.Time{}))
 		require.Empty(t, f.server.Keys(t, f.keys.prefix+":*docs*"))
 	},
@@ -96,7 +96,7 @@ var circuitContract = map[string]func(*testing.T, *fixture){
 		require.True(t, granted)
 		require.Equal(t, first, again)
 	},
-	"a dead holder's permit expires, and its result is ignored": func(t *testing.T, f *fixture) {
+	"a dead holder's lease expires, and its result is ignored": func(t *testing.T, f *fixture) {
 		f.trip()
 		dead, _ := f.claim("dead", 13)
 		f.circuit(f.RenewTrial(t.Context(), docs, "dead", f.at(20*time.Second)))
@@ -112,7 +112,7 @@ var circuitContract = map[string]func(*testing.T, *fixture){
 		require.Equal(t, breaker.Closed, closed.State)
 		require.Zero(t, closed.Openings)
 	},
-	"a released permit is free, and a failed trial opens it again": func(t *testing.T, f *fixture) {
+	"a released lease is free, and a failed trial opens it again": func(t *testing.T, f *fixture) {
 		f.trip()
 		f.claim("first", 13)
 		f.circuit(f.ReleaseTrial(t.Context(), docs, "first"))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,10 +15,10 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
-// retryBackoff is short, since what a retry can mend here is a stale connection.
+// retryBackoff is short, since a retry here only helps with a stale connection.
 const retryBackoff = 50 * time.Millisecond
 
-// maxIdle is well short of when a NAT silently forgets a connection, as it does that of a frozen function.
+// maxIdle is well short of when a NAT silently drops an idle connection, such as that of a frozen function.
 const maxIdle = time.Minute
 
 // The client prints each failed dial. The store logs an outage once instead.
@@ -73,8 +74,9 @@ func connect(mode, address string) (redis.UniversalClient, error) {
 // with an unescaped / ? or # in it, its end is read as a path, option or fragment.
 func checkURL(address string) error {
 	u, err := url.Parse(address)
+	scheme, _, _ := strings.Cut(address, "://")
 	switch {
-	case !strings.HasPrefix(address, "redis://") && !strings.HasPrefix(address, "rediss://") && !strings.HasPrefix(address, "unix://"):
+	case scheme == address || !slices.Contains([]string{"redis", "rediss", "unix"}, scheme):
 		return errors.New("the URL must begin with redis://, rediss:// or unix://")
 	case err != nil, u.User == nil && strings.Contains(address, "@") && !u.Query().Has("password"):
 		return errors.New("the URL is malformed; check the port, and percent-encode special characters in the password")

@@ -9,33 +9,28 @@ import (
 	"example.com/breakwater/internal/protocol/wire"
 )
 
-var (
-	pageOfQueue     = script("queue/page")
-	describeSession = script("session/describe")
-)
+var pageOfQueue = script("queue/page")
 
-// RecentSessions returns up to limit places in the order of all sessions by their
-// last use, going back from the given time, or from the latest if that is zero.
+// RecentSessions returns up to limit sessions, the most recently used first. It
+// starts at the given time of use, or at the latest session if that time is zero.
 func (s *Store) RecentSessions(ctx context.Context, from time.Time, limit int) (places []session.Place, err error) {
 	latest := "+inf"
 	if !from.IsZero() {
 		latest = micros(from)
 	}
-	s.send(ctx, step{script: pageOfQueue, keys: s.keys.directory(), args: []string{"", latest, decimal(limit)}, done: func(r reply, e error) {
-		for _, f := range r.records() {
-			places = append(places, session.Place{ID: session.ID(f["id"]), Ranked: f.time("ranked")})
-		}
-		err = e
-	}})
+	r, err := s.query(ctx, pageOfQueue, s.keys.directory(), "", latest, decimal(limit))
+	for _, f := range r.records() {
+		places = append(places, session.Place{ID: session.ID(f["id"]), Ranked: f.time("ranked")})
+	}
 	return places, err
 }
 
-// DescribeSessions returns those of the sessions that exist, without using them.
+// DescribeSessions returns those of the sessions that exist, whoever they belong to. It does not extend their lifetime.
 func (s *Store) DescribeSessions(ctx context.Context, ids []session.ID) (found map[session.ID]session.Description, err error) {
 	found = make(map[session.ID]session.Description, len(ids))
-	steps := make([]step, len(ids))
+	steps, names := make([]step, len(ids)), []string{"caller", "upstream", "created", "used", "version", "params"}
 	for i, id := range ids {
-		steps[i] = step{script: describeSession, keys: s.keys.session(id), done: func(r reply, e error) {
+		steps[i] = step{script: readFields, keys: s.keys.session(id), args: names, done: func(r reply, e error) {
 			if f := r.fields(); f["caller"] != "" {
 				found[id] = session.Description{
 					Ref:    session.Ref{ID: id, Caller: session.Caller(f["caller"]), Upstream: f["upstream"]},

@@ -13,7 +13,7 @@ import (
 )
 
 // format is the layout of keys and fields that this build reads and writes.
-// Starting an instance never changes the one that a store has.
+// Starting an instance never changes the format of a store.
 const format = "1"
 
 // verifyEvery is how soon a busy instance notices that the store was emptied or migrated.
@@ -76,7 +76,7 @@ func (s *Store) sendVerified(ctx context.Context, steps []step) ([]*redis.Cmd, e
 	return s.pipeline(ctx, steps), nil
 }
 
-// verified takes the result of a check, and returns the refusal that is now in force.
+// verified records the result of a format check, and returns an error while the format is unknown to this build.
 func (s *Store) verified(cmd *redis.Cmd) error {
 	w := &s.format
 	found, err := fieldsOf(cmd)

@@ -14,12 +14,12 @@ var (
 	advanceDelivery = script("delivery/advance")
 )
 
-// Events returns a stretch of the history that all upstreams share.
+// Events returns a range of the history that all upstreams share.
 func (s *Store) Events(ctx context.Context, span state.Span) ([]state.Event, error) {
 	return s.history(ctx, s.keys.events(), span)
 }
 
-// Errors returns a stretch of an upstream's last 100 errors.
+// Errors returns a range of an upstream's last 100 errors.
 func (s *Store) Errors(ctx context.Context, key breaker.Key, span state.Span) ([]state.Event, error) {
 	return s.history(ctx, s.keys.errors(key), span)
 }
@@ -32,19 +32,17 @@ func (s *Store) history(ctx context.Context, stream string, span state.Span) (ev
 	if span.From != "" {
 		args[1] = "(" + span.From
 	}
-	s.send(ctx, step{script: readHistory, keys: []string{stream}, args: args, done: func(r reply, e error) {
-		for _, f := range r.records() {
-			event := decode[state.Event](f["body"])
-			event.ID, event.Time, event.Upstream = f["id"], f.time("at").UTC(), f["upstream"]
-			events = append(events, event)
-		}
-		err = e
-	}})
+	r, err := s.query(ctx, readHistory, []string{stream}, args...)
+	for _, f := range r.records() {
+		event := decode[state.Event](f["body"])
+		event.ID, event.Time, event.Upstream = f["id"], f.time("at").UTC(), f["upstream"]
+		events = append(events, event)
+	}
 	return events, err
 }
 
-// ClaimDelivery takes the lease on the webhook, which begins with the events
-// since the given time if it is new. It fails with state.ErrOvertaken if the lease
+// ClaimDelivery takes the lease on the webhook. A new webhook begins with the
+// events since the given time. It fails with state.ErrOvertaken if the lease
 // is held, or there is nothing to deliver.
 func (s *Store) ClaimDelivery(ctx context.Context, holder string, now, until, since time.Time) (state.Delivery, error) {
 	f, err := s.run(ctx, claimDelivery, []string{s.keys.delivery(), s.keys.events()},
@@ -55,7 +53,7 @@ func (s *Store) ClaimDelivery(ctx context.Context, holder string, now, until, si
 	return state.Delivery{Cursor: f["cursor"], Failures: int(f.int("failures"))}, err
 }
 
-// AdvanceDelivery notes how far the holder has got, and moves the end of its lease.
+// AdvanceDelivery stores the webhook's cursor, and moves the expiry of the holder's lease.
 func (s *Store) AdvanceDelivery(ctx context.Context, holder string, d state.Delivery, until time.Time) error {
 	return applied(s.run(ctx, advanceDelivery, []string{s.keys.delivery()}, holder, d.Cursor, decimal(d.Failures), micros(until)))
 }

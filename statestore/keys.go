@@ -10,23 +10,23 @@ import (
 )
 
 // keyspace builds every key. The part in braces picks the slot on a Redis
-// Cluster. Everything about upstreams shares one, so that a script can change
-// several things at once; sessions, which are many, spread over all.
+// Cluster. Everything about upstreams shares one slot, so that a script can change
+// several things at once; sessions, which are many, spread over all slots.
 type keyspace struct{ prefix string }
 
 const (
-	// upstreamLifetime starts again with each call and check, so only what no
-	// instance has a use for expires.
+	// upstreamLifetime starts again with each call and check, so only the keys
+	// of an upstream that no instance uses expire.
 	upstreamLifetime = 7 * 24 * time.Hour
-	// nudgeLifetime spans many polls, and clocks that differ.
-	nudgeLifetime = 5 * time.Second
-	// deliveryLifetime is how long the webhook's place is kept without a scheduler that has one.
+	// wakeUpLifetime spans many polls, and clocks that differ.
+	wakeUpLifetime = 5 * time.Second
+	// deliveryLifetime is how long the webhook's cursor is kept while no scheduler has a notify_url.
 	deliveryLifetime = 24 * time.Hour
 )
 
 func (k keyspace) shared(name string) string { return k.prefix + ":{" + k.prefix + "}:" + name }
 
-// These have no lifetime, so a full Redis never evicts them.
+// These keys have no lifetime, so a full Redis never evicts them.
 
 func (k keyspace) format() string { return k.shared("format") }
 
@@ -37,7 +37,7 @@ func (k keyspace) definitions() string { return k.shared("definitions") }
 // tokens is a hash whose fields begin with an upstream's key and an owner. So far all callers share the one owner.
 func (k keyspace) tokens() string { return k.shared("tokens") }
 
-// These have none either, but are bounded: by maxEvents, and by the number of upstreams.
+// These keys have no lifetime either, but are bounded: by maxEvents, and by the number of upstreams.
 
 func (k keyspace) events() string   { return k.shared("events") }
 func (k keyspace) schedule() string { return k.shared("schedule") }
@@ -48,8 +48,8 @@ func (k keyspace) minute(start time.Time) string {
 }
 func (k keyspace) minuteReceipt(id string) string { return k.prefix + ":{traffic}:receipt:" + id }
 
-// nudges lasts for nudgeLifetime.
-func (k keyspace) nudges() string { return k.shared("nudges") }
+// wakeUps lasts for wakeUpLifetime.
+func (k keyspace) wakeUps() string { return k.shared("nudges") }
 
 // mailbox is a hash that lasts no longer than a call may.
 func (k keyspace) mailbox(id string) []string { return []string{k.prefix + ":mailbox:{" + id + "}"} }
@@ -57,7 +57,7 @@ func (k keyspace) mailbox(id string) []string { return []string{k.prefix + ":mai
 // delivery lasts for deliveryLifetime.
 func (k keyspace) delivery() string { return k.shared("delivery") }
 
-// These last for upstreamLifetime.
+// These keys last for upstreamLifetime.
 
 func (k keyspace) pulse() string                    { return k.shared("pulse") }
 func (k keyspace) errors(key breaker.Key) string    { return k.shared("errors:" + string(key)) }
@@ -67,7 +67,7 @@ func (k keyspace) status(key breaker.Key) []string {
 	return []string{k.shared("circuit:" + string(key)), k.shared("streak:" + string(key)), k.shared("checks:" + string(key)), k.catalogue(key)}
 }
 
-// statuses is the keys of lua/survey/statuses.lua.
+// statuses is the keys of lua/read/statuses.lua.
 func (k keyspace) statuses(keys []breaker.Key) []string {
 	all := []string{k.admin(), k.tokens()}
 	for _, key := range keys {
@@ -87,7 +87,7 @@ func (k keyspace) session(id session.ID) []string {
 }
 
 // queue is two sorted sets of a caller's sessions, bounded by the limit on
-// those and lasting as long as they do.
+// a caller's sessions. They last as long as those sessions.
 func (k keyspace) queue(caller session.Caller) []string { return queueAt(k.caller(caller)) }
 
 // allowance lasts until the caller's rate limit has recovered in full. The receipt lasts for seconds.

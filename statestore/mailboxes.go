@@ -7,12 +7,9 @@ import (
 	"example.com/breakwater/internal/fleet/mailbox"
 )
 
-var (
-	putInMailbox = script("mailbox/put")
-	dropMailbox  = script("mailbox/drop")
-)
+var putInMailbox = script("mailbox/put")
 
-// PutMail implements mailbox.Store.
+// PutMail implements mailbox.Store. It fills slots of a mailbox, the hash through which instances exchange one call's messages.
 func (s *Store) PutMail(ctx context.Context, id string, lifetime time.Duration, slots mailbox.Slots) error {
 	args := []string{""}
 	if lifetime > 0 {
@@ -41,6 +38,6 @@ func (s *Store) ReadMail(ctx context.Context, id string, names []string) (mailbo
 
 // DropMail implements mailbox.Store.
 func (s *Store) DropMail(ctx context.Context, id string) error {
-	_, err := s.run(ctx, dropMailbox, s.keys.mailbox(id))
+	_, err := s.run(ctx, deleteKey, s.keys.mailbox(id))
 	return err
 }

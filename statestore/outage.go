@@ -15,7 +15,7 @@ const (
 	// waiting for Redis, and a probe each second finds out whether it is back.
 	outageAfter = 3
 	outagePause = time.Second
-	// probeWait is all that a frozen Redis then costs the request that starts a probe.
+	// probeWait is the longest that the request which starts a probe waits for it.
 	probeWait = 100 * time.Millisecond
 )
 
@@ -36,7 +36,7 @@ func newOutageBreaker(log *slog.Logger) *gobreaker.TwoStepCircuitBreaker[struct{
 	})
 }
 
-// admit fails while Redis is thought to be away. Otherwise the caller is to
+// admit fails while Redis is considered unavailable. Otherwise the caller must
 // report whether its round trip was answered.
 func (s *Store) admit(ctx context.Context) (report func(error), err error) {
 	report, err = s.outage.Allow()
@@ -55,11 +55,11 @@ func (s *Store) probe(ctx context.Context, report func(error)) {
 	ping := func(limit time.Duration) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 		defer cancel()
-		report(silence(s.roundTrip(ctx, func(ctx context.Context, client redis.UniversalClient) []*redis.Cmd {
+		report(noAnswer(s.roundTrip(ctx, func(ctx context.Context, client redis.UniversalClient) []*redis.Cmd {
 			return []*redis.Cmd{client.Do(ctx, "PING")}
 		})))
 	}
-	if s.freezes.Load() { // one that is left running would be frozen, and never succeed
+	if s.freezes.Load() { // a probe in the background would be frozen, and never succeed
 		ping(timeout)
 		return
 	}
@@ -74,9 +74,9 @@ func (s *Store) probe(ctx context.Context, report func(error)) {
 	}
 }
 
-// silence returns an error if Redis answered none of the commands. A refusal is
+// noAnswer returns an error if Redis answered none of the commands. An error reply is
 // an answer: it costs no waiting, and a full Redis still serves reads.
-func silence(cmds []*redis.Cmd) (err error) {
+func noAnswer(cmds []*redis.Cmd) (err error) {
 	for _, cmd := range cmds {
 		if _, refused := errors.AsType[redis.Error](cmd.Err()); refused || cmd.Err() == nil {
 			return nil

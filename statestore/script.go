@@ -14,13 +14,13 @@ import (
 //go:embed lua
 var sources embed.FS
 
-// script returns lua/name.lua, behind the prelude and what its directory has in common.
+// script returns lua/name.lua, preceded by the prelude and by its directory's common.lua, if there is one.
 func script(name string) *redis.Script {
 	var source []byte
 	common := path.Join(path.Dir(name), "common")
-	for _, part := range []string{"prelude", common, name} {
-		text, err := sources.ReadFile("lua/" + part + ".lua")
-		if err != nil && (part != common || !errors.Is(err, fs.ErrNotExist)) {
+	for _, file := range []string{"prelude", common, name} {
+		text, err := sources.ReadFile("lua/" + file + ".lua")
+		if err != nil && (file != common || !errors.Is(err, fs.ErrNotExist)) {
 			panic(err)
 		}
 		source = append(source, text...)
@@ -33,16 +33,8 @@ type step struct {
 	script *redis.Script
 	keys   []string
 	args   []string
-	// done receives the outcome, if anyone cares.
+	// done receives the outcome. It may be nil.
 	done func(reply, error)
-}
-
-func (s step) arguments() []any {
-	args := make([]any, len(s.args))
-	for i, arg := range s.args {
-		args[i] = arg
-	}
-	return args
 }
 
 // reply is what a script returns: names and values.

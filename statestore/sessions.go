@@ -15,12 +15,12 @@ import (
 )
 
 var (
-	createSession = script("session/create")
-	useSession    = script("session/use")
-	saveNotes     = script("session/save_notes")
-	claimHeal     = script("session/claim_heal")
-	replaceLink   = script("session/replace_link")
-	endSession    = script("session/end")
+	createSession          = script("session/create")
+	useSession             = script("session/use")
+	saveNotes              = script("session/save_notes")
+	claimHeal              = script("session/claim_heal")
+	replaceUpstreamSession = script("session/replace_upstream")
+	deleteKey              = script("delete")
 
 	joinQueue   = script("queue/join")
 	rankInQueue = script("queue/rank")
@@ -29,15 +29,15 @@ var (
 
 const (
 	// notePrefix keeps a note, whose name may hold a client's text, apart from a session's own fields.
-	notePrefix = "note:"
-	linkPrefix = "link:"
+	notePrefix            = "note:"
+	upstreamSessionPrefix = "link:"
 )
 
 // CreateSession implements session.Store.
 func (s *Store) CreateSession(ctx context.Context, first session.Use, record session.Record, limit int) error {
 	create := s.sessionStep(createSession, first.Ref, millis(first.TTL), "revision", record.Revision,
 		"params", record.Params, "version", string(record.Version), "created", micros(record.Created), "used", micros(first.At))
-	create.args = append(create.args, "target", first.Endpoint, linkPrefix+first.Endpoint, linkText(record.Upstream))
+	create.args = append(create.args, "target", first.Endpoint, upstreamSessionPrefix+first.Endpoint, encodeUpstreamSession(record.Upstream))
 	queues := s.queueSteps(joinQueue, first.Ref, micros(first.At), expiry(first), decimal(limit))
 	queues[1].args[3] = "0" // the directory has no limit of its own
 
@@ -47,7 +47,7 @@ func (s *Store) CreateSession(ctx context.Context, first session.Use, record ses
 	queues[0].done = func(r reply, err error) { surplus, joinErr = r.fields(), err }
 	s.send(ctx, append(queues, create)...)
 	for id := range surplus {
-		_ = s.EndSession(ctx, session.Ref{ID: session.ID(id), Caller: first.Caller}) // or the next one to open does
+		_ = s.EndSession(ctx, session.Ref{ID: session.ID(id), Caller: first.Caller}) // if this fails, the caller's next new session ends it
 	}
 	return errors.Join(createErr, joinErr)
 }
@@ -72,10 +72,10 @@ func (s *Store) UseSession(ctx context.Context, use session.Use) (record session
 
 // EndSession implements session.Store.
 func (s *Store) EndSession(ctx context.Context, ref session.Ref) error {
-	if _, err := s.onSession(ctx, endSession, ref); err != nil {
+	if _, err := s.run(ctx, deleteKey, s.keys.session(ref.ID)); err != nil {
 		return err
 	}
-	s.send(ctx, s.queueSteps(leaveQueue, ref)...) // an id that stays behind is dropped when its turn comes
+	s.send(ctx, s.queueSteps(leaveQueue, ref)...) // if this fails, the id is dropped when it expires or is evicted
 	return nil
 }
 
@@ -96,9 +96,9 @@ func (s *Store) ClaimHeal(ctx context.Context, ref session.Ref, lease session.Le
 	return record, f["healer"] == lease.Holder, err
 }
 
-// ReplaceLink implements session.Store.
-func (s *Store) ReplaceLink(ctx context.Context, ref session.Ref, failed session.Generation, link session.UpstreamSession) (session.Record, error) {
-	f, err := s.onSession(ctx, replaceLink, ref, ref.Endpoint, string(failed), linkText(link), rand.Text())
+// ReplaceLink implements session.Store. It replaces a session's upstream session.
+func (s *Store) ReplaceLink(ctx context.Context, ref session.Ref, failed session.Generation, u session.UpstreamSession) (session.Record, error) {
+	f, err := s.onSession(ctx, replaceUpstreamSession, ref, ref.Endpoint, string(failed), encodeUpstreamSession(u), rand.Text())
 	return recordOf(ref, f, err)
 }
 
@@ -128,14 +128,14 @@ func expiry(use session.Use) string {
 	return micros(use.At.Add(use.TTL).Add(min(use.TTL/2, session.RankEvery)))
 }
 
-// linkText is three lines. The first two cannot hold a line break.
-func linkText(link session.UpstreamSession) string {
-	return string(link.Generation) + "\n" + string(link.ID) + "\n" + string(link.Version)
+// encodeUpstreamSession returns three lines. The first two fields cannot hold a line break.
+func encodeUpstreamSession(u session.UpstreamSession) string {
+	return string(u.Generation) + "\n" + string(u.ID) + "\n" + string(u.Version)
 }
 
-func linkOf(text string) session.UpstreamSession {
-	generation, side, _ := strings.Cut(text, "\n")
-	id, version, _ := strings.Cut(side, "\n")
+func decodeUpstreamSession(text string) session.UpstreamSession {
+	generation, rest, _ := strings.Cut(text, "\n")
+	id, version, _ := strings.Cut(rest, "\n")
 	return session.UpstreamSession{
 		Generation: session.Generation(generation),
 		Session:    upstream.Session{ID: upstream.SessionID(id), Version: wire.Version(version)},
@@ -154,7 +154,7 @@ func recordOf(ref session.Ref, f fields, err error) (session.Record, error) {
 		Params:   f["params"],
 		Version:  wire.Version(f["version"]),
 		Created:  f.time("created"),
-		Upstream: linkOf(f[linkPrefix+ref.Endpoint]),
+		Upstream: decodeUpstreamSession(f[upstreamSessionPrefix+ref.Endpoint]),
 	}
 	for field, value := range f {
 		if name, isNote := strings.CutPrefix(field, notePrefix); isNote {

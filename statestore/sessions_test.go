@@ -12,7 +12,7 @@ import (
 	"example.com/breakwater/internal/upstream"
 )
 
-func link(generation session.Generation) session.UpstreamSession {
+func upstreamSession(generation session.Generation) session.UpstreamSession {
 	return session.UpstreamSession{Generation: generation, Session: upstream.Session{ID: "up-" + upstream.SessionID(generation), Version: "2025-11-25"}}
 }
 
@@ -21,7 +21,7 @@ func (f *fixture) create(caller session.Caller, second, ttl time.Duration) (sess
 	f.t.Helper()
 	use := session.Use{Ref: session.Ref{ID: session.ID(rand.Text()), Caller: caller, Upstream: "docs", Endpoint: "docs:1"}, At: f.at(second * time.Second), TTL: ttl}
 	record := session.Record{
-		Revision: "r1", Params: `{"big":9007199254740993,"text":"\u0000é"}`, Version: "2025-11-25", Created: time.UnixMicro(f.now.UnixMicro()), Upstream: link("g1"),
+		Revision: "r1", Params: `{"big":9007199254740993,"text":"\u0000é"}`, Version: "2025-11-25", Created: time.UnixMicro(f.now.UnixMicro()), Upstream: upstreamSession("g1"),
 	}
 	require.NoError(f.t, f.CreateSession(f.t.Context(), use, record, 3))
 	return use, record
@@ -66,7 +66,7 @@ var sessionContract = map[string]func(*testing.T, *fixture){
 		require.NoError(t, f.EndSession(t.Context(), use.Ref))
 		_, err := f.SaveNotes(t.Context(), use.Ref, session.Notes{"a": "b"})
 		require.ErrorIs(t, err, session.ErrUnknown)
-		_, err = f.ReplaceLink(t.Context(), use.Ref, "g1", link("g2"))
+		_, err = f.ReplaceLink(t.Context(), use.Ref, "g1", upstreamSession("g2"))
 		require.ErrorIs(t, err, session.ErrUnknown)
 		_, _, err = f.ClaimHeal(t.Context(), use.Ref, session.Lease{Failed: "g1", Holder: "a"}, f.now)
 		require.ErrorIs(t, err, session.ErrUnknown)
@@ -88,26 +88,26 @@ var sessionContract = map[string]func(*testing.T, *fixture){
 			require.NoError(t, err)
 			return granted
 		}
-		require.False(t, claim("a", "g0", 0), "that link is gone")
+		require.False(t, claim("a", "g0", 0), "that upstream session is gone")
 		require.True(t, claim("a", "g1", 0))
 		require.True(t, claim("a", "g1", 3))
 		require.False(t, claim("b", "g1", 7))
 		require.True(t, claim("b", "g1", 8))
 
-		require.Equal(t, link("b"), f.record(f.ReplaceLink(t.Context(), use.Ref, "g1", link("b"))).Upstream)
-		require.Equal(t, link("b"), f.record(f.ReplaceLink(t.Context(), use.Ref, "g1", link("a"))).Upstream, "the late healer loses")
+		require.Equal(t, upstreamSession("b"), f.record(f.ReplaceLink(t.Context(), use.Ref, "g1", upstreamSession("b"))).Upstream)
+		require.Equal(t, upstreamSession("b"), f.record(f.ReplaceLink(t.Context(), use.Ref, "g1", upstreamSession("a"))).Upstream, "the late healer loses")
 		require.True(t, claim("c", "b", 9))
 	},
-	"a session keeps a link to each of the last two targets": func(t *testing.T, f *fixture) {
+	"a session keeps an upstream session on each of the last two endpoints": func(t *testing.T, f *fixture) {
 		first, _ := f.create("ci", 0, time.Hour)
 		second, third := first, first
 		second.Endpoint, third.Endpoint = "docs:2", "docs:3"
 		require.True(t, f.record(f.UseSession(t.Context(), second)).Upstream.Missing())
-		f.record(f.ReplaceLink(t.Context(), second.Ref, "", link("g2")))
-		require.Equal(t, link("g1"), f.record(f.UseSession(t.Context(), first)).Upstream)
-		f.record(f.ReplaceLink(t.Context(), third.Ref, "", link("g3")))
+		f.record(f.ReplaceLink(t.Context(), second.Ref, "", upstreamSession("g2")))
+		require.Equal(t, upstreamSession("g1"), f.record(f.UseSession(t.Context(), first)).Upstream)
+		f.record(f.ReplaceLink(t.Context(), third.Ref, "", upstreamSession("g3")))
 		require.True(t, f.record(f.UseSession(t.Context(), first)).Upstream.Missing())
-		require.Equal(t, link("g2"), f.record(f.UseSession(t.Context(), second)).Upstream)
+		require.Equal(t, upstreamSession("g2"), f.record(f.UseSession(t.Context(), second)).Upstream)
 	},
 	"one session too many ends the caller's longest unused": func(t *testing.T, f *fixture) {
 		bystander, _ := f.create("other", 0, time.Hour)

@@ -15,9 +15,9 @@ import (
 )
 
 var (
-	readStatuses  = script("survey/statuses")
-	readFields    = script("survey/fields")
-	readHash      = script("survey/hash")
+	readStatuses  = script("read/statuses")
+	readFields    = script("read/fields")
+	readHash      = script("read/hash")
 	recordTraffic = script("upstream/record_traffic")
 	decide        = script("upstream/decide")
 )
@@ -41,7 +41,8 @@ func (b *Batch) ReadStatuses(keys []breaker.Key, now time.Time, done func([]stat
 			for _, f := range r.records() {
 				statuses = append(statuses, f.status(now))
 			}
-			if failure, left = cmp.Or(failure, err), left-len(chunk); left == 0 {
+			failure, left = cmp.Or(failure, err), left-len(chunk)
+			if left == 0 {
 				done(statuses, failure)
 			}
 		}})
@@ -54,7 +55,7 @@ func (f fields) status(now time.Time) state.Status {
 		Record:       decode[state.Record](f["record"]),
 		Circuit:      f.circuit(),
 		Catalogue:    decode[catalogue.Summary](f["summary"]),
-		CheckSession: linkOf(f["side"]).Session,
+		CheckSession: decodeUpstreamSession(f["side"]).Session,
 		Token:        f.token(),
 		Approved:     f["approved"],
 		RelistAt:     f.time("relist_at"),

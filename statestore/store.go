@@ -24,7 +24,7 @@ import (
 const (
 	// timeout bounds a round trip, its retries included.
 	timeout = time.Second
-	// A first connection may have a name to resolve, TLS and a cluster to map.
+	// A first connection may have a name to resolve, a TLS handshake to make and a cluster to discover.
 	openTimeout = 5 * time.Second
 )
 
@@ -47,16 +47,17 @@ type Store struct {
 	log     *slog.Logger
 	outage  *gobreaker.TwoStepCircuitBreaker[struct{}]
 	format  formatWatch
-	// complaint keeps a Redis that fails every command from flooding the log.
-	complaint rate.Sometimes
-	// freezes marks a process in which nothing runs between requests, and suspect connections from before a freeze.
+	// errorLogLimit keeps a Redis that fails every command from flooding the log.
+	errorLogLimit rate.Sometimes
+	// freezes is set in a process that is frozen between requests, and suspect while its connections predate a freeze.
 	freezes, suspect atomic.Bool
 }
 
 // Open connects, and fails if the store does not answer or has a format that
 // this build does not know. Its errors hold no credentials.
 func Open(ctx context.Context, o Options) (*Store, error) {
-	s := &Store{keys: keyspace{o.Prefix}, log: o.Log, outage: newOutageBreaker(o.Log), complaint: rate.Sometimes{Interval: 10 * time.Second}}
+	s := &Store{keys: keyspace{o.Prefix}, log: o.Log, outage: newOutageBreaker(o.Log)}
+	s.errorLogLimit.Interval = 10 * time.Second
 	s.connect = func() (redis.UniversalClient, error) { return connect(o.Mode, o.URL) }
 	client, err := s.connect()
 	if err != nil {
@@ -88,13 +89,19 @@ func (b *Batch) Send(ctx context.Context) { b.store.send(ctx, b.steps...) }
 
 func (b *Batch) add(steps ...step) { b.steps = append(b.steps, steps...) }
 
-// run sends one script.
-func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...string) (result fields, err error) {
-	s.send(ctx, step{script, keys, args, func(r reply, e error) { result, err = r.fields(), e }})
+// query sends one script.
+func (s *Store) query(ctx context.Context, script *redis.Script, keys []string, args ...string) (result reply, err error) {
+	s.send(ctx, step{script, keys, args, func(r reply, e error) { result, err = r, e }})
 	return result, err
 }
 
-// send runs the steps, in no particular order. Their errors wrap fleet.ErrStoreAway.
+// run is query for a script that returns one record.
+func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...string) (fields, error) {
+	r, err := s.query(ctx, script, keys, args...)
+	return r.fields(), err
+}
+
+// send runs the steps, in no particular order. Their errors wrap fleet.ErrStoreUnavailable.
 func (s *Store) send(ctx context.Context, steps ...step) {
 	if len(steps) == 0 {
 		return
@@ -105,14 +112,15 @@ func (s *Store) send(ctx context.Context, steps ...step) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 		defer cancel()
 		cmds, err = s.sendVerified(ctx, steps)
-		report(silence(cmds))
+		report(noAnswer(cmds))
 	}
 	for i, step := range steps {
 		var result reply
 		failure := err
 		if failure == nil {
-			if result, failure = cmds[i].StringSlice(); failure != nil {
-				s.complaint.Do(func() { s.log.Error("a Redis command failed", "error", failure) })
+			result, failure = cmds[i].StringSlice()
+			if failure != nil {
+				s.errorLogLimit.Do(func() { s.log.Error("a Redis command failed", "error", failure) })
 			}
 		}
 		if failure != nil {
@@ -133,14 +141,18 @@ func (s *Store) pipeline(ctx context.Context, steps []step) []*redis.Cmd {
 // evaluate sends scripts by their hashes, and then in full those that the
 // server does not have, as after a restart, a failover or SCRIPT FLUSH.
 func evaluate(ctx context.Context, pipe redis.Pipeliner, steps []step) []*redis.Cmd {
-	cmds := make([]*redis.Cmd, len(steps))
+	cmds, args := make([]*redis.Cmd, len(steps)), make([][]any, len(steps))
 	for i, step := range steps {
-		cmds[i] = step.script.EvalSha(ctx, pipe, step.keys, step.arguments()...)
+		args[i] = make([]any, len(step.args))
+		for j, arg := range step.args {
+			args[i][j] = arg
+		}
+		cmds[i] = step.script.EvalSha(ctx, pipe, step.keys, args[i]...)
 	}
 	_, _ = pipe.Exec(ctx) // each command has its own error
 	for i, step := range steps {
 		if redis.HasErrorPrefix(cmds[i].Err(), "NOSCRIPT") {
-			cmds[i] = step.script.Eval(ctx, pipe, step.keys, step.arguments()...)
+			cmds[i] = step.script.Eval(ctx, pipe, step.keys, args[i]...)
 		}
 	}
 	_, _ = pipe.Exec(ctx)

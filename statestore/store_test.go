@@ -35,7 +35,7 @@ func open(t *testing.T, server *redistest.Server, url string) *fixture {
 
 func (f *fixture) at(d time.Duration) time.Time { return f.now.Add(d) }
 
-// TestStore holds every kind of server to the same contract.
+// TestStore runs the same tests on every kind of server.
 func TestStore(t *testing.T) {
 	t.Parallel()
 	for kind, start := range map[string]func(testing.TB) *redistest.Server{
@@ -47,7 +47,7 @@ func TestStore(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			server := start(t)
-			for _, contract := range []map[string]func(*testing.T, *fixture){circuitContract, sessionContract, checkContract, operatorContract, trustContract} {
+			for _, contract := range []map[string]func(*testing.T, *fixture){circuitContract, sessionContract, checkContract, operatorContract, credentialContract} {
 				for name, test := range contract {
 					t.Run(name, func(t *testing.T) {
 						f := open(t, server, server.URL)
@@ -60,7 +60,7 @@ func TestStore(t *testing.T) {
 	}
 }
 
-// requireBoundedKeys holds that only what must never be evicted, or is bounded, lacks a lifetime.
+// requireBoundedKeys checks that only what must never be evicted, or is bounded, lacks a lifetime.
 func (f *fixture) requireBoundedKeys() {
 	f.t.Helper()
 	for _, key := range f.server.Keys(f.t, f.keys.prefix+":*") {

@@ -27,11 +27,12 @@ func (s *Store) ClaimToken(ctx context.Context, key breaker.Key, holder string, 
 // SaveToken implements oauth.Store.
 func (s *Store) SaveToken(ctx context.Context, key breaker.Key, c state.TokenChange) (state.Token, error) {
 	t := c.Token
-	f, err := s.onUpstream(ctx, saveToken, key, c.At, named{"seen", t.Revision, "revision", rand.Text(), "summary", encode(t), "sealed", t.Sealed, "holder", c.Holder}.
+	args := named{"seen", t.Revision, "revision", rand.Text(), "summary", encode(t), "sealed", t.Sealed, "holder", c.Holder}.
 		add(!t.RefreshAt.IsZero(), "refresh_at", micros(t.RefreshAt)).
 		add(c.Wake, "wake", "1").
 		add(c.Event != nil, "event", encode(c.Event)).
-		add(c.Error != nil, "error", encode(c.Error)))
+		add(c.Error != nil, "error", encode(c.Error))
+	f, err := s.onUpstream(ctx, saveToken, key, c.At, args)
 	return f.token(), applied(f, err)
 }
 
@@ -43,7 +44,7 @@ func (f fields) token() state.Token {
 
 // BeginLogin implements oauth.Logins.
 func (s *Store) BeginLogin(ctx context.Context, id oauth.FlowID, sealed string, now, expires time.Time) error {
-	const afterwards = 5 * time.Minute // for whoever polls it to hear of its end
+	const afterwards = 5 * time.Minute // so that a client that polls the login can still read how it ended
 	_, err := s.run(ctx, beginLogin, s.keys.login(string(id)), sealed, micros(expires), millis(expires.Sub(now)+afterwards))
 	return err
 }

@@ -30,14 +30,12 @@ func (s *Store) Minutes(ctx context.Context, now time.Time) (minutes []traffic.M
 		minutes[i].Start = now.Truncate(time.Minute).Add(time.Duration(i+1-len(minutes)) * time.Minute)
 		keys[i] = s.keys.minute(minutes[i].Start)
 	}
-	s.send(ctx, step{script: readMinutes, keys: keys, done: func(r reply, e error) {
-		for i, f := range r.records() {
-			minutes[i].Errors = f.int("errors")
-			for bucket := range minutes[i].Calls {
-				minutes[i].Calls[bucket] = f.int(decimal(bucket))
-			}
+	r, err := s.query(ctx, readMinutes, keys)
+	for i, f := range r.records() {
+		minutes[i].Errors = f.int("errors")
+		for bucket := range minutes[i].Calls {
+			minutes[i].Calls[bucket] = f.int(decimal(bucket))
 		}
-		err = e
-	}})
+	}
 	return minutes, err
 }

@@ -20,7 +20,7 @@ import (
 // maxEvents is a day's worth at more than one a second.
 const maxEvents = 100_000
 
-// The scripts decide when a circuit changes, so each is given these in advance.
+// The scripts decide when a circuit changes, so each script is given these events in advance.
 var (
 	circuitOpened = encode(state.Event{
 		Type: state.CircuitChanged, From: string(breaker.Closed), To: string(breaker.Open), Class: string(reason.CircuitOpen),
@@ -61,7 +61,7 @@ func (s *Store) onUpstream(ctx context.Context, script *redis.Script, key breake
 	return result, err
 }
 
-// applied is the error of a change that is made only on a condition.
+// applied returns state.ErrOvertaken if a script has not made its conditional change.
 func applied(f fields, err error) error {
 	if err == nil && f["applied"] == "" {
 		return state.ErrOvertaken

@@ -16,7 +16,7 @@ import (
 	"example.com/breakwater/internal/fleet/session"
 )
 
-// ErrNoCredential refuses a request that shows none, where one is needed.
+// ErrNoCredential refuses a request without a credential, where one is needed.
 var ErrNoCredential = errors.New("this needs a key or a token, as Authorization: Bearer KEY")
 
 // BadCredential says why a key or a token is not accepted.
@@ -31,27 +31,27 @@ type Caller struct {
 	// Private is set if callers differ, so that no answer may be shared between them.
 	Private bool
 
-	roll    *roll
+	set     *callerSet
 	expires time.Time
 }
 
 // Current reports whether the credential would still be accepted, with the same rules.
 func (c *Caller) Current(now time.Time) bool {
-	return !c.roll.replaced.Load() && (c.expires.IsZero() || now.Before(c.expires))
+	return !c.set.replaced.Load() && (c.expires.IsZero() || now.Before(c.expires))
 }
 
-// Directory identifies callers by the config that is in force.
+// Directory identifies callers by the current config.
 type Directory struct {
-	// Open lets in clients without a credential, for as long as the config names no callers. Anonymous does in any case.
+	// Open lets in clients without a credential, for as long as the config names no callers. Anonymous always lets them in.
 	Open, Anonymous bool
 	Now             func() time.Time
 	Log             *slog.Logger
 
-	current atomic.Pointer[roll]
+	current atomic.Pointer[callerSet]
 }
 
-// roll is the callers of one config.
-type roll struct {
+// callerSet is the callers of one config.
+type callerSet struct {
 	access config.Access
 	keys   []key
 	// anonymous and issuer may be nil.
@@ -65,18 +65,18 @@ type key struct {
 	caller *Caller
 }
 
-// Apply puts a config in force.
+// Apply makes a config the current one.
 func (d *Directory) Apply(access config.Access) (changed bool) {
 	old := d.current.Load()
 	if old != nil && reflect.DeepEqual(old.access, access) {
 		return false
 	}
-	r := &roll{access: access}
+	r := &callerSet{access: access}
 	if d.Anonymous || d.Open && !access.Configured {
-		r.anonymous = &Caller{Name: session.Anonymous, Rules: config.Everything(), Private: access.Configured, roll: r}
+		r.anonymous = &Caller{Name: session.Anonymous, Rules: config.Everything(), Private: access.Configured, set: r}
 	}
 	for _, c := range access.Callers {
-		known := &Caller{Name: session.Caller(c.Name), Rules: c.Rules, Private: true, roll: r}
+		known := &Caller{Name: session.Caller(c.Name), Rules: c.Rules, Private: true, set: r}
 		if c.Name == config.Anonymous && (d.Open || d.Anonymous) {
 			r.anonymous = known
 		}
@@ -85,11 +85,13 @@ func (d *Directory) Apply(access config.Access) (changed bool) {
 		}
 	}
 	if access.JWT.Issuer != "" {
-		if r.issuer = newIssuer(r, d.Now, d.Log); old != nil && old.issuer != nil {
+		r.issuer = newIssuer(r, d.Now, d.Log)
+		if old != nil && old.issuer != nil {
 			r.issuer.inherit(old.issuer)
 		}
 	}
-	if d.current.Store(r); old != nil {
+	d.current.Store(r)
+	if old != nil {
 		old.replaced.Store(true)
 	}
 	return true
@@ -107,7 +109,7 @@ func (d *Directory) Identify(ctx context.Context, credential string) (*Caller, e
 		}
 		return r.anonymous, nil
 	}
-	// Digests are of one length, and each is compared, so the time taken tells nothing.
+	// All digests have the same length and all are compared, so the timing reveals nothing.
 	digest := sha256.Sum256([]byte(credential))
 	var found *Caller
 	for i := range r.keys {

@@ -27,23 +27,23 @@ var ErrNoGroup = errors.New("the token is valid, but none of its groups may use 
 // issuer turns one issuer's tokens into callers.
 type issuer struct {
 	config.JWT
-	roll     *roll
+	set      *callerSet
 	now      func() time.Time
 	keys     *keySet
-	verified recent[[sha256.Size]byte, verdict]
+	verified boundedMap[[sha256.Size]byte, verifiedToken]
 }
 
-type verdict struct {
+type verifiedToken struct {
 	caller *Caller
 	at     time.Time
 }
 
-func newIssuer(r *roll, now func() time.Time, log *slog.Logger) *issuer {
+func newIssuer(r *callerSet, now func() time.Time, log *slog.Logger) *issuer {
 	j := r.access.JWT
-	return &issuer{JWT: j, roll: r, now: now, keys: &keySet{issuer: j.Issuer, address: j.JWKSURL, now: now, log: log}}
+	return &issuer{JWT: j, set: r, now: now, keys: &keySet{issuer: j.Issuer, address: j.JWKSURL, now: now, log: log}}
 }
 
-// inherit keeps the keys through a change of rules, in case the issuer is away.
+// inherit keeps the keys through a change of rules, in case the issuer is unavailable.
 func (i *issuer) inherit(old *issuer) {
 	if old.Issuer == i.Issuer && old.JWKSURL == i.JWKSURL {
 		i.keys = old.keys
@@ -80,16 +80,18 @@ func (i *issuer) identify(ctx context.Context, raw string, digest [sha256.Size]b
 	if len(rules.Allow) == 0 {
 		return nil, ErrNoGroup
 	}
-	c := &Caller{Name: session.Caller(i.Issuer + "#" + token.Subject), Rules: rules, Private: true, roll: i.roll, expires: token.Expiry}
-	i.verified.put(digest, verdict{c, now})
+	c := &Caller{Name: session.Caller(i.Issuer + "#" + token.Subject), Rules: rules, Private: true, set: i.set, expires: token.Expiry}
+	i.verified.put(digest, verifiedToken{c, now})
 	return c, nil
 }
 
-// accepts also takes an MCP route below an audience, since that is the resource which clients ask a token for.
+// accepts reports whether an audience is configured, or is an MCP route below a configured URL.
+// Clients name such a route as the resource when they ask for a token.
 func (i *issuer) accepts(audience string) bool {
 	return slices.ContainsFunc(i.Audiences, func(own string) bool {
 		below, ok := strings.CutPrefix(audience, strings.TrimSuffix(own, "/"))
-		return audience == own || ok && strings.Contains(own, "://") && (below == "/" || below == "/mcp" || strings.HasPrefix(below, "/mcp/"))
+		isRoute := below == "/" || below == "/mcp" || strings.HasPrefix(below, "/mcp/")
+		return audience == own || ok && strings.Contains(own, "://") && isRoute
 	})
 }
 

@@ -20,32 +20,34 @@ import (
 )
 
 const (
-	// keysLast is how soon a key that the issuer has withdrawn stops working, while the issuer answers.
-	keysLast = 10 * time.Minute
+	// keysMaxAge is how soon a key that the issuer has withdrawn stops working, while the issuer answers.
+	keysMaxAge = 10 * time.Minute
 	// fetchGap keeps tokens with made-up key ids from flooding the issuer.
-	fetchGap  = 10 * time.Second
-	fetchTime = 5 * time.Second
+	fetchGap     = 10 * time.Second
+	fetchTimeout = 5 * time.Second
 )
 
-// Only those with a public key, or whoever knows the key could sign.
-var algorithms = []jose.SignatureAlgorithm{jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA}
+// Only asymmetric algorithms are accepted. With any other, whoever can verify a token could also sign one.
+var algorithms = []jose.SignatureAlgorithm{
+	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
+}
 
 // ErrIssuerAway says that a token cannot be checked for now.
 var ErrIssuerAway = errors.New("the gateway cannot get the keys of the token's issuer; try again shortly")
 
-// keySet holds an issuer's public keys. go-oidc's own would fetch them for each bad token, and never drop one otherwise.
+// keySet holds an issuer's public keys. go-oidc's key set would fetch them for each bad token, and otherwise never drop a key.
 type keySet struct {
 	issuer, address string
 	now             func() time.Time
 	log             *slog.Logger
 
-	held atomic.Pointer[heldKeys]
+	cached atomic.Pointer[fetchedKeys]
 
 	fetching sync.Mutex
 	triedAt  time.Time
 }
 
-type heldKeys struct {
+type fetchedKeys struct {
 	keys []jose.JSONWebKey
 	at   time.Time
 }
@@ -56,28 +58,28 @@ func (k *keySet) verify(ctx context.Context, raw string) ([]byte, error) {
 	if err != nil {
 		return nil, BadCredential("the token is malformed, or is not signed with a public key")
 	}
-	// The keys at hand do while another request is fetching.
-	if held := k.held.Load(); held != nil && k.now().Sub(held.at) > keysLast && k.fetching.TryLock() {
+	// One request refreshes old keys, and the others use the cached keys meanwhile.
+	if cached := k.cached.Load(); cached != nil && k.now().Sub(cached.at) > keysMaxAge && k.fetching.TryLock() {
 		k.refresh(ctx)
 		k.fetching.Unlock()
 	}
-	if payload := k.held.Load().open(token); payload != nil {
+	if payload := k.cached.Load().open(token); payload != nil {
 		return payload, nil
 	}
 	k.fetching.Lock()
 	k.refresh(ctx)
 	k.fetching.Unlock()
-	held := k.held.Load()
-	if held == nil {
+	cached := k.cached.Load()
+	if cached == nil {
 		return nil, ErrIssuerAway
 	}
-	if payload := held.open(token); payload != nil {
+	if payload := cached.open(token); payload != nil {
 		return payload, nil
 	}
 	return nil, BadCredential("the token's signature is not valid")
 }
 
-func (h *heldKeys) open(token *jose.JSONWebSignature) []byte {
+func (h *fetchedKeys) open(token *jose.JSONWebSignature) []byte {
 	if h == nil {
 		return nil
 	}
@@ -97,15 +99,16 @@ func (k *keySet) refresh(ctx context.Context) {
 		return
 	}
 	keys, err := k.fetch(ctx)
-	if k.triedAt = k.now(); err != nil {
+	k.triedAt = k.now()
+	if err != nil {
 		k.log.Error("cannot get the keys of jwt.issuer", "error", err)
 		return
 	}
-	k.held.Store(&heldKeys{keys, k.triedAt})
+	k.cached.Store(&fetchedKeys{keys, k.triedAt})
 }
 
 func (k *keySet) fetch(ctx context.Context) (keys []jose.JSONWebKey, err error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTime)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
 	defer cancel()
 	client, err := egress.System().Client(config.Connection{}, egress.Anywhere)
 	if err != nil {
@@ -114,9 +117,10 @@ func (k *keySet) fetch(ctx context.Context) (keys []jose.JSONWebKey, err error) 
 	address := k.address
 	if address == "" {
 		m, err := oauth.FetchMetadata(ctx, client, k.issuer)
-		if address = m.JWKSURL; err != nil {
+		if err != nil {
 			return nil, err
 		}
+		address = m.JWKSURL
 		if address == "" || strings.HasPrefix(k.issuer, "https:") && !strings.HasPrefix(address, "https:") {
 			return nil, errors.New("its metadata has no secure jwks_uri; set jwt.jwks_url")
 		}

@@ -17,7 +17,7 @@ type Throttled struct {
 	RetryAfter time.Duration
 }
 
-// Seconds returns the wait as Retry-After has it.
+// Seconds returns the wait in whole seconds, for Retry-After.
 func (t *Throttled) Seconds() int { return int((t.RetryAfter + time.Second - 1) / time.Second) }
 
 func (t *Throttled) Error() string {
@@ -26,26 +26,26 @@ func (t *Throttled) Error() string {
 
 // Spender keeps the allowances that all instances share.
 type Spender interface {
-	// Spend takes one call as part of a round trip, and then calls done: with how long to wait, if there was none left.
+	// Spend counts one call as part of a round trip, and then calls done. wait is zero unless the allowance was used up.
 	Spend(caller session.Caller, rate config.Rate, now time.Time, done func(wait time.Duration, err error))
 }
 
-// Limiter holds callers to their rates. The zero value is ready for use.
+// Limiter enforces the callers' rate limits. The zero value is ready for use.
 type Limiter struct {
 	mu    sync.Mutex
-	local recent[limited, *allowance]
+	local boundedMap[limitKey, *allowance]
 }
 
-type limited struct {
+type limitKey struct {
 	caller session.Caller
 	rate   config.Rate
 }
 
-// allowance is what one instance knows about one caller's.
+// allowance is what one instance knows about one caller's remaining calls.
 type allowance struct {
 	// emptyUntil spares the store the calls that it would refuse.
 	emptyUntil time.Time
-	// standby is in charge while the store is away.
+	// standby enforces the limit while the store is unavailable.
 	standby *rate.Limiter
 }
 
@@ -57,17 +57,19 @@ func (l *Limiter) Spend(c *Caller, store Spender, now time.Time, refusal *error)
 	each := c.Rate.Per / time.Duration(c.Rate.Calls)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	a, known := l.local.get(limited{c.Name, c.Rate})
+	a, known := l.local.get(limitKey{c.Name, c.Rate})
 	if !known {
 		a = &allowance{standby: rate.NewLimiter(rate.Every(each), c.Rate.Calls)}
-		l.local.put(limited{c.Name, c.Rate}, a)
+		l.local.put(limitKey{c.Name, c.Rate}, a)
 	}
 	if now.Before(a.emptyUntil) {
 		*refusal = &Throttled{c.Rate, a.emptyUntil.Sub(now)}
 		return
 	}
 	store.Spend(c.Name, c.Rate, now, func(wait time.Duration, err error) {
-		if wait == 0 && !a.standby.AllowN(now, 1) && err != nil {
+		// The standby counts every admitted call, so that it is up to date when an outage begins.
+		standbyRefuses := wait == 0 && !a.standby.AllowN(now, 1)
+		if standbyRefuses && err != nil {
 			wait = max(time.Duration((1-a.standby.TokensAt(now))*float64(each)), time.Millisecond)
 		}
 		if wait > 0 {

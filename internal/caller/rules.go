@@ -26,7 +26,8 @@ func (c *Caller) AccessTo(upstream string) (a Access) {
 		}
 		return globs
 	}
-	if a.deny = tools(c.Deny, loosely(upstream), loosely); !slices.Contains(a.deny, "*") {
+	a.deny = tools(c.Deny, normalize(upstream), normalize)
+	if !slices.Contains(a.deny, "*") {
 		a.allow = tools(c.Allow, upstream, func(text string) string { return text })
 	}
 	return a
@@ -37,8 +38,8 @@ func (c *Caller) BeyondTools() bool {
 	return slices.ContainsFunc(c.Allow, func(p config.Pattern) bool { return p.Tool == "*" })
 }
 
-// loosely is how a deny reads a name, since some servers overlook case and space.
-func loosely(name string) string { return strings.ToLower(strings.ToUpper(strings.TrimSpace(name))) }
+// normalize is applied to names before a deny rule is matched, since some servers ignore case and surrounding space.
+func normalize(name string) string { return strings.ToLower(strings.ToUpper(strings.TrimSpace(name))) }
 
 // Any reports whether the caller may use the upstream at all.
 func (a Access) Any() bool { return len(a.allow) > 0 }
@@ -54,10 +55,10 @@ func (a Access) AllowsTool(name string) bool {
 	if a.Unrestricted() {
 		return true
 	}
-	loose := loosely(name)
-	return name != "" && // as for a name that is no string, which an upstream may yet read as one
+	normalized := normalize(name)
+	return name != "" && // a name that is not a JSON string is "" here, but an upstream may convert it to one
 		slices.ContainsFunc(a.allow, func(glob string) bool { return match(glob, name) }) &&
-		!slices.ContainsFunc(a.deny, func(glob string) bool { return match(glob, loose) })
+		!slices.ContainsFunc(a.deny, func(glob string) bool { return match(glob, normalized) })
 }
 
 // Allows reports whether the caller may send a message.
@@ -78,7 +79,7 @@ func (a Access) Allows(m wire.Message) bool {
 
 // match reports whether text fits a glob, in time that is at worst the product of their lengths.
 func match(glob, text string) bool {
-	// Where to go on from if the latest * has to take more.
+	// Where to resume if the latest * has to match more text.
 	var afterStar, untaken string
 	for starred := false; text != ""; {
 		_, size := utf8.DecodeRuneInString(text)
@@ -111,14 +112,14 @@ func combine(groups []config.Rules) (all config.Rules) {
 	return all
 }
 
-// IdleDenies returns the upstream parts of deny rules that match none of the names, as if mistyped.
+// IdleDenies returns the upstream patterns of deny rules that match no upstream, and so may be mistyped.
 func IdleDenies(access config.Access, upstreams []string) (idle []string) {
 	all := slices.Collect(maps.Values(access.JWT.Groups))
 	for _, c := range access.Callers {
 		all = append(all, c.Rules)
 	}
 	for _, p := range combine(all).Deny {
-		if p.Upstream != "*" && !slices.ContainsFunc(upstreams, func(name string) bool { return match(loosely(p.Upstream), loosely(name)) }) {
+		if p.Upstream != "*" && !slices.ContainsFunc(upstreams, func(name string) bool { return match(normalize(p.Upstream), normalize(name)) }) {
 			idle = append(idle, p.Upstream)
 		}
 	}

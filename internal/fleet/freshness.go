@@ -1,6 +1,6 @@
 // Package fleet holds the rules by which an instance relies on state that it
-// shares with the others: how long a reading is trusted, what happens when the
-// store is away, and how a lease is kept.
+// shares with the others: how long a cached value is trusted, and what happens
+// when the store is unavailable.
 package fleet
 
 import (
@@ -19,25 +19,23 @@ const (
 )
 
 // Freshness decides when a cached value is read again. The zero value stands
-// for one that was never read. It is not safe for concurrent use: guard it with
+// for a value that was never read. It is not safe for concurrent use: guard it with
 // the lock that guards the value.
 type Freshness struct {
-	readAt  time.Time
-	wroteAt time.Time
-	reading int
-	away    bool
+	readAt      time.Time
+	wroteAt     time.Time
+	reading     int
+	unavailable bool
 }
 
 // Begin reports whether the caller is to read the value from the store now.
 // If so, it must call End with the outcome. force is for a caller that cannot
-// make do with the cached value.
+// use the cached value.
 func (f *Freshness) Begin(now time.Time, force bool) bool {
 	age := now.Sub(f.readAt)
-	switch {
-	case force, !f.Known():
-	case age < renewAfter && !f.away:
-		return false
-	case f.reading > 0 && (age < CacheTTL || f.away):
+	fresh := age < renewAfter && !f.unavailable
+	otherIsReading := f.reading > 0 && (age < CacheTTL || f.unavailable)
+	if !force && f.Known() && (fresh || otherIsReading) {
 		return false
 	}
 	f.reading++
@@ -51,22 +49,22 @@ func (f *Freshness) End(began time.Time, err error) bool {
 	if began.Before(f.readAt) {
 		return false
 	}
-	f.away = err != nil
+	f.unavailable = err != nil
 	if err == nil {
 		f.readAt = began
 	}
 	return err == nil && !began.Before(f.wroteAt)
 }
 
-// Outdate records that the cached value is newer than any read under way. Unlike
-// Wrote, it does not put the next read off.
-func (f *Freshness) Outdate(now time.Time) { f.wroteAt = now }
+// IgnorePendingReads records that the cached value is newer than any read in
+// progress. Unlike Wrote, it does not postpone the next read.
+func (f *Freshness) IgnorePendingReads(now time.Time) { f.wroteAt = now }
 
 // Wrote records that a write has just returned the current value.
-func (f *Freshness) Wrote(now time.Time) { f.readAt, f.away = now, false }
+func (f *Freshness) Wrote(now time.Time) { f.readAt, f.unavailable = now, false }
 
 // Known reports whether the value was ever read.
 func (f *Freshness) Known() bool { return !f.readAt.IsZero() }
 
-// Away reports whether the latest read failed.
-func (f *Freshness) Away() bool { return f.away }
+// Unavailable reports whether the latest read failed.
+func (f *Freshness) Unavailable() bool { return f.unavailable }

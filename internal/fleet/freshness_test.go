@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestOneRequestRenewsAndNoneActsOnAnOldReading(t *testing.T) {
+func TestOneRequestRenewsAndNoneActsOnAnOldValue(t *testing.T) {
 	var f Freshness
 	start := time.Now()
 	require.True(t, f.Begin(start, false))
@@ -22,7 +22,7 @@ func TestOneRequestRenewsAndNoneActsOnAnOldReading(t *testing.T) {
 	require.False(t, f.End(start.Add(renewAfter), nil), "it was overtaken")
 }
 
-func TestOnlyOneRequestWaitsForAStoreThatIsAway(t *testing.T) {
+func TestOnlyOneRequestWaitsForAnUnavailableStore(t *testing.T) {
 	var f Freshness
 	start := time.Now()
 	f.Wrote(start)
@@ -30,7 +30,7 @@ func TestOnlyOneRequestWaitsForAStoreThatIsAway(t *testing.T) {
 	require.True(t, f.Begin(later, false))
 	require.False(t, f.End(later, ErrStoreUnavailable))
 	require.True(t, f.Known())
-	require.True(t, f.Away())
+	require.True(t, f.Unavailable())
 
 	require.True(t, f.Begin(later, false))
 	require.False(t, f.Begin(later, false))

@@ -16,7 +16,7 @@ local function keep_for(key, lifetime)
   end
 end
 
--- A full Redis refuses writes. That must not fail a read that writes in passing.
+-- A full Redis refuses writes. That must not fail a read that also writes.
 local function unless_full(...)
   local reply = redis.pcall(...)
   if type(reply) ~= 'table' or not reply.err then
@@ -53,6 +53,15 @@ end
 
 local function add_event(stream, keep, at, upstream, body)
   redis.call('XADD', stream, 'MAXLEN', '~', keep, '*', 'at', at, 'upstream', upstream, 'body', body)
+end
+
+-- Gives a lease to holder, unless another holder's lease is still running. The lease is two fields of a hash.
+local function claim_lease(key, holder_field, until_field, holder, now, expiry)
+  local free = tonumber(now) >= number(key, until_field) or redis.call('HGET', key, holder_field) == holder
+  if free then
+    redis.call('HSET', key, holder_field, holder, until_field, expiry)
+  end
+  return free
 end
 
 -- The fields of the tokens that all callers of an upstream share: revision, summary, sealed, holder, lease_until.

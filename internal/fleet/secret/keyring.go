@@ -23,7 +23,7 @@ var (
 	ErrWrongKey = errors.New("no key in BREAKWATER_SECRET_KEY opens it; add the key that it was stored with")
 )
 
-// Keyring encrypts with its first key, and decrypts with any. The zero value has none.
+// Keyring encrypts with its first key, and decrypts with any. The zero value has no key.
 type Keyring struct{ keys []cipher.AEAD }
 
 // NewKey returns a random key, in the form that Parse reads.
@@ -58,31 +58,31 @@ func Parse(text string) (Keyring, error) {
 // Empty reports whether there is no key.
 func (r Keyring) Empty() bool { return len(r.keys) == 0 }
 
-// Seal encrypts text for one place, so that it cannot be moved to another.
-func (r Keyring) Seal(text, place string) (string, error) {
+// Seal encrypts text under a label that says where it is stored, so that it cannot be moved elsewhere.
+func (r Keyring) Seal(text, label string) (string, error) {
 	if r.Empty() {
 		return "", ErrNoKey
 	}
-	return prefix + base64.RawURLEncoding.EncodeToString(r.keys[0].Seal(nil, nil, []byte(text), []byte(place))), nil
+	return prefix + base64.RawURLEncoding.EncodeToString(r.keys[0].Seal(nil, nil, []byte(text), []byte(label))), nil
 }
 
-// Current reports whether the first key opens what was sealed for the place.
-func (r Keyring) Current(sealed, place string) bool {
-	_, err := Keyring{r.keys[:min(len(r.keys), 1)]}.Open(sealed, place)
+// Current reports whether the first key opens what was sealed under the label.
+func (r Keyring) Current(sealed, label string) bool {
+	_, err := Keyring{r.keys[:min(len(r.keys), 1)]}.Open(sealed, label)
 	return err == nil
 }
 
 // Sealed reports whether text is a result of Seal.
 func Sealed(text string) bool { return strings.HasPrefix(text, prefix) }
 
-// Open decrypts what was sealed for the place.
-func (r Keyring) Open(sealed, place string) (string, error) {
+// Open decrypts what was sealed under the label.
+func (r Keyring) Open(sealed, label string) (string, error) {
 	if r.Empty() {
 		return "", ErrNoKey
 	}
 	if data, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(sealed, prefix)); err == nil {
 		for _, key := range r.keys {
-			if text, err := key.Open(nil, nil, data, []byte(place)); err == nil {
+			if text, err := key.Open(nil, nil, data, []byte(label)); err == nil {
 				return string(text), nil
 			}
 		}

@@ -7,10 +7,10 @@ import (
 
 // cache holds the most recently used sessions, up to a number of bytes.
 type cache struct {
-	mu     sync.Mutex
-	byRef  map[Ref]*list.Element
-	recent list.List // of *cached, the latest first
-	room   int
+	mu        sync.Mutex
+	byRef     map[Ref]*list.Element
+	recent    list.List // of *cached, the latest first
+	freeBytes int
 }
 
 type cached struct {
@@ -19,7 +19,7 @@ type cached struct {
 }
 
 func newCache(bytes int) *cache {
-	return &cache{byRef: make(map[Ref]*list.Element), room: bytes}
+	return &cache{byRef: make(map[Ref]*list.Element), freeBytes: bytes}
 }
 
 func (c *cache) get(ref Ref) *Session {
@@ -33,13 +33,14 @@ func (c *cache) get(ref Ref) *Session {
 	return entry(element).session
 }
 
-// put adds a session or takes note of its new size.
+// put adds a session or updates its size.
 func (c *cache) put(s *Session, size int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.drop(c.byRef[s.ref])
 	c.byRef[s.ref] = c.recent.PushFront(&cached{s, size})
-	for c.room -= size; c.room < 0; {
+	c.freeBytes -= size
+	for c.freeBytes < 0 {
 		c.drop(c.recent.Back())
 	}
 }
@@ -52,7 +53,7 @@ func (c *cache) remove(ref Ref) {
 
 func (c *cache) drop(element *list.Element) {
 	if element != nil {
-		c.room += entry(element).size
+		c.freeBytes += entry(element).size
 		delete(c.byRef, entry(element).session.ref)
 		c.recent.Remove(element)
 	}

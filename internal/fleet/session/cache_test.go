@@ -23,16 +23,16 @@ func TestCacheDropsTheLongestUnused(t *testing.T) {
 	require.Same(t, a, c.get(a.ref))
 	c.remove(a.ref)
 	c.remove(d.ref)
-	require.Equal(t, 30, c.room)
+	require.Equal(t, 30, c.freeBytes)
 }
 
-func TestPassingNotesAreBounded(t *testing.T) {
+func TestTemporaryNotesAreBounded(t *testing.T) {
 	now, notes := time.Now(), Notes{noteLevel: "debug"}
-	for i := range 2 * maxPassing {
+	for i := range 2 * maxTemporary {
 		now = now.Add(time.Second)
 		notes = notes.with(notes.outdated(now)).with(Cancelled(wire.ID(strconv.Itoa(i)), now))
 	}
-	require.Len(t, notes, maxPassing+2)
-	require.True(t, notes.WasCancelled(wire.ID(strconv.Itoa(2*maxPassing-1)), now))
-	require.Equal(t, Notes{noteLevel: "debug"}, notes.with(notes.outdated(now.Add(passingTime+time.Second))))
+	require.Len(t, notes, maxTemporary+2)
+	require.True(t, notes.WasCancelled(wire.ID(strconv.Itoa(2*maxTemporary-1)), now))
+	require.Equal(t, Notes{noteLevel: "debug"}, notes.with(notes.outdated(now.Add(temporaryLifetime+time.Second))))
 }

@@ -7,27 +7,28 @@ import (
 	"strings"
 )
 
-// A side is a session that the gateway keeps with one upstream for something that
-// is not that session's client: a session on /mcp, or a caller's modern requests.
-// It is stored, shared and healed like any other.
+// A derived session holds an upstream session for an owner that has no session with that
+// upstream itself: a session on /mcp, or a caller's modern requests. Every instance derives
+// the same id, which no client knows. It is stored, shared and healed like any other session.
 
 // All stands in place of the upstream in a session on /mcp.
 const All = "*"
 
-// sideMark follows the upstream's name, so that no client can name a side as its session.
-const sideMark = "+"
+// derivedSuffix follows the upstream's name, so that no client can present a derived session as its own.
+const derivedSuffix = "+"
 
-// DerivedRef names the side that is kept for an owner. Every instance derives the same.
-func DerivedRef(owner string, caller Caller, upstream, target string) Ref {
+// DerivedRef names an owner's derived session with an upstream.
+func DerivedRef(owner string, caller Caller, upstream, endpoint string) Ref {
 	sum := sha256.Sum256([]byte(owner + "\x00" + upstream + "\x00" + string(caller)))
-	return Ref{ID: ID(base32.StdEncoding.EncodeToString(sum[:20])[:idLength]), Caller: caller, Upstream: upstream + sideMark, Endpoint: target}
+	id := ID(base32.StdEncoding.EncodeToString(sum[:20])[:idLength])
+	return Ref{ID: id, Caller: caller, Upstream: upstream + derivedSuffix, Endpoint: endpoint}
 }
 
-// Derived reports whether the session is a side.
-func (r Ref) Derived() bool { return strings.HasSuffix(r.Upstream, sideMark) }
+// Derived reports whether r names a derived session.
+func (r Ref) Derived() bool { return strings.HasSuffix(r.Upstream, derivedSuffix) }
 
-// Ensure returns a side that has been looked for, and stores it first if there is none.
-// Without the store, the instance keeps one for itself.
+// Ensure returns the derived session that Find has looked for, and creates it if it does
+// not exist. While the store is unavailable, the session exists only on this instance.
 func (m *Manager) Ensure(ctx context.Context, found *Session, o Opening) *Session {
 	if found.Check(ctx) == nil {
 		return found
@@ -42,8 +43,5 @@ func (m *Manager) Ensure(ctx context.Context, found *Session, o Opening) *Sessio
 	if s := m.cache.get(found.ref); s != nil {
 		return s
 	}
-	s := m.newSession(found.ref, o.TTL)
-	s.ranked = now
-	s.written(record, nil)
-	return s
+	return m.cacheNew(use, record)
 }

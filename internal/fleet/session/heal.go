@@ -2,69 +2,67 @@ package session
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"time"
 
-	"example.com/breakwater/internal/clock"
-	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/fleet/lease"
 	"example.com/breakwater/internal/upstream"
 )
 
-const (
-	// A healer renews its lease while it works, so only a dead one's expires.
-	leaseTime = 5 * time.Second
-	// Those who wait for another instance ask less and less often.
-	firstPoll, slowestPoll = 10 * time.Millisecond, fleet.CacheTTL
-)
+// A heal renews its lease while it runs, so only the lease of a dead instance expires.
+const leaseTime = 5 * time.Second
 
-// Healer makes and discards sessions on an upstream.
+// Healer opens and discards sessions on an upstream.
 type Healer interface {
 	// Reopen opens a session that is in the state the record describes.
 	Reopen(ctx context.Context, record Record) (upstream.Session, error)
 	// Discard ends a session that turned out not to be needed.
-	Discard(ctx context.Context, side upstream.Session)
+	Discard(ctx context.Context, opened upstream.Session)
 }
 
-// Heal replaces the failed link, and returns the link that
-// is then in place. Of all requests that find a link dead, on any instance, one
-// makes the new one and the rest wait for it. The old link stays until the new
-// one works. While the store is away, each instance heals for itself.
+// Heal replaces the failed upstream session, and returns the current one. Of all
+// requests that find the failure, on any instance, one opens a new upstream session
+// and the rest wait. The old upstream session stays until the new one works. While
+// the store is unavailable, each instance heals for itself.
 func (s *Session) Heal(ctx context.Context, failed Generation, healer Healer) (UpstreamSession, error) {
+	needed := func() bool { return s.Record().Upstream.Generation == failed }
 	earlier := s.healFailure.Load()
 	select {
-	case s.healing <- struct{}{}:
-		defer func() { <-s.healing }()
+	case s.healLock <- struct{}{}:
+		defer func() { <-s.healLock }()
 	case <-ctx.Done():
 		return UpstreamSession{}, context.Cause(ctx)
 	}
-	if failure := s.healFailure.Load(); failure != earlier && s.Record().Upstream.Generation == failed {
-		return UpstreamSession{}, failure // the heal that this request waited for was its own too
+	if failure := s.healFailure.Load(); failure != earlier && needed() {
+		return UpstreamSession{}, failure // this request shares the failure of the heal that it has waited for
 	}
-	lease, needed, err := s.awaitTurn(ctx, failed)
-	if err != nil || !needed {
+	l := lease.New(leaseTime, s.manager.now)
+	claim := func(now, until time.Time) (bool, error) {
+		return s.claim(ctx, Lease{Failed: failed, Holder: l.Holder, Until: until}, now)
+	}
+	if granted, err := l.Acquire(ctx, needed, claim); !granted {
 		return s.Record().Upstream, err
 	}
 
-	stopRenewing := clock.Every(leaseTime/3, func() { _, _ = s.claim(ctx, lease, leaseTime) }) // at worst, a second handshake
-	side, err := healer.Reopen(ctx, s.Record())
+	stopRenewing := l.KeepAlive(func(now, until time.Time) { _, _ = claim(now, until) }) // at worst, a second handshake
+	opened, err := healer.Reopen(ctx, s.Record())
 	stopRenewing()
 	if err != nil {
-		_, _ = s.claim(ctx, lease, 0) // or else it expires
+		l.Release(claim)
 		if e := upstream.AsError(err); e != nil && e.Fault != upstream.Abandoned {
 			s.healFailure.Store(new(*e))
 		}
 		return UpstreamSession{}, err
 	}
 
-	link := newLink(side)
-	s.propose(failed, link)
+	replacement := newUpstreamSession(opened)
+	s.propose(failed, replacement)
 	s.save(ctx)
 	s.mu.Lock()
 	current, ended := s.record.Upstream, s.ended
 	s.mu.Unlock()
-	if ended || current.Generation != link.Generation {
-		healer.Discard(ctx, side)
+	if ended || current.Generation != replacement.Generation {
+		healer.Discard(ctx, opened)
 	}
 	if ended {
 		return UpstreamSession{}, ErrUnknown
@@ -72,43 +70,26 @@ func (s *Session) Heal(ctx context.Context, failed Generation, healer Healer) (U
 	return current, nil
 }
 
-// awaitTurn returns when this request is to heal, or no longer needs to.
-func (s *Session) awaitTurn(ctx context.Context, failed Generation) (lease Lease, needed bool, err error) {
-	lease = Lease{Failed: failed, Holder: rand.Text()}
-	for wait := firstPoll; s.Record().Upstream.Generation == failed; wait = min(2*wait, slowestPoll) {
-		granted, err := s.claim(ctx, lease, leaseTime)
-		s.mu.Lock()
-		replaced, unshared := s.record.Upstream.Generation != failed, s.unsavedLink != nil
-		s.mu.Unlock()
-		switch {
-		case errors.Is(err, ErrUnknown):
-			return lease, false, err
-		case replaced:
-		case granted, unshared, err != nil:
-			return lease, true, nil //nolint:nilerr // without the store, each instance heals for itself
-		default:
-			if err := clock.Sleep(ctx, wait); err != nil {
-				return lease, false, err
-			}
-		}
-	}
-	return lease, false, nil
-}
-
-func (s *Session) claim(ctx context.Context, lease Lease, lasting time.Duration) (granted bool, err error) {
-	now := s.manager.now()
-	lease.Until = now.Add(lasting)
-	record, granted, err := s.manager.store.ClaimHeal(ctx, s.ref, lease, now)
+// claim reports whether this request is to heal the session. It fails only if the session has ended.
+func (s *Session) claim(ctx context.Context, l Lease, now time.Time) (bool, error) {
+	record, granted, err := s.manager.store.ClaimHeal(ctx, s.ref, l, now)
 	s.written(record, err)
-	return granted, err
+	if errors.Is(err, ErrUnknown) {
+		return false, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// The store cannot arbitrate if it is unavailable, or has never seen the failed upstream session.
+	alone := err != nil || s.unsavedSwap != nil
+	return s.record.Upstream.Generation == l.Failed && (granted || alone), nil
 }
 
-// propose puts link in force on this instance, unless failed has been replaced meanwhile.
-func (s *Session) propose(failed Generation, link UpstreamSession) {
+// propose makes this instance use the replacement, unless failed has been replaced meanwhile.
+func (s *Session) propose(failed Generation, replacement UpstreamSession) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.record.Upstream.Generation == failed {
-		s.unsavedLink = &swap{failed: s.stored.Upstream.Generation, link: link}
+		s.unsavedSwap = &swap{failed: s.stored.Upstream.Generation, replacement: replacement}
 		s.adopt(s.stored)
 	}
 }

@@ -17,7 +17,7 @@ const (
 	cacheBytes   = 64 << 20
 )
 
-// Manager opens sessions and finds them again, through a cache of this instance's.
+// Manager opens sessions and finds them again, through this instance's cache.
 type Manager struct {
 	store Store
 	now   func() time.Time
@@ -44,25 +44,31 @@ type Opening struct {
 func (o Opening) record(now time.Time) Record {
 	o.UpstreamSession.Version = wire.Version(strings.Clone(string(o.UpstreamSession.Version)))
 	return Record{
-		Revision: rand.Text(), Params: strings.Clone(o.Params), Version: wire.Version(strings.Clone(string(o.Version))), Created: now, Upstream: newLink(o.UpstreamSession),
+		Revision: rand.Text(), Params: strings.Clone(o.Params), Version: wire.Version(strings.Clone(string(o.Version))),
+		Created: now, Upstream: newUpstreamSession(o.UpstreamSession),
 	}
 }
 
 // Open stores a new session and returns its id.
 func (m *Manager) Open(ctx context.Context, o Opening) (ID, error) {
-	now := m.now()
-	use, record := Use{Ref: Ref{ID: newID(), Caller: o.Caller, Upstream: o.Upstream, Endpoint: o.Endpoint}, At: now, TTL: o.TTL}, o.record(now)
+	use := Use{Ref: Ref{ID: newID(), Caller: o.Caller, Upstream: o.Upstream, Endpoint: o.Endpoint}, At: m.now(), TTL: o.TTL}
+	record := o.record(use.At)
 	if err := m.store.CreateSession(ctx, use, record, maxPerCaller); err != nil {
 		return "", fmt.Errorf("store the session: %w", err)
 	}
-	s := m.newSession(use.Ref, o.TTL)
-	s.ranked = now
+	return m.cacheNew(use, record).ID(), nil
+}
+
+// cacheNew adds a session that has just been created to the cache.
+func (m *Manager) cacheNew(first Use, record Record) *Session {
+	s := m.newSession(first.Ref, first.TTL)
+	s.ranked = first.At
 	s.written(record, nil)
-	return use.ID, nil
+	return s
 }
 
 // Find returns the session that ref names, and adds a read of it to r unless
-// the last one can still be trusted. Once r has made its round trip, the
+// the last read is still fresh. Once r has made its round trip, the
 // session's Check says whether it exists.
 func (m *Manager) Find(ref Ref, ttl time.Duration, r Reader) *Session {
 	s := m.cache.get(ref)
@@ -79,5 +85,5 @@ func (m *Manager) Find(ref Ref, ttl time.Duration, r Reader) *Session {
 func (m *Manager) newSession(ref Ref, ttl time.Duration) *Session {
 	// The name may be a slice of a whole request line.
 	ref.Upstream = strings.Clone(ref.Upstream)
-	return &Session{manager: m, ref: ref, ttl: ttl, healing: make(chan struct{}, 1)}
+	return &Session{manager: m, ref: ref, ttl: ttl, healLock: make(chan struct{}, 1)}
 }

@@ -17,34 +17,34 @@ import (
 // reach other instances. In a set of changes, an empty value removes its note.
 type Notes map[string]string
 
-// Lasting notes are what a healed session is brought back to.
+// Permanent notes last as long as the session. A heal restores the level and the subscriptions.
 const (
 	noteLevel        = "level"
 	noteSubscription = "sub:"  // + URI
-	noteSide         = "side:" // + upstream
+	noteUpstream     = "side:" // + upstream
 	noteListens      = "listens"
-	noteReached      = "reached:" // + target
+	noteStream       = "reached:" // + endpoint
 
 	maxSubscriptions     = 1000
 	maxSubscriptionBytes = 256 << 10
 )
 
-// Passing notes hold a time, and matter only to calls in flight.
+// Temporary notes hold a time, and matter only to calls in flight.
 const (
-	notePassing   = "at:"
-	noteQuestion  = notePassing + "asked:"     // + generation, id, ":" and the call
-	noteCancelled = notePassing + "cancelled:" // + id
-	noteAnswered  = notePassing + "answered:"  // + the call
+	noteTemporary = "at:"
+	noteQuestion  = noteTemporary + "asked:"     // + generation, id, ":" and the call
+	noteCancelled = noteTemporary + "cancelled:" // + id
+	noteAnswered  = noteTemporary + "answered:"  // + the call
 
-	maxPassing  = 128
-	passingTime = 30 * time.Minute // no call lasts longer
+	maxTemporary      = 128
+	temporaryLifetime = 30 * time.Minute // no call lasts longer
 )
 
 // ErrTooManySubscriptions refuses a subscription that could not be restored.
 var ErrTooManySubscriptions = fmt.Errorf("a session holds at most %d subscriptions, with %d KiB of URIs in all",
 	maxSubscriptions, maxSubscriptionBytes>>10)
 
-// ChangesOf returns the lasting changes that a request makes once it succeeds, or nil.
+// ChangesOf returns the permanent changes that a request makes once it succeeds, or nil.
 func ChangesOf(request wire.Message) Notes {
 	switch request.Method {
 	case wire.SetLevel:
@@ -75,22 +75,22 @@ func Subscribed(uris []string) Notes {
 }
 
 // UsedUpstream notes that a session on /mcp has used an upstream.
-func UsedUpstream(upstream string) Notes { return Notes{noteSide + upstream: "1"} }
+func UsedUpstream(upstream string) Notes { return Notes{noteUpstream + upstream: "1"} }
 
 // Listening notes that the client has opened a GET stream.
 func Listening() Notes { return Notes{noteListens: "1"} }
 
-// StreamOpened also notes that the stream has been opened on a target's link.
-func StreamOpened(target string, link Generation) Notes {
-	return Notes{noteListens: "1", noteReached + target: string(link)}
+// StreamOpened is Listening, and also notes the upstream session on which the stream has been opened.
+func StreamOpened(endpoint string, generation Generation) Notes {
+	return Notes{noteListens: "1", noteStream + endpoint: string(generation)}
 }
 
 // Listens reports whether Listening has been noted.
 func (n Notes) Listens() bool { return n[noteListens] != "" }
 
-// HasStream reports whether Reached has been noted.
-func (n Notes) HasStream(target string, link Generation) bool {
-	return n[noteReached+target] == string(link)
+// HasStream reports whether StreamOpened has been noted.
+func (n Notes) HasStream(endpoint string, generation Generation) bool {
+	return n[noteStream+endpoint] == string(generation)
 }
 
 // Has reports whether the changes would change nothing.
@@ -104,15 +104,15 @@ func (n Notes) Has(changes Notes) bool {
 }
 
 // Asked notes that the upstream is waiting for the client to answer a question.
-// call is the request on whose stream it came. One on the GET stream has none,
-// and may belong to any.
-func Asked(link Generation, id, call wire.ID, now time.Time) Notes {
-	return Notes{questionNote(link, id) + digest(call): stamp(now)}
+// call is the request on whose stream the question came. A question on the GET stream
+// has no such request, and may belong to any call.
+func Asked(generation Generation, id, call wire.ID, now time.Time) Notes {
+	return Notes{questionNote(generation, id) + digest(call): stamp(now)}
 }
 
 // Answered returns the changes that close a question, if it is open.
-func (n Notes) Answered(link Generation, id wire.ID, now time.Time) Notes {
-	changes, prefix := Notes{}, questionNote(link, id)
+func (n Notes) Answered(generation Generation, id wire.ID, now time.Time) Notes {
+	changes, prefix := Notes{}, questionNote(generation, id)
 	for name := range n {
 		if call, ok := strings.CutPrefix(name, prefix); ok {
 			changes[name], changes[noteAnswered+call] = "", stamp(now)
@@ -130,15 +130,15 @@ func Cancelled(id wire.ID, now time.Time) Notes {
 func (n Notes) Level() string { return n[noteLevel] }
 
 // Subscriptions returns the URIs that the client has subscribed to, in order.
-func (n Notes) Subscriptions() []string { return n.below(noteSubscription) }
+func (n Notes) Subscriptions() []string { return n.withPrefix(noteSubscription) }
 
 // Upstreams returns the upstreams that a session on /mcp has used, in order.
-func (n Notes) Upstreams() []string { return n.below(noteSide) }
+func (n Notes) Upstreams() []string { return n.withPrefix(noteUpstream) }
 
-// HasUpstream reports whether Sides has the upstream.
-func (n Notes) HasUpstream(upstream string) bool { return n[noteSide+upstream] != "" }
+// HasUpstream reports whether Upstreams includes the upstream.
+func (n Notes) HasUpstream(upstream string) bool { return n[noteUpstream+upstream] != "" }
 
-func (n Notes) below(prefix string) (names []string) {
+func (n Notes) withPrefix(prefix string) (names []string) {
 	for name := range n {
 		if rest, ok := strings.CutPrefix(name, prefix); ok {
 			names = append(names, rest)
@@ -156,7 +156,7 @@ func (n Notes) CheckLimitWith(uri string) error {
 	return n.with(Subscribed([]string{uri})).CheckLimit()
 }
 
-// CheckLimit fails with ErrTooManySubscriptions if there are.
+// CheckLimit fails with ErrTooManySubscriptions if the subscriptions exceed a limit.
 func (n Notes) CheckLimit() error {
 	uris, size := n.Subscriptions(), 0
 	for _, u := range uris {
@@ -168,12 +168,13 @@ func (n Notes) CheckLimit() error {
 	return nil
 }
 
-// AwaitsAnswer reports whether a question that was put on the link since the given
+// AwaitsAnswer reports whether a question that was asked in the upstream session since the given
 // time, and may belong to the call, is still open.
-func (n Notes) AwaitsAnswer(link Generation, call wire.ID, since time.Time) bool {
-	prefix, own, unowned := noteQuestion+string(link), digest(call), digest("")
+func (n Notes) AwaitsAnswer(generation Generation, call wire.ID, since time.Time) bool {
+	prefix, own, unowned := noteQuestion+string(generation), digest(call), digest("")
 	for name := range n {
-		if strings.HasPrefix(name, prefix) && (strings.HasSuffix(name, own) || strings.HasSuffix(name, unowned)) && n.notBefore(name, since) {
+		mayBelong := strings.HasSuffix(name, own) || strings.HasSuffix(name, unowned)
+		if strings.HasPrefix(name, prefix) && mayBelong && n.notBefore(name, since) {
 			return true
 		}
 	}
@@ -209,23 +210,23 @@ func (n Notes) with(changes Notes) Notes {
 	return all
 }
 
-// outdated returns the changes that remove passing notes that are too old or too many.
+// outdated returns the changes that remove temporary notes that are too old or too many.
 func (n Notes) outdated(now time.Time) Notes {
-	passing := slices.DeleteFunc(slices.Collect(maps.Keys(n)), func(name string) bool {
-		return !strings.HasPrefix(name, notePassing)
+	temporary := slices.DeleteFunc(slices.Collect(maps.Keys(n)), func(name string) bool {
+		return !strings.HasPrefix(name, noteTemporary)
 	})
-	slices.SortFunc(passing, func(a, b string) int { return n.time(b).Compare(n.time(a)) })
+	slices.SortFunc(temporary, func(a, b string) int { return n.time(b).Compare(n.time(a)) })
 	removals := Notes{}
-	for i, name := range passing {
-		if i >= maxPassing || now.Sub(n.time(name)) > passingTime {
+	for i, name := range temporary {
+		if i >= maxTemporary || now.Sub(n.time(name)) > temporaryLifetime {
 			removals[name] = ""
 		}
 	}
 	return removals
 }
 
-func questionNote(link Generation, id wire.ID) string {
-	return noteQuestion + string(link) + digest(id) + ":"
+func questionNote(generation Generation, id wire.ID) string {
+	return noteQuestion + string(generation) + digest(id) + ":"
 }
 
 // digest gives ids of any length and spelling a short name.

@@ -40,40 +40,40 @@ type Caller string
 // Anonymous is every client that shows no credential.
 const Anonymous Caller = config.Anonymous
 
-// Ref names a session as a request does. The first three parts must match.
+// Ref names a session as a request does. ID, Caller and Upstream must match the stored session.
 type Ref struct {
 	ID       ID
 	Caller   Caller
 	Upstream string
-	// Endpoint stands for the upstream's URL, and picks the link. A session keeps
-	// one to each of the last two, since both are in use during a deploy.
+	// Endpoint stands for the upstream's URL, and selects the upstream session. A session keeps
+	// one on each of the last two endpoints, since both are in use during a deploy.
 	Endpoint string
 }
 
-// Generation names one upstream session in the life of a client's. It is random
-// and not counted, so that instances that heal apart never share one.
+// Generation names one of the upstream sessions that serve a client's session in turn. It is
+// random, so that instances that heal independently never pick the same generation.
 type Generation string
 
-// UpstreamSession is the upstream's side of a session.
+// UpstreamSession is the session that the gateway holds with the upstream for a client's session.
 type UpstreamSession struct {
 	Generation Generation
 	upstream.Session
 }
 
-func newLink(side upstream.Session) UpstreamSession {
-	if side == (upstream.Session{}) {
+func newUpstreamSession(opened upstream.Session) UpstreamSession {
+	if opened == (upstream.Session{}) {
 		return UpstreamSession{Generation: unopened}
 	}
-	return UpstreamSession{Generation: Generation(rand.Text()[:8]), Session: side}
+	return UpstreamSession{Generation: Generation(rand.Text()[:8]), Session: opened}
 }
 
-// unopened is the generation of a session that has never had a link.
+// unopened is the generation of a session that has never had an upstream session.
 const unopened Generation = "0"
 
 // Unopened reports whether the upstream has yet to hear of the session.
 func (l UpstreamSession) Unopened() bool { return l.Generation == unopened }
 
-// Missing reports whether there is no link: not yet, or because the upstream's URL has changed.
+// Missing reports whether there is no upstream session: not yet, or because the upstream's URL has changed.
 func (l UpstreamSession) Missing() bool { return l.Generation == "" || l.Unopened() }
 
 // Record is what the store holds about a session.
@@ -98,7 +98,7 @@ type Description struct {
 	Created, Used time.Time
 }
 
-// Place is where a session stands in the order of use.
+// Place is a session's position in the list of sessions by last use.
 type Place struct {
 	ID     ID
 	Ranked time.Time
@@ -117,7 +117,7 @@ type Use struct {
 	Rank bool
 }
 
-// Lease is an instance's claim to replace a link.
+// Lease is an instance's claim to replace an upstream session.
 type Lease struct {
 	Failed Generation
 	Holder string
@@ -132,11 +132,11 @@ type Store interface {
 	UseSession(ctx context.Context, use Use) (Record, error)
 	EndSession(ctx context.Context, ref Ref) error
 	SaveNotes(ctx context.Context, ref Ref, changes Notes) (Record, error)
-	// ClaimHeal grants the lease if the failed link is still in place and nobody
-	// else holds one. Its holder calls it again to move the expiry.
+	// ClaimHeal grants the lease if the failed upstream session is still stored
+	// and nobody else holds the lease. Its holder calls it again to move the expiry.
 	ClaimHeal(ctx context.Context, ref Ref, lease Lease, now time.Time) (r Record, granted bool, err error)
-	// ReplaceLink swaps in link if the failed one is still in place.
-	ReplaceLink(ctx context.Context, ref Ref, failed Generation, link UpstreamSession) (Record, error)
+	// ReplaceLink stores the replacement if the failed upstream session is still stored.
+	ReplaceLink(ctx context.Context, ref Ref, failed Generation, replacement UpstreamSession) (Record, error)
 }
 
 // Reader reads sessions as part of a round trip that it shares with other reads.

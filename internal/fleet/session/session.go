@@ -18,32 +18,32 @@ const RankEvery = 10 * time.Second
 
 // Session is one instance's view of one session.
 type Session struct {
-	manager *Manager
-	ref     Ref
-	healing chan struct{} // held by the request that is replacing the link
+	manager  *Manager
+	ref      Ref
+	healLock chan struct{} // held by the request that is healing the session
 	// healFailure is why the last heal on this instance failed.
 	healFailure atomic.Pointer[upstream.Error]
 
 	mu     sync.Mutex
 	ttl    time.Duration
 	stored Record // as the store last had it
-	record Record // stored, with what is unsaved laid over it
+	record Record // stored, with the unsaved changes applied
 	fresh  fleet.Freshness
 	ended  bool
 	ranked time.Time
 
-	// Changes that the store was not there to take. They are in force here, and
-	// are written once it is back.
+	// Changes that could not be stored yet. They apply on this instance, and are
+	// written once the store is available again.
 	unsavedNotes Notes
-	unsavedLink  *swap
+	unsavedSwap  *swap
 
-	linked context.Context // ends with the current link
-	unlink context.CancelFunc
+	replaced       context.Context // is cancelled when the current upstream session is replaced
+	signalReplaced context.CancelFunc
 }
 
 type swap struct {
-	failed Generation
-	link   UpstreamSession
+	failed      Generation
+	replacement UpstreamSession
 }
 
 // ID returns the id that the client knows the session by.
@@ -57,11 +57,11 @@ func (s *Session) Record() Record {
 }
 
 // Check fails with ErrUnknown if there is no such session, and with
-// fleet.ErrStoreAway if this instance cannot tell.
+// fleet.ErrStoreUnavailable if this instance cannot tell.
 func (s *Session) Check(ctx context.Context) error {
 	s.mu.Lock()
 	ended, known := s.ended, s.fresh.Known()
-	behind := (s.unsavedNotes != nil || s.unsavedLink != nil) && !s.fresh.Away()
+	behind := (s.unsavedNotes != nil || s.unsavedSwap != nil) && !s.fresh.Unavailable()
 	s.mu.Unlock()
 	switch {
 	case ended:
@@ -77,7 +77,7 @@ func (s *Session) Check(ctx context.Context) error {
 // Reload is Check for a caller that has to see what other instances have just written.
 func (s *Session) Reload(ctx context.Context) error { return s.load(ctx, true) }
 
-// Refresh is Reload for a caller that can wait for as long as a reading is trusted.
+// Refresh is Reload for a caller that accepts a record as old as fleet.CacheTTL.
 func (s *Session) Refresh(ctx context.Context) error { return s.load(ctx, false) }
 
 func (s *Session) load(ctx context.Context, force bool) error {
@@ -98,8 +98,8 @@ func (s *Session) Note(ctx context.Context, changes Notes) {
 	unsaved := s.record.Notes.outdated(s.manager.now())
 	maps.Copy(unsaved, s.unsavedNotes)
 	maps.Copy(unsaved, changes)
-	if s.fresh.Away() {
-		// The store need not hear of notes that came and went while it was away.
+	if s.fresh.Unavailable() {
+		// Notes that were added and removed during the outage need no write.
 		maps.DeleteFunc(unsaved, func(name, value string) bool { return value == "" && s.stored.Notes[name] == "" })
 	}
 	s.unsavedNotes = unsaved
@@ -118,18 +118,18 @@ func (s *Session) End(ctx context.Context) error {
 }
 
 // OnReplaced has f called, on a goroutine of its own, once this instance knows
-// that the link has been replaced or the session has ended.
-func (s *Session) OnReplaced(link Generation, f func()) (stop func() bool) {
+// that the upstream session has been replaced or the session has ended.
+func (s *Session) OnReplaced(generation Generation, f func()) (stop func() bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.linked == nil {
-		s.linked, s.unlink = context.WithCancel(context.Background())
+	if s.replaced == nil {
+		s.replaced, s.signalReplaced = context.WithCancel(context.Background())
 	}
-	if s.ended || s.record.Upstream.Generation != link {
+	if s.ended || s.record.Upstream.Generation != generation {
 		go f()
 		return func() bool { return false }
 	}
-	return context.AfterFunc(s.linked, f)
+	return context.AfterFunc(s.replaced, f)
 }
 
 func (s *Session) beginRead(ttl time.Duration, force bool) (use Use, due bool) {
@@ -164,13 +164,13 @@ func (s *Session) endRead(use Use, record Record, err error) {
 	}
 }
 
-// save writes what is unsaved. What the store does not take stays unsaved.
+// save writes the unsaved changes. If a write fails, its changes stay unsaved.
 func (s *Session) save(ctx context.Context) {
 	s.mu.Lock()
-	notes, pending := s.unsavedNotes, s.unsavedLink
+	notes, pending := s.unsavedNotes, s.unsavedSwap
 	s.mu.Unlock()
 	if pending != nil {
-		s.written(s.manager.store.ReplaceLink(ctx, s.ref, pending.failed, pending.link))
+		s.written(s.manager.store.ReplaceLink(ctx, s.ref, pending.failed, pending.replacement))
 	}
 	if notes == nil {
 		return
@@ -183,7 +183,8 @@ func (s *Session) save(ctx context.Context) {
 			saved, ok := notes[name]
 			return ok && saved == value
 		})
-		if s.unsavedNotes = nil; len(left) > 0 {
+		s.unsavedNotes = nil
+		if len(left) > 0 {
 			s.unsavedNotes = left
 		}
 		s.mu.Unlock()
@@ -191,7 +192,7 @@ func (s *Session) save(ctx context.Context) {
 	s.written(record, err)
 }
 
-// written takes the record that a write returned.
+// written caches the record that a write returned.
 func (s *Session) written(record Record, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -199,32 +200,32 @@ func (s *Session) written(record Record, err error) {
 	case errors.Is(err, ErrUnknown):
 		s.forget()
 	case err == nil:
-		// Only a read keeps a session alive, so a write must not put the next one off.
+		// Only a read keeps a session alive, so a write must not postpone the next read.
 		if !s.fresh.Known() {
 			s.fresh.Wrote(s.manager.now())
 		}
-		s.fresh.Outdate(s.manager.now())
+		s.fresh.IgnorePendingReads(s.manager.now())
 		s.adopt(record)
 	}
 }
 
-// adopt takes a record from the store. s.mu must be held.
+// adopt caches a stored record, and applies the unsaved changes to it. s.mu must be held.
 func (s *Session) adopt(stored Record) {
 	if s.ended {
 		return
 	}
 	record := stored
-	if s.unsavedLink != nil && s.unsavedLink.failed != stored.Upstream.Generation {
-		s.unsavedLink = nil // it has been saved, or another instance's came first
+	if s.unsavedSwap != nil && s.unsavedSwap.failed != stored.Upstream.Generation {
+		s.unsavedSwap = nil // the swap has been saved, or another instance has healed the session first
 	}
-	if s.unsavedLink != nil {
-		record.Upstream = s.unsavedLink.link
+	if s.unsavedSwap != nil {
+		record.Upstream = s.unsavedSwap.replacement
 	}
 	if s.unsavedNotes != nil {
 		record.Notes = stored.Notes.with(s.unsavedNotes)
 	}
 	if record.Upstream.Generation != s.record.Upstream.Generation {
-		s.wakeLinked()
+		s.notifyReplaced()
 	}
 	s.stored, s.record = stored, record
 	s.manager.cache.put(s, record.size())
@@ -233,13 +234,13 @@ func (s *Session) adopt(stored Record) {
 // forget marks the session as ended. s.mu must be held.
 func (s *Session) forget() {
 	s.ended = true
-	s.wakeLinked()
+	s.notifyReplaced()
 	s.manager.cache.remove(s.ref)
 }
 
-func (s *Session) wakeLinked() {
-	if s.unlink != nil {
-		s.unlink()
-		s.linked, s.unlink = nil, nil
+func (s *Session) notifyReplaced() {
+	if s.signalReplaced != nil {
+		s.signalReplaced()
+		s.replaced, s.signalReplaced = nil, nil
 	}
 }

@@ -15,15 +15,15 @@ import (
 	"example.com/breakwater/internal/config"
 )
 
-// Zone is how far inside an address is. Its values are stored.
+// Zone is how internal an address is. Its values are stored.
 type Zone int
 
-// An upstream may point at addresses of its own zone, and of those before it.
+// An upstream may point at addresses of its own zone, and of the zones before it.
 const (
 	Public Zone = iota
 	Private
 	Loopback
-	// Forbidden is link-local, which is where clouds hand out credentials, and whatever is no host at all.
+	// Forbidden is link-local, which is where clouds hand out credentials, and any address that is not unicast.
 	Forbidden
 	// Anywhere is for an address that the operator has given.
 	Anywhere = Forbidden
@@ -43,7 +43,8 @@ func prefixes(texts ...string) (contains func(netip.Addr) bool) {
 }
 
 func zoneOf(addr netip.Addr) Zone {
-	if addr = addr.Unmap().WithZone(""); nat64(addr) {
+	addr = addr.Unmap().WithZone("")
+	if nat64(addr) {
 		addr = netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
 	}
 	switch {
@@ -70,7 +71,7 @@ type Network struct {
 // System returns the machine's own network.
 func System() Network { return Network{net.DefaultResolver.LookupNetIP, new(net.Dialer).DialContext} }
 
-// ZoneOf returns the outermost zone that a host is in. One that does not resolve is Public.
+// ZoneOf returns the least internal zone of a host's addresses. A host that does not resolve is Public.
 func (n Network) ZoneOf(ctx context.Context, host string) Zone {
 	addrs, err := n.resolve(ctx, host)
 	if err != nil {
@@ -94,7 +95,7 @@ func (n Network) resolve(ctx context.Context, host string) ([]netip.Addr, error)
 	return addrs, err
 }
 
-// Client returns a client with the connection's TLS and proxy settings that goes no further inside than the zone.
+// Client returns a client with the connection's TLS and proxy settings that reaches nothing more internal than the zone.
 // It keeps no connection, and follows redirects only of a GET.
 func (n Network) Client(conn config.Connection, zone Zone) (*http.Client, error) {
 	tlsConfig, err := conn.TLS()
@@ -106,7 +107,9 @@ func (n Network) Client(conn config.Connection, zone Zone) (*http.Client, error)
 		g.proxy = func(*http.Request) (*url.URL, error) { return url.Parse(conn.Proxy) }
 	}
 	return &http.Client{Transport: g, CheckRedirect: func(req *http.Request, via []*http.Request) error {
-		if from := via[len(via)-1]; len(via) > 3 || from.Method != http.MethodGet || from.URL.Scheme == "https" && req.URL.Scheme != "https" {
+		from := via[len(via)-1]
+		downgrades := from.URL.Scheme == "https" && req.URL.Scheme != "https"
+		if len(via) > 3 || from.Method != http.MethodGet || downgrades {
 			return http.ErrUseLastResponse
 		}
 		return nil
@@ -120,7 +123,7 @@ type guard struct {
 	template *http.Transport
 }
 
-// RoundTrip dials the very addresses that it has checked, so that a name cannot change its meaning in between.
+// RoundTrip dials exactly the addresses that it has checked, so that DNS rebinding cannot bypass the check.
 // A proxy resolves the name again by itself.
 func (g guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	proxy, err := g.proxy(req)
@@ -135,11 +138,13 @@ func (g guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	for _, addr := range addrs {
 		if zone := zoneOf(addr); zone > g.zone {
-			return nil, fmt.Errorf("its address is %s: %w", [...]string{Private: "private", Loopback: "on loopback", Forbidden: "link-local or reserved"}[zone], ErrOffLimits)
+			names := [...]string{Private: "private", Loopback: "on loopback", Forbidden: "link-local or reserved"}
+			return nil, fmt.Errorf("its address is %s: %w", names[zone], ErrOffLimits)
 		}
 	}
 	transport := g.template.Clone()
-	if transport.Proxy, transport.DialContext = http.ProxyURL(proxy), g.Dial; proxy == nil {
+	transport.Proxy, transport.DialContext = http.ProxyURL(proxy), g.Dial
+	if proxy == nil {
 		transport.DialContext = func(ctx context.Context, network, address string) (conn net.Conn, err error) {
 			_, port, _ := net.SplitHostPort(address)
 			for i := 0; i < len(addrs) && conn == nil; i++ {

@@ -15,43 +15,45 @@ import (
 
 const (
 	scheme = "Bearer "
-	// futileFor is long enough for a check to find out whether the upstream rejects every token.
-	futileFor = time.Minute
-	maxScopes = 100
+	// refreshPause is long enough for a check to find out whether the upstream rejects every token.
+	refreshPause = time.Minute
+	maxScopes    = 100
 )
 
-func (s *SignIn) machine() bool { return s.Connection.OAuth.Grant == config.ClientCredentials }
+func (s *SignIn) usesClientCredentials() bool {
+	return s.Connection.OAuth.Grant == config.ClientCredentials
+}
 
-// renewable is Token.Renewable, also for the first token of a client that needs no person.
+// renewable is like Token.Renewable, but is also true before the first token of the client credentials grant.
 func (s *SignIn) renewable(r record) bool {
-	return r.Refusal == "" && (r.Refreshable && r.Refresh != "" || s.machine())
+	return r.Refusal == "" && (r.Refreshable && r.Refresh != "" || s.usesClientCredentials())
 }
 
-// lacking reports whether a request would have to wait for a token.
-func (s *SignIn) lacking(r record) bool {
+// needsToken reports whether a request would have to wait for a token.
+func (s *SignIn) needsToken(r record) bool {
 	expired := !r.ExpiresAt.IsZero() && !s.Now().Before(r.ExpiresAt)
-	return s.renewable(r) && (r.Access == "" || r.Spent || expired)
+	return s.renewable(r) && (r.Access == "" || r.Unusable || expired)
 }
 
-// Lacking reports whether the next request will have to wait for a token.
-func (s *SignIn) Lacking() bool {
-	r, err := s.known()
-	return err == nil && s.lacking(r)
+// NeedsToken reports whether the next request will have to wait for a token.
+func (s *SignIn) NeedsToken() bool {
+	r, err := s.cached()
+	return err == nil && s.needsToken(r)
 }
 
-// Authorize implements upstream.Authorizer. Without a token the request goes as it is.
+// Authorize implements upstream.Authorizer. Without a token, it leaves the request unchanged.
 func (s *SignIn) Authorize(ctx context.Context, req *http.Request, _ []byte) error {
-	r, err := s.known()
+	r, err := s.cached()
 	if err != nil {
 		return &upstream.Error{Fault: upstream.NoCredentials, Description: "has a stored sign-in that the gateway cannot read", Err: err}
 	}
-	if s.lacking(r) {
+	if s.needsToken(r) {
 		if r, err = s.renew(ctx, r, false); err != nil {
 			return err
 		}
 	}
 	if r.Dead() {
-		return errDead(r)
+		return &upstream.Error{Fault: upstream.Unauthorized, Description: "cannot be given a token: " + r.Refusal}
 	}
 	if r.Access != "" {
 		req.Header = req.Header.Clone()
@@ -60,72 +62,70 @@ func (s *SignIn) Authorize(ctx context.Context, req *http.Request, _ []byte) err
 	return nil
 }
 
-func errDead(r record) error {
-	return &upstream.Error{Fault: upstream.Unauthorized, Description: "cannot be given a token: " + r.Refusal}
-}
-
 // Refused implements upstream.Renewer.
 func (s *SignIn) Refused(ctx context.Context, refusal upstream.Refusal) (again bool, err error) {
 	sent := strings.TrimPrefix(refusal.Sent, scheme)
-	r, err := s.known()
-	switch {
-	case err != nil || s.Keys.Empty():
-		return false, nil //nolint:nilerr // the refusal stands
-	case refusal.InsufficientScope || s.futile(refusal):
-	case r.Access != sent:
-		return true, nil
-	case s.renewable(r) && (!s.Now().Before(r.FutileUntil) || insists(ctx)):
-		r, err = s.renew(ctx, r, true)
-		return err == nil && r.Access != sent, err
-	default:
+	r, err := s.cached()
+	if err != nil || s.Keys.Empty() {
+		return false, nil //nolint:nilerr // the caller gets the upstream's refusal
+	}
+	if anotherTokenMayHelp := !refusal.InsufficientScope && !s.rejectsNewToken(refusal); anotherTokenMayHelp {
+		if r.Access != sent {
+			return true, nil
+		}
+		if s.renewable(r) && (!s.Now().Before(r.NoRefreshUntil) || takeForcedRefresh(ctx)) {
+			r, err = s.renew(ctx, r, true)
+			return err == nil && r.Access != sent, err
+		}
 		// A login may have ended on another instance a moment ago.
 		switch fresh, err := s.read(ctx); {
 		case err != nil && refusal.Bearer:
-			return false, issuerAway("the gateway's store is away")
+			return false, issuerUnavailable("the gateway's store is unavailable")
 		case err == nil && fresh.Access != sent:
 			return fresh.Access != "", nil
 		}
 	}
-	_ = s.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool { return s.learn(r, refusal, sent) }) // the next refusal says it again
+	// If this fails, the next refusal is recorded.
+	_ = s.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool { return s.recordRefusal(r, refusal, sent) })
 	return false, nil
 }
 
-type insisting struct{}
+type forceRefreshKey struct{}
 
-// Insist returns a context in which one rejection leads to a refresh, even if the last was futile.
-// That may have been one tool's doing, which is no reason to find the whole sign-in dead.
-func Insist(ctx context.Context) context.Context {
-	return context.WithValue(ctx, insisting{}, new(atomic.Bool))
+// ForceRefreshOnce returns a context in which one rejection leads to a refresh, even before NoRefreshUntil.
+// A single tool may have rejected the last new token, which is no reason to declare the whole sign-in dead.
+func ForceRefreshOnce(ctx context.Context) context.Context {
+	return context.WithValue(ctx, forceRefreshKey{}, new(atomic.Bool))
 }
 
-func insists(ctx context.Context) bool {
-	done, _ := ctx.Value(insisting{}).(*atomic.Bool)
+func takeForcedRefresh(ctx context.Context) bool {
+	done, _ := ctx.Value(forceRefreshKey{}).(*atomic.Bool)
 	return done != nil && !done.Swap(true)
 }
 
-// futile reports whether the upstream has rejected the very token that was got in answer to its rejection.
-func (s *SignIn) futile(refusal upstream.Refusal) bool {
-	minted := s.minted.Load()
+// rejectsNewToken reports whether the upstream has rejected the token that was issued because of its last rejection.
+func (s *SignIn) rejectsNewToken(refusal upstream.Refusal) bool {
+	minted := s.lastIssued.Load()
 	return refusal.Earlier == upstream.MaxRefusals || refusal.Earlier > 0 && minted != nil && refusal.Sent == scheme+*minted
 }
 
-// learn keeps what a refusal has to teach, and reports whether that is anything new.
-func (s *SignIn) learn(r *record, refusal upstream.Refusal, sent string) (changed bool) {
-	switch now := s.Now(); {
+// recordRefusal adds what a refusal reveals to the record, and reports whether the record has changed.
+func (s *SignIn) recordRefusal(r *record, refusal upstream.Refusal, sent string) (changed bool) {
+	now, sentCurrent := s.Now(), sent != "" && sent == r.Access
+	switch {
 	case s.unreadable(r.Token):
 		return false
 	case refusal.InsufficientScope:
-		wanted := union(r.Wanted, strings.Fields(refusal.Scope))
-		changed, r.Wanted = len(wanted) > len(r.Wanted), wanted
+		wanted := union(r.MissingScopes, strings.Fields(refusal.Scope))
+		changed, r.MissingScopes = len(wanted) > len(r.MissingScopes), wanted
 	case sent == "" && refusal.Bearer && !r.Challenge.Bearer:
 		changed, r.Challenge = true, refusal.Challenge
-	case sent == "" || sent != r.Access:
-	case r.Refusal != "":
-		changed, r.Spent = !r.Spent, true
-	case s.futile(refusal) && !now.Before(r.FutileUntil):
-		changed, r.FutileUntil = true, now.Add(futileFor)
+	case sentCurrent && r.Refusal != "":
+		changed, r.Unusable = !r.Unusable, true
+	case sentCurrent && s.rejectsNewToken(refusal) && !now.Before(r.NoRefreshUntil):
+		changed, r.NoRefreshUntil = true, now.Add(refreshPause)
 	}
-	// Only a call may have been told where the metadata is.
+	// Some upstreams name their metadata only when they refuse a call.
 	if named := refusal.ResourceMetadata; named != "" && named != r.Challenge.ResourceMetadata {
 		changed, r.Challenge.ResourceMetadata = true, named
 	}
@@ -144,6 +144,6 @@ func union(lists ...[]string) (all []string) {
 
 // Secrets implements upstream.Renewer.
 func (s *SignIn) Secrets() []string {
-	r, _ := s.known()
+	r, _ := s.cached()
 	return []string{r.Access, r.Refresh, r.Client.Secret}
 }

@@ -17,16 +17,16 @@ import (
 // Error is a step of signing in that failed. Its text holds no secret.
 type Error struct {
 	Message string
-	// Lasting is set if trying again will not help.
-	Lasting bool
-	// Code is the server's own name for it, if it gave one.
+	// Permanent is set if trying again will not help.
+	Permanent bool
+	// Code is the server's OAuth error code, if it sent one. It is not for display.
 	Code string
 }
 
 func (e *Error) Error() string { return e.Message }
 
-func refused(format string, args ...any) *Error {
-	return &Error{Message: fmt.Sprintf(format, args...), Lasting: true}
+func permanent(format string, args ...any) *Error {
+	return &Error{Message: fmt.Sprintf(format, args...), Permanent: true}
 }
 
 // unanswered describes a request that got no valid response. It names only the host, since a URL may hold a key.
@@ -36,7 +36,7 @@ func unanswered(address string, err error, secrets ...string) *Error {
 		address, err = failed.URL, failed.Err
 	}
 	message := fmt.Sprintf("the request to %s failed: %.200s", hostOf(address), config.Hide(err.Error(), secrets...))
-	return &Error{Message: message, Lasting: errors.Is(err, egress.ErrOffLimits)}
+	return &Error{Message: message, Permanent: errors.Is(err, egress.ErrOffLimits)}
 }
 
 func hostOf(address string) string {
@@ -46,8 +46,8 @@ func hostOf(address string) string {
 	return "its server"
 }
 
-// passing reports whether a status says only that the server is in trouble for now.
-func passing(status int) bool {
+// transient reports whether a status points to a failure that may go away by itself.
+func transient(status int) bool {
 	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 }
 
@@ -60,9 +60,10 @@ func Fetch[T any](ctx context.Context, client *http.Client, address, body string
 	}
 	req, err := http.NewRequestWithContext(ctx, method, address, strings.NewReader(body))
 	if err != nil {
-		return value, 0, refused("an address in its metadata is not valid")
+		return value, 0, permanent("an address in its metadata is not valid")
 	}
-	if req.Header.Set("Accept", "application/json"); body != "" {
+	req.Header.Set("Accept", "application/json")
+	if body != "" {
 		req.Header.Set("Content-Type", "application/json")
 	}
 	res, err := client.Do(req)
@@ -74,7 +75,7 @@ func Fetch[T any](ctx context.Context, client *http.Client, address, body string
 	switch {
 	case err != nil:
 		return value, 0, unanswered(address, err)
-	case passing(res.StatusCode):
+	case transient(res.StatusCode):
 		return value, 0, &Error{Message: fmt.Sprintf("%s answered HTTP %d", hostOf(address), res.StatusCode)}
 	case json.Unmarshal(data, &value) != nil && res.StatusCode/100 == 2:
 		return value, 0, nil
@@ -82,10 +83,10 @@ func Fetch[T any](ctx context.Context, client *http.Client, address, body string
 	return value, res.StatusCode, nil
 }
 
-// firstOf returns the document at the first of the places that has one.
-func firstOf[T any](ctx context.Context, client *http.Client, places []string) (T, error) {
-	for _, place := range places {
-		if document, status, err := Fetch[T](ctx, client, place, ""); err != nil || status == http.StatusOK {
+// fetchFirst returns the document at the first of the addresses that has one.
+func fetchFirst[T any](ctx context.Context, client *http.Client, addresses []string) (T, error) {
+	for _, address := range addresses {
+		if document, status, err := Fetch[T](ctx, client, address, ""); err != nil || status == http.StatusOK {
 			return document, err
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"example.com/breakwater/internal/config"
 )
 
-// Where the gateway answers for itself, below its outside address.
+// The gateway's own OAuth routes, below its public URL.
 const (
 	CallbackPath = "/oauth/callback"
 	ClientPath   = "/.well-known/oauth-client"
@@ -41,7 +41,7 @@ type Description struct {
 	ApplicationType string   `json:"application_type"`
 }
 
-// Describe returns the client ID metadata document of a gateway at that outside address.
+// Describe returns the client ID metadata document of a gateway with the given public URL.
 func Describe(base string) Description {
 	d := Description{
 		ID: base + ClientPath, Name: "Breakwater", Redirects: []string{base + CallbackPath},
@@ -53,62 +53,63 @@ func Describe(base string) Description {
 	return d
 }
 
-// configured returns the client from the config, unless it is known to be another issuer's.
-func (s *SignIn) configured(at server, known client) (client, error) {
+// configuredClient returns the client from the config, unless it is known to be another issuer's.
+func (s *SignIn) configuredClient(srv server, known client) (client, error) {
 	id := s.Connection.OAuth.ClientID
-	if known.ID == id && known.Issuer != "" && at.Issuer != "" && known.Issuer != at.Issuer {
-		return client{}, refused("its issuer has changed from %.200q to %.200q, and oauth.client_id belongs to the former; "+
-			"if it holds there too, run `breakwater reregister %s`", known.Issuer, at.Issuer, s.Key.Name())
+	if known.ID == id && known.Issuer != "" && srv.Issuer != "" && known.Issuer != srv.Issuer {
+		return client{}, permanent("its issuer has changed from %.200q to %.200q, and oauth.client_id belongs to the former; "+
+			"if it holds there too, run `breakwater reregister %s`", known.Issuer, srv.Issuer, s.Key.Name())
 	}
-	return client{ID: id, Issuer: at.Issuer}, nil
+	return client{ID: id, Issuer: srv.Issuer}, nil
 }
 
-// identify returns a client for the server: the configured one, else a metadata document, else a registered one.
-func (s *SignIn) identify(ctx context.Context, at server, known client, base string) (client, error) {
+// chooseClient returns a client for the server: by preference the configured client, then a metadata document, then a registered client.
+func (s *SignIn) chooseClient(ctx context.Context, srv server, known client, base string) (client, error) {
 	settings := s.Connection.OAuth
-	lasts := known.SecretExpires == 0 || s.Now().Add(flowTime).Unix() < known.SecretExpires
+	secretValid := known.SecretExpires == 0 || s.Now().Add(loginTimeout).Unix() < known.SecretExpires
 	switch {
 	case settings.ClientID != "":
-		return s.configured(at, known)
-	case settings.ClientMetadataURL != "" && (at.ReadsClientURLs || at.Issuer == ""):
-		return client{ID: settings.ClientMetadataURL, Issuer: at.Issuer}, nil
-	case known.Issuer == at.Issuer && known.Redirect == base+CallbackPath && lasts:
+		return s.configuredClient(srv, known)
+	case settings.ClientMetadataURL != "" && (srv.ReadsClientURLs || srv.Issuer == ""):
+		return client{ID: settings.ClientMetadataURL, Issuer: srv.Issuer}, nil
+	case known.Issuer == srv.Issuer && known.Redirect == base+CallbackPath && secretValid:
 		return known, nil
-	case at.RegistrationURL != "":
-		return s.register(ctx, at, base)
-	case at.ReadsClientURLs && strings.HasPrefix(base, "https://"):
-		return client{ID: base + ClientPath, Issuer: at.Issuer}, nil
+	case srv.RegistrationURL != "":
+		return s.register(ctx, srv, base)
+	case srv.ReadsClientURLs && strings.HasPrefix(base, "https://"):
+		return client{ID: base + ClientPath, Issuer: srv.Issuer}, nil
 	default:
-		return client{}, refused("its issuer does not register clients by itself; register one with the redirect URI %s, and set oauth.client_id", base+CallbackPath)
+		return client{}, permanent("its issuer does not register clients by itself; "+
+			"register one with the redirect URI %s, and set oauth.client_id", base+CallbackPath)
 	}
 }
 
-func (s *SignIn) register(ctx context.Context, at server, base string) (client, error) {
-	web, err := s.Network.Client(s.Connection, at.Zone)
+func (s *SignIn) register(ctx context.Context, srv server, base string) (client, error) {
+	httpClient, err := s.Network.Client(s.Connection, srv.Zone)
 	if err != nil {
 		return client{}, err
 	}
 	d := Describe(base)
-	d.ID, d.AuthMethod = "", preferred(at.AuthMethods, "none", basic, post)
+	d.ID, d.AuthMethod = "", preferred(srv.AuthMethods, "none", basic, post)
 	request, _ := json.Marshal(d) //nolint:errchkjson // strings
 	type answer struct {
 		client
 		Error       string `json:"error"`
 		Description string `json:"error_description"`
 	}
-	got, status, err := Fetch[answer](ctx, web, at.RegistrationURL, string(request))
+	got, status, err := Fetch[answer](ctx, httpClient, srv.RegistrationURL, string(request))
 	switch {
 	case err != nil:
 		return client{}, err
 	case status/100 != 2 || got.ID == "":
-		return client{}, refused("its issuer did not register the gateway (HTTP %d, %.200q); register a client with the redirect URI %s, and set oauth.client_id",
+		return client{}, permanent("its issuer did not register the gateway (HTTP %d, %.200q); register a client with the redirect URI %s, and set oauth.client_id",
 			status, strings.TrimSpace(got.Error+" "+got.Description), d.Redirects[0])
 	}
-	got.Issuer, got.Redirect, got.AuthMethod = at.Issuer, d.Redirects[0], cmp.Or(got.AuthMethod, d.AuthMethod)
+	got.Issuer, got.Redirect, got.AuthMethod = srv.Issuer, d.Redirects[0], cmp.Or(got.AuthMethod, d.AuthMethod)
 	return got.client, nil
 }
 
-// The ways to show a client secret.
+// The ways to send a client secret.
 const (
 	basic = "client_secret_basic"
 	post  = "client_secret_post"

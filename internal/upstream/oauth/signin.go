@@ -24,15 +24,15 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// Store holds the tokens. Both methods return the one that is then in place.
+// Store holds the tokens. Both methods return the token that is stored afterwards.
 type Store interface {
-	// ClaimToken grants holder the sole right to refresh, unless another has it. Without a holder it only reads.
+	// ClaimToken grants holder the lease to refresh, unless another holder has it. Without a holder it only reads.
 	ClaimToken(ctx context.Context, key breaker.Key, holder string, now, until time.Time) (t state.Token, granted bool, err error)
 	// SaveToken fails with state.ErrOvertaken if the token has changed since it was read.
 	SaveToken(ctx context.Context, key breaker.Key, change state.TokenChange) (state.Token, error)
 }
 
-// Options are what a sign-in works with.
+// Options are the dependencies of a SignIn.
 type Options struct {
 	Key        breaker.Key
 	Connection config.Connection
@@ -50,32 +50,32 @@ type Options struct {
 // SignIn is one instance's view of the sign-in to one upstream.
 type SignIn struct {
 	Options
-	credentials string
-	// turn is held by the one request of this instance that is refreshing, or waiting for another instance to.
-	turn   chan struct{}
-	opened atomic.Pointer[opened]
-	// minted is the last access token that this instance got by a refresh.
-	minted atomic.Pointer[string]
-	// unsaved is a token that has been issued, and that the store was not there to take.
+	fingerprint string
+	// refreshLock is held by the one request of this instance that is refreshing, or waiting for another instance to.
+	refreshLock chan struct{}
+	opened      atomic.Pointer[opened]
+	// lastIssued is the last access token that this instance got from a refresh.
+	lastIssued atomic.Pointer[string]
+	// unsaved is a token that has been issued but could not be stored yet.
 	unsaved atomic.Pointer[renewal]
 }
 
 // New returns the sign-in to an upstream.
 func New(o Options) *SignIn {
-	return &SignIn{Options: o, credentials: o.Connection.Fingerprint(), turn: make(chan struct{}, 1)}
+	return &SignIn{Options: o, fingerprint: o.Connection.Fingerprint(), refreshLock: make(chan struct{}, 1)}
 }
 
 // secrets is the part of a sign-in that is sealed. Its JSON form is stored.
 type secrets struct {
 	grant
-	// Registered is the client for the next login, which need not be that of the grant.
+	// Registered is the client for the next login, which may differ from the grant's client.
 	Registered client `json:"registered,omitzero"`
-	// Challenge is the upstream's latest, and Wanted the scopes that calls have lacked.
-	Challenge upstream.Challenge `json:"challenge,omitzero"`
-	Wanted    []string           `json:"wanted,omitempty"`
+	// Challenge is the upstream's latest challenge, and MissingScopes the scopes that calls have lacked.
+	Challenge     upstream.Challenge `json:"challenge,omitzero"`
+	MissingScopes []string           `json:"wanted,omitempty"`
 }
 
-// grant is a pair of tokens, with what it takes to get the next.
+// grant is a pair of tokens, with all that is needed to refresh them.
 type grant struct {
 	Server  server   `json:"server,omitzero"`
 	Client  client   `json:"client,omitzero"`
@@ -90,25 +90,26 @@ type record struct {
 	secrets
 }
 
+// opened caches the result of decrypting a sign-in.
 type opened struct {
 	sealed  string
 	secrets secrets
 	err     error
 }
 
-func (s *SignIn) place() string { return "token:" + string(s.Key) }
+func (s *SignIn) sealLabel() string { return "token:" + string(s.Key) }
 
 func (s *SignIn) open(t state.Token) (record, error) {
 	if t.Sealed == "" {
-		return record{Token: t.Effective(s.credentials)}, nil
+		return record{Token: t.Effective(s.fingerprint)}, nil
 	}
 	o := s.opened.Load()
 	if o == nil || o.sealed != t.Sealed {
 		o = &opened{sealed: t.Sealed}
-		o.secrets, o.err = unseal[secrets](s.Keys, t.Sealed, s.place())
+		o.secrets, o.err = unseal[secrets](s.Keys, t.Sealed, s.sealLabel())
 		s.opened.Store(o)
 	}
-	return record{t.Effective(s.credentials), o.secrets}, o.err
+	return record{t.Effective(s.fingerprint), o.secrets}, o.err
 }
 
 func (s *SignIn) unreadable(t state.Token) bool {
@@ -116,29 +117,30 @@ func (s *SignIn) unreadable(t state.Token) bool {
 	return err != nil
 }
 
-// Effective returns a stored token as it holds under this instance's config and keys.
+// Effective returns a stored token as it applies under this instance's config and keys.
 func (s *SignIn) Effective(t state.Token) state.Token {
 	r, err := s.open(t)
 	if err != nil {
 		r.Unreadable = "its stored sign-in cannot be read: " + err.Error()
 	}
-	if r.Refreshable = err == nil && s.renewable(r); !r.Refreshable {
+	r.Refreshable = err == nil && s.renewable(r)
+	if !r.Refreshable {
 		r.RefreshAt, r.RefreshError = time.Time{}, ""
 	}
 	return r.Token
 }
 
-// known returns the record as this instance last knew it.
-func (s *SignIn) known() (record, error) {
+// cached returns the record as this instance last read it. The record is zero while the status is unknown.
+func (s *SignIn) cached() (record, error) {
 	status := s.Tracker.Status()
 	if status == nil {
 		return record{}, nil
 	}
-	return s.current(status.Token)
+	return s.openWithUnsaved(status.Token)
 }
 
-// current is open with what is unsaved laid over it.
-func (s *SignIn) current(t state.Token) (record, error) {
+// openWithUnsaved is open with the unsaved token applied.
+func (s *SignIn) openWithUnsaved(t state.Token) (record, error) {
 	r, err := s.open(t)
 	if pending := s.unsaved.Load(); pending != nil && err == nil {
 		pending.apply(&r)
@@ -146,7 +148,7 @@ func (s *SignIn) current(t state.Token) (record, error) {
 	return r, err
 }
 
-// read returns the record as it is now. What cannot be opened reads as absent, so that a new sign-in can replace it.
+// read returns the record from the store. Secrets that cannot be decrypted read as absent, so that a new sign-in can replace them.
 func (s *SignIn) read(ctx context.Context) (record, error) {
 	t, _, err := s.Store.ClaimToken(ctx, s.Key, "", s.Now(), time.Time{})
 	if err != nil {
@@ -157,11 +159,9 @@ func (s *SignIn) read(ctx context.Context) (record, error) {
 	return r, nil
 }
 
-// edit changes a record and says what goes with that, or returns false to leave it as it is.
-type edit func(*record, *state.TokenChange) bool
-
-// update stores an edit of the token, and edits again if another change has come first.
-func (s *SignIn) update(ctx context.Context, from state.Token, change edit) error {
+// update applies change to the record and stores the result, unless change returns false.
+// If the stored token is no longer from, update starts again with the stored one.
+func (s *SignIn) update(ctx context.Context, from state.Token, change func(*record, *state.TokenChange) bool) error {
 	const tries = 20
 	for range tries {
 		r, _ := s.open(from)
@@ -170,11 +170,12 @@ func (s *SignIn) update(ctx context.Context, from state.Token, change edit) erro
 			return nil
 		}
 		var err error
-		if r.Sealed, err = seal(s.Keys, r.secrets, s.place()); err != nil {
+		if r.Sealed, err = seal(s.Keys, r.secrets, s.sealLabel()); err != nil {
 			return err
 		}
 		c.Token = r.Token
-		if from, err = s.Store.SaveToken(ctx, s.Key, c); err == nil || errors.Is(err, state.ErrOvertaken) {
+		from, err = s.Store.SaveToken(ctx, s.Key, c)
+		if err == nil || errors.Is(err, state.ErrOvertaken) {
 			s.Tracker.LearnToken(from)
 		}
 		if !errors.Is(err, state.ErrOvertaken) {
@@ -184,7 +185,8 @@ func (s *SignIn) update(ctx context.Context, from state.Token, change edit) erro
 	return state.ErrOvertaken
 }
 
-// Reseal encrypts the sign-in with the first key, and reports whether it had another. It fails with secret.ErrWrongKey if it cannot.
+// Reseal encrypts the sign-in with the first key, and reports whether another key had encrypted it.
+// It fails with secret.ErrWrongKey if no key opens the sign-in.
 func (s *SignIn) Reseal(ctx context.Context) (changed bool, err error) {
 	r, err := s.read(ctx)
 	if err == nil && s.unreadable(r.Token) {
@@ -194,22 +196,22 @@ func (s *SignIn) Reseal(ctx context.Context) (changed bool, err error) {
 		return false, err
 	}
 	err = s.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool {
-		changed = r.Sealed != "" && !s.Keys.Current(r.Sealed, s.place()) && !s.unreadable(r.Token)
+		changed = r.Sealed != "" && !s.Keys.Current(r.Sealed, s.sealLabel()) && !s.unreadable(r.Token)
 		return changed
 	})
 	return changed, err
 }
 
-func seal[T secrets | flow](keys secret.Keyring, value T, place string) (string, error) {
+func seal[T secrets | flow](keys secret.Keyring, value T, label string) (string, error) {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return "", fmt.Errorf("encode a sign-in: %w", err)
 	}
-	return keys.Seal(string(text), place)
+	return keys.Seal(string(text), label)
 }
 
-func unseal[T secrets | flow](keys secret.Keyring, sealed, place string) (value T, err error) {
-	text, err := keys.Open(sealed, place)
+func unseal[T secrets | flow](keys secret.Keyring, sealed, label string) (value T, err error) {
+	text, err := keys.Open(sealed, label)
 	if err == nil && json.Unmarshal([]byte(text), &value) != nil {
 		err = errors.New("it is damaged")
 	}

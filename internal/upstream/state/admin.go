@@ -12,7 +12,7 @@ import (
 	"example.com/breakwater/internal/config"
 )
 
-// AdminState is what an operator or the scheduled pass decided about an upstream.
+// AdminState is what an operator or the scheduler decided about an upstream.
 type AdminState string
 
 // The admin states.
@@ -60,13 +60,13 @@ type Admin struct {
 	Unapproved bool `json:"unapproved,omitempty"`
 	// Outage is why it was auto-disabled.
 	Outage *Outage `json:"outage,omitempty"`
-	// An auto-disable is about one URL, which Key stands for. Under any other, the state Before it holds.
+	// An auto-disable is about one URL, which Key stands for. Under any other URL, the state is Before.
 	Key    breaker.Key `json:"key,omitempty"`
 	Before AdminState  `json:"before,omitempty"`
 
-	// ByFile marks one that the config file keeps disabled.
+	// ByFile marks an upstream that the config file keeps disabled.
 	ByFile bool `json:"-"`
-	// Revision names the stored value that this one was derived from.
+	// Revision names the stored value that this Admin was derived from.
 	Revision string `json:"-"`
 }
 
@@ -79,7 +79,7 @@ type Outage struct {
 	LastFailure  time.Time `json:"last_failure"`
 }
 
-// Effective returns the state that holds, given the stored one and the config.
+// Effective returns the state that applies, given the stored state and the config.
 func (a Admin) Effective(mode config.StartupMode, key breaker.Key) Admin {
 	switch {
 	case mode == config.Disabled:
@@ -92,7 +92,7 @@ func (a Admin) Effective(mode config.StartupMode, key breaker.Key) Admin {
 	return a
 }
 
-// After returns the state that a move leads to, which may be the same one. It
+// After returns the state that a move leads to, which may be the same state. It
 // fails with a *MoveError if the move is not allowed.
 func (a Admin) After(move Move, now time.Time) (Admin, error) {
 	to, allowed := a.destination(move)
@@ -109,6 +109,7 @@ func (a Admin) destination(move Move) (to AdminState, allowed bool) {
 	to = map[Move]AdminState{
 		Enable: Active, Approve: Active, Disable: Disabled, Lazy: LazyLoading, Quarantine: Quarantined, AutoDisable: AutoDisabled,
 	}[move]
+	needsApproval := a.State == Quarantined || a.Unapproved
 	switch {
 	case move == Approve && a.State.Serves():
 		return a.State, true
@@ -118,7 +119,7 @@ func (a Admin) destination(move Move) (to AdminState, allowed bool) {
 		return "", false
 	case move == Enable && a.Unapproved:
 		return Quarantined, true
-	case move != Approve && to.Serves() && (a.State == Quarantined || a.Unapproved):
+	case move != Approve && to.Serves() && needsApproval:
 		return "", false
 	}
 	return to, slices.Contains(adminMoves[a.State], to)

@@ -16,18 +16,18 @@ var ErrOvertaken = errors.New("another change came first")
 // so that the check's result cannot undo it.
 type Decision struct {
 	At time.Time
-	// Admin is the new state. Its Revision has to be still in place. If its State is "", none is stored.
+	// Admin is the new state. Its Revision must still be the stored one. If its State is "", the state is left as it is.
 	Admin Admin
 	// Reset closes the circuit, and forgets the checks' record and the counters.
 	Reset bool
 	Event Event
 	// Approval is stored unless it is zero.
 	Approval catalogue.Approval
-	// Former is the key that a changed URL leaves behind, or "". Its tokens and its approval are dropped.
+	// Former is the upstream's key before its URL changed, or "". Its tokens and its approval are dropped.
 	Former breaker.Key
 }
 
-// Lease is one scheduler's sole right to check one upstream.
+// Lease is one scheduler's exclusive right to check one upstream.
 type Lease struct {
 	Key    breaker.Key
 	Holder string
@@ -35,13 +35,13 @@ type Lease struct {
 	Phase  Connection
 }
 
-// CheckResult is what the holder of a lease leaves behind. Parts that are zero change nothing.
+// CheckResult is what the holder of a lease stores when it is done. Fields that are zero change nothing.
 type CheckResult struct {
 	At time.Time
-	// Next is when the upstream is due again, unless it is at Rest.
-	Next time.Time
-	Rest bool
-	// Wakes is Status.Wakes as the lease found it. If there are more, the upstream is due at once.
+	// Next is when the upstream is due again, unless Unscheduled is set.
+	Next        time.Time
+	Unscheduled bool
+	// Wakes is Status.Wakes when the lease was taken. If the count has risen since, the upstream is due at once.
 	Wakes int64
 
 	Record       *Record
@@ -52,7 +52,7 @@ type CheckResult struct {
 
 	// Passed makes the circuit's trial due, or closes it the second time in a row.
 	Passed bool
-	// SilentSince begins the run of checks that got no answer, if this is one. A
+	// SilentSince is when the run of unanswered checks began, or zero if this check got an answer. A
 	// call that has succeeded since then voids OpenUntil and Admin.
 	SilentSince time.Time
 	OpenUntil   time.Time
@@ -65,24 +65,24 @@ type CheckResult struct {
 
 // Agenda is what a scheduler finds when it looks for work.
 type Agenda struct {
-	// Due holds the upstreams whose time has come, with that time.
+	// Due holds the upstreams that are due, each with the time since when.
 	Due map[breaker.Key]time.Time
 	// Next is the earliest time still to come, or zero.
 	Next time.Time
-	// First is set if no scheduler has been here before, as in an emptied store.
+	// First is set if no scheduler has run before, as in an emptied store.
 	First bool
 }
 
-// Pulse is the schedulers' sign of life. It is zero if none has run.
+// Pulse is the schedulers' heartbeat. It is zero if no scheduler has run.
 type Pulse struct {
 	Seen time.Time
-	// BackBy is when some scheduler has promised to look again.
+	// BackBy is when some scheduler has promised to read the schedule again.
 	BackBy time.Time
 }
 
-// Delivery is how far the webhook has got.
+// Delivery is the webhook's position in the events.
 type Delivery struct {
-	// Cursor is the id of the last event that it has taken.
+	// Cursor is the id of the last event that the webhook has accepted.
 	Cursor   string
 	Failures int
 }
@@ -90,6 +90,6 @@ type Delivery struct {
 // Definitions are the upstreams that were added through the admin API.
 type Definitions struct {
 	Revision string
-	// Stored holds each one's definition by name, as JSON or sealed.
+	// Stored holds each upstream's definition by name, as JSON or sealed.
 	Stored map[string]string
 }

@@ -36,10 +36,10 @@ var connectionMoves = map[Connection][]Connection{
 	Unstable:       {Ready, Failed},
 }
 
-// Connected reports whether the last handshake still stands.
+// Connected reports whether the last handshake is still valid.
 func (c Connection) Connected() bool { return c == Ready || c == Unstable }
 
-// CheckMove fails unless the state may follow this one.
+// CheckMove fails unless the state machine allows the move from c.
 func (c Connection) CheckMove(to Connection) error {
 	if to == c || to == Disconnected || to == NeedsReauth || slices.Contains(connectionMoves[c], to) {
 		return nil

@@ -30,7 +30,10 @@ const (
 
 // EventTypes lists the types in the shared history.
 func EventTypes() []EventType {
-	return []EventType{AdminChanged, ConnectionChanged, CircuitChanged, CatalogueChanged, ToolsApproved, SignInChanged, Restarted, Added, Changed, Removed, Restored, StoreEmptied}
+	return []EventType{
+		AdminChanged, ConnectionChanged, CircuitChanged, CatalogueChanged, ToolsApproved, SignInChanged,
+		Restarted, Added, Changed, Removed, Restored, StoreEmptied,
+	}
 }
 
 // ErrorTypes lists the types among an upstream's recent errors.
@@ -45,13 +48,13 @@ type Event struct {
 	Type EventType `json:"type"`
 	From string    `json:"from,omitempty"`
 	To   string    `json:"to,omitempty"`
-	// Class is the kind of error behind it, if any.
+	// Class is the kind of error behind the event, if any.
 	Class string `json:"class,omitempty"`
 	// Message is for a person. It may quote an upstream, and holds no secret.
 	Message string `json:"message"`
 }
 
-// Alarming reports whether the event is a turn for the worse.
+// Alarming reports whether the event reports a problem.
 func (e Event) Alarming() bool { return e.Class != "" || e.Type == StoreEmptied }
 
 // String returns the event as one line.
@@ -66,19 +69,19 @@ func (e Event) String() string {
 	return line
 }
 
-// Span picks a stretch of a history.
+// Span selects a range of a history.
 type Span struct {
-	// From is the id that it begins beyond, or "" for the very start or end.
+	// From is the id after which the range begins, or "" to begin at the oldest or newest event.
 	From string
 	// Forward goes from old to new.
 	Forward bool
 	Limit   int
 }
 
-// News says cheaply whether there is anything to catch up with.
+// News is one read of the change feed, which says cheaply whether anything has changed.
 type News struct {
-	// Event is the id of the latest. Whatever changes an upstream's offer raises one.
+	// Event is the id of the latest event. Every change to what an upstream offers adds an event.
 	Event string
-	// Nudges holds the topics that have just been nudged, each with a text that changes with every nudge.
+	// Nudges holds the topics with a recent wake-up, each with a value that changes with every wake-up.
 	Nudges map[string]string
 }

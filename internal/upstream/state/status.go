@@ -17,12 +17,12 @@ type Status struct {
 	Record    Record
 	Circuit   breaker.Circuit
 	Catalogue catalogue.Summary
-	// CheckSession is the one session that all checks use. Its Version is "" before the first.
+	// CheckSession is the one session that all checks use. Its Version is "" before the first handshake.
 	CheckSession upstream.Session
 
 	// Wakes counts the calls that have asked for a check.
 	Wakes int64
-	// Phase is how far the check has got that holds the lease until LeaseUntil.
+	// Phase is the progress of the running check, whose lease expires at LeaseUntil.
 	Phase      Connection
 	LeaseUntil time.Time
 
@@ -64,12 +64,12 @@ type Record struct {
 	// Wakes is what Status.Wakes was when the last check began.
 	Wakes int64 `json:"wakes,omitempty"`
 
-	// Failures counts the failed checks in a row, and Cause is that of the last.
+	// Failures counts the failed checks in a row, and Cause is why the last one failed.
 	Failures int    `json:"failures,omitempty"`
 	Cause    string `json:"cause,omitempty"`
-	// Silence is those of them that point to an outage.
+	// Silence counts the failed checks that point to an outage.
 	Silence Silence `json:"silence,omitzero"`
-	// Throttled is set if the last check was told to slow down.
+	// Throttled is set if the last check was rate-limited.
 	Throttled bool `json:"throttled,omitempty"`
 
 	// Rejections counts the checks in a row that had these Credentials rejected.
@@ -77,20 +77,20 @@ type Record struct {
 	Credentials string `json:"credentials,omitempty"`
 	// Grant is Token.Grant as the last check found it.
 	Grant string `json:"grant,omitempty"`
-	// Stranded is set if the last check could not get credentials for now.
-	Stranded bool `json:"stranded,omitempty"`
+	// IssuerUnavailable is set if the last check could not get a token because of a transient failure.
+	IssuerUnavailable bool `json:"stranded,omitempty"`
 }
 
 // Silence is a run of checks that got no answer, with no successful call among them.
 type Silence struct {
 	Checks int       `json:"checks"`
 	Since  time.Time `json:"since"`
-	// ExcusedAt is when it was last put down to the gateway's own network, or resumed after a time without checks.
+	// ExcusedAt is when the run was last blamed on the gateway's own network, or resumed after a time without checks.
 	ExcusedAt time.Time `json:"excused_at,omitzero"`
 }
 
-// Effective returns the status as it holds for an upstream with this config.
-// credentials is a fingerprint of its own: a rejection of others says nothing about them.
+// Effective returns the status as it applies to an upstream with this config. credentials is the
+// fingerprint of the upstream's current credentials: a rejection of other credentials is ignored.
 func (s Status) Effective(mode config.StartupMode, key breaker.Key, credentials string) Status {
 	s.Admin = s.Admin.Effective(mode, key)
 	if s.Record.Connection == NeedsReauth && (s.Record.Credentials != credentials || s.Record.Grant != s.Token.Grant) {

@@ -2,7 +2,7 @@ package state
 
 import "time"
 
-// Token is how an upstream's sign-in stands. It is zero for one that has none.
+// Token is the state of an upstream's sign-in. It is zero if there is no sign-in.
 // Its JSON form is stored, and holds no secret.
 type Token struct {
 	// Grant names the sign-in. It changes with a login, a logout or a token from outside, and not with a refresh.
@@ -18,17 +18,17 @@ type Token struct {
 	ExpiresAt   time.Time `json:"expires_at,omitzero"`
 	RefreshAt   time.Time `json:"refresh_at,omitzero"`
 	Refreshable bool      `json:"refreshable,omitempty"`
-	// RefreshFailures counts the refreshes in a row that failed, and RefreshError says why the last did.
+	// RefreshFailures counts the refreshes in a row that failed, and RefreshError says why the last one failed.
 	RefreshFailures int    `json:"refresh_failures,omitempty"`
 	RefreshError    string `json:"refresh_error,omitempty"`
 
 	// Refusal is why the issuer gives no more tokens for these Credentials, or "".
 	Refusal     string `json:"refusal,omitempty"`
 	Credentials string `json:"credentials,omitempty"`
-	// Spent marks an access token that is known to be of no more use.
-	Spent bool `json:"spent,omitempty"`
-	// FutileUntil is set when the upstream has rejected a new token too. Until then, a rejection is no reason to refresh.
-	FutileUntil time.Time `json:"futile_until,omitzero"`
+	// Unusable marks an access token that is known to be expired or rejected.
+	Unusable bool `json:"spent,omitempty"`
+	// NoRefreshUntil is set when the upstream has rejected a new token too. Until then, a rejection is no reason to refresh.
+	NoRefreshUntil time.Time `json:"futile_until,omitzero"`
 
 	// Sealed holds the secrets, and Revision changes with every write.
 	Sealed   string `json:"-"`
@@ -37,7 +37,7 @@ type Token struct {
 	Unreadable string `json:"-"`
 }
 
-// Effective returns the token as it holds for an upstream whose settings have this fingerprint.
+// Effective returns the token as it applies to an upstream whose settings have this fingerprint.
 func (t Token) Effective(credentials string) Token {
 	if t.Credentials != credentials {
 		t.Refusal = ""
@@ -45,16 +45,16 @@ func (t Token) Effective(credentials string) Token {
 	return t
 }
 
-// Renewable reports whether a new token can be had without a person.
+// Renewable reports whether a new token can be obtained without a person.
 func (t Token) Renewable() bool { return t.Refreshable && t.Refusal == "" }
 
 // Dead reports whether there is neither a token that works nor a way to get one.
-func (t Token) Dead() bool { return t.Spent && t.Refusal != "" }
+func (t Token) Dead() bool { return t.Unusable && t.Refusal != "" }
 
 // TokenChange replaces a stored token.
 type TokenChange struct {
 	At time.Time
-	// Token has the Revision that has to be still in place.
+	// Token has the Revision that must still be the stored one.
 	Token Token
 	// Holder gives up its lease, if it has one.
 	Holder string

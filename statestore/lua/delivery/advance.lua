@@ -1,7 +1,7 @@
--- Notes how far the holder of the lease has got, and when the lease is to end.
+-- Stores the webhook's cursor, and moves the expiry of the lease.
 -- KEYS   the delivery
 -- ARGV   the holder; the cursor; the failures in a row; the end of the lease
--- Result "applied" if it was still the holder
+-- Result "applied" if the holder still had the lease
 
 if redis.call('HGET', KEYS[1], 'holder') ~= ARGV[1] then
   return {}

@@ -1,4 +1,4 @@
--- Reads a stretch of a stream.
+-- Reads a range of a stream.
 -- KEYS   the stream
 -- ARGV   XRANGE or XREVRANGE; the two ends; the count
 -- Result a record for each entry, with its "id"

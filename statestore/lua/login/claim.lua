@@ -1,4 +1,4 @@
--- Hands a login to the first callback that comes in time.
+-- Hands a login to the first callback that arrives before the login expires.
 -- KEYS   the login
 -- ARGV   the claimant; now
 -- Result its fields

@@ -1,4 +1,4 @@
--- Notes how a login has ended, and drops its secrets.
+-- Stores how a login has ended, and drops its secrets.
 -- KEYS   the login
 -- ARGV   its status; a message
 -- Result nothing

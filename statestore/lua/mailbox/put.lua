@@ -1,7 +1,7 @@
 -- Fills slots of a mailbox that is open. A slot that is full stays as it is, unless its name begins with "~".
 -- KEYS   the mailbox (a hash)
 -- ARGV   its lifetime if it is to be opened, or ""; names and values
--- Result "open" if it is, and "taken" if some slot has another value
+-- Result "open" if the mailbox is open, and "taken" if some slot has another value
 
 local box = KEYS[1]
 if ARGV[1] == '' and redis.call('EXISTS', box) == 0 then

@@ -1,4 +1,4 @@
--- Shared by the scripts for a queue of sessions: a caller's, or that of all.
+-- Shared by the scripts for a queue of sessions: one caller's sessions, or all sessions.
 -- KEYS    session ids scored by last use; the same scored by expiry
 -- ARGV[1] a session id
 

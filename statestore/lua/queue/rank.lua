@@ -1,4 +1,4 @@
--- Moves a session that is in the queue to its back.
+-- Moves a session that is in the queue to the back of the queue.
 -- ARGV[2..] now; the session's expiry, or +inf
 -- Result    nothing
 

@@ -10,12 +10,12 @@ local function exists()
   return owner[1] == ARGV[1] and owner[2] == ARGV[2]
 end
 
-local function is_linked_to(target, generation)
-  local link = redis.call('HGET', session, 'link:' .. target) or ''
-  return string.match(link, '^%w*') == generation
+-- The field "link:ENDPOINT" holds the upstream session on that endpoint, which begins with its generation.
+local function has_generation(endpoint, generation)
+  return string.match(redis.call('HGET', session, 'link:' .. endpoint) or '', '^%w*') == generation
 end
 
--- Sets the names and values in ARGV from the given place on. An empty value removes its field.
+-- Sets the names and values in ARGV from the given index on. An empty value removes its field.
 local function set_fields(first)
   for i = first, #ARGV, 2 do
     if ARGV[i + 1] == '' then

@@ -1,5 +1,5 @@
 -- Adds an instance's counts to those of a minute.
--- KEYS   the minute (a hash); a receipt for this very run
+-- KEYS   the minute (a hash); a receipt for this run of the script
 -- ARGV   its lifetime; names and counts
 -- Result nothing
 

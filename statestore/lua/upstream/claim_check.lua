@@ -1,5 +1,5 @@
 -- Grants the lease on an upstream that is due and that nobody holds. With
--- force, it is granted in any case, and whoever held it has lost it.
+-- force, the lease is always granted, and its former holder loses it.
 -- ARGV   holder; lease_until; phase; and optionally force
 -- Result the upstream's status
 

@@ -1,9 +1,9 @@
--- Makes a call the trial, if the backoff or the last trial's permit has run out.
--- ARGV call; permit_until
+-- Makes a call the trial, if the backoff or the last trial's lease has expired.
+-- ARGV call; lease_until
 
 local due = now >= number(circuit, 'retry_at') and now >= number(circuit, 'paused_until')
-if due and state() ~= 'closed' and not holds_permit() then
-  move_to('half_open', arg.permit_until)
+if due and state() ~= 'closed' and not holds_trial() then
+  move_to('half_open', arg.lease_until)
   redis.call('HSET', circuit, 'trial', arg.call)
 end
 return result()

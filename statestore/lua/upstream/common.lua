@@ -2,7 +2,7 @@
 -- KEYS    its circuit (a hash); its streak (failed calls, scored by their time);
 --         its checks and catalogue (hashes); its errors (a stream); the admin states,
 --         definitions and tokens (hashes), events (a stream) and schedule (a sorted set) of
---         all upstreams; a receipt for this very run
+--         all upstreams; a receipt for this run of the script
 -- ARGV    names and values. Always: key, name, now, lifetime, max_events, and the
 --         events circuit_opened and circuit_closed
 -- Result  the circuit's fields, "failures", and each event that was written
@@ -35,8 +35,8 @@ local function result()
   return with(extend(redis.call('HGETALL', circuit), written), 'failures', tostring(redis.call('ZCARD', streak)))
 end
 
--- A change that cannot tell by itself whether it has been made leaves a receipt,
--- for as long as its sender may try again.
+-- A script that is not idempotent leaves a receipt, which lasts for as long as
+-- the Redis client may send the script again.
 local function repeated()
   return redis.call('EXISTS', receipt) == 1
 end
@@ -76,7 +76,7 @@ local function is_current(generation)
   return tonumber(generation) == number(circuit, 'generation')
 end
 
-local function holds_permit()
+local function holds_trial()
   return redis.call('HGET', circuit, 'trial') == arg.call
 end
 
@@ -96,7 +96,7 @@ local function open_circuit(retry_at)
   end
 end
 
--- The recent calls go too if their failures belong to an outage that is over.
+-- Unless keep_recent is set, the recent calls are cleared, since their failures belong to an outage that is over.
 local function close_circuit(keep_recent)
   local was = state()
   move_to('closed', '0')
@@ -115,7 +115,7 @@ local function pause(till)
   end
 end
 
--- Successes are reported late, so one ends only the failures that came before it.
+-- Successes are reported late, so a success ends only the failures that came before it.
 local function note_success(at)
   if tonumber(at) > number(circuit, 'last_success') and unless_full('HSET', circuit, 'last_success', at) then
     redis.call('ZREMRANGEBYSCORE', streak, '-inf', at)
@@ -135,7 +135,7 @@ local function set_admin()
   redis.call('HSET', admin, arg.name, arg.admin, arg.name .. ':revision', arg.revision)
 end
 
--- What was granted to one URL is kept for ever, unless it is dropped with that URL.
+-- Removes the tokens and the approval of one URL. They never expire by themselves.
 local function drop_trust(key)
   redis.call('HDEL', tokens, token_fields(key))
   redis.call('HDEL', admin, key .. ':approved', key .. ':approved_tools')

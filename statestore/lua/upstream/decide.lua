@@ -1,5 +1,5 @@
 -- Makes an operator's change if the admin state is still the one they saw, and
--- has the pass look at the upstream.
+-- makes the upstream due for a check.
 -- ARGV seen, the revision that they saw; event; and optionally admin with its revision,
 --      approved with approved_tools, and reset
 

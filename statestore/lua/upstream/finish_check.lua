@@ -1,7 +1,7 @@
 -- Stores what a check found, with its events, and ends its lease. Without the
 -- lease it changes nothing.
--- ARGV holder; wakes; and the parts of a state.Finding that are set: next; record;
---      side; summary, greeting and list:KIND; event:1...; error; passed;
+-- ARGV holder; wakes; and the fields of a state.CheckResult that are set: next; record; side (the
+--      check's session); summary, greeting (the handshake) and list:KIND; event:1...; error; passed;
 --      silent_since; open_until; pause_until; admin, with the revision seen, its own, and admin_event
 
 if repeated() then
@@ -29,7 +29,7 @@ end
 note_error(arg.error)
 
 local refuted = arg.silent_since and number(circuit, 'last_success') > tonumber(arg.silent_since)
--- Checks that pass say that an outage is over only if they have seen it: "confirmed".
+-- "confirmed" marks an outage that checks have seen too. Only then do passing checks clear the recent calls.
 if arg.passed then
   redis.call('HDEL', circuit, 'doubted')
   if state() == 'closed' then

@@ -1,4 +1,4 @@
--- Holds calls back. A pause is never shortened.
+-- Refuses calls until the given time. A pause is never shortened.
 -- ARGV pause_until
 
 pause(arg.pause_until)

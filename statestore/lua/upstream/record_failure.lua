@@ -1,7 +1,7 @@
 -- Extends the streak, and opens the circuit at the threshold or after a failed trial.
 -- ARGV call; the generation it was admitted in; the instance's last_success;
 --      threshold, or 0; retry_at, for if the circuit opens;
---      unless_since, or 0: a failure in the streak after that stands for this one too
+--      unless_since, or 0: this failure is not counted if the streak has one after that time
 
 local threshold = tonumber(arg.threshold)
 

@@ -1,4 +1,4 @@
--- Counts calls, in all and for their minute, and puts a resting upstream back on the schedule.
+-- Counts calls, in all and for their minute, and puts an idle upstream back on the schedule.
 -- ARGV calls; failed; minute; and optionally an error, wake and relist
 
 if repeated() then

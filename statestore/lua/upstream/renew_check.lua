@@ -1,4 +1,4 @@
--- Extends a lease that is still held, and notes how far its check has got.
+-- Extends a lease that is still held, and stores the phase of its check.
 -- ARGV holder; lease_until; phase
 
 if not holds_lease() then

@@ -22,7 +22,7 @@ func (f *fixture) spend(rate config.Rate, at time.Duration) (wait time.Duration)
 	return wait
 }
 
-var trustContract = map[string]func(*testing.T, *fixture){
+var credentialContract = map[string]func(*testing.T, *fixture){
 	"one holder refreshes a token": func(t *testing.T, f *fixture) {
 		claim := func(holder string, at time.Duration) bool {
 			_, granted, err := f.ClaimToken(t.Context(), docs, holder, f.at(at), f.at(at+time.Minute))
@@ -56,7 +56,7 @@ var trustContract = map[string]func(*testing.T, *fixture){
 		require.NoError(t, err)
 		require.Equal(t, oauth.Progress{Status: oauth.Failed, Message: "why", ExpiresAt: f.at(time.Minute).UTC()}, progress)
 	},
-	"an allowance comes back evenly": func(t *testing.T, f *fixture) {
+	"an allowance refills at a constant rate": func(t *testing.T, f *fixture) {
 		daily, quick := config.Rate{Calls: 2, Per: 24 * time.Hour}, config.Rate{Calls: 2, Per: time.Minute}
 		require.Equal(t, []time.Duration{0, 0, 12 * time.Hour, time.Hour}, []time.Duration{f.spend(daily, 0), f.spend(daily, 0), f.spend(daily, 0), f.spend(daily, 11*time.Hour)})
 		require.Equal(t, 30*time.Second, f.spend(quick, 0), "a raised limit holds at once")

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestSlowJobGivesUpItsPlace(t *testing.T) {
+func TestSlowJobFreesItsSlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		queue := newPlaces(10, time.Second)
+		queue := limiter{slots: make(chan struct{}, 10), maxHold: time.Second}
 		var started atomic.Int64
 		var jobs sync.WaitGroup
 		for range 25 {
@@ -29,6 +29,6 @@ func TestSlowJobGivesUpItsPlace(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		jobs.Wait()
-		require.Empty(t, queue.taken)
+		require.Empty(t, queue.slots)
 	})
 }

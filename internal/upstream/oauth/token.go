@@ -27,12 +27,12 @@ type Issued struct {
 	Lifetime time.Duration
 }
 
-// Usable reports whether text can be sent as a bearer token.
+// Usable reports whether token can be sent as a bearer token.
 func Usable(token string) bool {
 	return token != "" && len(token) <= 32<<10 && !strings.ContainsFunc(token, func(c rune) bool { return c <= ' ' || c > '~' })
 }
 
-// Lifetime reads an expires_in, and returns zero for one that makes no sense.
+// Lifetime reads an expires_in, and returns zero for a value that makes no sense.
 func Lifetime(expiresIn string) time.Duration {
 	const longest = 100 * 365 * 24 * 3600
 	if seconds, _ := strconv.ParseFloat(expiresIn, 64); seconds > 0 && seconds < longest {
@@ -41,7 +41,7 @@ func Lifetime(expiresIn string) time.Duration {
 	return 0
 }
 
-// secretOf returns a client's secret. That of the config is never stored, and is read at each use.
+// secretOf returns a client's secret. A configured secret is never stored, and is read at each use.
 func (s *SignIn) secretOf(c client) string {
 	if settings := s.Connection.OAuth; c.ID == settings.ClientID {
 		return settings.ClientSecret
@@ -62,22 +62,22 @@ func (s *SignIn) secretsOf(g grant, extra ...string) []string {
 	return secrets
 }
 
-// redeem makes one request for a token. The error is an *Error.
-func (s *SignIn) redeem(ctx context.Context, g grant, form url.Values) (Issued, error) {
+// requestToken makes one request for a token. The error is an *Error.
+func (s *SignIn) requestToken(ctx context.Context, g grant, form url.Values) (Issued, error) {
 	address, zone := g.Server.TokenURL, g.Server.Zone
 	if address == s.Connection.OAuth.TokenURL {
 		zone = egress.Anywhere
 	}
-	web, err := s.Network.Client(s.Connection, zone)
+	httpClient, err := s.Network.Client(s.Connection, zone)
 	if err != nil {
-		return Issued{}, refused("%v", err)
+		return Issued{}, permanent("%v", err)
 	}
 	form.Set("resource", g.Server.Resource)
 	// This one config serves every grant, since it lets the form name its own.
 	request := clientcredentials.Config{ClientID: g.Client.ID, ClientSecret: s.secretOf(g.Client), TokenURL: address, EndpointParams: form}
 	ask := func(style oauth2.AuthStyle) (*oauth2.Token, *Error) {
-		request.AuthStyle = style // left to find it out, the library would spend a refresh token twice
-		token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, web))
+		request.AuthStyle = style // with auto-detection, the library would send a refresh token twice
+		token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, httpClient))
 		return token, tokenError(address, err, s.secretsOf(g, form.Get("code"), form.Get("code_verifier")))
 	}
 	style := oauth2.AuthStyleInParams
@@ -86,18 +86,18 @@ func (s *SignIn) redeem(ctx context.Context, g grant, form url.Values) (Issued, 
 	}
 	token, failure := ask(style)
 	if failure != nil && failure.Code == invalidClient && style == oauth2.AuthStyleInHeader {
-		token, failure = ask(oauth2.AuthStyleInParams) // the client may have been registered for the other way
+		token, failure = ask(oauth2.AuthStyleInParams) // the client may have been registered for client_secret_post
 	}
 	switch {
 	case failure != nil:
 		return Issued{}, failure
 	case !Usable(token.AccessToken) || strings.EqualFold(token.TokenType, "DPoP"):
-		return Issued{}, refused("%s issued something other than a bearer token", hostOf(address))
+		return Issued{}, permanent("%s issued something other than a bearer token", hostOf(address))
 	}
 	return Issued{token.AccessToken, token.RefreshToken, Lifetime(fmt.Sprint(token.Extra("expires_in")))}, nil
 }
 
-// usesBasic reports whether the client shows its secret in a header. Its registration outranks what the server offers.
+// usesBasic reports whether the client sends its secret in a header. Its registration takes precedence over the server's metadata.
 func (g grant) usesBasic() bool {
 	if method := g.Client.AuthMethod; method == basic || method == post {
 		return method == basic
@@ -107,7 +107,7 @@ func (g grant) usesBasic() bool {
 
 const invalidClient, invalidScope = "invalid_client", "invalid_scope"
 
-// tokenError tells a server that refuses from one that is in trouble. Only a refusal in OAuth's own terms lasts.
+// tokenError classifies a failed token request. Only a refusal with an OAuth error code is permanent.
 func tokenError(address string, err error, secrets []string) *Error {
 	answer, answered := errors.AsType[*oauth2.RetrieveError](err)
 	switch _, unsent := errors.AsType[*url.Error](err); {
@@ -126,7 +126,7 @@ func tokenError(address string, err error, secrets []string) *Error {
 	if answer.ErrorCode != "" {
 		e.Message += ", " + quoteError(answer.ErrorCode, answer.ErrorDescription, secrets)
 	}
-	e.Lasting = !passing(status) && !slices.Contains([]string{"", "server_error", "temporarily_unavailable", "slow_down"}, answer.ErrorCode)
+	e.Permanent = !transient(status) && !slices.Contains([]string{"", "server_error", "temporarily_unavailable", "slow_down"}, answer.ErrorCode)
 	return e
 }
 
@@ -138,7 +138,7 @@ func quoteError(code, description string, secrets []string) string {
 // revoke tells the issuer that a grant is no longer needed (RFC 7009).
 func (s *SignIn) revoke(ctx context.Context, g grant) error {
 	address, secret := g.Server.RevocationURL, s.secretOf(g.Client)
-	web, err := s.Network.Client(s.Connection, g.Server.Zone)
+	httpClient, err := s.Network.Client(s.Connection, g.Server.Zone)
 	if err != nil || address == "" || g.Access == "" {
 		return err
 	}
@@ -152,15 +152,17 @@ func (s *SignIn) revoke(ctx context.Context, g grant) error {
 	if err != nil {
 		return unanswered(address, err)
 	}
-	if req.Header.Set("Content-Type", "application/x-www-form-urlencoded"); secret != "" && g.usesBasic() {
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	if secret != "" && g.usesBasic() {
 		req.SetBasicAuth(url.QueryEscape(g.Client.ID), url.QueryEscape(secret))
 	}
-	res, err := web.Do(req)
+	res, err := httpClient.Do(req)
 	if err != nil {
 		return unanswered(address, err, s.secretsOf(g)...)
 	}
-	if _ = res.Body.Close(); res.StatusCode/100 != 2 {
-		return refused("%s answered HTTP %d", hostOf(address), res.StatusCode)
+	defer res.Body.Close()
+	if res.StatusCode/100 != 2 {
+		return permanent("%s answered HTTP %d", hostOf(address), res.StatusCode)
 	}
 	return nil
 }

@@ -1,7 +1,7 @@
 -- Reads some fields of a hash.
 -- KEYS   the hash
 -- ARGV   their names
--- Result those that it has
+-- Result the fields that exist
 
 local list = {}
 for i, value in ipairs(redis.call('HMGET', KEYS[1], unpack(ARGV))) do

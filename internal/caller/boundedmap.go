@@ -2,15 +2,15 @@ package caller
 
 import "sync"
 
-// recent is a map that forgets what has not been put for a long while, so that strangers cannot fill the memory.
-type recent[K comparable, V any] struct {
+// boundedMap is a map that drops its oldest entries, a generation at a time, so that clients cannot fill the memory.
+type boundedMap[K comparable, V any] struct {
 	mu       sync.Mutex
 	new, old map[K]V
 }
 
 const generationSize = 10_000
 
-func (r *recent[K, V]) get(key K) (V, bool) {
+func (r *boundedMap[K, V]) get(key K) (V, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	value, ok := r.new[key]
@@ -20,7 +20,7 @@ func (r *recent[K, V]) get(key K) (V, bool) {
 	return value, ok
 }
 
-func (r *recent[K, V]) put(key K, value V) {
+func (r *boundedMap[K, V]) put(key K, value V) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.new == nil || len(r.new) >= generationSize {

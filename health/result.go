@@ -1,0 +1,147 @@
+package health
+
+import (
+	"fmt"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/state"
+)
+
+// After this many failed checks in a row, the connection state is "error". If none got an answer, the circuit opens too.
+const failedCheckLimit = 3
+
+// passed returns the result of a check that the upstream answered at the given time.
+func (s upstreamState) passed(at time.Time, latency time.Duration, listed *catalogue.Catalogue) state.CheckResult {
+	r := state.Record{Connection: state.Ready, Contacted: true, PassedAt: at, Latency: latency}
+	r.SyncedAt, r.Relisted, r.Partial = s.Record.SyncedAt, s.Record.Relisted, s.Record.Partial
+	if listed != nil {
+		r.SyncedAt, r.Relisted = at, s.RelistAt
+	}
+	result := s.resultWith(r, at, "", "The upstream answers.")
+	result.Passed = true
+	if listed != nil && listed.Revision != s.Catalogue.Revision {
+		result.Catalogue = listed
+		if s.Catalogue.Revision != "" && listed.Content != s.Catalogue.Content {
+			message := "Its listings have changed. It now has " + contents(listed) + "."
+			result.Events = append(result.Events, state.Event{Type: state.CatalogueChanged, Message: message})
+		}
+	}
+	return result
+}
+
+func contents(c *catalogue.Catalogue) string {
+	return fmt.Sprintf("%s, %s, %s and %s", count(c.Counts[catalogue.Tools], "tool"), count(c.Counts[catalogue.Prompts], "prompt"),
+		count(c.Counts[catalogue.Resources], "resource"), count(c.Counts[catalogue.Templates], "template"))
+}
+
+// failed returns the result of a check that began and failed at the given times.
+// alive says that the upstream answered and only its listing failed, which is not an outage.
+func (s upstreamState) failed(began, at time.Time, e *upstream.Error, alive bool) state.CheckResult {
+	r := s.Record
+	r.Cause, r.Silence, r.Rejections, r.Credentials = s.Scrub("The upstream "+e.Description+"."), state.Silence{}, 0, ""
+	r.Throttled = e.Fault == upstream.Throttled || e.RetryAfter > 0
+	r.IssuerUnavailable = e.Fault == upstream.IssuerUnavailable
+	switch {
+	case r.Throttled, r.IssuerUnavailable:
+		r.Rejections, r.Credentials = s.Record.Rejections, s.Record.Credentials
+	case e.Fault == upstream.Unauthorized:
+		r.Connection, r.Failures, r.Rejections, r.Credentials = state.NeedsReauth, 0, s.Record.Rejections+1, s.Fingerprint()
+	case r.Connection.Connected() && r.Failures+1 < failedCheckLimit:
+		r.Connection, r.Failures = state.Unstable, r.Failures+1
+	default:
+		r.Connection, r.Failures = state.Failed, r.Failures+1
+	}
+	if breaker.Blames(e) && !alive {
+		r.Silence = s.Record.Silence
+		if r.Silence.Checks == 0 || s.Circuit.LastSuccess.After(r.Silence.Since) {
+			r.Silence = state.Silence{Since: began}
+		}
+		if due, _ := s.nextCheck(began); r.Silence.Checks > 0 && began.Sub(due) > max(maxLateness, s.AutoDisableAfter/2) {
+			r.Silence.ExcusedAt = began // no checks ran for a while, as when a laptop sleeps
+		}
+		r.Silence.Checks++
+	}
+
+	result := s.resultWith(r, at, string(e.Reason()), r.Cause)
+	result.Error, result.SilentSince = &state.Event{Type: state.CheckFailed, Class: string(e.Reason()), Message: r.Cause}, r.Silence.Since
+	if r.Silence.Checks >= failedCheckLimit && s.FailureThreshold > 0 {
+		result.OpenUntil = at.Add(breaker.Policy{MaxBackoff: s.MaxBackoff}.OpenFor(s.Circuit.Openings))
+	}
+	if e.RetryAfter > 0 {
+		result.PauseUntil = at.Add(min(e.RetryAfter, s.MaxBackoff))
+	}
+	return result
+}
+
+// resultWith returns the result that stores a record, with an event if the connection state has changed.
+func (s upstreamState) resultWith(r state.Record, at time.Time, class, message string) state.CheckResult {
+	r.CheckedAt, r.Wakes, r.Since, r.Grant = at, s.Wakes, s.Record.Since, s.Token.Grant
+	result := state.CheckResult{Record: &r}
+	if from := s.Record.Connection; r.Connection != from {
+		r.Since = at
+		result.Events = []state.Event{{Type: state.ConnectionChanged, From: string(from), To: string(r.Connection), Class: class, Message: message}}
+	}
+	return result
+}
+
+// silentTooLong reports whether a record calls for auto-disabling, unless the fault is the gateway's own.
+func (s upstreamState) silentTooLong(r state.Record) bool {
+	return s.Admin.State.Serves() && s.AutoDisableThreshold > 0 && r.Silence.Checks >= s.AutoDisableThreshold &&
+		r.CheckedAt.Sub(latest(r.Silence.Since, r.Silence.ExcusedAt)) >= s.AutoDisableAfter
+}
+
+// widespread reports whether so many upstreams do not answer that the gateway's own
+// network is the likelier cause: three or more, and most of those that have been
+// checked since the given time.
+func widespread(all []upstreamState, since time.Time) bool {
+	checked, silent := 0, 0
+	for _, s := range all {
+		inService := s.Admin.State.Serves() && s.Problem == "" && s.Record.Connection != state.NeedsReauth
+		if inService && (s.Record.Silence.Checks > 0 || s.Record.CheckedAt.After(since)) {
+			checked++
+			silent += min(s.Record.Silence.Checks, 1)
+		}
+	}
+	return silent >= 3 && 2*silent > checked
+}
+
+// disable adds to a result the admin change that takes the upstream out of service.
+func (s upstreamState) disable(result *state.CheckResult) error {
+	r := result.Record
+	outage := &state.Outage{Reason: r.Cause, Class: result.Error.Class, Failures: r.Silence.Checks}
+	outage.FirstFailure, outage.LastFailure = forDisplay(r.Silence.Since), forDisplay(r.CheckedAt)
+	message := fmt.Sprintf("Auto-disabled after %s in %v. %s To bring it back: %s", count(outage.Failures, "failed check"),
+		outage.LastFailure.Sub(outage.FirstFailure).Round(time.Second), outage.Reason, ActionEnable.Command(s.Name))
+	if err := s.move(result, state.AutoDisable, outage.Class, message); err != nil {
+		return err
+	}
+	result.Admin.Outage, result.Admin.Key, result.Admin.Before = outage, breaker.NewKey(s.Name, s.Identity()), s.Admin.State
+	return nil
+}
+
+func (s upstreamState) move(result *state.CheckResult, move state.Move, class, message string) error {
+	admin, err := s.Admin.After(move, result.Record.CheckedAt)
+	result.Admin = &admin
+	result.AdminEvent = state.Event{Type: state.AdminChanged, From: string(s.Admin.State), To: string(admin.State), Class: class, Message: message}
+	return err
+}
+
+// withNextDue adds to a result the time at which the upstream is due again. If the
+// store rejects a part of the result, the upstream merely becomes due too early.
+func (s upstreamState) withNextDue(result state.CheckResult, now time.Time) state.CheckResult {
+	if result.Record != nil {
+		s.Record = *result.Record
+	}
+	if result.Catalogue != nil {
+		s.Catalogue = result.Catalogue.Summary
+	}
+	if result.Admin != nil {
+		s.Admin = *result.Admin
+	}
+	next, planned := s.nextDue(now)
+	result.At, result.Wakes, result.Next, result.Unscheduled = now, s.Wakes, latest(next, now), !planned
+	return result
+}

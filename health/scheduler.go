@@ -1,0 +1,274 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"math"
+	"sync"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/state"
+)
+
+const (
+	// pollEvery is how soon a scheduler notices work that another instance has made due.
+	pollEvery = 500 * time.Millisecond
+	// reconcileEvery is how often the schedule is compared with the statuses that it is derived from.
+	reconcileEvery = time.Minute
+	// A schedule entry that is this overdue is in no scheduler's config, and is removed.
+	orphanAfter = time.Hour
+)
+
+// Store holds the schedule and the leases. A method fails with
+// state.ErrOvertaken if it cannot get its lease, or has lost it.
+type Store interface {
+	Agenda(ctx context.Context, now, backBy time.Time) (state.Agenda, error)
+	Schedule(ctx context.Context, due map[breaker.Key]time.Time) error
+	ClaimCheck(ctx context.Context, lease state.Lease, now time.Time, force bool) (state.Status, error)
+	RenewCheck(ctx context.Context, lease state.Lease, now time.Time) error
+	FinishCheck(ctx context.Context, lease state.Lease, result state.CheckResult) error
+	outbox
+}
+
+// Scheduler runs the checks. All its state is in the store, so any number of
+// schedulers can share a store, and each check runs once.
+type Scheduler struct {
+	Store Store
+	// Roster is the registry of upstreams.
+	Roster *registry.Registry
+	Log    *slog.Logger
+	Now    func() time.Time
+	// Sleep waits between the tries of a check.
+	Sleep func(context.Context, time.Duration) error
+
+	statesMu     sync.Mutex
+	states       []upstreamState
+	statesReadAt time.Time
+}
+
+// Span says how long one run of the scheduler keeps starting work.
+type Span struct {
+	Length time.Duration
+	// Gap is the longest expected time between two reads of the schedule. After
+	// that time, /health says that no scheduler is running.
+	Gap time.Duration
+	// Thrifty ends the run as soon as nothing more will become due within Length.
+	Thrifty bool
+}
+
+// Once is the span of a run that takes what is due now, and is started each minute.
+func Once() Span { return Span{Gap: maxLateness} }
+
+// For is the span of a run that is started each minute, and billed while it runs.
+func For(length time.Duration) Span { return Span{Length: length, Gap: maxLateness, Thrifty: true} }
+
+// Continually is the span of a run that ends only with its context.
+func Continually() Span { return Span{Length: math.MaxInt64, Gap: 5 * time.Second} }
+
+// Work counts the checks of one run.
+type Work struct{ Checked, Failed int }
+
+// Pass is one run of the scheduler. It does the work that becomes due within the
+// span, and returns when that work is done. The error is the last one from the store.
+func (s *Scheduler) Pass(ctx context.Context, span Span) (Work, error) {
+	r := &schedulerRun{
+		Scheduler: s, busy: map[breaker.Key]bool{}, finished: make(chan struct{}, 1),
+		firstContacts: limiter{slots: make(chan struct{}, 10), maxHold: time.Second},
+		checks:        limiter{slots: make(chan struct{}, 32), maxHold: 50 * time.Millisecond},
+	}
+	for began := time.Now(); ctx.Err() == nil; {
+		next, working := r.startDueChecks(ctx, span.Gap)
+		left := span.Length - time.Since(began)
+		moreToDo := working || !next.IsZero() && next.Sub(s.Now()) <= left
+		if left <= 0 || span.Thrifty && !moreToDo {
+			break
+		}
+		r.start(webhookJob, func() { r.recordError(s.deliver(ctx)) })
+		r.wait(ctx, next)
+	}
+	r.jobs.Wait()
+	if ctx.Err() == nil {
+		r.recordError(s.deliver(ctx))
+	}
+	return r.work, r.err
+}
+
+// webhookJob is the key of the job that delivers events. Every other job has its upstream's key.
+const webhookJob breaker.Key = ""
+
+// schedulerRun is the state of one call of Pass.
+type schedulerRun struct {
+	*Scheduler
+	firstContacts, checks limiter
+	jobs                  sync.WaitGroup
+	finished              chan struct{}
+
+	// snapshot holds the upstreams that the schedule was last reconciled with.
+	snapshot     *registry.Snapshot
+	reconciledAt time.Time
+
+	mu   sync.Mutex
+	busy map[breaker.Key]bool
+	work Work
+	err  error
+}
+
+// startDueChecks starts the checks that are due, and returns when the next one will be.
+// working is true while checks are running, since they may schedule earlier work.
+func (r *schedulerRun) startDueChecks(ctx context.Context, gap time.Duration) (next time.Time, working bool) {
+	r.mu.Lock()
+	running := maps.Clone(r.busy)
+	r.mu.Unlock()
+	delete(running, webhookJob)
+	agenda, err := r.agenda(ctx, gap)
+	if err != nil {
+		r.recordError(err)
+		return time.Time{}, true // work may be due
+	}
+	var due []*registry.Upstream
+	orphans := map[breaker.Key]time.Time{}
+	for key, since := range agenda.Due {
+		// An upstream that this config rules out is left to a scheduler with another config.
+		u := r.Roster.Find(key.Name())
+		checkable := u != nil && u.Key == key && u.Problem == "" && u.StartupMode != config.Disabled
+		if checkable && !running[key] {
+			due = append(due, u)
+		} else if !checkable && r.Now().Sub(since) > orphanAfter {
+			orphans[key] = time.Time{}
+		}
+	}
+	r.recordError(r.Store.Schedule(ctx, orphans))
+	statuses, err := r.Roster.Statuses(ctx, due...)
+	r.recordError(err)
+	for i, status := range statuses {
+		queue := r.checks
+		if !status.Record.Contacted {
+			queue = r.firstContacts
+		}
+		r.start(due[i].Key, func() { queue.run(ctx, func() { r.runCheck(ctx, due[i]) }) })
+	}
+	return agenda.Next, len(running) > 0 || len(due) > 0
+}
+
+// agenda returns what is due. If the schedule may lack an upstream, it reconciles the schedule first.
+func (r *schedulerRun) agenda(ctx context.Context, gap time.Duration) (state.Agenda, error) {
+	if err := r.Roster.Sync(ctx); err != nil {
+		return state.Agenda{}, err
+	}
+	now, snapshot := r.Now(), r.Roster.Snapshot()
+	agenda, err := r.Store.Agenda(ctx, now, now.Add(gap))
+	reconciled := !agenda.First && snapshot == r.snapshot && now.Sub(r.reconciledAt) < reconcileEvery
+	if err != nil || reconciled {
+		return agenda, err
+	}
+	r.snapshot = nil
+	all, err := r.readStates(ctx, snapshot)
+	if err != nil {
+		return agenda, err
+	}
+	due := map[breaker.Key]time.Time{}
+	for i, s := range all {
+		if at, planned := s.nextDue(now); planned {
+			due[snapshot.All[i].Key] = latest(latest(at, s.LeaseUntil), now)
+		}
+	}
+	if err := r.Store.Schedule(ctx, due); err != nil {
+		return agenda, err
+	}
+	r.snapshot, r.reconciledAt = snapshot, now
+	return r.Store.Agenda(ctx, now, now.Add(gap))
+}
+
+func (s *Scheduler) readStates(ctx context.Context, snapshot *registry.Snapshot) ([]upstreamState, error) {
+	statuses, err := s.Roster.Statuses(ctx, snapshot.All...)
+	all := make([]upstreamState, len(statuses))
+	for i, status := range statuses {
+		all[i] = upstreamState{snapshot.All[i].Upstream, status}
+	}
+	return all, err
+}
+
+// recentStates lets the checks that fail together in a network outage share one read of all
+// upstreams. States that would lead to an auto-disable are never taken from the cache.
+func (s *Scheduler) recentStates(ctx context.Context, since time.Time) (_ []upstreamState, err error) {
+	s.statesMu.Lock()
+	defer s.statesMu.Unlock()
+	if now := s.Now(); now.Sub(s.statesReadAt) > fleet.CacheTTL || !widespread(s.states, since) {
+		s.states, err = s.readStates(ctx, s.Roster.Snapshot())
+		s.statesReadAt = now
+	}
+	return s.states, err
+}
+
+func (r *schedulerRun) runCheck(ctx context.Context, u *registry.Upstream) {
+	contacted, err := (&check{Scheduler: r.Scheduler, u: u}).run(ctx)
+	e := upstream.AsError(err)
+	if e == nil && err != nil {
+		r.recordError(err)
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.finished) == 0 {
+		r.finished <- struct{}{}
+	}
+	if !contacted || e != nil && e.Fault == upstream.Abandoned {
+		return
+	}
+	r.work.Checked++
+	if e != nil {
+		r.work.Failed++
+	}
+}
+
+// start runs a job unless it is running already.
+func (r *schedulerRun) start(key breaker.Key, job func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.busy[key] {
+		return
+	}
+	r.busy[key] = true
+	r.jobs.Go(func() {
+		job()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.busy, key)
+	})
+}
+
+// wait returns when work becomes due, or when a check has ended and may have scheduled more.
+func (r *schedulerRun) wait(ctx context.Context, next time.Time) {
+	const shortest = 50 * time.Millisecond
+	wait := pollEvery
+	if !next.IsZero() {
+		wait = min(wait, next.Sub(r.Now()))
+	}
+	select {
+	case <-time.After(wait - shortest):
+	case <-r.finished:
+	case <-ctx.Done():
+	}
+	_ = clock.Sleep(ctx, shortest) // Pass checks ctx itself
+}
+
+// recordError keeps err for Pass to return. Losing a race for a lease is not an error, and the store logs its own errors.
+func (r *schedulerRun) recordError(err error) {
+	if err == nil || errors.Is(err, state.ErrOvertaken) {
+		return
+	}
+	if !errors.Is(err, fleet.ErrStoreUnavailable) {
+		r.Log.Error("the scheduler failed unexpectedly", "error", err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.err = err
+}

@@ -1,0 +1,156 @@
+package state
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/fleet"
+)
+
+// Traffic is what an instance reports about an upstream's calls.
+type Traffic struct {
+	At time.Time
+	Tally
+	// Error is added to the upstream's recent errors, if it is not nil.
+	Error *Event
+	// Wake asks for a check, and Relist for a check that lists the upstream.
+	Wake, Relist bool
+}
+
+// Store takes the reports of calls.
+type Store interface {
+	// RecordTraffic counts once, even if it is sent twice.
+	RecordTraffic(ctx context.Context, key breaker.Key, traffic Traffic) error
+}
+
+// Reader reads statuses as part of a round trip that it shares with other reads.
+type Reader interface {
+	// ReadStatuses calls done, with a status for each key, when the round trip has been made.
+	ReadStatuses(keys []breaker.Key, now time.Time, done func([]Status, error))
+	// AddTraffic is Store.RecordTraffic.
+	AddTraffic(key breaker.Key, traffic Traffic)
+}
+
+// Tracker is one instance's view of one upstream's status, and its count of the
+// calls that it has not yet reported to the store.
+type Tracker struct {
+	key   breaker.Key
+	store Store
+	now   func() time.Time
+
+	mu              sync.Mutex
+	status          *Status
+	fresh           fleet.Freshness
+	unreported      Tally
+	relisted        time.Time
+	unreportedSince time.Time // when the first of the unreported calls ended
+}
+
+// NewTracker returns a tracker that knows nothing until its first Refresh.
+func NewTracker(key breaker.Key, store Store, now func() time.Time) *Tracker {
+	return &Tracker{key: key, store: store, now: now}
+}
+
+// Refresh adds a read to r, unless the last read is still fresh. It sends the unreported calls with the read.
+func (t *Tracker) Refresh(r Reader) {
+	began := t.now()
+	t.mu.Lock()
+	due := t.fresh.Begin(began, false)
+	t.mu.Unlock()
+	if !due {
+		return
+	}
+	t.Flush(r, 0)
+	r.ReadStatuses([]breaker.Key{t.key}, began, func(read []Status, err error) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.fresh.End(began, err) {
+			t.status = &read[0]
+		}
+	})
+}
+
+// Learn caches a status that was read elsewhere, in a round trip that began at the given time.
+func (t *Tracker) Learn(status Status, began time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.fresh.Begin(began, true)
+	if t.fresh.End(began, nil) {
+		t.status = &status
+	}
+}
+
+// LearnToken caches a token that has just been read or written. It does nothing while the status is unknown.
+func (t *Tracker) LearnToken(token Token) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.status != nil && token.Serial >= t.status.Token.Serial { // replies can overtake each other
+		status := *t.status
+		status.Token, t.status = token, &status
+		t.fresh.IgnorePendingReads(t.now())
+	}
+}
+
+// Status returns what was last read, or nil if nothing has been. It must not be modified.
+func (t *Tracker) Status() *Status {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.status
+}
+
+// Answered counts a call that the upstream answered.
+func (t *Tracker) Answered() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.unreported.Calls++
+	if t.unreported.Calls == 1 {
+		t.unreportedSince = t.now()
+	}
+}
+
+// Failed records a call's error at once. failed is false if the caller is to blame, and wake asks for a check.
+func (t *Tracker) Failed(ctx context.Context, problem Event, failed, wake bool) {
+	traffic := Traffic{At: t.now(), Tally: t.take(0), Error: &problem, Wake: wake}
+	traffic.Calls++
+	if failed {
+		traffic.Failed++
+	}
+	_ = t.store.RecordTraffic(ctx, t.key, traffic) // if this fails, the error is still in the log
+}
+
+// RelistGap is the time within which reports of changed listings count as one, since a change is reported on many streams at once.
+const RelistGap = 100 * time.Millisecond
+
+// ListChanged asks for the upstream to be listed again.
+func (t *Tracker) ListChanged(ctx context.Context) {
+	now := t.now()
+	t.mu.Lock()
+	due := now.Sub(t.relisted) >= RelistGap
+	if due {
+		t.relisted = now
+	}
+	t.mu.Unlock()
+	if due {
+		_ = t.store.RecordTraffic(ctx, t.key, Traffic{At: now, Wake: true, Relist: true}) // if this fails, the next sync finds the change
+	}
+}
+
+// Flush adds the unreported calls to r if the oldest has waited that long, and reports whether it added any.
+func (t *Tracker) Flush(r Reader, waited time.Duration) bool {
+	tally := t.take(waited)
+	if tally.Calls > 0 {
+		r.AddTraffic(t.key, Traffic{At: t.now(), Tally: tally})
+	}
+	return tally.Calls > 0
+}
+
+func (t *Tracker) take(waited time.Duration) (tally Tally) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.unreported.Calls > 0 && (waited == 0 || t.now().Sub(t.unreportedSince) >= waited) {
+		tally, t.unreported = t.unreported, Tally{}
+	}
+	return tally
+}

@@ -1,0 +1,32 @@
+package statestore
+
+import (
+	"context"
+	"time"
+
+	"example.com/breakwater/internal/upstream/state"
+)
+
+var (
+	addWakeUp   = script("changes/wake_up")
+	readChanges = script("changes/read")
+)
+
+// Nudge implements changefeed.Store. It adds a wake-up for a topic to the change feed.
+func (s *Store) Nudge(ctx context.Context, topic string, now time.Time) error {
+	_, err := s.run(ctx, addWakeUp, []string{s.keys.wakeUps()}, topic, micros(now), micros(now.Add(-wakeUpLifetime)), millis(wakeUpLifetime))
+	return err
+}
+
+// ReadNews reads the change feed: the id of the latest event and, if asked for, the recent wake-ups.
+func (b *Batch) ReadNews(wakeUps bool, done func(state.News, error)) {
+	keys := []string{b.store.keys.events()}
+	if wakeUps {
+		keys = append(keys, b.store.keys.wakeUps())
+	}
+	b.add(step{script: readChanges, keys: keys, done: func(r reply, err error) {
+		news := state.News{Event: r.fields()[":event"], Nudges: r.fields()}
+		delete(news.Nudges, ":event")
+		done(news, err)
+	}})
+}

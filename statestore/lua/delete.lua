@@ -1,0 +1,4 @@
+-- Removes KEYS[1].
+
+redis.call('DEL', KEYS[1])
+return {}

@@ -1,9 +1,0 @@
--- Notes that a session has changed in a way that its open stream has to act on.
--- KEYS   the nudges (sessions scored by when)
--- ARGV   the session; now; the time before which nudges are dropped; their lifetime
--- Result nothing
-
-redis.call('ZADD', KEYS[1], ARGV[2], ARGV[1])
-redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', ARGV[3])
-keep_for(KEYS[1], ARGV[4])
-return {}

@@ -1,4 +1,0 @@
--- Removes a session.
-
-redis.call('DEL', session)
-return {}
