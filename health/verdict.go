@@ -80,11 +80,14 @@ type facts struct {
 
 func judge(f facts) Verdict {
 	v := f.firstMatch()
-	v.AdminState, v.Command = "enabled", v.Action.Command(f.Name)
-	if f.Admin.State == state.Disabled || f.Admin.State == state.AutoDisabled {
+	v.Command = v.Action.Command(f.Name)
+	switch f.Admin.State {
+	case state.Disabled, state.AutoDisabled:
 		v.AdminState = "disabled"
-	} else if f.Admin.State == state.Quarantined {
+	case state.Quarantined:
 		v.AdminState = "quarantined"
+	default:
+		v.AdminState = "enabled"
 	}
 	return v
 }

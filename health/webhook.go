@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -94,10 +93,8 @@ func post(ctx context.Context, client *http.Client, address string, event state.
 	}
 	req.Header.Set("Content-Type", "application/json")
 	res, err := client.Do(req)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return failed.Err
-	} else if err != nil {
-		return err
+	if err != nil {
+		return errors.Unwrap(err) // the *url.Error around it quotes the address
 	}
 	defer res.Body.Close()
 	_, _ = io.CopyN(io.Discard, res.Body, 4<<10) // so that the connection can be reused

@@ -7,14 +7,9 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-var (
-	addWakeUp   = script("changes/wake_up")
-	readChanges = script("changes/read")
-)
-
 // Nudge implements changefeed.Store. It adds a wake-up for a topic to the change feed.
 func (s *Store) Nudge(ctx context.Context, topic string, now time.Time) error {
-	_, err := s.run(ctx, addWakeUp, []string{s.keys.wakeUps()}, topic, micros(now), micros(now.Add(-wakeUpLifetime)), millis(wakeUpLifetime))
+	_, err := s.run(ctx, "changes/wake_up", []string{s.keys.wakeUps()}, topic, micros(now), micros(now.Add(-wakeUpLifetime)), millis(wakeUpLifetime))
 	return err
 }
 
@@ -24,7 +19,7 @@ func (b *Batch) ReadNews(wakeUps bool, done func(state.News, error)) {
 	if wakeUps {
 		keys = append(keys, b.store.keys.wakeUps())
 	}
-	b.add(step{script: readChanges, keys: keys, done: func(r reply, err error) {
+	b.add(step{script: "changes/read", keys: keys, done: func(r reply, err error) {
 		news := state.News{Event: r.fields()[":event"], Nudges: r.fields()}
 		delete(news.Nudges, ":event")
 		done(news, err)

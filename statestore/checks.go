@@ -13,19 +13,11 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-var (
-	readAgenda    = script("schedule/agenda")
-	amendSchedule = script("schedule/amend")
-	claimCheck    = script("upstream/claim_check")
-	renewCheck    = script("upstream/renew_check")
-	finishCheck   = script("upstream/finish_check")
-)
-
 const listPrefix = "list:"
 
 // Agenda returns the work that is due, and records a heartbeat: a scheduler will read it again by the given time.
 func (s *Store) Agenda(ctx context.Context, now, backBy time.Time) (state.Agenda, error) {
-	f, err := s.run(ctx, readAgenda, []string{s.keys.schedule(), s.keys.pulse()}, micros(now), micros(backBy), millis(upstreamLifetime))
+	f, err := s.run(ctx, "schedule/agenda", []string{s.keys.schedule(), s.keys.pulse()}, micros(now), micros(backBy), millis(upstreamLifetime))
 	agenda := state.Agenda{Due: map[breaker.Key]time.Time{}, Next: f.time(":next"), First: f[":first"] != ""}
 	for name := range f {
 		if !strings.HasPrefix(name, ":") {
@@ -43,7 +35,7 @@ func (s *Store) Schedule(ctx context.Context, due map[breaker.Key]time.Time) (er
 	}
 	var steps []step
 	for chunk := range slices.Chunk(args, 2*statusesPerScript) {
-		steps = append(steps, step{amendSchedule, []string{s.keys.schedule()}, chunk, func(_ reply, e error) { err = cmp.Or(e, err) }})
+		steps = append(steps, step{"schedule/amend", []string{s.keys.schedule()}, chunk, func(_ reply, e error) { err = cmp.Or(e, err) }})
 	}
 	s.send(ctx, steps...)
 	return err
@@ -51,7 +43,7 @@ func (s *Store) Schedule(ctx context.Context, due map[breaker.Key]time.Time) (er
 
 // ReadPulse reads the schedulers' heartbeat.
 func (b *Batch) ReadPulse(done func(state.Pulse, error)) {
-	b.add(step{script: readHash, keys: []string{b.store.keys.pulse()}, done: func(r reply, err error) {
+	b.add(step{script: "key/read_hash", keys: []string{b.store.keys.pulse()}, done: func(r reply, err error) {
 		f := r.fields()
 		done(state.Pulse{Seen: f.time("seen"), BackBy: f.time("back_by")}, err)
 	}})
@@ -60,7 +52,7 @@ func (b *Batch) ReadPulse(done func(state.Pulse, error)) {
 // ClaimCheck takes the lease on an upstream that is due, or with force on any.
 // It fails with state.ErrOvertaken if another scheduler has been quicker.
 func (s *Store) ClaimCheck(ctx context.Context, lease state.Lease, now time.Time, force bool) (state.Status, error) {
-	f, err := s.onUpstream(ctx, claimCheck, lease.Key, now, leaseArgs(lease).add(force, "force", "1"))
+	f, err := s.onUpstream(ctx, "upstream/claim_check", lease.Key, now, leaseArgs(lease).add(force, "force", "1"))
 	if err == nil && f["holder"] != lease.Holder {
 		err = state.ErrOvertaken
 	}
@@ -69,7 +61,7 @@ func (s *Store) ClaimCheck(ctx context.Context, lease state.Lease, now time.Time
 
 // RenewCheck extends a lease, or fails with state.ErrOvertaken if it has been lost.
 func (s *Store) RenewCheck(ctx context.Context, lease state.Lease, now time.Time) error {
-	return applied(s.onUpstream(ctx, renewCheck, lease.Key, now, leaseArgs(lease)))
+	return applied(s.onUpstream(ctx, "upstream/renew_check", lease.Key, now, leaseArgs(lease)))
 }
 
 func leaseArgs(lease state.Lease) named {
@@ -102,5 +94,5 @@ func (s *Store) FinishCheck(ctx context.Context, lease state.Lease, f state.Chec
 	for i, event := range f.Events {
 		args = append(args, "event:"+decimal(i+1), encode(event))
 	}
-	return applied(s.onUpstream(ctx, finishCheck, lease.Key, f.At, args))
+	return applied(s.onUpstream(ctx, "upstream/finish_check", lease.Key, f.At, args))
 }

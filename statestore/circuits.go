@@ -8,33 +8,23 @@ import (
 	"example.com/breakwater/breaker"
 )
 
-var (
-	readCircuit   = script("upstream/read_circuit")
-	recordSuccess = script("upstream/record_success")
-	recordFailure = script("upstream/record_failure")
-	claimTrial    = script("upstream/claim_trial")
-	renewTrial    = script("upstream/renew_trial")
-	releaseTrial  = script("upstream/release_trial")
-	pauseCalls    = script("upstream/pause")
-)
-
 // noTime is passed to scripts that do not read the time.
 var noTime time.Time
 
 // ReadCircuit implements breaker.Reader.
 func (b *Batch) ReadCircuit(key breaker.Key, lastSuccess time.Time, done func(breaker.Circuit, error)) {
-	b.add(b.store.upstreamStep(readCircuit, key, noTime, named{"last_success", micros(lastSuccess)},
+	b.add(b.store.upstreamStep("upstream/read_circuit", key, noTime, named{"last_success", micros(lastSuccess)},
 		func(f fields, err error) { done(circuitOf(f, err)) }))
 }
 
 // RecordSuccess implements breaker.Store.
 func (s *Store) RecordSuccess(ctx context.Context, key breaker.Key, generation int64, at time.Time) (breaker.Circuit, error) {
-	return circuitOf(s.onUpstream(ctx, recordSuccess, key, at, named{"generation", decimal(generation)}))
+	return circuitOf(s.onUpstream(ctx, "upstream/record_success", key, at, named{"generation", decimal(generation)}))
 }
 
 // RecordFailure implements breaker.Store.
 func (s *Store) RecordFailure(ctx context.Context, key breaker.Key, f breaker.Failure) (breaker.Circuit, error) {
-	return circuitOf(s.onUpstream(ctx, recordFailure, key, f.At, named{
+	return circuitOf(s.onUpstream(ctx, "upstream/record_failure", key, f.At, named{
 		"call", f.Call, "generation", decimal(f.Generation), "last_success", micros(f.LastSuccess),
 		"threshold", decimal(f.Threshold), "retry_at", micros(f.RetryAt), "unless_since", micros(f.UnlessSince),
 	}))
@@ -42,32 +32,26 @@ func (s *Store) RecordFailure(ctx context.Context, key breaker.Key, f breaker.Fa
 
 // ClaimTrial implements breaker.Store.
 func (s *Store) ClaimTrial(ctx context.Context, key breaker.Key, call string, now, until time.Time) (breaker.Circuit, bool, error) {
-	f, err := s.onUpstream(ctx, claimTrial, key, now, named{"call", call, "lease_until", micros(until)})
-	c, err := circuitOf(f, err)
-	return c, f["trial"] == call, err
+	f, err := s.onUpstream(ctx, "upstream/claim_trial", key, now, named{"call", call, "lease_until", micros(until)})
+	return f.circuit(), f["trial"] == call, err
 }
 
 // RenewTrial implements breaker.Store.
 func (s *Store) RenewTrial(ctx context.Context, key breaker.Key, call string, until time.Time) (breaker.Circuit, error) {
-	return circuitOf(s.onUpstream(ctx, renewTrial, key, noTime, named{"call", call, "lease_until", micros(until)}))
+	return circuitOf(s.onUpstream(ctx, "upstream/renew_trial", key, noTime, named{"call", call, "lease_until", micros(until)}))
 }
 
 // ReleaseTrial implements breaker.Store.
 func (s *Store) ReleaseTrial(ctx context.Context, key breaker.Key, call string) (breaker.Circuit, error) {
-	return circuitOf(s.onUpstream(ctx, releaseTrial, key, noTime, named{"call", call}))
+	return circuitOf(s.onUpstream(ctx, "upstream/release_trial", key, noTime, named{"call", call}))
 }
 
 // PauseCalls implements breaker.Store.
 func (s *Store) PauseCalls(ctx context.Context, key breaker.Key, until time.Time) (breaker.Circuit, error) {
-	return circuitOf(s.onUpstream(ctx, pauseCalls, key, noTime, named{"pause_until", micros(until)}))
+	return circuitOf(s.onUpstream(ctx, "upstream/pause", key, noTime, named{"pause_until", micros(until)}))
 }
 
-func circuitOf(f fields, err error) (breaker.Circuit, error) {
-	if err != nil {
-		return breaker.Circuit{}, err
-	}
-	return f.circuit(), nil
-}
+func circuitOf(f fields, err error) (breaker.Circuit, error) { return f.circuit(), err }
 
 func (f fields) circuit() breaker.Circuit {
 	return breaker.Circuit{

@@ -19,8 +19,6 @@ const format = "1"
 // verifyEvery is how soon a busy instance notices that the store was emptied or migrated.
 const verifyEvery = 5 * time.Second
 
-var verifyFormat = script("format/verify")
-
 // formatWatch remembers the latest check of the store's format.
 type formatWatch struct {
 	mu      sync.Mutex
@@ -28,12 +26,13 @@ type formatWatch struct {
 	refusal error
 }
 
-const emptiedMessage = "Redis has been emptied. Sessions, sign-ins, admin states and added upstreams are lost, and the gateway has started again from its config file."
+const emptiedMessage = "Redis has been emptied. Sessions, sign-ins, admin states and added upstreams are lost, " +
+	"and the gateway has started again from its config file."
 
 func (s *Store) verifyStep() step {
 	emptied := encode(state.Event{Type: state.StoreEmptied, Message: emptiedMessage})
 	return step{
-		script: verifyFormat, keys: []string{s.keys.format(), s.keys.events()},
+		script: "format/verify", keys: []string{s.keys.format(), s.keys.events()},
 		args: []string{format, micros(time.Now()), decimal(maxEvents), emptied},
 	}
 }

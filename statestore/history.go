@@ -8,12 +8,6 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-var (
-	readHistory     = script("history/read")
-	claimDelivery   = script("delivery/claim")
-	advanceDelivery = script("delivery/advance")
-)
-
 // Events returns a range of the history that all upstreams share.
 func (s *Store) Events(ctx context.Context, span state.Span) ([]state.Event, error) {
 	return s.history(ctx, s.keys.events(), span)
@@ -32,7 +26,7 @@ func (s *Store) history(ctx context.Context, stream string, span state.Span) (ev
 	if span.From != "" {
 		args[1] = "(" + span.From
 	}
-	r, err := s.query(ctx, readHistory, []string{stream}, args...)
+	r, err := s.query(ctx, "history/read", []string{stream}, args...)
 	for _, f := range r.records() {
 		event := decode[state.Event](f["body"])
 		event.ID, event.Time, event.Upstream = f["id"], f.time("at").UTC(), f["upstream"]
@@ -45,7 +39,7 @@ func (s *Store) history(ctx context.Context, stream string, span state.Span) (ev
 // events since the given time. It fails with state.ErrOvertaken if the lease
 // is held, or there is nothing to deliver.
 func (s *Store) ClaimDelivery(ctx context.Context, holder string, now, until, since time.Time) (state.Delivery, error) {
-	f, err := s.run(ctx, claimDelivery, []string{s.keys.delivery(), s.keys.events()},
+	f, err := s.run(ctx, "delivery/claim", []string{s.keys.delivery(), s.keys.events()},
 		holder, micros(now), micros(until), decimal(since.UnixMilli())+"-0", millis(deliveryLifetime))
 	if err == nil && f["holder"] != holder {
 		err = state.ErrOvertaken
@@ -55,5 +49,5 @@ func (s *Store) ClaimDelivery(ctx context.Context, holder string, now, until, si
 
 // AdvanceDelivery stores the webhook's cursor, and moves the expiry of the holder's lease.
 func (s *Store) AdvanceDelivery(ctx context.Context, holder string, d state.Delivery, until time.Time) error {
-	return applied(s.run(ctx, advanceDelivery, []string{s.keys.delivery()}, holder, d.Cursor, decimal(d.Failures), micros(until)))
+	return applied(s.run(ctx, "delivery/advance", []string{s.keys.delivery()}, holder, d.Cursor, decimal(d.Failures), micros(until)))
 }

@@ -67,7 +67,7 @@ func (k keyspace) status(key breaker.Key) []string {
 	return []string{k.shared("circuit:" + string(key)), k.shared("streak:" + string(key)), k.shared("checks:" + string(key)), k.catalogue(key)}
 }
 
-// statuses is the keys of lua/read/statuses.lua.
+// statuses is the keys of lua/status/read.lua.
 func (k keyspace) statuses(keys []breaker.Key) []string {
 	all := []string{k.admin(), k.tokens()}
 	for _, key := range keys {

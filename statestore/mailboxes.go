@@ -7,8 +7,6 @@ import (
 	"example.com/breakwater/internal/fleet/mailbox"
 )
 
-var putInMailbox = script("mailbox/put")
-
 // PutMail implements mailbox.Store. It fills slots of a mailbox, the hash through which instances exchange one call's messages.
 func (s *Store) PutMail(ctx context.Context, id string, lifetime time.Duration, slots mailbox.Slots) error {
 	args := []string{""}
@@ -18,7 +16,7 @@ func (s *Store) PutMail(ctx context.Context, id string, lifetime time.Duration, 
 	for name, value := range slots {
 		args = append(args, name, value)
 	}
-	switch f, err := s.run(ctx, putInMailbox, s.keys.mailbox(id), args...); {
+	switch f, err := s.run(ctx, "mailbox/put", s.keys.mailbox(id), args...); {
 	case err != nil:
 		return err
 	case f["open"] == "":
@@ -32,12 +30,12 @@ func (s *Store) PutMail(ctx context.Context, id string, lifetime time.Duration, 
 
 // ReadMail implements mailbox.Store.
 func (s *Store) ReadMail(ctx context.Context, id string, names []string) (mailbox.Slots, error) {
-	f, err := s.run(ctx, readFields, s.keys.mailbox(id), names...)
+	f, err := s.run(ctx, "key/read_fields", s.keys.mailbox(id), names...)
 	return mailbox.Slots(f), err
 }
 
 // DropMail implements mailbox.Store.
 func (s *Store) DropMail(ctx context.Context, id string) error {
-	_, err := s.run(ctx, deleteKey, s.keys.mailbox(id))
+	_, err := s.run(ctx, "key/delete", s.keys.mailbox(id))
 	return err
 }

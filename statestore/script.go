@@ -2,10 +2,10 @@ package statestore
 
 import (
 	"embed"
-	"errors"
 	"io/fs"
 	"path"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -14,23 +14,29 @@ import (
 //go:embed lua
 var sources embed.FS
 
-// script returns lua/name.lua, preceded by the prelude and by its directory's common.lua, if there is one.
-func script(name string) *redis.Script {
-	var source []byte
-	common := path.Join(path.Dir(name), "common")
-	for _, file := range []string{"prelude", common, name} {
-		text, err := sources.ReadFile("lua/" + file + ".lua")
-		if err != nil && (file != common || !errors.Is(err, fs.ErrNotExist)) {
-			panic(err)
-		}
-		source = append(source, text...)
+// scriptName is the path of a script below lua/, without ".lua".
+type scriptName string
+
+var scripts = loadScripts()
+
+// loadScripts puts the prelude before each script, and its directory's common.lua if there is one.
+func loadScripts() map[scriptName]*redis.Script {
+	read := func(file string) string {
+		text, _ := sources.ReadFile(file) // only a common.lua can be absent
+		return string(text)
 	}
-	return redis.NewScript(string(source))
+	all := map[scriptName]*redis.Script{}
+	files, _ := fs.Glob(sources, "lua/*/*.lua") // the pattern is valid
+	for _, file := range files {
+		name := strings.TrimSuffix(strings.TrimPrefix(file, "lua/"), ".lua")
+		all[scriptName(name)] = redis.NewScript(read("lua/prelude.lua") + read(path.Dir(file)+"/common.lua") + read(file))
+	}
+	return all
 }
 
 // step is one run of a script.
 type step struct {
-	script *redis.Script
+	script scriptName
 	keys   []string
 	args   []string
 	// done receives the outcome. It may be nil.

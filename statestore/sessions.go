@@ -1,44 +1,30 @@
 package statestore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
 )
 
-var (
-	createSession          = script("session/create")
-	useSession             = script("session/use")
-	saveNotes              = script("session/save_notes")
-	claimHeal              = script("session/claim_heal")
-	replaceUpstreamSession = script("session/replace_upstream")
-	deleteKey              = script("delete")
-
-	joinQueue   = script("queue/join")
-	rankInQueue = script("queue/rank")
-	leaveQueue  = script("queue/leave")
-)
-
 const (
 	// notePrefix keeps a note, whose name may hold a client's text, apart from a session's own fields.
 	notePrefix            = "note:"
-	upstreamSessionPrefix = "link:"
+	upstreamSessionPrefix = "link:" // + endpoint
 )
 
 // CreateSession implements session.Store.
 func (s *Store) CreateSession(ctx context.Context, first session.Use, record session.Record, limit int) error {
-	create := s.sessionStep(createSession, first.Ref, millis(first.TTL), "revision", record.Revision,
+	create := s.sessionStep("session/create", first.Ref, millis(first.TTL), "revision", record.Revision,
 		"params", record.Params, "version", string(record.Version), "created", micros(record.Created), "used", micros(first.At))
 	create.args = append(create.args, "target", first.Endpoint, upstreamSessionPrefix+first.Endpoint, encodeUpstreamSession(record.Upstream))
-	queues := s.queueSteps(joinQueue, first.Ref, micros(first.At), expiry(first), decimal(limit))
+	queues := s.queueSteps("queue/join", first.Ref, micros(first.At), expiry(first), decimal(limit))
 	queues[1].args[3] = "0" // the directory has no limit of its own
 
 	var surplus fields
@@ -54,11 +40,11 @@ func (s *Store) CreateSession(ctx context.Context, first session.Use, record ses
 
 // ReadSession implements session.Reader.
 func (b *Batch) ReadSession(use session.Use, done func(session.Record, error)) {
-	read := b.store.sessionStep(useSession, use.Ref, micros(use.At), millis(use.TTL), use.Known)
+	read := b.store.sessionStep("session/use", use.Ref, micros(use.At), millis(use.TTL), use.Known)
 	read.done = func(r reply, err error) { done(recordOf(use.Ref, r.fields(), err)) }
 	b.add(read)
 	if use.Rank {
-		b.add(b.store.queueSteps(rankInQueue, use.Ref, micros(use.At), expiry(use))...)
+		b.add(b.store.queueSteps("queue/rank", use.Ref, micros(use.At), expiry(use))...)
 	}
 }
 
@@ -72,10 +58,10 @@ func (s *Store) UseSession(ctx context.Context, use session.Use) (record session
 
 // EndSession implements session.Store.
 func (s *Store) EndSession(ctx context.Context, ref session.Ref) error {
-	if _, err := s.run(ctx, deleteKey, s.keys.session(ref.ID)); err != nil {
+	if _, err := s.run(ctx, "key/delete", s.keys.session(ref.ID)); err != nil {
 		return err
 	}
-	s.send(ctx, s.queueSteps(leaveQueue, ref)...) // if this fails, the id is dropped when it expires or is evicted
+	s.send(ctx, s.queueSteps("queue/leave", ref)...) // if this fails, the id is dropped when it expires or is evicted
 	return nil
 }
 
@@ -85,34 +71,34 @@ func (s *Store) SaveNotes(ctx context.Context, ref session.Ref, changes session.
 	for name, value := range changes {
 		args = append(args, notePrefix+name, value)
 	}
-	f, err := s.onSession(ctx, saveNotes, ref, args...)
+	f, err := s.onSession(ctx, "session/save_notes", ref, args...)
 	return recordOf(ref, f, err)
 }
 
 // ClaimHeal implements session.Store.
 func (s *Store) ClaimHeal(ctx context.Context, ref session.Ref, lease session.Lease, now time.Time) (session.Record, bool, error) {
-	f, err := s.onSession(ctx, claimHeal, ref, ref.Endpoint, string(lease.Failed), lease.Holder, micros(now), micros(lease.Until))
+	f, err := s.onSession(ctx, "session/claim_heal", ref, ref.Endpoint, string(lease.Failed), lease.Holder, micros(now), micros(lease.Until))
 	record, err := recordOf(ref, f, err)
 	return record, f["healer"] == lease.Holder, err
 }
 
 // ReplaceLink implements session.Store. It replaces a session's upstream session.
 func (s *Store) ReplaceLink(ctx context.Context, ref session.Ref, failed session.Generation, u session.UpstreamSession) (session.Record, error) {
-	f, err := s.onSession(ctx, replaceUpstreamSession, ref, ref.Endpoint, string(failed), encodeUpstreamSession(u), rand.Text())
+	f, err := s.onSession(ctx, "session/replace_upstream", ref, ref.Endpoint, string(failed), encodeUpstreamSession(u), rand.Text())
 	return recordOf(ref, f, err)
 }
 
-func (s *Store) onSession(ctx context.Context, script *redis.Script, ref session.Ref, args ...string) (fields, error) {
+func (s *Store) onSession(ctx context.Context, script scriptName, ref session.Ref, args ...string) (fields, error) {
 	step := s.sessionStep(script, ref, args...)
 	return s.run(ctx, script, step.keys, step.args...)
 }
 
-func (s *Store) sessionStep(script *redis.Script, ref session.Ref, args ...string) step {
+func (s *Store) sessionStep(script scriptName, ref session.Ref, args ...string) step {
 	return step{script: script, keys: s.keys.session(ref.ID), args: append([]string{string(ref.Caller), ref.Upstream}, args...)}
 }
 
 // queueSteps runs a script on the caller's queue, and on the directory of all sessions.
-func (s *Store) queueSteps(script *redis.Script, ref session.Ref, args ...string) []step {
+func (s *Store) queueSteps(script scriptName, ref session.Ref, args ...string) []step {
 	return []step{
 		{script: script, keys: s.keys.queue(ref.Caller), args: append([]string{string(ref.ID)}, args...)},
 		{script: script, keys: s.keys.directory(), args: append([]string{string(ref.ID)}, args...)},
@@ -165,4 +151,37 @@ func recordOf(ref session.Ref, f fields, err error) (session.Record, error) {
 		}
 	}
 	return record, nil
+}
+
+// RecentSessions returns up to limit sessions, the most recently used first. It
+// starts at the given time of use, or at the latest session if that time is zero.
+func (s *Store) RecentSessions(ctx context.Context, from time.Time, limit int) (places []session.Place, err error) {
+	latest := "+inf"
+	if !from.IsZero() {
+		latest = micros(from)
+	}
+	r, err := s.query(ctx, "queue/page", s.keys.directory(), "", latest, decimal(limit))
+	for _, f := range r.records() {
+		places = append(places, session.Place{ID: session.ID(f["id"]), Ranked: f.time("ranked")})
+	}
+	return places, err
+}
+
+// DescribeSessions returns those of the sessions that exist, whoever they belong to. It does not extend their lifetime.
+func (s *Store) DescribeSessions(ctx context.Context, ids []session.ID) (found map[session.ID]session.Description, err error) {
+	found = make(map[session.ID]session.Description, len(ids))
+	steps, names := make([]step, len(ids)), []string{"caller", "upstream", "created", "used", "version", "params"}
+	for i, id := range ids {
+		steps[i] = step{script: "key/read_fields", keys: s.keys.session(id), args: names, done: func(r reply, e error) {
+			if f := r.fields(); f["caller"] != "" {
+				found[id] = session.Description{
+					Ref:    session.Ref{ID: id, Caller: session.Caller(f["caller"]), Upstream: f["upstream"]},
+					Params: f["params"], Version: wire.Version(f["version"]), Created: f.time("created"), Used: f.time("used"),
+				}
+			}
+			err = cmp.Or(err, e)
+		}}
+	}
+	s.send(ctx, steps...)
+	return found, err
 }

@@ -4,22 +4,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/state"
-)
-
-var (
-	readStatuses  = script("read/statuses")
-	readFields    = script("read/fields")
-	readHash      = script("read/hash")
-	recordTraffic = script("upstream/record_traffic")
-	decide        = script("upstream/decide")
 )
 
 // statusesPerScript keeps a script short, and within ElastiCache's limit on arguments.
@@ -37,7 +28,7 @@ func (b *Batch) ReadStatuses(keys []breaker.Key, now time.Time, done func([]stat
 		for i, key := range chunk {
 			names[i] = string(key)
 		}
-		b.add(step{script: readStatuses, keys: b.store.keys.statuses(chunk), args: names, done: func(r reply, err error) {
+		b.add(step{script: "status/read", keys: b.store.keys.statuses(chunk), args: names, done: func(r reply, err error) {
 			for _, f := range r.records() {
 				statuses = append(statuses, f.status(now))
 			}
@@ -70,12 +61,10 @@ func (f fields) status(now time.Time) state.Status {
 	}
 	s.Admin.Revision, s.LastError.Time = f["admin_revision"], f.time("error_at").UTC()
 	for _, slot := range [...]string{"recent:0", "recent:1", "recent:2", "recent:3", "recent:4"} {
-		var counts [3]int64 // the minute, its calls, its failures
-		for i, word := range strings.SplitN(f[slot], " ", len(counts)) {
-			counts[i], _ = strconv.ParseInt(word, 10, 64)
-		}
-		if counts[0] > minuteOf(now.Add(-state.RecentWindow)) {
-			s.Recent.Calls, s.Recent.Failed = s.Recent.Calls+counts[1], s.Recent.Failed+counts[2]
+		var minute, calls, failed int64
+		_, _ = fmt.Sscan(f[slot], &minute, &calls, &failed) // an empty slot reads as zero
+		if minute > minuteOf(now.Add(-state.RecentWindow)) {
+			s.Recent.Calls, s.Recent.Failed = s.Recent.Calls+calls, s.Recent.Failed+failed
 		}
 	}
 	return s
@@ -85,12 +74,12 @@ func minuteOf(t time.Time) int64 { return t.Unix() / 60 }
 
 // AddTraffic implements state.Reader.
 func (b *Batch) AddTraffic(key breaker.Key, traffic state.Traffic) {
-	b.add(b.store.upstreamStep(recordTraffic, key, traffic.At, trafficArgs(traffic), nil))
+	b.add(b.store.upstreamStep("upstream/record_traffic", key, traffic.At, trafficArgs(traffic), nil))
 }
 
 // RecordTraffic implements state.Store.
 func (s *Store) RecordTraffic(ctx context.Context, key breaker.Key, traffic state.Traffic) error {
-	return applied(s.onUpstream(ctx, recordTraffic, key, traffic.At, trafficArgs(traffic)))
+	return applied(s.onUpstream(ctx, "upstream/record_traffic", key, traffic.At, trafficArgs(traffic)))
 }
 
 func trafficArgs(t state.Traffic) named {
@@ -107,12 +96,12 @@ func (s *Store) Decide(ctx context.Context, key breaker.Key, d state.Decision) e
 		add(d.Approval.Digest != "", "approved", d.Approval.Digest).
 		add(d.Approval.Digest != "", "approved_tools", d.Approval.Tools).
 		add(d.Reset, "reset", "1")
-	return applied(s.onUpstream(ctx, decide, key, d.At, args))
+	return applied(s.onUpstream(ctx, "upstream/decide", key, d.At, args))
 }
 
 // LoadCatalogue implements catalogue.Store.
 func (s *Store) LoadCatalogue(ctx context.Context, key breaker.Key) (*catalogue.Catalogue, error) {
-	f, err := s.run(ctx, readHash, []string{s.keys.catalogue(key)})
+	f, err := s.run(ctx, "key/read_hash", []string{s.keys.catalogue(key)})
 	if err != nil {
 		return nil, err
 	}
@@ -126,6 +115,6 @@ func (s *Store) LoadCatalogue(ctx context.Context, key breaker.Key) (*catalogue.
 // LoadApproval implements catalogue.Store.
 func (s *Store) LoadApproval(ctx context.Context, key breaker.Key) (catalogue.Approval, error) {
 	digest, tools := string(key)+":approved", string(key)+":approved_tools"
-	f, err := s.run(ctx, readFields, []string{s.keys.admin()}, digest, tools)
+	f, err := s.run(ctx, "key/read_fields", []string{s.keys.admin()}, digest, tools)
 	return catalogue.Approval{Digest: f[digest], Tools: f[tools]}, err
 }

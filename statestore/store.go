@@ -90,13 +90,13 @@ func (b *Batch) Send(ctx context.Context) { b.store.send(ctx, b.steps...) }
 func (b *Batch) add(steps ...step) { b.steps = append(b.steps, steps...) }
 
 // query sends one script.
-func (s *Store) query(ctx context.Context, script *redis.Script, keys []string, args ...string) (result reply, err error) {
+func (s *Store) query(ctx context.Context, script scriptName, keys []string, args ...string) (result reply, err error) {
 	s.send(ctx, step{script, keys, args, func(r reply, e error) { result, err = r, e }})
 	return result, err
 }
 
 // run is query for a script that returns one record.
-func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...string) (fields, error) {
+func (s *Store) run(ctx context.Context, script scriptName, keys []string, args ...string) (fields, error) {
 	r, err := s.query(ctx, script, keys, args...)
 	return r.fields(), err
 }
@@ -147,12 +147,12 @@ func evaluate(ctx context.Context, pipe redis.Pipeliner, steps []step) []*redis.
 		for j, arg := range step.args {
 			args[i][j] = arg
 		}
-		cmds[i] = step.script.EvalSha(ctx, pipe, step.keys, args[i]...)
+		cmds[i] = scripts[step.script].EvalSha(ctx, pipe, step.keys, args[i]...)
 	}
 	_, _ = pipe.Exec(ctx) // each command has its own error
 	for i, step := range steps {
 		if redis.HasErrorPrefix(cmds[i].Err(), "NOSCRIPT") {
-			cmds[i] = step.script.Eval(ctx, pipe, step.keys, args[i]...)
+			cmds[i] = scripts[step.script].Eval(ctx, pipe, step.keys, args[i]...)
 		}
 	}
 	_, _ = pipe.Exec(ctx)

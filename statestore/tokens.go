@@ -10,17 +10,9 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-var (
-	claimToken  = script("upstream/claim_token")
-	saveToken   = script("upstream/save_token")
-	beginLogin  = script("login/begin")
-	claimLogin  = script("login/claim")
-	finishLogin = script("login/finish")
-)
-
 // ClaimToken implements oauth.Store.
 func (s *Store) ClaimToken(ctx context.Context, key breaker.Key, holder string, now, until time.Time) (state.Token, bool, error) {
-	f, err := s.onUpstream(ctx, claimToken, key, now, named{"lease_until", micros(until)}.add(holder != "", "holder", holder))
+	f, err := s.onUpstream(ctx, "upstream/claim_token", key, now, named{"lease_until", micros(until)}.add(holder != "", "holder", holder))
 	return f.token(), f["granted"] != "", err
 }
 
@@ -32,7 +24,7 @@ func (s *Store) SaveToken(ctx context.Context, key breaker.Key, c state.TokenCha
 		add(c.Wake, "wake", "1").
 		add(c.Event != nil, "event", encode(c.Event)).
 		add(c.Error != nil, "error", encode(c.Error))
-	f, err := s.onUpstream(ctx, saveToken, key, c.At, args)
+	f, err := s.onUpstream(ctx, "upstream/save_token", key, c.At, args)
 	return f.token(), applied(f, err)
 }
 
@@ -45,14 +37,14 @@ func (f fields) token() state.Token {
 // BeginLogin implements oauth.Logins.
 func (s *Store) BeginLogin(ctx context.Context, id oauth.FlowID, sealed string, now, expires time.Time) error {
 	const afterwards = 5 * time.Minute // so that a client that polls the login can still read how it ended
-	_, err := s.run(ctx, beginLogin, s.keys.login(string(id)), sealed, micros(expires), millis(expires.Sub(now)+afterwards))
+	_, err := s.run(ctx, "login/begin", s.keys.login(string(id)), sealed, micros(expires), millis(expires.Sub(now)+afterwards))
 	return err
 }
 
 // ClaimLogin implements oauth.Logins.
 func (s *Store) ClaimLogin(ctx context.Context, id oauth.FlowID, now time.Time) (sealed string, err error) {
 	claimant := rand.Text()
-	f, err := s.run(ctx, claimLogin, s.keys.login(string(id)), claimant, micros(now))
+	f, err := s.run(ctx, "login/claim", s.keys.login(string(id)), claimant, micros(now))
 	if f["claimant"] != claimant {
 		return "", err
 	}
@@ -61,12 +53,12 @@ func (s *Store) ClaimLogin(ctx context.Context, id oauth.FlowID, now time.Time) 
 
 // FinishLogin implements oauth.Logins.
 func (s *Store) FinishLogin(ctx context.Context, id oauth.FlowID, status oauth.FlowStatus, message string) error {
-	_, err := s.run(ctx, finishLogin, s.keys.login(string(id)), string(status), message)
+	_, err := s.run(ctx, "login/finish", s.keys.login(string(id)), string(status), message)
 	return err
 }
 
 // ReadLogin implements oauth.Logins.
 func (s *Store) ReadLogin(ctx context.Context, id oauth.FlowID) (oauth.Progress, error) {
-	f, err := s.run(ctx, readHash, s.keys.login(string(id)))
+	f, err := s.run(ctx, "key/read_hash", s.keys.login(string(id)))
 	return oauth.Progress{Status: oauth.FlowStatus(f["status"]), Message: f["message"], ExpiresAt: f.time("expires").UTC()}, err
 }

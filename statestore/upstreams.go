@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/upstream/state"
@@ -44,7 +42,7 @@ func (n named) add(applies bool, name, value string) named {
 }
 
 // upstreamStep runs a script from lua/upstream, and logs the events that it has written.
-func (s *Store) upstreamStep(script *redis.Script, key breaker.Key, now time.Time, args named, done func(fields, error)) step {
+func (s *Store) upstreamStep(script scriptName, key breaker.Key, now time.Time, args named, done func(fields, error)) step {
 	args = append(args, "key", string(key), "name", key.Name(), "now", micros(now), "lifetime", millis(upstreamLifetime),
 		"max_events", decimal(maxEvents), "circuit_opened", circuitOpened, "circuit_closed", circuitClosed)
 	return step{script: script, keys: s.keys.upstream(key, rand.Text()), args: args, done: func(r reply, err error) {
@@ -56,7 +54,7 @@ func (s *Store) upstreamStep(script *redis.Script, key breaker.Key, now time.Tim
 	}}
 }
 
-func (s *Store) onUpstream(ctx context.Context, script *redis.Script, key breaker.Key, now time.Time, args named) (result fields, err error) {
+func (s *Store) onUpstream(ctx context.Context, script scriptName, key breaker.Key, now time.Time, args named) (result fields, err error) {
 	s.send(ctx, s.upstreamStep(script, key, now, args, func(f fields, e error) { result, err = f, e }))
 	return result, err
 }

@@ -71,26 +71,23 @@ func (d *Directory) Apply(access config.Access) (changed bool) {
 	if old != nil && reflect.DeepEqual(old.access, access) {
 		return false
 	}
-	r := &callerSet{access: access}
+	set := &callerSet{access: access}
 	if d.Anonymous || d.Open && !access.Configured {
-		r.anonymous = &Caller{Name: session.Anonymous, Rules: config.Everything(), Private: access.Configured, set: r}
+		set.anonymous = &Caller{Name: session.Anonymous, Rules: config.Everything(), Private: access.Configured, set: set}
 	}
 	for _, c := range access.Callers {
-		known := &Caller{Name: session.Caller(c.Name), Rules: c.Rules, Private: true, set: r}
+		known := &Caller{Name: session.Caller(c.Name), Rules: c.Rules, Private: true, set: set}
 		if c.Name == config.Anonymous && (d.Open || d.Anonymous) {
-			r.anonymous = known
+			set.anonymous = known
 		}
 		for _, digest := range c.Keys {
-			r.keys = append(r.keys, key{digest, known})
+			set.keys = append(set.keys, key{digest, known})
 		}
 	}
 	if access.JWT.Issuer != "" {
-		r.issuer = newIssuer(r, d.Now, d.Log)
-		if old != nil && old.issuer != nil {
-			r.issuer.inherit(old.issuer)
-		}
+		set.issuer = newIssuer(set, old, d.Now, d.Log)
 	}
-	d.current.Store(r)
+	d.current.Store(set)
 	if old != nil {
 		old.replaced.Store(true)
 	}
@@ -102,26 +99,26 @@ func (d *Directory) JWT() config.JWT { return d.current.Load().access.JWT }
 
 // Identify returns the caller who holds a credential, which is "" for none.
 func (d *Directory) Identify(ctx context.Context, credential string) (*Caller, error) {
-	r := d.current.Load()
-	if credential == "" || !r.access.Configured {
-		if r.anonymous == nil {
+	set := d.current.Load()
+	if credential == "" || !set.access.Configured {
+		if set.anonymous == nil {
 			return nil, ErrNoCredential
 		}
-		return r.anonymous, nil
+		return set.anonymous, nil
 	}
 	// All digests have the same length and all are compared, so the timing reveals nothing.
 	digest := sha256.Sum256([]byte(credential))
 	var found *Caller
-	for i := range r.keys {
-		if subtle.ConstantTimeCompare(digest[:], r.keys[i].digest[:]) == 1 {
-			found = r.keys[i].caller
+	for i := range set.keys {
+		if subtle.ConstantTimeCompare(digest[:], set.keys[i].digest[:]) == 1 {
+			found = set.keys[i].caller
 		}
 	}
 	switch {
 	case found != nil:
 		return found, nil
-	case r.issuer != nil && strings.Count(credential, ".") == 2:
-		return r.issuer.identify(ctx, credential, digest)
+	case set.issuer != nil && strings.Count(credential, ".") == 2:
+		return set.issuer.identify(ctx, credential, digest)
 	default:
 		return nil, BadCredential("the key is not valid")
 	}

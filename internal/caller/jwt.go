@@ -38,16 +38,14 @@ type verifiedToken struct {
 	at     time.Time
 }
 
-func newIssuer(r *callerSet, now func() time.Time, log *slog.Logger) *issuer {
-	j := r.access.JWT
-	return &issuer{JWT: j, set: r, now: now, keys: &keySet{issuer: j.Issuer, address: j.JWKSURL, now: now, log: log}}
-}
-
-// inherit keeps the keys through a change of rules, in case the issuer is unavailable.
-func (i *issuer) inherit(old *issuer) {
-	if old.Issuer == i.Issuer && old.JWKSURL == i.JWKSURL {
-		i.keys = old.keys
+// newIssuer keeps the keys of old, which may be nil, if they still apply. So a change of rules works while the issuer is unavailable.
+func newIssuer(set, old *callerSet, now func() time.Time, log *slog.Logger) *issuer {
+	j := set.access.JWT
+	keys := &keySet{issuer: j.Issuer, address: j.JWKSURL, now: now, log: log}
+	if old != nil && old.issuer != nil && old.issuer.Issuer == j.Issuer && old.issuer.JWKSURL == j.JWKSURL {
+		keys = old.issuer.keys
 	}
+	return &issuer{JWT: j, set: set, now: now, keys: keys}
 }
 
 func (i *issuer) identify(ctx context.Context, raw string, digest [sha256.Size]byte) (*Caller, error) {

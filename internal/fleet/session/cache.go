@@ -9,13 +9,8 @@ import (
 type cache struct {
 	mu        sync.Mutex
 	byRef     map[Ref]*list.Element
-	recent    list.List // of *cached, the latest first
+	recent    list.List // of *Session, the latest first
 	freeBytes int
-}
-
-type cached struct {
-	session *Session
-	size    int
 }
 
 func newCache(bytes int) *cache {
@@ -30,7 +25,7 @@ func (c *cache) get(ref Ref) *Session {
 		return nil
 	}
 	c.recent.MoveToFront(element)
-	return entry(element).session
+	return entry(element)
 }
 
 // put adds a session or updates its size.
@@ -38,7 +33,7 @@ func (c *cache) put(s *Session, size int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.drop(c.byRef[s.ref])
-	c.byRef[s.ref] = c.recent.PushFront(&cached{s, size})
+	c.byRef[s.ref], s.cachedSize = c.recent.PushFront(s), size
 	c.freeBytes -= size
 	for c.freeBytes < 0 {
 		c.drop(c.recent.Back())
@@ -53,14 +48,14 @@ func (c *cache) remove(ref Ref) {
 
 func (c *cache) drop(element *list.Element) {
 	if element != nil {
-		c.freeBytes += entry(element).size
-		delete(c.byRef, entry(element).session.ref)
+		c.freeBytes += entry(element).cachedSize
+		delete(c.byRef, entry(element).ref)
 		c.recent.Remove(element)
 	}
 }
 
-func entry(element *list.Element) *cached {
-	return element.Value.(*cached) //nolint:forcetypeassert // the list holds nothing else
+func entry(element *list.Element) *Session {
+	return element.Value.(*Session) //nolint:forcetypeassert // the list holds nothing else
 }
 
 // size estimates the memory that a session with this record takes.

@@ -18,9 +18,10 @@ const RankEvery = 10 * time.Second
 
 // Session is one instance's view of one session.
 type Session struct {
-	manager  *Manager
-	ref      Ref
-	healLock chan struct{} // held by the request that is healing the session
+	manager    *Manager
+	ref        Ref
+	healLock   chan struct{} // held by the request that is healing the session
+	cachedSize int           // guarded by the cache's lock
 	// healFailure is why the last heal on this instance failed.
 	healFailure atomic.Pointer[upstream.Error]
 
