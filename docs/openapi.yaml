@@ -75,7 +75,9 @@ paths:
     put:
       operationId: changeUpstream
       summary: Change an added upstream
-      description: Keys that are left out stay, null removes one, and a secret that is sent back as [redacted] stays.
+      description: >-
+        Keys that are left out stay, null removes one, and a secret that is sent back as [redacted] stays. A change to the url's
+        origin, proxy, ca, the Host header or oauth.token_url has to give every secret again, and drops the sign-in and the approved tools.
       requestBody:
         required: true
         content: { application/json: { schema: { $ref: "#/components/schemas/Definition" } } }

@@ -52,11 +52,14 @@ const (
 func (c Config) NameLimit() int { return cmp.Or(c.MaxToolName, 48) }
 
 // SessionTTL returns how long a session on /mcp lasts unused.
-func (c Config) SessionTTL() time.Duration {
+func (c Config) SessionTTL() time.Duration { return c.defaults().SessionTTL }
+
+// defaults returns the values that an upstream from the admin API starts with.
+func (c Config) defaults() Upstream {
 	if c.template == nil {
-		return NewUpstream("", "").SessionTTL
+		return NewUpstream("", "")
 	}
-	return c.template.SessionTTL
+	return *c.template
 }
 
 // Upstream describes one MCP server. A zero timeout means no limit, and a zero

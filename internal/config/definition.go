@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 )
@@ -29,10 +28,7 @@ func (c Config) Define(name string, d Definition) (Upstream, error) {
 	if err := checkName(name); err != nil {
 		return Upstream{}, &FieldError{"name", err.Error()}
 	}
-	u := NewUpstream(name, "")
-	if c.template != nil {
-		u = *c.template
-	}
+	u := c.defaults()
 	u.Name, u.StartupMode, u.PinTools = name, Quarantined, true
 
 	p := &parser{fromAPI: true}
@@ -111,36 +107,30 @@ func (d Definition) Redacted() Definition {
 	return shown
 }
 
-// With returns the definition with changes made. A null removes its key, and a
-// secret that is given as Redacted showed it stays as it is. The error is a *FieldError.
+// With returns the definition with changes made. A null removes its key, and a secret
+// that is sent back as Redacted showed it keeps its value. The error is a *FieldError.
 func (d Definition) With(changes Definition) (Definition, error) {
 	next, shown := Definition{}, d.Redacted()
 	maps.Copy(next, d)
-	var renewed []string
 	for key, value := range changes {
-		switch hidden := strings.Contains(string(value), Hidden); {
+		switch {
 		case string(value) == "null":
 			delete(next, key)
-		case !hidden:
-			next[key], renewed = value, append(renewed, key)
-		case key == "oauth" && changes.block(key).Text("token_url") != d.block(key).Text("token_url"):
-			next[key] = value // the secret would go to another server
+		case !changes.isRedacted(key):
+			next[key] = value
 		case key == "headers", key == "oauth":
 			next[key] = encode(changes.block(key).withSecretsOf(d.block(key)))
 		case changes.Text(key) != shown.Text(key):
 			next[key] = value
 		}
-		if strings.Contains(string(next[key]), Hidden) {
+		if next.isRedacted(key) {
 			return nil, &FieldError{key, key + ": give the real value in place of " + Hidden}
-		}
-	}
-	for _, key := range credentialKeys {
-		if next[key] != nil && !slices.Contains(renewed, key) && originOfText(next.Text("url")) != originOfText(d.Text("url")) {
-			return nil, &FieldError{key, "the url now leads to another server, so give " + key + " again, or remove it with null"}
 		}
 	}
 	return next, nil
 }
+
+func (d Definition) isRedacted(key string) bool { return strings.Contains(string(d[key]), Hidden) }
 
 // Text returns the value of a key if it is a string, and "" otherwise.
 func (d Definition) Text(key string) (text string) {
@@ -173,13 +163,6 @@ func (u Upstream) Shown() Definition {
 
 // String returns the definition as JSON text.
 func (d Definition) String() string { return string(encode(d)) }
-
-func originOfText(text string) string {
-	if u, err := url.Parse(text); err == nil {
-		return OriginOf(u)
-	}
-	return ""
-}
 
 func encode[T string | map[string]string | Definition](value T) json.RawMessage {
 	text, _ := json.Marshal(value) //nolint:errchkjson // strings, and JSON that has been parsed

@@ -35,6 +35,8 @@ type Saved struct {
 	ApprovedTools string      `json:"approved_tools,omitempty"`
 	Token         state.Token `json:"token,omitzero"`
 	SealedToken   string      `json:"sealed_token,omitempty"`
+	// ReadersProof keeps the token from being restored under another proxy, CA or Host, even from an edited backup.
+	ReadersProof string `json:"readers_proof,omitempty"`
 	// Unreadable marks secrets that no key opened even then. They do not keep the rest from being restored.
 	Unreadable bool `json:"unreadable,omitempty"`
 }
@@ -45,26 +47,37 @@ func (s *Service) Export(ctx context.Context) (Backup, error) {
 	if err := s.Registry.Warm(ctx); err != nil {
 		return b, err
 	}
-	for _, t := range s.Registry.Snapshot().All {
-		stored := t.Tracker.Status()
-		if stored == nil {
-			return b, &Conflict{Message: "the upstreams have just changed; try again"}
+	for _, u := range s.Registry.Snapshot().All {
+		saved, err := s.export(ctx, u)
+		if err != nil {
+			return b, err
 		}
-		saved := Saved{Name: t.Name, Key: t.Key, Admin: stored.Admin, Token: stored.Token, SealedToken: stored.Token.Sealed}
-		if t.Added != nil {
-			saved.Definition = t.Added.Stored
-		}
-		if stored.Approved != "" {
-			approval, err := s.Registry.Store.LoadApproval(ctx, t.Key)
-			if err != nil {
-				return b, err
-			}
-			saved.Digest, saved.ApprovedTools = approval.Digest, approval.Tools
-		}
-		saved.Unreadable = s.checkSecrets(saved) != nil
 		b.Upstreams = append(b.Upstreams, saved)
 	}
 	return b, nil
+}
+
+func (s *Service) export(ctx context.Context, u *registry.Upstream) (saved Saved, err error) {
+	stored := u.Tracker.Status()
+	if stored == nil {
+		return saved, &Conflict{Message: "the upstreams have just changed; try again"}
+	}
+	saved = Saved{Name: u.Name, Key: u.Key, Admin: stored.Admin, Token: stored.Token, SealedToken: stored.Token.Sealed}
+	if u.Added != nil {
+		saved.Definition = u.Added.Stored
+	}
+	if stored.Approved != "" {
+		approval, err := s.Registry.Store.LoadApproval(ctx, u.Key)
+		if err != nil {
+			return saved, err
+		}
+		saved.Digest, saved.ApprovedTools = approval.Digest, approval.Tools
+	}
+	saved.Unreadable = s.checkSecrets(saved) != nil
+	if !saved.Unreadable {
+		saved.ReadersProof, err = s.proveReaders(u, saved.SealedToken)
+	}
+	return saved, err
 }
 
 // Restored says what became of a backup, as "UPSTREAM: PART".
@@ -115,8 +128,13 @@ func (s *Service) checkSaved(saved Saved) error {
 	if err := s.checkSecrets(saved); err != nil || saved.Definition == "" {
 		return err
 	}
-	_, err := s.Registry.File().Define(saved.Name, s.Registry.Decode(saved.Name, saved.Definition).Definition)
+	_, err := s.savedUpstream(saved)
 	return err
+}
+
+// savedUpstream returns the upstream that a backup's definition describes.
+func (s *Service) savedUpstream(saved Saved) (config.Upstream, error) {
+	return s.Registry.File().Define(saved.Name, s.Registry.Decode(saved.Name, saved.Definition).Definition)
 }
 
 func (s *Service) checkSecrets(saved Saved) error {
@@ -167,17 +185,10 @@ func (r *restorer) upstream(ctx context.Context, saved Saved) error {
 	}
 	old := r.Registry.Find(saved.Name)
 	err := r.part(saved.Name+": definition", saved.Definition != "", old == nil || old.Added != nil, old != nil, func() error {
-		d, seen := state.Decision{At: r.Now(), Admin: saved.Admin, Event: restoredEvent("definition")}, ""
-		if d.Admin.State = cmp.Or(d.Admin.State, state.Quarantined); old != nil {
-			seen = old.Added.Stored
-		}
-		added := r.Registry.Decode(saved.Name, saved.Definition)
-		stored, err := r.Registry.Encode(saved.Name, added.Definition)
-		if err != nil {
-			return err
-		}
-		saved.Admin = state.Admin{} // it goes along
-		return r.Store.Define(ctx, saved.Key, seen, stored, d)
+		d := state.Decision{Admin: saved.Admin, Event: restoredEvent("definition")}
+		d.Admin.State = cmp.Or(d.Admin.State, state.Quarantined)
+		saved.Admin = state.Admin{} // it is restored with the definition
+		return r.define(ctx, saved.Name, old, r.Registry.Decode(saved.Name, saved.Definition).Definition, d)
 	})
 	if err == nil {
 		err = r.Registry.Sync(ctx)
@@ -193,6 +204,14 @@ func (r *restorer) upstream(ctx context.Context, saved Saved) error {
 	return r.decisions(ctx, saved, t, stored)
 }
 
+// tokenApplies reports whether an upstream has the readers that it had in the backup.
+func (r *restorer) tokenApplies(saved Saved, u *registry.Upstream) bool {
+	if then, err := r.savedUpstream(saved); err == nil && then.Readers() != u.Readers() {
+		return false
+	}
+	return r.sameReaders(u, saved.SealedToken, saved.ReadersProof)
+}
+
 func (r *restorer) decisions(ctx context.Context, saved Saved, t *registry.Upstream, stored *state.Status) error {
 	here := t != nil && t.Key == saved.Key
 	approval := catalogue.Approval{Digest: saved.Digest, Tools: saved.ApprovedTools}
@@ -202,10 +221,10 @@ func (r *restorer) decisions(ctx context.Context, saved Saved, t *registry.Upstr
 	if err != nil {
 		return err
 	}
-	err = r.part(saved.Name+": sign-in", saved.Token.Held, here, stored.Token.Held, func() error {
+	err = r.part(saved.Name+": sign-in", saved.Token.Held, here && r.tokenApplies(saved, t), stored.Token.Held, func() error {
 		token, event := saved.Token, restoredEvent("sign-in")
 		token.Sealed, token.Revision, token.Serial = saved.SealedToken, stored.Token.Revision, stored.Token.Serial+1
-		_, err := r.Registry.Store.SaveToken(ctx, t.Key, state.TokenChange{At: r.Now(), Token: token, Wake: true, Event: &event})
+		_, err := r.Registry.SignInOf(t).Store.SaveToken(ctx, t.Key, state.TokenChange{At: r.Now(), Token: token, Wake: true, Event: &event})
 		return err
 	})
 	if err != nil {

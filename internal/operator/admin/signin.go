@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"time"
 
 	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/upstream"
@@ -32,11 +33,21 @@ func (s *Service) login(ctx context.Context, target *registry.Upstream, status s
 		}
 		return none, nil
 	}
-	if err != nil || invitation.URL != "" {
-		return invitation, signInError(target, err)
+	if err != nil {
+		return none, signInError(target, err)
 	}
-	return none, s.contact(ctx, target, status, Login)
+	if invitation.URL == "" {
+		return none, s.contact(ctx, target, status, Login)
+	}
+	proof, err := s.proveReaders(target, string(invitation.FlowID))
+	if proof != "" {
+		err = s.Logins.BeginLogin(ctx, proofID(invitation.FlowID), proof, s.Now(), s.Now().Add(time.Hour)) // it outlasts the login
+	}
+	return invitation, err
 }
+
+// proofID is where a login's proof of readers is stored, beside the login.
+func proofID(login oauth.FlowID) oauth.FlowID { return login + ":readers" }
 
 // signInError says whose doing a failure is.
 func signInError(target *registry.Upstream, err error) error {
@@ -85,8 +96,12 @@ func (s *Service) Callback(ctx context.Context, query url.Values) (Upstream, err
 }
 
 func (s *Service) complete(ctx context.Context, callback oauth.Callback) error {
+	proof, err := s.Logins.ClaimLogin(ctx, proofID(callback.ID), s.Now())
+	if err != nil {
+		return err
+	}
 	return s.change(ctx, callback.Key().Name(), func(target *registry.Upstream, status state.Status) error {
-		if target.Key != callback.Key() || target.Credential.SignIn == nil {
+		if target.Key != callback.Key() || target.Credential.SignIn == nil || !s.sameReaders(target, string(callback.ID), proof) {
 			return &Conflict{Message: "the upstream's settings have changed since the login began; run it again"}
 		}
 		if err := target.Credential.SignIn.Complete(ctx, callback); err != nil {

@@ -98,7 +98,7 @@ func (s *Service) Add(ctx context.Context, request config.Definition) (Upstream,
 	if t := s.Registry.Find(name); t != nil && t.Added == nil {
 		return Upstream{}, exists
 	}
-	err = s.define(ctx, name, "", definition, state.Added)
+	err = s.define(ctx, name, nil, definition, state.Decision{Event: state.Event{Type: state.Added}})
 	if errors.Is(err, state.ErrOvertaken) {
 		err = exists
 	}
@@ -129,11 +129,11 @@ func (s *Service) Change(ctx context.Context, name string, changes config.Defini
 		case changes["startup_mode"] != nil && changes.Text("startup_mode") != string(status.Admin.State):
 			return &config.FieldError{Field: "startup_mode", Message: "startup_mode counts only when adding; use an action, such as approve or enable"}
 		}
-		definition, err := target.Added.Definition.With(without(changes, "name", "startup_mode"))
+		definition, err := s.Registry.File().Change(name, target.Added.Definition, without(changes, "name", "startup_mode"))
 		if err != nil || definition.String() == target.Added.Definition.String() {
 			return err
 		}
-		return s.define(ctx, name, target.Added.Stored, definition, state.Changed)
+		return s.define(ctx, name, target, definition, state.Decision{Event: state.Event{Type: state.Changed, Message: "An operator changed it."}})
 	})
 	if err != nil {
 		return Upstream{}, err
@@ -141,10 +141,11 @@ func (s *Service) Change(ctx context.Context, name string, changes config.Defini
 	return s.describe(ctx, name, false)
 }
 
-// define stores a definition in place of the one that was seen. A new upstream's
+// define stores a definition in place of that of old, which is nil for a new upstream. An added upstream's
 // startup_mode becomes its stored admin state, so no later change to the definition can lift a quarantine.
-func (s *Service) define(ctx context.Context, name, seen string, definition config.Definition, as state.EventType) error {
-	u, err := s.Registry.File().Define(name, definition)
+func (s *Service) define(ctx context.Context, name string, old *registry.Upstream, definition config.Definition, d state.Decision) error {
+	file := s.Registry.File()
+	u, err := file.Define(name, definition)
 	if err != nil {
 		return err
 	}
@@ -152,12 +153,17 @@ func (s *Service) define(ctx context.Context, name, seen string, definition conf
 	if err != nil {
 		return err
 	}
-	key, old := breaker.NewKey(name, u.URL), s.Registry.Find(name)
-	d := state.Decision{At: s.Now(), Reset: old == nil || old.Key != key, Event: state.Event{Type: as, Message: "An operator " + string(as) + " it."}}
-	if old != nil && old.Added != nil && old.Key != key {
-		d.Former = old.Key
+	key, seen := breaker.NewKey(name, u.URL), ""
+	d.At, d.Reset = s.Now(), old == nil || old.Key != key || old.Readers() != u.Readers()
+	if old != nil {
+		seen = old.Added.Stored
 	}
-	if as == state.Added {
+	if old != nil && d.Reset {
+		d.Former = old.Key
+	} else if old == nil && !file.HasDefaultReaders(u.Connection) {
+		d.Former = key // an upstream that the file once had may have left its tokens there
+	}
+	if d.Event.Type == state.Added {
 		d.Admin = state.Admin{State: state.AdminState(u.StartupMode), Since: d.At}
 		d.Event.Message = "An operator added it, as " + string(u.StartupMode) + "."
 	}

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 
+	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/egress"
 	"example.com/breakwater/internal/upstream/oauth"
@@ -45,7 +46,29 @@ func (c *Credential) effective(stored state.Token) state.Token {
 // SignInOf gives access to an upstream's stored sign-in, whether or not its config uses OAuth.
 func (r *Registry) SignInOf(u *Upstream) *oauth.SignIn {
 	return oauth.New(oauth.Options{
-		Key: u.Key, Connection: u.Connection, Tracker: u.Tracker, Store: r.Store, Keys: r.Keys, Network: egress.System(), Now: r.Now, Log: u.Log,
+		Key: u.Key, Connection: u.Connection, Tracker: u.Tracker, Store: tokenStore{r.Store, r, u},
+		Keys: r.Keys, Network: egress.System(), Now: r.Now, Log: u.Log,
 		Challenge: func(ctx context.Context) (upstream.Challenge, error) { return u.Endpoint.Transport.Challenge(ctx) },
 	})
+}
+
+// tokenStore refuses a token that was obtained under a definition whose tokens have since been dropped.
+// Otherwise an instance that has not yet seen the change would store a token for the new readers.
+type tokenStore struct {
+	oauth.Store
+	registry *Registry
+	owner    *Upstream
+}
+
+// SaveToken implements oauth.Store.
+func (s tokenStore) SaveToken(ctx context.Context, key breaker.Key, change state.TokenChange) (state.Token, error) {
+	if s.owner.Added != nil {
+		if err := s.registry.Sync(ctx); err != nil {
+			return state.Token{}, err
+		}
+		if current := s.registry.Find(s.owner.Name); current == nil || current.Tracker != s.owner.Tracker {
+			return state.Token{}, state.ErrOvertaken
+		}
+	}
+	return s.Store.SaveToken(ctx, key, change)
 }

@@ -74,13 +74,20 @@ func (u *Upstream) Blocked() error {
 // Reachable reports whether to send the upstream traffic that the breaker does not count, such as a GET stream.
 func (u *Upstream) Reachable() bool { return u.Blocked() == nil && !u.Endpoint.Breaker.Resting() }
 
+// sharesState reports whether what is cached for u also holds for next, which replaces it. When the admin
+// API gives an upstream other readers, its tokens are dropped, and a cached token must not be sent to them.
+func (u *Upstream) sharesState(next *Upstream) bool {
+	changedByAPI := next.Added != nil && next.Added != u.Added
+	return u.Key == next.Key && (!changedByAPI || u.Readers() == next.Readers())
+}
+
 // newUpstream returns the Upstream for a config entry. It keeps what still applies of old, which may be nil.
 func (r *Registry) newUpstream(entry config.Upstream, added *Added, old *Upstream) *Upstream {
 	if old != nil && old.Added == added && reflect.DeepEqual(old.Upstream, entry) {
 		return old
 	}
 	u := &Upstream{Upstream: entry, Added: added, Key: breaker.NewKey(entry.Name, entry.Identity()), Log: r.Log.With("upstream", entry.Name)}
-	if old != nil && old.Key == u.Key {
+	if old != nil && old.sharesState(u) {
 		u.Tracker, u.Catalogue, u.learned = old.Tracker, old.Catalogue, old.learned
 	} else {
 		old = nil

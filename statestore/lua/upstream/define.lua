@@ -1,6 +1,7 @@
--- Adds or replaces an upstream's definition, if the stored one is still the one that was seen.
--- ARGV seen, or "" to add; definition; revision; event; and optionally admin,
---      reset to forget what was known under its URL, and former, the key whose tokens and approval go
+-- Adds or replaces an upstream's definition, unless the stored one has changed since it was read.
+-- ARGV seen, the definition that was read, or "" to add; definition; revision; event; and optionally
+--      admin; reset, to delete the circuit, checks, catalogue and errors; and former, the previous key
+--      (which may be the same), to drop the tokens and approvals under both keys
 
 if repeated() then
   return applied()
@@ -17,6 +18,10 @@ if arg.reset then
 end
 if arg.former then
   drop_trust(arg.former)
+  drop_trust(arg.key)
+  -- A new revision makes any token write that began under the previous definition fail.
+  local token_revision, summary, sealed = token_fields(arg.key)
+  redis.call('HSET', tokens, token_revision, arg.revision, summary, '', sealed, '')
 end
 emit(arg.event)
 end_lease()
