@@ -19,6 +19,9 @@ type Bridged struct {
 	Dir string
 	// Ready is set if a bridge is all that it lacks.
 	Ready bool
+
+	// variables holds NAME=VALUE for each variable that the server's entry uses, and withheld names the file's other variables.
+	variables, withheld []string
 }
 
 // processKeys describe a stdio server.

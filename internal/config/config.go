@@ -117,6 +117,8 @@ type Connection struct {
 	// SigV4 has a Service if requests are to be signed for AWS.
 	SigV4 SigV4
 	OAuth OAuth
+	// BridgedSecrets are the secrets of the server behind the bridge at URL. They are not sent, only hidden in errors.
+	BridgedSecrets []string
 }
 
 // Grant is how an upstream's first token is got.

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-func sample(t *testing.T, path string) string {
+func readSample(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
 	require.NoError(t, err)
@@ -42,7 +42,7 @@ func TestOtherProgramsFilesLoadAsTheyAre(t *testing.T) {
 			"on active https://on.example.org/mcp map[]", "held quarantined https://held.example.org/mcp map[]", "both disabled https://both.example.org/mcp map[]",
 		},
 	} {
-		text := sample(t, file)
+		text := readSample(t, file)
 		utf16, err := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(text)
 		require.NoError(t, err)
 		for _, spelling := range []string{text, "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n"), utf16} {
@@ -60,7 +60,7 @@ func TestOtherProgramsFilesLoadAsTheyAre(t *testing.T) {
 func TestPortableDefinitionMeansTheSameToTheAPI(t *testing.T) {
 	origin := testOrigin
 	origin.Portable = true
-	for _, text := range []string{sample(t, "testdata/editor.jsonc"), strings.ReplaceAll(sampleYAML, "env:TOKEN", "WORD")} {
+	for _, text := range []string{readSample(t, "testdata/editor.jsonc"), strings.ReplaceAll(sampleYAML, "env:TOKEN", "WORD")} {
 		cfg, err := Parse([]byte(text), origin)
 		require.NoError(t, err)
 		for _, u := range slices.DeleteFunc(cfg.Upstreams, func(u Upstream) bool { return u.Problem != "" }) {
@@ -76,7 +76,7 @@ func TestPortableDefinitionMeansTheSameToTheAPI(t *testing.T) {
 func TestSchemaHasTheKeysThatAreRead(t *testing.T) {
 	const path = "../../docs/config.schema.json"
 	keysAt := func(at string) []string {
-		return slices.Collect(maps.Keys(gjson.Get(sample(t, path), at+".properties").Map()))
+		return slices.Collect(maps.Keys(gjson.Get(readSample(t, path), at+".properties").Map()))
 	}
 	require.ElementsMatch(t, topKeys, keysAt("@this"))
 	own := slices.Concat(slices.Collect(maps.Keys(upstreamKeys)), slices.Collect(maps.Keys(upstreamBlocks)), processKeys, []string{"headers"})
@@ -94,7 +94,7 @@ func TestSchemaHasTheKeysThatAreRead(t *testing.T) {
 		require.NoError(t, json.Unmarshal(plain, &document))
 		return schema.Validate(document)
 	}
-	for _, good := range []string{sampleJSON, sample(t, "testdata/list.json"), sample(t, "testdata/editor.jsonc"), `{"mcpServers":{},"callers":{"a":{"key":["k"],"rate_limit":"5/m"}}}`} {
+	for _, good := range []string{sampleJSON, readSample(t, "testdata/list.json"), readSample(t, "testdata/editor.jsonc"), `{"mcpServers":{},"callers":{"a":{"key":["k"],"rate_limit":"5/m"}}}`} {
 		require.NoError(t, validate(good))
 	}
 	for _, bad := range []string{`{"call_timout":"1s"}`, `{"call_timeout":"1"}`, `{"startup_mode":"on"}`, `{"failure_threshold":-1}`} {

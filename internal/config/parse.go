@@ -119,8 +119,12 @@ func (p *parser) document(root *node) Config {
 	p.apply(new(Upstream), defaults) // checks them even where every upstream overrides them
 	cfg.template = p.templateOf(defaults)
 
+	variables := p.variablesIn(root)
 	for _, e := range servers {
 		u, entries := p.upstream(e, defaults)
+		if u.Bridged != nil && len(u.Bridged.Command) > 0 {
+			u.Bridged.divideVariables(variables, p.variablesIn(e.value))
+		}
 		if cfg.Upstreams = append(cfg.Upstreams, u); p.origin.Portable && len(p.mistakes) == 0 {
 			cfg.Definitions[u.Name] = p.portable(u, entries)
 		}

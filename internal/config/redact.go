@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"html"
 	"net/url"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -67,10 +69,9 @@ func (c Connection) Scrub(text string) string { return Hide(text, c.credentials(
 
 // credentials returns them in the spellings in which a server may quote them.
 func (c Connection) credentials() []string {
-	secrets := slices.Concat(credentialsInURL(c.URL), credentialsInURL(c.Proxy), []string{c.OAuth.ClientSecret})
+	secrets := slices.Concat(credentialsInURL(c.URL), credentialsInURL(c.Proxy), []string{c.OAuth.ClientSecret}, c.BridgedSecrets)
 	for _, value := range c.Headers {
-		_, afterScheme, _ := strings.Cut(value, " ")
-		secrets = append(secrets, value, afterScheme)
+		secrets = append(secrets, value, afterScheme(value))
 	}
 	return secrets
 }
@@ -89,6 +90,64 @@ func credentialsInURL(text string) []string {
 		secrets = append(secrets, encoded, decoded)
 	}
 	return secrets
+}
+
+const secretWords = `key|token|secret|pass|pwd|auth(?:oriz|\b|_)|credential|bearer|cookie|(?:\b|_)pat\b`
+
+var (
+	secretName = regexp.MustCompile(`(?i)^-H$|header|` + secretWords)
+	pathName   = regexp.MustCompile(`(?i)(PATH|DIR|DIRECTORY|FILE|HOME|ROOT|SOCK)$`)
+	// labelledSecret finds the secret in text such as `--token x`, `Password=x;` or `{"Authorization": "Bearer x"}`.
+	labelledSecret = regexp.MustCompile(`(?i)(?:^|[\s"';,{])[\w.-]*(?:` + secretWords + `)[\w.-]*["']?[\s=:]+["']?(?:(?:bearer|basic|token) +)?([^\s"',;]+)`)
+	embeddedURL    = regexp.MustCompile(`\w+://[^\s"']+`)
+)
+
+// Secrets returns whatever looks like a secret in a stdio server's variables and arguments.
+func (b Bridged) Secrets() (secrets []string) {
+	add := func(text string, whole bool) {
+		if _, err := os.Stat(text); err == nil && filepath.IsAbs(text) {
+			return // the path of a key file is no secret
+		}
+		if whole {
+			secrets = append(secrets, text, afterScheme(text))
+		}
+		secrets = append(secrets, embeddedSecrets(text)...)
+	}
+	for _, pair := range slices.Concat(b.Env, b.variables) {
+		name, text, _ := strings.Cut(pair, "=")
+		add(text, namesSecret(name) || looksLikeKey(text))
+	}
+	for i := 1; i < len(b.Command); i++ {
+		option, text, assigned := strings.Cut(b.Command[i], "=")
+		if !assigned || !strings.HasPrefix(option, "-") {
+			option, text = b.Command[i-1], b.Command[i]
+		}
+		takesSecret := strings.HasPrefix(option, "-") && !strings.Contains(option, "=") && namesSecret(option)
+		add(text, takesSecret || looksLikeKey(text))
+	}
+	return secrets
+}
+
+func namesSecret(name string) bool {
+	return secretName.MatchString(name) && !pathName.MatchString(name)
+}
+
+func embeddedSecrets(text string) (secrets []string) {
+	for _, match := range labelledSecret.FindAllStringSubmatch(text, -1) {
+		secrets = append(secrets, match[1])
+	}
+	for _, address := range embeddedURL.FindAllString(text, -1) {
+		secrets = append(secrets, credentialsInURL(address)...)
+	}
+	return secrets
+}
+
+func looksLikeKey(text string) bool { return len(text) >= 24 && keyLike.MatchString(text) }
+
+// afterScheme returns the token in a value such as "Bearer TOKEN".
+func afterScheme(text string) string {
+	_, token, _ := strings.Cut(text, " ")
+	return token
 }
 
 // Hide replaces each of the secrets in text, also where it is escaped for a URL or for HTML.

@@ -44,10 +44,10 @@ func Process(server config.Bridged, log *slog.Logger) func(context.Context) (Lin
 			return nil, err
 		}
 		cmd := exec.Command(program, server.Command[1:]...) //nolint:gosec,noctx // the operator names it, and Close ends it
-		cmd.Env = append(slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "BREAKWATER_") }), server.Env...)
+		cmd.Env = server.Environment(os.Environ())
 		cmd.Dir, cmd.WaitDelay = server.Dir, grace/10
 		p := &process{turn: make(chan struct{}, 1), exited: make(chan struct{})}
-		cmd.Stderr = &diagnostics{p, server, log}
+		cmd.Stderr = newDiagnostics(p, server, log)
 		if err := p.start(cmd); err != nil {
 			return nil, fmt.Errorf("start %s: %w", server.Command[0], err)
 		}
@@ -164,22 +164,27 @@ func (p *process) Close() {
 // diagnostics takes a child's standard error, without the values of its variables.
 type diagnostics struct {
 	process *process
-	server  config.Bridged
+	secrets []string
 	log     *slog.Logger
 }
 
-func (d *diagnostics) Write(p []byte) (int, error) {
-	text := strings.TrimSpace(string(p))
-	for _, pair := range d.server.Env {
+func newDiagnostics(p *process, server config.Bridged, log *slog.Logger) *diagnostics {
+	secrets := server.Secrets()
+	for _, pair := range server.Env {
 		_, value, _ := strings.Cut(pair, "=")
-		text = config.Hide(text, value)
+		secrets = append(secrets, value)
 	}
-	for i, shown := range config.RedactCommand(d.server.Command) {
-		if word := d.server.Command[i]; shown != word {
-			_, value, _ := strings.Cut(word, "=")
-			text = config.Hide(text, word, value)
+	for i, shown := range config.RedactCommand(server.Command) {
+		if arg := server.Command[i]; shown != arg {
+			_, value, _ := strings.Cut(arg, "=")
+			secrets = append(secrets, arg, value)
 		}
 	}
+	return &diagnostics{p, secrets, log}
+}
+
+func (d *diagnostics) Write(p []byte) (int, error) {
+	text := config.Hide(strings.TrimSpace(string(p)), d.secrets...)
 	if text = fmt.Sprintf("%.1000s", text); text != "" {
 		d.log.Debug("the server says", "text", text)
 		d.process.lastSaid.Store(&text)

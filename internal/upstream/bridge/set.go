@@ -69,8 +69,9 @@ func (s *Set) start(u *config.Upstream) *bridge {
 		return nil
 	}
 	server := &Server{Dial: Stream(u.Connection), Token: rand.Text(), MaxSessions: MaxSessions, Idle: Idle, Candid: true, Log: s.Log.With("upstream", u.Name)}
+	secrets := u.Secrets()
 	if len(u.Bridged.Command) > 0 {
-		server.Dial = Process(*u.Bridged, server.Log)
+		server.Dial, secrets = Process(*u.Bridged, server.Log), u.Bridged.Secrets()
 	}
 	s.running.Go(func() {
 		if err := server.Serve(ctx, listener); err != nil {
@@ -78,6 +79,7 @@ func (s *Set) start(u *config.Upstream) *bridge {
 		}
 	})
 	front := config.Connection{URL: "http://" + listener.Addr().String() + "/mcp", Headers: map[string]string{"Authorization": "Bearer " + server.Token}}
+	front.BridgedSecrets = secrets
 	return &bridge{*u.Bridged, u.Connection, front, stop}
 }
 
