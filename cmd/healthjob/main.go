@@ -1,4 +1,4 @@
-// Command healthjob is the scheduled pass as an AWS Lambda function, to be started each minute.
+// Command healthjob runs the scheduler as an AWS Lambda function. Start it once a minute.
 package main
 
 import "example.com/breakwater/internal/platform/lambda"

@@ -10,12 +10,8 @@ import (
 	"example.com/breakwater/internal/fleet/secret"
 )
 
-// ownKey returns a key for a user who has set none. For a store that outlasts
-// the process, it is kept in the user's config directory.
-func ownKey(lasting bool) (secret.Keyring, error) {
-	if !lasting {
-		return secret.Parse(secret.NewKey())
-	}
+// userKey returns the secret key in the user's config directory, and creates it the first time.
+func userKey() (secret.Keyring, error) {
 	dir, err := os.UserConfigDir()
 	if err != nil {
 		return secret.Keyring{}, fmt.Errorf("find a place for the secret key: %w; set BREAKWATER_SECRET_KEY", err)
@@ -23,7 +19,7 @@ func ownKey(lasting bool) (secret.Keyring, error) {
 	path := filepath.Join(dir, "breakwater", "secret.key")
 	text, err := os.ReadFile(path) //nolint:gosec // the user's own file
 	if errors.Is(err, fs.ErrNotExist) {
-		text, err = keepNewKey(path)
+		text, err = createKey(path)
 	}
 	if err != nil {
 		return secret.Keyring{}, fmt.Errorf("keep a secret key: %w; set BREAKWATER_SECRET_KEY", err)
@@ -35,8 +31,8 @@ func ownKey(lasting bool) (secret.Keyring, error) {
 	return ring, nil
 }
 
-// keepNewKey links the file into place whole, so that two processes that start together agree.
-func keepNewKey(path string) ([]byte, error) {
+// createKey links a complete file into place, so that two processes that start together get the same key.
+func createKey(path string) ([]byte, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"example.com/breakwater/internal/app"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/operator/demo"
 	"example.com/breakwater/internal/platform/cloud"
 	"example.com/breakwater/internal/upstream/bridge"
@@ -46,13 +47,16 @@ func run(ctx context.Context) error {
 	}
 	defer store.close()
 	settings.RedisURL, settings.RedisMode = store.url, store.mode
-	if settings.SecretKey.Empty() {
-		if settings.SecretKey, err = ownKey(!store.embedded); err != nil {
-			return err
-		}
+	if settings.SecretKey.Empty() && store.embedded {
+		settings.SecretKey, err = secret.Parse(secret.NewKey()) // the data ends with the process, so the key may too
+	} else if settings.SecretKey.Empty() {
+		settings.SecretKey, err = userKey()
+	}
+	if err != nil {
+		return err
 	}
 
-	greeting := welcome{Store: store.description}
+	message := welcome{Store: store.description}
 	bridges := &bridge.Set{Log: options.Log}
 	defer bridges.Close()
 	options.Load = func(ctx context.Context) (config.Config, error) {
@@ -68,10 +72,10 @@ func run(ctx context.Context) error {
 			return err
 		}
 		defer server.Close()
-		options.Load, greeting.Demo = server.Config, server.URL
+		options.Load, message.Demo = server.Config, server.URL
 	}
 	return app.Run(ctx, options, func(a *app.App, url string) {
-		greeting.URL, greeting.Upstreams = url, a.Upstreams()
-		fmt.Print(greeting)
+		message.URL, message.Upstreams = url, a.Upstreams()
+		fmt.Print(message)
 	})
 }

@@ -24,13 +24,13 @@ type store struct {
 	close       func()
 }
 
-// chooseStore takes the Redis that was asked for, else the usual one, else an
-// embedded store. One that was asked for is never replaced, even if it is down.
+// chooseStore returns the configured Redis, even if it is down. If none is configured,
+// it returns the Redis at usualRedis if that works, and otherwise an embedded store.
 func chooseStore(ctx context.Context, settings config.Settings) (store, error) {
 	if url := settings.RedisURL; url != "" {
 		return store{url, settings.RedisMode, "Redis at " + statestore.Describe(url), false, func() {}}, nil
 	}
-	unusable := try(ctx, usualRedis, settings)
+	unusable := probe(ctx, usualRedis, settings)
 	if unusable == nil {
 		return store{usualRedis, settings.RedisMode, "Redis at " + usualRedis + ", which was found running", false, func() {}}, nil
 	}
@@ -40,12 +40,12 @@ func chooseStore(ctx context.Context, settings config.Settings) (store, error) {
 	}
 	description := "embedded; it keeps nothing when this process ends (set BREAKWATER_REDIS_URL for one that does)"
 	if !errors.Is(unusable, syscall.ECONNREFUSED) {
-		description += fmt.Sprintf("\n            (passed over: %v)", unusable)
+		description += fmt.Sprintf("\n            (the local Redis cannot be used: %v)", unusable)
 	}
 	return store{embedded.URL(), "standalone", description, true, embedded.Close}, nil
 }
 
-func try(ctx context.Context, url string, settings config.Settings) error {
+func probe(ctx context.Context, url string, settings config.Settings) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	found, err := statestore.Open(ctx, statestore.Options{

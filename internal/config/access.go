@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// Anonymous names the caller that shows no credential.
+// Anonymous names the caller that sends no credential.
 const Anonymous = "anonymous"
 
 // Access says who may call what.
@@ -43,7 +43,7 @@ type JWT struct {
 	Audiences []string
 	// JWKSURL is discovered if it is "".
 	JWKSURL string
-	// Scopes are what clients are told to ask for.
+	// Scopes are the scopes that clients should request.
 	Scopes      []string
 	GroupsClaim string
 	// Groups holds the rules for each group. Everyone is in the group "*".
@@ -79,11 +79,11 @@ func (p *parser) callers(cfg *Config, block entry) {
 	for _, e := range p.block(block.key, block.value) {
 		c, what := Caller{Name: e.key}, fmt.Sprintf("caller %.80q", e.key)
 		if !validName.MatchString(c.Name) {
-			p.fail(e.line, what+": a name has up to 64 letters, digits, hyphens and underscores")
+			p.fail(e.line, "%s: a name has up to 64 letters, digits, hyphens and underscores", what)
 		}
-		keyed, before := false, len(p.mistakes)
+		hasKey, before := false, len(p.mistakes)
 		c.Rules = p.rules(cfg, what, e.value, []string{"key", "key_sha256"}, func(e entry) {
-			keyed = true
+			hasKey = true
 			p.list(&cfg.Problem, what+": "+e.key, e.value, func(v value) error {
 				digest, err := digestOf(e.key, v)
 				if owner := owners[digest]; err == nil && owner != "" && owner != c.Name {
@@ -94,10 +94,10 @@ func (p *parser) callers(cfg *Config, block entry) {
 			})
 		})
 		switch {
-		case c.Name == Anonymous && keyed:
-			p.fail(e.line, what+" stands for clients without a key, and cannot have one")
-		case c.Name != Anonymous && !keyed && len(p.mistakes) == before:
-			p.fail(e.line, what+" needs key or key_sha256")
+		case c.Name == Anonymous && hasKey:
+			p.fail(e.line, "%s stands for clients without a key, and cannot have one", what)
+		case c.Name != Anonymous && !hasKey && len(p.mistakes) == before:
+			p.fail(e.line, "%s needs key or key_sha256", what)
 		}
 		cfg.Access.Callers = append(cfg.Access.Callers, c)
 	}
@@ -118,9 +118,9 @@ func digestOf(form string, v value) (digest [sha256.Size]byte, err error) {
 	return [sha256.Size]byte(decoded), nil
 }
 
-// rules reads a block of rules, and hands its other keys to take. Rules that
-// cannot be read in full deny everything, since what is missing may be a deny.
-func (p *parser) rules(cfg *Config, what string, n *node, others []string, take func(entry)) Rules {
+// rules reads a block of rules, and passes the keys named in others to take. Rules that
+// cannot be read in full deny everything, because the missing value may be a deny rule.
+func (p *parser) rules(cfg *Config, what string, n *node, others []string, set func(entry)) Rules {
 	r, problem := Everything(), ""
 	for _, e := range p.block(what, n) {
 		switch list := map[string]*[]Pattern{"allow": &r.Allow, "deny": &r.Deny}[e.key]; {
@@ -130,12 +130,13 @@ func (p *parser) rules(cfg *Config, what string, n *node, others []string, take 
 		case e.key == "rate_limit":
 			p.scalar(&problem, what+": "+e.key, e.value, into(&r.Rate, rate))
 		case slices.Contains(others, e.key):
-			take(e)
+			set(e)
 		default:
-			p.fail(e.line, what+": "+unknown("key", e.key, append([]string{"allow", "deny", "rate_limit"}, others...)))
+			p.fail(e.line, "%s: %s", what, unknownMessage("key", e.key, append([]string{"allow", "deny", "rate_limit"}, others...)))
 		}
 	}
-	if cfg.Problem = cmp.Or(cfg.Problem, problem); problem != "" {
+	if problem != "" {
+		cfg.Problem = cmp.Or(cfg.Problem, problem)
 		return Rules{Deny: Everything().Allow}
 	}
 	return r
@@ -197,19 +198,21 @@ func (p *parser) jwt(cfg *Config, block entry) {
 				j.Groups[group.key] = p.rules(cfg, fmt.Sprintf("group %.80q", group.key), group.value, nil, nil)
 			}
 		default:
-			p.fail(e.line, "jwt: "+unknown("key", e.key, []string{"issuer", "audience", "groups", "groups_claim", "scopes", "jwks_url"}))
+			p.fail(e.line, "jwt: %s", unknownMessage("key", e.key, []string{"issuer", "audience", "groups", "groups_claim", "scopes", "jwks_url"}))
 		}
 	}
-	switch cfg.Access.Configured, cfg.Problem = true, cmp.Or(cfg.Problem, problem); {
-	case problem != "" || len(p.mistakes) > before:
-	case j.Issuer == "" || len(j.Audiences) == 0 || len(j.Groups) == 0:
-		p.fail(block.line, `jwt needs issuer, audience and groups; the group "*" has everyone whom the issuer knows`)
-	default:
-		cfg.Access.JWT = j
+	cfg.Access.Configured, cfg.Problem = true, cmp.Or(cfg.Problem, problem)
+	if problem != "" || len(p.mistakes) > before {
+		return
 	}
+	if j.Issuer == "" || len(j.Audiences) == 0 || len(j.Groups) == 0 {
+		p.fail(block.line, `jwt needs issuer, audience and groups; the group "*" has everyone whom the issuer knows`)
+		return
+	}
+	cfg.Access.JWT = j
 }
 
-// trustedAddress accepts a URL whose answers nobody on the way can change.
+// trustedAddress accepts a URL whose responses cannot be changed in transit.
 func trustedAddress(v value) (string, error) {
 	u, err := webURL(v)
 	if err == nil && u.Scheme != "https" && !Loopback(u.Hostname()) {

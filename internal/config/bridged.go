@@ -17,7 +17,7 @@ type Bridged struct {
 	// Env holds NAME=VALUE.
 	Env []string
 	Dir string
-	// Ready is set if a bridge is all that it lacks.
+	// Ready is set if the entry has no other problem than needing a bridge.
 	Ready bool
 
 	// variables holds NAME=VALUE for each variable that the server's entry uses, and withheld names the file's other variables.
@@ -27,37 +27,40 @@ type Bridged struct {
 // processKeys describe a stdio server.
 var processKeys = []string{"command", "args", "env", "cwd", "envFile"}
 
-// Identity returns what its tokens, its circuit and its catalogue belong to, beside its name.
+// Identity returns the server that the upstream's tokens, circuit and catalogue belong to.
 func (u Upstream) Identity() string { return cmp.Or(u.Behind, u.URL) }
 
-// bridge reads the keys of a server that needs a bridge, if it is one, and says how to run that.
+// bridge sets u.Bridged if the server needs a bridge. u.Problem then gives the command that runs one.
 func (p *parser) bridge(u *Upstream, entries []entry) {
 	transport, b := "", new(Bridged)
 	if n := find(entries, "type"); n != nil {
 		transport = n.text
 	}
-	var how string
+	var command string
 	switch address, err := url.Parse(u.URL); {
 	case find(entries, "command") != nil:
-		how = p.process(u, b, entries)
+		command = p.process(u, b, entries)
 	case transport == "sse", transport == "" && err == nil && strings.HasSuffix(address.Path, "/sse"):
 		words := []string{"breakwater bridge --sse", shellWord(RedactURL(cmp.Or(u.WrittenURL, u.URL)))}
 		for _, name := range slices.Sorted(maps.Keys(u.Headers)) {
 			words = append(words, "-H", shellWord(name+": …"))
 		}
-		how = strings.Join(words, " ")
+		command = strings.Join(words, " ")
 	default:
 		return
 	}
 	b.Ready, u.Bridged = u.Problem == "", b
-	u.Problem = cmp.Or(u.Problem, "it does not speak streamable HTTP; run `"+how+"`, and give its address as url")
+	u.Problem = cmp.Or(u.Problem, "it does not speak streamable HTTP; run `"+command+"`, and give its address as url")
 }
 
-func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (how string) {
+// shellSpelling rewrites the file's variables for a shell.
+var shellSpelling = strings.NewReplacer("${workspaceFolder}", ".", "${userHome}", "${HOME}", "${env:", "${", "$${", "${")
+
+// process reads a stdio server's keys into b, and returns the shell command that runs a bridge for it.
+func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (command string) {
 	var shown []string
 	word := func(v value) error {
-		written := strings.NewReplacer("${workspaceFolder}", ".", "${userHome}", "${HOME}", "${env:", "${", "$${", "${").Replace(v.written)
-		b.Command, shown = append(b.Command, v.untrimmed), append(shown, written)
+		b.Command, shown = append(b.Command, v.untrimmed), append(shown, shellSpelling.Replace(v.written))
 		return nil
 	}
 	p.scalar(&u.Problem, "command", find(entries, "command"), word)
@@ -65,15 +68,16 @@ func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (how string) 
 	for _, e := range entries {
 		switch {
 		case e.value.shape == shapeNull:
+			continue
 		case e.key == "args":
-			p.list(&u.Problem, e.key, forShell(e.value), word)
+			p.list(&u.Problem, e.key, escapeShellOnly(e.value), word)
 		case e.key == "cwd":
 			p.scalar(&u.Problem, e.key, e.value, into(&b.Dir, func(v value) (string, error) { return v.path(), nil }))
 		case e.key == "envFile":
 			p.scalar(&u.Problem, e.key, e.value, b.readEnv)
 		case e.key == "env":
 			for _, variable := range p.block(e.key, e.value) {
-				how += shellWord(variable.key) + "=… "
+				command += shellWord(variable.key) + "=… "
 				p.scalar(&u.Problem, "env."+variable.key, variable.value, func(v value) error {
 					b.Env = append(b.Env, variable.key+"="+v.untrimmed)
 					return nil
@@ -82,17 +86,17 @@ func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (how string) 
 		}
 	}
 	if find(entries, "cwd") != nil {
-		how = "cd " + shellWord(b.Dir) + " && " + how
+		command = "cd " + shellWord(b.Dir) + " && " + command
 	}
-	how += "breakwater bridge --"
+	command += "breakwater bridge --"
 	for _, word := range RedactCommand(shown) {
-		how += " " + shellWord(word)
+		command += " " + shellWord(word)
 	}
-	return how
+	return command
 }
 
-// forShell returns arguments in which what only a shell can mean, such as ${1}, stays as it is.
-func forShell(args *node) *node {
+// escapeShellOnly escapes the references in args that only a shell understands, such as ${1}, so that they are not expanded.
+func escapeShellOnly(args *node) *node {
 	escaped := *args
 	escaped.items = make([]*node, len(args.items))
 	for i, item := range args.items {
@@ -107,11 +111,11 @@ func forShell(args *node) *node {
 	return &escaped
 }
 
-// readEnv reads NAME=VALUE lines. What env sets outranks them.
+// readEnv reads NAME=VALUE lines. The env key overrides them.
 func (b *Bridged) readEnv(v value) error {
 	data, err := readFile(v.path())
 	if err != nil {
-		return absentError(fmt.Sprintf("cannot read %s: %v", v.written, err))
+		return missingError(fmt.Sprintf("cannot read %s: %v", v.written, err))
 	}
 	var env []string
 	for line := range strings.Lines(string(data)) {
@@ -142,11 +146,12 @@ func RedactCommand(words []string) []string {
 		case option != nil && words[i][0] == '-' && i+1 < len(words):
 			i++
 			words[i] = Hidden
-		case len(words[i]) >= 24 && keyLike.MatchString(words[i]):
+		case looksLikeKey(words[i]):
 			words[i] = Hidden
 		case strings.Contains(words[i], "://"):
 			name, address, assigned := strings.Cut(words[i], "=")
-			if words[i] = RedactURL(words[i]); assigned && !strings.Contains(name, "://") {
+			words[i] = RedactURL(words[i])
+			if assigned && !strings.Contains(name, "://") {
 				words[i] = name + "=" + RedactURL(address)
 			}
 			if strings.ContainsAny(words[i], " ;{\"") && secretInside.MatchString(words[i]) { // it is more than a URL
@@ -165,7 +170,7 @@ func shellWord(text string) string {
 		return text
 	}
 	if plainWord.MatchString(shellVariable.ReplaceAllString(text, "x")) {
-		return `"` + text + `"` // a shell reads these variables as the file does
+		return `"` + text + `"` // a shell expands these variables in the same way
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -18,13 +18,13 @@ type Config struct {
 	Access    Access
 	// MaxToolName is the longest name of a tool or prompt on /mcp, or zero for the default.
 	MaxToolName int
-	// Problem says what the file has, apart from upstreams, that cannot be used, as for an unset variable.
+	// Problem says why a setting outside the upstreams cannot be used, such as an unset variable.
 	Problem string
 
-	// Definitions holds each upstream as the admin API would take it, if Origin.Portable asks for that. Secrets are in it.
+	// Definitions holds each upstream in the form that the admin API takes, with its secrets. Only LoadPortable fills it in.
 	Definitions map[string]Definition
 
-	// template is what upstreams from the admin API start from.
+	// template holds the file's defaults for upstreams from the admin API.
 	template *Upstream
 }
 
@@ -39,7 +39,7 @@ const (
 	Disabled    StartupMode = "disabled"
 )
 
-// Bridge says whether a client of both eras is told to use the upstream's own.
+// Bridge says whether a client that supports both eras is steered to the upstream's era (auto), or has its calls translated (always).
 type Bridge string
 
 // The values of bridge. The zero value is BridgeAuto.
@@ -48,7 +48,7 @@ const (
 	BridgeAlways Bridge = "always"
 )
 
-// NameLimit returns MaxToolName, whose default leaves room for a client's own prefix under a limit of 64.
+// NameLimit returns MaxToolName. With the default, a client can add its own prefix and stay under a limit of 64.
 func (c Config) NameLimit() int { return cmp.Or(c.MaxToolName, 48) }
 
 // SessionTTL returns how long a session on /mcp lasts unused.
@@ -67,18 +67,18 @@ func (c Config) defaults() Upstream {
 type Upstream struct {
 	Name string
 	Connection
-	// WrittenURL is the URL with each ${VAR} as the file has it, or "" if that is the same.
+	// WrittenURL is the URL before each ${VAR} was replaced, or "" if it had none.
 	WrittenURL string
-	// Bridged is set for a server that needs a bridge. Once a bridge stands at URL, Behind stands for that server.
+	// Bridged is set for a server that needs a bridge. Once URL is a bridge's address, Behind identifies the server.
 	Bridged *Bridged
 	Behind  string
 	// Problem says why the upstream cannot be used as configured, such as an
 	// unset variable. It affects no other upstream, and holds no secret.
 	Problem string
-	// Warning says what its entry asks for in vain.
+	// Warning names the entry's keys that the gateway ignores.
 	Warning string
 
-	// Protocol is the revision that the upstream is held to, or "" for any.
+	// Protocol is the only protocol version to use, or "" for any.
 	Protocol    wire.Version
 	StartupMode StartupMode
 	Bridge      Bridge
@@ -121,7 +121,7 @@ type Connection struct {
 	BridgedSecrets []string
 }
 
-// Grant is how an upstream's first token is got.
+// Grant is the OAuth grant type that obtains an upstream's first token.
 type Grant string
 
 // The grants. The zero value is AuthorizationCode.
@@ -130,7 +130,7 @@ const (
 	ClientCredentials Grant = "client_credentials"
 )
 
-// OAuth holds what discovery cannot find out. Any of it may be left out.
+// OAuth holds the settings that discovery cannot find. All are optional.
 type OAuth struct {
 	ClientID, ClientSecret string
 	Scopes                 []string
@@ -147,7 +147,7 @@ func (c Connection) FixedCredentials() bool {
 
 // SigV4 says how to sign requests to an upstream behind IAM.
 type SigV4 struct {
-	// Region is the gateway's own if it is "".
+	// An empty Region means the gateway's own.
 	Service, Region string
 	// Role is the ARN of a role to assume, or "".
 	Role string

@@ -37,8 +37,9 @@ func (c Config) Define(name string, d Definition) (Upstream, error) {
 		if err != nil {
 			return u, &FieldError{key, fmt.Sprintf("%s: %v", key, err)}
 		}
-		if p.apply(&u, []entry{{key: key, value: value}}); len(p.mistakes) > 0 {
-			return u, &FieldError{key, p.mistakes[0].Message}
+		p.apply(&u, []entry{{key: key, value: value}})
+		if len(p.mistakes) > 0 {
+			return u, &FieldError{key, p.mistakes[0].message}
 		}
 	}
 	if transport := d.Text("type"); transport == "sse" || transport == "stdio" || transport == "local" {
@@ -59,8 +60,8 @@ func (c Config) Define(name string, d Definition) (Upstream, error) {
 	return u, nil
 }
 
-// templateOf returns what added upstreams inherit. The defaults' credentials are
-// left out, or whoever can add an upstream could have them sent to it.
+// templateOf returns the defaults that added upstreams inherit. Credentials are left out;
+// otherwise anyone who can add an upstream could have them sent to their own server.
 func (p *parser) templateOf(defaults []entry) *Upstream {
 	u := NewUpstream("", "")
 	p.apply(&u, slices.DeleteFunc(slices.Clone(defaults), func(e entry) bool {
@@ -152,7 +153,7 @@ func (d Definition) withSecretsOf(old Definition) Definition {
 	return d
 }
 
-// Shown returns what may be shown of an upstream from the file.
+// Shown returns the url and headers of an upstream from the file, without their secrets.
 func (u Upstream) Shown() Definition {
 	d := Definition{"url": encode(strings.TrimSpace(cmp.Or(u.WrittenURL, u.URL)))}
 	if len(u.Headers) > 0 {
@@ -164,7 +165,7 @@ func (u Upstream) Shown() Definition {
 // String returns the definition as JSON text.
 func (d Definition) String() string { return string(encode(d)) }
 
-func encode[T string | map[string]string | Definition](value T) json.RawMessage {
+func encode[T string | map[string]string | Definition | []json.RawMessage](value T) json.RawMessage {
 	text, _ := json.Marshal(value) //nolint:errchkjson // strings, and JSON that has been parsed
 	return text
 }

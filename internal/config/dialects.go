@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"hash/crc32"
 	"maps"
@@ -11,26 +12,26 @@ import (
 	"unicode"
 )
 
-// Other programs write the same file in their own words. These are put into ours before anything is read.
+// Other programs use the same file with other key names. This file converts those to the gateway's before any value is read.
 
 var (
 	topKeys = []string{"mcpServers", "defaults", "callers", "jwt", "max_tool_name", "notify_url"}
-	// Other programs' settings, beside any in camel case.
+	// foreignTopKeys are other programs' settings. Keys in camel case are recognized without this list.
 	foreignTopKeys = []string{
 		"inputs", "sandbox", "preferences", "projects", "theme", "general", "ui", "tools", "model", "security", "privacy", "telemetry", "ide", "context", "env",
 		"permissions", "hooks", "listen", "data_dir", "enable_tray", "debug_search", "top_k", "tools_limit", "tool_response_limit", "call_tool_timeout", "logging",
 		"environment", "read_only_mode", "disable_management", "allow_server_add", "allow_server_remove", "enable_prompts", "check_server_repo", "docker_isolation",
 		"api_key", "registries", "features", "tls", "tokenizer", "checkpointing", "mcp", "advanced", "output", "experimental", "extensions",
 	}
-	// These are about what a client shows or asks, and no business of a gateway's.
+	// foreignKeys control what a client shows or asks, so the gateway ignores them silently.
 	foreignKeys = []string{
 		"autoApprove", "alwaysAllow", "timeout", "trust", "description", "authProviderType", "icon", "dev", "gallery",
 		"version", "source", "watchPaths", "sandboxEnabled", "created", "updated", "isolation", "name", "oauth.callbackPort", "oauth.redirect_uri",
 		"oauth.redirectUri", "oauth.pkce_enabled", "oauth.enabled",
 	}
-	// These have no effect either, and their user has to know.
-	unheededKeys = []string{"disabledTools", "includeTools", "excludeTools", "tools", "headersHelper"}
-	synonyms     = map[string]string{
+	// warnedKeys would change what the upstream does, so the gateway warns that it ignores them.
+	warnedKeys = []string{"disabledTools", "includeTools", "excludeTools", "tools", "headersHelper"}
+	synonyms   = map[string]string{
 		"serverUrl": "url", "httpUrl": "url", "transport": "type", "transportType": "type", "working_dir": "cwd", "auth": "oauth",
 		"oauth.clientId": "client_id", "oauth.CLIENT_ID": "client_id", "oauth.clientSecret": "client_secret", "oauth.CLIENT_SECRET": "client_secret",
 		"oauth.authorizationUrl": "auth_url", "oauth.tokenUrl": "token_url",
@@ -38,7 +39,7 @@ var (
 	transports = []string{"http", "streamable-http", "streamableHttp", "streamable_http", "sse", "stdio", "local"}
 )
 
-// foreignTopKey reports whether a top-level key is another program's, and not a slip for one of ours.
+// foreignTopKey reports whether a top-level key is another program's, and not a misspelling of one of the gateway's.
 func foreignTopKey(key string) bool {
 	ours := slices.Concat(topKeys, slices.Collect(maps.Keys(upstreamKeys)))
 	if _, edits := nearest(key, ours); edits <= 2 {
@@ -48,35 +49,32 @@ func foreignTopKey(key string) bool {
 		strings.ContainsFunc(key, func(c rune) bool { return unicode.IsUpper(c) || c == '.' })
 }
 
-// servers returns the upstreams of a block or a list, each under a name that can be used.
+// servers returns the upstreams of a block or a list, each with a valid name.
 func (p *parser) servers(block entry) []entry {
-	servers := p.listed(block)
+	servers := p.serverEntries(block)
 	lines := map[string]int{}
 	for i, e := range servers {
 		if checkName(e.key) != nil && slug(e.key) != "" {
 			servers[i].key = slug(e.key)
 		}
 		if line, taken := lines[servers[i].key]; taken {
-			p.fail(e.line, fmt.Sprintf("the name %q is already taken on line %d", servers[i].key, line))
+			p.fail(e.line, "the name %q is already taken on line %d", servers[i].key, line)
 		}
 		lines[servers[i].key] = e.line
 	}
 	return servers
 }
 
-func (p *parser) listed(block entry) (servers []entry) {
-	switch block.value.shape {
-	case shapeList:
-	case shapeScalar:
-		return p.block(block.key, block.value)
-	default:
-		return slices.Clone(block.value.entries)
+func (p *parser) serverEntries(block entry) (servers []entry) {
+	if block.value.shape == shapeScalar {
+		return p.block(block.key, block.value) // which reports the mistake
 	}
+	servers = slices.Clone(block.value.entries)
 	for _, item := range block.value.items {
 		if name := find(item.entries, "name"); name != nil && name.shape == shapeScalar {
 			servers = append(servers, entry{name.text, item.line, item})
 		} else {
-			p.fail(item.line, "each item of "+block.key+" needs a name")
+			p.fail(item.line, "each item of %s needs a name", block.key)
 		}
 	}
 	return servers
@@ -86,7 +84,7 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 func slug(written string) string {
 	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(written), "-"), "-")
-	if name == "" && strings.ContainsFunc(written, unicode.IsLetter) { // in another script
+	if name == "" && strings.ContainsFunc(written, unicode.IsLetter) { // its letters are not Latin
 		return fmt.Sprintf("server-%08x", crc32.ChecksumIEEE([]byte(written)))
 	}
 	return name[:min(len(name), 64)]
@@ -103,37 +101,41 @@ func scalarEntry(key, text string, line int) entry {
 	return entry{key, line, &node{shape: shapeScalar, line: line, text: text}}
 }
 
-// native returns an upstream's keys as the gateway spells them.
-func (p *parser) native(entries []entry) (own []entry) {
+// normalize returns an upstream's entries with the gateway's own key names.
+func (p *parser) normalize(entries []entry) (own []entry) {
 	var mode entry
-	for _, e := range respell("", entries) {
-		switch sets := map[string]StartupMode{"disabled": Disabled, "enabled": Disabled, "quarantined": Quarantined}[e.key]; {
-		case sets != "":
+	for _, e := range renameKeys("", entries) {
+		// Some programs write an empty command for an HTTP server, and an empty url for a stdio server.
+		placeholder := (e.key == "command" || e.key == "url") && e.value.shape == shapeScalar && e.value.text == "" && len(entries) > 1
+		switch {
+		case e.key == "disabled", e.key == "enabled", e.key == "quarantined":
 			var on bool
-			if p.scalar(new(string), e.key, e.value, into(&on, flag)); on != (e.key == "enabled") && (mode.value == nil || sets == Disabled) {
-				mode = scalarEntry("startup_mode", string(sets), e.line)
+			p.scalar(new(string), e.key, e.value, into(&on, flag))
+			if e.key == "disabled" && on || e.key == "enabled" && !on {
+				mode = scalarEntry("startup_mode", string(Disabled), e.line)
+			} else if e.key == "quarantined" && on && mode.value == nil {
+				mode = scalarEntry("startup_mode", string(Quarantined), e.line)
 			}
 		case e.key == "protocol" && slices.Contains(transports, e.value.text):
 			own = append(own, entry{"type", e.line, e.value})
 		case e.key == "oauth" && e.value.shape == shapeMap:
-			own = append(own, entry{e.key, e.line, &node{shape: shapeMap, line: e.line, entries: respell("oauth.", e.value.entries)}})
-		case (e.key == "command" || e.key == "url") && e.value.shape == shapeScalar && e.value.text == "" && len(entries) > 1: // as written for the other kind
-		default:
+			own = append(own, entry{e.key, e.line, &node{shape: shapeMap, line: e.line, entries: renameKeys("oauth.", e.value.entries)}})
+		case !placeholder:
 			own = append(own, e)
 		}
 	}
 	if mode.value != nil {
-		own = inherit([]entry{mode}, own, func(a, b string) bool { return a == b })
+		own = inherit([]entry{mode}, own)
 	}
-	return withoutRemote(own)
+	return unwrapMCPRemote(own)
 }
 
-// unheeded warns of an entry's keys that would change what the upstream does, if the gateway knew them.
-func unheeded(entries []entry) string {
+// ignoredKeysWarning returns the warning for an entry that uses any of unheededKeys, or "".
+func ignoredKeysWarning(entries []entry) string {
 	var keys []string
 	for _, e := range entries {
 		everything := len(e.value.items) == 1 && e.value.items[0].text == "*"
-		if slices.Contains(unheededKeys, e.key) && (len(e.value.items) > 0 || e.value.text != "") && !everything {
+		if slices.Contains(warnedKeys, e.key) && (len(e.value.items) > 0 || e.value.text != "") && !everything {
 			keys = append(keys, e.key)
 		}
 	}
@@ -143,21 +145,19 @@ func unheeded(entries []entry) string {
 	return "the gateway ignores " + strings.Join(keys, " and ") + "; callers' allow and deny rules hide tools, and headers sets headers"
 }
 
-func respell(prefix string, entries []entry) (own []entry) {
+func renameKeys(prefix string, entries []entry) (own []entry) {
 	for _, e := range entries {
-		if ours := synonyms[prefix+e.key]; ours != "" {
-			e.key = ours
-		}
-		if !slices.Contains(foreignKeys, prefix+e.key) && !slices.Contains(unheededKeys, prefix+e.key) && !strings.HasPrefix(e.key, "x-") {
+		e.key = cmp.Or(synonyms[prefix+e.key], e.key)
+		if !slices.Contains(foreignKeys, prefix+e.key) && !slices.Contains(warnedKeys, prefix+e.key) && !strings.HasPrefix(e.key, "x-") {
 			own = append(own, e)
 		}
 	}
 	return own
 }
 
-// withoutRemote unwraps mcp-remote, which lets a client that has only stdio reach a URL. Any
-// option beyond headers and the transport may matter, so then the command is left as it is.
-func withoutRemote(entries []entry) []entry {
+// unwrapMCPRemote replaces an mcp-remote command, which lets a stdio-only client reach a URL, with that
+// URL. If the command has an option that may matter, other than headers and the transport, it is kept.
+func unwrapMCPRemote(entries []entry) []entry {
 	command, args := find(entries, "command"), find(entries, "args")
 	if command == nil || args == nil {
 		return entries
@@ -179,7 +179,8 @@ func withoutRemote(entries []entry) []entry {
 			name, value, _ := strings.Cut(rest[0].text, ":")
 			headers.entries = append(headers.entries, scalarEntry(strings.TrimSpace(name), withEnv(value, env), rest[0].line))
 		case option == "--transport" && len(rest) > 1:
-			if rest = rest[1:]; rest[0].text == "sse-only" {
+			rest = rest[1:]
+			if rest[0].text == "sse-only" {
 				direct = append(direct, scalarEntry("type", "sse", rest[0].line))
 			}
 		case option != "--allow-http" && option != "--debug" && option != "--silent" && strings.Trim(option, "0123456789") != "":
@@ -187,7 +188,7 @@ func withoutRemote(entries []entry) []entry {
 		}
 	}
 	others := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return e.key == "type" || slices.Contains(processKeys, e.key) })
-	return inherit(direct, others, func(a, b string) bool { return a == b })
+	return inherit(direct, others)
 }
 
 // withEnv fills in the variables that an entry sets for its own process.

@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// absentError is a variable or file that the config refers to and this machine lacks.
-type absentError string
+// missingError reports a variable or file that the config refers to and this machine lacks.
+type missingError string
 
-func (e absentError) Error() string { return string(e) }
+func (e missingError) Error() string { return string(e) }
 
 var reference = regexp.MustCompile(`^(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)
 
@@ -34,7 +34,7 @@ func expand(text string, getenv func(string) (string, bool)) (string, error) {
 		}
 		match := reference.FindStringSubmatch(after)
 		if input := editorInput.FindStringSubmatch(after); input != nil {
-			return "", absentError(fmt.Sprintf("only an editor can ask for the input %.80q; put a ${VARIABLE} in its place", input[1]))
+			return "", missingError(fmt.Sprintf("only an editor can ask for the input %.80q; put a ${VARIABLE} in its place", input[1]))
 		}
 		if match == nil {
 			return "", errors.New("a reference must be written ${NAME} or ${NAME:-fallback}; write $${ for a literal ${")
@@ -47,9 +47,9 @@ func expand(text string, getenv func(string) (string, bool)) (string, error) {
 		case hasFallback:
 			out.WriteString(fallback)
 		case set:
-			return "", absentError("the environment variable " + match[1] + " is empty")
+			return "", missingError("the environment variable " + match[1] + " is empty")
 		default:
-			return "", absentError("the environment variable " + match[1] + " is not set")
+			return "", missingError("the environment variable " + match[1] + " is not set")
 		}
 		text = after[len(match[0]):]
 	}

@@ -21,7 +21,7 @@ import (
 // value is a scalar from the file.
 type value struct {
 	text string
-	// written is the text before ${VAR} was replaced, and so the form to quote.
+	// written is the text before ${VAR} was replaced. Errors quote this form, so that they show no variable's content.
 	written string
 	// untrimmed is text with the space around it.
 	untrimmed string
@@ -68,7 +68,7 @@ var upstreamKeys = map[string]setter{
 	"auto_disable_after":     key(duration, func(u *Upstream) *time.Duration { return &u.AutoDisableAfter }),
 	"auto_recover":           key(flag, func(u *Upstream) *bool { return &u.AutoRecover }),
 
-	// It matters only in telling an HTTP+SSE server from one that speaks streamable HTTP.
+	// This only checks the value. parser.bridge reads it, to recognize an HTTP+SSE server.
 	"type": key(oneOf(transports...), func(*Upstream) *string { return new(string) }),
 }
 
@@ -84,16 +84,19 @@ var upstreamBlocks = map[string]map[string]setter{
 		"scopes":              func(u *Upstream, v value) error { return addScopes(&u.OAuth.Scopes, v) },
 	},
 	"aws_sigv4": {
-		"service": key(matching(`^[a-z0-9-]+$`, "a signing name such as lambda, execute-api or bedrock-agentcore"), func(u *Upstream) *string { return &u.SigV4.Service }),
-		"region":  key(matching(`^[a-z0-9-]+$`, "a region such as eu-west-1"), func(u *Upstream) *string { return &u.SigV4.Region }),
-		"role":    key(matching(`^arn:[a-z-]+:iam::\d{12}:role/.+$`, "the ARN of a role"), func(u *Upstream) *string { return &u.SigV4.Role }),
+		"service": key(signingName, func(u *Upstream) *string { return &u.SigV4.Service }),
+		"region":  key(region, func(u *Upstream) *string { return &u.SigV4.Region }),
+		"role":    key(roleARN, func(u *Upstream) *string { return &u.SigV4.Role }),
 	},
 }
 
-// listKeys holds the keys whose setter is called for each item of a list.
-var listKeys = []string{"oauth.scopes"}
+var (
+	signingName = matching(`^[a-z0-9-]+$`, "a signing name such as lambda, execute-api or bedrock-agentcore")
+	region      = matching(`^[a-z0-9-]+$`, "a region such as eu-west-1")
+	roleARN     = matching(`^arn:[a-z-]+:iam::\d{12}:role/.+$`, "the ARN of a role")
+)
 
-// fileOnly holds the keys with which an upstream would act as the gateway's own machine.
+// fileOnly holds the keys that the admin API refuses, because they use the gateway's own machine or AWS identity.
 var fileOnly = append([]string{"aws_sigv4"}, processKeys...)
 
 func anyText(v value) (string, error) { return v.text, nil }
@@ -122,11 +125,9 @@ func matching(pattern, what string) func(value) (string, error) {
 	}
 }
 
+// key returns a setter that parses a value and stores it in a field.
 func key[T any](parse func(value) (T, error), field func(*Upstream) *T) setter {
-	return func(u *Upstream, v value) (err error) {
-		*field(u), err = parse(v)
-		return err
-	}
+	return func(u *Upstream, v value) error { return into(field(u), parse)(v) }
 }
 
 func oneOf[T ~string](choices ...T) func(value) (T, error) {
@@ -134,7 +135,7 @@ func oneOf[T ~string](choices ...T) func(value) (T, error) {
 		if slices.Contains(choices, T(v.text)) {
 			return T(v.text), nil
 		}
-		return "", errors.New(unknown("value", v.written, choices))
+		return "", errors.New(unknownMessage("value", v.written, choices))
 	}
 }
 
@@ -149,7 +150,8 @@ func protocol(v value) (wire.Version, error) {
 
 func duration(v value) (time.Duration, error) {
 	d, err := time.ParseDuration(v.text)
-	switch _, notNumber := strconv.ParseFloat(v.text, 64); {
+	_, notNumber := strconv.ParseFloat(v.text, 64)
+	switch {
 	case err == nil && d >= 0:
 		return d, nil
 	case err == nil:
@@ -161,7 +163,7 @@ func duration(v value) (time.Duration, error) {
 	}
 }
 
-// backoffLimit reads zero as no limit, as for a timeout. A day is as good as none.
+// backoffLimit reads zero as no limit, as for a timeout. In practice a day is no limit.
 func backoffLimit(v value) (time.Duration, error) {
 	d, err := duration(v)
 	return cmp.Or(d, 24*time.Hour), err
@@ -189,7 +191,7 @@ func flag(v value) (bool, error) {
 	case "false", "no", "off", "0":
 		return false, nil
 	}
-	return false, errors.New(unknown("value", v.written, []string{"true", "false"}))
+	return false, errors.New(unknownMessage("value", v.written, []string{"true", "false"}))
 }
 
 // address accepts a URL with one of the schemes. Its errors never quote the
@@ -228,13 +230,13 @@ func pemText(v value) (string, error) {
 		return string(data), nil
 	}
 	if len(v.written) > 200 { // more likely key material than a path
-		return "", absentError("it is neither PEM text nor the path of a readable file")
+		return "", missingError("it is neither PEM text nor the path of a readable file")
 	}
-	return "", absentError(fmt.Sprintf("cannot read %s: %v", v.written, err))
+	return "", missingError(fmt.Sprintf("cannot read %s: %v", v.written, err))
 }
 
-// The gateway sets these for each request, and net/http would send a request
-// with an idempotency key twice.
+// reservedHeaders cannot be configured. The gateway sets most of them for each
+// request, and net/http may send a request twice if it has an idempotency key.
 var reservedHeaders = []string{
 	"Accept", "Accept-Encoding", "Connection", "Content-Length", "Content-Type", "Transfer-Encoding", "Last-Event-Id",
 	"Mcp-Session-Id", "Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name", "Idempotency-Key", "X-Idempotency-Key",
@@ -249,7 +251,7 @@ func setHeader(name string) setter {
 			return errors.New("it is not a valid header name")
 		case !httpguts.ValidHeaderFieldValue(v.text):
 			return errors.New("its value contains a line break or a control character")
-		case strings.ContainsAny(v.text, "\u00a0\u200b\u202f\ufeff"): // they come along when a token is copied from a page
+		case strings.ContainsAny(v.text, "\u00a0\u200b\u202f\ufeff"): // often copied from a web page with a token
 			return errors.New("its value contains a no-break or zero-width space; type it again")
 		case slices.Contains(reservedHeaders, name):
 			return errors.New("the gateway manages this header; remove it")

@@ -12,15 +12,15 @@ import (
 	"strings"
 )
 
-// Origin is what a document's references are resolved against.
+// Origin says where a document comes from, and how its variables and paths are resolved.
 type Origin struct {
-	// Name stands for the document in errors.
+	// Name identifies the document in errors.
 	Name string
 	// Dir is where relative paths start.
 	Dir string
 	// Getenv resolves ${VAR}.
 	Getenv func(name string) (string, bool)
-	// Portable fills in Config.Definitions.
+	// Portable makes Parse fill in Config.Definitions.
 	Portable bool
 }
 
@@ -40,15 +40,6 @@ func (o Origin) lookup(name string) (string, bool) {
 	}
 }
 
-// Error is one mistake in a config file.
-type Error struct {
-	File    string
-	Line    int
-	Message string
-}
-
-func (e *Error) Error() string { return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Message) }
-
 // Parse reads a config document, and reports all of its mistakes at once.
 func Parse(data []byte, origin Origin) (Config, error) {
 	root, err := parseSyntax(data, origin.Name)
@@ -60,25 +51,30 @@ func Parse(data []byte, origin Origin) (Config, error) {
 	if len(p.mistakes) == 0 {
 		return cfg, nil
 	}
-	slices.SortStableFunc(p.mistakes, func(a, b Error) int { return cmp.Compare(a.Line, b.Line) })
-	errs := make([]error, len(p.mistakes))
-	for i := range p.mistakes {
-		errs[i] = &p.mistakes[i]
+	slices.SortStableFunc(p.mistakes, func(a, b mistake) int { return cmp.Compare(a.line, b.line) })
+	var errs []error
+	for _, m := range p.mistakes {
+		errs = append(errs, fmt.Errorf("%s:%d: %s", origin.Name, m.line, m.message))
 	}
 	return Config{}, errors.Join(errs...)
+}
+
+type mistake struct {
+	line    int
+	message string
 }
 
 type parser struct {
 	origin Origin
 	// fromAPI rules out references to variables and files.
 	fromAPI  bool
-	mistakes []Error
+	mistakes []mistake
 }
 
-// fail records a mistake, once: one in the defaults is met for each upstream.
-func (p *parser) fail(line int, message string) {
-	if mistake := (Error{p.origin.Name, line, message}); !slices.Contains(p.mistakes, mistake) {
-		p.mistakes = append(p.mistakes, mistake)
+// fail records a mistake. It skips duplicates, since a mistake in the defaults is found again for each upstream.
+func (p *parser) fail(line int, format string, args ...any) {
+	if m := (mistake{line, fmt.Sprintf(format, args...)}); !slices.Contains(p.mistakes, m) {
+		p.mistakes = append(p.mistakes, m)
 	}
 }
 
@@ -107,10 +103,9 @@ func (p *parser) document(root *node) Config {
 		case e.key == "jwt":
 			p.jwt(&cfg, e)
 		case upstreamKeys[e.key] != nil || upstreamBlocks[e.key] != nil || e.key == "headers":
-			p.fail(e.line, fmt.Sprintf("%q belongs in an upstream, or in defaults", e.key))
-		case foreignTopKey(e.key):
-		default:
-			p.fail(e.line, unknown("top-level key", e.key, topKeys))
+			p.fail(e.line, "%q belongs in an upstream, or in defaults", e.key)
+		case !foreignTopKey(e.key):
+			p.fail(e.line, "%s", unknownMessage("top-level key", e.key, topKeys))
 		}
 	}
 	if !found && len(p.mistakes) == 0 {
@@ -125,7 +120,8 @@ func (p *parser) document(root *node) Config {
 		if u.Bridged != nil && len(u.Bridged.Command) > 0 {
 			u.Bridged.divideVariables(variables, p.variablesIn(e.value))
 		}
-		if cfg.Upstreams = append(cfg.Upstreams, u); p.origin.Portable && len(p.mistakes) == 0 {
+		cfg.Upstreams = append(cfg.Upstreams, u)
+		if p.origin.Portable && len(p.mistakes) == 0 {
 			cfg.Definitions[u.Name] = p.portable(u, entries)
 		}
 	}
@@ -135,12 +131,12 @@ func (p *parser) document(root *node) Config {
 // block returns the entries of a map, where an empty block may be written as null.
 func (p *parser) block(what string, n *node) []entry {
 	if n.shape != shapeMap && n.shape != shapeNull {
-		p.fail(n.line, fmt.Sprintf("%s must be %s, not %s", what, shapeMap, n.shape))
+		p.fail(n.line, "%s must be %s, not %s", what, shapeMap, n.shape)
 	}
 	firstLine := make(map[string]int, len(n.entries))
 	for _, e := range n.entries {
 		if line, repeated := firstLine[e.key]; repeated {
-			p.fail(e.line, fmt.Sprintf("%q is already set on line %d", e.key, line))
+			p.fail(e.line, "%q is already set on line %d", e.key, line)
 			continue
 		}
 		firstLine[e.key] = e.line
@@ -161,32 +157,30 @@ func checkName(name string) error {
 
 func (p *parser) upstream(server entry, defaults []entry) (Upstream, []entry) {
 	if err := checkName(server.key); err != nil {
-		p.fail(server.line, err.Error())
+		p.fail(server.line, "%s", err.Error())
 	}
 	before := len(p.mistakes)
-	own := p.native(p.block(fmt.Sprintf("upstream %q", server.key), server.value))
+	own := p.normalize(p.block(fmt.Sprintf("upstream %q", server.key), server.value))
 	entries := p.withDefaults(own, defaults)
 	u := NewUpstream(server.key, "")
 	p.apply(&u, entries)
-	u.Warning = unheeded(server.value.entries)
+	u.Warning = ignoredKeysWarning(server.value.entries)
 
-	has := func(key string) bool {
-		return slices.ContainsFunc(entries, func(e entry) bool { return e.key == key })
-	}
+	has := func(key string) bool { return find(entries, key) != nil }
 	if !has("url") && !has("command") && len(p.mistakes) == before {
-		p.fail(server.line, fmt.Sprintf("upstream %q has no url or command", u.Name))
+		p.fail(server.line, "upstream %q has no url or command", u.Name)
 	}
 	if find(own, "url") != nil && has("command") {
-		p.fail(server.line, fmt.Sprintf("upstream %q has both url and command; keep one", u.Name))
+		p.fail(server.line, "upstream %q has both url and command; keep one", u.Name)
 	}
 	if has("client_cert") != has("client_key") {
-		p.fail(server.line, fmt.Sprintf("upstream %q needs both client_cert and client_key, or neither", u.Name))
+		p.fail(server.line, "upstream %q needs both client_cert and client_key, or neither", u.Name)
 	}
 	if _, clash := u.Headers["Authorization"]; clash && u.SigV4.Service != "" {
-		p.fail(server.line, fmt.Sprintf("upstream %q cannot have both aws_sigv4 and an Authorization header", u.Name))
+		p.fail(server.line, "upstream %q cannot have both aws_sigv4 and an Authorization header", u.Name)
 	}
 	if err := u.checkOAuth(); err != nil && u.Problem == "" && len(p.mistakes) == before {
-		p.fail(server.line, fmt.Sprintf("upstream %q: %v", u.Name, err))
+		p.fail(server.line, "upstream %q: %v", u.Name, err)
 	}
 	if _, err := u.TLS(); err != nil && u.Problem == "" {
 		u.Problem = err.Error()
@@ -198,11 +192,11 @@ func (p *parser) upstream(server entry, defaults []entry) (Upstream, []entry) {
 // withDefaults fills in the keys that an upstream leaves out. Headers are
 // filled in one by one.
 func (p *parser) withDefaults(own, defaults []entry) []entry {
-	entries := inherit(own, defaults, func(a, b string) bool { return a == b })
-	isHeaders := func(e entry) bool { return e.key == "headers" && e.value.shape == shapeMap }
-	if i, j := slices.IndexFunc(own, isHeaders), slices.IndexFunc(defaults, isHeaders); i >= 0 && j >= 0 {
+	entries := inherit(own, defaults)
+	i, shared := slices.IndexFunc(own, func(e entry) bool { return e.key == "headers" }), find(defaults, "headers")
+	if i >= 0 && own[i].value.shape == shapeMap && shared != nil {
 		headers := *own[i].value
-		headers.entries = inherit(headers.entries, defaults[j].value.entries, strings.EqualFold)
+		headers.entries = inheritFunc(headers.entries, shared.entries, strings.EqualFold)
 		entries[i].value = &headers
 	}
 	return entries
@@ -212,8 +206,7 @@ func (p *parser) apply(u *Upstream, entries []entry) {
 	for _, e := range entries {
 		switch set, block := upstreamKeys[e.key], upstreamBlocks[e.key]; {
 		case p.fromAPI && slices.Contains(fileOnly, e.key):
-			p.fail(e.line, e.key+" is honoured only in the config file")
-		case slices.Contains(processKeys, e.key):
+			p.fail(e.line, "%s is honoured only in the config file", e.key)
 		case e.key == "headers":
 			u.Headers = make(map[string]string)
 			for _, header := range p.block(e.key, e.value) {
@@ -222,12 +215,15 @@ func (p *parser) apply(u *Upstream, entries []entry) {
 		case block != nil:
 			p.applyBlock(u, e, block)
 		case set != nil:
-			if p.set(u, e.key, e.value, set); e.key == "url" && e.value.text != u.URL {
+			p.set(u, e.key, e.value, set)
+			if e.key == "url" && e.value.text != u.URL {
 				u.WrittenURL = e.value.text
 			}
-		default:
-			known := slices.AppendSeq(slices.Sorted(maps.Keys(upstreamKeys)), maps.Keys(upstreamBlocks))
-			p.fail(e.line, unknown("key", e.key, slices.Sorted(slices.Values(append(known, "headers", "command", "args", "env")))))
+		case !slices.Contains(processKeys, e.key): // parser.bridge reads those
+			known := slices.AppendSeq([]string{"headers", "command", "args", "env"}, maps.Keys(upstreamKeys))
+			known = slices.AppendSeq(known, maps.Keys(upstreamBlocks))
+			slices.Sort(known)
+			p.fail(e.line, "%s", unknownMessage("key", e.key, known))
 		}
 	}
 }
@@ -237,22 +233,22 @@ func (p *parser) applyBlock(u *Upstream, block entry, keys map[string]setter) {
 	for _, e := range p.block(block.key, block.value) {
 		switch set, what := keys[e.key], block.key+"."+e.key; {
 		case set == nil:
-			p.fail(e.line, block.key+": "+unknown("key", e.key, slices.Sorted(maps.Keys(keys))))
-		case slices.Contains(listKeys, what):
+			p.fail(e.line, "%s: %s", block.key, unknownMessage("key", e.key, slices.Sorted(maps.Keys(keys))))
+		case what == "oauth.scopes":
 			p.list(&u.Problem, what, e.value, func(v value) error { return set(u, v) })
 		default:
 			p.set(u, what, e.value, set)
 		}
 	}
-	if block.key == "aws_sigv4" && block.value.shape == shapeMap && u.SigV4.Service == "" && u.Problem == "" && len(p.mistakes) == before {
+	readInFull := block.value.shape == shapeMap && u.Problem == "" && len(p.mistakes) == before
+	if block.key == "aws_sigv4" && readInFull && u.SigV4.Service == "" {
 		p.fail(block.line, "aws_sigv4 needs a service")
 	}
 }
 
 func (c Connection) checkOAuth() error {
 	switch o := c.OAuth; {
-	case reflect.ValueOf(o).IsZero():
-	case c.FixedCredentials():
+	case c.FixedCredentials() && !reflect.ValueOf(o).IsZero():
 		return errors.New("oauth cannot be combined with an Authorization header, aws_sigv4, or a user in the url")
 	case o.Grant == ClientCredentials && (o.ClientID == "" || o.ClientSecret == ""):
 		return errors.New("the client_credentials grant needs oauth.client_id and oauth.client_secret")
@@ -275,35 +271,32 @@ func into[T any](field *T, parse func(value) (T, error)) func(value) error {
 	}
 }
 
-// list is scalar for each item of a list, or for one value that stands alone.
-func (p *parser) list(problem *string, what string, n *node, take func(value) error) {
+// list calls scalar for each item of a list. A single value counts as a list of one.
+func (p *parser) list(problem *string, what string, n *node, set func(value) error) {
 	items := n.items
 	if n.shape != shapeList {
 		items = []*node{n}
 	}
 	for _, item := range items {
-		p.scalar(problem, what, item, take)
+		p.scalar(problem, what, item, set)
 	}
 }
 
-// scalar reads one value. What is wrong with the text of the file is a mistake.
-// What is wrong with the environment is only a problem, of the part that it is in.
-func (p *parser) scalar(problem *string, what string, n *node, take func(value) error) {
+// scalar reads one value. Wrong text in the file is a mistake, which rejects the whole file. A missing
+// variable or file is only stored in problem, so that it affects just the section that uses it.
+func (p *parser) scalar(problem *string, what string, n *node, set func(value) error) {
 	if n.shape != shapeScalar {
-		p.fail(n.line, fmt.Sprintf("%s must be %s, not %s", what, shapeScalar, n.shape))
+		p.fail(n.line, "%s must be %s, not %s", what, shapeScalar, n.shape)
 		return
 	}
 	text, err := p.expand(n.text)
 	if err == nil {
-		err = take(value{text: strings.TrimSpace(text), untrimmed: text, written: n.text, dir: p.origin.Dir, noFiles: p.fromAPI})
+		err = set(value{text: strings.TrimSpace(text), untrimmed: text, written: n.text, dir: p.origin.Dir, noFiles: p.fromAPI})
 	}
-	_, absent := errors.AsType[absentError](err)
-	switch {
-	case err == nil:
-	case !absent:
-		p.fail(n.line, fmt.Sprintf("%s: %v", what, err))
-	case *problem == "":
-		*problem = fmt.Sprintf("%s: %v", what, err)
+	if _, absent := errors.AsType[missingError](err); absent {
+		*problem = cmp.Or(*problem, fmt.Sprintf("%s: %v", what, err))
+	} else if err != nil {
+		p.fail(n.line, "%s: %v", what, err)
 	}
 }
 

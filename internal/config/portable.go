@@ -6,15 +6,13 @@ import (
 	"strings"
 )
 
-// portable returns an upstream's keys with each variable and file read, for a gateway that has neither.
+// portable returns an upstream's keys with each variable and file replaced by its content, for the admin API.
 func (p *parser) portable(u Upstream, entries []entry) Definition {
-	d := Definition{}
+	d, pem := Definition{}, map[string]string{"ca": u.CA, "client_cert": u.ClientCert, "client_key": u.ClientKey}
 	for _, e := range entries {
-		switch pem := map[string]string{"ca": u.CA, "client_cert": u.ClientCert, "client_key": u.ClientKey}[e.key]; {
-		case e.key == "type", slices.Contains(processKeys, e.key):
-		case pem != "":
-			d[e.key] = encode(pem)
-		default:
+		if pem[e.key] != "" {
+			d[e.key] = encode(pem[e.key])
+		} else if e.key != "type" && !slices.Contains(processKeys, e.key) {
 			d[e.key] = p.json(e.value)
 		}
 	}
@@ -24,7 +22,7 @@ func (p *parser) portable(u Upstream, entries []entry) Definition {
 func (p *parser) json(n *node) json.RawMessage {
 	switch n.shape {
 	case shapeScalar:
-		text, _ := p.expand(n.text) // the upstream has that as its Problem
+		text, _ := p.expand(n.text) // any error is already the upstream's Problem
 		return encode(strings.TrimSpace(text))
 	case shapeMap:
 		block := Definition{}
@@ -33,13 +31,13 @@ func (p *parser) json(n *node) json.RawMessage {
 		}
 		return encode(block)
 	case shapeList:
-		items := make([]string, len(n.items))
+		items := make([]json.RawMessage, len(n.items)) // nil is encoded as null
 		for i, item := range n.items {
-			if items[i] = "null"; item.shape == shapeScalar {
-				items[i] = string(p.json(item))
+			if item.shape == shapeScalar {
+				items[i] = p.json(item)
 			}
 		}
-		return json.RawMessage("[" + strings.Join(items, ",") + "]")
+		return encode(items)
 	default:
 		return json.RawMessage("null")
 	}

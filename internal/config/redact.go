@@ -14,7 +14,7 @@ import (
 	"strings"
 )
 
-// Hidden stands for a secret.
+// Hidden is shown in place of a secret.
 const Hidden = "[redacted]"
 
 var (
@@ -26,9 +26,8 @@ var (
 	plainSegment = regexp.MustCompile(`^[a-z._-]{0,15}$`)
 )
 
-// RedactURL hides a URL's user, password and query values, and any part of
-// its path that looks like a key. It also takes one
-// that still has a ${VAR} in it.
+// RedactURL hides a URL's user, password and query values, and any path
+// segment that looks like a key. The URL may still contain a ${VAR}.
 func RedactURL(text string) string {
 	text = userInfo.ReplaceAllString(text, "${1}"+Hidden+"@")
 	if i := strings.IndexAny(text, "?#"); i >= 0 {
@@ -67,7 +66,7 @@ func (c Connection) Secrets() []string {
 // Scrub hides the connection's credentials in text for an operator, who may see the rest of its URL.
 func (c Connection) Scrub(text string) string { return Hide(text, c.credentials()...) }
 
-// credentials returns them in the spellings in which a server may quote them.
+// credentials returns the connection's credentials in each form in which a server may quote them.
 func (c Connection) credentials() []string {
 	secrets := slices.Concat(credentialsInURL(c.URL), credentialsInURL(c.Proxy), []string{c.OAuth.ClientSecret}, c.BridgedSecrets)
 	for _, value := range c.Headers {

@@ -20,14 +20,14 @@ import (
 
 const envPrefix = "BREAKWATER_"
 
-// Settings are what the environment says about this instance.
+// Settings configure this instance. They come from environment variables.
 type Settings struct {
 	Addr      string
 	RedisURL  string
 	RedisMode string
 	KeyPrefix string
 	Config    Source
-	// Scheduler says whether serve also runs the scheduled pass.
+	// Scheduler says whether serve also runs the scheduler.
 	Scheduler bool
 	// AdminToken gives full control, and ViewerToken health and history. Either may be "".
 	AdminToken, ViewerToken string
@@ -68,8 +68,8 @@ func Loopback(host string) bool {
 	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
 }
 
-// environment holds the variables as text. Typed fields would have envconfig
-// print a bad value, secret or not, and name tags would have it fall back on
+// environment holds the variables as text. With typed fields, envconfig would
+// print a bad value even if it is a secret. With name tags, it would fall back on
 // variables without the prefix.
 type environment struct {
 	Addr           string
@@ -123,7 +123,8 @@ func LoadSettings(resolve func(values ...*string) error) (Settings, error) {
 }
 
 func variable[T any](name, text string, parse func(value) (T, error), field *T) (err error) {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return nil
 	}
 	if *field, err = parse(value{text: text, written: text}); err != nil {
@@ -132,8 +133,8 @@ func variable[T any](name, text string, parse func(value) (T, error), field *T) 
 	return nil
 }
 
-// LambdaStreams reports whether a function's front door is set to stream. It is
-// read by itself, since a function with other settings wrong has to say so through that door.
+// LambdaStreams reports whether a Lambda function streams its responses. It is read apart from the
+// other settings, because a function has to know how to respond in order to report a mistake in them.
 func LambdaStreams() bool { return strings.TrimSpace(os.Getenv(envPrefix+"LAMBDA_MODE")) != "buffered" }
 
 // Variables returns the names of all settings, without their prefix.

@@ -14,7 +14,7 @@ import (
 const MaxSize = 8 << 20
 
 // Source is the value of BREAKWATER_CONFIG: a path, the document itself, or ""
-// for no upstreams. The cloud package reads one that is on AWS.
+// for no upstreams. The cloud package reads a source that is on AWS.
 type Source string
 
 // Load reads the config, with ${VAR} taken from the process's environment.
@@ -25,21 +25,22 @@ func (s Source) Load() (Config, error) {
 	if s.inline() {
 		return s.Parse([]byte(s))
 	}
-	return loadFile(string(s), false)
+	return loadFile(Origin{Name: string(s)})
 }
 
 // LoadPortable reads a file with its Definitions.
-func LoadPortable(path string) (Config, error) { return loadFile(path, true) }
+func LoadPortable(path string) (Config, error) { return loadFile(Origin{Name: path, Portable: true}) }
 
-func loadFile(path string, portable bool) (Config, error) {
-	data, err := readFile(path)
+func loadFile(origin Origin) (Config, error) {
+	data, err := readFile(origin.Name)
 	if err != nil {
-		return Config{}, fmt.Errorf("read config file %s: %w", path, err)
+		return Config{}, fmt.Errorf("read config file %s: %w", origin.Name, err)
 	}
-	return Parse(data, Origin{Name: path, Dir: filepath.Dir(path), Getenv: os.LookupEnv, Portable: portable})
+	origin.Dir, origin.Getenv = filepath.Dir(origin.Name), os.LookupEnv
+	return Parse(data, origin)
 }
 
-// Parse reads a document that is not in a file, and that the source stands for.
+// Parse reads the source's document when that is not in a file: inline, or fetched from AWS.
 func (s Source) Parse(data []byte) (Config, error) {
 	if len(data) > MaxSize {
 		return Config{}, fmt.Errorf("%s: %w", s, errTooLarge)
@@ -61,7 +62,7 @@ func (s Source) inline() bool {
 	return strings.ContainsAny(string(s), "{\n") || strings.Contains(string(s), ": ")
 }
 
-// readFile returns errors without the path, for the caller to word.
+// readFile leaves the path out of its errors, so that the caller can decide how to name the file.
 func readFile(path string) (data []byte, err error) {
 	defer func() {
 		if failed, ok := errors.AsType[*fs.PathError](err); ok {

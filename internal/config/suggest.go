@@ -5,9 +5,9 @@ import (
 	"strings"
 )
 
-// unknown words the refusal of a key or value: with the nearest valid spelling
-// if one is near, and otherwise with all of them.
-func unknown[T ~string](what, got string, valid []T) string {
+// unknownMessage returns the message for an unknown key or value. It suggests the nearest
+// valid spelling if one is close, and otherwise lists them all.
+func unknownMessage[T ~string](what, got string, valid []T) string {
 	if best, edits := nearest(got, valid); edits <= max(2, len(best)/3) {
 		return fmt.Sprintf("unknown %s %q; did you mean %q?", what, got, best)
 	}

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// node is a value of a JSON or YAML document. A scalar is kept as text, for the
-// key that it belongs to to interpret, so `007` in a header stays 007.
+// node is a value of a JSON or YAML document. A scalar is kept as text until
+// its key's setter parses it, so `007` in a header stays 007.
 type node struct {
 	shape   shape
 	line    int
@@ -41,8 +41,8 @@ const (
 	shapeList   shape = "a list"
 )
 
-// parseSyntax reads a document as YAML or as JSON with comments: by its
-// extension if that says YAML, and otherwise by how it begins.
+// parseSyntax reads a document as JSON with comments if it begins like JSON
+// and has no YAML extension. Otherwise it reads YAML.
 func parseSyntax(data []byte, name string) (*node, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil || !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
@@ -116,6 +116,7 @@ func parseYAML(data []byte) (*node, error) {
 		case err != nil:
 			return nil, fmt.Errorf("not valid YAML: %s", yamlHints.Replace(err.Error()))
 		case len(doc.Content) == 0 || doc.Content[0].Tag == "!!null":
+			continue
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second YAML document begins here; keep everything in one", doc.Line)
 		default:
@@ -184,13 +185,17 @@ func (t yamlTree) entries(mapping *yaml.Node) ([]entry, error) {
 		if base.shape != shapeMap {
 			return nil, fmt.Errorf("line %d: << merges blocks of keys, not %s", y.Line, base.shape)
 		}
-		own = inherit(own, base.entries, func(a, b string) bool { return a == b })
+		own = inherit(own, base.entries)
 	}
 	return own, nil
 }
 
-// inherit adds to own those entries of base whose keys it lacks.
-func inherit(own, base []entry, sameKey func(a, b string) bool) []entry {
+// inherit returns own, followed by the entries of base whose keys are not in own.
+func inherit(own, base []entry) []entry {
+	return inheritFunc(own, base, func(a, b string) bool { return a == b })
+}
+
+func inheritFunc(own, base []entry, sameKey func(a, b string) bool) []entry {
 	all := slices.Clone(own)
 	for _, e := range base {
 		if !slices.ContainsFunc(own, func(o entry) bool { return sameKey(o.key, e.key) }) {

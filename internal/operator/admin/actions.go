@@ -16,7 +16,7 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// Action is something to do to an upstream: one of the admin state's moves, or one of these.
+// Action is something to do to an upstream: a change of its admin state (a state.Move), or one of the constants below.
 type Action string
 
 // The actions that contact the upstream, and return once they have.
@@ -28,10 +28,10 @@ const (
 	Reregister   Action = "reregister"
 )
 
-// checkTime is within the patience of common clients and front doors.
-const checkTime = 25 * time.Second
+// checkTimeout is shorter than the timeouts of common clients and load balancers.
+const checkTimeout = 25 * time.Second
 
-// Actions lists them all.
+// Actions returns every action.
 func Actions() []Action {
 	return append(actionsOf(state.OperatorMoves()), Restart, RefreshTools, Login, Logout, Reregister)
 }
@@ -44,79 +44,81 @@ func actionsOf(moves []state.Move) []Action {
 	return actions
 }
 
-// CheckFailed is an upstream's failure to be listed, or to be signed in to.
+// CheckFailed reports that listing an upstream, or signing in to it, has failed.
 type CheckFailed string
 
 func (c CheckFailed) Error() string { return string(c) }
 
-// Order is an action, with what some actions need.
+// Order is a request to run an action.
 type Order struct {
 	Action Action
 	// Base is the gateway's outside address, or "" if that is not known.
 	Base string
-	// Digest, if not "", is that of the tools which the operator means to approve.
+	// Digest identifies the tools that the operator has reviewed. If it is "", approve accepts the current ones.
 	Digest string
 }
 
-// Act carries out an action, and returns the upstream as that has left it.
+// Act carries out an action, and returns the upstream as it is afterwards.
 func (s *Service) Act(ctx context.Context, name string, order Order) (Upstream, error) {
 	action := order.Action
 	if !slices.Contains(Actions(), action) {
 		return Upstream{}, NotFound(fmt.Sprintf("there is no action called %.40q; the actions are %s", action, join(Actions())))
 	}
 	var invitation oauth.Invitation
-	err := s.change(ctx, name, func(target *registry.Upstream, status state.Status) (err error) {
+	err := s.change(ctx, name, func(up *registry.Upstream, status state.Status) (err error) {
 		switch action {
 		case Login, Reregister:
-			invitation, err = s.login(ctx, target, status, order)
+			invitation, err = s.login(ctx, up, status, order)
 			return err
 		case Logout:
-			return s.logout(ctx, target, status)
+			return s.logout(ctx, up, status)
 		case Restart, RefreshTools:
-			return s.contact(ctx, target, status, action)
+			return s.contact(ctx, up, status, action)
 		case Action(state.Approve):
-			return s.approve(ctx, target, status, order.Digest)
+			return s.approve(ctx, up, status, order.Digest)
 		default:
-			return s.move(ctx, target, status.Admin, state.Move(action), catalogue.Approval{})
+			return s.move(ctx, up, status.Admin, state.Move(action), catalogue.Approval{})
 		}
 	})
 	if err != nil {
 		return Upstream{}, err
 	}
-	u, err := s.describe(ctx, name, action == RefreshTools)
+	if action == RefreshTools {
+		return s.Get(ctx, name)
+	}
+	u, err := s.describe(ctx, name)
 	u.Invitation = invitation
 	return u, err
 }
 
-func (s *Service) move(ctx context.Context, target *registry.Upstream, from state.Admin, move state.Move, approval catalogue.Approval) error {
+func (s *Service) move(ctx context.Context, up *registry.Upstream, from state.Admin, move state.Move, approval catalogue.Approval) error {
 	now := s.Now()
 	to, err := from.After(move, now)
 	if refused, ok := errors.AsType[*state.MoveError](err); ok {
 		return &Conflict{Message: refused.Error(), Allowed: actionsOf(refused.Allowed())}
 	}
-	switch {
-	case to.State != from.State:
-	case approval.Digest == "":
-		return nil
-	default:
+	if to.State == from.State {
+		if approval.Digest == "" {
+			return nil
+		}
 		approved := state.Event{Type: state.ToolsApproved, Message: "An operator approved its tools."}
-		return s.Store.Decide(ctx, target.Key, state.Decision{At: now, Admin: state.Admin{Revision: from.Revision}, Approval: approval, Event: approved})
+		return s.Store.Decide(ctx, up.Key, state.Decision{At: now, Admin: state.Admin{Revision: from.Revision}, Approval: approval, Event: approved})
 	}
-	return s.Store.Decide(ctx, target.Key, state.Decision{
+	return s.Store.Decide(ctx, up.Key, state.Decision{
 		At: now, Admin: to, Approval: approval, Reset: !from.State.Serves() || !to.State.Serves(),
 		Event: state.Event{Type: state.AdminChanged, From: string(from.State), To: string(to.State), Message: "An operator ran " + string(move) + "."},
 	})
 }
 
 // approve lifts a quarantine, and accepts the tools of a pinned upstream as they were last listed.
-func (s *Service) approve(ctx context.Context, target *registry.Upstream, status state.Status, digest string) error {
-	if target.PinTools && status.Catalogue.Revision == "" && digest == "" {
-		_ = s.contact(ctx, target, status, RefreshTools) // if that fails, its tools will await another approval
-		if statuses, err := s.Registry.Statuses(ctx, target); err == nil {
+func (s *Service) approve(ctx context.Context, up *registry.Upstream, status state.Status, digest string) error {
+	if up.PinTools && status.Catalogue.Revision == "" && digest == "" {
+		_ = s.contact(ctx, up, status, RefreshTools) // if that fails, its tools will await another approval
+		if statuses, err := s.Registry.Statuses(ctx, up); err == nil {
 			status.Catalogue = statuses[0].Catalogue
 		}
 	}
-	listed, err := target.Catalogue.Get(ctx, status.Catalogue.Revision)
+	listed, err := up.Catalogue.Get(ctx, status.Catalogue.Revision)
 	if err != nil {
 		return err
 	}
@@ -124,36 +126,36 @@ func (s *Service) approve(ctx context.Context, target *registry.Upstream, status
 	if digest != "" && digest != approval.Digest {
 		return &Conflict{Message: "its tools are no longer those of that digest; read them again", Allowed: []Action{RefreshTools}}
 	}
-	if !target.PinTools || approval.Digest == status.Approved {
+	if !up.PinTools || approval.Digest == status.Approved {
 		approval = catalogue.Approval{}
 	}
-	return s.move(ctx, target, status.Admin, state.Approve, approval)
+	return s.move(ctx, up, status.Admin, state.Approve, approval)
 }
 
-// contact makes a check on this instance, so that it works without a scheduler.
-func (s *Service) contact(ctx context.Context, target *registry.Upstream, status state.Status, action Action) error {
-	if err := mayContact(target, status, action); err != nil {
+// contact checks the upstream from this instance, so that actions work even if no scheduler is running.
+func (s *Service) contact(ctx context.Context, up *registry.Upstream, status state.Status, action Action) error {
+	if err := mayContact(up, status, action); err != nil {
 		return err
 	}
 	if action == Restart {
 		restarted := state.Event{Type: state.Restarted, Message: "An operator ran restart."}
 		decision := state.Decision{At: s.Now(), Admin: state.Admin{Revision: status.Admin.Revision}, Reset: true, Event: restarted}
-		if err := s.Store.Decide(ctx, target.Key, decision); err != nil {
+		if err := s.Store.Decide(ctx, up.Key, decision); err != nil {
 			return err
 		}
 	}
-	ctx, cancel := upstream.WithTimeout(ctx, checkTime, "the limit for "+string(action))
+	ctx, cancel := upstream.WithTimeout(ctx, checkTimeout, "the limit for "+string(action))
 	defer cancel()
-	err := s.Scheduler.Check(ctx, target)
+	err := s.Scheduler.Check(ctx, up)
 	switch e := upstream.AsError(err); {
 	case e == nil && !errors.Is(err, state.ErrOvertaken):
 		return err
 	case action != RefreshTools:
-		return nil // the verdict says how it went
+		return nil // the upstream's verdict shows the result
 	case e == nil:
 		return &Conflict{Message: "another change to the upstream interrupted the listing; try again"}
 	default:
-		return CheckFailed(target.Scrub("the upstream " + e.Description))
+		return CheckFailed(up.Scrub("the upstream " + e.Description))
 	}
 }
 

@@ -15,14 +15,14 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// Store takes an operator's changes. One whose premise no longer holds fails with state.ErrOvertaken.
+// Store saves an operator's changes. A change fails with state.ErrOvertaken if the state that it was based on has changed.
 type Store interface {
 	Decide(ctx context.Context, key breaker.Key, d state.Decision) error
 	Define(ctx context.Context, key breaker.Key, seen, stored string, d state.Decision) error
 	Undefine(ctx context.Context, key breaker.Key, d state.Decision) error
 }
 
-// Service is the operator's side of the gateway.
+// Service implements the admin API.
 type Service struct {
 	Store     Store
 	History   History
@@ -39,41 +39,51 @@ type Service struct {
 // Conflict is a request that the upstream's state rules out.
 type Conflict struct {
 	Message string
-	// Allowed is the actions that would lead on.
+	// Allowed lists the actions that the operator can run first, or instead.
 	Allowed []Action
 }
 
 func (c *Conflict) Error() string { return c.Message }
 
-// NotFound is a request for something that there is not.
+// NotFound is a request for something that does not exist.
 type NotFound string
 
 func (n NotFound) Error() string { return string(n) }
 
-// current returns the named target, as the store has it at this moment.
+// current returns the named upstream, as the store has it at this moment.
 func (s *Service) current(ctx context.Context, name string) (*registry.Upstream, error) {
 	if err := s.Registry.Sync(ctx); err != nil {
 		return nil, err
 	}
-	if target := s.Registry.Find(name); target != nil {
-		return target, nil
+	if up := s.Registry.Find(name); up != nil {
+		return up, nil
 	}
 	return nil, registry.UnknownError(name)
 }
 
-// change has try read the upstream and change it, and again if another change came in between.
-func (s *Service) change(ctx context.Context, name string, try func(*registry.Upstream, state.Status) error) error {
+type changeFunc func(*registry.Upstream, state.Status) error
+
+// changeAndDescribe is change, and returns the upstream as it is afterwards.
+func (s *Service) changeAndDescribe(ctx context.Context, name string, try changeFunc) (Upstream, error) {
+	if err := s.change(ctx, name, try); err != nil {
+		return Upstream{}, err
+	}
+	return s.describe(ctx, name)
+}
+
+// change calls try with the upstream and its current status. It starts over if try conflicts with a concurrent change.
+func (s *Service) change(ctx context.Context, name string, try changeFunc) error {
 	const tries = 10
 	for range tries {
-		target, err := s.current(ctx, name)
+		up, err := s.current(ctx, name)
 		if err != nil {
 			return err
 		}
-		statuses, err := s.Registry.Statuses(ctx, target)
+		statuses, err := s.Registry.Statuses(ctx, up)
 		if err != nil {
 			return err
 		}
-		if err := try(target, statuses[0]); !errors.Is(err, state.ErrOvertaken) {
+		if err := try(up, statuses[0]); !errors.Is(err, state.ErrOvertaken) {
 			return err
 		}
 	}

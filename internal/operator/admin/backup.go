@@ -17,17 +17,17 @@ import (
 
 const backupFormat = 1
 
-// Backup is all that operators have decided. Its secrets are sealed as they are in the store.
+// Backup holds admin states, added upstreams, approved tools and sign-ins. Its secrets are sealed as they are in the store.
 type Backup struct {
 	Format    int       `json:"format"`
 	Taken     time.Time `json:"taken"`
 	Upstreams []Saved   `json:"upstreams"`
 }
 
-// Saved is one upstream's part of a backup. Whatever it does not have is left out.
+// Saved is one upstream in a backup. Fields that the upstream has no value for are left out.
 type Saved struct {
 	Name string `json:"name"`
-	// Key stands for the URL that its approval and its token belong to.
+	// Key identifies the URL that the approval and the token belong to.
 	Key           breaker.Key `json:"key"`
 	Definition    string      `json:"definition,omitempty"`
 	Admin         state.Admin `json:"admin,omitzero"`
@@ -37,7 +37,7 @@ type Saved struct {
 	SealedToken   string      `json:"sealed_token,omitempty"`
 	// ReadersProof keeps the token from being restored under another proxy, CA or Host, even from an edited backup.
 	ReadersProof string `json:"readers_proof,omitempty"`
-	// Unreadable marks secrets that no key opened even then. They do not keep the rest from being restored.
+	// Unreadable is set if no key decrypted the secrets at export. The other upstreams can still be restored.
 	Unreadable bool `json:"unreadable,omitempty"`
 }
 
@@ -80,10 +80,10 @@ func (s *Service) export(ctx context.Context, u *registry.Upstream) (saved Saved
 	return saved, err
 }
 
-// Restored says what became of a backup, as "UPSTREAM: PART".
+// Restored is the result of Restore. Each item has the form "docs: sign-in".
 type Restored struct {
 	Restored []string `json:"restored"`
-	// Kept is what the store had already, and Skipped what belongs to an upstream or a URL that there is not.
+	// Kept lists the items that the store already had. Skipped lists those whose upstream is gone, or has another URL or other readers.
 	Kept    []string `json:"kept"`
 	Skipped []string `json:"skipped"`
 }
@@ -93,7 +93,8 @@ type Restored struct {
 func (s *Service) Restore(ctx context.Context, b Backup, overwrite bool) (Restored, error) {
 	r := restorer{s, overwrite, Restored{Restored: []string{}, Kept: []string{}, Skipped: []string{}}}
 	if b.Format != backupFormat {
-		return r.done, &config.FieldError{Field: "format", Message: fmt.Sprintf("the backup has format %d, and this build reads only %d", b.Format, backupFormat)}
+		message := fmt.Sprintf("the backup has format %d, and this build reads only %d", b.Format, backupFormat)
+		return r.done, &config.FieldError{Field: "format", Message: message}
 	}
 	b.Upstreams = slices.DeleteFunc(slices.Clone(b.Upstreams), func(saved Saved) bool {
 		lost := saved.Unreadable && s.checkSecrets(saved) != nil
@@ -122,7 +123,8 @@ func (s *Service) checkSaved(saved Saved) error {
 	if !slices.Contains([]state.AdminState{"", state.Active, state.LazyLoading, state.Disabled, state.Quarantined, state.AutoDisabled}, saved.Admin.State) {
 		return fmt.Errorf("%.40q is no admin state", saved.Admin.State)
 	}
-	if saved.Digest != "" && catalogue.New(catalogue.Server{}, "", map[catalogue.Kind]string{catalogue.Tools: saved.ApprovedTools}).Approval().Digest != saved.Digest {
+	tools := map[catalogue.Kind]string{catalogue.Tools: saved.ApprovedTools}
+	if saved.Digest != "" && catalogue.New(catalogue.Server{}, "", tools).Approval().Digest != saved.Digest {
 		return errors.New("its approved tools do not match their digest")
 	}
 	if err := s.checkSecrets(saved); err != nil || saved.Definition == "" {
@@ -155,28 +157,33 @@ type restorer struct {
 	done      Restored
 }
 
-// part stores one part of an upstream, if the backup has it and it is to be.
-func (r *restorer) part(name string, saved, applies, present bool, store func() error) error {
-	switch {
-	case !saved:
-	case !applies:
-		r.done.Skipped = append(r.done.Skipped, name)
-	case present && !r.overwrite:
-		r.done.Kept = append(r.done.Kept, name)
-	default:
-		if err := store(); errors.Is(err, state.ErrOvertaken) {
-			r.done.Kept = append(r.done.Kept, name)
-		} else if err != nil {
-			return err
-		} else {
-			r.done.Restored = append(r.done.Restored, name)
-		}
-	}
-	return nil
+// item is one thing that a backup may hold for an upstream.
+type item struct {
+	name                       string
+	inBackup, applies, inStore bool
+	restore                    func(state.Event) error
 }
 
-func restoredEvent(what string) state.Event {
-	return state.Event{Type: state.Restored, Message: "An operator restored its " + what + "."}
+// restoreItems restores each item that the backup has, and records the outcome.
+func (r *restorer) restoreItems(upstream string, items ...item) error {
+	for _, it := range items {
+		if !it.inBackup {
+			continue
+		}
+		outcome := &r.done.Kept
+		if !it.applies {
+			outcome = &r.done.Skipped
+		} else if !it.inStore || r.overwrite {
+			err := it.restore(state.Event{Type: state.Restored, Message: "An operator restored its " + it.name + "."})
+			if err == nil {
+				outcome = &r.done.Restored
+			} else if !errors.Is(err, state.ErrOvertaken) {
+				return err
+			}
+		}
+		*outcome = append(*outcome, upstream+": "+it.name)
+	}
+	return nil
 }
 
 func (r *restorer) upstream(ctx context.Context, saved Saved) error {
@@ -184,24 +191,27 @@ func (r *restorer) upstream(ctx context.Context, saved Saved) error {
 		return err
 	}
 	old := r.Registry.Find(saved.Name)
-	err := r.part(saved.Name+": definition", saved.Definition != "", old == nil || old.Added != nil, old != nil, func() error {
-		d := state.Decision{Admin: saved.Admin, Event: restoredEvent("definition")}
-		d.Admin.State = cmp.Or(d.Admin.State, state.Quarantined)
-		saved.Admin = state.Admin{} // it is restored with the definition
-		return r.define(ctx, saved.Name, old, r.Registry.Decode(saved.Name, saved.Definition).Definition, d)
+	err := r.restoreItems(saved.Name, item{
+		name: "definition", inBackup: saved.Definition != "", applies: old == nil || old.Added != nil, inStore: old != nil,
+		restore: func(event state.Event) error {
+			d := state.Decision{Admin: saved.Admin, Event: event}
+			d.Admin.State = cmp.Or(d.Admin.State, state.Quarantined)
+			saved.Admin = state.Admin{} // it is restored with the definition
+			return r.define(ctx, saved.Name, old, r.Registry.Decode(saved.Name, saved.Definition).Definition, d)
+		},
 	})
 	if err == nil {
 		err = r.Registry.Sync(ctx)
 	}
-	t, stored := r.Registry.Find(saved.Name), new(state.Status)
-	if err == nil && t != nil {
-		_, err = r.Registry.Statuses(ctx, t)
-		stored = t.Tracker.Status()
+	u, stored := r.Registry.Find(saved.Name), new(state.Status)
+	if err == nil && u != nil {
+		_, err = r.Registry.Statuses(ctx, u)
+		stored = u.Tracker.Status()
 	}
 	if err != nil {
 		return err
 	}
-	return r.decisions(ctx, saved, t, stored)
+	return r.restoreState(ctx, saved, u, stored)
 }
 
 // tokenApplies reports whether an upstream has the readers that it had in the backup.
@@ -212,26 +222,28 @@ func (r *restorer) tokenApplies(saved Saved, u *registry.Upstream) bool {
 	return r.sameReaders(u, saved.SealedToken, saved.ReadersProof)
 }
 
-func (r *restorer) decisions(ctx context.Context, saved Saved, t *registry.Upstream, stored *state.Status) error {
-	here := t != nil && t.Key == saved.Key
-	approval := catalogue.Approval{Digest: saved.Digest, Tools: saved.ApprovedTools}
-	err := r.part(saved.Name+": approved tools", saved.Digest != "", here, stored.Approved != "", func() error {
-		return r.Store.Decide(ctx, t.Key, state.Decision{At: r.Now(), Admin: state.Admin{Revision: stored.Admin.Revision}, Approval: approval, Event: restoredEvent("approved tools")})
-	})
-	if err != nil {
-		return err
-	}
-	err = r.part(saved.Name+": sign-in", saved.Token.Held, here && r.tokenApplies(saved, t), stored.Token.Held, func() error {
-		token, event := saved.Token, restoredEvent("sign-in")
-		token.Sealed, token.Revision, token.Serial = saved.SealedToken, stored.Token.Revision, stored.Token.Serial+1
-		_, err := r.Registry.SignInOf(t).Store.SaveToken(ctx, t.Key, state.TokenChange{At: r.Now(), Token: token, Wake: true, Event: &event})
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return r.part(saved.Name+": admin state", saved.Admin.State != "", t != nil, stored.Admin.State != "", func() error {
-		saved.Admin.Revision = stored.Admin.Revision
-		return r.Store.Decide(ctx, t.Key, state.Decision{At: r.Now(), Admin: saved.Admin, Event: restoredEvent("admin state")})
+// restoreState restores all but the definition. u is nil if the upstream does not exist.
+func (r *restorer) restoreState(ctx context.Context, saved Saved, u *registry.Upstream, stored *state.Status) error {
+	sameURL := u != nil && u.Key == saved.Key
+	return r.restoreItems(saved.Name, item{
+		name: "approved tools", inBackup: saved.Digest != "", applies: sameURL, inStore: stored.Approved != "",
+		restore: func(event state.Event) error {
+			approval, unchanged := catalogue.Approval{Digest: saved.Digest, Tools: saved.ApprovedTools}, state.Admin{Revision: stored.Admin.Revision}
+			return r.Store.Decide(ctx, u.Key, state.Decision{At: r.Now(), Admin: unchanged, Approval: approval, Event: event})
+		},
+	}, item{
+		name: "sign-in", inBackup: saved.Token.Held, applies: sameURL && r.tokenApplies(saved, u), inStore: stored.Token.Held,
+		restore: func(event state.Event) error {
+			token := saved.Token
+			token.Sealed, token.Revision, token.Serial = saved.SealedToken, stored.Token.Revision, stored.Token.Serial+1
+			_, err := r.Registry.SignInOf(u).Store.SaveToken(ctx, u.Key, state.TokenChange{At: r.Now(), Token: token, Wake: true, Event: &event})
+			return err
+		},
+	}, item{
+		name: "admin state", inBackup: saved.Admin.State != "", applies: u != nil, inStore: stored.Admin.State != "",
+		restore: func(event state.Event) error {
+			saved.Admin.Revision = stored.Admin.Revision
+			return r.Store.Decide(ctx, u.Key, state.Decision{At: r.Now(), Admin: saved.Admin, Event: event})
+		},
 	})
 }

@@ -37,15 +37,15 @@ type Query struct {
 	Since    time.Time
 	// Cursor is the Next of an earlier page.
 	Cursor string
-	// Oldest has the page go from old to new, and always give a Next to follow on from.
+	// Oldest orders the page from old to new. The page then always has a Next, with which to poll for newer events.
 	Oldest bool
 	Limit  int
 }
 
-// Page is a stretch of a history.
+// Page holds consecutive events that match a Query.
 type Page struct {
 	Events []state.Event `json:"events"`
-	// Next is "" at the end. A page that has one may still be short, or empty.
+	// Next is "" at the end. A page with a Next may still be short, or empty.
 	Next string `json:"next,omitempty"`
 }
 
@@ -68,11 +68,11 @@ func (s *Service) Traffic(ctx context.Context) ([]traffic.Point, error) {
 
 // Errors returns a page of an upstream's last 100 errors.
 func (s *Service) Errors(ctx context.Context, name string, q Query) (Page, error) {
-	target, err := s.current(ctx, name)
+	up, err := s.current(ctx, name)
 	if err != nil {
 		return Page{}, err
 	}
-	return q.page(state.ErrorTypes(), func(span state.Span) ([]state.Event, error) { return s.History.Errors(ctx, target.Key, span) })
+	return q.page(state.ErrorTypes(), func(span state.Span) ([]state.Event, error) { return s.History.Errors(ctx, up.Key, span) })
 }
 
 func (q Query) page(types []state.EventType, read func(state.Span) ([]state.Event, error)) (Page, error) {
@@ -93,13 +93,13 @@ func (q Query) page(types []state.EventType, read func(state.Span) ([]state.Even
 			return Page{}, err
 		}
 		for _, event := range events {
-			switch {
-			case !q.Oldest && event.Time.Before(q.Since.Add(-clockSkew)):
+			if !q.Oldest && event.Time.Before(q.Since.Add(-clockSkew)) {
 				return Page{Events: page.Events}, nil
-			case !q.matches(event):
-			case len(page.Events) == q.Limit:
+			}
+			switch matches := q.matches(event); {
+			case matches && len(page.Events) == q.Limit:
 				return page, nil
-			default:
+			case matches:
 				page.Events = append(page.Events, event)
 			}
 			page.Next = event.ID

@@ -14,32 +14,32 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// login begins a sign-in. For an upstream without OAuth, it tries the credentials that there are.
-func (s *Service) login(ctx context.Context, target *registry.Upstream, status state.Status, order Order) (none oauth.Invitation, err error) {
-	if err := mayContact(target, status, order.Action); err != nil {
+// login begins a sign-in. For an upstream without OAuth, it tries the configured credentials.
+func (s *Service) login(ctx context.Context, up *registry.Upstream, status state.Status, order Order) (none oauth.Invitation, err error) {
+	if err := mayContact(up, status, order.Action); err != nil {
 		return none, err
 	}
-	if target.Credential.SignIn == nil && order.Action == Login {
-		return none, s.contact(ctx, target, status, Login)
-	} else if target.Credential.SignIn == nil {
-		return none, withoutOAuth(target)
+	if up.Credential.SignIn == nil && order.Action == Login {
+		return none, s.contact(ctx, up, status, Login)
+	} else if up.Credential.SignIn == nil {
+		return none, noOAuthError(up)
 	}
-	ctx, cancel := upstream.WithTimeout(ctx, checkTime, "the limit for login")
+	ctx, cancel := upstream.WithTimeout(ctx, checkTimeout, "the limit for login")
 	defer cancel()
-	invitation, err := target.Credential.SignIn.Login(ctx, s.Logins, order.Base, order.Action == Reregister)
+	invitation, err := up.Credential.SignIn.Login(ctx, s.Logins, order.Base, order.Action == Reregister)
 	if errors.Is(err, oauth.ErrNotOffered) {
-		if e := upstream.AsError(s.Scheduler.Check(ctx, target)); e != nil && e.Fault == upstream.Unauthorized {
+		if e := upstream.AsError(s.Scheduler.Check(ctx, up)); e != nil && e.Fault == upstream.Unauthorized {
 			return none, CheckFailed("cannot sign in: " + err.Error() + "; give it headers, or oauth.client_id, oauth.auth_url and oauth.token_url")
 		}
 		return none, nil
 	}
 	if err != nil {
-		return none, signInError(target, err)
+		return none, signInError(up, err)
 	}
 	if invitation.URL == "" {
-		return none, s.contact(ctx, target, status, Login)
+		return none, s.contact(ctx, up, status, Login)
 	}
-	proof, err := s.proveReaders(target, string(invitation.FlowID))
+	proof, err := s.proveReaders(up, string(invitation.FlowID))
 	if proof != "" {
 		err = s.Logins.BeginLogin(ctx, proofID(invitation.FlowID), proof, s.Now(), s.Now().Add(time.Hour)) // it outlasts the login
 	}
@@ -49,10 +49,10 @@ func (s *Service) login(ctx context.Context, target *registry.Upstream, status s
 // proofID is where a login's proof of readers is stored, beside the login.
 func proofID(login oauth.FlowID) oauth.FlowID { return login + ":readers" }
 
-// signInError says whose doing a failure is.
-func signInError(target *registry.Upstream, err error) error {
+// signInError classifies a failure as the upstream's (CheckFailed) or the gateway's settings' (Conflict).
+func signInError(up *registry.Upstream, err error) error {
 	if e, ok := errors.AsType[*oauth.Error](err); ok {
-		return CheckFailed("cannot sign in: " + target.Scrub(e.Message))
+		return CheckFailed("cannot sign in: " + up.Scrub(e.Message))
 	}
 	if errors.Is(err, secret.ErrNoKey) || errors.Is(err, oauth.ErrNoAddress) {
 		return &Conflict{Message: "cannot sign in: " + err.Error()}
@@ -60,39 +60,39 @@ func signInError(target *registry.Upstream, err error) error {
 	return err
 }
 
-func withoutOAuth(target *registry.Upstream) error {
-	if target.Problem != "" {
-		return &Conflict{Message: "the upstream is not set up correctly: " + target.Problem}
+func noOAuthError(up *registry.Upstream) error {
+	if up.Problem != "" {
+		return &Conflict{Message: "the upstream is not set up correctly: " + up.Problem}
 	}
 	return &Conflict{Message: "the upstream does not use OAuth: its settings hold its credentials"}
 }
 
-func (s *Service) logout(ctx context.Context, target *registry.Upstream, status state.Status) error {
-	if target.Credential.SignIn == nil {
-		return withoutOAuth(target)
+func (s *Service) logout(ctx context.Context, up *registry.Upstream, status state.Status) error {
+	if up.Credential.SignIn == nil {
+		return noOAuthError(up)
 	}
-	if err := target.Credential.SignIn.Logout(ctx); err != nil || !status.Admin.State.Serves() {
-		return signInError(target, err)
+	if err := up.Credential.SignIn.Logout(ctx); err != nil || !status.Admin.State.Serves() {
+		return signInError(up, err)
 	}
-	return s.contact(ctx, target, status, Logout)
+	return s.contact(ctx, up, status, Logout)
 }
 
-// Callback finishes the login that an issuer's answer belongs to, and returns its upstream as that has left it.
+// Callback finishes the login that an issuer's answer belongs to, and returns its upstream as it is afterwards.
 func (s *Service) Callback(ctx context.Context, query url.Values) (Upstream, error) {
 	callback, err := oauth.ClaimCallback(ctx, s.Logins, s.Registry.Keys, query, s.Now())
-	if _, unreadable := errors.AsType[*oauth.Error](err); err != nil && !unreadable {
-		return Upstream{}, err
-	} else if unreadable {
+	if _, unreadable := errors.AsType[*oauth.Error](err); unreadable {
 		err = &Conflict{Message: err.Error()}
+	} else if err != nil {
+		return Upstream{}, err
 	} else {
 		err = s.complete(ctx, callback)
 	}
 	if err != nil {
-		_ = s.Logins.FinishLogin(ctx, callback.ID, oauth.Failed, err.Error()) // or else it expires
+		_ = s.Logins.FinishLogin(ctx, callback.ID, oauth.Failed, err.Error()) // if this fails, the login expires
 		return Upstream{}, err
 	}
-	_ = s.Logins.FinishLogin(ctx, callback.ID, oauth.Done, "") // the sign-in holds in any case
-	return s.describe(ctx, callback.Key().Name(), false)
+	_ = s.Logins.FinishLogin(ctx, callback.ID, oauth.Done, "") // the tokens are stored even if this fails
+	return s.describe(ctx, callback.Key().Name())
 }
 
 func (s *Service) complete(ctx context.Context, callback oauth.Callback) error {
@@ -100,25 +100,26 @@ func (s *Service) complete(ctx context.Context, callback oauth.Callback) error {
 	if err != nil {
 		return err
 	}
-	return s.change(ctx, callback.Key().Name(), func(target *registry.Upstream, status state.Status) error {
-		if target.Key != callback.Key() || target.Credential.SignIn == nil || !s.sameReaders(target, string(callback.ID), proof) {
+	return s.change(ctx, callback.Key().Name(), func(up *registry.Upstream, status state.Status) error {
+		if up.Key != callback.Key() || up.Credential.SignIn == nil || !s.sameReaders(up, string(callback.ID), proof) {
 			return &Conflict{Message: "the upstream's settings have changed since the login began; run it again"}
 		}
-		if err := target.Credential.SignIn.Complete(ctx, callback); err != nil {
-			return signInError(target, err)
+		if err := up.Credential.SignIn.Complete(ctx, callback); err != nil {
+			return signInError(up, err)
 		}
-		_ = s.contact(ctx, target, status, Login) // the verdict says how it went
+		_ = s.contact(ctx, up, status, Login) // the upstream's verdict shows the result
 		return nil
 	})
 }
 
-// LoginProgress says how far a login has got.
+// LoginProgress returns a login's status.
 func (s *Service) LoginProgress(ctx context.Context, id oauth.FlowID) (p oauth.Progress, err error) {
 	if id.WellFormed() {
 		p, err = s.Logins.ReadLogin(ctx, id)
 	}
 	switch {
 	case err != nil, p.Status != "":
+		return p, err
 	case p.ExpiresAt.IsZero():
 		err = NotFound("there is no such login")
 	case s.Now().Before(p.ExpiresAt):
@@ -129,27 +130,23 @@ func (s *Service) LoginProgress(ctx context.Context, id oauth.FlowID) (p oauth.P
 	return p, err
 }
 
-// PutToken stores a token that was got elsewhere. The pass then reconnects the upstream.
+// PutToken stores a token that was obtained elsewhere. The scheduler then reconnects the upstream.
 func (s *Service) PutToken(ctx context.Context, name string, issued oauth.Issued, clientID string) (Upstream, error) {
-	err := s.change(ctx, name, func(target *registry.Upstream, _ state.Status) error {
-		if target.Credential.SignIn == nil {
-			return withoutOAuth(target)
+	return s.changeAndDescribe(ctx, name, func(up *registry.Upstream, _ state.Status) error {
+		if up.Credential.SignIn == nil {
+			return noOAuthError(up)
 		}
-		ctx, cancel := upstream.WithTimeout(ctx, checkTime, "the limit for storing a token")
+		ctx, cancel := upstream.WithTimeout(ctx, checkTimeout, "the limit for storing a token")
 		defer cancel()
-		return signInError(target, target.Credential.SignIn.Put(ctx, issued, clientID))
+		return signInError(up, up.Credential.SignIn.Put(ctx, issued, clientID))
 	})
-	if err != nil {
-		return Upstream{}, err
-	}
-	return s.describe(ctx, name, false)
 }
 
-// Resealed says what a change of keys has left to do.
+// Resealed is the result of Reseal.
 type Resealed struct {
-	// Count is how many secrets were encrypted anew.
+	// Count is how many secrets were encrypted again.
 	Count int `json:"resealed"`
-	// Unreadable names the upstreams that have one which no key opens.
+	// Unreadable names the upstreams with a secret that no key decrypts.
 	Unreadable []string `json:"unreadable"`
 }
 
@@ -174,7 +171,8 @@ func (s *Service) reseal(ctx context.Context, t *registry.Upstream, done *Reseal
 	stored, err := s.Registry.Resealed(t)
 	if err == nil && stored != "" {
 		event := state.Event{Type: state.Changed, Message: "An operator encrypted it with a new key."}
-		if err = s.Store.Define(ctx, t.Key, t.Added.Stored, stored, state.Decision{At: s.Now(), Event: event}); err == nil {
+		err = s.Store.Define(ctx, t.Key, t.Added.Stored, stored, state.Decision{At: s.Now(), Event: event})
+		if err == nil {
 			done.Count++
 		}
 	}

@@ -25,7 +25,7 @@ type Upstream struct {
 	Config config.Definition `json:"config"`
 	// Catalogue holds each listing as the upstream wrote it. Only Get and refresh-tools fill it in.
 	Catalogue map[catalogue.Kind]json.RawMessage `json:"catalogue,omitempty"`
-	// Digest stands for the tools in Catalogue, and Pending is those of them that await approval.
+	// Digest identifies the tools in Catalogue, and Pending lists the ones that await approval.
 	Digest  string             `json:"digest,omitempty"`
 	Pending []catalogue.Change `json:"pending,omitempty"`
 	// Invitation is filled in by a login that needs a person.
@@ -40,27 +40,30 @@ func (s *Service) List(ctx context.Context) ([]Upstream, error) {
 	return s.view(ctx, s.Registry.Snapshot().All...), nil
 }
 
-// Get returns an upstream with its catalogue.
-func (s *Service) Get(ctx context.Context, name string) (Upstream, error) {
-	return s.describe(ctx, name, true)
+// describe returns an upstream without its catalogue.
+func (s *Service) describe(ctx context.Context, name string) (Upstream, error) {
+	up, err := s.current(ctx, name)
+	if err != nil {
+		return Upstream{}, err
+	}
+	return s.view(ctx, up)[0], nil
 }
 
-func (s *Service) describe(ctx context.Context, name string, withCatalogue bool) (Upstream, error) {
-	target, err := s.current(ctx, name)
+// Get returns an upstream with its catalogue.
+func (s *Service) Get(ctx context.Context, name string) (Upstream, error) {
+	up, err := s.current(ctx, name)
 	if err != nil {
 		return Upstream{}, err
 	}
-	u := s.view(ctx, target)[0]
-	if !withCatalogue {
-		return u, nil
-	}
-	status, _ := target.Status()
-	listed, err := target.Catalogue.Get(ctx, status.Catalogue.Revision)
+	u := s.view(ctx, up)[0]
+	status, _ := up.Status()
+	listed, err := up.Catalogue.Get(ctx, status.Catalogue.Revision)
 	if err != nil {
 		return Upstream{}, err
 	}
-	if u.Digest = listed.Digests[catalogue.Tools]; target.PinTools {
-		offered, err := target.Catalogue.Pinned(ctx, listed, status.Approved)
+	u.Digest = listed.Digests[catalogue.Tools]
+	if up.PinTools {
+		offered, err := up.Catalogue.Pinned(ctx, listed, status.Approved)
 		if err != nil {
 			return Upstream{}, err
 		}
@@ -75,9 +78,9 @@ func (s *Service) describe(ctx context.Context, name string, withCatalogue bool)
 
 func (s *Service) view(ctx context.Context, targets ...*registry.Upstream) []Upstream {
 	upstreams, entries := make([]Upstream, len(targets)), s.Monitor.Entries(ctx, targets...)
-	for i, target := range targets {
-		upstreams[i] = Upstream{Entry: entries[i], Source: "file", Config: target.Shown()}
-		if added := target.Added; added != nil {
+	for i, up := range targets {
+		upstreams[i] = Upstream{Entry: entries[i], Source: "file", Config: up.Shown()}
+		if added := up.Added; added != nil {
 			upstreams[i].Source, upstreams[i].Config = "api", added.Definition.Redacted()
 		}
 	}
@@ -102,43 +105,37 @@ func (s *Service) Add(ctx context.Context, request config.Definition) (Upstream,
 	if errors.Is(err, state.ErrOvertaken) {
 		err = exists
 	}
-	if err == nil {
-		err = s.change(ctx, name, func(target *registry.Upstream, status state.Status) error {
-			if !status.Admin.State.Serves() {
-				return nil
-			}
-			return s.approve(ctx, target, status, "") // to skip the quarantine is to accept what it has now
-		})
-	}
 	if err != nil {
 		return Upstream{}, err
 	}
-	return s.describe(ctx, name, false)
+	return s.changeAndDescribe(ctx, name, func(up *registry.Upstream, status state.Status) error {
+		if !status.Admin.State.Serves() {
+			return nil
+		}
+		return s.approve(ctx, up, status, "") // skipping the quarantine approves its current tools
+	})
 }
 
 // Change sets the given keys of an added upstream, and leaves the rest.
 func (s *Service) Change(ctx context.Context, name string, changes config.Definition) (Upstream, error) {
-	err := s.change(ctx, name, func(target *registry.Upstream, status state.Status) error {
+	return s.changeAndDescribe(ctx, name, func(up *registry.Upstream, status state.Status) error {
 		switch {
-		case target.Added == nil:
-			return fromFile(name)
-		case target.Added.Err != nil:
-			return &Conflict{Message: target.Added.Err.Error()}
+		case up.Added == nil:
+			return fromFileError(name)
+		case up.Added.Err != nil:
+			return &Conflict{Message: up.Added.Err.Error()}
 		case changes["name"] != nil && changes.Text("name") != name:
 			return &config.FieldError{Field: "name", Message: "name cannot be changed; add a new upstream instead"}
 		case changes["startup_mode"] != nil && changes.Text("startup_mode") != string(status.Admin.State):
 			return &config.FieldError{Field: "startup_mode", Message: "startup_mode counts only when adding; use an action, such as approve or enable"}
 		}
-		definition, err := s.Registry.File().Change(name, target.Added.Definition, without(changes, "name", "startup_mode"))
-		if err != nil || definition.String() == target.Added.Definition.String() {
+		definition, err := s.Registry.File().Change(name, up.Added.Definition, without(changes, "name", "startup_mode"))
+		if err != nil || definition.String() == up.Added.Definition.String() {
 			return err
 		}
-		return s.define(ctx, name, target, definition, state.Decision{Event: state.Event{Type: state.Changed, Message: "An operator changed it."}})
+		changed := state.Event{Type: state.Changed, Message: "An operator changed it."}
+		return s.define(ctx, name, up, definition, state.Decision{Event: changed})
 	})
-	if err != nil {
-		return Upstream{}, err
-	}
-	return s.describe(ctx, name, false)
 }
 
 // define stores a definition in place of that of old, which is nil for a new upstream. An added upstream's
@@ -172,19 +169,20 @@ func (s *Service) define(ctx context.Context, name string, old *registry.Upstrea
 
 // Remove deletes an added upstream, with all that is known about it.
 func (s *Service) Remove(ctx context.Context, name string) error {
-	defer func() { _ = s.Registry.Sync(ctx) }() // so that the operator's next look does not find it; or else it goes a moment later
-	return s.change(ctx, name, func(target *registry.Upstream, _ state.Status) error {
-		if target.Added == nil && !s.Registry.Shadowed(name) {
-			return fromFile(name)
+	// The operator's next request must not find the upstream. If this fails, it disappears a moment later.
+	defer func() { _ = s.Registry.Sync(ctx) }()
+	return s.change(ctx, name, func(up *registry.Upstream, _ state.Status) error {
+		if up.Added == nil && !s.Registry.Shadowed(name) {
+			return fromFileError(name)
 		}
-		// If the file has the name too, the state under it is the file's upstream's.
-		return s.Store.Undefine(ctx, target.Key, state.Decision{
-			At: s.Now(), Reset: target.Added != nil, Event: state.Event{Type: state.Removed, Message: "An operator removed it."},
+		// If the file has the name too, the stored state belongs to the file's upstream, and stays.
+		return s.Store.Undefine(ctx, up.Key, state.Decision{
+			At: s.Now(), Reset: up.Added != nil, Event: state.Event{Type: state.Removed, Message: "An operator removed it."},
 		})
 	})
 }
 
-func fromFile(name string) error {
+func fromFileError(name string) error {
 	return &Conflict{Message: fmt.Sprintf("upstream %q comes from the config file; change it there", name)}
 }
 

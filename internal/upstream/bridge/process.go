@@ -20,34 +20,35 @@ import (
 	"example.com/breakwater/internal/config"
 )
 
-// A server gets this long to end once its input has, and as long again once it has been asked to.
+// grace is how long a server gets to exit after its input is closed, and again after SIGTERM.
 const grace = time.Second
 
-// process is a link over a child's standard streams, with a message on each line.
+// process is a Conn over a child's standard streams, with a message on each line.
 type process struct {
 	stdin, stdout *os.File
 	lines         *bufio.Scanner
-	family        family
-	// turn is held while a message is written.
-	turn chan struct{}
+	group         processGroup
+	// writing is a lock that is held while a message is written.
+	writing chan struct{}
 
-	exited   chan struct{}
-	exit     error
-	lastSaid atomic.Pointer[string]
+	exited  chan struct{}
+	exitErr error
+	stderr  stderrLog
 }
 
-// Process returns what starts a stdio server. It gets this process's environment, apart from the gateway's own settings.
-func Process(server config.Bridged, log *slog.Logger) func(context.Context) (Link, error) {
-	return func(context.Context) (Link, error) {
-		program, err := programOf(server)
+// Process returns a Server.Dial that starts a stdio server.
+func Process(server config.Bridged, log *slog.Logger) func(context.Context) (Conn, error) {
+	return func(context.Context) (Conn, error) {
+		program, err := findProgram(server)
 		if err != nil {
 			return nil, err
 		}
 		cmd := exec.Command(program, server.Command[1:]...) //nolint:gosec,noctx // the operator names it, and Close ends it
 		cmd.Env = server.Environment(os.Environ())
 		cmd.Dir, cmd.WaitDelay = server.Dir, grace/10
-		p := &process{turn: make(chan struct{}, 1), exited: make(chan struct{})}
-		cmd.Stderr = newDiagnostics(p, server, log)
+		p := &process{writing: make(chan struct{}, 1), exited: make(chan struct{})}
+		p.stderr.secrets, p.stderr.log = stderrSecrets(server), log
+		cmd.Stderr = &p.stderr
 		if err := p.start(cmd); err != nil {
 			return nil, fmt.Errorf("start %s: %w", server.Command[0], err)
 		}
@@ -55,11 +56,11 @@ func Process(server config.Bridged, log *slog.Logger) func(context.Context) (Lin
 	}
 }
 
-// programOf finds a server's program from its own directory, or on its own PATH if it sets one.
-func programOf(server config.Bridged) (string, error) {
+// findProgram resolves a server's program against the server's directory, and on the server's PATH if it sets one.
+func findProgram(server config.Bridged) (string, error) {
 	from := func(path string) (string, error) {
 		if !filepath.IsAbs(path) {
-			path, _ = filepath.Abs(filepath.Join(server.Dir, path)) // or else it is not found
+			path, _ = filepath.Abs(filepath.Join(server.Dir, path)) // if this fails, the program is not found
 		}
 		return exec.LookPath(path)
 	}
@@ -91,24 +92,24 @@ func (p *process) start(cmd *exec.Cmd) error {
 	}
 	defer childOut.Close()
 	cmd.Stdin, cmd.Stdout = childIn, childOut
-	if p.family, err = startFamily(cmd); err != nil {
+	if p.group, err = startGroup(cmd); err != nil {
 		return errors.Join(err, stdin.Close(), stdout.Close())
 	}
 	p.stdin, p.stdout, p.lines = stdin, stdout, bufio.NewScanner(stdout)
 	p.lines.Buffer(nil, maxMessage)
 	go func() {
-		p.exit = cmd.Wait()
+		p.exitErr = cmd.Wait()
 		close(p.exited)
-		p.family.kill() // what it has left behind could keep its output open
+		p.group.kill() // its descendants could keep its output open
 	}()
 	return nil
 }
 
-// Send implements Link.
+// Send implements Conn.
 func (p *process) Send(ctx context.Context, message []byte) error {
 	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
+	case p.writing <- struct{}{}:
+		defer func() { <-p.writing }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -121,27 +122,27 @@ func (p *process) Send(ctx context.Context, message []byte) error {
 	}, message)
 	_ = p.stdin.SetWriteDeadline(time.Now().Add(30 * time.Second)) // not every system has one for a pipe
 	if _, err := p.stdin.Write(append(line, '\n')); err != nil {
-		return ErrGone // without its end, the line is no message
+		return ErrGone // a line without its newline is not a message
 	}
 	return nil
 }
 
-// Receive implements Link.
+// Receive implements Conn.
 func (p *process) Receive() ([]byte, error) {
 	if p.lines.Scan() {
 		return bytes.Clone(p.lines.Bytes()), nil
 	}
 	err := cmp.Or(p.lines.Err(), io.EOF)
-	if p.await(grace / 5) {
-		err = cmp.Or(p.exit, errors.New("it has exited"))
+	if p.waitExit(grace / 5) {
+		err = cmp.Or(p.exitErr, errors.New("the process has exited"))
 	}
-	if said := p.lastSaid.Load(); said != nil {
-		err = fmt.Errorf("%w, after saying: %s", err, *said)
+	if text := p.stderr.last.Load(); text != nil {
+		err = fmt.Errorf("%w, after saying: %s", err, *text)
 	}
 	return nil, err
 }
 
-func (p *process) await(d time.Duration) (exited bool) {
+func (p *process) waitExit(d time.Duration) (exited bool) {
 	select {
 	case <-p.exited:
 		return true
@@ -150,44 +151,44 @@ func (p *process) await(d time.Duration) (exited bool) {
 	}
 }
 
-// Close implements Link.
+// Close implements Conn.
 func (p *process) Close() {
-	if _ = p.stdin.Close(); !p.await(grace) {
-		p.family.terminate()
-		p.await(grace)
+	_ = p.stdin.Close()
+	if !p.waitExit(grace) {
+		p.group.terminate()
+		p.waitExit(grace)
 	}
-	p.family.kill()
+	p.group.kill()
 	<-p.exited
 	_ = p.stdout.Close()
 }
 
-// diagnostics takes a child's standard error, without the values of its variables.
-type diagnostics struct {
-	process *process
+// stderrLog logs a child's standard error without its secrets, and keeps the last piece for error messages.
+type stderrLog struct {
 	secrets []string
 	log     *slog.Logger
+	last    atomic.Pointer[string]
 }
 
-func newDiagnostics(p *process, server config.Bridged, log *slog.Logger) *diagnostics {
-	secrets := server.Secrets()
-	for _, pair := range server.Env {
+// stderrSecrets is stricter than Bridged.Secrets: it includes the value of every variable.
+func stderrSecrets(server config.Bridged) []string {
+	secrets, hidden := server.Secrets(), slices.Clone(server.Env)
+	for i, shown := range config.RedactCommand(server.Command) {
+		if arg := server.Command[i]; shown != arg {
+			secrets, hidden = append(secrets, arg), append(hidden, arg)
+		}
+	}
+	for _, pair := range hidden {
 		_, value, _ := strings.Cut(pair, "=")
 		secrets = append(secrets, value)
 	}
-	for i, shown := range config.RedactCommand(server.Command) {
-		if arg := server.Command[i]; shown != arg {
-			_, value, _ := strings.Cut(arg, "=")
-			secrets = append(secrets, arg, value)
-		}
-	}
-	return &diagnostics{p, secrets, log}
+	return secrets
 }
 
-func (d *diagnostics) Write(p []byte) (int, error) {
-	text := config.Hide(strings.TrimSpace(string(p)), d.secrets...)
-	if text = fmt.Sprintf("%.1000s", text); text != "" {
-		d.log.Debug("the server says", "text", text)
-		d.process.lastSaid.Store(&text)
+func (l *stderrLog) Write(p []byte) (int, error) {
+	if text := fmt.Sprintf("%.1000s", config.Hide(strings.TrimSpace(string(p)), l.secrets...)); text != "" {
+		l.log.Debug("the server wrote to standard error", "text", text)
+		l.last.Store(&text)
 	}
 	return len(p), nil
 }

@@ -110,7 +110,7 @@ func withServer(t *testing.T, test func(*testing.T, *fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{t: t, Server: &Server{MaxSessions: 2, Idle: Idle, Log: slog.New(slog.DiscardHandler)}}
-		f.Dial = func(context.Context) (Link, error) {
+		f.Dial = func(context.Context) (Conn, error) {
 			f.dialed = &fakeConn{make(chan string, 10), make(chan string, 10), make(chan struct{})}
 			return f.dialed, nil
 		}
@@ -236,7 +236,7 @@ func TestSessionLimitEvictsTheLongestIdleAndNeverABusySession(t *testing.T) {
 
 func TestFailedDialFreesItsSlotAndHidesItsCause(t *testing.T) {
 	withServer(t, func(t *testing.T, f *fixture) {
-		f.Dial = func(context.Context) (Link, error) { return nil, errors.New("hush") }
+		f.Dial = func(context.Context) (Conn, error) { return nil, errors.New("hush") }
 		for range f.MaxSessions + 1 {
 			w := f.initialize()
 			require.Equal(t, http.StatusBadGateway, w.Code)
@@ -285,14 +285,14 @@ func TestMessagesWaitForAnOpenResponse(t *testing.T) {
 	withServer(t, func(t *testing.T, f *fixture) {
 		s := f.openSession()
 		s.say(listChanged)
-		for range maxWaiting - 1 {
+		for range maxQueued - 1 {
 			s.say(logLine)
 		}
 		s.say(question)
 		require.Equal(t, []string{question}, eventsOf(s.post(call(1))))
-		waited := eventsOf(s.listen())
-		require.Len(t, waited, maxWaiting-1)
-		require.NotContains(t, waited, listChanged, "the oldest is dropped")
+		queued := eventsOf(s.listen())
+		require.Len(t, queued, maxQueued-1)
+		require.NotContains(t, queued, listChanged, "the oldest is dropped")
 	})
 }
 

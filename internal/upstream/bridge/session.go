@@ -15,29 +15,29 @@ import (
 	"example.com/breakwater/internal/protocol/wire"
 )
 
-// maxWaiting bounds the messages that wait for a stream to go out on.
-const maxWaiting = 100
+// maxQueued is how many of a server's messages are kept while no response is open. The oldest are dropped.
+const maxQueued = 100
 
-// session sorts what comes over one link onto the responses that are open.
+// session routes the messages from one connection to the open HTTP responses.
 type session struct {
-	link Link
+	conn Conn
 	log  *slog.Logger
 	ctx  context.Context
 	end  context.CancelFunc
-	// greeted is set once the server has accepted the handshake.
-	greeted atomic.Bool
-	// over is closed once nothing more is received, and cause then says why.
-	over  chan struct{}
+	// initialized is set once the server has accepted the handshake.
+	initialized atomic.Bool
+	// ended is closed once nothing more can be received. cause then says why.
+	ended chan struct{}
 	cause error
 
-	mu      sync.Mutex
-	outlets []*outlet
-	waiting []wire.Message
-	usedAt  time.Time
+	mu        sync.Mutex
+	responses []*response
+	queued    []wire.Message
+	usedAt    time.Time
 }
 
-// outlet is an open response: to a request, or with a zero one the GET stream.
-type outlet struct {
+// response is an open HTTP response. Its request is zero if it is the GET stream.
+type response struct {
 	request wire.Message
 	token   wire.ID
 	out     chan wire.Message
@@ -45,35 +45,36 @@ type outlet struct {
 	close   context.CancelFunc
 }
 
-func newSession(link Link, log *slog.Logger) *session {
-	s := &session{link: link, log: log, over: make(chan struct{}), usedAt: time.Now().Add(time.Second)} // its handshake is about to arrive
+func newSession(conn Conn, log *slog.Logger) *session {
+	s := &session{conn: conn, log: log, ended: make(chan struct{}), usedAt: time.Now().Add(time.Second)} // not idle until its handshake arrives
 	s.ctx, s.end = context.WithCancel(context.Background())
 	return s
 }
 
-// idleFor is not positive while a response is open.
+// idleFor returns how long the session has had no open response.
 func (s *session) idleFor() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.outlets) > 0 {
+	if len(s.responses) > 0 {
 		return 0
 	}
 	return time.Since(s.usedAt)
 }
 
-// run returns when the session has ended and its link is gone.
+// run returns when the session has ended and its connection is closed.
 func (s *session) run() {
-	closeLink := sync.OnceFunc(s.link.Close)
-	defer closeLink()
+	closeConn := sync.OnceFunc(s.conn.Close)
+	defer closeConn()
 	defer s.end()
-	context.AfterFunc(s.ctx, closeLink)
+	context.AfterFunc(s.ctx, closeConn)
 	for {
-		raw, err := s.link.Receive()
+		raw, err := s.conn.Receive()
 		if err != nil {
-			if s.cause = err; s.ctx.Err() == nil || !s.greeted.Load() {
+			s.cause = err
+			if s.ctx.Err() == nil || !s.initialized.Load() {
 				s.log.Warn("the server behind the bridge has ended a session", "error", err)
 			}
-			close(s.over)
+			close(s.ended)
 			return
 		}
 		messages := wire.InspectBatch(raw)
@@ -87,77 +88,83 @@ func (s *session) run() {
 }
 
 func (s *session) deliver(m wire.Message) {
-	for o := s.outletFor(m); o != nil; o = s.outletFor(m) {
+	for res := s.responseFor(m); res != nil; res = s.responseFor(m) {
 		select {
-		case o.out <- m:
+		case res.out <- m:
 			return
-		case <-o.ctx.Done():
+		case <-res.ctx.Done():
 		}
 	}
 }
 
-// outletFor returns where a message goes, or keeps it for later. A link does not say which call
-// a question or a log line belongs to, so it goes to the latest, where every kind of client finds it.
-func (s *session) outletFor(m wire.Message) *outlet {
+// responseFor returns the response that a message belongs on. If none is open, it queues or drops the message.
+// A connection does not say which call a question or a log message belongs to. They go to the
+// latest call, because every kind of client reads that response.
+func (s *session) responseFor(m wire.Message) *response {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	token, _ := wire.ParseID(m.Get("params.progressToken").Raw)
-	var call, stream *outlet
-	for _, o := range s.outlets {
-		switch isCall := o.request.Kind == wire.Request; {
-		case o.ctx.Err() != nil:
-		case isCall && (m.Kind == wire.Response && m.ID.Matches(o.request.ID) || token != "" && token.Matches(o.token)):
-			return o
-		case !isCall:
-			stream = o
-		case o.request.Method != wire.Initialize && o.request.Method != wire.Ping:
-			call = o
+	var call, stream *response
+	for _, res := range s.responses {
+		if res.ctx.Err() != nil {
+			continue
+		}
+		answers := m.Kind == wire.Response && m.ID.Matches(res.request.ID)
+		reportsProgress := token != "" && token.Matches(res.token)
+		switch {
+		case res.request.Kind != wire.Request:
+			stream = res
+		case answers, reportsProgress:
+			return res
+		case res.request.Method != wire.Initialize && res.request.Method != wire.Ping:
+			call = res
 		}
 	}
+	aboutSession := m.Method == wire.Updated || m.Method.ListChanged() != ""
 	switch {
 	case m.Kind == wire.Response || m.Method == wire.Progress:
 		return nil
-	case stream != nil && (call == nil || m.Method == wire.Updated || m.Method.ListChanged() != ""):
+	case stream != nil && (call == nil || aboutSession):
 		return stream
 	case call == nil:
-		s.waiting = append(s.waiting[max(len(s.waiting)+1-maxWaiting, 0):], m)
+		s.queued = append(s.queued[max(len(s.queued)+1-maxQueued, 0):], m)
 	}
 	return call
 }
 
-// open adds an outlet, and returns the messages that have waited for one like it.
-func (s *session) open(ctx context.Context, request wire.Message) (o *outlet, waited []wire.Message, closeOutlet func()) {
-	o = &outlet{request: request, out: make(chan wire.Message)}
-	o.token, _ = wire.ParseID(request.Get("params._meta.progressToken").Raw)
-	o.ctx, o.close = context.WithCancel(ctx)
-	stop := context.AfterFunc(s.ctx, o.close)
+// openResponse adds a response, and returns the queued messages that belong on it: all for the GET stream, and questions for a call.
+func (s *session) openResponse(ctx context.Context, request wire.Message) (res *response, queued []wire.Message, closeResponse func()) {
+	res = &response{request: request, out: make(chan wire.Message)}
+	res.token, _ = wire.ParseID(request.Get("params._meta.progressToken").Raw)
+	res.ctx, res.close = context.WithCancel(ctx)
+	stop := context.AfterFunc(s.ctx, res.close)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.outlets = append(s.outlets, o)
-	s.waiting = slices.DeleteFunc(s.waiting, func(m wire.Message) bool {
-		goes := request.Kind == 0 || m.Kind == wire.Request && request.Method != wire.Ping
-		if goes {
-			waited = append(waited, m)
+	s.responses = append(s.responses, res)
+	s.queued = slices.DeleteFunc(s.queued, func(m wire.Message) bool {
+		belongs := request.Kind == 0 || m.Kind == wire.Request && request.Method != wire.Ping
+		if belongs {
+			queued = append(queued, m)
 		}
-		return goes
+		return belongs
 	})
-	return o, waited, func() {
+	return res, queued, func() {
 		stop()
-		o.close()
+		res.close()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.outlets, s.usedAt = slices.DeleteFunc(s.outlets, func(other *outlet) bool { return other == o }), time.Now()
+		s.responses, s.usedAt = slices.DeleteFunc(s.responses, func(other *response) bool { return other == res }), time.Now()
 	}
 }
 
 func (s *session) send(ctx context.Context, m wire.Message) error {
-	err := s.link.Send(ctx, m.Raw)
+	err := s.conn.Send(ctx, m.Raw)
 	if errors.Is(err, ErrGone) {
 		s.end()
 		return errNoSession
 	}
 	if err != nil && ctx.Err() == nil {
-		s.log.Warn("the server behind the bridge has not taken a message", "error", err)
+		s.log.Warn("the server behind the bridge did not accept a message", "error", err)
 	}
 	return err
 }
@@ -167,78 +174,76 @@ func (s *session) post(w http.ResponseWriter, r *http.Request, m wire.Message) e
 		if err := s.send(r.Context(), m); err != nil {
 			return err
 		}
-		s.withdraw(m.CancelledID())
+		s.cancelResponse(m.CancelledID())
 		w.WriteHeader(http.StatusAccepted)
 		return nil
 	}
-	o, waited, closeOutlet := s.open(r.Context(), m)
-	defer closeOutlet()
-	// A server may read on only once what it has written is taken.
+	res, queued, closeResponse := s.openResponse(r.Context(), m)
+	defer closeResponse()
+	// A server may stop reading until its output has been read, so receive while sending.
 	sent := make(chan error, 1)
-	go func() { sent <- s.send(o.ctx, m) }()
+	go func() { sent <- s.send(res.ctx, m) }()
 	for sent != nil {
 		select {
-		case early := <-o.out:
-			waited = append(waited, early)
+		case early := <-res.out:
+			queued = append(queued, early)
 		case err := <-sent:
-			if sent = nil; err != nil {
+			if err != nil {
 				return err
 			}
+			sent = nil
 		}
 	}
-	if !s.relay(w, o, waited) {
+	if !s.relay(w, res, queued) {
 		return io.ErrUnexpectedEOF
 	}
 	return nil
 }
 
-// withdraw ends the response to a request that has been cancelled, and so will get no answer.
-func (s *session) withdraw(id wire.ID) {
+// cancelResponse ends the response to a cancelled request, which will get no answer.
+func (s *session) cancelResponse(id wire.ID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, o := range s.outlets {
-		if id != "" && id.Matches(o.request.ID) {
-			o.close()
+	for _, res := range s.responses {
+		if id != "" && id.Matches(res.request.ID) {
+			res.close()
 		}
 	}
 }
 
-func (s *session) listen(w http.ResponseWriter, r *http.Request, draining <-chan struct{}) error {
-	o, waited, closeOutlet := s.open(r.Context(), wire.Message{})
-	defer closeOutlet()
-	go func() {
-		select {
-		case <-draining:
-			o.close()
-		case <-o.ctx.Done():
-		}
-	}()
+// listen serves the GET stream, which ends as soon as the server begins to shut down.
+func (s *session) listen(serving context.Context, w http.ResponseWriter, r *http.Request) error {
+	res, queued, closeResponse := s.openResponse(r.Context(), wire.Message{})
+	defer closeResponse()
+	stop := context.AfterFunc(serving, res.close)
+	defer stop()
 	w.Header().Set("Content-Type", sse.ContentType)
-	_ = http.NewResponseController(w).Flush() // the next write fails too
-	s.relay(w, o, waited)
+	_ = http.NewResponseController(w).Flush() // if this fails, so does the next write
+	s.relay(w, res, queued)
 	return nil
 }
 
-// relay writes an outlet's messages up to its answer, and reports whether it has written any.
-func (s *session) relay(w http.ResponseWriter, o *outlet, waited []wire.Message) (begun bool) {
+// relay writes a response's messages up to the answer, and reports whether it has written any.
+func (s *session) relay(w http.ResponseWriter, res *response, queued []wire.Message) (begun bool) {
 	control := http.NewResponseController(w)
 	for {
 		var m wire.Message
-		if len(waited) > 0 {
-			m, waited = waited[0], waited[1:]
+		if len(queued) > 0 {
+			m, queued = queued[0], queued[1:]
 		} else {
 			select {
-			case m = <-o.out:
-			case <-o.ctx.Done():
+			case m = <-res.out:
+			case <-res.ctx.Done():
 				return begun
 			}
 		}
 		if m.Kind == wire.Response && !m.Failed {
-			s.greeted.Store(true)
+			s.initialized.Store(true)
 		}
 		w.Header().Set("Content-Type", sse.ContentType)
-		_ = control.SetWriteDeadline(time.Now().Add(30 * time.Second)) // or one reader could stall the whole session
-		if begun = true; sse.Write(w, sse.Event{Data: m.Raw}) != nil || m.Kind == wire.Response || control.Flush() != nil {
+		_ = control.SetWriteDeadline(time.Now().Add(30 * time.Second)) // otherwise one slow client could stall the whole session
+		begun = true
+		if sse.Write(w, sse.Event{Data: m.Raw}) != nil || m.Kind == wire.Response || control.Flush() != nil {
 			return true
 		}
 	}

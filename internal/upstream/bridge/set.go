@@ -22,13 +22,14 @@ type Set struct {
 }
 
 type bridge struct {
-	server config.Bridged
-	conn   config.Connection
-	front  config.Connection
-	stop   func()
+	// server and behind are the upstream as the config has it, and front is how the gateway reaches the bridge.
+	server        config.Bridged
+	behind, front config.Connection
+	stop          func()
 }
 
-// Apply returns the config with a bridge in front of each such upstream. Those of an earlier config stay if they are the same.
+// Apply returns the config with a bridge in front of each upstream that needs one.
+// A bridge from an earlier config keeps running if its server's settings are unchanged.
 func (s *Set) Apply(cfg config.Config) config.Config {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -39,48 +40,50 @@ func (s *Set) Apply(cfg config.Config) config.Config {
 		if u.Bridged == nil || !u.Bridged.Ready {
 			continue
 		}
-		if command := u.Bridged.Command; len(command) > 0 {
-			if _, err := programOf(*u.Bridged); err != nil {
-				u.Problem = fmt.Sprintf("its command %.80q is not on PATH, or cannot be run", command[0])
-				continue
-			}
-		}
-		b := old[u.Name]
-		if b != nil && reflect.DeepEqual(b.server, *u.Bridged) && reflect.DeepEqual(b.conn, u.Connection) {
-			delete(old, u.Name)
-		} else if b = s.start(u); b == nil {
+		b, err := s.bridgeFor(u, old[u.Name])
+		if err != nil {
+			u.Problem = err.Error()
 			continue
 		}
 		s.bridges[u.Name] = b
 		u.Behind, u.Connection, u.Problem, u.WrittenURL = fmt.Sprintf("%q %q", u.URL, u.Bridged.Command), b.front, "", ""
 	}
-	for _, b := range old {
-		b.stop()
+	for name, b := range old {
+		if s.bridges[name] != b {
+			b.stop()
+		}
 	}
 	return cfg
 }
 
-func (s *Set) start(u *config.Upstream) *bridge {
-	ctx, stop := context.WithCancel(context.Background())
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		u.Problem = "its bridge cannot start: " + err.Error()
-		stop()
-		return nil
+// bridgeFor returns old, which may be nil, if it still fits the upstream. Otherwise it starts a new bridge.
+func (s *Set) bridgeFor(u *config.Upstream, old *bridge) (*bridge, error) {
+	if command := u.Bridged.Command; len(command) > 0 {
+		if _, err := findProgram(*u.Bridged); err != nil {
+			return nil, fmt.Errorf("its command %.80q is not on PATH, or cannot be run", command[0])
+		}
 	}
-	server := &Server{Dial: Stream(u.Connection), Token: rand.Text(), MaxSessions: MaxSessions, Idle: Idle, Candid: true, Log: s.Log.With("upstream", u.Name)}
+	if old != nil && reflect.DeepEqual(old.server, *u.Bridged) && reflect.DeepEqual(old.behind, u.Connection) {
+		return old, nil
+	}
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, fmt.Errorf("its bridge cannot start: %w", err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	server := &Server{Dial: Stream(u.Connection), Token: rand.Text(), MaxSessions: MaxSessions, Idle: Idle, ShowCause: true, Log: s.Log.With("upstream", u.Name)}
 	secrets := u.Secrets()
 	if len(u.Bridged.Command) > 0 {
 		server.Dial, secrets = Process(*u.Bridged, server.Log), u.Bridged.Secrets()
 	}
 	s.running.Go(func() {
 		if err := server.Serve(ctx, listener); err != nil {
-			server.Log.Error("its bridge has failed", "error", err)
+			server.Log.Error("the bridge has failed", "error", err)
 		}
 	})
-	front := config.Connection{URL: "http://" + listener.Addr().String() + "/mcp", Headers: map[string]string{"Authorization": "Bearer " + server.Token}}
-	front.BridgedSecrets = secrets
-	return &bridge{*u.Bridged, u.Connection, front, stop}
+	front := config.Connection{URL: "http://" + listener.Addr().String() + "/mcp", BridgedSecrets: secrets}
+	front.Headers = map[string]string{"Authorization": "Bearer " + server.Token}
+	return &bridge{*u.Bridged, u.Connection, front, stop}, nil
 }
 
 // Close returns once every bridge has ended, with all its processes.

@@ -19,8 +19,8 @@ type Added struct {
 	Err        error
 }
 
-// Encode returns the text to store for a definition. It is encrypted if there is
-// a key, and fails with a *config.FieldError if it needs one and there is none.
+// Encode returns the text to store for a definition. The text is encrypted if there is a
+// key. Without a key, a definition that contains a secret fails with a *config.FieldError.
 func (r *Registry) Encode(name string, d config.Definition) (string, error) {
 	if !r.Keys.Empty() {
 		return r.Keys.Seal(d.String(), sealContext(name))
@@ -118,7 +118,7 @@ func (e UnknownError) Error() string {
 
 // Locate returns the named upstream with a recent status. It fails with an UnknownError if
 // there is none, and with fleet.ErrStoreUnavailable if it cannot tell. also, which may be nil,
-// adds more reads to the same round trip. It runs again if the upstream has just changed.
+// adds more reads to the same round trip, and is called again if the upstream has just changed.
 func (r *Registry) Locate(ctx context.Context, name string, also func(*Upstream, Reads)) (*Upstream, error) {
 	if r.Find(name) == nil {
 		if err := r.Sync(ctx); err != nil { // it may have been added a moment ago

@@ -113,20 +113,20 @@ func (r *Registry) Transports(yield func(*upstream.Transport) bool) {
 	}
 }
 
-// rebuild makes a new snapshot. If both have a name, the file wins over the admin API. r.mu must be held.
+// rebuild makes a new snapshot. If the file and the admin API use the same name, the file wins. r.mu must be held.
 func (r *Registry) rebuild(fileChanged bool) (changed bool) {
 	before, after := r.Snapshot().byName, make(map[string]*Upstream, len(r.file.Upstreams)+len(r.added))
-	for name, added := range r.added {
-		if old := before[name]; old != nil && old.Added == added && !fileChanged {
-			after[name] = old
-		}
-	}
 	for _, entry := range r.file.Upstreams {
 		after[entry.Name] = r.newUpstream(entry, nil, before[entry.Name])
 	}
 	for name, added := range r.added {
-		if after[name] == nil {
-			after[name] = r.newUpstream(added.upstream(name, r.file), added, before[name])
+		if after[name] != nil {
+			continue
+		}
+		if old := before[name]; old != nil && old.Added == added && !fileChanged {
+			after[name] = old
+		} else {
+			after[name] = r.newUpstream(added.upstream(name, r.file), added, old)
 		}
 	}
 	if maps.Equal(before, after) {
@@ -180,7 +180,7 @@ func (r *Registry) Warm(ctx context.Context) error {
 	return err
 }
 
-// Flush saves the tokens that the store has missed, and adds to reads the call counts that have waited at least that long.
+// Flush saves the tokens that could not be stored earlier, and adds to reads the call counts that are at least as old as waited.
 func (r *Registry) Flush(ctx context.Context, reads Reads, waited time.Duration) {
 	for _, u := range r.Snapshot().All {
 		if u.Credential.SignIn != nil {

@@ -81,7 +81,7 @@ func (u *Upstream) sharesState(next *Upstream) bool {
 	return u.Key == next.Key && (!changedByAPI || u.Readers() == next.Readers())
 }
 
-// newUpstream returns the Upstream for a config entry. It keeps what still applies of old, which may be nil.
+// newUpstream returns the Upstream for a config entry. It reuses the caches and connections of old, which may be nil, where they still apply.
 func (r *Registry) newUpstream(entry config.Upstream, added *Added, old *Upstream) *Upstream {
 	if old != nil && old.Added == added && reflect.DeepEqual(old.Upstream, entry) {
 		return old
@@ -104,7 +104,7 @@ func (r *Registry) newUpstream(entry config.Upstream, added *Added, old *Upstrea
 		r.connect(u)
 	}
 	if u.Warning != "" {
-		u.Log.Warn("a part of the upstream's entry has no effect", "warning", u.Warning)
+		u.Log.Warn("some keys of the upstream's entry are ignored", "warning", u.Warning)
 	}
 	if u.Problem != "" {
 		u.Log.Error("the upstream cannot be used as configured", "problem", u.Problem)

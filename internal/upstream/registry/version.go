@@ -8,7 +8,7 @@ import (
 	"example.com/breakwater/internal/upstream"
 )
 
-// learnedVersion is a protocol version that a call has detected. It holds until a check stores another revision of the catalogue.
+// learnedVersion is a protocol version that a call has detected. It is valid until a check stores another revision of the catalogue.
 type learnedVersion struct {
 	version   wire.Version
 	catalogue string
@@ -53,7 +53,7 @@ func (u *Upstream) DetectModern(ctx context.Context) bool {
 		return false
 	}
 	if _, err := u.Client().Discover(ctx); err != nil {
-		return !upstream.IsRejection(err) && u.Version().Modern() // after an outage, what was known still holds
+		return !upstream.IsRejection(err) && u.Version().Modern() // after an outage, the known version is still valid
 	}
 	u.LearnVersion(wire.LatestModern)
 	return true

@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// Check fails if a config does not go with the settings.
+// Check fails if a config conflicts with the settings.
 func (s Settings) Check(cfg Config) error {
 	if cfg.Access.JWT.Issuer != "" && s.Exposed() && s.PublicURL == nil {
 		return errors.New("jwt needs BREAKWATER_PUBLIC_URL, to tell clients where to get a token")
@@ -22,12 +22,12 @@ func (s Settings) Check(cfg Config) error {
 	return nil
 }
 
-// CheckStart is Check for a gateway that is about to start. One that is
-// running takes a config without callers, so that the last key can be revoked.
+// CheckStart is Check for a gateway that is about to start: an exposed gateway also needs callers.
+// A running gateway accepts a config without callers, so that the last key can be revoked.
 func (s Settings) CheckStart(cfg Config) error {
-	named := slices.ContainsFunc(cfg.Access.Callers, func(c Caller) bool { return c.Name != Anonymous }) || cfg.Access.JWT.Issuer != ""
+	hasKeys := slices.ContainsFunc(cfg.Access.Callers, func(c Caller) bool { return c.Name != Anonymous })
 	switch {
-	case named, !s.Exposed(), s.AllowAnonymous:
+	case hasKeys, cfg.Access.JWT.Issuer != "", !s.Exposed(), s.AllowAnonymous:
 		return s.Check(cfg)
 	case cfg.Access.Configured && cfg.Problem != "":
 		return errors.New("nobody could call this gateway: " + cfg.Problem)
