@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/testkit"
 )
@@ -67,4 +68,33 @@ func TestDeclinedVisitDoesNotRunTheToolAgain(t *testing.T) {
 	f.client.Request("tools/call", `{"name":"docs__write","inputResponses":{"0":{"action":"accept"},"1":{"action":"decline"}}}`).Refused(http.StatusOK, "declined")
 	require.Zero(t, f.upstream.Count("write"))
 	f.client.Request("tools/call", `{"name":"docs__write","inputResponses":{"0":{"action":"accept"}}}`).Result()
+}
+
+func TestHeldCallKeepsItsResultWhenRedisStalls(t *testing.T) {
+	for name, message := range map[string]string{"a notification": mcptest.Progress, "the result": ""} {
+		t.Run("during "+name, func(t *testing.T) {
+			f := planHub(t, "")
+			trusted{fleet: f.fleet}.useKeys(secret.NewKey())
+			f = f.start()
+			stalled := make(chan struct{})
+			f.upstream.On("ask", func(x *mcptest.Exchange) {
+				x.Event("", question)
+				x.Await(stalled)
+				if message != "" {
+					x.Event("", message)
+				}
+				x.Succeed()
+			})
+			client := f.client.At(f.a.base + "/mcp")
+			asked := client.Request("tools/call", askDocs)
+			answered := testkit.Go(func() *mcptest.Reply { return client.Request("tools/call", retry("docs__ask", asked)) })
+			f.await(mcptest.Answer, 1)
+
+			const stall = 1300 * time.Millisecond // longer than a round trip may take, so a write times out though it has landed
+			f.network.Delay(stall)
+			time.AfterFunc(stall, func() { f.network.Delay(0) })
+			close(stalled)
+			require.Equal(t, "done", testkit.Receive(t, answered).Result().Get("content.0.text").Str)
+		})
+	}
 }

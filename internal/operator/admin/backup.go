@@ -35,8 +35,6 @@ type Saved struct {
 	ApprovedTools string      `json:"approved_tools,omitempty"`
 	Token         state.Token `json:"token,omitzero"`
 	SealedToken   string      `json:"sealed_token,omitempty"`
-	// ReadersProof keeps the token from being restored under another proxy, CA or Host, even from an edited backup.
-	ReadersProof string `json:"readers_proof,omitempty"`
 	// Unreadable is set if no key decrypted the secrets at export. The other upstreams can still be restored.
 	Unreadable bool `json:"unreadable,omitempty"`
 }
@@ -74,10 +72,7 @@ func (s *Service) export(ctx context.Context, u *registry.Upstream) (saved Saved
 		saved.Digest, saved.ApprovedTools = approval.Digest, approval.Tools
 	}
 	saved.Unreadable = s.checkSecrets(saved) != nil
-	if !saved.Unreadable {
-		saved.ReadersProof, err = s.proveReaders(u, saved.SealedToken)
-	}
-	return saved, err
+	return saved, nil
 }
 
 // Restored is the result of Restore. Each item has the form "docs: sign-in".
@@ -219,7 +214,7 @@ func (r *restorer) tokenApplies(saved Saved, u *registry.Upstream) bool {
 	if then, err := r.savedUpstream(saved); err == nil && then.Readers() != u.Readers() {
 		return false
 	}
-	return r.sameReaders(u, saved.SealedToken, saved.ReadersProof)
+	return u.Added == nil || !r.Registry.SignInOf(u).SealedForOtherReaders(saved.SealedToken) // the backup may have been edited
 }
 
 // restoreState restores all but the definition. u is nil if the upstream does not exist.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"time"
 
 	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/upstream"
@@ -33,28 +32,18 @@ func (s *Service) login(ctx context.Context, up *registry.Upstream, status state
 		}
 		return none, nil
 	}
-	if err != nil {
-		return none, signInError(up, err)
+	if err != nil || invitation.URL != "" {
+		return invitation, signInError(up, err)
 	}
-	if invitation.URL == "" {
-		return none, s.contact(ctx, up, status, Login)
-	}
-	proof, err := s.proveReaders(up, string(invitation.FlowID))
-	if proof != "" {
-		err = s.Logins.BeginLogin(ctx, proofID(invitation.FlowID), proof, s.Now(), s.Now().Add(time.Hour)) // it outlasts the login
-	}
-	return invitation, err
+	return none, s.contact(ctx, up, status, Login)
 }
-
-// proofID is where a login's proof of readers is stored, beside the login.
-func proofID(login oauth.FlowID) oauth.FlowID { return login + ":readers" }
 
 // signInError classifies a failure as the upstream's (CheckFailed) or the gateway's settings' (Conflict).
 func signInError(up *registry.Upstream, err error) error {
 	if e, ok := errors.AsType[*oauth.Error](err); ok {
 		return CheckFailed("cannot sign in: " + up.Scrub(e.Message))
 	}
-	if errors.Is(err, secret.ErrNoKey) || errors.Is(err, oauth.ErrNoAddress) {
+	if errors.Is(err, secret.ErrNoKey) || errors.Is(err, oauth.ErrNoAddress) || errors.Is(err, oauth.ErrSettingsChanged) {
 		return &Conflict{Message: "cannot sign in: " + err.Error()}
 	}
 	return err
@@ -96,13 +85,9 @@ func (s *Service) Callback(ctx context.Context, query url.Values) (Upstream, err
 }
 
 func (s *Service) complete(ctx context.Context, callback oauth.Callback) error {
-	proof, err := s.Logins.ClaimLogin(ctx, proofID(callback.ID), s.Now())
-	if err != nil {
-		return err
-	}
 	return s.change(ctx, callback.Key().Name(), func(up *registry.Upstream, status state.Status) error {
-		if up.Key != callback.Key() || up.Credential.SignIn == nil || !s.sameReaders(up, string(callback.ID), proof) {
-			return &Conflict{Message: "the upstream's settings have changed since the login began; run it again"}
+		if up.Key != callback.Key() || up.Credential.SignIn == nil {
+			return &Conflict{Message: oauth.ErrSettingsChanged.Error()}
 		}
 		if err := up.Credential.SignIn.Complete(ctx, callback); err != nil {
 			return signInError(up, err)

@@ -78,7 +78,11 @@ type flow struct {
 	Grant    grant       `json:"grant"`
 	Verifier string      `json:"verifier"`
 	Redirect string      `json:"redirect"`
+	Readers  readers     `json:"readers,omitempty"`
 }
+
+// ErrSettingsChanged refuses the callback of a login that was begun under other settings.
+var ErrSettingsChanged = errors.New("the upstream's settings have changed since the login began; run it again")
 
 // ErrNoAddress is the error of a login that would have nowhere to come back to.
 var ErrNoAddress = errors.New("the issuer has to send the browser back to the gateway; set BREAKWATER_PUBLIC_URL")
@@ -122,7 +126,7 @@ func (s *SignIn) Login(ctx context.Context, logins Logins, base string, reregist
 	if err != nil {
 		return Invitation{}, err
 	}
-	return s.invite(ctx, logins, flow{Key: s.Key, Grant: g, Verifier: oauth2.GenerateVerifier(), Redirect: base + CallbackPath})
+	return s.invite(ctx, logins, flow{Key: s.Key, Grant: g, Verifier: oauth2.GenerateVerifier(), Redirect: base + CallbackPath, Readers: s.readers()})
 }
 
 // prepareGrant finds the server to ask, and the scopes to ask it for.
@@ -222,6 +226,8 @@ func (c Callback) Key() breaker.Key { return c.flow.Key }
 func (s *SignIn) Complete(ctx context.Context, c Callback) error {
 	g, query := c.flow.Grant, c.query
 	switch issuer := g.Server.Issuer; {
+	case !s.hasReaders(c.flow.Readers):
+		return ErrSettingsChanged
 	case issuer != "" && (query.Has("iss") || g.Server.SendsIssuer) && !slices.Equal(query["iss"], []string{issuer}):
 		return permanent("the answer does not come from the issuer that was asked") // so none of its text may be shown (RFC 9207)
 	case query.Has("error"):
