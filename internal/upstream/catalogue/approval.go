@@ -8,9 +8,9 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Approval is the tools that an operator has accepted, as they then were.
+// Approval is the tools that an operator has accepted, as they were defined at that time.
 type Approval struct {
-	// Digest is that of the listing, and "" if none has been approved.
+	// Digest is the digest of the approved listing, or "" if nothing has been approved.
 	Digest string
 	Tools  string
 }
@@ -26,13 +26,14 @@ type Change struct {
 // Approval returns the approval of the tools that the catalogue has now.
 func (c *Catalogue) Approval() Approval { return Approval{c.Digests[Tools], c.Lists[Tools]} }
 
-// pinned returns the catalogue with only the tools that are as they were approved, in their approved text.
+// pinned returns the catalogue with only the tools that are unchanged since the approval, in their approved text.
 func (c *Catalogue) pinned(a Approval) *Catalogue {
 	approved := New(Server{}, "", map[Kind]string{Tools: a.Tools})
 	var kept []string
 	var pending []Change
 	for _, tool := range c.Entries(Tools) {
-		if was := approved.Find(Tools, tool.Name); was == tool.Raw || was != "" && canonical(was) == canonical(tool.Raw) {
+		was := approved.Find(Tools, tool.Name)
+		if was == tool.Raw || was != "" && canonical(was) == canonical(tool.Raw) {
 			kept = append(kept, was)
 		} else {
 			pending = append(pending, Change{tool.Name, json.RawMessage(was), json.RawMessage(tool.Raw)})
@@ -46,5 +47,5 @@ func (c *Catalogue) pinned(a Approval) *Catalogue {
 	return offered
 }
 
-// canonical overlooks the order of keys, which some servers change with each start.
+// canonical ignores the order of keys, which some servers change with each start.
 func canonical(tool string) string { return gjson.Get(tool, `@pretty:{"sortKeys":true}|@ugly`).Raw }

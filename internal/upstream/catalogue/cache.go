@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 
+	"golang.org/x/sync/singleflight"
+
 	"example.com/breakwater/breaker"
 )
 
@@ -16,52 +18,58 @@ type Store interface {
 
 // Cache is one instance's copy of one catalogue, which is fetched when it is needed.
 type Cache struct {
-	key   breaker.Key
-	store Store
-	held  atomic.Pointer[Catalogue]
-	pins  atomic.Pointer[pins]
+	key        breaker.Key
+	store      Store
+	loads      singleflight.Group
+	latest     atomic.Pointer[Catalogue]
+	lastPinned atomic.Pointer[pinnedCatalogue]
 }
 
-// pins is what an approval leaves of a catalogue.
-type pins struct {
-	approval  Approval
-	of, leave *Catalogue
+// pinnedCatalogue is the result of applying the approval with a digest to the catalogue of a revision.
+type pinnedCatalogue struct {
+	digest, revision string
+	result           *Catalogue
 }
 
 // NewCache returns an empty cache.
 func NewCache(key breaker.Key, store Store) *Cache { return &Cache{key: key, store: store} }
 
-// Get returns the catalogue of that revision, or a newer one. With an error, it returns the last that it had, or nil.
+// Get returns the catalogue of that revision, or a newer one. With an error, it returns the last one loaded, or nil.
 func (c *Cache) Get(ctx context.Context, revision string) (*Catalogue, error) {
 	if revision == "" {
 		return new(Catalogue), nil
 	}
-	if held := c.held.Load(); held != nil && held.Revision == revision {
-		return held, nil
+	if latest := c.latest.Load(); latest != nil && latest.Revision == revision {
+		return latest, nil
 	}
-	loaded, err := c.store.LoadCatalogue(ctx, c.key)
-	if err != nil {
-		return c.held.Load(), err
-	}
-	c.held.Store(loaded)
-	return loaded, nil
+	// Only requests for the same revision share a load, since an earlier load may return an older catalogue.
+	shared, err, _ := c.loads.Do(revision, func() (any, error) {
+		loaded, err := c.store.LoadCatalogue(context.WithoutCancel(ctx), c.key) // the store has its own timeout
+		if err != nil {
+			return c.latest.Load(), err
+		}
+		c.latest.Store(loaded)
+		return loaded, nil
+	})
+	loaded, _ := shared.(*Catalogue)
+	return loaded, err
 }
 
-// Pinned returns what the approval with that digest, or a newer one, leaves of a catalogue.
+// Pinned returns a catalogue without the tools that await approval. It uses the approval with that digest, or a newer one.
 func (c *Cache) Pinned(ctx context.Context, listed *Catalogue, digest string) (_ *Catalogue, err error) {
-	p := c.pins.Load()
-	next := &pins{of: listed}
-	switch {
-	case digest != "" && digest == listed.Digests[Tools]:
+	if digest != "" && digest == listed.Digests[Tools] {
 		return listed, nil
-	case p != nil && p.approval.Digest == digest && (p.of == listed || p.of.Revision == listed.Revision):
-		return p.leave, nil
-	case digest != "":
-		if next.approval, err = c.store.LoadApproval(ctx, c.key); err != nil {
+	}
+	if last := c.lastPinned.Load(); last != nil && last.digest == digest && last.revision == listed.Revision {
+		return last.result, nil
+	}
+	var approval Approval
+	if digest != "" {
+		if approval, err = c.store.LoadApproval(ctx, c.key); err != nil {
 			return nil, err
 		}
 	}
-	next.leave = listed.pinned(next.approval)
-	c.pins.Store(next)
-	return next.leave, nil
+	result := listed.pinned(approval)
+	c.lastPinned.Store(&pinnedCatalogue{approval.Digest, listed.Revision, result})
+	return result, nil
 }

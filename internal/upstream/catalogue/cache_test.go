@@ -5,7 +5,9 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"example.com/breakwater/breaker"
@@ -65,6 +67,35 @@ func TestCacheLoadsOnlyWhenTheRevisionChanges(t *testing.T) {
 		require.Equal(t, step.want, got, step.name)
 		require.Equal(t, step.loads, store.loads.Swap(0), step.name)
 	}
+}
+
+func TestConcurrentRequestsShareOneLoad(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first, second := withTools(`{"name":"1"}`), withTools(`{"name":"2"}`)
+		store := &fakeStore{catalogue: first, release: make(chan struct{})}
+		cache := NewCache("docs", store)
+		get := func(ctx context.Context, want *Catalogue) {
+			go func() {
+				got, err := cache.Get(ctx, want.Revision)
+				assert.NoError(t, err)
+				assert.Same(t, want, got)
+			}()
+			synctest.Wait()
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		get(ctx, first)
+		for range 10 {
+			get(t.Context(), first)
+		}
+		cancel() // the request that began the load does not fail the others
+		assert.EqualValues(t, 1, store.loads.Load())
+
+		store.catalogue = second
+		get(t.Context(), second)
+		assert.EqualValues(t, 2, store.loads.Load(), "a request for a newer revision does not join the older load")
+		close(store.release)
+		synctest.Wait()
+	})
 }
 
 func TestCacheAppliesEachApprovalToEachCatalogue(t *testing.T) {

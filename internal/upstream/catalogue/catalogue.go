@@ -3,6 +3,7 @@
 package catalogue
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -27,7 +28,7 @@ const (
 	Templates Kind = "resourceTemplates"
 )
 
-// Kinds lists them all.
+// Kinds returns every kind.
 func Kinds() []Kind { return []Kind{Tools, Prompts, Resources, Templates} }
 
 // Method returns the method that lists the kind.
@@ -56,14 +57,9 @@ func KindListedBy(method wire.Method) Kind {
 	return ""
 }
 
-// key returns the member that tells entries of the kind apart.
-func (k Kind) key() string {
-	return map[Kind]string{Tools: "name", Prompts: "name", Resources: "uri", Templates: "uriTemplate"}[k]
-}
-
-// Server is what an upstream says about itself when it is greeted. Its JSON form is stored.
+// Server is what an upstream says about itself in the handshake. Its JSON form is stored.
 type Server struct {
-	// Protocol is the revision that checks speak with it.
+	// Protocol is the protocol version that checks use with the upstream.
 	Protocol wire.Version `json:"protocol"`
 	Name     string       `json:"name,omitempty"`
 	Version  string       `json:"version,omitempty"`
@@ -71,13 +67,13 @@ type Server struct {
 
 // Summary is the small part of a catalogue, which is read with each status. Its JSON form is stored.
 type Summary struct {
-	// Revision changes with any part. It is "" if the upstream was never listed.
+	// Revision changes with the listings, the server and the handshake. It is "" if the upstream was never listed.
 	Revision string `json:"revision"`
 	// Content changes only with the listings.
 	Content string       `json:"content"`
 	Server  Server       `json:"server"`
 	Counts  map[Kind]int `json:"counts"`
-	// Digests has one for each listing.
+	// Digests has the digest of each listing.
 	Digests map[Kind]string `json:"digests"`
 }
 
@@ -91,14 +87,15 @@ type Catalogue struct {
 	// Pending holds the tools that are left out of Lists until they are approved.
 	Pending []Change
 
-	indexed   sync.Once
-	indexes   map[Kind]*index
+	indexOnce sync.Once
+	indexed   index
 	qualified atomic.Pointer[Qualified]
 }
 
 // New returns the catalogue with these listings.
-func New(server Server, greeting string, lists map[Kind]string) *Catalogue {
-	c := &Catalogue{Summary: Summary{Server: server, Counts: map[Kind]int{}, Digests: map[Kind]string{}}, Handshake: greeting, Lists: maps.Clone(lists)}
+func New(server Server, handshake string, lists map[Kind]string) *Catalogue {
+	c := &Catalogue{Handshake: handshake, Lists: maps.Clone(lists)}
+	c.Summary = Summary{Server: server, Counts: map[Kind]int{}, Digests: map[Kind]string{}}
 	digest := sha256.New()
 	for _, kind := range Kinds() {
 		c.Counts[kind] = int(gjson.Get(lists[kind], "#").Int())
@@ -106,28 +103,26 @@ func New(server Server, greeting string, lists map[Kind]string) *Catalogue {
 		_, _ = fmt.Fprintln(digest, c.Digests[kind])
 	}
 	c.Content = hex.EncodeToString(digest.Sum(nil)[:12])
-	_, _ = fmt.Fprintln(digest, server, greeting)
+	_, _ = fmt.Fprintln(digest, server, handshake)
 	c.Revision = hex.EncodeToString(digest.Sum(nil)[:12])
 	return c
 }
 
 // List returns the entries of a kind as a JSON array.
 func (c *Catalogue) List(kind Kind) json.RawMessage {
-	if c.Lists[kind] == "" {
-		return json.RawMessage("[]")
-	}
-	return json.RawMessage(c.Lists[kind])
+	return json.RawMessage(cmp.Or(c.Lists[kind], "[]"))
 }
 
-// ReadOnly reports whether the upstream says that the tool changes nothing. If
-// it lists the name twice, it has to say so twice.
+// ReadOnly reports whether the upstream says that the tool changes nothing.
+// If several entries have the tool's name, all of them must say so.
 func (c *Catalogue) ReadOnly(tool string) (readOnly bool) {
-	gjson.Parse(c.Lists[Tools]).ForEach(func(_, entry gjson.Result) bool {
-		if entry.Get("name").Str != tool {
-			return true
+	for _, entry := range gjson.Parse(c.Lists[Tools]).ForEach {
+		if entry.Get("name").Str == tool {
+			if entry.Get("annotations.readOnlyHint").Type != gjson.True {
+				return false
+			}
+			readOnly = true
 		}
-		readOnly = entry.Get("annotations.readOnlyHint").Type == gjson.True
-		return readOnly
-	})
+	}
 	return readOnly
 }

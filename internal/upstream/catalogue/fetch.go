@@ -16,11 +16,12 @@ const (
 )
 
 // FetchAll fetches every page of a listing with ask, and returns the entries as one
-// JSON array. An upstream that lacks the method has none.
+// JSON array. The array is empty if the upstream lacks the method.
 func FetchAll(kind Kind, ask func(method wire.Method, params string) (wire.Message, error)) (string, error) {
 	var list strings.Builder
 	unusable := func(format string, args ...any) error {
-		return &upstream.Error{Fault: upstream.Rejected, Description: fmt.Sprintf("answered %s ", kind.Method()) + fmt.Sprintf(format, args...)}
+		description := "answered " + string(kind.Method()) + " " + fmt.Sprintf(format, args...)
+		return &upstream.Error{Fault: upstream.Rejected, Description: description}
 	}
 	seen := map[string]bool{}
 	for params := "{}"; ; {
@@ -34,15 +35,14 @@ func FetchAll(kind Kind, ask func(method wire.Method, params string) (wire.Messa
 			return "[]", nil
 		case answer.Failed:
 			return "", unusable("with the error %.200q", answer.ErrorText())
-		case !entries.IsArray() && entries.Raw != "null": // a nil slice in Go
+		case !entries.IsArray() && entries.Raw != "null": // Go servers encode an empty list as null
 			return "", unusable("without a list of %s", kind)
 		}
-		entries.ForEach(func(_, entry gjson.Result) bool {
+		for _, entry := range entries.ForEach {
 			if entry.IsObject() {
 				list.WriteString("," + entry.Raw)
 			}
-			return true
-		})
+		}
 		switch {
 		case list.Len() > maxListBytes:
 			return "", unusable("with more than %d MiB", maxListBytes>>20)

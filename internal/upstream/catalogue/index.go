@@ -6,85 +6,91 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+	"github.com/yosida95/uritemplate/v3"
 )
 
 // Entry is one item of a listing.
 type Entry struct {
-	// Name is its name, URI or URI template at the upstream.
+	// Name is the entry's name, URI or URI template at the upstream.
 	Name string
 	Raw  string
 }
 
+// index finds a catalogue's entries by name and by URI.
 type index struct {
-	entries []Entry
-	byName  map[string]int
-	// patterns and stems are for resources and templates.
+	entries map[Kind][]Entry
+	byName  map[Kind]map[string]string
+	// patterns come from the templates. origins has the scheme and the origin of each resource and template.
 	patterns []pattern
-	stems    map[string]bool
+	origins  map[string]bool
 }
 
-func (c *Catalogue) index(kind Kind) *index {
-	c.indexed.Do(func() {
-		c.indexes = map[Kind]*index{}
-		for _, kind := range Kinds() {
-			c.indexes[kind] = newIndex(kind, c.Lists[kind])
+func (c *Catalogue) index() *index {
+	c.indexOnce.Do(func() {
+		c.indexed = index{entries: map[Kind][]Entry{}, byName: map[Kind]map[string]string{}, origins: map[string]bool{}}
+		for kind, key := range map[Kind]string{Tools: "name", Prompts: "name", Resources: "uri", Templates: "uriTemplate"} {
+			c.indexed.add(kind, key, c.Lists[kind])
 		}
 	})
-	return c.indexes[kind]
+	return &c.indexed
 }
 
-func newIndex(kind Kind, list string) *index {
-	x, key := &index{byName: map[string]int{}, stems: map[string]bool{}}, kind.key()
-	gjson.Parse(list).ForEach(func(_, item gjson.Result) bool {
+// add indexes a listing by the member key of its entries.
+func (x *index) add(kind Kind, key, list string) {
+	x.byName[kind] = map[string]string{}
+	for _, item := range gjson.Parse(list).ForEach {
 		name := item.Get(key).Str
-		if _, repeated := x.byName[name]; repeated || name == "" {
-			return true
+		if name == "" || x.byName[kind][name] != "" {
+			continue
 		}
-		x.byName[name], x.entries = len(x.entries), append(x.entries, Entry{name, item.Raw})
+		x.byName[kind][name] = item.Raw
+		x.entries[kind] = append(x.entries[kind], Entry{name, item.Raw})
 		if kind == Resources || kind == Templates {
-			x.stems[stemOf(name)], x.stems[schemeOf(name)] = true, true
+			x.origins[originOf(name)], x.origins[schemeOf(name)] = true, true
 		}
-		if kind == Templates {
-			x.patterns = append(x.patterns, patternsOf(name)...)
+		if kind == Templates && len(name) <= maxTemplateLength {
+			x.patterns = append(x.patterns, patternOf(name, "{v}", fitsExactly), patternOf(name, "{+v}", FitsTemplate))
 		}
-		return true
-	})
-	return x
+	}
 }
+
+// maxTemplateLength keeps a template's rank within its class, and its regular expression small enough to compile.
+const maxTemplateLength = 1 << 16
 
 var expression = regexp.MustCompile(`\{[^}]*\}`)
 
+// pattern matches URIs that have gone through encode.
 type pattern struct {
 	*regexp.Regexp
-	claim Match
+	rank Match
 }
 
-// patternsOf matches the URIs of a template as RFC 6570 has them, and as loosely as some servers do.
-func patternsOf(template string) (patterns []pattern) {
-	literals, expressions := expression.Split(template, -1), expression.FindAllString(template, -1)
-	length := Match(min(len(strings.Join(literals, "")), 1<<16))
-	for claim, simple := range map[Match]string{FitsTemplate: ".*", fitsExactly: "[^/]*"} {
-		var text strings.Builder
-		for i, e := range expressions {
-			if text.WriteString(regexp.QuoteMeta(literals[i])); strings.ContainsAny(e, "+#/*") {
-				text.WriteString(".*")
-			} else {
-				text.WriteString(simple)
-			}
+// patternOf rewrites a template as valid RFC 6570, since servers publish templates such as "my files/{file-id}".
+// An expression that may expand to a slash becomes {+v}, and any other becomes simple.
+func patternOf(template, simple string, rank Match) pattern {
+	literals := expression.Split(template, -1)
+	parts := []string{encode(literals[0])}
+	for i, e := range expression.FindAllString(template, -1) {
+		variable := simple
+		if strings.ContainsAny(e, "+#/*") {
+			variable = "{+v}"
 		}
-		if compiled, err := regexp.Compile("(?s)^" + text.String() + regexp.QuoteMeta(literals[len(expressions)]) + "$"); err == nil {
-			patterns = append(patterns, pattern{compiled, claim + length})
-		}
+		parts = append(parts, variable, encode(literals[i+1]))
 	}
-	return patterns
+	return pattern{uritemplate.MustNew(strings.Join(parts, "")).Regexp(), rank + Match(len(strings.Join(literals, "")))}
 }
+
+var queryToPath = strings.NewReplacer("%2F", "/", "+", "%20")
+
+// encode percent-encodes all but slashes. RFC 6570 matches only encoded values, and clients often send raw ones.
+func encode(text string) string { return queryToPath.Replace(url.QueryEscape(text)) }
 
 func schemeOf(uri string) string {
 	scheme, _, _ := strings.Cut(uri, ":")
 	return scheme + ":"
 }
 
-func stemOf(uri string) string {
+func originOf(uri string) string {
 	if u, err := url.Parse(expression.ReplaceAllString(uri, "x")); err == nil {
 		return u.Scheme + "://" + u.Host
 	}
@@ -92,56 +98,50 @@ func stemOf(uri string) string {
 }
 
 // Entries returns a listing's entries, each name once.
-func (c *Catalogue) Entries(kind Kind) []Entry { return c.index(kind).entries }
+func (c *Catalogue) Entries(kind Kind) []Entry { return c.index().entries[kind] }
 
 // Find returns the text of the named entry, or "".
-func (c *Catalogue) Find(kind Kind, name string) string {
-	x := c.index(kind)
-	if i, ok := x.byName[name]; ok {
-		return x.entries[i].Raw
-	}
-	return ""
-}
+func (c *Catalogue) Find(kind Kind, name string) string { return c.index().byName[kind][name] }
 
-// Offers reports whether the greeting has the capability at a path.
+// Offers reports whether the handshake result has the capability at a path.
 func (c *Catalogue) Offers(path string) bool {
 	capability := gjson.Get(c.Handshake, "capabilities."+path)
 	return capability.IsObject() || capability.Type == gjson.True
 }
 
-// Match is how likely it is that a URI is an upstream's. Tools may link to resources that no listing has.
+// Match ranks how likely a URI is to belong to an upstream. Tools may return URIs that are in no listing.
 type Match int
 
-// The claims, from the weakest up.
+// The ranks, from the weakest up.
 const (
 	NoMatch Match = iota
 	HasResources
 	SameScheme
 	SameHost
-	// A template's claim grows with the length of its literal text.
+	// FitsTemplate is a loose fit: a simple {var} spans slashes, as some servers allow.
+	// The length of the template's literal text is added to this rank and to fitsExactly.
 	FitsTemplate
 	fitsExactly Match = 1 << 20
 	Listed      Match = 1 << 21
 )
 
-// Match returns the upstream's claim to a URI or a template.
+// Match ranks the upstream as the owner of a URI or a template.
 func (c *Catalogue) Match(uri string) Match {
-	resources, templates := c.index(Resources), c.index(Templates)
 	if c.Find(Resources, uri) != "" || c.Find(Templates, uri) != "" {
 		return Listed
 	}
-	best := NoMatch
-	for _, p := range templates.patterns {
-		if p.claim > best && p.MatchString(uri) {
-			best = p.claim
+	x, encoded, best := c.index(), encode(uri), NoMatch
+	for _, p := range x.patterns {
+		if p.rank > best && p.MatchString(encoded) {
+			best = p.rank
 		}
 	}
-	switch stem, scheme := stemOf(uri), schemeOf(uri); {
+	switch {
 	case best != NoMatch:
 		return best
-	case resources.stems[stem] || templates.stems[stem]:
+	case x.origins[originOf(uri)]:
 		return SameHost
-	case resources.stems[scheme] || templates.stems[scheme]:
+	case x.origins[schemeOf(uri)]:
 		return SameScheme
 	case c.Offers("resources"):
 		return HasResources

@@ -3,6 +3,7 @@ package catalogue
 import (
 	"crypto/sha256"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/sjson"
@@ -10,30 +11,22 @@ import (
 	"example.com/breakwater/internal/protocol/wire"
 )
 
-// Separator stands between an upstream's name and that of its tool. No upstream's name has it.
+// Separator joins an upstream's name to the name of its tool or prompt. No upstream's name contains it.
 const Separator = "__"
 
-func legal(c rune) bool {
-	return c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' || c >= '0' && c <= '9' || c == '_' || c == '-'
-}
+var illegal = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 
-// Qualify returns the name of a tool or prompt among those of all upstreams. It depends on
-// nothing but its arguments, so it is the same on every instance and after any other change.
+// Qualify returns the name that a tool or prompt has on /mcp, in at most limit bytes. The name depends
+// only on the arguments, so it is the same on every instance and whatever other tools there are.
 func Qualify(upstream, name string, limit int) string {
 	plain := upstream + Separator + name
-	if len(plain) <= limit && !strings.HasSuffix(upstream, "_") && !strings.ContainsFunc(name, func(c rune) bool { return !legal(c) }) {
+	if len(plain) <= limit && !strings.HasSuffix(upstream, "_") && !illegal.MatchString(name) {
 		return plain
 	}
-	readable := Prefix(upstream, limit) + Separator + strings.Map(func(c rune) rune {
-		if !legal(c) {
-			return '_'
-		}
-		return c
-	}, name)
-	return shorten(readable, plain, limit, 4)
+	return shorten(Prefix(upstream, limit)+Separator+illegal.ReplaceAllString(name, "_"), plain, limit, 4)
 }
 
-// Prefix returns what stands for an upstream in a name that has to be changed.
+// Prefix returns the text before the separator in the names that Qualify has to change.
 func Prefix(upstream string, limit int) string {
 	if len(upstream) <= limit/2 && !strings.HasSuffix(upstream, "_") {
 		return upstream
@@ -41,7 +34,7 @@ func Prefix(upstream string, limit int) string {
 	return shorten(upstream, upstream, limit/2, 3)
 }
 
-// shorten returns as much of a text as fits before some bytes of the digest of what it stands for.
+// shorten appends the first bytes of original's digest to text, and cuts text so that both fit the limit.
 func shorten(text, original string, limit, bytes int) string {
 	sum := sha256.Sum256([]byte(original))
 	return fmt.Sprintf("%.*s-%x", limit-2*bytes-1, text, sum[:bytes])
@@ -50,23 +43,25 @@ func shorten(text, original string, limit, bytes int) string {
 // Qualified is a catalogue's tools and prompts under their qualified names.
 type Qualified struct {
 	limit int
-	// Entries have their own names beside a text that has the qualified one.
+	// In Entries, Name is the name at the upstream, and Raw has the qualified name.
 	Entries map[Kind][]Entry
 	// Names maps each qualified name to the upstream's own.
 	Names map[Kind]map[string]string
 }
 
-// Qualified returns the catalogue of the named upstream as it is listed among all.
+// Qualified returns the catalogue of the named upstream as it is listed on /mcp.
 func (c *Catalogue) Qualified(upstream string, limit int) *Qualified {
 	if q := c.qualified.Load(); q != nil && q.limit == limit {
 		return q
 	}
-	q := &Qualified{limit, map[Kind][]Entry{Resources: c.Entries(Resources), Templates: c.Entries(Templates)}, map[Kind]map[string]string{Tools: {}, Prompts: {}}}
+	q := &Qualified{limit: limit, Names: map[Kind]map[string]string{Tools: {}, Prompts: {}}}
+	q.Entries = map[Kind][]Entry{Resources: c.Entries(Resources), Templates: c.Entries(Templates)}
 	for kind, names := range q.Names {
 		for _, e := range c.Entries(kind) {
 			name := Qualify(upstream, e.Name, limit)
 			if raw, err := sjson.SetRaw(e.Raw, "name", wire.Quote(name)); err == nil && names[name] == "" {
-				names[name], q.Entries[kind] = e.Name, append(q.Entries[kind], Entry{e.Name, raw})
+				names[name] = e.Name
+				q.Entries[kind] = append(q.Entries[kind], Entry{e.Name, raw})
 			}
 		}
 	}

@@ -105,6 +105,18 @@ func TestCloserTemplateRanksHigher(t *testing.T) {
 	}
 }
 
+func TestNoTemplateBreaksTheOthers(t *testing.T) {
+	const valid = "u://{id}"
+	want := withTemplates(valid).Match("u://7")
+	for _, size := range []int{maxTemplateLength, 1 << 20} {
+		require.Equal(t, want, withTemplates(strings.Repeat("{}", size/2), valid).Match("u://7"))
+	}
+	checkProperty(t, func(t *rapid.T) {
+		template := rapid.OneOf(rapid.String(), rapid.StringMatching(`[{}%+*:,/a ]*`)).Draw(t, "template")
+		require.GreaterOrEqual(t, withTemplates(template, valid).Match("u://7"), want)
+	})
+}
+
 func TestOnlySlashesAndLiteralTextDecideTheFit(t *testing.T) {
 	texts := rapid.StringMatching(`(a|2F|/|%|%2F|\+| |,|:|\?|é|\n){0,3}`)
 	patterns := map[string]string{
