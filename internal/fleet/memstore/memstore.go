@@ -29,8 +29,8 @@ func Start() (*Server, error) {
 	if err := redis.Start(); err != nil {
 		return nil, fmt.Errorf("start the embedded store: %w", err)
 	}
-	// Its lifetimes pass only when told to. The wall clock also counts the time
-	// that a laptop spends asleep.
+	// miniredis expires keys only in FastForward. Round(0) selects the wall clock,
+	// which also counts the time that a laptop spends asleep.
 	last := time.Now().Round(0)
 	stop := clock.Every(tick, func() {
 		now := time.Now().Round(0)

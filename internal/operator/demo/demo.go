@@ -30,7 +30,7 @@ func Start(ctx context.Context) (*Server, error) {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/demo", newEcho())
-	new(flaky).routes(mux)
+	addFlaky(mux)
 	s := &Server{
 		URL:  "http://" + listener.Addr().String(),
 		http: &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second},
@@ -40,7 +40,7 @@ func Start(ctx context.Context) (*Server, error) {
 }
 
 // Config returns the config that puts the upstreams "demo" and "flaky" behind the
-// gateway. The second has short times, so that an outage plays out in a minute.
+// gateway. "flaky" has short timeouts, so that a whole outage takes about a minute.
 func (s *Server) Config(context.Context) (config.Config, error) {
 	flaky := config.NewUpstream("flaky", s.URL+"/flaky")
 	flaky.HealthCheckInterval, flaky.UnstableInterval, flaky.ProbeTimeout = 2*time.Second, 2*time.Second, time.Second

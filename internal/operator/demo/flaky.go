@@ -8,35 +8,27 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 )
 
-// flaky is an echo server that fails when it is told to.
-type flaky struct{ current atomic.Pointer[http.Handler] }
-
-func (f *flaky) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	(*f.current.Load()).ServeHTTP(w, r)
-}
-
-// routes adds the server and its switches.
-func (f *flaky) routes(mux *http.ServeMux) {
-	f.mend()
-	mux.Handle("/flaky", f)
-	toggle := func(pattern, says string, change func()) {
+// addFlaky adds an echo server at /flaky, and the routes that make it fail and recover.
+func addFlaky(mux *http.ServeMux) {
+	var current atomic.Pointer[http.HandlerFunc]
+	use := func(handler http.HandlerFunc) { current.Store(&handler) }
+	restart := func() { use(newEcho(server.WithStateful(true)).ServeHTTP) }
+	restart()
+	mux.HandleFunc("/flaky", func(w http.ResponseWriter, r *http.Request) { current.Load().ServeHTTP(w, r) })
+	control := func(pattern, reply string, change func()) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) {
 			change()
-			_, _ = io.WriteString(w, says+"\n")
+			_, _ = io.WriteString(w, reply+"\n")
 		})
 	}
-	toggle("POST /break", "flaky now drops every connection.", func() {
-		f.become(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	control("POST /break", "flaky now drops every connection.", func() {
+		use(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	})
-	toggle("POST /hang", "flaky now answers nothing.", func() {
-		f.become(func(_ http.ResponseWriter, r *http.Request) {
-			_, _ = io.Copy(io.Discard, r.Body) // or it would not notice the gateway giving up
+	control("POST /hang", "flaky now answers nothing.", func() {
+		use(func(_ http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body) // net/http notices a disconnect only after the body is read
 			<-r.Context().Done()
 		})
 	})
-	toggle("POST /mend", "flaky has restarted, and has forgotten its sessions.", f.mend)
+	control("POST /mend", "flaky has restarted, and has forgotten its sessions.", restart)
 }
-
-func (f *flaky) mend() { f.become(newEcho(server.WithStateful(true)).ServeHTTP) }
-
-func (f *flaky) become(behave http.HandlerFunc) { f.current.Store(new(http.Handler(behave))) }

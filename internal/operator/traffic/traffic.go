@@ -10,10 +10,10 @@ import (
 // Window is how many minutes are kept.
 const Window = 60
 
-// Latency is counted in buckets, so that instances' counts can be added. The first ends at 1 ms, and each at twice the last.
+// Latency is counted in buckets, so that instances' counts can be added. The first ends at 1 ms, and the limits then double.
 const buckets = 20
 
-// Minute is the calls that ended in one.
+// Minute counts the calls that ended in one minute.
 type Minute struct {
 	Start  time.Time
 	Errors int64
@@ -31,7 +31,7 @@ type Point struct {
 	P95 float64 `json:"p95_ms"`
 }
 
-// Point sums the minute up.
+// Point returns the minute's totals and latency percentiles.
 func (m Minute) Point() Point {
 	p := Point{Time: m.Start.UTC(), Errors: m.Errors}
 	for _, n := range m.Calls {
@@ -41,7 +41,7 @@ func (m Minute) Point() Point {
 	return p
 }
 
-// latencyOf returns that of the call at a rank, as if each bucket's were evenly spread.
+// latencyOf estimates the latency of the call at a rank, assuming an even spread within each bucket.
 func (m Minute) latencyOf(rank float64) (ms float64) {
 	for i, n := range m.Calls {
 		from, to := float64(int(1)<<i/2), float64(int(1)<<i)
@@ -58,9 +58,9 @@ type Writer interface{ AddMinute(Minute) }
 
 // Meter holds an instance's counts until they are flushed. The zero value is ready for use.
 type Meter struct {
-	mu     sync.Mutex
-	untold []Minute
-	since  time.Time
+	mu        sync.Mutex
+	unflushed []Minute
+	since     time.Time // when the oldest unflushed call ended
 }
 
 // Count adds a call that has just ended.
@@ -68,26 +68,28 @@ func (m *Meter) Count(now time.Time, took time.Duration, failed bool) {
 	start := now.Truncate(time.Minute)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(m.untold) == 0 {
+	if len(m.unflushed) == 0 {
 		m.since = now
 	}
-	if len(m.untold) == 0 || m.untold[len(m.untold)-1].Start.Before(start) {
-		m.untold = append(m.untold, Minute{Start: start})
+	if len(m.unflushed) == 0 || m.unflushed[len(m.unflushed)-1].Start.Before(start) {
+		m.unflushed = append(m.unflushed, Minute{Start: start})
 	}
-	last := &m.untold[len(m.untold)-1]
-	if last.Calls[min(bits.Len64(uint64(max(took.Milliseconds(), 0))), buckets-1)]++; failed {
+	last := &m.unflushed[len(m.unflushed)-1]
+	bucket := bits.Len64(uint64(max(took.Milliseconds(), 0)))
+	last.Calls[min(bucket, buckets-1)]++
+	if failed {
 		last.Errors++
 	}
 }
 
-// Flush hands over the counts if the first has waited that long. Those that the store does not take are lost.
-func (m *Meter) Flush(w Writer, now time.Time, waited time.Duration) {
+// Flush writes the counts if the oldest is at least minAge old. If the store fails, the counts are lost.
+func (m *Meter) Flush(w Writer, now time.Time, minAge time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if waited == 0 || now.Sub(m.since) >= waited {
-		for _, minute := range m.untold {
+	if minAge == 0 || now.Sub(m.since) >= minAge {
+		for _, minute := range m.unflushed {
 			w.AddMinute(minute)
 		}
-		m.untold = nil
+		m.unflushed = nil
 	}
 }

@@ -1,5 +1,5 @@
 // Package cloud reads documents and secrets from AWS, and signs requests for it.
-// Until one of these is asked for, it looks for no credentials.
+// It looks for AWS credentials only when they are first needed.
 package cloud
 
 import (
@@ -26,25 +26,19 @@ import (
 // fetchTime is short, since on Lambda a call waits for the config to be read again.
 const fetchTime = 5 * time.Second
 
-// account is the SDK's usual chain of settings and credentials. Its requests are
-// rare, so it keeps no connection that could go dead in a freeze.
-var account = sync.OnceValues(func() (aws.Config, error) {
+// sdkConfig loads the SDK's default settings and credentials. Requests to AWS are rare, so
+// the client keeps no idle connection, which could break while a Lambda function is frozen.
+var sdkConfig = sync.OnceValues(func() (aws.Config, error) {
 	client := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.DisableKeepAlives = true })
 	return awsconfig.LoadDefaultConfig(context.Background(), awsconfig.WithHTTPClient(client))
 })
 
 // Load reads the config from wherever its source says.
 func Load(ctx context.Context, source config.Source) (config.Config, error) {
-	var fetch func(context.Context, aws.Config, string) ([]byte, error)
-	switch {
-	case strings.HasPrefix(string(source), "s3://"):
-		fetch = object
-	case isSecret(string(source)):
-		fetch = secret
-	default:
+	if !strings.HasPrefix(string(source), "s3://") && !isSecret(string(source)) {
 		return source.Load()
 	}
-	data, err := with(ctx, string(source), fetch)
+	data, err := read(ctx, string(source))
 	if err != nil {
 		return config.Config{}, err
 	}
@@ -59,7 +53,7 @@ func Resolve(ctx context.Context, values ...*string) error {
 		if isSecret(*value) {
 			fetches.Go(func() {
 				var data []byte
-				data, errs[i] = with(ctx, *value, secret)
+				data, errs[i] = read(ctx, *value)
 				*value = string(data)
 			})
 		}
@@ -73,10 +67,15 @@ func isSecret(text string) bool {
 	return err == nil && parsed.Service == "secretsmanager"
 }
 
-func with(ctx context.Context, name string, fetch func(context.Context, aws.Config, string) ([]byte, error)) (data []byte, err error) {
+// read returns the content of a secret, given its ARN, or of an S3 object, given its URL.
+func read(ctx context.Context, name string) (data []byte, err error) {
+	fetch := readObject
+	if isSecret(name) {
+		fetch = readSecret
+	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTime)
 	defer cancel()
-	cfg, err := account()
+	cfg, err := sdkConfig()
 	if err == nil {
 		data, err = fetch(ctx, cfg, name)
 	}
@@ -86,13 +85,13 @@ func with(ctx context.Context, name string, fetch func(context.Context, aws.Conf
 	return data, nil
 }
 
-func object(ctx context.Context, cfg aws.Config, url string) ([]byte, error) {
+func readObject(ctx context.Context, cfg aws.Config, url string) ([]byte, error) {
 	bucket, key, _ := strings.Cut(strings.TrimPrefix(url, "s3://"), "/")
 	if bucket == "" || key == "" {
 		return nil, errors.New("it must have the form s3://BUCKET/KEY")
 	}
 	client := s3.NewFromConfig(cfg, func(o *s3.Options) {
-		o.UsePathStyle = o.BaseEndpoint != nil // a stand-in has no name for each bucket
+		o.UsePathStyle = o.BaseEndpoint != nil // an emulator has no host name for each bucket
 		o.DisableLogOutputChecksumValidationSkipped = true
 	})
 	found, err := client.GetObject(ctx, &s3.GetObjectInput{Bucket: &bucket, Key: &key})
@@ -103,7 +102,7 @@ func object(ctx context.Context, cfg aws.Config, url string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(found.Body, config.MaxSize+1))
 }
 
-func secret(ctx context.Context, cfg aws.Config, id string) ([]byte, error) {
+func readSecret(ctx context.Context, cfg aws.Config, id string) ([]byte, error) {
 	parsed, _ := arn.Parse(id)
 	client := secretsmanager.NewFromConfig(cfg, func(o *secretsmanager.Options) { o.Region = cmp.Or(parsed.Region, o.Region) })
 	found, err := client.GetSecretValue(ctx, &secretsmanager.GetSecretValueInput{SecretId: &id})

@@ -22,18 +22,18 @@ import (
 
 // Signer signs an upstream's requests as the gateway's own AWS identity, or as a role that it assumes.
 type Signer struct {
-	service string
-	assumes bool
-	signer  *v4.Signer
-	// identity has the region and the credentials.
+	settings config.SigV4
+	signer   *v4.Signer
+	// identity returns the region and the credentials.
 	identity func() (aws.Config, error)
 }
 
 // NewSigner returns a signer, which gets its credentials when it first needs them.
 func NewSigner(settings config.SigV4) *Signer {
-	return &Signer{service: settings.Service, assumes: settings.Role != "", signer: v4.NewSigner(), identity: sync.OnceValues(func() (aws.Config, error) {
-		cfg, err := account()
-		if cfg.Region = cmp.Or(settings.Region, cfg.Region); err == nil && cfg.Region == "" {
+	identity := sync.OnceValues(func() (aws.Config, error) {
+		cfg, err := sdkConfig()
+		cfg.Region = cmp.Or(settings.Region, cfg.Region)
+		if err == nil && cfg.Region == "" {
 			err = errors.New("neither aws_sigv4 nor AWS_REGION names a region")
 		}
 		if err == nil && settings.Role != "" {
@@ -43,7 +43,8 @@ func NewSigner(settings config.SigV4) *Signer {
 			cfg.Credentials = aws.NewCredentialsCache(role, func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = time.Minute })
 		}
 		return cfg, err
-	})}
+	})
+	return &Signer{settings, v4.NewSigner(), identity}
 }
 
 // Authorize implements upstream.Authorizer.
@@ -58,14 +59,14 @@ func (s *Signer) Authorize(ctx context.Context, req *http.Request, body []byte) 
 	if err == nil {
 		sum := sha256.Sum256(body)
 		payload := hex.EncodeToString(sum[:])
-		if s.service == "vpc-lattice-svcs" { // it refuses a signed one
+		if s.settings.Service == "vpc-lattice-svcs" { // VPC Lattice rejects a signed payload
 			payload = "UNSIGNED-PAYLOAD"
 		}
 		req.URL, req.Header = new(*req.URL), req.Header.Clone()
 		req.Header.Set("X-Amz-Content-Sha256", payload)
-		err = s.signer.SignHTTP(ctx, credentials, req, payload, s.service, cfg.Region, time.Now())
+		err = s.signer.SignHTTP(ctx, credentials, req, payload, s.settings.Service, cfg.Region, time.Now())
 	}
-	if _, gaveUp := errors.AsType[*retry.MaxAttemptsError](err); s.assumes && (gaveUp || errors.Is(err, context.DeadlineExceeded)) {
+	if _, gaveUp := errors.AsType[*retry.MaxAttemptsError](err); s.settings.Role != "" && (gaveUp || errors.Is(err, context.DeadlineExceeded)) {
 		return &upstream.Error{Fault: upstream.IssuerUnavailable, Description: "needs AWS credentials, and STS is not answering", Err: err}
 	}
 	if err != nil {

@@ -1,9 +1,10 @@
-// Package era rewrites messages from one era of the protocol for the other. Its
-// functions are pure, and leave alone every byte that both eras read alike.
+// Package era translates messages between the legacy and the modern protocol versions.
+// Its functions keep no state, and preserve every byte that means the same in both eras.
 package era
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -34,7 +35,16 @@ func set(object, path, value string) string {
 	return out
 }
 
-// only returns those of an object's members that are objects and have one of the keys.
+// array returns a JSON array with the text that encode gives for each item.
+func array[T any](items []T, encode func(T) string) string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = encode(item)
+	}
+	return "[" + strings.Join(texts, ",") + "]"
+}
+
+// only returns an object with just the named members. Members that are not objects are dropped too.
 func only(object gjson.Result, keys ...string) string {
 	kept := "{}"
 	for _, key := range keys {
@@ -45,44 +55,46 @@ func only(object gjson.Result, keys ...string) string {
 	return kept
 }
 
-// served returns the capabilities of a greeting that hold in both eras. Tasks and extensions differ between them.
-func served(greeting string) string {
-	return only(gjson.Get(greeting, "capabilities"), "tools", "prompts", "resources", "completions", "logging", "experimental")
+// commonCapabilities returns the server capabilities that mean the same in both eras, unlike tasks and extensions.
+func commonCapabilities(handshake string) string {
+	return only(gjson.Get(handshake, "capabilities"), "tools", "prompts", "resources", "completions", "logging", "experimental")
 }
 
-func withInstructions(result, greeting string) string {
-	if instructions := gjson.Get(greeting, "instructions"); instructions.Type == gjson.String {
+func withInstructions(result, handshake string) string {
+	if instructions := gjson.Get(handshake, "instructions"); instructions.Type == gjson.String {
 		return set(result, "instructions", instructions.Raw)
 	}
 	return result
 }
 
-// IsModern tells the result of server/discover from that of initialize.
-func IsModern(greeting string) bool { return gjson.Get(greeting, "supportedVersions").Exists() }
+// IsModern reports whether a handshake result came from server/discover, and not from initialize.
+func IsModern(handshake string) bool { return gjson.Get(handshake, "supportedVersions").Exists() }
 
-// InitializeResult returns the result of initialize for a server's greeting of either era, and the revision that it settles on.
-func InitializeResult(greeting string, asked wire.Version) (result string, version wire.Version) {
-	if version = wire.LatestLegacy; asked.Legacy() {
+// InitializeResult translates a handshake result of either era into a result of initialize, and returns the negotiated version.
+func InitializeResult(handshake string, asked wire.Version) (result string, version wire.Version) {
+	version = wire.LatestLegacy
+	if asked.Legacy() {
 		version = asked
 	}
-	if !IsModern(greeting) {
-		version = min(version, cmp.Or(wire.Version(gjson.Get(greeting, "protocolVersion").Str), version))
-		return set(greeting, "protocolVersion", wire.Quote(string(version))), version
+	if !IsModern(handshake) {
+		version = min(version, cmp.Or(wire.Version(gjson.Get(handshake, "protocolVersion").Str), version))
+		return set(handshake, "protocolVersion", wire.Quote(string(version))), version
 	}
-	server := cmp.Or(gjson.Get(greeting, metaServer).Raw, `{"name":"unnamed","version":"0"}`)
-	return withInstructions(`{"protocolVersion":"`+string(version)+`","capabilities":`+served(greeting)+`,"serverInfo":`+server+`}`, greeting), version
+	server := cmp.Or(gjson.Get(handshake, metaServer).Raw, `{"name":"unnamed","version":"0"}`)
+	result = fmt.Sprintf(`{"protocolVersion":%q,"capabilities":%s,"serverInfo":%s}`, version, commonCapabilities(handshake), server)
+	return withInstructions(result, handshake), version
 }
 
-// DiscoverResult returns the result of server/discover for a server's greeting of either era.
-func DiscoverResult(greeting string) string {
-	if IsModern(greeting) {
-		return greeting
+// DiscoverResult translates a handshake result of either era into a result of server/discover.
+func DiscoverResult(handshake string) string {
+	if IsModern(handshake) {
+		return handshake
 	}
-	result := `{"supportedVersions":["` + string(wire.LatestModern) + `"],"capabilities":` + served(greeting) + `}`
-	if server := gjson.Get(greeting, "serverInfo"); server.IsObject() {
+	result := `{"supportedVersions":["` + string(wire.LatestModern) + `"],"capabilities":` + commonCapabilities(handshake) + `}`
+	if server := gjson.Get(handshake, "serverInfo"); server.IsObject() {
 		result = set(result, metaServer, server.Raw)
 	}
-	return withInstructions(result, greeting)
+	return withInstructions(result, handshake)
 }
 
 // levels are the log levels, from the least severe up.
@@ -114,27 +126,24 @@ func FilterOf(listen wire.Message) (f Filter) {
 	return f
 }
 
-// Params returns the parameters of a request for the filter, which are also those of its acknowledgement.
+// Params returns the filter as the parameters of subscriptions/listen, or of its acknowledgement.
 func (f Filter) Params() string {
-	var members, uris []string
+	filter := "{}"
 	for _, list := range f.Lists {
-		members = append(members, `"`+list+`ListChanged":true`)
+		filter = set(filter, list+"ListChanged", "true")
 	}
-	for _, uri := range f.URIs {
-		uris = append(uris, wire.Quote(uri))
+	if len(f.URIs) > 0 {
+		filter = set(filter, "resourceSubscriptions", array(f.URIs, wire.Quote))
 	}
-	if uris != nil {
-		members = append(members, `"resourceSubscriptions":[`+strings.Join(uris, ",")+`]`)
-	}
-	return `{"notifications":{` + strings.Join(members, ",") + `}}`
+	return `{"notifications":` + filter + `}`
 }
 
-// Subscribed marks a notification as one of the subscription with that id.
+// Subscribed adds a subscription id to a notification.
 func Subscribed(m wire.Message, id wire.ID) wire.Message {
 	return m.With("params."+metaSubscription, string(id))
 }
 
-// Unsubscribed takes that mark off.
+// Unsubscribed removes the subscription id from a notification.
 func Unsubscribed(m wire.Message) wire.Message {
 	return withoutEmptyMeta(m.Without("params."+metaSubscription), "params")
 }
@@ -146,7 +155,7 @@ func withoutEmptyMeta(m wire.Message, below string) wire.Message {
 	return m
 }
 
-// WithoutTasks keeps a request of either era from starting a task that its client could not ask about.
+// WithoutTasks keeps a request of either era from starting a task that its client could not query.
 func WithoutTasks(m wire.Message) wire.Message {
 	if !strings.Contains(m.Params, `"task"`) && !strings.Contains(m.Params, `/tasks"`) {
 		return m
@@ -154,7 +163,7 @@ func WithoutTasks(m wire.Message) wire.Message {
 	return m.Without("params.task", "params."+metaCapabilities+".extensions."+gjson.Escape("io.modelcontextprotocol/tasks"))
 }
 
-// CanBeAsked reports whether the parameters of initialize are those of a client that takes questions.
-func CanBeAsked(hello string) bool {
-	return only(gjson.Get(hello, "capabilities"), "elicitation", "sampling", "roots") != NoCapabilities
+// CanBeAsked reports whether a client's initialize parameters declare that it answers questions.
+func CanBeAsked(initializeParams string) bool {
+	return only(gjson.Get(initializeParams, "capabilities"), "elicitation", "sampling", "roots") != NoCapabilities
 }

@@ -16,14 +16,14 @@ import (
 
 // This file is for a legacy client in front of a modern upstream.
 
-// ToModern returns a legacy request as a modern one. hello is its session's initialize parameters, and level its log level or "".
-func ToModern(m wire.Message, hello, level string) wire.Message {
+// ToModern translates a legacy request. initializeParams and level come from the client's session; level may be "".
+func ToModern(m wire.Message, initializeParams, level string) wire.Message {
 	if !gjson.Parse(m.Params).IsObject() {
 		m = m.With("params", "{}")
 	}
 	m = WithoutTasks(m).With("params."+metaVersion, wire.Quote(string(wire.LatestModern))).
-		With("params."+metaCapabilities, only(gjson.Get(hello, "capabilities"), "elicitation", "sampling", "roots", "experimental"))
-	if client := gjson.Get(hello, "clientInfo"); client.IsObject() {
+		With("params."+metaCapabilities, only(gjson.Get(initializeParams, "capabilities"), "elicitation", "sampling", "roots", "experimental"))
+	if client := gjson.Get(initializeParams, "clientInfo"); client.IsObject() {
 		m = m.With("params."+metaClient, client.Raw)
 	}
 	if level != "" {
@@ -32,7 +32,8 @@ func ToModern(m wire.Message, hello, level string) wire.Message {
 	return m
 }
 
-// Headers returns those of a legacy request, with the ones that mirror its modern form. tool is the definition of the tool that it calls, or "".
+// Headers returns a legacy request's headers, with the Mcp- headers replaced by those that the modern request m needs.
+// tool is the definition of the tool that m calls, or "".
 func Headers(legacy http.Header, m wire.Message, tool string) http.Header {
 	header := http.Header{}
 	for name, values := range legacy {
@@ -44,7 +45,7 @@ func Headers(legacy http.Header, m wire.Message, tool string) http.Header {
 	for name, value := range mcp.StandardHeaders(string(wire.LatestModern), mcp.MCPMethod(m.Method), json.RawMessage(m.Params)) {
 		header.Set(name, value)
 	}
-	if annotated := mirrored(tool); annotated != nil {
+	if annotated := withHeaderParams(tool); annotated != nil {
 		for name, value := range mcp.GenerateParamHeaders(annotated, json.RawMessage(m.Params)) {
 			header.Set(name, value)
 		}
@@ -52,38 +53,37 @@ func Headers(legacy http.Header, m wire.Message, tool string) http.Header {
 	return header
 }
 
-// mirrored returns a tool if some of its arguments go in headers too, and otherwise nil.
-func mirrored(tool string) *mcp.Tool {
+// withHeaderParams parses a tool's definition if some of its arguments are also sent as headers, and otherwise returns nil.
+func withHeaderParams(tool string) *mcp.Tool {
 	if !strings.Contains(tool, "x-mcp-header") {
 		return nil
 	}
 	return &mcp.Tool{RawInputSchema: json.RawMessage(gjson.Get(tool, "inputSchema").Raw)}
 }
 
-// Question is one thing that a modern server has to know before it can go on.
+// Question is a request that a modern server needs the client to answer before a call can continue.
 type Question struct {
 	Key    string
 	Method wire.Method
 	Params string
 }
 
-// Questions returns those of an answer as a legacy server would put them, and whether it is one that asks for a retry.
+// Questions returns an answer's input requests in their legacy form, and whether the answer asks for a retry.
 func Questions(answer wire.Message) (questions []Question, retry bool) {
 	if answer.Get("result.resultType").Str != "input_required" {
 		return nil, false
 	}
-	answer.Get("result.inputRequests").ForEach(func(key, request gjson.Result) bool {
+	for key, request := range answer.Get("result.inputRequests").ForEach {
 		q := Question{key.Str, wire.Method(request.Get("method").Str), request.Get("params").Raw}
 		if gjson.Get(q.Params, "mode").Str == "url" {
 			q.Params = set(q.Params, "elicitationId", wire.Quote(rand.Text()))
 		}
 		questions = append(questions, q)
-		return true
-	})
+	}
 	return questions, true
 }
 
-// Retry returns a request again under a new id, with the results that an answer's questions have got.
+// Retry returns the request under a new id, with the answer's state and the client's result for each question.
 func Retry(request, answer wire.Message, questions []Question, results []string) wire.Message {
 	request = request.Without("params.requestState", "params.inputResponses").WithID(wire.StringID("breakwater-" + rand.Text()))
 	if state := answer.Get("result.requestState"); state.Exists() {
@@ -100,12 +100,12 @@ func Retry(request, answer wire.Message, questions []Question, results []string)
 	return request
 }
 
-// ForLegacy returns a modern server's answer as the one to a legacy request.
+// ForLegacy translates a modern server's answer to a legacy request.
 func ForLegacy(answer, request wire.Message) wire.Message {
 	answer = answer.WithID(request.ID)
 	if answer.Failed {
 		if request.Method == wire.ReadResource && request.Name != "" && answer.ErrorCode() == wire.CodeInvalidParams {
-			return answer.With("error.code", "-32002")
+			return withCode(answer, wire.CodeResourceNotFound)
 		}
 		return answer
 	}
@@ -114,16 +114,12 @@ func ForLegacy(answer, request wire.Message) wire.Message {
 		answer = answer.Without("result.structuredContent")
 	}
 	if tools := answer.Get("result.tools"); request.Method == wire.ListTools && strings.Contains(tools.Raw, "outputSchema") {
-		var fit []string
-		for _, tool := range tools.Array() {
-			fit = append(fit, LegacyTool(tool.Raw))
-		}
-		answer = answer.With("result.tools", "["+strings.Join(fit, ",")+"]")
+		answer = answer.With("result.tools", array(tools.Array(), func(tool gjson.Result) string { return LegacyTool(tool.Raw) }))
 	}
 	return answer
 }
 
-// LegacyTool drops an output schema that is not that of an object. A legacy client would refuse the whole listing for it.
+// LegacyTool drops an output schema whose type is not "object". A legacy client would reject the whole listing otherwise.
 func LegacyTool(tool string) string {
 	if !strings.Contains(tool, `"outputSchema"`) {
 		return tool

@@ -19,7 +19,7 @@ import (
 
 // This file is for a modern client in front of a legacy upstream, or of the gateway's own server.
 
-// Check refuses a request as a modern server has to.
+// Check returns the error with which a modern server must reject the request, or nil.
 func Check(m wire.Message) *wire.Error {
 	removed := []wire.Method{wire.Initialize, wire.Ping, wire.SetLevel, wire.Subscribe, wire.Unsubscribe}
 	switch level := gjson.Get(m.Params, metaLevel); {
@@ -28,7 +28,7 @@ func Check(m wire.Message) *wire.Error {
 	case m.Version != wire.LatestModern:
 		return wire.UnsupportedVersion(fmt.Sprintf("protocol revision %.40q is not supported", m.Version), m.Version, wire.LatestModern)
 	case slices.Contains(removed, m.Method), strings.HasPrefix(string(m.Method), "tasks/"):
-		return &wire.Error{Code: wire.CodeMethodNotFound, Message: fmt.Sprintf("%.80q is no method of revision %s here", m.Method, m.Version)}
+		return &wire.Error{Code: wire.CodeMethodNotFound, Message: fmt.Sprintf("%.80q is not a method of revision %s here", m.Method, m.Version)}
 	case level.Exists() && !ValidLevel(level.Str):
 		return &wire.Error{Code: wire.CodeInvalidParams, Message: "the log level must be one of " + strings.Join(levels, ", ")}
 	}
@@ -47,9 +47,9 @@ func Status(code wire.Code) int {
 	}
 }
 
-// CheckHeaders holds a call's Mcp-Param headers to its arguments, as the definition of its tool asks.
+// CheckHeaders verifies that a call's Mcp-Param headers match its arguments, as the tool's definition requires.
 func CheckHeaders(header http.Header, m wire.Message, tool string) error {
-	annotated := mirrored(tool)
+	annotated := withHeaderParams(tool)
 	if annotated == nil {
 		return nil
 	}
@@ -63,26 +63,27 @@ func CheckHeaders(header http.Header, m wire.Message, tool string) error {
 // NoCapabilities is the capabilities of a client that cannot be asked anything.
 const NoCapabilities = "{}"
 
-// Capabilities returns what a request says its client can be asked. It has few forms, since each needs an upstream session of its own.
+// Capabilities returns the questions that a request's client can answer, as legacy client capabilities.
+// Details are dropped, since each distinct value needs its own upstream session.
 func Capabilities(m wire.Message) string {
-	offer, has := NoCapabilities, gjson.Get(m.Params, metaCapabilities)
+	capabilities, declared := NoCapabilities, gjson.Get(m.Params, metaCapabilities)
 	for _, path := range [...]string{"elicitation", "elicitation.form", "elicitation.url", "sampling", "sampling.tools", "sampling.context", "roots"} {
-		if has.Get(path).IsObject() {
-			offer = set(offer, path, "{}")
+		if declared.Get(path).IsObject() {
+			capabilities = set(capabilities, path, "{}")
 		}
 	}
-	return offer
+	return capabilities
 }
 
-// InitializeParams returns the initialize parameters of a session that stands for modern clients with that offer.
-func InitializeParams(offer string) string {
-	return `{"protocolVersion":"` + string(wire.LatestLegacy) + `","capabilities":` + offer + `,"clientInfo":{"name":"breakwater","version":"1"}}`
+// InitializeParams returns the initialize parameters of the session that modern clients with these capabilities share.
+func InitializeParams(capabilities string) string {
+	return `{"protocolVersion":"` + string(wire.LatestLegacy) + `","capabilities":` + capabilities + `,"clientInfo":{"name":"breakwater","version":"1"}}`
 }
 
-// MayAsk reports whether a modern request can be answered with a question, on an offer.
-func MayAsk(offer string, request, question wire.Method) bool {
+// MayAsk reports whether a modern request can be answered with the question, given the client's capabilities.
+func MayAsk(capabilities string, request, question wire.Method) bool {
 	capability := map[wire.Method]string{"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}[question]
-	return Continuable(request) && capability != "" && gjson.Get(offer, capability).Exists()
+	return Continuable(request) && capability != "" && gjson.Get(capabilities, capability).Exists()
 }
 
 // Continuable reports whether the result of a method may be input_required.
@@ -93,7 +94,7 @@ func Continuable(method wire.Method) bool {
 // WantsLogs reports whether a request has set a log level.
 func WantsLogs(m wire.Message) bool { return gjson.Get(m.Params, metaLevel).Exists() }
 
-// ToLegacy returns a modern request for a session that others use too, and so with an id and a progress token of its own.
+// ToLegacy translates a modern request. Clients share the upstream session, so the id and progress token become unique.
 func ToLegacy(m wire.Message) wire.Message {
 	unique := wire.StringID("breakwater-" + rand.Text())
 	m = m.Without("params."+metaVersion, "params."+metaCapabilities, "params."+metaClient, "params."+metaLevel, "params.inputResponses").WithID(unique)
@@ -103,8 +104,8 @@ func ToLegacy(m wire.Message) wire.Message {
 	return withoutEmptyMeta(m, "params")
 }
 
-// NotificationForModern returns a legacy server's notification as it goes on the stream of a modern request, if it does.
-func NotificationForModern(m, request wire.Message) (_ wire.Message, goes bool) {
+// NotificationForModern translates a legacy server's notification, and reports whether the modern request asked for it.
+func NotificationForModern(m, request wire.Message) (_ wire.Message, wanted bool) {
 	switch m.Method {
 	case wire.Progress:
 		token := gjson.Get(request.Params, metaProgress)
@@ -117,36 +118,49 @@ func NotificationForModern(m, request wire.Message) (_ wire.Message, goes bool) 
 	}
 }
 
-// Caching is how a result may be cached. The zero value is not at all.
+// Caching is how a result may be cached. The zero value forbids caching.
 type Caching struct {
 	For    time.Duration
 	Public bool
 }
 
-// ForModern returns an answer of a legacy server, or of the gateway's own, as the one to a modern request.
+// ForModern translates the answer of a legacy server, or of the gateway itself, to a modern request.
 func ForModern(answer, request wire.Message, caching Caching) wire.Message {
 	answer = answer.WithID(request.ID)
 	switch code := answer.ErrorCode(); {
-	case answer.Failed && code == wire.CodeVisitURL:
-		var visits []string
-		for i, visit := range answer.Get("error.data.elicitations").Array() {
-			visits = append(visits, `"`+strconv.Itoa(i)+`":`+inputRequest(wire.NewRequest("0", "elicitation/create", visit.Raw)))
-		}
-		if visits == nil || !Continuable(request.Method) || !gjson.Get(Capabilities(request), "elicitation.url").Exists() {
-			return answer.With("error.code", strconv.Itoa(int(wire.CodeInternal)))
-		}
-		return wire.NewResult(request.ID, `{"resultType":"input_required","inputRequests":{`+strings.Join(visits, ",")+`}}`)
+	case answer.Failed && code == wire.CodeURLElicitationRequired:
+		return askToOpenURLs(answer, request)
 	case answer.Failed && code == wire.CodeResourceNotFound:
-		return answer.With("error.code", strconv.Itoa(int(wire.CodeInvalidParams)))
+		return withCode(answer, wire.CodeInvalidParams)
 	case answer.Failed:
 		return answer
 	}
 	result := set(answer.Result(), "resultType", `"complete"`)
 	if request.Method.Cacheable() {
-		scope := map[bool]string{false: `"private"`, true: `"public"`}[caching.Public]
+		scope := `"private"`
+		if caching.Public {
+			scope = `"public"`
+		}
 		result = set(set(result, "ttlMs", strconv.FormatInt(caching.For.Milliseconds(), 10)), "cacheScope", scope)
 	}
 	return answer.With("result", result)
+}
+
+// askToOpenURLs turns a legacy error's URL elicitations into questions, if the client can be asked them.
+func askToOpenURLs(answer, request wire.Message) wire.Message {
+	var members []string
+	for i, elicitation := range answer.Get("error.data.elicitations").Array() {
+		members = append(members, fmt.Sprintf(`"%d":%s`, i, inputRequest(wire.NewRequest("0", "elicitation/create", elicitation.Raw))))
+	}
+	canAsk := Continuable(request.Method) && gjson.Get(Capabilities(request), "elicitation.url").Exists()
+	if members == nil || !canAsk {
+		return withCode(answer, wire.CodeInternal)
+	}
+	return wire.NewResult(request.ID, `{"resultType":"input_required","inputRequests":{`+strings.Join(members, ",")+`}}`)
+}
+
+func withCode(answer wire.Message, code wire.Code) wire.Message {
+	return answer.With("error.code", strconv.Itoa(int(code)))
 }
 
 const inputKey = "input"
@@ -161,7 +175,7 @@ func inputRequest(question wire.Message) string {
 	return `{"method":` + wire.Quote(string(question.Method)) + `,"params":` + cmp.Or(params, "{}") + `}`
 }
 
-// Input returns what a retry answers to the question of InputRequired, or "".
+// Input returns a retry's response to the question that InputRequired asked, or "".
 func Input(retry wire.Message) string {
 	if input := gjson.Get(retry.Params, "inputResponses."+inputKey); input.IsObject() {
 		return input.Raw
@@ -169,12 +183,12 @@ func Input(retry wire.Message) string {
 	return ""
 }
 
-// Declines reports whether a retry turns down any of the visits that ForModern has asked for.
-func Declines(retry wire.Message) (declines bool) {
-	gjson.Get(retry.Params, "inputResponses").ForEach(func(_, response gjson.Result) bool {
-		action := response.Get("action").Str
-		declines = action == "decline" || action == "cancel"
-		return !declines
-	})
-	return declines
+// Declines reports whether a retry declines or cancels any URL elicitation that ForModern asked for.
+func Declines(retry wire.Message) bool {
+	for _, response := range gjson.Get(retry.Params, "inputResponses").ForEach {
+		if action := response.Get("action").Str; action == "decline" || action == "cancel" {
+			return true
+		}
+	}
+	return false
 }

@@ -17,7 +17,7 @@ const (
 	// while reads fill it.
 	minBuffer = 1 << 10
 	maxBuffer = 64 << 10
-	// Large is the size from which an event's data goes into Room.
+	// Large is the size above which an event's data moves to a buffer from Reader.NewBuffer.
 	Large = 16 << 10
 )
 
@@ -37,25 +37,25 @@ type Event struct {
 
 // Reader splits a stream into events. It drops comments and unknown fields.
 type Reader struct {
-	// Room, if set, returns space for hold bytes and 64 KiB, for the data of an event that has turned out large.
+	// NewBuffer, if set, returns a buffer for a large event's data. Its capacity must be the Reader's limit plus 64 KiB.
 	Room func() []byte
 
-	src  io.Reader
-	hold int
-	buf  []byte
-	left []byte // what is still unread of buf
-	err  error
+	src   io.Reader
+	limit int
+	buf   []byte
+	left  []byte // the unread end of buf
+	err   error
 
 	event   *Event
-	started bool // past the place for a byte-order mark
+	started bool // a byte-order mark can no longer appear
 	inData  bool // in the middle of a data line
 	afterCR bool // the last line ended in CR, which an LF may follow
 }
 
-// NewReader returns a Reader that holds about hold bytes of an event's data,
+// NewReader returns a Reader that buffers about limit bytes of an event's data,
 // and leaves the remainder to the event's Rest.
-func NewReader(src io.Reader, hold int) *Reader {
-	return &Reader{src: src, hold: hold}
+func NewReader(src io.Reader, limit int) *Reader {
+	return &Reader{src: src, limit: limit}
 }
 
 // Next returns the next event. If it has a Rest, read that to its end before
@@ -77,7 +77,7 @@ func (r *Reader) Next() (*Event, error) {
 			r.event.Data = append(r.Room()[:0], r.event.Data...)
 		}
 		r.event.Data = append(r.event.Data, piece...)
-		if len(r.event.Data) > r.hold {
+		if len(r.event.Data) > r.limit {
 			r.event.Rest = &remainder{reader: r}
 			return r.event, nil
 		}
@@ -89,8 +89,8 @@ var (
 	newline       = []byte("\n")
 )
 
-// nextData returns the next piece of the current event's data, and takes note
-// of the other fields on the way there. The piece is valid until the next call.
+// nextData returns the next piece of the current event's data, and records
+// the other fields that come before it. The piece is valid until the next call.
 func (r *Reader) nextData() ([]byte, error) {
 	for !r.inData {
 		name, hasValue, err := r.fieldName()
@@ -130,7 +130,7 @@ func (r *Reader) explain(err error) error {
 
 // fieldName reads a line up to its value, or to its end if it has no colon.
 func (r *Reader) fieldName() (name string, hasValue bool, err error) {
-	var store [16]byte // longer than any name we know, so a cut name matches none
+	var store [16]byte // longer than any name we know, so a truncated name matches none
 	read := store[:0]
 	for {
 		if err := r.fill(); err != nil {
@@ -171,7 +171,8 @@ func (r *Reader) fieldValue(name string) error {
 			return err
 		}
 		if field != nil {
-			if value += string(piece); len(value) > maxField {
+			value += string(piece)
+			if len(value) > maxField {
 				return ErrFieldTooLong
 			}
 			*field = value
@@ -182,7 +183,7 @@ func (r *Reader) fieldValue(name string) error {
 	}
 }
 
-// linePiece returns as much of the current line as is at hand.
+// linePiece returns as much of the current line as is buffered.
 func (r *Reader) linePiece() (piece []byte, ended bool, err error) {
 	if err := r.fill(); err != nil {
 		return nil, false, err
@@ -222,7 +223,7 @@ func (r *Reader) fill() error {
 	}
 }
 
-// remainder reads the data of an event that was too large to hold.
+// remainder reads the data of an event that was too large to buffer.
 type remainder struct {
 	reader *Reader
 	piece  []byte

@@ -12,8 +12,8 @@ import (
 )
 
 // readAll returns whole events, and the error that ended the stream.
-func readAll(src io.Reader, hold int) (events []Event, err error) {
-	for reader := NewReader(src, hold); ; {
+func readAll(src io.Reader, limit int) (events []Event, err error) {
+	for reader := NewReader(src, limit); ; {
 		event, err := reader.Next()
 		if err != nil {
 			return events, err
@@ -52,7 +52,7 @@ func TestReader(t *testing.T) {
 	require.ErrorIs(t, err, ErrFieldTooLong)
 }
 
-func TestLargeEventIsNotHeld(t *testing.T) {
+func TestLargeEventIsNotBuffered(t *testing.T) {
 	event, err := NewReader(strings.NewReader("data: "+strings.Repeat("a", 1<<20)+"\n\n"), 1000).Next()
 	require.NoError(t, err)
 	require.LessOrEqual(t, len(event.Data), 1000+maxBuffer)
@@ -61,8 +61,8 @@ func TestLargeEventIsNotHeld(t *testing.T) {
 	require.Equal(t, 1<<20, len(event.Data)+int(rest))
 }
 
-// FuzzReader holds that events do not depend on how the bytes arrive or how much
-// is held, and that they survive being written again.
+// FuzzReader checks that events do not depend on how the bytes arrive or how much
+// is buffered, and that they survive being written again.
 func FuzzReader(f *testing.F) {
 	for stream := range streams {
 		f.Add(stream)

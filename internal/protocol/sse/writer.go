@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// KeepAlive is a comment, which clients ignore and idle timers do not. It has no
-// blank line after it, since some clients take one for an empty event.
+// KeepAlive is a comment, which clients ignore but which resets idle timers. It has no
+// blank line after it, since some clients read a blank line as an empty event.
 const KeepAlive = ": keep-alive\n"
 
 // Write sends the event, and reads its Rest to the end. No content can break
@@ -21,8 +21,8 @@ func Write(w io.Writer, e Event) error {
 	out.field("retry", e.Retry)
 	if e.Data != nil {
 		out.text("data: ")
-		const cached = 128 << 10 // each piece is searched twice and then sent
-		for piece := range slices.Chunk(e.Data, cached) {
+		const pieceSize = 128 << 10 // a piece is searched twice and then sent, so it should fit the CPU's cache
+		for piece := range slices.Chunk(e.Data, pieceSize) {
 			_, _ = out.Write(piece) // out keeps the error
 		}
 		if e.Rest != nil {
@@ -79,12 +79,8 @@ func (l *lineWriter) text(s string) {
 func (l *lineWriter) Write(data []byte) (int, error) {
 	if bytes.IndexByte(data, '\r') >= 0 {
 		// A stream cannot carry CR. In JSON it is only ever white space.
-		return l.lines(bytes.ReplaceAll(data, []byte("\r"), []byte(" ")))
+		data = bytes.ReplaceAll(data, []byte("\r"), []byte(" "))
 	}
-	return l.lines(data)
-}
-
-func (l *lineWriter) lines(data []byte) (int, error) {
 	for rest, more := data, true; more && l.err == nil; {
 		var line []byte
 		line, rest, more = bytes.Cut(rest, newline)

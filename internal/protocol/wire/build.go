@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/json"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -19,9 +20,9 @@ const (
 	CodeHeaderMismatch     Code = mcp.HEADER_MISMATCH
 	CodeMissingCapability  Code = -32021
 	CodeUnsupportedVersion Code = mcp.UNSUPPORTED_PROTOCOL_VERSION
-	// These two are the legacy era's alone.
-	CodeResourceNotFound Code = -32002
-	CodeVisitURL         Code = -32042
+	// Only the legacy era has the next two codes.
+	CodeResourceNotFound       Code = -32002
+	CodeURLElicitationRequired Code = -32042
 	// CodeGateway says that an upstream could not answer a well-formed request.
 	// It lies outside the range that JSON-RPC and MCP reserve.
 	CodeGateway Code = -31000
@@ -39,12 +40,8 @@ func (e *Error) Error() string { return e.Message }
 // Response returns the error as the answer to the request id. Without an id,
 // the answer's is null.
 func (e *Error) Response(id ID) Message {
-	m := Message{Kind: Response, ID: id, Failed: true}
-	if id == "" {
-		id = "null"
-	}
-	m.Raw = []byte(`{"jsonrpc":"2.0","id":` + string(id) + `,"error":` + string(encode(e)) + `}`)
-	return m
+	raw := `{"jsonrpc":"2.0","id":` + string(cmp.Or(id, "null")) + `,"error":` + string(encode(e)) + `}`
+	return Message{Kind: Response, ID: id, Failed: true, Raw: []byte(raw)}
 }
 
 // UnsupportedVersion tells a client which revision it could have asked for.
@@ -58,9 +55,7 @@ func UnsupportedVersion(message string, requested, supported Version) *Error {
 
 // NewRequest builds a request. params is JSON text, or "" for none.
 func NewRequest(id ID, method Method, params string) Message {
-	m := Message{Kind: Request, ID: id, Method: method, Params: params}
-	m.Raw = envelope(`"id":`+string(id)+`,`, method, params)
-	return m
+	return Message{Kind: Request, ID: id, Method: method, Params: params, Raw: envelope(`"id":`+string(id)+`,`, method, params)}
 }
 
 // NewNotification builds a notification. params is JSON text, or "" for none.
@@ -68,7 +63,7 @@ func NewNotification(method Method, params string) Message {
 	return Message{Kind: Notification, Method: method, Params: params, Raw: envelope("", method, params)}
 }
 
-// NewCancellation builds the notification that withdraws the request id.
+// NewCancellation builds the notification that cancels the request id.
 func NewCancellation(id ID, reason string) Message {
 	return NewNotification(Cancelled, `{"requestId":`+string(id)+`,"reason":`+Quote(reason)+`}`)
 }
@@ -76,7 +71,7 @@ func NewCancellation(id ID, reason string) Message {
 // Pong builds the answer to a ping.
 func Pong(id ID) Message { return NewResult(id, "{}") }
 
-// ListenEnded builds the result with which a server closes a subscription in good order.
+// ListenEnded builds the result with which a server ends a subscription gracefully.
 func ListenEnded(id ID) Message {
 	meta := `{"` + mcp.MetaKeySubscriptionID + `":` + string(id) + `}`
 	return NewResult(id, `{"resultType":"complete","_meta":`+meta+`}`)

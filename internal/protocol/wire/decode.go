@@ -1,10 +1,12 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -17,7 +19,7 @@ const (
 	MaxBody  = 16 << 20
 	maxDepth = 1000
 	maxBatch = 100
-	// An id travels in event ids, and so in a header.
+	// A request id becomes part of event ids, which must fit in a header.
 	maxID = 1 << 10
 )
 
@@ -51,7 +53,7 @@ func Decode(raw []byte) (Body, error) {
 
 // DecodeError says why a body was refused.
 type DecodeError struct {
-	// ID is the request's id, if it could be read beyond doubt.
+	// ID is the request's id, if it could be read unambiguously.
 	ID    ID
 	Cause *Error
 }
@@ -63,7 +65,7 @@ func invalid(message string) *Error { return &Error{Code: CodeInvalidRequest, Me
 
 func checkSyntax(raw []byte) *Error {
 	switch {
-	case nestsDeeperThan(text(raw), maxDepth):
+	case nestsDeeperThan(raw, maxDepth):
 		return invalid(fmt.Sprintf("the body is nested more than %d levels deep", maxDepth))
 	case !utf8.Valid(raw):
 		return &Error{Code: CodeParse, Message: "the body is not valid JSON: it is not UTF-8"}
@@ -73,7 +75,7 @@ func checkSyntax(raw []byte) *Error {
 	return nil
 }
 
-// locateSyntaxError asks the slower parser, which can say where and why.
+// locateSyntaxError uses encoding/json, which is slower but reports the position and the cause.
 func locateSyntaxError(raw []byte) string {
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(raw, new(json.RawMessage))); ok {
 		return fmt.Sprintf(": %v at byte %d", syntax, syntax.Offset)
@@ -81,27 +83,24 @@ func locateSyntaxError(raw []byte) string {
 	return ""
 }
 
-func decodeBatch(root gjson.Result) (members []Message, err *Error) {
-	root.ForEach(func(_, value gjson.Result) bool {
+func decodeBatch(root gjson.Result) (members []Message, _ *Error) {
+	for _, value := range root.ForEach {
 		if len(members) == maxBatch {
-			err = invalid(fmt.Sprintf("the batch has more than %d members", maxBatch))
-			return false
+			return nil, invalid(fmt.Sprintf("the batch has more than %d members", maxBatch))
 		}
-		var m Message
-		m, err = decodeMessage([]byte(value.Raw), value)
+		m, err := decodeMessage([]byte(value.Raw), value)
 		if err == nil && m.Method == Initialize {
 			err = invalid("initialize cannot be part of a batch")
 		}
 		if err != nil {
-			err.Message = fmt.Sprintf("batch member %d: %s", len(members)+1, err.Message)
+			return nil, invalid(fmt.Sprintf("batch member %d: %s", len(members)+1, err.Message))
 		}
 		members = append(members, m)
-		return err == nil
-	})
+	}
 	if len(members) == 0 {
 		return nil, invalid("the batch is empty")
 	}
-	return members, err
+	return members, nil
 }
 
 func decodeMessage(raw []byte, root gjson.Result) (Message, *Error) {
@@ -143,7 +142,7 @@ func decodeMessage(raw []byte, root gjson.Result) (Message, *Error) {
 	case id.Exists() && m.ID == "":
 		return m, invalid(`"id" must be a string or a number`)
 	case id.Num != math.Trunc(id.Num) || math.Abs(id.Num) >= math.MaxInt64:
-		// An upstream would answer under another id, and be blamed for it.
+		// An upstream would round the id, and its answer would count as the upstream's failure.
 		return m, invalid(`"id" must be a string, or an integer that fits in 64 bits`)
 	case ambiguous(id.Result):
 		return m, errSurrogate("id")
@@ -192,7 +191,7 @@ func errSurrogate(key string) *Error {
 	return invalid(fmt.Sprintf("%q holds half of a surrogate pair", key))
 }
 
-// member is a key that routing depends on, and what an object holds under it.
+// member is a key that routing depends on, with its spelling and its value in one object.
 type member struct {
 	key     string
 	spelled string
@@ -202,25 +201,21 @@ type member struct {
 // pick fills in the wanted members of an object. Keys match in any letter
 // case, as they do for Go's decoder, and a repeat is refused, because some
 // decoders keep the first and others the last.
-func pick(object gjson.Result, wanted []member) (err *Error) {
+func pick(object gjson.Result, wanted []member) *Error {
 	if !object.IsObject() {
 		return nil
 	}
-	object.ForEach(func(key, value gjson.Result) bool {
-		for i := range wanted {
-			w := &wanted[i]
-			if !strings.EqualFold(key.Str, w.key) {
-				continue
-			}
-			if w.spelled != "" {
-				err = invalid(fmt.Sprintf("the key %q is repeated (as %q and %q)", w.key, w.spelled, key.Str))
-			}
-			w.spelled, w.Result = key.Str, value
-			break
+	for key, value := range object.ForEach {
+		i := slices.IndexFunc(wanted, func(w member) bool { return strings.EqualFold(key.Str, w.key) })
+		if i < 0 {
+			continue
 		}
-		return err == nil
-	})
-	return err
+		if w := wanted[i]; w.spelled != "" {
+			return invalid(fmt.Sprintf("the key %q is repeated (as %q and %q)", w.key, w.spelled, key.Str))
+		}
+		wanted[i].spelled, wanted[i].Result = key.Str, value
+	}
+	return nil
 }
 
 // checkSpelling refuses a key that only some decoders would see.
@@ -232,23 +227,20 @@ func (m member) checkSpelling() *Error {
 }
 
 // nestsDeeperThan guards the recursive parsers. It takes any text, valid or not.
-func nestsDeeperThan(doc string, limit int) bool {
-	if len(doc) <= limit || strings.Count(doc, "{")+strings.Count(doc, "[") <= limit {
+func nestsDeeperThan(raw []byte, limit int) bool {
+	if len(raw) <= limit || bytes.Count(raw, []byte("{"))+bytes.Count(raw, []byte("[")) <= limit {
 		return false
 	}
-	depth, quoted := 0, false
-	for i := 0; i < len(doc); i++ {
-		switch c := doc[i]; {
-		case c == '"':
-			quoted = !quoted
-		case quoted && c == '\\':
-			i++
-		case quoted:
-		case c == '{' || c == '[':
-			if depth++; depth > limit {
+	for depth, i := 0, 0; i < len(raw); i++ {
+		switch raw[i] {
+		case '"':
+			i = endOfString(raw, i+1) - 1
+		case '{', '[':
+			depth++
+			if depth > limit {
 				return true
 			}
-		case c == '}' || c == ']':
+		case '}', ']':
 			depth--
 		}
 	}

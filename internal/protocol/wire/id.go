@@ -15,7 +15,7 @@ func StringID(s string) ID { return ID(Quote(s)) }
 
 // ParseID returns text as an id if it is exactly one JSON string or number.
 func ParseID(text string) (ID, bool) {
-	if nestsDeeperThan(text, 0) || !gjson.Valid(text) {
+	if nestsDeeperThan([]byte(text), 0) || !gjson.Valid(text) {
 		return "", false
 	}
 	id := idOf(gjson.Parse(text))

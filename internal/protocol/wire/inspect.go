@@ -2,7 +2,7 @@ package wire
 
 import "github.com/tidwall/gjson"
 
-// maxUpstreamDepth protects the stack. It is where encoding/json gives up too.
+// maxUpstreamDepth protects the stack. encoding/json has the same limit.
 const maxUpstreamDepth = 10_000
 
 // Inspect reads what an upstream sent, as leniently as a client would. The
@@ -14,7 +14,7 @@ func Inspect(raw []byte) Message {
 	return InspectHead(raw)
 }
 
-// InspectHead is Inspect for the first part of a message too large to hold.
+// InspectHead is Inspect for the start of a message that is too large to buffer.
 // It reports the members that begin in head, and cannot check the syntax.
 func InspectHead(head []byte) Message {
 	m := Message{Raw: head}
@@ -23,7 +23,7 @@ func InspectHead(head []byte) Message {
 		return m
 	}
 	answered := false
-	root.ForEach(func(key, value gjson.Result) bool {
+	for key, value := range root.ForEach {
 		switch key.Str {
 		case "id":
 			m.ID = idOf(value)
@@ -37,8 +37,7 @@ func InspectHead(head []byte) Message {
 			// Web frameworks also answer {"error": ...}, but without a numeric code.
 			m.Failed = value.IsObject() && value.Get("code").Type == gjson.Number
 		}
-		return true
-	})
+	}
 	switch {
 	case m.Method != "" && m.ID != "":
 		m.Kind = Request
@@ -69,5 +68,5 @@ func InspectBatch(raw []byte) []Message {
 }
 
 func wellFormed(raw []byte) bool {
-	return !nestsDeeperThan(text(raw), maxUpstreamDepth) && gjson.ValidBytes(raw)
+	return !nestsDeeperThan(raw, maxUpstreamDepth) && gjson.ValidBytes(raw)
 }

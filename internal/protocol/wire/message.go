@@ -1,8 +1,8 @@
 // Package wire reads JSON-RPC messages without rewriting them.
 //
-// A Message keeps the bytes it came as, with the few fields the gateway routes
-// on beside them. A field that has to change is spliced into those bytes, so
-// large integers, number spellings and unknown fields survive the trip.
+// A Message keeps its original bytes, and the few fields that the gateway routes
+// on. A field that has to change is spliced into those bytes, so large integers,
+// number spellings and unknown fields are preserved.
 package wire
 
 import (
@@ -40,8 +40,7 @@ type Message struct {
 	Name string
 	// Version is the protocol version that a client's request names in _meta.
 	Version Version
-	// Continues marks a request that carries requestState, and so goes on with
-	// work that the upstream has already begun.
+	// Continues marks a request that carries requestState, and so resumes work that the upstream has begun.
 	Continues bool
 }
 
@@ -50,7 +49,7 @@ func (m Message) Param(name string) string {
 	return gjson.Get(m.Params, name).Str
 }
 
-// Get returns the part of the message at a path.
+// Get returns the value at a gjson path.
 func (m Message) Get(path string) gjson.Result { return gjson.Get(text(m.Raw), path) }
 
 // WithName returns a request that is about another tool or prompt.
@@ -63,15 +62,13 @@ func (m Message) WithName(name string) Message {
 // Result returns the JSON text of a response's result, or "".
 func (m Message) Result() string { return gjson.GetBytes(m.Raw, "result").Raw }
 
-// ResultVersion returns the protocol version that an initialize result settles on.
+// ResultVersion returns the protocol version that an initialize result has negotiated.
 func (m Message) ResultVersion() Version {
 	return Version(gjson.GetBytes(m.Raw, "result.protocolVersion").Str)
 }
 
 // ErrorText returns the message of an error response.
-func (m Message) ErrorText() string {
-	return gjson.GetBytes(m.Raw, "error.message").Str
-}
+func (m Message) ErrorText() string { return gjson.GetBytes(m.Raw, "error.message").Str }
 
 // ErrorCode returns the code of an error response.
 func (m Message) ErrorCode() Code { return Code(gjson.GetBytes(m.Raw, "error.code").Int()) }
@@ -97,9 +94,7 @@ func (m Message) WithParam(name, value string) Message {
 	if !gjson.Parse(m.Params).IsObject() {
 		return m
 	}
-	m.Raw = splice(m.Raw, "params."+name, value)
-	m.Params = gjson.Get(text(m.Raw), "params").Raw
-	return m
+	return m.With("params."+name, value)
 }
 
 // With returns the message with the member at a path set to the given JSON text.

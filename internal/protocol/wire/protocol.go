@@ -25,7 +25,7 @@ func Versions() []Version {
 	return []Version{BatchVersion, mcp.ProtocolVersion20250618, LatestLegacy, LatestModern}
 }
 
-// Modern reports whether the revision does without sessions.
+// Modern reports whether the revision has no sessions.
 func (v Version) Modern() bool { return mcp.IsModernProtocol(string(v)) }
 
 // Legacy reports whether v is a known revision that begins with initialize.
@@ -62,13 +62,13 @@ const (
 // IsListing reports whether the method returns a page of a listing.
 func (m Method) IsListing() bool { return strings.HasSuffix(string(m), "/list") }
 
-// IsNotification reports whether the method is that of a notification. Some servers run any other though it has no id.
+// IsNotification reports whether the method names a notification. Some servers run other methods even without an id.
 func (m Method) IsNotification() bool { return strings.HasPrefix(string(m), "notifications/") }
 
 // IsHandshake reports whether the method is the first exchange of its era.
 func (m Method) IsHandshake() bool { return m == Initialize || m == Discover }
 
-// Resembles reports whether a server that overlooks case and space would take the method for another.
+// Resembles reports whether a server that ignores case and surrounding space would read the method as other.
 func (m Method) Resembles(other Method) bool {
 	return strings.EqualFold(strings.TrimSpace(string(m)), string(other))
 }

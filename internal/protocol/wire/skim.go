@@ -2,9 +2,9 @@ package wire
 
 import "bytes"
 
-// Skim is Inspect for a large answer that is only to be passed on. It reads the message's own members, and
-// of its result only that each string and bracket is closed. ok is false for anything but a successful response.
-// If whole is false, raw is only the first part of the message.
+// Skim is a faster Inspect for a large answer that will only be relayed. It reads the top-level members. Within
+// the result it checks only that each string and bracket is closed. ok is true only for a successful response.
+// whole says whether raw is the entire message, or only its start.
 func Skim(raw []byte, whole bool) (m Message, ok bool) {
 	short := outline(raw)
 	m = InspectHead(short)
@@ -12,11 +12,12 @@ func Skim(raw []byte, whole bool) (m Message, ok bool) {
 	return Message{Raw: raw, Kind: Response, ID: m.ID}, ok
 }
 
-// outline returns a JSON text with all that is nested in its members left out.
+// outline returns a JSON text with its nested objects and arrays emptied.
 func outline(raw []byte) (short []byte) {
 	for depth, i := 0, 0; i < len(raw); {
 		start, shown := i, depth <= 1
-		switch i++; raw[start] {
+		i++
+		switch raw[start] {
 		case '"':
 			i = endOfString(raw, i)
 		case '{', '[':
@@ -32,7 +33,7 @@ func outline(raw []byte) (short []byte) {
 	return short
 }
 
-// endOfString returns the place after the quote that closes a string, or the end of raw.
+// endOfString returns the index after the quote that closes the string whose content starts at i, or len(raw).
 func endOfString(raw []byte, i int) int {
 	for {
 		n := bytes.IndexByte(raw[i:], '"')
@@ -43,7 +44,8 @@ func endOfString(raw []byte, i int) int {
 		for escapes < n && raw[i+n-escapes-1] == '\\' {
 			escapes++
 		}
-		if i += n + 1; escapes%2 == 0 {
+		i += n + 1
+		if escapes%2 == 0 {
 			return i
 		}
 	}

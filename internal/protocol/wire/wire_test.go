@@ -59,6 +59,14 @@ func TestDecodeRefusals(t *testing.T) {
 	}
 }
 
+func TestOnlyBracketsOutsideStringsCountAsNesting(t *testing.T) {
+	for doc, want := range map[string]bool{
+		`[{}]`: false, `[[],[],[]]`: false, `[{"a":[`: true, `["[[["]`: false, `["\"[[["]`: false, `["\\",[[`: true, `["[[[`: false,
+	} {
+		require.Equal(t, want, nestsDeeperThan([]byte(doc), 2), doc)
+	}
+}
+
 func TestIDsMatchAsPeersRewriteThem(t *testing.T) {
 	require.True(t, ID(`"\u0061"`).Matches(`"a"`))
 	require.True(t, ID(`1.0`).Matches(`1`))
@@ -68,7 +76,7 @@ func TestIDsMatchAsPeersRewriteThem(t *testing.T) {
 	require.False(t, ID(`1`).Matches(""))
 }
 
-// FuzzDecode holds that whatever is accepted means the same to encoding/json,
+// FuzzDecode checks that whatever is accepted means the same to encoding/json,
 // which matches keys in any case and keeps the last of a repeat.
 func FuzzDecode(f *testing.F) {
 	for _, sample := range samples {
@@ -151,7 +159,7 @@ func FuzzSkimAgreesWithInspect(f *testing.F) {
 		require.Equal(t, strict.ID, skimmed.ID)
 		for end := range bytes.LastIndexByte(raw, '}') {
 			_, ok := Skim(raw[:end], true)
-			require.False(t, ok, "it is cut after %s", raw[:end])
+			require.False(t, ok, "the message is cut after %s", raw[:end])
 		}
 	})
 }
