@@ -1,4 +1,4 @@
-// Package lambda runs the gateway and its scheduled pass as AWS Lambda functions.
+// Package lambda runs the gateway and its scheduler as AWS Lambda functions.
 // It is the only package that knows their events.
 package lambda
 
@@ -20,7 +20,7 @@ import (
 
 const failedUnexpectedly = "the gateway failed unexpectedly; its log has the cause"
 
-// adapter serves the events of every front door with one HTTP handler.
+// adapter serves the events of every front end with one HTTP handler.
 type adapter struct {
 	handler http.Handler
 	// streams says whether REST APIs and function URLs are set to stream.
@@ -30,28 +30,28 @@ type adapter struct {
 
 // invoke returns a reader that ends only once the handler has returned, since the process is frozen then.
 func (a adapter) invoke(ctx context.Context, event json.RawMessage) (io.Reader, error) {
-	d, err := doorOf(event, a.streams)
+	front, err := frontEndOf(event, a.streams)
 	if err != nil {
 		return nil, err
 	}
-	r, err := d.request(platform.With(ctx, platform.Platform{Function: true, Buffered: !d.streams}), event)
+	r, err := front.request(platform.With(ctx, platform.Platform{Function: true, Buffered: !front.streams}), event)
 	if err != nil {
 		return nil, err
 	}
-	if d.streams {
-		w := newStreamed(d)
-		go func() { w.end(a.serve(w, r, d)) }()
+	if front.streams {
+		w := newStreamed(front)
+		go func() { w.end(a.serve(w, r, front)) }()
 		return <-w.begun, nil
 	}
-	w := newBuffered(d)
-	if a.serve(w, r, d) != nil && w.overflow == nil {
+	w := newBuffered(front)
+	if a.serve(w, r, front) != nil && w.overflow == nil {
 		w.fail(http.StatusInternalServerError, failedUnexpectedly)
 	}
 	return w.payload()
 }
 
-// serve turns a panic, which would end the process, into an error.
-func (a adapter) serve(w http.ResponseWriter, r *http.Request, d door) (err error) {
+// serve runs the handler within the nearest time limit. A panic, which would end the process, becomes an error.
+func (a adapter) serve(w http.ResponseWriter, r *http.Request, front frontEnd) (err error) {
 	defer func() {
 		switch cause := recover(); cause {
 		case nil:
@@ -62,18 +62,18 @@ func (a adapter) serve(w http.ResponseWriter, r *http.Request, d door) (err erro
 			err = errors.New(failedUnexpectedly)
 		}
 	}()
-	limit, whose := d.time, d.name
-	if !strings.Contains(r.Header.Get("Accept"), sse.ContentType) && d.idle > 0 {
-		limit = d.idle // only a stream can be kept alive
+	limit, limitedBy := front.timeout, front.name
+	if !strings.Contains(r.Header.Get("Accept"), sse.ContentType) && front.idleTimeout > 0 {
+		limit = front.idleTimeout // only a stream can be kept alive
 	}
-	left := limit - d.waited
+	left := limit - front.waited
 	if deadline, ok := r.Context().Deadline(); ok && (limit == 0 || time.Until(deadline) < left) {
 		left = time.Until(deadline)
-		limit, whose = left, "its Lambda function"
+		limit, limitedBy = left, "its Lambda function"
 	}
 	if limit != 0 {
 		ctx, cancel := context.WithTimeoutCause(r.Context(), withMargin(left), &platform.Cutoff{
-			When:   fmt.Sprintf("when the gateway was about to reach the time limit of %s (%v)", whose, limit.Round(time.Second)),
+			When:   fmt.Sprintf("when the gateway was about to reach the time limit of %s (%v)", limitedBy, limit.Round(time.Second)),
 			Advice: "Ask for less at a time.",
 		})
 		defer cancel()
@@ -83,5 +83,5 @@ func (a adapter) serve(w http.ResponseWriter, r *http.Request, d door) (err erro
 	return nil
 }
 
-// withMargin leaves time to tell the upstream, the store and the client.
+// withMargin leaves time to notify the upstream, the store and the client.
 func withMargin(limit time.Duration) time.Duration { return limit - min(3*time.Second, limit/3) }

@@ -15,10 +15,10 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// One request, as each door sends it: POST /mcp/docs?a=1&a=x%20y, with a repeated header and a body in base64.
+// One request, as each front end sends it: POST /mcp/docs?a=1&a=x%20y, with a repeated header and a body in base64.
 const encodedBody = `"body":"/wB7fQ==","isBase64Encoded":true`
 
-var doorEvents = map[string]string{
+var frontEndEvents = map[string]string{
 	"a REST API": `{"resource":"/{proxy+}","path":"/base/mcp/docs","pathParameters":{"proxy":"mcp/docs"},"httpMethod":"POST",
 		"headers":{"x-twice":"2"},"multiValueHeaders":{"x-twice":["1"],"X-Twice":[],"Host":["h"]},"queryStringParameters":{"a":"x y"},
 		"multiValueQueryStringParameters":{"a":["1","x y"]},"requestContext":{"stage":"prod"},` + encodedBody + `}`,
@@ -38,25 +38,25 @@ func invoke(ctx context.Context, t *testing.T, event string, streams bool, serve
 	return string(payload), err
 }
 
-func TestEachDoorsEventIsTheSameRequest(t *testing.T) {
-	for name, event := range doorEvents {
+func TestEachFrontEndsEventIsTheSameRequest(t *testing.T) {
+	for name, event := range frontEndEvents {
 		event = strings.Replace(event, `"x-twice":["1"]`, `"x-twice":["1","2"]`, 1)
 		event = strings.Replace(event, `"x-twice":"1"`, `"x-twice":"1,2"`, 1)
-		d, err := doorOf([]byte(event), true)
+		front, err := frontEndOf([]byte(event), true)
 		require.NoError(t, err)
-		require.Equal(t, name, d.name)
-		r, err := d.request(t.Context(), []byte(event))
+		require.Equal(t, name, front.name)
+		r, err := front.request(t.Context(), []byte(event))
 		require.NoError(t, err)
 		body, _ := io.ReadAll(r.Body)
 		got := fmt.Sprintf("%s %s%s %q %s %q", r.Method, r.Host, r.URL.Path, r.URL.Query()["a"], strings.Join(r.Header["X-Twice"], ","), body)
 		require.Equal(t, `POST h/mcp/docs ["1" "x y"] 1,2 "\xff\x00{}"`, got, name)
 	}
-	_, err := doorOf([]byte(`{"source":"aws.events"}`), true)
-	require.ErrorIs(t, err, errNoDoor)
+	_, err := frontEndOf([]byte(`{"source":"aws.events"}`), true)
+	require.ErrorIs(t, err, errUnknownFrontEnd)
 	require.Equal(t, "/production", withoutStage("/production", "prod"))
 }
 
-func TestResponseHasEachDoorsShape(t *testing.T) {
+func TestResponseHasEachFrontEndsShape(t *testing.T) {
 	serve := func(w http.ResponseWriter, _ *http.Request) {
 		w.Header()["Vary"], w.Header()["Set-Cookie"] = []string{"A", "B"}, []string{"a=1", "b=2"}
 		w.WriteHeader(http.StatusCreated)
@@ -67,25 +67,25 @@ func TestResponseHasEachDoorsShape(t *testing.T) {
 		"an HTTP API":     `[201,"A, B",["a=1","b=2"],"/w==",true]`,
 		"a load balancer": `[201,"201 Created",["A","B"],["a=1","b=2"],"/w==",true]`,
 	} {
-		payload, err := invoke(t.Context(), t, doorEvents[name], false, serve)
+		payload, err := invoke(t.Context(), t, frontEndEvents[name], false, serve)
 		require.NoError(t, err)
-		parts := "[statusCode,statusDescription,headers.Vary,multiValueHeaders.Vary,cookies,multiValueHeaders.Set-Cookie,body,isBase64Encoded]"
-		require.Equal(t, want, strings.Replace(gjson.Get(payload, parts).Raw, ",null", "", 1), name)
+		fields := "[statusCode,statusDescription,headers.Vary,multiValueHeaders.Vary,cookies,multiValueHeaders.Set-Cookie,body,isBase64Encoded]"
+		require.Equal(t, want, strings.Replace(gjson.Get(payload, fields).Raw, ",null", "", 1), name)
 	}
 }
 
 func TestPanicEndsOnlyItsRequest(t *testing.T) {
 	for _, streams := range []bool{false, true} {
-		payload, err := invoke(t.Context(), t, doorEvents["a REST API"], streams, func(http.ResponseWriter, *http.Request) { panic("oops") })
+		payload, err := invoke(t.Context(), t, frontEndEvents["a REST API"], streams, func(http.ResponseWriter, *http.Request) { panic("oops") })
 		require.NoError(t, err)
 		require.Equal(t, int64(500), gjson.Get(payload, "statusCode").Int())
 		require.NotContains(t, payload, "oops")
 	}
-	_, err := invoke(t.Context(), t, doorEvents["a REST API"], true, func(w http.ResponseWriter, _ *http.Request) {
+	_, err := invoke(t.Context(), t, frontEndEvents["a REST API"], true, func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, "half")
 		panic("oops")
 	})
-	require.Error(t, err, "a stream that is cut must not look whole")
+	require.Error(t, err, "an aborted stream must not look complete")
 }
 
 func TestHandlerIsStoppedBeforeTheNearestTimeLimit(t *testing.T) {
@@ -93,7 +93,7 @@ func TestHandlerIsStoppedBeforeTheNearestTimeLimit(t *testing.T) {
 		event, accept  string
 		streams        bool
 		function, want time.Duration
-		whose          string
+		limitedBy      string
 	}{
 		{"a REST API", "text/event-stream", true, 15 * time.Minute, 897 * time.Second, "its Lambda function (15m0s)"},
 		{"a REST API", "application/json", true, 15 * time.Minute, 297 * time.Second, "a REST API (5m0s)"},
@@ -104,25 +104,25 @@ func TestHandlerIsStoppedBeforeTheNearestTimeLimit(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), c.function)
 			defer cancel()
-			began, event := time.Now(), strings.Replace(doorEvents[c.event], `"Host":`, fmt.Sprintf(`"Accept":[%q],"Host":`, c.accept), 1)
+			began, event := time.Now(), strings.Replace(frontEndEvents[c.event], `"Host":`, fmt.Sprintf(`"Accept":[%q],"Host":`, c.accept), 1)
 			payload, err := invoke(ctx, t, event, c.streams, func(w http.ResponseWriter, r *http.Request) {
 				<-r.Context().Done()
 				_, _ = fmt.Fprint(w, context.Cause(r.Context()))
 			})
 			require.NoError(t, err)
-			require.Contains(t, payload, c.whose)
+			require.Contains(t, payload, c.limitedBy)
 			require.Equal(t, c.want, time.Since(began))
 		})
 	}
 }
 
 func FuzzEvent(f *testing.F) {
-	for _, event := range doorEvents {
+	for _, event := range frontEndEvents {
 		f.Add([]byte(event))
 	}
 	f.Fuzz(func(t *testing.T, event []byte) {
-		if d, err := doorOf(event, true); err == nil {
-			r, err := d.request(t.Context(), event)
+		if front, err := frontEndOf(event, true); err == nil {
+			r, err := front.request(t.Context(), event)
 			require.NotEqual(t, r == nil, err == nil)
 		}
 	})
@@ -132,7 +132,7 @@ func FuzzEncodedSize(f *testing.F) {
 	f.Add("a\"\\\n\t\x00<\u2028é")
 	f.Fuzz(func(t *testing.T, body string) {
 		body = strings.ToValidUTF8(body, "")
-		b := newBuffered(door{size: bufferedSize})
+		b := newBuffered(frontEnd{maxSize: bufferedSize})
 		_, _ = io.WriteString(b, body)
 		response, err := b.payload()
 		require.NoError(t, err)
@@ -142,19 +142,19 @@ func FuzzEncodedSize(f *testing.F) {
 }
 
 func TestResourceWithAPrefixKeepsIt(t *testing.T) {
-	for _, parts := range []string{
+	for _, fields := range []string{
 		`"resource":"/mcp/{proxy+}","pathParameters":{"proxy":"docs"}`, `"resource":"/mcp/{name}","pathParameters":{"name":"docs"}`, `"resource":"/mcp/docs"`,
 	} {
-		a, err := fromREST([]byte(`{"path":"/base/mcp/docs",` + parts + `}`))
+		a, err := fromREST([]byte(`{"path":"/base/mcp/docs",` + fields + `}`))
 		require.NoError(t, err)
 		require.Equal(t, "/mcp/docs", a.path)
 	}
 }
 
-func TestDoorsTimeLimitCountsTheColdStart(t *testing.T) {
+func TestFrontEndsTimeLimitCountsTheColdStart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		event := strings.Replace(doorEvents["an HTTP API"], `"stage"`, fmt.Sprintf(`"timeEpoch":%d,"stage"`, began.Add(-8*time.Second).UnixMilli()), 1)
+		event := strings.Replace(frontEndEvents["an HTTP API"], `"stage"`, fmt.Sprintf(`"timeEpoch":%d,"stage"`, began.Add(-8*time.Second).UnixMilli()), 1)
 		_, err := invoke(t.Context(), t, event, true, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 		require.NoError(t, err)
 		require.Equal(t, 19*time.Second, time.Since(began))

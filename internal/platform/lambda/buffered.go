@@ -16,26 +16,43 @@ import (
 	"example.com/breakwater/internal/platform"
 )
 
-// buffered is a response that leaves in one piece. Flushing it does nothing.
-type buffered struct {
-	door   door
-	header http.Header
-	status int
-	body   bytes.Buffer
-	// encoded is the size of the body as a JSON string.
-	encoded int
-	// text is how much of the body is known to be UTF-8. If the rest is not, all goes in base64.
-	text     int
-	overflow error
-	// refused is set once a write has been too much. What room is left is then for saying so.
+// response is what the buffered and the streamed response writers share.
+type response struct {
+	frontEnd frontEnd
+	header   http.Header
+	status   int
+	// refused is set once a write has been too large.
 	refused bool
 }
 
-func newBuffered(d door) *buffered { return &buffered{door: d, header: http.Header{}} }
+func (r *response) Header() http.Header { return r.header }
 
-func (b *buffered) Header() http.Header { return b.header }
+func (r *response) WriteHeader(status int) { r.status = cmp.Or(r.status, status) }
 
-func (b *buffered) WriteHeader(status int) { b.status = cmp.Or(b.status, status) }
+// checkSize returns an error if the front end cannot carry a response of that size.
+// Until the first such error, it keeps reserve bytes free for the error message.
+func (r *response) checkSize(size, reserve int) error {
+	if size > r.frontEnd.maxSize || !r.refused && size > r.frontEnd.maxSize-reserve {
+		r.refused = true
+		return &platform.TooLarge{FrontEnd: r.frontEnd.name, Limit: r.frontEnd.maxSize}
+	}
+	return nil
+}
+
+// buffered is a response that is sent in one piece. Flushing it does nothing.
+type buffered struct {
+	response
+	body bytes.Buffer
+	// encoded is the size of the body as a JSON string.
+	encoded int
+	// text is how much of the body is known to be UTF-8. If the rest is not, the whole body is sent in base64.
+	text     int
+	overflow error
+}
+
+func newBuffered(front frontEnd) *buffered {
+	return &buffered{response: response{frontEnd: front, header: http.Header{}}}
+}
 
 func (b *buffered) Flush() {}
 
@@ -44,13 +61,13 @@ func (b *buffered) Write(p []byte) (int, error) {
 	b.WriteHeader(http.StatusOK)
 	b.body.Write(p)
 	b.encoded += encodedSize(p)
-	size, room := b.encoded, b.door.size-envelope
+	size := b.encoded
 	if b.binary() {
 		size = base64.StdEncoding.EncodedLen(b.body.Len())
 	}
-	if size > room || !b.refused && size > room-reserve {
-		b.overflow, b.refused = &platform.TooLarge{FrontEnd: b.door.name, Limit: b.door.size}, true
-		return 0, b.overflow
+	if err := b.checkSize(envelope+size, reserve); err != nil {
+		b.overflow = err
+		return 0, err
 	}
 	return len(p), nil
 }
@@ -67,7 +84,7 @@ func (b *buffered) binary() bool {
 	return false
 }
 
-// encodedSize errs on the large side for rare characters.
+// encodedSize returns the size of p in a JSON string. It overestimates for rare characters.
 func encodedSize(p []byte) int {
 	size := len(p)
 	for _, c := range p {
@@ -97,39 +114,41 @@ func (b *buffered) fail(status int, message string) {
 	http.Error(b, message, status)
 }
 
-// payload returns the response as its door takes it.
+// payload returns the response in its front end's format.
 func (b *buffered) payload() (io.Reader, error) {
 	if b.overflow != nil {
 		b.fail(http.StatusBadGateway, "the response is too large: "+b.overflow.Error())
 	}
 	b.WriteHeader(http.StatusOK)
-	b.header.Del("Content-Length") // the door sets its own
+	b.header.Del("Content-Length") // the front end sets its own
 	body, binary := b.body.String(), !utf8.Valid(b.body.Bytes())
 	if binary {
 		body = base64.StdEncoding.EncodeToString(b.body.Bytes())
 	}
 	joined, cookies := flatten(b.header)
-	described := fmt.Sprintf("%d %s", b.status, http.StatusText(b.status))
-	switch b.door.format {
+	switch b.frontEnd.format {
 	case formatV2:
 		return encode(events.APIGatewayV2HTTPResponse{StatusCode: b.status, Headers: joined, Cookies: cookies, Body: body, IsBase64Encoded: binary})
-	case formatALB:
-		return encode(events.ALBTargetGroupResponse{StatusCode: b.status, StatusDescription: described, Headers: joined, Body: body, IsBase64Encoded: binary})
-	case formatALBMultiValue:
-		return encode(events.ALBTargetGroupResponse{StatusCode: b.status, StatusDescription: described, MultiValueHeaders: b.header, Body: body, IsBase64Encoded: binary})
+	case formatALB, formatALBMultiValue:
+		alb := events.ALBTargetGroupResponse{StatusCode: b.status, Headers: joined, Body: body, IsBase64Encoded: binary}
+		alb.StatusDescription = fmt.Sprintf("%d %s", b.status, http.StatusText(b.status))
+		if b.frontEnd.format == formatALBMultiValue {
+			alb.Headers, alb.MultiValueHeaders = nil, b.header
+		}
+		return encode(alb)
 	default:
 		return encode(events.APIGatewayProxyResponse{StatusCode: b.status, MultiValueHeaders: b.header, Body: body, IsBase64Encoded: binary})
 	}
 }
 
-func encode[T events.APIGatewayProxyResponse | events.APIGatewayV2HTTPResponse | events.ALBTargetGroupResponse](response T) (io.Reader, error) {
+func encode(event any) (io.Reader, error) {
 	var payload bytes.Buffer
 	encoder := json.NewEncoder(&payload)
 	encoder.SetEscapeHTML(false)
-	return &payload, encoder.Encode(response)
+	return &payload, encoder.Encode(event)
 }
 
-// flatten joins repeated headers, for the doors that take only one of each. Cookies cannot be joined.
+// flatten joins repeated headers, for the front ends that take one value per name. Cookies cannot be joined.
 func flatten(header http.Header) (joined map[string]string, cookies []string) {
 	joined = make(map[string]string, len(header))
 	for name, values := range header {

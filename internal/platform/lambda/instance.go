@@ -3,11 +3,27 @@ package lambda
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"sync"
 	"time"
 
+	"github.com/aws/aws-lambda-go/lambda"
+
 	"example.com/breakwater/internal/app"
+	"example.com/breakwater/internal/config"
 )
+
+// initTime is less than the 10 s that Lambda gives a function to start.
+const initTime = 8 * time.Second
+
+// StartGateway serves invocations from front ends. It does not return.
+func StartGateway() {
+	i := &instance{log: app.NewLogger(slog.LevelInfo)}
+	ctx, cancel := context.WithTimeout(context.Background(), initTime)
+	_, _ = i.beginInvocation(ctx) // if this fails, the first invocation tries again
+	cancel()
+	lambda.Start(adapter{handler: i, streams: config.LambdaStreams(), log: i.log}.invoke)
+}
 
 // instance is the gateway in a process that is frozen between invocations.
 type instance struct {
@@ -21,9 +37,20 @@ type instance struct {
 	idleSince time.Time
 }
 
-// wake returns the gateway, ready for an invocation. One that could not start is
-// tried again each time, so that a function outlives a Redis that was away at first.
-func (i *instance) wake(ctx context.Context) (*app.App, error) {
+func (i *instance) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	a, err := i.beginInvocation(r.Context())
+	if err != nil {
+		w.Header().Set("Retry-After", "1")
+		http.Error(w, "the gateway cannot start; its log says why", http.StatusServiceUnavailable)
+		return
+	}
+	defer i.endInvocation(r.Context(), a)
+	a.ServeHTTP(w, r)
+}
+
+// beginInvocation returns the gateway, started or resumed. A failed start is tried again
+// on each invocation, so that the function recovers if Redis was unavailable at first.
+func (i *instance) beginInvocation(ctx context.Context) (*app.App, error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.app != nil {
@@ -42,8 +69,8 @@ func (i *instance) wake(ctx context.Context) (*app.App, error) {
 	return i.app, err
 }
 
-// rest finishes the writes of an invocation.
-func (i *instance) rest(ctx context.Context, a *app.App) {
+// endInvocation finishes all pending writes before the process is frozen.
+func (i *instance) endInvocation(ctx context.Context, a *app.App) {
 	a.Flush(ctx)
 	i.mu.Lock()
 	defer i.mu.Unlock()

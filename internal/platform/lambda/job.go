@@ -16,64 +16,65 @@ import (
 	"example.com/breakwater/internal/fleet"
 )
 
-// windDown is the time kept for after a pass. Up to four round trips follow it, and each waits a second for a store that is away.
+// windDown is the time reserved after the scheduler's run. Up to four round trips
+// follow the run, and each waits a second if the store is unavailable.
 const windDown = 5 * time.Second
 
-// StartHealthJob runs the scheduled pass on each invocation. It does not return.
+// StartHealthJob runs the scheduler on each invocation. It does not return.
 func StartHealthJob() {
-	lambda.Start((&instance{noRoutes: true, log: app.NewLogger(slog.LevelInfo)}).runPass)
+	lambda.Start((&instance{noRoutes: true, log: app.NewLogger(slog.LevelInfo)}).runScheduler)
 }
 
-// metrics are the result of a run. The stack's alarms are on them.
+// metrics are the result of a run. The stack's alarms watch them.
 type metrics struct {
 	Runs             int
 	StoreUnavailable int
-	// findings is nil if the run could not tell, since a zero would clear an alarm.
-	*findings
+	// checkCounts is nil if the run could not read the store, since a zero would clear an alarm.
+	*checkCounts
 }
 
-type findings struct {
+type checkCounts struct {
 	Checks             int
 	FailedChecks       int
 	UnhealthyUpstreams int
 	DegradedUpstreams  int
 }
 
-// runPass works through what falls due within a minute, since AWS schedules nothing finer.
-func (i *instance) runPass(ctx context.Context) (m metrics, err error) {
+// runScheduler makes the checks that are due within a minute, which is AWS's shortest schedule.
+func (i *instance) runScheduler(ctx context.Context) (m metrics, err error) {
 	defer func() {
 		if errors.Is(err, fleet.ErrStoreUnavailable) {
 			m.StoreUnavailable = 1
 		}
 		err = errors.Join(err, m.publish())
 	}()
-	a, err := i.wake(ctx)
+	a, err := i.beginInvocation(ctx)
 	if err != nil {
 		return m, err
 	}
-	defer i.rest(ctx, a)
+	defer i.endInvocation(ctx, a)
 
-	// Checks that are cut off by the function's time limit are handed back.
+	// Checks still running near the function's time limit are cancelled, and left for the next run.
 	deadline, _ := ctx.Deadline()
 	left := time.Until(deadline)
 	left -= min(left/2, windDown)
 	working, cancel := context.WithTimeout(ctx, left)
 	defer cancel()
-	work, _ := a.Pass(working, health.For(min(time.Minute, left))) // what counts is whether the store works in the end
+	work, _ := a.Pass(working, health.For(min(time.Minute, left))) // the report below shows whether the store works
 
 	report := a.Report(ctx)
 	m.Runs = 1
-	if report.Store.Status != "ok" || report.Scheduler.Status != "running" { // a full Redis can be read, but takes no pulse
+	if report.Store.Status != "ok" || report.Scheduler.Status != "running" { // a full Redis can be read, but refuses the scheduler's heartbeat
 		return m, fleet.ErrStoreUnavailable
 	}
-	m.findings = &findings{work.Checked, work.Failed, report.Totals.Unhealthy, report.Totals.Degraded}
+	m.checkCounts = &checkCounts{work.Checked, work.Failed, report.Totals.Unhealthy, report.Totals.Degraded}
 	return m, nil
 }
 
 // publish writes the metrics in CloudWatch's embedded format, which needs no permission and no request.
 func (m metrics) publish() error {
 	names := `{"Name":"Runs"},{"Name":"StoreUnavailable"}`
-	if m.findings != nil {
+	if m.checkCounts != nil {
 		names += `,{"Name":"Checks"},{"Name":"FailedChecks"},{"Name":"UnhealthyUpstreams"},{"Name":"DegradedUpstreams"}`
 	}
 	declaration := `[{"Namespace":"Breakwater","Dimensions":[["Function"]],"Metrics":[` + names + `]}]`

@@ -7,42 +7,28 @@ import (
 	"net/http"
 
 	"github.com/aws/aws-lambda-go/events"
-
-	"example.com/breakwater/internal/platform"
 )
 
-// streamed is a response that leaves as it is flushed.
+// streamed is a response that is sent as it is flushed.
 type streamed struct {
-	door   door
-	header http.Header
-	status int
-	// begun gets the payload once its status and headers are settled.
-	begun chan io.Reader
-	pipe  *io.PipeWriter // nil until then
-	body  *bufio.Writer
-	room  int
-	// refused is set once a write has been too much. What room is left is then for saying so.
-	refused bool
+	response
+	// begun receives the payload once its status and headers are final.
+	begun   chan io.Reader
+	pipe    *io.PipeWriter // nil until then
+	body    *bufio.Writer
+	written int
 }
 
-func newStreamed(d door) *streamed {
-	return &streamed{door: d, header: http.Header{}, begun: make(chan io.Reader, 1), room: d.size}
+func newStreamed(front frontEnd) *streamed {
+	return &streamed{response: response{frontEnd: front, header: http.Header{}}, begun: make(chan io.Reader, 1)}
 }
-
-func (s *streamed) Header() http.Header { return s.header }
-
-func (s *streamed) WriteHeader(status int) { s.status = cmp.Or(s.status, status) }
 
 func (s *streamed) Write(p []byte) (int, error) {
 	const reserve = 16 << 10
-	if len(p) > s.room || !s.refused && len(p) > s.room-reserve {
-		s.refused = true
-		return 0, &platform.TooLarge{FrontEnd: s.door.name, Limit: s.door.size}
+	if err := s.checkSize(s.written+len(p), reserve); err != nil || len(p) == 0 {
+		return 0, err
 	}
-	if len(p) == 0 {
-		return 0, nil
-	}
-	s.room -= len(p)
+	s.written += len(p)
 	s.begin()
 	return s.body.Write(p)
 }
@@ -62,7 +48,7 @@ func (s *streamed) begin() {
 	s.WriteHeader(http.StatusOK)
 	reader, writer := io.Pipe()
 	s.pipe, s.body = writer, bufio.NewWriter(writer)
-	if s.door.format == formatV2 {
+	if s.frontEnd.format == formatV2 {
 		joined, cookies := flatten(s.header)
 		s.begun <- &events.LambdaFunctionURLStreamingResponse{StatusCode: s.status, Headers: joined, Cookies: cookies, Body: reader}
 	} else {
@@ -77,9 +63,9 @@ func (s *streamed) end(err error) {
 		http.Error(s, failedUnexpectedly, http.StatusInternalServerError)
 		err = nil
 	}
-	if s.pipe == nil {
+	if s.pipe == nil { // nothing was written
 		s.header.Set("Content-Length", "0") // a function URL would wait for a body
 		s.begin()
 	}
-	_ = s.pipe.CloseWithError(cmp.Or(err, s.body.Flush())) // it never fails
+	_ = s.pipe.CloseWithError(cmp.Or(err, s.body.Flush())) // closing a pipe never fails
 }

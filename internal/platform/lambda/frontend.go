@@ -19,20 +19,20 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// door is the way by which a request has reached the function.
-type door struct {
+// frontEnd is the service that passed a request to the function: API Gateway, a function URL or a load balancer.
+type frontEnd struct {
 	name    string
 	streams bool
-	// time is how long it waits for a response, and idle for the next byte. Zero is as long as the function.
-	time, idle time.Duration
-	// size is the largest response, which for a buffered one is as Lambda encodes it.
-	size   int
-	format format
-	// waited is how long it had been waiting when the event arrived, as through a cold start.
+	// timeout limits the whole response, and idleTimeout the wait for its next byte. Zero leaves only the function's limit.
+	timeout, idleTimeout time.Duration
+	// maxSize is the size of the largest response. A buffered response counts as Lambda encodes it.
+	maxSize int
+	format  format
+	// waited is how long the front end had been waiting when the event arrived, such as during a cold start.
 	waited time.Duration
 }
 
-// format is the shape of a door's events and responses.
+// format is the shape of a front end's events and responses.
 type format uint8
 
 const (
@@ -49,46 +49,46 @@ const (
 	longestStart = 15 * time.Second
 )
 
-var errNoDoor = errors.New("the event is from none of API Gateway, a function URL and an Application Load Balancer")
+var errUnknownFrontEnd = errors.New("the event is from none of API Gateway, a function URL and an Application Load Balancer")
 
-// doorOf tells the events apart. No event says whether its door is set to stream, so that has to be given.
-func doorOf(event []byte, streams bool) (door, error) {
+// frontEndOf identifies the sender of an event. No event says whether its front end is set to stream, so the caller does.
+func frontEndOf(event []byte, streams bool) (frontEnd, error) {
 	// The body can be megabytes, so look each key up only once.
 	context := gjson.GetBytes(event, "requestContext")
-	d, err := kindOf(event, context, streams)
+	f, err := identify(event, context, streams)
 	if ms := cmp.Or(context.Get("requestTimeEpoch").Int(), context.Get("timeEpoch").Int()); ms != 0 {
-		d.waited = min(max(time.Since(time.UnixMilli(ms)), 0), longestStart)
+		f.waited = min(max(time.Since(time.UnixMilli(ms)), 0), longestStart)
 	}
-	return d, err
+	return f, err
 }
 
-func kindOf(event []byte, context gjson.Result, streams bool) (door, error) {
+func identify(event []byte, context gjson.Result, streams bool) (frontEnd, error) {
 	version := gjson.GetBytes(event, "version").Str
 	functionURL := strings.Contains(context.Get("domainName").Str, ".lambda-url.")
 	switch {
 	case context.Get("elb").Exists() && gjson.GetBytes(event, "multiValueHeaders").IsObject():
-		return door{name: "a load balancer", size: 1_000_000, format: formatALBMultiValue}, nil
+		return frontEnd{name: "a load balancer", maxSize: 1_000_000, format: formatALBMultiValue}, nil
 	case context.Get("elb").Exists():
-		return door{name: "a load balancer", size: 1_000_000, format: formatALB}, nil
+		return frontEnd{name: "a load balancer", maxSize: 1_000_000, format: formatALB}, nil
 	case version == "2.0" && functionURL && streams:
-		return door{name: "a function URL", streams: true, size: streamedSize, format: formatV2}, nil
+		return frontEnd{name: "a function URL", streams: true, maxSize: streamedSize, format: formatV2}, nil
 	case version == "2.0" && functionURL:
-		return door{name: "a buffered function URL", size: bufferedSize, format: formatV2}, nil
+		return frontEnd{name: "a buffered function URL", maxSize: bufferedSize, format: formatV2}, nil
 	case version == "2.0" && context.Get("http").Exists():
-		return door{name: "an HTTP API", time: 30 * time.Second, size: bufferedSize, format: formatV2}, nil
+		return frontEnd{name: "an HTTP API", timeout: 30 * time.Second, maxSize: bufferedSize, format: formatV2}, nil
 	case !gjson.GetBytes(event, "httpMethod").Exists():
-		return door{}, errNoDoor
+		return frontEnd{}, errUnknownFrontEnd
 	case version == "1.0":
-		return door{name: "an HTTP API", time: 30 * time.Second, size: bufferedSize}, nil
+		return frontEnd{name: "an HTTP API", timeout: 30 * time.Second, maxSize: bufferedSize}, nil
 	case streams:
-		return door{name: "a REST API", streams: true, idle: 5 * time.Minute, size: streamedSize}, nil
+		return frontEnd{name: "a REST API", streams: true, idleTimeout: 5 * time.Minute, maxSize: streamedSize}, nil
 	default:
-		return door{name: "a buffered REST API", time: 29 * time.Second, size: bufferedSize}, nil
+		return frontEnd{name: "a buffered REST API", timeout: 29 * time.Second, maxSize: bufferedSize}, nil
 	}
 }
 
-// arrival is a request as every door has it.
-type arrival struct {
+// eventRequest is the fields of a request that every front end's event has.
+type eventRequest struct {
 	method, path, query string
 	header              http.Header
 	body                string
@@ -96,28 +96,26 @@ type arrival struct {
 }
 
 // request returns the HTTP request that an event stands for, with any stage taken off its path.
-func (d door) request(ctx context.Context, event []byte) (*http.Request, error) {
-	read := [...]func([]byte) (arrival, error){formatREST: fromREST, formatV2: fromV2, formatALB: fromALB, formatALBMultiValue: fromALB}
-	a, err := read[d.format](event)
-	body := []byte(a.body)
-	if err == nil && a.base64 {
-		body, err = base64.StdEncoding.DecodeString(a.body)
+func (f frontEnd) request(ctx context.Context, event []byte) (*http.Request, error) {
+	read := [...]func([]byte) (eventRequest, error){formatREST: fromREST, formatV2: fromV2, formatALB: fromALB, formatALBMultiValue: fromALB}
+	in, err := read[f.format](event)
+	body := []byte(in.body)
+	if err == nil && in.base64 {
+		body, err = base64.StdEncoding.DecodeString(in.body)
 	}
+	r, badMethod := http.NewRequestWithContext(ctx, in.method, "/", bytes.NewReader(body))
+	if err := cmp.Or(err, badMethod); err != nil {
+		return nil, fmt.Errorf("read the event from %s: %w", f.name, err)
+	}
+	r.URL.Path, err = url.PathUnescape(cmp.Or(in.path, "/"))
 	if err != nil {
-		return nil, fmt.Errorf("read the event from %s: %w", d.name, err)
+		r.URL.Path = in.path
 	}
-	r, err := http.NewRequestWithContext(ctx, a.method, "/", bytes.NewReader(body))
-	if err != nil {
-		return nil, fmt.Errorf("read the event from %s: %w", d.name, err)
-	}
-	if r.URL.Path, err = url.PathUnescape(cmp.Or(a.path, "/")); err != nil {
-		r.URL.Path = a.path
-	}
-	r.URL.RawQuery, r.Header, r.Host = a.query, a.header, a.header.Get("Host")
+	r.URL.RawQuery, r.Header, r.Host = in.query, in.header, in.header.Get("Host")
 	return r, nil
 }
 
-func fromREST(event []byte) (arrival, error) {
+func fromREST(event []byte) (eventRequest, error) {
 	var e struct {
 		events.APIGatewayProxyRequest
 		Version string `json:"version"`
@@ -135,10 +133,10 @@ func fromREST(event []byte) (arrival, error) {
 		path = withoutStage(path, e.RequestContext.Stage)
 	}
 	query := url.Values(valuesOf(e.QueryStringParameters, e.MultiValueQueryStringParameters)).Encode()
-	return arrival{e.HTTPMethod, path, query, headerOf(e.Headers, e.MultiValueHeaders), e.Body, e.IsBase64Encoded}, err
+	return eventRequest{e.HTTPMethod, path, query, headerOf(e.Headers, e.MultiValueHeaders), e.Body, e.IsBase64Encoded}, err
 }
 
-func fromV2(event []byte) (arrival, error) {
+func fromV2(event []byte) (eventRequest, error) {
 	var e events.APIGatewayV2HTTPRequest
 	err := json.Unmarshal(event, &e)
 	header := headerOf(e.Headers, nil)
@@ -146,13 +144,13 @@ func fromV2(event []byte) (arrival, error) {
 		header.Set("Cookie", strings.Join(e.Cookies, "; "))
 	}
 	path := withoutStage(e.RawPath, e.RequestContext.Stage)
-	return arrival{e.RequestContext.HTTP.Method, path, e.RawQueryString, header, e.Body, e.IsBase64Encoded}, err
+	return eventRequest{e.RequestContext.HTTP.Method, path, e.RawQueryString, header, e.Body, e.IsBase64Encoded}, err
 }
 
-func fromALB(event []byte) (arrival, error) {
+func fromALB(event []byte) (eventRequest, error) {
 	var e events.ALBTargetGroupRequest
 	err := json.Unmarshal(event, &e)
-	// Unlike API Gateway, it leaves the query encoded.
+	// Unlike API Gateway, a load balancer leaves the query encoded.
 	var pairs []string
 	values := valuesOf(e.QueryStringParameters, e.MultiValueQueryStringParameters)
 	for _, name := range slices.Sorted(maps.Keys(values)) {
@@ -160,7 +158,7 @@ func fromALB(event []byte) (arrival, error) {
 			pairs = append(pairs, name+"="+value)
 		}
 	}
-	return arrival{e.HTTPMethod, e.Path, strings.Join(pairs, "&"), headerOf(e.Headers, e.MultiValueHeaders), e.Body, e.IsBase64Encoded}, err
+	return eventRequest{e.HTTPMethod, e.Path, strings.Join(pairs, "&"), headerOf(e.Headers, e.MultiValueHeaders), e.Body, e.IsBase64Encoded}, err
 }
 
 func withoutStage(path, stage string) string {
@@ -170,7 +168,7 @@ func withoutStage(path, stage string) string {
 	return path
 }
 
-// valuesOf prefers the form that keeps repeats.
+// valuesOf prefers an event's multi-value form, which keeps repeated names.
 func valuesOf(single map[string]string, multiple map[string][]string) map[string][]string {
 	if len(multiple) > 0 {
 		return multiple
