@@ -1,4 +1,4 @@
-# Prometheus alert rules. Every instance reports the same verdicts, so each rule takes one of them.
+# Prometheus alert rules. Every instance reports the same verdicts, so rules on verdicts take the maximum over instances.
 groups:
   - name: breakwater
     rules:
@@ -27,7 +27,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} cannot read Redis. Known sessions go on, and new ones get 503."
+          summary: "{{ $labels.instance }} cannot read Redis. Existing sessions continue, and new sessions get 503."
       - alert: BreakwaterSchedulerStopped
         expr: max(breakwater_scheduler_up) == 0
         for: 5m

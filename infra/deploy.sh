@@ -3,7 +3,7 @@
 #
 #   infra/deploy.sh [Parameter=Value ...]
 #
-# STACK names the stack, BUCKET an existing bucket for the zips, and CONFIG a config file to put in its secret.
+# STACK names the stack, BUCKET an existing bucket for the zips, and CONFIG a config file to put in the stack's secret.
 set -euo pipefail
 root=$(dirname "$0")/..
 stack=${STACK:-breakwater}
@@ -17,7 +17,7 @@ upload() {
 }
 outputs() { aws cloudformation describe-stacks --stack-name "$stack" --output text --query "Stacks[0].Outputs$1"; }
 
-# A cold instance has no last good config to fall back on.
+# Check the config first: an instance that starts with a broken config has no earlier one to fall back on.
 if [ -n "${CONFIG:-}" ]; then
   CGO_ENABLED=0 BREAKWATER_PUBLIC_URL=https://exposed.invalid go -C "$root" run ./cmd/breakwater check "$(cd "$(dirname "$CONFIG")" && pwd)/$(basename "$CONFIG")" >&2
 fi

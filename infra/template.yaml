@@ -7,20 +7,20 @@ Parameters:
     Description: The bucket that holds both zips.
   GatewayKey:
     Type: String
-    Description: The key of lambda.zip in it.
+    Description: The key of lambda.zip in CodeBucket.
   HealthJobKey:
     Type: String
-    Description: The key of healthjob.zip in it.
+    Description: The key of healthjob.zip in CodeBucket.
   ConfigObject:
     Type: String
     Default: ""
     AllowedPattern: "^$|^[a-z0-9.-]+/.+$"
-    Description: BUCKET/KEY of a config document in S3. If empty, the config is a secret that the stack makes.
+    Description: BUCKET/KEY of a config document in S3. If empty, the config is a secret that the stack creates.
   RedisUrl:
     Type: String
     Default: ""
     NoEcho: true
-    Description: Your own Redis, reachable from the internet. If empty, the stack makes a cache and a network for it.
+    Description: Your own Redis, reachable from the internet. If empty, the stack creates a cache and a network for it.
   RedisMode:
     Type: String
     Default: standalone
@@ -33,7 +33,7 @@ Parameters:
   CertificateArn:
     Type: String
     Default: ""
-    Description: A certificate for that domain, in this region.
+    Description: A certificate for DomainName, in this region.
   HostedZoneId:
     Type: String
     Default: ""
@@ -53,7 +53,7 @@ Parameters:
   AvailabilityZones:
     Type: CommaDelimitedList
     Default: ","
-    Description: Two zones for the cache. If empty, they are the region's first two.
+    Description: Two zones for the cache. If empty, the region's first two zones are used.
   AlarmEmail:
     Type: String
     Default: ""
@@ -88,7 +88,7 @@ Resources:
     Type: AWS::SecretsManager::Secret
     Condition: ConfigInSecret
     Properties:
-      Description: Breakwater's config document. Changes hold within 30 s.
+      Description: Breakwater's config document. Changes take effect within 30 s.
       # Changing this text would overwrite the config of every stack on its next update.
       SecretString: !Sub |
         callers:
@@ -112,7 +112,7 @@ Resources:
       GenerateSecretString: { PasswordLength: 43, ExcludePunctuation: true }
   SecretKey:
     Type: AWS::SecretsManager::Secret
-    # The cache's snapshots are of no use without it.
+    # The secrets in the cache's snapshots cannot be decrypted without this key.
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -124,7 +124,7 @@ Resources:
     Properties:
       SecretString: !Ref RedisUrl
 
-  # The store, and a network that leads to it and out to upstreams.
+  # The store, and a network in which the functions can reach the store and the upstreams.
 
   Vpc:
     Type: AWS::EC2::VPC
@@ -234,7 +234,7 @@ Resources:
             - HasRoles
             - { Effect: Allow, Action: "sts:AssumeRole", Resource: !Ref UpstreamRoleArns }
             - !Ref AWS::NoValue
-          # Lambda needs these to join a VPC. The next statement keeps them from the functions' own code.
+          # Lambda needs these to join a VPC. The next statement denies them to the functions' own code.
           - !If
             - MakeCache
             - Effect: Allow
@@ -321,7 +321,7 @@ Resources:
       Code: { S3Bucket: !Ref CodeBucket, S3Key: !Ref HealthJobKey }
       Role: !GetAtt HealthJobRole.Arn
       MemorySize: 128
-      # Its minute, and time for a handshake and the listings that begin at the end of it.
+      # One minute of checks, plus time for a handshake and listings that begin at the end of that minute.
       Timeout: 240
       LoggingConfig: { LogGroup: !Ref HealthJobLogs }
       VpcConfig: !If [MakeCache, { SubnetIds: [!Ref SubnetA, !Ref SubnetB], SecurityGroupIds: [!Ref FunctionGroup] }, !Ref AWS::NoValue]
@@ -344,7 +344,7 @@ Resources:
     Type: AWS::Lambda::Permission
     Properties: { FunctionName: !Ref HealthJob, Action: "lambda:InvokeFunction", Principal: events.amazonaws.com, SourceArn: !GetAtt Schedule.Arn }
 
-  # The front door.
+  # The front end: API Gateway.
 
   Api:
     Type: AWS::ApiGateway::RestApi
@@ -385,7 +385,7 @@ Resources:
       RestApiId: !Ref Api
       DeploymentId: !Ref Deployment
       StageName: live
-      # A bound on the bill.
+      # Throttling limits the cost.
       MethodSettings: [{ ResourcePath: "/*", HttpMethod: "*", ThrottlingRateLimit: 200, ThrottlingBurstLimit: 400 }]
   Domain:
     Type: AWS::ApiGateway::DomainName
@@ -435,7 +435,7 @@ Resources:
   UnreachableStoreAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: Redis is unreachable or full. Warm instances go on, but cold ones and new sessions get 503.
+      AlarmDescription: Redis is unreachable or full. Warm instances keep working, but cold instances and new sessions get 503.
       Namespace: Breakwater
       MetricName: StoreUnavailable
       Dimensions: [{ Name: Function, Value: !Ref HealthJob }]
@@ -451,7 +451,7 @@ Resources:
   SilentSchedulerAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: The health job has not finished a run in ten minutes, so nothing is checked or mended. See its log.
+      AlarmDescription: The health job has not finished a run in ten minutes, so nothing is checked or recovered. See its log.
       Namespace: Breakwater
       MetricName: Runs
       Dimensions: [{ Name: Function, Value: !Ref HealthJob }]
@@ -473,7 +473,7 @@ Outputs:
     Value: !Ref Config
   CallerKeySecret:
     Condition: ConfigInSecret
-    Description: Clients send its value as a bearer token, until the config names other callers.
+    Description: Clients send this secret's value as a bearer token, until the config names other callers.
     Value: !Ref CallerKey
   AdminTokenSecret:
     Description: The commands take this ARN as BREAKWATER_ADMIN_TOKEN.

@@ -18,7 +18,7 @@ services:
     environment:
       ARCH: ${ARCH:-amd64}
       LOCALSTACK_AUTH_TOKEN:
-      # It starts each function in a container of its own, which has to reach Redis.
+      # LocalStack starts each function in its own container, which has to reach Redis.
       LAMBDA_DOCKER_NETWORK: breakwater
     volumes:
       - /var/run/docker.sock:/var/run/docker.sock
