@@ -19,7 +19,7 @@ import (
 func exportCommand(g *remote) *cobra.Command {
 	return &cobra.Command{
 		Use:   "export [FILE]",
-		Short: "Write a backup of admin states, added upstreams, approvals and sealed tokens",
+		Short: "Write a backup of admin states, added upstreams, approvals and encrypted tokens",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			backup, err := g.send(cmd.Context(), get("admin", "backup"))
@@ -29,30 +29,31 @@ func exportCommand(g *remote) *cobra.Command {
 			case !gjson.ValidBytes(backup) || !gjson.GetBytes(backup, "format").Exists():
 				return errNoGateway
 			case len(args) == 0 || args[0] == "-":
-				_, err = fmt.Fprintln(cmd.OutOrStdout(), readable(backup))
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), formatJSON(backup))
 			default:
-				err = replaceFile(args[0], readable(backup)+"\n")
+				err = replaceFile(args[0], formatJSON(backup)+"\n")
 			}
 			for _, name := range gjson.GetBytes(backup, "upstreams.#(unreadable==true)#.name").Array() {
-				screenOf(cmd.ErrOrStderr()).line(warning, "No key of the gateway's opens the secrets of "+name.Str+". Restoring them takes the key that sealed them.")
+				const text = "The gateway has no key for the secrets of %s. To restore them, you need the key that encrypted them."
+				screenOf(cmd.ErrOrStderr()).line(warning, fmt.Sprintf(text, name.Str))
 			}
 			return err
 		},
 	}
 }
 
-// replaceFile leaves an earlier backup in place until the new one is whole. Only its owner can read it.
+// replaceFile leaves an earlier backup in place until the new one is complete. Only the file's owner can read it.
 func replaceFile(path, text string) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is no regular file; name none to write to standard output", path)
+		return fmt.Errorf("%s is not a regular file; omit FILE to write to standard output", path)
 	}
 	file, err := os.CreateTemp(filepath.Dir(path), ".breakwater-")
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
 	}
-	defer func() { _ = os.Remove(file.Name()) }() // unless it has been renamed
+	defer func() { _ = os.Remove(file.Name()) }() // does nothing after the rename
 	_, err = file.WriteString(text)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)
@@ -62,33 +63,34 @@ func restoreCommand(g *remote) *cobra.Command {
 	overwrite := false
 	command := &cobra.Command{
 		Use:   "restore FILE",
-		Short: "Store what a backup has and the gateway lacks (- for standard input)",
+		Short: "Restore from a backup what the gateway does not have (- for standard input)",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			order := post(nil, "admin", "backup")
-			if order.query = (url.Values{"overwrite": {strconv.FormatBool(overwrite)}}); args[0] == "-" {
-				order.body, err = io.ReadAll(cmd.InOrStdin())
+			req := post(nil, "admin", "backup")
+			req.query = url.Values{"overwrite": {strconv.FormatBool(overwrite)}}
+			if args[0] == "-" {
+				req.body, err = io.ReadAll(cmd.InOrStdin())
 			} else {
-				order.body, err = os.ReadFile(args[0])
+				req.body, err = os.ReadFile(args[0])
 			}
 			if err != nil {
 				return err
 			}
-			done, err := fetch[admin.Restored](cmd.Context(), g, order)
+			done, err := fetch[admin.Restored](cmd.Context(), g, req)
 			if err != nil {
 				return err
 			}
 			var rows []row
-			list := func(t tone, parts []string, fate string) {
-				for _, part := range parts {
-					rows = append(rows, row{t, []string{part, fate}})
+			list := func(t severity, items []string, outcome string) {
+				for _, item := range items {
+					rows = append(rows, row{t, []string{item, outcome}})
 				}
 			}
 			list(good, done.Restored, "restored")
-			list(aside, done.Kept, "the gateway has its own; --overwrite replaces it")
+			list(neutral, done.Kept, "the gateway has its own; --overwrite replaces it")
 			list(warning, done.Skipped, "skipped: it is for an upstream, a url or a key that the gateway does not have")
 			if rows == nil {
-				list(aside, []string{"The backup holds nothing to restore."}, "")
+				list(neutral, []string{"The backup holds nothing to restore."}, "")
 			}
 			screenOf(cmd.OutOrStdout()).table(rows...)
 			return nil
@@ -108,8 +110,9 @@ func resealCommand(g *remote) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if fmt.Fprintln(cmd.OutOrStdout(), "resealed:", done.Count); len(done.Unreadable) > 0 {
-				return fmt.Errorf("no key opens the secrets of %s", plain(strings.Join(done.Unreadable, ", ")))
+			fmt.Fprintln(cmd.OutOrStdout(), "resealed:", done.Count)
+			if len(done.Unreadable) > 0 {
+				return fmt.Errorf("no key opens the secrets of %s", sanitize(strings.Join(done.Unreadable, ", ")))
 			}
 			return nil
 		},

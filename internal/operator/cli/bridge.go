@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/url"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -35,23 +34,19 @@ func bridgeCommand() *cobra.Command {
 
 BREAKWATER_LOG_LEVEL=debug shows what the processes write to standard error.`,
 		Example: "  breakwater bridge -- npx -y @modelcontextprotocol/server-filesystem /srv/docs",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			o, err := app.OptionsFromEnvironment(cmd.Context())
-			if err != nil {
-				return err
-			}
+		RunE: withOptions(func(cmd *cobra.Command, args []string, o app.Options) error {
 			b.Log, b.Drain, b.Token = o.Log, o.Settings.DrainTimeout, cmp.Or(b.Token, os.Getenv("BREAKWATER_BRIDGE_TOKEN"))
 			if err := b.prepare(args); err != nil {
 				return usageError(cmd, err)
 			}
 			return b.run(cmd.Context())
-		},
+		}),
 	}
 	flags := command.Flags()
-	flags.SetInterspersed(false) // the command's flags are its own
+	flags.SetInterspersed(false) // flags after COMMAND belong to COMMAND
 	flags.StringVar(&b.addr, "addr", "127.0.0.1:8081", "where to listen")
 	flags.StringVar(&b.Token, "token", "", "the bearer token that requests need (default $BREAKWATER_BRIDGE_TOKEN)")
-	flags.IntVar(&b.MaxSessions, "max-sessions", bridge.MaxSessions, "one more ends the session that has idled longest")
+	flags.IntVar(&b.MaxSessions, "max-sessions", bridge.MaxSessions, "above this limit, end the session that has been idle longest")
 	flags.DurationVar(&b.Idle, "idle", bridge.Idle, "end a session with no request open for this long; 0 for never")
 	flags.StringVar(&b.sse, "sse", "", "the `URL` of an HTTP+SSE server's stream")
 	flags.StringArrayVarP(&b.headers, "header", "H", nil, "a header to send that server, as 'Name: value'")
@@ -61,7 +56,8 @@ BREAKWATER_LOG_LEVEL=debug shows what the processes write to standard error.`,
 func (b *bridgeOptions) prepare(command []string) error {
 	headers, err := parseHeaders(b.headers)
 	host, _, badAddr := net.SplitHostPort(b.addr)
-	switch address, badURL := url.Parse(b.sse); {
+	validIdle := b.Idle == 0 || b.Idle >= time.Millisecond
+	switch {
 	case err != nil:
 		return err
 	case (len(command) == 0) == (b.sse == ""):
@@ -69,8 +65,8 @@ func (b *bridgeOptions) prepare(command []string) error {
 	case badAddr != nil:
 		return fmt.Errorf("--addr %q is not a host and port such as 127.0.0.1:8081", b.addr)
 	case b.Token == "" && !config.Loopback(host):
-		return errors.New("beyond loopback the bridge needs --token; `breakwater keygen` makes one")
-	case b.MaxSessions < 1 || b.Idle < 0 || b.Idle > 0 && b.Idle < time.Millisecond:
+		return errors.New("the bridge needs --token unless it listens on loopback; `breakwater keygen` makes one")
+	case b.MaxSessions < 1 || !validIdle:
 		return errors.New("--max-sessions must be at least 1, and --idle 0 or a time such as 10m")
 	case b.sse == "" && len(headers) > 0:
 		return errors.New("--header is for --sse; a command takes its settings from the environment")
@@ -78,7 +74,7 @@ func (b *bridgeOptions) prepare(command []string) error {
 		b.Dial = bridge.Process(config.Bridged{Command: command}, b.Log)
 		_, err = exec.LookPath(command[0])
 		return err
-	case badURL != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
+	case parseHTTPURL(b.sse) == nil:
 		return errors.New("--sse must be an address such as https://old.example.com/sse")
 	default:
 		b.Dial = bridge.Stream(config.Connection{URL: b.sse, Headers: headers})

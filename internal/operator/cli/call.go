@@ -27,7 +27,7 @@ func callCommand(g *remote) *cobra.Command {
 		Short: "Call a tool through the gateway, as a client would",
 		Long: `Call a tool through the gateway, as a client would.
 
-An argument is KEY=TEXT or KEY:=JSON. One JSON object gives them all, and - reads that from standard input.`,
+An argument is KEY=TEXT or KEY:=JSON. You can also give all arguments as one JSON object, or - to read it from standard input.`,
 		Example: "  breakwater call docs search query=sessions limit:=5",
 		Args:    cobra.MinimumNArgs(2), ValidArgsFunction: g.completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -39,7 +39,12 @@ An argument is KEY=TEXT or KEY:=JSON. One JSON object gives them all, and - read
 			if err != nil {
 				return err
 			}
-			if printResult(cmd.OutOrStdout(), result, asJSON); result.Get("isError").Bool() {
+			if asJSON {
+				fmt.Fprintln(cmd.OutOrStdout(), formatJSON([]byte(result.Raw)))
+			} else {
+				printContent(cmd.OutOrStdout(), result)
+			}
+			if result.Get("isError").Bool() {
 				return exit(1)
 			}
 			return nil
@@ -78,7 +83,7 @@ func argumentsOf(words []string, stdin io.Reader) (string, error) {
 	return arguments.String(), nil
 }
 
-// call makes one in a legacy session, which reaches an upstream of either era.
+// call calls a tool in a legacy session, which works with an upstream of either era.
 func (g *remote) call(ctx context.Context, key, name, tool, arguments string) (gjson.Result, error) {
 	if err := g.locate(ctx); err != nil {
 		return gjson.Result{}, err
@@ -95,15 +100,15 @@ func (g *remote) call(ctx context.Context, key, name, tool, arguments string) (g
 	transport.Secrets = nil // the gateway's own errors name the upstream, which is part of this URL
 	client := upstream.Client{Transport: transport}
 	var answer wire.Message
-	greeting, err := client.Initialize(ctx, era.InitializeParams(era.NoCapabilities))
-	defer client.EndSession(ctx, greeting.Session)
+	handshake, err := client.Initialize(ctx, era.InitializeParams(era.NoCapabilities))
+	defer client.EndSession(ctx, handshake.Session)
 	if err == nil {
-		answer, err = client.Call(ctx, greeting.Session, wire.CallTool, `{"name":`+wire.Quote(tool)+`,"arguments":`+arguments+`}`)
+		answer, err = client.Call(ctx, handshake.Session, wire.CallTool, `{"name":`+wire.Quote(tool)+`,"arguments":`+arguments+`}`)
 	}
 	if e := upstream.AsError(err); e != nil {
 		err = g.explainCall(e, name)
 	} else if answer.Failed {
-		err = errors.New(plain(answer.ErrorText()))
+		err = errors.New(sanitize(answer.ErrorText()))
 	}
 	return answer.Get("result"), err
 }
@@ -111,33 +116,32 @@ func (g *remote) call(ctx context.Context, key, name, tool, arguments string) (g
 func (g *remote) explainCall(e *upstream.Error, name string) error {
 	switch {
 	case e.Refusal.Failed:
-		return errors.New(plain(e.Refusal.ErrorText()))
+		return errors.New(sanitize(e.Refusal.ErrorText()))
 	case e.Fault == upstream.Unreachable:
 		return g.unreachable(cmp.Or[error](e.Err, e))
 	case e.Fault == upstream.Unauthorized:
-		return errors.New("the gateway needs a valid caller's key, which the admin token is not; use --key or BREAKWATER_CALLER_KEY")
+		return errors.New("the gateway needs a valid caller's key, not the admin token; use --key or BREAKWATER_CALLER_KEY")
 	case e.Status == http.StatusNotFound:
 		return fmt.Errorf("the gateway has no upstream called %.80q", name)
 	case e.MayHaveRun():
-		return errors.New(plain("the gateway " + e.Description + ", so the tool may or may not have run"))
+		return errors.New(sanitize("the gateway " + e.Description + ", so the tool may or may not have run"))
 	default:
-		return errors.New(plain("the gateway " + e.Description))
+		return errors.New(sanitize("the gateway " + e.Description))
 	}
 }
 
-// printResult gives a pipe the text as it is.
-func printResult(out io.Writer, result gjson.Result, asJSON bool) {
+// printContent prints a result's content, or its JSON if there is none. Text is sanitized only for a terminal.
+func printContent(out io.Writer, result gjson.Result) {
 	content := result.Get("content").Array()
-	if asJSON || len(content) == 0 {
-		fmt.Fprintln(out, readable([]byte(result.Raw)))
-		return
+	if len(content) == 0 {
+		fmt.Fprintln(out, formatJSON([]byte(result.Raw)))
 	}
-	for _, part := range content {
-		text := part.Get("text").Str
-		if kind := part.Get("type").Str; kind != "text" {
-			text = "(" + plain(kind) + " content; --json shows it)"
+	for _, block := range content {
+		text := block.Get("text").Str
+		if kind := block.Get("type").Str; kind != "text" {
+			text = "(" + sanitize(kind) + " content; --json shows it)"
 		} else if isTerminal(out) {
-			text = plainLines(text)
+			text = sanitizeLines(text)
 		}
 		fmt.Fprintln(out, text)
 	}

@@ -17,14 +17,14 @@ func checkCommand() *cobra.Command {
 		Short: "Validate a config without contacting its upstreams, and list them",
 		Long: `Validate a config without contacting its upstreams, and list them. FILE defaults to BREAKWATER_CONFIG.
 
-It fails on a mistake that would stop the gateway. What only this machine lacks,
-such as a variable, is shown beside its upstream.`,
+It fails on a mistake that would stop the gateway. A problem that may be specific to
+this machine, such as an unset variable, is shown beside its upstream.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			settings, err := config.LoadSettings(func(secrets ...*string) error {
 				for _, value := range secrets {
 					if strings.HasPrefix(*value, "arn:") {
-						*value = "" // it is not needed here
+						*value = "" // check does not need the secret, so it is not fetched
 					}
 				}
 				return nil
@@ -63,13 +63,14 @@ func (s screen) config(cfg config.Config) {
 		}
 		needsBridge = needsBridge || u.Bridged != nil
 	}
-	if s.table(rows...); rows == nil {
-		s.line(aside, "The config has no upstreams.")
+	s.table(rows...)
+	if rows == nil {
+		s.line(neutral, "The config has no upstreams.")
 	}
 	if cfg.Problem != "" {
 		s.line(warning, cfg.Problem)
 	}
 	if needsBridge {
-		s.line(aside, "breakwater-local (cmd/local) runs those bridges by itself.")
+		s.line(neutral, "breakwater-local (cmd/local) runs those bridges by itself.")
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"example.com/breakwater/internal/app"
 	"example.com/breakwater/internal/config"
@@ -19,15 +20,15 @@ import (
 	"example.com/breakwater/statestore"
 )
 
-// rounds is one run of the doctor.
-type rounds struct {
+// doctorRun is one run of the doctor command.
+type doctorRun struct {
 	screen
-	patience time.Duration
-	failed   bool
+	timeout time.Duration
+	failed  bool
 }
 
 func doctorCommand() *cobra.Command {
-	r, file := new(rounds), ""
+	r, file := new(doctorRun), ""
 	command := &cobra.Command{
 		Use:   "doctor [NAME...]",
 		Short: "Try Redis and each upstream step by step, and say where it fails",
@@ -35,66 +36,67 @@ func doctorCommand() *cobra.Command {
 
 It takes the same environment as serve, and needs no running gateway. Upstreams that are
 disabled or quarantined are tried only if they are named.`,
-		RunE: func(cmd *cobra.Command, names []string) error {
-			o, err := app.OptionsFromEnvironment(cmd.Context())
-			if err != nil {
-				return err
-			}
+		RunE: withOptions(func(cmd *cobra.Command, names []string, o app.Options) error {
 			r.screen, o.Settings.Config = screenOf(cmd.OutOrStdout()), cmp.Or(config.Source(file), o.Settings.Config)
 			if err := r.run(cmd.Context(), o, names); err != nil || !r.failed {
 				return err
 			}
 			return exit(1)
-		},
+		}),
 	}
 	command.Flags().StringVar(&file, "config", "", "the config `FILE` (default $BREAKWATER_CONFIG)")
-	command.Flags().DurationVar(&r.patience, "timeout", 15*time.Second, "the limit for each step")
+	command.Flags().DurationVar(&r.timeout, "timeout", 15*time.Second, "the limit for each step")
 	return command
 }
 
-func (r *rounds) run(ctx context.Context, o app.Options, names []string) error {
+func (r *doctorRun) run(ctx context.Context, o app.Options, names []string) error {
 	cfg, err := cloud.Load(ctx, o.Settings.Config)
 	if err != nil {
 		return err
 	}
-	bridges := &bridge.Set{Log: slog.New(slog.DiscardHandler)}
+	o.NoRoutes, o.Log = true, slog.New(slog.DiscardHandler)
+	bridges := &bridge.Set{Log: o.Log}
 	defer bridges.Close()
 	cfg = bridges.Apply(cfg)
-	o.NoRoutes, o.Log, o.Load = true, slog.New(slog.DiscardHandler), func(context.Context) (config.Config, error) { return cfg, nil }
-	var patients []doctor.Patient
-	if a := r.store(ctx, o); a != nil {
+	o.Load = func(context.Context) (config.Config, error) { return cfg, nil }
+	var upstreams []doctor.Upstream
+	if a := r.tryStore(ctx, o); a != nil {
 		defer a.Close()
-		patients = patientsOf(a)
+		upstreams = upstreamsOf(a)
 	} else {
-		patients = patientsWithoutStore(cfg)
+		upstreams = upstreamsWithoutStore(cfg)
 	}
 	for _, name := range names {
-		if !slices.ContainsFunc(patients, func(p doctor.Patient) bool { return p.Name == name }) {
+		if !slices.ContainsFunc(upstreams, func(u doctor.Upstream) bool { return u.Name == name }) {
 			return fmt.Errorf("there is no upstream called %.80q", name)
 		}
 	}
-	if len(patients) == 0 {
-		r.line(aside, "There are no upstreams. Use --config, or set BREAKWATER_CONFIG.")
+	if len(upstreams) == 0 {
+		r.line(neutral, "There are no upstreams. Use --config, or set BREAKWATER_CONFIG.")
 	}
-	r.examine(ctx, slices.DeleteFunc(patients, func(p doctor.Patient) bool {
-		if len(names) > 0 || p.StartupMode != config.Disabled && p.StartupMode != config.Quarantined {
-			return len(names) > 0 && !slices.Contains(names, p.Name)
+	r.tryUpstreams(ctx, slices.DeleteFunc(upstreams, func(u doctor.Upstream) bool {
+		if len(names) > 0 {
+			return !slices.Contains(names, u.Name)
 		}
-		r.line(aside, p.Name+" is "+string(p.StartupMode)+"; name it to try it")
-		return true
+		skipped := u.StartupMode == config.Disabled || u.StartupMode == config.Quarantined
+		if skipped {
+			r.line(neutral, u.Name+" is "+string(u.StartupMode)+"; name it to try it")
+		}
+		return skipped
 	}))
 	return nil
 }
 
-// store returns an instance if Redis can be used.
-func (r *rounds) store(ctx context.Context, o app.Options) *app.App {
+// tryStore reports on Redis, and returns a gateway instance if Redis can be used.
+func (r *doctorRun) tryStore(ctx context.Context, o app.Options) *app.App {
 	const without = "Upstreams are tried without stored sign-ins."
 	if o.Settings.RedisURL == "" {
 		r.line(warning, "Redis", "BREAKWATER_REDIS_URL is not set. "+without)
 		return nil
 	}
 	a, err := app.New(ctx, o)
-	if r.failed = err != nil; r.failed {
+	if err != nil {
+		r.failed = true
 		r.line(bad, "Redis", err.Error()+". "+without)
 		return nil
 	}
@@ -105,19 +107,19 @@ func (r *rounds) store(ctx context.Context, o app.Options) *app.App {
 	return a
 }
 
-// patientsOf gives each its admin state as its StartupMode.
-func patientsOf(a *app.App) (patients []doctor.Patient) {
+// upstreamsOf returns an instance's upstreams, with StartupMode set to the current admin state.
+func upstreamsOf(a *app.App) (upstreams []doctor.Upstream) {
 	for _, name := range a.Upstreams() {
 		t := a.Upstream(name)
 		status, _ := t.Status()
-		p := doctor.Patient{Upstream: t.Upstream, Client: t.Client()}
-		p.StartupMode = config.StartupMode(status.Admin.State)
-		patients = append(patients, p)
+		u := doctor.Upstream{Upstream: t.Upstream, Client: t.Client()}
+		u.StartupMode = config.StartupMode(status.Admin.State)
+		upstreams = append(upstreams, u)
 	}
-	return patients
+	return upstreams
 }
 
-func patientsWithoutStore(cfg config.Config) (patients []doctor.Patient) {
+func upstreamsWithoutStore(cfg config.Config) (upstreams []doctor.Upstream) {
 	for _, u := range cfg.Upstreams {
 		var signer upstream.Authorizer
 		if u.SigV4.Service != "" {
@@ -127,28 +129,37 @@ func patientsWithoutStore(cfg config.Config) (patients []doctor.Patient) {
 		if err != nil {
 			u.Problem = cmp.Or(u.Problem, err.Error())
 		}
-		patients = append(patients, doctor.Patient{Upstream: u, Client: upstream.Client{Transport: transport, Authorizer: signer}})
+		upstreams = append(upstreams, doctor.Upstream{Upstream: u, Client: upstream.Client{Transport: transport, Authorizer: signer}})
 	}
-	return patients
+	return upstreams
 }
 
-// examine tries several at a time, and reports in order.
-func (r *rounds) examine(ctx context.Context, patients []doctor.Patient) {
-	results, places := make([]chan []doctor.Finding, len(patients)), make(chan struct{}, 10)
-	for i, p := range patients {
-		results[i], p.Patience = make(chan []doctor.Finding, 1), r.patience
-		go func() {
-			places <- struct{}{}
-			results[i] <- doctor.Examine(ctx, p)
-			<-places
-		}()
+// tryUpstreams tries several upstreams at a time, and prints the results in order as they arrive.
+func (r *doctorRun) tryUpstreams(ctx context.Context, upstreams []doctor.Upstream) {
+	results := make([]chan []doctor.Result, len(upstreams))
+	for i := range results {
+		results[i] = make(chan []doctor.Result, 1)
 	}
-	for i, p := range patients {
-		var rows []row
-		for _, f := range <-results[i] {
-			rows, r.failed = append(rows, row{map[bool]tone{false: good, true: bad}[f.Failed], []string{fmt.Sprintf("%-7s", f.Step), f.Text}}), r.failed || f.Failed
+	go func() {
+		var group errgroup.Group
+		group.SetLimit(10)
+		for i, u := range upstreams {
+			group.Go(func() error {
+				results[i] <- doctor.Run(ctx, u, r.timeout)
+				return nil
+			})
 		}
-		fmt.Fprintln(r, "\n"+plain(p.Name))
+	}()
+	for i, u := range upstreams {
+		var rows []row
+		for _, result := range <-results[i] {
+			mark := good
+			if result.Failed {
+				mark, r.failed = bad, true
+			}
+			rows = append(rows, row{mark, []string{fmt.Sprintf("%-7s", result.Step), result.Text}})
+		}
+		fmt.Fprintln(r, "\n"+sanitize(u.Name))
 		r.table(rows...)
 	}
 }

@@ -17,10 +17,10 @@ func importCommand(g *remote) *cobra.Command {
 	approve := false
 	command := &cobra.Command{
 		Use:   "import FILE",
-		Short: "Add the HTTP servers of an editor's config file, with its variables read here",
-		Long: `Add the HTTP servers of an editor's config file, with its variables read here.
+		Short: "Add the HTTP servers of an editor's config file",
+		Long: `Add the HTTP servers of an editor's config file. Its variables are expanded on this machine.
 
-Names that the gateway has already are left alone, so it can be run again.`,
+Names that the gateway already has are skipped, so the command can be run again.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg, err := config.LoadPortable(args[0])
@@ -40,7 +40,8 @@ Names that the gateway has already are left alone, so it can be run again.`,
 				if stop != nil {
 					return stop
 				}
-				if rows = append(rows, outcome); outcome.tone == bad && outcome.cells[1] == notAdded {
+				rows = append(rows, outcome)
+				if outcome.severity == bad && outcome.cells[1] == notAdded {
 					err = exit(1)
 				}
 				if u.Warning != "" {
@@ -56,7 +57,7 @@ Names that the gateway has already are left alone, so it can be run again.`,
 
 const notAdded = "Not added"
 
-// importOne says what became of an upstream. Its error is one that every other would meet too.
+// importOne adds an upstream and describes the outcome. It returns an error only if the whole import should stop.
 func (g *remote) importOne(ctx context.Context, u config.Upstream, d config.Definition, approve bool) (row, error) {
 	switch {
 	case u.Bridged != nil:
@@ -64,20 +65,21 @@ func (g *remote) importOne(ctx context.Context, u config.Upstream, d config.Defi
 	case u.Problem != "":
 		return row{bad, []string{u.Name, notAdded, u.Problem}}, nil
 	case g.serves(u.URL):
-		return row{aside, []string{u.Name, "Skipped", "it is this gateway"}}, nil
+		return row{neutral, []string{u.Name, "Skipped", "it is this gateway"}}, nil
 	}
-	if delete(d, "startup_mode"); approve {
+	delete(d, "startup_mode")
+	if approve {
 		d["startup_mode"] = quoted(string(u.StartupMode))
 	}
 	added, err := g.add(ctx, u.Name, d)
-	if err == nil && !approve && u.StartupMode == config.Disabled { // so that enabling it leads to its quarantine
+	if err == nil && !approve && u.StartupMode == config.Disabled { // added first, so that enabling it later quarantines it
 		added, err = fetch[admin.Upstream](ctx, g, post(nil, "admin", "upstreams", u.Name, "disable"))
 	}
 	switch refused, _ := errors.AsType[*refusal](err); {
 	case err == nil:
 		return rowOf(added.Entry), nil
 	case refused != nil && refused.status == http.StatusConflict:
-		return row{aside, []string{u.Name, "Skipped", refused.message}}, nil
+		return row{neutral, []string{u.Name, "Skipped", refused.message}}, nil
 	case refused != nil && (refused.status == http.StatusBadRequest || refused.status == http.StatusRequestEntityTooLarge):
 		return row{bad, []string{u.Name, notAdded, refused.message}}, nil
 	default:
@@ -85,7 +87,7 @@ func (g *remote) importOne(ctx context.Context, u config.Upstream, d config.Defi
 	}
 }
 
-// serves reports whether an address is one of the gateway's own, as in an editor that already uses it.
+// serves reports whether an address is one of the gateway's MCP routes, as in an editor that already uses the gateway.
 func (g *remote) serves(address string) bool {
 	u, err := url.Parse(address)
 	if err != nil || !strings.HasPrefix(u.Path, strings.TrimSuffix(g.url.Path, "/")+"/mcp") {

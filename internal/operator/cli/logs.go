@@ -16,22 +16,24 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// history is one of the gateway's, and how far it has been read.
+// history is one of the gateway's event logs, with a cursor for how far it has been read.
 type history struct {
 	path   []string
 	filter []string
 	cursor string
 }
 
-// read returns the latest events at first, and from then on those that have come since.
+// read returns the latest events at first, and after that the events since the previous read.
 func (h *history) read(ctx context.Context, g *remote, limit int) ([]state.Event, error) {
 	r := get(h.path...)
-	if r.query = (url.Values{"upstream": h.filter, "limit": {strconv.Itoa(limit)}}); h.cursor != "" {
+	r.query = url.Values{"upstream": h.filter, "limit": {strconv.Itoa(limit)}}
+	if h.cursor != "" {
 		r.query = url.Values{"upstream": h.filter, "limit": {strconv.Itoa(admin.MaxLimit)}, "order": {"oldest"}, "cursor": {h.cursor}}
 	}
 	page, err := fetch[admin.Page](ctx, g, r)
 	switch {
 	case err != nil:
+		return nil, err
 	case h.cursor != "":
 		h.cursor = page.Next
 	case len(page.Events) == 0:
@@ -40,7 +42,7 @@ func (h *history) read(ctx context.Context, g *remote, limit int) ([]state.Event
 		h.cursor = page.Events[0].ID
 		slices.Reverse(page.Events)
 	}
-	return page.Events, err
+	return page.Events, nil
 }
 
 func logsCommand(g *remote) *cobra.Command {
@@ -56,11 +58,14 @@ func logsCommand(g *remote) *cobra.Command {
 				histories = append(histories, &history{path: []string{"admin", "upstreams", args[0], "errors"}})
 			}
 			events, err := readAll(ctx, g, histories, limit)
-			if out.events(events[max(len(events)-max(limit, 0), 0):]); err != nil {
+			out.events(events[max(len(events)-max(limit, 0), 0):])
+			if err != nil {
 				return err
 			}
-			for failing := false; follow && clock.Sleep(ctx, time.Second) == nil; failing = err != nil {
-				if events, err = readAll(ctx, g, histories, limit); err != nil && !failing && ctx.Err() == nil {
+			for follow && clock.Sleep(ctx, time.Second) == nil {
+				wasWorking := err == nil
+				events, err = readAll(ctx, g, histories, limit)
+				if err != nil && wasWorking && ctx.Err() == nil {
 					fmt.Fprintf(cmd.ErrOrStderr(), "breakwater: %v; trying again\n", err)
 				}
 				out.events(events)
@@ -68,8 +73,8 @@ func logsCommand(g *remote) *cobra.Command {
 			return nil
 		},
 	}
-	command.Flags().BoolVarP(&follow, "follow", "f", false, "go on showing new ones, until interrupted")
-	command.Flags().IntVarP(&limit, "limit", "n", 100, "how many to show at first")
+	command.Flags().BoolVarP(&follow, "follow", "f", false, "keep showing new events until interrupted")
+	command.Flags().IntVarP(&limit, "limit", "n", 100, "how many events to show at first")
 	return command
 }
 
@@ -84,10 +89,10 @@ func readAll(ctx context.Context, g *remote, histories []*history, limit int) (a
 
 func (s screen) events(events []state.Event) {
 	for _, event := range events {
-		kind := fmt.Sprintf("%-14s", plain(string(event.Type)))
+		kind := fmt.Sprintf("%-14s", sanitize(string(event.Type)))
 		if event.Alarming() {
 			kind = s.paint(bad, kind)
 		}
-		fmt.Fprintln(s, s.paint(aside, event.Time.Local().Format(time.DateTime)), kind, plain(event.String()))
+		fmt.Fprintln(s, s.paint(neutral, event.Time.Local().Format(time.DateTime)), kind, sanitize(event.String()))
 	}
 }

@@ -38,7 +38,8 @@ func (g *remote) locate(ctx context.Context) error {
 	}
 	address := o.Settings.URL
 	if g.flag != "" {
-		if address, err = url.Parse(g.flag); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+		address = parseHTTPURL(g.flag)
+		if address == nil {
 			return errors.New("--url must be an address such as http://127.0.0.1:8080")
 		}
 	}
@@ -46,7 +47,15 @@ func (g *remote) locate(ctx context.Context) error {
 	return nil
 }
 
-// at returns the address of a route. Each segment stays one, whatever it holds.
+// parseHTTPURL returns nil unless text is an absolute http or https URL.
+func parseHTTPURL(text string) *url.URL {
+	if u, err := url.Parse(text); err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") {
+		return u
+	}
+	return nil
+}
+
+// at returns the address of a route. Each argument is escaped so that it stays one path segment.
 func (g *remote) at(path ...string) *url.URL {
 	address := g.url
 	for _, segment := range path {
@@ -70,7 +79,7 @@ func post(body []byte, path ...string) request {
 	return request{method: http.MethodPost, path: path, body: body}
 }
 
-// refusal is the gateway's own word on a request.
+// refusal is an error response from the gateway itself.
 type refusal struct {
 	status  int
 	message string
@@ -85,24 +94,24 @@ func (g *remote) send(ctx context.Context, r request) ([]byte, error) {
 	}
 	address := g.at(r.path...)
 	address.RawQuery = r.query.Encode()
-	patience := time.Minute // an action may wait for its upstream
+	timeout := time.Minute // an action may wait for its upstream
 	if r.method == http.MethodGet {
-		patience = 15 * time.Second
+		timeout = 15 * time.Second
 	}
 	req, err := http.NewRequestWithContext(ctx, r.method, address.String(), bytes.NewReader(r.body))
 	if err != nil {
 		return nil, err
 	}
-	if req.Header.Set("Content-Type", "application/json"); g.token != "" {
+	req.Header.Set("Content-Type", "application/json")
+	if g.token != "" {
 		req.Header.Set("Authorization", "Bearer "+g.token)
 	}
 	req.Close = true
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse } // or a POST would become a GET that succeeds
-	res, err := (&http.Client{Timeout: patience, CheckRedirect: stay}).Do(req)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return nil, g.unreachable(failed.Err)
-	} else if err != nil {
-		return nil, err
+	// Following a redirect would turn a POST into a GET that succeeds.
+	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	res, err := (&http.Client{Timeout: timeout, CheckRedirect: noRedirect}).Do(req)
+	if err != nil {
+		return nil, g.unreachable(errors.Unwrap(err)) // Do's errors are all *url.Error, which quotes the URL
 	}
 	defer res.Body.Close()
 	body, err := io.ReadAll(res.Body)
@@ -116,16 +125,16 @@ func (g *remote) unreachable(cause error) error {
 	return fmt.Errorf("cannot reach the gateway at %s (BREAKWATER_URL): %w", config.RedactURL(g.url.String()), cause)
 }
 
-var errNoGateway = errors.New("what answered at BREAKWATER_URL is no Breakwater gateway")
+var errNoGateway = errors.New("the server at BREAKWATER_URL is not a Breakwater gateway")
 
 func refusalIn(status int, body []byte) error {
-	switch message := plain(gjson.GetBytes(body, "error.message").Str); {
+	switch message := sanitize(gjson.GetBytes(body, "error.message").Str); {
 	case message != "" && status == http.StatusUnauthorized:
 		return &refusal{status, message + "; set BREAKWATER_ADMIN_TOKEN"}
 	case message != "":
 		return &refusal{status, message}
 	case status/100 != 2 && !gjson.GetBytes(body, "health").Exists(): // an unhealthy entry comes with 503
-		return fmt.Errorf("the gateway answered HTTP %d: %.200s", status, plain(string(bytes.TrimSpace(body))))
+		return fmt.Errorf("the gateway answered HTTP %d: %.200s", status, sanitize(string(bytes.TrimSpace(body))))
 	default:
 		return nil
 	}
@@ -147,9 +156,9 @@ func (g *remote) completeName(cmd *cobra.Command, args []string, _ string) (name
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
 	defer cancel()
-	report, _ := fetch[health.Report](ctx, g, get("health")) // then there is nothing to offer
+	report, _ := fetch[health.Report](ctx, g, get("health")) // an error means no completions
 	for _, e := range report.Upstreams {
-		names = append(names, cobra.CompletionWithDesc(plain(e.Name), plain(e.Health.Summary)))
+		names = append(names, cobra.CompletionWithDesc(sanitize(e.Name), sanitize(e.Health.Summary)))
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
 }

@@ -2,18 +2,26 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
+	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"example.com/breakwater/internal/app"
+	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/operator/admin"
 )
 
-// exit ends a command that has said all there is to say with a code.
+// release is set by the Makefile.
+var release string
+
+// exit is an error that sets the exit code and prints nothing more.
 type exit int
 
 func (e exit) Error() string { return fmt.Sprint("exit code ", int(e)) }
@@ -29,8 +37,9 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if code, silent := errors.AsType[exit](err); silent || err == nil {
 		return int(code)
 	}
-	if fmt.Fprintln(stderr, "breakwater:", err); slices.Contains(args, "--check") {
-		return 3 // its 1 means degraded
+	fmt.Fprintln(stderr, "breakwater:", err)
+	if slices.Contains(args, "--check") {
+		return 3 // with --check, 1 means degraded
 	}
 	return 1
 }
@@ -45,11 +54,10 @@ func newRoot() *cobra.Command {
 	}
 	root.SetFlagErrorFunc(usageError)
 	add := func(title string, g *remote, commands ...*cobra.Command) {
-		if !root.ContainsGroup(title) {
-			root.AddGroup(&cobra.Group{ID: title, Title: title})
-		}
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
 		for _, command := range commands {
-			if command.GroupID = title; g != nil {
+			command.GroupID = title
+			if g != nil {
 				command.Flags().StringVar(&g.flag, "url", "", "the gateway (default $BREAKWATER_URL, or http://127.0.0.1:8080)")
 			}
 			if check := command.Args; check != nil {
@@ -59,15 +67,42 @@ func newRoot() *cobra.Command {
 		}
 	}
 	g := new(remote)
-	add("Run:", nil, serveCommand(), tickCommand(), bridgeCommand(), checkCommand(), doctorCommand(), keygenCommand())
-	add("Look at a gateway:", g, statusCommand(g), logsCommand(g), toolsCommand(g), callCommand(g), sessionsCommand(g))
-	add("Change its upstreams:", g, addCommand(g), importCommand(g), removeCommand(g))
+	keygen := printCommand("keygen", "Print a new key, for BREAKWATER_SECRET_KEY, a token or a caller", secret.NewKey)
+	add("Run:", nil, serveCommand(), tickCommand(), bridgeCommand(), checkCommand(), doctorCommand(), keygen)
+	add("Inspect a gateway:", g, statusCommand(g), logsCommand(g), toolsCommand(g), callCommand(g), sessionsCommand(g))
+	changes := []*cobra.Command{addCommand(g), importCommand(g), removeCommand(g)}
 	for _, action := range admin.Actions() {
-		add("Change its upstreams:", g, actionCommand(g, action))
+		changes = append(changes, actionCommand(g, action))
 	}
-	add("Keep its state:", g, exportCommand(g), restoreCommand(g), resealCommand(g))
-	root.AddCommand(versionCommand())
+	add("Change its upstreams:", g, changes...)
+	add("Maintain its state:", g, exportCommand(g), restoreCommand(g), resealCommand(g))
+	root.AddCommand(printCommand("version", "Print this program's version", func() string { return "breakwater version " + version() }))
 	return root
+}
+
+// printCommand returns a command that takes no arguments and prints one line.
+func printCommand(name, help string, line func() string) *cobra.Command {
+	run := func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), line()) }
+	return &cobra.Command{Use: name, Short: help, Args: cobra.NoArgs, Run: run}
+}
+
+func version() string {
+	module := ""
+	if info, ok := debug.ReadBuildInfo(); ok {
+		module = info.Main.Version
+	}
+	return fmt.Sprintf("%s (%s, %s/%s)", cmp.Or(release, module, "unknown"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+// withOptions returns a RunE that first reads the gateway's options from the environment.
+func withOptions(run func(cmd *cobra.Command, args []string, o app.Options) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		o, err := app.OptionsFromEnvironment(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return run(cmd, args, o)
+	}
 }
 
 func usageError(cmd *cobra.Command, err error) error {

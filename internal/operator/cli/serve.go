@@ -11,7 +11,6 @@ import (
 
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/app"
-	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/statestore"
 )
 
@@ -30,34 +29,26 @@ The environment configures it:
 docs/configuration.md lists the rest. SIGHUP reloads the config. SIGTERM lets the
 calls in flight finish, and then ends the process.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			o, err := app.OptionsFromEnvironment(cmd.Context())
-			if err != nil {
-				return err
-			}
+		RunE: withOptions(func(cmd *cobra.Command, _ []string, o app.Options) error {
 			return app.Run(cmd.Context(), o, func(a *app.App, url string) {
 				o.Log.Info("listening", "url", url, "store", statestore.Describe(o.Settings.RedisURL), "upstreams", len(a.Upstreams()))
 			})
-		},
+		}),
 	}
 }
 
 func tickCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "tick",
-		Short: "Make the checks that are due, once",
-		Long: `Make the checks that are due, once, and post new events to the webhook.
+		Short: "Run the health checks that are due, once",
+		Long: `Run the health checks that are due, once, and post new events to the webhook.
 
 It takes the same environment as serve. Run it each minute where instances have
 BREAKWATER_SCHEDULER=false. It fails only if it cannot use the store.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+		RunE: withOptions(func(cmd *cobra.Command, _ []string, o app.Options) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
 			defer stop()
-			o, err := app.OptionsFromEnvironment(cmd.Context())
-			if err != nil {
-				return err
-			}
 			o.NoRoutes = true
 			a, err := app.New(ctx, o)
 			if err != nil {
@@ -66,15 +57,6 @@ BREAKWATER_SCHEDULER=false. It fails only if it cannot use the store.`,
 			work, err := a.Pass(ctx, health.Once())
 			fmt.Fprintf(cmd.OutOrStdout(), "checked: %d, failed: %d\n", work.Checked, work.Failed)
 			return errors.Join(err, a.Close())
-		},
-	}
-}
-
-func keygenCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "keygen",
-		Short: "Print a new key for BREAKWATER_SECRET_KEY, which also serves as a token or a caller's key",
-		Args:  cobra.NoArgs,
-		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), secret.NewKey()) },
+		}),
 	}
 }

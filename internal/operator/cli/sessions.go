@@ -35,28 +35,29 @@ func sessionsCommand(g *remote) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if out.sessions(page.Sessions); page.Next != "" {
+			out.sessions(page.Sessions)
+			if page.Next != "" {
 				fmt.Fprintln(cmd.ErrOrStderr(), "There are more. Name an upstream, or use --caller or --limit.")
 			}
 			return nil
 		},
 	}
-	command.Flags().StringVar(&caller, "caller", "", "only this caller's")
-	command.Flags().IntVarP(&limit, "limit", "n", 100, "how many to list, the most recently used first")
+	command.Flags().StringVar(&caller, "caller", "", "list only this caller's sessions")
+	command.Flags().IntVarP(&limit, "limit", "n", 100, "how many sessions to list, the most recently used first")
 	command.Flags().StringVar(&end, "end", "", "end the session with this `ID`")
 	return command
 }
 
 func (s screen) sessions(sessions []admin.Session) {
 	if len(sessions) == 0 {
-		s.line(aside, "There are none. Modern clients have no sessions.")
+		s.line(neutral, "There are none. Modern clients have no sessions.")
 		return
 	}
 	rows := []row{{cells: []string{"ID", "ROUTE", "CALLER", "OPENED", "USED", "CLIENT"}}}
-	for _, one := range sessions {
-		route := strings.TrimSuffix("/mcp/"+one.Upstream, "/"+session.All)
-		opened, used := one.Created.Local().Format(time.DateTime), one.LastUsed.Local().Format(time.DateTime)
-		rows = append(rows, row{cells: []string{string(one.ID), route, string(one.Caller), opened, used, one.ClientName + " " + one.ClientVersion}})
+	for _, entry := range sessions {
+		route := strings.TrimSuffix("/mcp/"+entry.Upstream, "/"+session.All)
+		opened, used := entry.Created.Local().Format(time.DateTime), entry.LastUsed.Local().Format(time.DateTime)
+		rows = append(rows, row{cells: []string{string(entry.ID), route, string(entry.Caller), opened, used, entry.ClientName + " " + entry.ClientVersion}})
 	}
 	s.table(rows...)
 }

@@ -30,10 +30,11 @@ func statusCommand(g *remote) *cobra.Command {
 	s := &status{gateway: g}
 	command := &cobra.Command{
 		Use:   "status [NAME]",
-		Short: "Show how each upstream is, and the command that mends it",
+		Short: "Show each upstream's health, and the command that fixes it",
 		Args:  cobra.MaximumNArgs(1), ValidArgsFunction: g.completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if s.name = args; s.json {
+			s.name = args
+			if s.json {
 				s.format = "json"
 			}
 			if !slices.Contains([]string{"text", "json", "xbar"}, s.format) {
@@ -48,7 +49,7 @@ func statusCommand(g *remote) *cobra.Command {
 	flags := command.Flags()
 	flags.BoolVar(&s.json, "json", false, "print the /health document")
 	flags.StringVar(&s.format, "format", "text", "text, json, or xbar for the menu of xbar, SwiftBar or Argos")
-	flags.StringVar(&s.via, "via", "", "the program that the menu's actions run (default this one)")
+	flags.StringVar(&s.via, "via", "", "the program that the menu's actions run (default this program)")
 	flags.BoolVarP(&s.watch, "watch", "w", false, "show each change, until interrupted")
 	flags.BoolVar(&s.check, "check", false, "exit with 1 if anything is degraded, 2 if unhealthy, and 3 if there is no answer")
 	command.MarkFlagsMutuallyExclusive("json", "format")
@@ -60,14 +61,14 @@ func (s *status) once(cmd *cobra.Command) error {
 	report, err := s.show(cmd.Context(), screenOf(cmd.OutOrStdout()))
 	switch {
 	case !s.check && s.format == "xbar":
-		return nil // the menu has said it, and would not be shown
+		return nil // the menu shows any error, and xbar hides the menu of a command that fails
 	case !s.check, err != nil:
 		return err
 	}
-	return exit(slices.Index([]tone{good, warning, bad}, worst(report)))
+	return exit(slices.Index([]severity{good, warning, bad}, worst(report)))
 }
 
-// follow redraws a terminal, and adds to a pipe, whenever there is something else to show.
+// follow shows the status whenever it changes. It redraws a terminal, and appends to a pipe.
 func (s *status) follow(ctx context.Context, out screen) error {
 	if err := s.gateway.locate(ctx); err != nil {
 		return err
@@ -75,7 +76,7 @@ func (s *status) follow(ctx context.Context, out screen) error {
 	for last := ""; ; {
 		var frame bytes.Buffer
 		if _, err := s.show(ctx, screen{&frame, out.colour}); ctx.Err() != nil {
-			return nil //nolint:nilerr // that is how it ends
+			return nil //nolint:nilerr // an interrupt is the normal way to stop watching
 		} else if err != nil && s.format == "json" {
 			fmt.Fprintf(&frame, "{\"error\": %s}\n", wire.Quote(err.Error()))
 		} else if err != nil && s.format == "text" {
@@ -92,22 +93,23 @@ func (s *status) follow(ctx context.Context, out screen) error {
 			}
 			last = text
 		}
-		_ = clock.Sleep(ctx, watchEvery) // the next request sees why it ended
+		_ = clock.Sleep(ctx, watchEvery) // the next iteration notices a cancellation
 	}
 }
 
-// show returns what it has shown. One upstream comes as a report of its own.
+// show fetches, prints and returns the report. With a name, the report has only that upstream.
 func (s *status) show(ctx context.Context, out screen) (report health.Report, err error) {
 	body, err := s.gateway.send(ctx, get(append([]string{"health"}, s.name...)...))
 	if err == nil {
-		report, err = decodeReport(body, len(s.name) > 0)
+		report, err = s.decode(body)
 	}
 	switch {
 	case s.format == "xbar":
-		newTray(out, s.gateway, s.via).show(report, err)
+		newMenu(out, s.gateway, s.via).show(report, err)
 	case err != nil:
+		return report, err
 	case s.format == "json":
-		fmt.Fprintln(out, readable(body))
+		fmt.Fprintln(out, formatJSON(body))
 	case len(s.name) > 0:
 		out.entry(report.Upstreams[0])
 	default:
@@ -116,8 +118,8 @@ func (s *status) show(ctx context.Context, out screen) (report health.Report, er
 	return report, err
 }
 
-func decodeReport(body []byte, single bool) (report health.Report, err error) {
-	if single {
+func (s *status) decode(body []byte) (report health.Report, err error) {
+	if len(s.name) > 0 {
 		var e health.Entry
 		err = json.Unmarshal(body, &e)
 		report = health.Report{Status: e.Health.Level, Upstreams: []health.Entry{e}}
@@ -130,7 +132,7 @@ func decodeReport(body []byte, single bool) (report health.Report, err error) {
 	return report, nil
 }
 
-func worst(r health.Report) tone {
+func worst(r health.Report) severity {
 	switch {
 	case r.Status == health.Unhealthy || r.Totals.Unhealthy > 0:
 		return bad
@@ -141,22 +143,22 @@ func worst(r health.Report) tone {
 	}
 }
 
-// notices returns what there is to say about the gateway itself.
+// notices returns the rows about the gateway itself.
 func notices(r health.Report) (rows []row) {
-	for _, part := range []struct {
-		name, fine string
-		health.Part
-	}{{"Store", "ok", r.Store}, {"Scheduler", "running", r.Scheduler}, {"Config", "ok", r.Config}} {
-		if part.Status != part.fine && part.Status != "" {
-			rows = append(rows, row{warning, []string{part.name + ": " + part.Status + ". " + part.Detail}})
+	warn := func(name string, component health.Part, normal string) {
+		if component.Status != normal && component.Status != "" {
+			rows = append(rows, row{warning, []string{name + ": " + component.Status + ". " + component.Detail}})
 		}
 	}
+	warn("Store", r.Store, "ok")
+	warn("Scheduler", r.Scheduler, "running")
+	warn("Config", r.Config, "ok")
 	switch t := r.Totals; {
 	case r.Upstreams == nil:
 		const text = "%d healthy, %d degraded, %d unhealthy. Set BREAKWATER_VIEWER_TOKEN or BREAKWATER_ADMIN_TOKEN to see which."
 		rows = append(rows, row{worst(r), []string{fmt.Sprintf(text, t.Healthy, t.Degraded, t.Unhealthy)}})
 	case len(r.Upstreams) == 0:
-		rows = append(rows, row{aside, []string{"There are no upstreams yet. Use `breakwater add` or `breakwater import`."}})
+		rows = append(rows, row{neutral, []string{"There are no upstreams yet. Use `breakwater add` or `breakwater import`."}})
 	}
 	return rows
 }
@@ -171,27 +173,28 @@ func (s screen) report(r health.Report) {
 }
 
 func (s screen) entry(e health.Entry) {
-	if s.table(rowOf(e)); e.Health.Detail != "" {
-		fmt.Fprintln(s, "  "+plain(e.Health.Detail))
+	s.table(rowOf(e))
+	if e.Health.Detail != "" {
+		fmt.Fprintln(s, "  "+sanitize(e.Health.Detail))
 	}
 }
 
 func rowOf(e health.Entry) row {
-	r := row{toneOf(e.Health), []string{e.Name, e.Health.Summary}}
+	r := row{severityOf(e.Health), []string{e.Name, e.Health.Summary}}
 	if e.Health.Command != "" {
 		r.cells = append(r.cells, "→ "+e.Health.Command)
 	}
 	return r
 }
 
-func toneOf(v health.Verdict) tone {
+func severityOf(v health.Verdict) severity {
 	switch {
 	case v.Level == health.Unhealthy:
 		return bad
 	case v.Level == health.Degraded:
 		return warning
 	case v.AdminState != "enabled":
-		return aside
+		return neutral
 	default:
 		return good
 	}

@@ -12,38 +12,38 @@ import (
 	"unicode/utf8"
 )
 
-// plain keeps an upstream's text from steering the terminal.
-func plain(text string) string {
+// sanitize replaces control characters with spaces, so that an upstream's text cannot control the terminal.
+func sanitize(text string) string {
 	return strings.Map(func(c rune) rune {
-		if steers(c) {
+		if isControl(c) {
 			return ' '
 		}
 		return c
 	}, text)
 }
 
-func steers(c rune) bool {
+func isControl(c rune) bool {
 	return unicode.IsControl(c) || unicode.In(c, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
-// plainLines is plain for text that may have several lines.
-func plainLines(text string) string {
-	lines := strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
+// sanitizeLines is sanitize for text that may have several lines.
+func sanitizeLines(text string) string {
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\t", "    ").Replace(text), "\n")
 	for i, line := range lines {
-		lines[i] = plain(strings.ReplaceAll(line, "\t", "    "))
+		lines[i] = sanitize(line)
 	}
 	return strings.Join(lines, "\n")
 }
 
-// readable indents JSON, and spells out whatever could steer a terminal or hide text from its reader. The value stays the same.
-func readable(raw []byte) string {
+// formatJSON indents JSON, and escapes characters that could control a terminal or hide text. The value stays the same.
+func formatJSON(raw []byte) string {
 	var indented bytes.Buffer
 	if json.Indent(&indented, bytes.TrimSpace(raw), "", "  ") != nil {
-		return plain(string(raw))
+		return sanitize(string(raw))
 	}
 	var text strings.Builder
 	for _, c := range indented.String() {
-		if c == '\n' || !steers(c) && !unicode.Is(unicode.Cf, c) {
+		if c == '\n' || !isControl(c) && !unicode.Is(unicode.Cf, c) {
 			text.WriteRune(c)
 			continue
 		}
@@ -63,14 +63,14 @@ func isTerminal(out io.Writer) bool {
 	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }
 
-// tone is how something is, as a mark and as a colour in a terminal and in a menu.
-type tone struct{ mark, ansi, web string }
+// severity is how a status is shown: its mark, and its colour in a terminal and in a menu.
+type severity struct{ mark, ansi, web string }
 
 var (
-	good    = tone{"✓", "32", "#1f9d55"}
-	warning = tone{"!", "33", "#c77d00"}
-	bad     = tone{"✗", "31", "#e0353f"}
-	aside   = tone{"-", "2", "#808a94"}
+	good    = severity{"✓", "32", "#1f9d55"}
+	warning = severity{"!", "33", "#c77d00"}
+	bad     = severity{"✗", "31", "#e0353f"}
+	neutral = severity{"-", "2", "#808a94"}
 )
 
 // screen writes lines and tables, in colour if that is wanted.
@@ -83,17 +83,17 @@ func screenOf(out io.Writer) screen {
 	return screen{out, os.Getenv("NO_COLOR") == "" && isTerminal(out)}
 }
 
-func (s screen) paint(t tone, text string) string {
+func (s screen) paint(t severity, text string) string {
 	if !s.colour || t.ansi == "" {
 		return text
 	}
 	return "\x1b[" + t.ansi + "m" + text + "\x1b[0m"
 }
 
-// row is a line of a table. Its cells may be anyone's text.
+// row is a line of a table. Its cells may hold untrusted text.
 type row struct {
-	tone  tone
-	cells []string
+	severity severity
+	cells    []string
 }
 
 func (s screen) table(rows ...row) {
@@ -105,14 +105,14 @@ func (s screen) table(rows ...row) {
 	}
 	for _, r := range rows {
 		var line strings.Builder
-		if r.tone.mark != "" {
-			line.WriteString(s.paint(r.tone, r.tone.mark) + " ")
+		if r.severity.mark != "" {
+			line.WriteString(s.paint(r.severity, r.severity.mark) + " ")
 		}
 		for i, cell := range r.cells {
-			fmt.Fprintf(&line, "%-*s  ", widths[i], plain(cell))
+			fmt.Fprintf(&line, "%-*s  ", widths[i], sanitize(cell))
 		}
 		fmt.Fprintln(s, strings.TrimRight(line.String(), " "))
 	}
 }
 
-func (s screen) line(t tone, cells ...string) { s.table(row{t, cells}) }
+func (s screen) line(t severity, cells ...string) { s.table(row{t, cells}) }

@@ -25,19 +25,20 @@ func toolsCommand(g *remote) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			out := screenOf(cmd.OutOrStdout())
 			upstreams, err := g.catalogues(cmd.Context(), args)
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
-			case asJSON:
+			}
+			if asJSON {
 				all := config.Definition{}
 				for _, u := range upstreams {
 					all[u.Name] = u.Catalogue[catalogue.Tools]
 				}
-				fmt.Fprintln(out, readable([]byte(all.String())))
-			default:
-				if out.tools(upstreams); len(args) == 1 {
-					out.pending(upstreams[0])
-				}
+				fmt.Fprintln(out, formatJSON([]byte(all.String())))
+				return nil
+			}
+			out.tools(upstreams)
+			if len(args) == 1 {
+				out.pending(upstreams[0])
 			}
 			return nil
 		},
@@ -46,7 +47,7 @@ func toolsCommand(g *remote) *cobra.Command {
 	return command
 }
 
-// catalogues returns the named upstream, or all. A quarantined one that is named is listed first, since no check does that.
+// catalogues returns the named upstream, or all. It refreshes a named upstream that is quarantined, since no check lists its tools.
 func (g *remote) catalogues(ctx context.Context, named []string) (upstreams []admin.Upstream, err error) {
 	names := named
 	if len(named) == 0 {
@@ -74,19 +75,16 @@ func (g *remote) catalogues(ctx context.Context, named []string) (upstreams []ad
 func (s screen) tools(upstreams []admin.Upstream) {
 	var rows []row
 	for _, u := range upstreams {
-		tools, pending := gjson.ParseBytes(u.Catalogue[catalogue.Tools]).Array(), map[string]bool{}
+		tools := gjson.ParseBytes(u.Catalogue[catalogue.Tools]).Array()
 		if len(tools) == 0 {
-			rows = append(rows, row{toneOf(u.Health), []string{u.Name, "(no tools)", u.Health.Summary}})
-		}
-		for _, change := range u.Pending {
-			pending[change.Name] = true
+			rows = append(rows, row{severityOf(u.Health), []string{u.Name, "(no tools)", u.Health.Summary}})
 		}
 		for _, tool := range tools {
 			name, mark := tool.Get("name").Str, good
-			if pending[name] {
+			if slices.ContainsFunc(u.Pending, func(c catalogue.Change) bool { return c.Name == name }) {
 				mark = warning
 			} else if !u.State.Serves() {
-				mark = aside
+				mark = neutral
 			}
 			about, _, _ := strings.Cut(strings.TrimSpace(tool.Get("description").Str), "\n")
 			rows = append(rows, row{mark, []string{u.Name, name, fmt.Sprintf("%.100s", about)}})
@@ -95,11 +93,15 @@ func (s screen) tools(upstreams []admin.Upstream) {
 	s.table(rows...)
 }
 
-// pending shows all that an approval would accept.
+// pending shows, as a diff, everything that an approval would accept.
 func (s screen) pending(u admin.Upstream) {
 	for _, change := range u.Pending {
 		was, is := linesOf(change.Approved), linesOf(change.Current)
-		fmt.Fprintf(s, "\n%s %s:\n", plain(change.Name), map[bool]string{true: "is new", false: "has changed"}[was == nil])
+		heading := "has changed"
+		if was == nil {
+			heading = "is new"
+		}
+		fmt.Fprintf(s, "\n%s %s:\n", sanitize(change.Name), heading)
 		for len(was) > 0 || len(is) > 0 {
 			switch {
 			case len(was) > 0 && len(is) > 0 && was[0] == is[0]:
@@ -115,7 +117,7 @@ func (s screen) pending(u admin.Upstream) {
 		}
 	}
 	if len(u.Pending) > 0 || u.State == state.Quarantined {
-		fmt.Fprintf(s, "\nTo accept exactly these: breakwater approve %s --digest %s\n", plain(u.Name), plain(u.Digest))
+		fmt.Fprintf(s, "\nTo accept exactly these: breakwater approve %s --digest %s\n", sanitize(u.Name), sanitize(u.Digest))
 	}
 }
 
@@ -123,5 +125,5 @@ func linesOf(definition []byte) []string {
 	if !gjson.ParseBytes(definition).IsObject() {
 		return nil
 	}
-	return strings.Split(readable(definition), "\n")
+	return strings.Split(formatJSON(definition), "\n")
 }

@@ -39,13 +39,14 @@ func addCommand(g *remote) *cobra.Command {
 				return err
 			}
 			out := screenOf(cmd.OutOrStdout())
-			if out.table(rowOf(added.Entry)); added.State == state.Quarantined {
-				fmt.Fprintln(out, "  To read its tools first: breakwater tools", plain(added.Name))
+			out.table(rowOf(added.Entry))
+			if added.State == state.Quarantined {
+				fmt.Fprintln(out, "  To read its tools first: breakwater tools", sanitize(added.Name))
 			}
 			return nil
 		},
 	}
-	command.Flags().StringArrayVarP(&headers, "header", "H", nil, "a header to send it, as 'Name: value'")
+	command.Flags().StringArrayVarP(&headers, "header", "H", nil, "a header to send to the upstream, as 'Name: value'")
 	command.Flags().StringArrayVar(&keys, "set", nil, "any other key of the config file, as KEY=VALUE; an object is JSON")
 	command.Flags().BoolVar(&approve, "approve", false, approveHelp)
 	return command
@@ -79,12 +80,13 @@ func definitionOf(url string, headers, keys []string) (config.Definition, error)
 	return d, nil
 }
 
-// parseHeaders never quotes a header, which may hold a secret.
+// parseHeaders never quotes a header in an error, since a header may hold a secret.
 func parseHeaders(lines []string) (map[string]string, error) {
 	headers := map[string]string{}
 	for _, line := range lines {
 		name, value, ok := strings.Cut(line, ":")
-		if name = http.CanonicalHeaderKey(strings.TrimSpace(name)); !ok || name == "" || headers[name] != "" {
+		name = http.CanonicalHeaderKey(strings.TrimSpace(name))
+		if !ok || name == "" || headers[name] != "" {
 			return nil, errors.New("--header takes 'Name: value', with each name once")
 		}
 		headers[name] = strings.TrimSpace(value)

@@ -1,17 +1,17 @@
 
-// Polling and acting.
+// Polling the gateway, and running the operator's actions.
 
 const base = location.pathname.replace(/\/ui\/?$/, "");
 const pollEvery = 3000;
-const mostRows = 200;
+const maxRows = 200;
 const page = { token: sessionStorage.getItem("token") ?? "", askForToken: false, details: null };
 
-// api resolves to the body, or rejects with an error that has the status if an answer came.
+// api resolves to the body, or rejects with an error that has the HTTP status if there was a response.
 async function api(path, method = "GET", body = undefined) {
   const headers = page.token ? { Authorization: `Bearer ${page.token}` } : {};
   const response = await fetch(base + path, { method, headers, body, signal: AbortSignal.timeout(method === "GET" ? 8000 : 60000) });
   const ahead = Date.parse(response.headers.get("Date")) - Date.now();
-  skew = Math.abs(ahead) > 2000 ? ahead : 0;
+  clockSkew = Math.abs(ahead) > 2000 ? ahead : 0;
   const text = await response.text();
   let answer;
   try {
@@ -25,38 +25,39 @@ async function api(path, method = "GET", body = undefined) {
 
 const needsToken = (error) => error?.status === 401 || error?.status === 403;
 const upstreamPath = (name) => `/admin/upstreams/${encodeURIComponent(name)}`;
-const attempt = (path) => api(path).catch((error) => ({ error }));
+const getOrError = (path) => api(path).catch((error) => ({ error }));
 
 let polls = 0;
 let nextPoll;
 
 async function poll() {
   clearTimeout(nextPoll);
-  const mine = ++polls;
+  const thisPoll = ++polls;
   const name = page.details?.name;
   const paths = ["/health", "/admin/traffic", "/admin/events?limit=50", "/admin/sessions?limit=50"];
   if (name) paths.push(upstreamPath(name), `${upstreamPath(name)}/errors?limit=10`);
-  const [health, traffic, events, sessions, full, errors] = await Promise.all(paths.map(attempt));
-  if (mine !== polls) return;
+  const [health, traffic, events, sessions, full, errors] = await Promise.all(paths.map(getOrError));
+  if (thisPoll !== polls) return;
   page.failure = health.error;
-  if (!health.error) Object.assign(page, { health, traffic, events, sessions, seen: new Date(Date.now() + skew).toISOString() });
-  if (name && name === page.details?.name && !health.error) Object.assign(page.details, { full: full.error ? undefined : full, errors: errors.events, loaded: true });
+  if (!health.error) Object.assign(page, { health, traffic, events, sessions, seen: new Date(Date.now() + clockSkew).toISOString() });
+  const sameDetails = name && name === page.details?.name;
+  if (sameDetails && !health.error) Object.assign(page.details, { full: full.error ? undefined : full, errors: errors.events, loaded: true });
   if (!document.hidden) nextPoll = setTimeout(poll, pollEvery);
   draw();
 }
 
 function alerts({ failure, health, seen }) {
-  const alert = (tone, title, ...text) => el(`p.alert.${tone}`, {}, el("strong", {}, title), " ", text);
+  const alert = (severity, title, ...text) => el(`p.alert.${severity}`, {}, el("strong", {}, title), " ", text);
   if (needsToken(failure)) return alert("unhealthy", "Refused:", failure.message);
-  if (failure) return alert("unhealthy", "Cannot reach the gateway.", seen ? ["What is shown was true ", when("ago", seen), ". "] : "", "Trying again.");
+  if (failure) return alert("unhealthy", "Cannot reach the gateway.", seen ? ["This page was last updated ", liveTime("ago", seen), ". "] : "", "Trying again.");
   return [
-    health.store.status !== "ok" && alert("unhealthy", "Redis is away.", health.store.detail),
+    health.store.status !== "ok" && alert("unhealthy", "Redis is unavailable.", health.store.detail),
     health.scheduler.status === "stopped" && alert("degraded", "No scheduler is running.", health.scheduler.detail),
     health.config.status !== "ok" && alert("degraded", "The config file has a problem.", health.config.detail),
   ];
 }
 
-// rowsOf shows a list, or why there is none.
+// rowsOf returns a list's rows, or a note that says why there are none.
 function rowsOf(answer, items, row, empty) {
   if (answer.error) return note(needsToken(answer.error) ? "This needs another token." : answer.error.message);
   return items.length ? items.map(row) : note(empty);
@@ -77,10 +78,10 @@ function draw() {
 
   $("filter").hidden = health.upstreams.length <= 10;
   const matching = health.upstreams.filter((u) => `${u.name} ${u.health.summary}`.toLowerCase().includes($("filter").value.toLowerCase()));
-  const shown = matching.toSorted((a, b) => levels.indexOf(a.health.level) - levels.indexOf(b.health.level)).slice(0, mostRows);
+  const shown = matching.toSorted((a, b) => levels.indexOf(a.health.level) - levels.indexOf(b.health.level)).slice(0, maxRows);
   show($("upstreams"), [shown, matching.length], () => [
     rowsOf({}, shown, (u) => upstreamRow(u, on), health.upstreams.length ? "None matches." : "There are none yet. Add one with breakwater add or breakwater import."),
-    matching.length > mostRows && note(`${matching.length - mostRows} more. Use the filter to find them.`),
+    matching.length > maxRows && note(`${matching.length - maxRows} more. Use the filter to find them.`),
   ]);
   show($("traffic"), traffic, () => (traffic.error ? el("ul.card.rows", {}, rowsOf(traffic)) : charts(traffic.minutes)));
   show($("events"), events, () => rowsOf(events, events.events, eventRow, "None yet."));
@@ -107,11 +108,11 @@ const on = {
     return poll();
   },
   close: () => $("details").close(),
-  // What takes reading first, as approving does, opens the details.
-  async mend({ name, state, health: { action } }) {
+  // fix runs the verdict's action. An action that needs reading first, such as approve, opens the details instead.
+  async fix({ name, state, health: { action } }) {
     if (!["approve", "configure", "view_logs"].includes(action)) return on.act(name, action);
     await on.open(name);
-    if (state === "quarantined" && page.details?.full) await on.act(name, "refresh-tools"); // no check has listed it
+    if (state === "quarantined" && page.details?.full) await on.act(name, "refresh-tools"); // checks do not list a quarantined upstream's tools
   },
   async act(name, action, digest) {
     if (page.acting) return;
@@ -123,7 +124,8 @@ const on = {
       if (/^https?:/.test(u.url)) outcome.link = u.url;
       toast(`${name}: ${u.health.summary}`);
     } catch (error) {
-      toast((outcome.message = error.message));
+      outcome.message = error.message;
+      toast(error.message);
     }
     page.acting = false;
     if (page.details) Object.assign(page.details, outcome);
@@ -153,5 +155,5 @@ $("sign-in").addEventListener("submit", (event) => {
   $("token").value = "";
   poll();
 });
-document.addEventListener("visibilitychange", () => document.hidden || poll());
+document.addEventListener("visibilitychange", () => !document.hidden && poll());
 poll();

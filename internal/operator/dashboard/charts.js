@@ -4,7 +4,7 @@
 const count = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
 const millis = (ms) => (ms < 1000 ? `${ms < 10 ? ms : Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`);
 
-function chart({ title, tone, headline, minutes, series, format }) {
+function chart({ title, colour, headline, minutes, series, format }) {
   const peak = Math.max(...minutes.map((minute) => minute[series[0]]));
   const bars = minutes.map((minute, x) => {
     const clock = new Date(minute.time).toLocaleTimeString([], { timeStyle: "short" });
@@ -15,7 +15,7 @@ function chart({ title, tone, headline, minutes, series, format }) {
     return svg("g", {}, svg("title", {}, `${clock}: ${series.map((name) => format(minute[name])).join(" and ")}`), rects);
   });
   const label = `${title}: ${headline}, at most ${format(peak)} in a minute`;
-  return el(`figure.card.${tone}`, {},
+  return el(`figure.card.${colour}`, {},
     el("figcaption", {}, el("span.muted.small", {}, title), el("strong", {}, headline)),
     svg("svg", { viewBox: `0 0 ${minutes.length} 100`, preserveAspectRatio: "none", role: "img", "aria-label": label }, bars),
     el("div.heading.muted.small", {}, el("span", {}, "1h ago"), el("span", {}, `peak ${format(peak)}`), el("span", {}, "now")));
@@ -24,15 +24,18 @@ function chart({ title, tone, headline, minutes, series, format }) {
 function charts(minutes) {
   const sum = (name) => minutes.reduce((total, minute) => total + minute[name], 0);
   const [calls, errors] = [sum("calls"), sum("errors")];
-  // A typical minute is the middle one, with each weighed by its calls.
+  // typical returns the median of the minutes' values, with each minute weighted by its calls.
   function typical(name) {
-    let below = 0;
-    return millis(minutes.toSorted((a, b) => a[name] - b[name]).find((minute) => (below += minute.calls) >= calls / 2)[name]);
+    let callsSoFar = 0;
+    for (const minute of minutes.toSorted((a, b) => a[name] - b[name])) {
+      callsSoFar += minute.calls;
+      if (callsSoFar >= calls / 2) return millis(minute[name]);
+    }
   }
   const share = errors ? ` (${((100 * errors) / calls).toFixed(1)}%)` : "";
   return [
-    { title: "Calls", tone: "calls", headline: count(calls), series: ["calls"], format: count },
-    { title: "Errors", tone: "unhealthy", headline: count(errors) + share, series: ["errors"], format: count },
-    { title: "Typical latency: median and 95th percentile", tone: "latency", headline: calls ? `${typical("p50_ms")} · ${typical("p95_ms")}` : "–", series: ["p95_ms", "p50_ms"], format: millis },
+    { title: "Calls", colour: "calls", headline: count(calls), series: ["calls"], format: count },
+    { title: "Errors", colour: "unhealthy", headline: count(errors) + share, series: ["errors"], format: count },
+    { title: "Typical latency: median and 95th percentile", colour: "latency", headline: calls ? `${typical("p50_ms")} · ${typical("p95_ms")}` : "–", series: ["p95_ms", "p50_ms"], format: millis },
   ].map((spec) => chart({ ...spec, minutes }));
 }

@@ -3,7 +3,7 @@ package dashboard
 
 import (
 	"crypto/sha256"
-	_ "embed" // the page
+	"embed"
 	"encoding/base64"
 	"io"
 	"net/http"
@@ -11,29 +11,22 @@ import (
 	"sync"
 )
 
-var (
-	//go:embed page.html
-	markup string
-	//go:embed page.css
-	style string
-	//go:embed dom.js
-	dom string
-	//go:embed charts.js
-	charts string
-	//go:embed views.js
-	views string
-	//go:embed app.js
-	app string
-)
+//go:embed page.html page.css *.js
+var files embed.FS
 
-// assemble makes one response of the parts, so that the page works under any prefix and costs one invocation.
+func read(name string) string {
+	data, _ := files.ReadFile(name) // the file is embedded
+	return string(data)
+}
+
+// assemble inlines all files into one page, so that it works under any path prefix and costs one Lambda invocation.
 var assemble = sync.OnceValues(func() (page, policy string) {
-	script := dom + charts + views + app
+	style, script := read("page.css"), read("dom.js")+read("charts.js")+read("views.js")+read("app.js")
 	source := func(text string) string {
 		sum := sha256.Sum256([]byte(text))
 		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 	}
-	page = strings.NewReplacer("<style></style>", "<style>"+style+"</style>", `<script type="module"></script>`, `<script type="module">`+script+"</script>").Replace(markup)
+	page = strings.NewReplacer("</style>", style+"</style>", "</script>", script+"</script>").Replace(read("page.html"))
 	return page, "default-src 'none'; script-src " + source(script) + "; style-src " + source(style) + "; connect-src 'self'; img-src data:; " +
 		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 })
@@ -47,5 +40,5 @@ func Serve(w http.ResponseWriter, _ *http.Request) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Referrer-Policy", "same-origin")
 	header.Set("Cache-Control", "no-cache")
-	_, _ = io.WriteString(w, page) // the browser has left
+	_, _ = io.WriteString(w, page) // an error means that the browser has disconnected
 }

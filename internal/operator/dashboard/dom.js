@@ -21,7 +21,7 @@ const svg = (tag, attributes, ...children) => fill(document.createElementNS("htt
 
 const drawn = new WeakMap();
 
-// show redraws a part only if its data has changed. Focus, scrolling and open details stay with their data-key.
+// show redraws a node only if its data has changed. It keeps the scroll position, and restores focus and open <details> by data-key.
 function show(node, data, build) {
   const signature = JSON.stringify(data);
   if (drawn.get(node) === signature) return;
@@ -38,10 +38,10 @@ function show(node, data, build) {
   node.scrollTop = top;
 }
 
-// How far the gateway's clock is ahead of this one.
-let skew = 0;
+// How far the gateway's clock is ahead of the browser's, in milliseconds.
+let clockSkew = 0;
 
-function span(ms) {
+function formatDuration(ms) {
   const s = Math.max(0, Math.round(ms / 1000));
   if (s < 60) return `${s}s`;
   if (s < 3600) return `${Math.floor(s / 60)}m`;
@@ -49,18 +49,18 @@ function span(ms) {
 }
 
 const phrases = {
-  ago: (past) => `${span(past)} ago`,
-  since: (past) => span(past),
-  retry: (past) => (past < 0 ? `retry in ${span(-past)}` : "retry due"),
-  expiry: (past) => (past < 0 ? `${span(-past)} left` : "expired"),
+  ago: (past) => `${formatDuration(past)} ago`,
+  since: (past) => formatDuration(past),
+  retry: (past) => (past < 0 ? `retry in ${formatDuration(-past)}` : "retry due"),
+  expiry: (past) => (past < 0 ? `${formatDuration(-past)} left` : "expired"),
 };
 
-function retime(node) {
-  const text = phrases[node.dataset.phrase](Date.now() + skew - Date.parse(node.dateTime));
+function updateTime(node) {
+  const text = phrases[node.dataset.phrase](Date.now() + clockSkew - Date.parse(node.dateTime));
   if (node.textContent !== text) node.textContent = text;
   return node;
 }
 
-// when returns a time that keeps counting by itself.
-const when = (phrase, at) => retime(el("time", { datetime: at, title: new Date(at).toLocaleString(), "data-phrase": phrase }));
-setInterval(() => document.querySelectorAll("time").forEach(retime), 1000);
+// liveTime returns a <time> element whose text is updated every second.
+const liveTime = (phrase, at) => updateTime(el("time", { datetime: at, title: new Date(at).toLocaleString(), "data-phrase": phrase }));
+setInterval(() => document.querySelectorAll("time").forEach(updateTime), 1000);

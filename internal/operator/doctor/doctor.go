@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,113 +24,115 @@ import (
 	"example.com/breakwater/internal/upstream/catalogue"
 )
 
-// Finding is how one step went.
-type Finding struct {
+// Result is the outcome of one step.
+type Result struct {
 	Step, Text string
 	Failed     bool
 }
 
-// Patient is an upstream, with the client that the gateway would use for it.
-type Patient struct {
+// Upstream is an upstream's config, with the client that the gateway would use for it.
+type Upstream struct {
 	config.Upstream
-	// Client has no Transport if there is a Problem.
+	// Client has no Transport if the config has a Problem.
 	Client upstream.Client
-	// Patience is the limit for each step.
-	Patience time.Duration
 }
 
-type examination struct {
-	Patient
-	// next is the upstream, or the proxy in front of it. It is nil behind a bridge.
-	next     *url.URL
-	proxied  bool
-	conn     net.Conn
-	greeting upstream.Handshake
-	refusal  error
+// tester holds what the steps for one upstream pass to each other.
+type tester struct {
+	Upstream
+	// firstHop is the upstream, or the proxy in front of it. It is nil behind a bridge.
+	firstHop     *url.URL
+	proxied      bool
+	conn         net.Conn
+	handshake    upstream.Handshake
+	handshakeErr error
 }
 
-// Examine returns a finding for each step that applies, up to the first that fails.
-func Examine(ctx context.Context, p Patient) (findings []Finding) {
-	e := &examination{Patient: p}
-	defer e.finish(ctx)
+// Run returns the result of each step that applies, up to the first that fails. The timeout is for each step.
+func Run(ctx context.Context, u Upstream, timeout time.Duration) (results []Result) {
+	t := &tester{Upstream: u}
+	defer t.close(ctx)
 	for _, step := range []struct {
 		name string
-		try  func(context.Context) (string, error)
-	}{{"config", e.config}, {"DNS", e.resolve}, {"connect", e.connect}, {"TLS", e.secure}, {"sign-in", e.signIn}, {"era", e.era}, {"listing", e.list}} {
-		limited, cancel := upstream.WithTimeout(ctx, p.Patience, "--timeout")
+		try  func(context.Context) (string, error) // returns "" if the step does not apply
+	}{{"config", t.config}, {"DNS", t.resolve}, {"connect", t.connect}, {"TLS", t.secure}, {"sign-in", t.signIn}, {"era", t.era}, {"listing", t.list}} {
+		limited, cancel := upstream.WithTimeout(ctx, timeout, "--timeout")
 		text, err := step.try(limited)
-		if cancel(); err != nil {
-			return append(findings, Finding{step.name, p.Scrub(err.Error()), true})
-		} else if text != "" {
-			findings = append(findings, Finding{step.name, p.Scrub(text), false})
+		cancel()
+		if err != nil {
+			return append(results, Result{step.name, u.Scrub(err.Error()), true})
+		}
+		if text != "" {
+			results = append(results, Result{step.name, u.Scrub(text), false})
 		}
 	}
-	return findings
+	return results
 }
 
-func (e *examination) finish(ctx context.Context) {
-	if e.conn != nil {
-		_ = e.conn.Close()
+func (t *tester) close(ctx context.Context) {
+	if t.conn != nil {
+		_ = t.conn.Close()
 	}
-	if e.Client.Transport != nil {
-		e.Client.EndSession(ctx, e.greeting.Session)
-		e.Client.Close()
+	if t.Client.Transport != nil {
+		t.Client.EndSession(ctx, t.handshake.Session)
+		t.Client.Close()
 	}
 }
 
-func (e *examination) config(context.Context) (string, error) {
-	address, err := url.Parse(e.URL)
-	if e.Problem != "" || err != nil {
-		return "", errors.New(cmp.Or(e.Problem, "its url is not valid"))
+func (t *tester) config(context.Context) (string, error) {
+	address, err := url.Parse(t.URL)
+	if t.Problem != "" || err != nil {
+		return "", errors.New(cmp.Or(t.Problem, "its url is not valid"))
 	}
-	if e.Bridged != nil {
+	if t.Bridged != nil {
 		return "it needs a bridge, and is tried through one as cmd/local would run it", nil
 	}
-	proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: address}) // a bad one fails the request too
-	if e.Proxy != "" {
-		proxy, _ = url.Parse(e.Proxy) // the config has been checked
+	proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: address}) // an invalid proxy fails the handshake too
+	if t.Proxy != "" {
+		proxy, _ = url.Parse(t.Proxy) // the config has been checked
 	}
-	if e.next, e.proxied = cmp.Or(proxy, address), proxy != nil; e.proxied {
-		return e.Shown().Text("url") + ", through the proxy " + proxy.Host, nil
+	t.firstHop, t.proxied = cmp.Or(proxy, address), proxy != nil
+	if t.proxied {
+		return t.Shown().Text("url") + ", through the proxy " + proxy.Host, nil
 	}
-	return e.Shown().Text("url"), nil
+	return t.Shown().Text("url"), nil
 }
 
-func (e *examination) resolve(ctx context.Context) (string, error) {
-	if e.next == nil || net.ParseIP(e.next.Hostname()) != nil {
+func (t *tester) resolve(ctx context.Context) (string, error) {
+	if t.firstHop == nil || net.ParseIP(t.firstHop.Hostname()) != nil {
 		return "", nil
 	}
-	addresses, err := net.DefaultResolver.LookupHost(ctx, e.next.Hostname())
+	addresses, err := net.DefaultResolver.LookupHost(ctx, t.firstHop.Hostname())
 	return strings.Join(addresses, ", "), err
 }
 
-func (e *examination) connect(ctx context.Context) (_ string, err error) {
-	if e.next == nil {
+func (t *tester) connect(ctx context.Context) (_ string, err error) {
+	if t.firstHop == nil {
 		return "", nil
 	}
-	port := cmp.Or(e.next.Port(), map[string]string{"http": "80", "https": "443"}[e.next.Scheme], "1080")
+	port := cmp.Or(t.firstHop.Port(), map[string]string{"http": "80", "https": "443"}[t.firstHop.Scheme], "1080")
 	began := time.Now()
-	if e.conn, err = new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(e.next.Hostname(), port)); err != nil {
+	if t.conn, err = new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(t.firstHop.Hostname(), port)); err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%s in %v", e.conn.RemoteAddr(), time.Since(began).Round(100*time.Microsecond)), nil
+	return fmt.Sprintf("%s in %v", t.conn.RemoteAddr(), time.Since(began).Round(100*time.Microsecond)), nil
 }
 
-func (e *examination) secure(ctx context.Context) (string, error) {
-	if e.next == nil {
+func (t *tester) secure(ctx context.Context) (string, error) {
+	if t.firstHop == nil {
 		return "", nil
 	}
-	defer e.conn.Close() // a server may take only one at a time
-	if e.next.Scheme != "https" || e.proxied {
+	defer t.conn.Close() // a server may accept only one connection at a time
+	if t.firstHop.Scheme != "https" || t.proxied {
 		return "", nil
 	}
-	settings, err := e.TLS()
+	settings, err := t.TLS()
 	if err != nil {
 		return "", err
 	}
 	settings = cmp.Or(settings.Clone(), &tls.Config{MinVersion: tls.VersionTLS12})
-	settings.ServerName = e.next.Hostname()
-	secured := tls.Client(e.conn, settings)
+	settings.ServerName = t.firstHop.Hostname()
+	secured := tls.Client(t.conn, settings)
 	err = secured.HandshakeContext(ctx)
 	if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
 		return "", fmt.Errorf("%w; if that is a private CA, give it as ca", err)
@@ -137,40 +140,45 @@ func (e *examination) secure(ctx context.Context) (string, error) {
 		return "", err
 	}
 	agreed := secured.ConnectionState()
-	return tls.VersionName(agreed.Version) + ", with a certificate that lasts until " + agreed.PeerCertificates[0].NotAfter.Format(time.DateOnly), nil
+	return tls.VersionName(agreed.Version) + ", with a certificate that is valid until " + agreed.PeerCertificates[0].NotAfter.Format(time.DateOnly), nil
 }
 
 // signIn makes the handshake, which also shows the era.
-func (e *examination) signIn(ctx context.Context) (string, error) {
-	e.greeting, e.refusal = e.Client.Connect(ctx, e.Protocol, true)
-	switch refused := upstream.AsError(e.refusal); {
-	case e.refusal == nil:
+func (t *tester) signIn(ctx context.Context) (string, error) {
+	t.handshake, t.handshakeErr = t.Client.Connect(ctx, t.Protocol, true)
+	switch refused := upstream.AsError(t.handshakeErr); {
+	case t.handshakeErr == nil:
 		return "accepted, or not needed", nil
-	case refused == nil:
-		return "", nil
-	case (refused.Fault == upstream.Unauthorized || refused.Fault == upstream.NeedsScope) && !e.FixedCredentials():
-		return "", fmt.Errorf("%w; run `%s`", refused, health.ActionLogin.Command(e.Name))
-	case refused.Fault == upstream.Unauthorized, refused.Fault == upstream.Forbidden, refused.Fault == upstream.NoCredentials, refused.Fault == upstream.IssuerUnavailable:
+	case hasFault(refused, upstream.Unauthorized, upstream.NeedsScope) && !t.FixedCredentials():
+		return "", fmt.Errorf("%w; run `%s`", refused, health.ActionLogin.Command(t.Name))
+	case hasFault(refused, upstream.Unauthorized, upstream.Forbidden, upstream.NoCredentials, upstream.IssuerUnavailable):
 		return "", fmt.Errorf("%w; check its credentials", refused)
 	default:
-		return "", nil
+		return "", nil // the era step reports any other error
 	}
 }
 
-func (e *examination) era(context.Context) (string, error) {
-	era := map[bool]string{false: "legacy", true: "modern"}[e.greeting.Version.Modern()]
-	name, version := e.greeting.Server()
-	return strings.TrimSpace(fmt.Sprintf("%s (%s) %s %s", era, e.greeting.Version, name, version)), e.refusal
+func hasFault(err *upstream.Error, faults ...upstream.Fault) bool {
+	return err != nil && slices.Contains(faults, err.Fault)
 }
 
-func (e *examination) list(ctx context.Context) (string, error) {
+func (t *tester) era(context.Context) (string, error) {
+	era := "legacy"
+	if t.handshake.Version.Modern() {
+		era = "modern"
+	}
+	name, version := t.handshake.Server()
+	return strings.TrimSpace(fmt.Sprintf("%s (%s) %s %s", era, t.handshake.Version, name, version)), t.handshakeErr
+}
+
+func (t *tester) list(ctx context.Context) (string, error) {
 	var counts []string
 	for _, kind := range catalogue.Kinds() {
-		if !e.greeting.Offers(kind.Capability()) {
+		if !t.handshake.Offers(kind.Capability()) {
 			continue
 		}
 		list, err := catalogue.FetchAll(kind, func(method wire.Method, params string) (wire.Message, error) {
-			return e.Client.Call(ctx, e.greeting.Session, method, params)
+			return t.Client.Call(ctx, t.handshake.Session, method, params)
 		})
 		if err != nil {
 			return "", err
