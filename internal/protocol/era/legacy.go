@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"strings"
 
@@ -36,11 +37,8 @@ func ToModern(m wire.Message, initializeParams, level string) wire.Message {
 // tool is the definition of the tool that m calls, or "".
 func Headers(legacy http.Header, m wire.Message, tool string) http.Header {
 	header := http.Header{}
-	for name, values := range legacy {
-		if !strings.HasPrefix(name, "Mcp-") {
-			header[name] = values
-		}
-	}
+	maps.Copy(header, legacy)
+	maps.DeleteFunc(header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Mcp-") })
 	header.Set(mcp.HeaderProtocolVersion, string(wire.LatestModern))
 	for name, value := range mcp.StandardHeaders(string(wire.LatestModern), mcp.MCPMethod(m.Method), json.RawMessage(m.Params)) {
 		header.Set(name, value)

@@ -156,7 +156,7 @@ func (r *Reader) fieldName() (name string, hasValue bool, err error) {
 }
 
 func (r *Reader) fieldValue(name string) error {
-	var field *string
+	var field *string // nil for a comment or an unknown field
 	switch name {
 	case "id":
 		field = &r.event.ID
