@@ -50,7 +50,7 @@ func (h *handler) removeUpstream(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (h *handler) act(w http.ResponseWriter, r *http.Request) error {
-	order := admin.Order{Action: admin.Action(mux.Vars(r)["action"]), Base: h.base(r)}
+	order := admin.ActionRequest{Action: admin.Action(mux.Vars(r)["action"]), Base: h.base(r)}
 	if r.ContentLength != 0 {
 		body, err := readDefinition(w, r)
 		if err != nil {
@@ -139,7 +139,7 @@ func historyQuery(r *http.Request) (admin.Query, error) {
 	p := readParameters(r, "upstream", "type", "class", "since", "order", "cursor", "limit")
 	query := admin.Query{
 		Upstream: p.Get("upstream"), Type: state.EventType(p.Get("type")), Class: p.Get("class"),
-		Since: p.time("since"), Oldest: p.oneOf("order", "newest", "oldest") == "oldest", Cursor: p.Get("cursor"), Limit: p.limit(),
+		Since: p.time("since"), OldestFirst: p.oneOf("order", "newest", "oldest") == "oldest", Cursor: p.Get("cursor"), Limit: p.limit(),
 	}
 	return query, p.err
 }

@@ -100,7 +100,7 @@ func (h *handler) status(err error) (status int, message string) {
 		return http.StatusForbidden, err.Error()
 	case is[*caller.Throttled](err):
 		return http.StatusTooManyRequests, err.Error()
-	case errors.Is(err, caller.ErrIssuerAway):
+	case errors.Is(err, caller.ErrIssuerUnavailable):
 		return http.StatusServiceUnavailable, err.Error()
 	case is[registry.UnknownError](err), is[admin.NotFound](err):
 		return http.StatusNotFound, err.Error()

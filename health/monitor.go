@@ -76,11 +76,11 @@ func (m *Monitor) Entries(ctx context.Context, upstreams ...*registry.Upstream) 
 }
 
 // read returns entries even if the store fails. They then show what this instance last knew.
-func (m *Monitor) read(ctx context.Context, upstreams []*registry.Upstream) (entries []Entry, pulse state.Pulse, err error) {
+func (m *Monitor) read(ctx context.Context, upstreams []*registry.Upstream) (entries []Entry, pulse state.Heartbeat, err error) {
 	var statuses []state.Status
 	reads := m.Roster.Reads()
 	m.Roster.ReadStatuses(reads, upstreams, func(s []state.Status, e error) { statuses, err = s, cmp.Or(err, e) })
-	reads.ReadPulse(func(p state.Pulse, e error) { pulse, err = p, cmp.Or(err, e) })
+	reads.ReadPulse(func(p state.Heartbeat, e error) { pulse, err = p, cmp.Or(err, e) })
 	reads.Send(ctx)
 
 	entries, now := make([]Entry, len(upstreams)), m.Now()

@@ -41,7 +41,7 @@ func contents(c *catalogue.Catalogue) string {
 // alive says that the upstream answered and only its listing failed, which is not an outage.
 func (s upstreamState) failed(began, at time.Time, e *upstream.Error, alive bool) state.CheckResult {
 	r := s.Record
-	r.Cause, r.Silence, r.Rejections, r.Credentials = s.Scrub("The upstream "+e.Description+"."), state.Silence{}, 0, ""
+	r.Cause, r.Silence, r.Rejections, r.Credentials = s.HideCredentials("The upstream "+e.Description+"."), state.Silence{}, 0, ""
 	r.Throttled = e.Fault == upstream.Throttled || e.RetryAfter > 0
 	r.IssuerUnavailable = e.Fault == upstream.IssuerUnavailable
 	switch {

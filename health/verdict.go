@@ -73,7 +73,7 @@ const (
 type facts struct {
 	upstreamState
 	now   time.Time
-	pulse state.Pulse
+	pulse state.Heartbeat
 	// storeUnavailable says that the status is only what this instance last knew.
 	storeUnavailable bool
 }
@@ -146,7 +146,7 @@ func (f facts) whySignIn() string {
 		return "It cannot be given a token: " + f.Token.Refusal + "."
 	case f.Token.Held:
 		return "It rejects the gateway's token."
-	case len(f.Headers) > 0 || f.FixedCredentials():
+	case len(f.Headers) > 0 || f.HasFixedCredentials():
 		return "It rejects the gateway's credentials. If they are in its headers, correct them there."
 	}
 	return "It asks for credentials."

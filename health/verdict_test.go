@@ -20,7 +20,7 @@ var noon = time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
 
 // healthy returns the facts of an upstream that has just passed a check.
 func healthy() facts {
-	return facts{now: noon, pulse: state.Pulse{Seen: noon, BackBy: noon.Add(time.Second)}, upstreamState: upstreamState{
+	return facts{now: noon, pulse: state.Heartbeat{Seen: noon, BackBy: noon.Add(time.Second)}, upstreamState: upstreamState{
 		Upstream: config.NewUpstream("docs", "http://docs"),
 		Status: state.Status{
 			Admin:     state.Admin{State: state.Active},
@@ -57,7 +57,7 @@ var rows = []struct {
 	{func(f *facts) { f.PendingTools = 2 }, Degraded, ActionApprove, "2 changed tools awaiting approval"},
 	{func(f *facts) { f.Record.Connection = state.Disconnected }, Degraded, ActionRestart, "Not checked yet"},
 	{func(f *facts) {
-		f.Admin.State, f.Record.CheckedAt, f.pulse = state.Active, noon.Add(-31*time.Second), state.Pulse{}
+		f.Admin.State, f.Record.CheckedAt, f.pulse = state.Active, noon.Add(-31*time.Second), state.Heartbeat{}
 	}, Degraded, ActionRestart, "Check overdue"},
 	{func(f *facts) { f.Admin.State = state.LazyLoading }, Healthy, "", "Idle until called (5 tools)"},
 	{func(*facts) {}, Healthy, "", "Connected (5 tools)"},

@@ -29,7 +29,7 @@ var webhookBackoff = breaker.Backoff{First: time.Second, Max: 5 * time.Minute}
 
 // outbox holds the events, and the webhook's position in them.
 type outbox interface {
-	Events(ctx context.Context, span state.Span) ([]state.Event, error)
+	Events(ctx context.Context, span state.Range) ([]state.Event, error)
 	ClaimDelivery(ctx context.Context, holder string, now, until, since time.Time) (state.Delivery, error)
 	AdvanceDelivery(ctx context.Context, holder string, d state.Delivery, until time.Time) error
 }
@@ -54,7 +54,7 @@ func (s *Scheduler) deliver(ctx context.Context) error {
 	}
 	defer client.CloseIdleConnections()
 	for {
-		events, err := s.Store.Events(ctx, state.Span{From: d.Cursor, Forward: true, Limit: 1})
+		events, err := s.Store.Events(ctx, state.Range{From: d.Cursor, Forward: true, Limit: 1})
 		if err != nil || len(events) == 0 || ctx.Err() != nil {
 			return errors.Join(err, s.Store.AdvanceDelivery(ctx, l.Holder, d, s.Now()))
 		}

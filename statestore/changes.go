@@ -14,14 +14,14 @@ func (s *Store) Nudge(ctx context.Context, topic string, now time.Time) error {
 }
 
 // ReadNews reads the change feed: the id of the latest event and, if asked for, the recent wake-ups.
-func (b *Batch) ReadNews(wakeUps bool, done func(state.News, error)) {
+func (b *Batch) ReadNews(wakeUps bool, done func(state.Changes, error)) {
 	keys := []string{b.store.keys.events()}
 	if wakeUps {
 		keys = append(keys, b.store.keys.wakeUps())
 	}
 	b.add(step{script: "changes/read", keys: keys, done: func(r reply, err error) {
-		news := state.News{Event: r.fields()[":event"], Nudges: r.fields()}
-		delete(news.Nudges, ":event")
+		news := state.Changes{Event: r.fields()[":event"], WakeUps: r.fields()}
+		delete(news.WakeUps, ":event")
 		done(news, err)
 	}})
 }

@@ -42,10 +42,10 @@ func (s *Store) Schedule(ctx context.Context, due map[breaker.Key]time.Time) (er
 }
 
 // ReadPulse reads the schedulers' heartbeat.
-func (b *Batch) ReadPulse(done func(state.Pulse, error)) {
+func (b *Batch) ReadPulse(done func(state.Heartbeat, error)) {
 	b.add(step{script: "key/read_hash", keys: []string{b.store.keys.pulse()}, done: func(r reply, err error) {
 		f := r.fields()
-		done(state.Pulse{Seen: f.time("seen"), BackBy: f.time("back_by")}, err)
+		done(state.Heartbeat{Seen: f.time("seen"), BackBy: f.time("back_by")}, err)
 	}})
 }
 

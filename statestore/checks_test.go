@@ -40,7 +40,7 @@ func (f *fixture) status(now time.Time) (status state.Status) {
 	return status
 }
 
-func (f *fixture) messages(span state.Span) (messages []string) {
+func (f *fixture) messages(span state.Range) (messages []string) {
 	events, err := f.Events(f.t.Context(), span)
 	require.NoError(f.t, err)
 	for _, event := range events {
@@ -77,7 +77,7 @@ var checkContract = map[string]func(*testing.T, *fixture){
 		late.At = f.now // even by its own clock
 		require.ErrorIs(t, f.FinishCheck(t.Context(), frozen, late), state.ErrOvertaken)
 		require.Zero(t, f.status(f.now).Record)
-		require.Empty(t, f.messages(state.Span{Limit: 9}))
+		require.Empty(t, f.messages(state.Range{Limit: 9}))
 	},
 	"a result comes back as it was stored": func(t *testing.T, f *fixture) {
 		listed := catalogue.New(catalogue.Server{Name: "s"}, `{"a":1.10}`, map[catalogue.Kind]string{
@@ -93,7 +93,7 @@ var checkContract = map[string]func(*testing.T, *fixture){
 		loaded, err := f.LoadCatalogue(t.Context(), docs)
 		require.NoError(t, err)
 		require.Equal(t, listed, loaded)
-		require.Equal(t, []string{"2", "1"}, f.messages(state.Span{Limit: 9}))
+		require.Equal(t, []string{"2", "1"}, f.messages(state.Range{Limit: 9}))
 	},
 	"two passed checks close a circuit, unless a trial comes between": func(t *testing.T, f *fixture) {
 		f.trip()
@@ -102,7 +102,7 @@ var checkContract = map[string]func(*testing.T, *fixture){
 		f.fail("trial", trial.Generation, 20)
 		require.Equal(t, breaker.Open, f.finish(state.CheckResult{Passed: true}).Circuit.State)
 		require.Equal(t, breaker.Closed, f.finish(state.CheckResult{Passed: true}).Circuit.State)
-		require.Len(t, f.messages(state.Span{Limit: 9}), 2, "it opened, and it closed")
+		require.Len(t, f.messages(state.Range{Limit: 9}), 2, "it opened, and it closed")
 	},
 	"a call that succeeded during the checks refutes them": func(t *testing.T, f *fixture) {
 		f.read(f.at(2 * time.Second))
@@ -133,7 +133,7 @@ var checkContract = map[string]func(*testing.T, *fixture){
 		require.Equal(t, state.Tally{Calls: 1100, Failed: 110}, status.Calls)
 		require.Equal(t, state.Tally{Calls: 40, Failed: 4}, status.Recent)
 		require.Equal(t, "109", status.LastError.Message)
-		errors, err := f.Errors(t.Context(), docs, state.Span{Limit: 1000})
+		errors, err := f.Errors(t.Context(), docs, state.Range{Limit: 1000})
 		require.NoError(t, err)
 		require.Len(t, errors, 100)
 	},
@@ -147,7 +147,7 @@ var operatorContract = map[string]func(*testing.T, *fixture){
 		require.ErrorIs(t, f.Decide(t.Context(), docs, decision), state.ErrOvertaken)
 		require.ErrorIs(t, f.FinishCheck(t.Context(), lease, state.CheckResult{At: f.now}), state.ErrOvertaken)
 		require.Equal(t, state.Disabled, f.status(f.now).Admin.State)
-		require.Equal(t, []string{"off"}, f.messages(state.Span{Limit: 9}))
+		require.Equal(t, []string{"off"}, f.messages(state.Range{Limit: 9}))
 	},
 	"a damaged admin state lets no call through": func(t *testing.T, f *fixture) {
 		require.NoError(t, f.server.Client.HSet(t.Context(), f.keys.admin(), "docs", "{").Err())
@@ -185,12 +185,12 @@ var operatorContract = map[string]func(*testing.T, *fixture){
 		_, err = claim("b")
 		require.ErrorIs(t, err, state.ErrOvertaken)
 
-		events, err := f.Events(t.Context(), state.Span{From: d.Cursor, Forward: true, Limit: 1})
+		events, err := f.Events(t.Context(), state.Range{From: d.Cursor, Forward: true, Limit: 1})
 		require.NoError(t, err)
 		require.NoError(t, f.AdvanceDelivery(t.Context(), "a", state.Delivery{Cursor: events[0].ID}, f.now))
 		d, err = claim("b")
 		require.NoError(t, err)
-		require.Equal(t, []string{"2"}, f.messages(state.Span{From: d.Cursor, Forward: true, Limit: 9}))
+		require.Equal(t, []string{"2"}, f.messages(state.Range{From: d.Cursor, Forward: true, Limit: 9}))
 		require.ErrorIs(t, f.AdvanceDelivery(t.Context(), "a", d, f.now), state.ErrOvertaken)
 	},
 }

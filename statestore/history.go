@@ -9,16 +9,16 @@ import (
 )
 
 // Events returns a range of the history that all upstreams share.
-func (s *Store) Events(ctx context.Context, span state.Span) ([]state.Event, error) {
+func (s *Store) Events(ctx context.Context, span state.Range) ([]state.Event, error) {
 	return s.history(ctx, s.keys.events(), span)
 }
 
 // Errors returns a range of an upstream's last 100 errors.
-func (s *Store) Errors(ctx context.Context, key breaker.Key, span state.Span) ([]state.Event, error) {
+func (s *Store) Errors(ctx context.Context, key breaker.Key, span state.Range) ([]state.Event, error) {
 	return s.history(ctx, s.keys.errors(key), span)
 }
 
-func (s *Store) history(ctx context.Context, stream string, span state.Span) (events []state.Event, err error) {
+func (s *Store) history(ctx context.Context, stream string, span state.Range) (events []state.Event, err error) {
 	args := []string{"XREVRANGE", "+", "-", decimal(span.Limit)}
 	if span.Forward {
 		args[0], args[1], args[2] = "XRANGE", "-", "+"

@@ -155,14 +155,14 @@ func recordOf(ref session.Ref, f fields, err error) (session.Record, error) {
 
 // RecentSessions returns up to limit sessions, the most recently used first. It
 // starts at the given time of use, or at the latest session if that time is zero.
-func (s *Store) RecentSessions(ctx context.Context, from time.Time, limit int) (places []session.Place, err error) {
+func (s *Store) RecentSessions(ctx context.Context, from time.Time, limit int) (places []session.Position, err error) {
 	latest := "+inf"
 	if !from.IsZero() {
 		latest = micros(from)
 	}
 	r, err := s.query(ctx, "queue/page", s.keys.directory(), "", latest, decimal(limit))
 	for _, f := range r.records() {
-		places = append(places, session.Place{ID: session.ID(f["id"]), Ranked: f.time("ranked")})
+		places = append(places, session.Position{ID: session.ID(f["id"]), Ranked: f.time("ranked")})
 	}
 	return places, err
 }

@@ -90,7 +90,7 @@ func TestScriptWhoseReplyIsLostCountsOnce(t *testing.T) {
 	decision.Admin = f.status(f.now).Admin
 	link.LoseReply()
 	require.NoError(t, f.Decide(t.Context(), docs, decision))
-	require.Len(t, f.messages(state.Span{Limit: 9}), 2)
+	require.Len(t, f.messages(state.Range{Limit: 9}), 2)
 }
 
 func TestOutageEndsByItself(t *testing.T) {
@@ -126,7 +126,7 @@ func TestFormatIsWatchedWhileRunning(t *testing.T) {
 	require.NoError(t, server.Client.Set(t.Context(), key, "2", 0).Err())
 	events := func() ([]state.Event, error) {
 		f.format.checked = time.Time{} // as after five seconds
-		return f.Events(t.Context(), state.Span{Limit: 10})
+		return f.Events(t.Context(), state.Range{Limit: 10})
 	}
 	_, err := events()
 	require.ErrorContains(t, err, `format "2"`)

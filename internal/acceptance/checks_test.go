@@ -313,7 +313,7 @@ func TestThreeSchedulersCheckAsOftenAsOne(t *testing.T) {
 		var passes []<-chan error
 		for _, scheduler := range schedulers {
 			passes = append(passes, testkit.Go(func() error {
-				_, err := scheduler.Pass(t.Context(), health.Once())
+				_, err := scheduler.RunScheduler(t.Context(), health.Once())
 				return err
 			}))
 		}
@@ -336,7 +336,7 @@ func TestLateResultOfAStalledSchedulerChangesNothing(t *testing.T) {
 	}))
 	f.pass(interval)
 	stalled := testkit.Go(func() health.Work {
-		work, _ := f.b.Pass(t.Context(), health.Once())
+		work, _ := f.b.RunScheduler(t.Context(), health.Once())
 		return work
 	})
 	f.await("ping", 1)
@@ -354,7 +354,7 @@ func TestCheckInProgressShowsForAsLongAsItsLease(t *testing.T) {
 	f.upstream.On("tools/list", hang)
 	ctx, stop := context.WithCancel(t.Context())
 	pass := testkit.Go(func() health.Work {
-		work, _ := f.a.Pass(ctx, health.Continually())
+		work, _ := f.a.RunScheduler(ctx, health.Continually())
 		return work
 	})
 	f.await("tools/list", 1)

@@ -26,7 +26,7 @@ func (f *fleet) tick(after time.Duration) int {
 	f.a.Flush(f.t.Context())
 	f.b.Flush(f.t.Context())
 	f.pass(after)
-	work, err := f.a.Pass(f.t.Context(), health.Once())
+	work, err := f.a.RunScheduler(f.t.Context(), health.Once())
 	require.NoError(f.t, err)
 	return work.Checked
 }

@@ -128,8 +128,8 @@ func (a *App) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.handler.Serv
 // Report returns the health of everything.
 func (a *App) Report(ctx context.Context) health.Report { return a.monitor.Report(ctx) }
 
-// Pass runs the scheduled pass.
-func (a *App) Pass(ctx context.Context, span health.Span) (health.Work, error) {
+// RunScheduler runs the scheduled pass.
+func (a *App) RunScheduler(ctx context.Context, span health.Span) (health.Work, error) {
 	return a.scheduler.Pass(ctx, span)
 }
 

@@ -56,13 +56,13 @@ func (a *App) apply(cfg config.Config) (changed bool) {
 	if cfg.Problem != "" {
 		a.log.Error("a part of the config cannot be used", "problem", cfg.Problem)
 	}
-	if a.options.Settings.AllowAnonymous && cfg.Access.Configured && !cfg.Access.RulesAnonymous() {
+	if a.options.Settings.AllowAnonymous && cfg.Access.Configured && !cfg.Access.HasAnonymousRules() {
 		a.log.Warn(`clients without a key may call everything; unset BREAKWATER_ALLOW_ANONYMOUS, or give the caller "anonymous" rules`)
 	}
 	if s := a.options.Settings; cfg.Access.Configured && !s.Exposed() && s.AdminToken == "" {
 		a.log.Warn("anyone on this machine may use the admin API; set BREAKWATER_ADMIN_TOKEN")
 	}
-	if idle := caller.IdleDenies(cfg.Access, a.Upstreams()); idle != nil {
+	if idle := caller.UnmatchedDenies(cfg.Access, a.Upstreams()); idle != nil {
 		a.log.Warn("deny rules name upstreams that are not in the config", "names", idle)
 	}
 	return true

@@ -67,7 +67,7 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 func (a *App) schedule(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	running.Go(func() { _, _ = a.Pass(ctx, health.Continually()) }) // it has logged its troubles
+	running.Go(func() { _, _ = a.RunScheduler(ctx, health.Continually()) }) // it has logged its troubles
 	return func() {
 		cancel()
 		running.Wait()

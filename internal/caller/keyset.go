@@ -32,8 +32,8 @@ var algorithms = []jose.SignatureAlgorithm{
 	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
 }
 
-// ErrIssuerAway says that a token cannot be checked for now.
-var ErrIssuerAway = errors.New("the gateway cannot get the keys of the token's issuer; try again shortly")
+// ErrIssuerUnavailable says that a token cannot be checked for now.
+var ErrIssuerUnavailable = errors.New("the gateway cannot get the keys of the token's issuer; try again shortly")
 
 // keySet holds an issuer's public keys. go-oidc's key set would fetch them for each bad token, and otherwise never drop a key.
 type keySet struct {
@@ -71,7 +71,7 @@ func (k *keySet) verify(ctx context.Context, raw string) ([]byte, error) {
 	k.fetching.Unlock()
 	cached := k.cached.Load()
 	if cached == nil {
-		return nil, ErrIssuerAway
+		return nil, ErrIssuerUnavailable
 	}
 	if payload := cached.open(token); payload != nil {
 		return payload, nil

@@ -112,8 +112,8 @@ func combine(groups []config.Rules) (all config.Rules) {
 	return all
 }
 
-// IdleDenies returns the upstream patterns of deny rules that match no upstream, and so may be mistyped.
-func IdleDenies(access config.Access, upstreams []string) (idle []string) {
+// UnmatchedDenies returns the upstream patterns of deny rules that match no upstream, and so may be mistyped.
+func UnmatchedDenies(access config.Access, upstreams []string) (idle []string) {
 	all := slices.Collect(maps.Values(access.JWT.Groups))
 	for _, c := range access.Callers {
 		all = append(all, c.Rules)

@@ -24,8 +24,8 @@ type Access struct {
 	JWT JWT
 }
 
-// RulesAnonymous reports whether there are rules for clients without a credential.
-func (a Access) RulesAnonymous() bool {
+// HasAnonymousRules reports whether there are rules for clients without a credential.
+func (a Access) HasAnonymousRules() bool {
 	return slices.ContainsFunc(a.Callers, func(c Caller) bool { return c.Name == Anonymous })
 }
 

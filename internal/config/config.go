@@ -139,8 +139,8 @@ type OAuth struct {
 	AuthURL, TokenURL      string
 }
 
-// FixedCredentials reports whether something other than OAuth fills the Authorization header.
-func (c Connection) FixedCredentials() bool {
+// HasFixedCredentials reports whether something other than OAuth fills the Authorization header.
+func (c Connection) HasFixedCredentials() bool {
 	_, header := c.Headers["Authorization"]
 	return header || c.SigV4.Service != "" || userInfo.MatchString(c.URL)
 }

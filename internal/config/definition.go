@@ -153,8 +153,8 @@ func (d Definition) withSecretsOf(old Definition) Definition {
 	return d
 }
 
-// Shown returns the url and headers of an upstream from the file, without their secrets.
-func (u Upstream) Shown() Definition {
+// RedactedDefinition returns the url and headers of an upstream from the file, without their secrets.
+func (u Upstream) RedactedDefinition() Definition {
 	d := Definition{"url": encode(strings.TrimSpace(cmp.Or(u.WrittenURL, u.URL)))}
 	if len(u.Headers) > 0 {
 		d["headers"] = encode(u.Headers)

@@ -248,7 +248,7 @@ func (p *parser) applyBlock(u *Upstream, block entry, keys map[string]setter) {
 
 func (c Connection) checkOAuth() error {
 	switch o := c.OAuth; {
-	case c.FixedCredentials() && !reflect.ValueOf(o).IsZero():
+	case c.HasFixedCredentials() && !reflect.ValueOf(o).IsZero():
 		return errors.New("oauth cannot be combined with an Authorization header, aws_sigv4, or a user in the url")
 	case o.Grant == ClientCredentials && (o.ClientID == "" || o.ClientSecret == ""):
 		return errors.New("the client_credentials grant needs oauth.client_id and oauth.client_secret")

@@ -63,8 +63,8 @@ func (c Connection) Secrets() []string {
 	return secrets
 }
 
-// Scrub hides the connection's credentials in text for an operator, who may see the rest of its URL.
-func (c Connection) Scrub(text string) string { return Hide(text, c.credentials()...) }
+// HideCredentials hides the connection's credentials in text for an operator, who may see the rest of its URL.
+func (c Connection) HideCredentials(text string) string { return Hide(text, c.credentials()...) }
 
 // credentials returns the connection's credentials in each form in which a server may quote them.
 func (c Connection) credentials() []string {

@@ -78,7 +78,7 @@ func (r *Response) open(request wire.ID) (*Response, error) {
 	if r.succeeded() {
 		if r.Streamed() {
 			r.events = sse.NewReader(r.http.Body, readAhead)
-			r.events.Room = r.takeBuffer
+			r.events.NewBuffer = r.takeBuffer
 		}
 		return r, nil
 	}

@@ -63,12 +63,12 @@ func (f *Feed) readUnlessNewer(ctx context.Context, maxAge time.Duration) {
 
 // read must be called with f.reading held. The poller, which runs all the time, also gets the recent wake-ups.
 func (f *Feed) read(ctx context.Context, polling bool) (wakeUps map[string]string) {
-	var news state.News
+	var news state.Changes
 	var err error
 	reads := f.Registry.Reads()
 	f.readAt = f.Registry.Now()
 	f.Registry.Reread(reads)
-	reads.ReadNews(polling, func(n state.News, e error) { news, err = n, e })
+	reads.ReadNews(polling, func(n state.Changes, e error) { news, err = n, e })
 	reads.Send(ctx)
 	current := revision{news.Event, f.Registry.Snapshot()}
 	overdue := !polling && f.readAt.Sub(f.statusesAt) > rereadEvery
@@ -77,7 +77,7 @@ func (f *Feed) read(ctx context.Context, polling bool) (wakeUps map[string]strin
 			f.seen, f.statusesAt = current, f.readAt
 		}
 	}
-	return news.Nudges
+	return news.WakeUps
 }
 
 // Wake wakes the subscribers of a topic on every instance.

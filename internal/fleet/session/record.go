@@ -98,8 +98,8 @@ type Description struct {
 	Created, Used time.Time
 }
 
-// Place is a session's position in the list of sessions by last use.
-type Place struct {
+// Position is a session's position in the list of sessions by last use.
+type Position struct {
 	ID     ID
 	Ranked time.Time
 }

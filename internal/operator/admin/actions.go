@@ -49,8 +49,8 @@ type CheckFailed string
 
 func (c CheckFailed) Error() string { return string(c) }
 
-// Order is a request to run an action.
-type Order struct {
+// ActionRequest is a request to run an action.
+type ActionRequest struct {
 	Action Action
 	// Base is the gateway's outside address, or "" if that is not known.
 	Base string
@@ -59,7 +59,7 @@ type Order struct {
 }
 
 // Act carries out an action, and returns the upstream as it is afterwards.
-func (s *Service) Act(ctx context.Context, name string, order Order) (Upstream, error) {
+func (s *Service) Act(ctx context.Context, name string, order ActionRequest) (Upstream, error) {
 	action := order.Action
 	if !slices.Contains(Actions(), action) {
 		return Upstream{}, NotFound(fmt.Sprintf("there is no action called %.40q; the actions are %s", action, join(Actions())))
@@ -155,7 +155,7 @@ func (s *Service) contact(ctx context.Context, up *registry.Upstream, status sta
 	case e == nil:
 		return &Conflict{Message: "another change to the upstream interrupted the listing; try again"}
 	default:
-		return CheckFailed(up.Scrub("the upstream " + e.Description))
+		return CheckFailed(up.HideCredentials("the upstream " + e.Description))
 	}
 }
 

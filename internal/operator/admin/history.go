@@ -17,8 +17,8 @@ import (
 
 // History holds the events, each upstream's recent errors, and the count of calls.
 type History interface {
-	Events(ctx context.Context, span state.Span) ([]state.Event, error)
-	Errors(ctx context.Context, key breaker.Key, span state.Span) ([]state.Event, error)
+	Events(ctx context.Context, span state.Range) ([]state.Event, error)
+	Errors(ctx context.Context, key breaker.Key, span state.Range) ([]state.Event, error)
 	Minutes(ctx context.Context, now time.Time) ([]traffic.Minute, error)
 }
 
@@ -37,9 +37,9 @@ type Query struct {
 	Since    time.Time
 	// Cursor is the Next of an earlier page.
 	Cursor string
-	// Oldest orders the page from old to new. The page then always has a Next, with which to poll for newer events.
-	Oldest bool
-	Limit  int
+	// OldestFirst orders the page from old to new. The page then always has a Next, with which to poll for newer events.
+	OldestFirst bool
+	Limit       int
 }
 
 // Page holds consecutive events that match a Query.
@@ -53,7 +53,7 @@ var eventID = regexp.MustCompile(`^\d{1,18}-\d{1,18}$`)
 
 // Events returns a page of the shared history.
 func (s *Service) Events(ctx context.Context, q Query) (Page, error) {
-	return q.page(state.EventTypes(), func(span state.Span) ([]state.Event, error) { return s.History.Events(ctx, span) })
+	return q.page(state.EventTypes(), func(span state.Range) ([]state.Event, error) { return s.History.Events(ctx, span) })
 }
 
 // Traffic returns the fleet's calls in each minute of the last hour.
@@ -72,28 +72,28 @@ func (s *Service) Errors(ctx context.Context, name string, q Query) (Page, error
 	if err != nil {
 		return Page{}, err
 	}
-	return q.page(state.ErrorTypes(), func(span state.Span) ([]state.Event, error) { return s.History.Errors(ctx, up.Key, span) })
+	return q.page(state.ErrorTypes(), func(span state.Range) ([]state.Event, error) { return s.History.Errors(ctx, up.Key, span) })
 }
 
-func (q Query) page(types []state.EventType, read func(state.Span) ([]state.Event, error)) (Page, error) {
+func (q Query) page(types []state.EventType, read func(state.Range) ([]state.Event, error)) (Page, error) {
 	switch {
 	case q.Type != "" && !slices.Contains(types, q.Type):
 		return Page{}, &config.FieldError{Field: "type", Message: fmt.Sprintf("type: %.40q is none of %s", q.Type, join(types))}
 	case q.Class != "" && !slices.Contains(reason.EventClasses(), reason.Reason(q.Class)):
 		return Page{}, &config.FieldError{Field: "class", Message: fmt.Sprintf("class: %.40q is none of %s", q.Class, join(reason.EventClasses()))}
-	case q.Cursor != "" && (!eventID.MatchString(q.Cursor) || strings.Trim(q.Cursor, "0-") == "" && !q.Oldest):
+	case q.Cursor != "" && (!eventID.MatchString(q.Cursor) || strings.Trim(q.Cursor, "0-") == "" && !q.OldestFirst):
 		return Page{}, errBadCursor
-	case q.Cursor == "" && q.Oldest:
+	case q.Cursor == "" && q.OldestFirst:
 		q.Cursor = "0-0"
 	}
 	page := Page{Events: []state.Event{}, Next: q.Cursor}
 	for scanned, batch := 0, q.Limit+1; scanned < maxScan; scanned, batch = scanned+batch, MaxLimit {
-		events, err := read(state.Span{From: page.Next, Forward: q.Oldest, Limit: batch})
+		events, err := read(state.Range{From: page.Next, Forward: q.OldestFirst, Limit: batch})
 		if err != nil {
 			return Page{}, err
 		}
 		for _, event := range events {
-			if !q.Oldest && event.Time.Before(q.Since.Add(-clockSkew)) {
+			if !q.OldestFirst && event.Time.Before(q.Since.Add(-clockSkew)) {
 				return Page{Events: page.Events}, nil
 			}
 			switch matches := q.matches(event); {
@@ -105,7 +105,7 @@ func (q Query) page(types []state.EventType, read func(state.Span) ([]state.Even
 			page.Next = event.ID
 		}
 		if len(events) < batch {
-			if !q.Oldest {
+			if !q.OldestFirst {
 				page.Next = ""
 			}
 			break

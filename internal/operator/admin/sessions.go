@@ -15,7 +15,7 @@ import (
 
 // Directory lists sessions without using them.
 type Directory interface {
-	RecentSessions(ctx context.Context, from time.Time, limit int) ([]session.Place, error)
+	RecentSessions(ctx context.Context, from time.Time, limit int) ([]session.Position, error)
 	DescribeSessions(ctx context.Context, ids []session.ID) (map[session.ID]session.Description, error)
 }
 
@@ -60,7 +60,7 @@ func (s *Service) Sessions(ctx context.Context, q SessionQuery) (SessionPage, er
 			return SessionPage{}, err
 		}
 		last := len(places) < batch
-		places = slices.DeleteFunc(places, func(p session.Place) bool { return p.Ranked.Equal(at.Ranked) && p.ID >= at.ID })
+		places = slices.DeleteFunc(places, func(p session.Position) bool { return p.Ranked.Equal(at.Ranked) && p.ID >= at.ID })
 		found, err := s.Directory.DescribeSessions(ctx, idsOf(places))
 		if err != nil {
 			return SessionPage{}, err
@@ -85,19 +85,19 @@ func (q SessionQuery) matches(d session.Description) bool {
 	return !d.Derived() && (q.Upstream == "" || d.Upstream == q.Upstream) && (q.Caller == "" || d.Caller == q.Caller)
 }
 
-func parsePlace(cursor string) (session.Place, error) {
+func parsePlace(cursor string) (session.Position, error) {
 	if cursor == "" {
-		return session.Place{}, nil
+		return session.Position{}, nil
 	}
 	ranked, id, _ := strings.Cut(cursor, "-")
 	micros, err := strconv.ParseInt(ranked, 10, 54)
 	if err != nil || !session.ID(id).WellFormed() {
-		return session.Place{}, errBadCursor
+		return session.Position{}, errBadCursor
 	}
-	return session.Place{ID: session.ID(id), Ranked: time.UnixMicro(micros)}, nil
+	return session.Position{ID: session.ID(id), Ranked: time.UnixMicro(micros)}, nil
 }
 
-func idsOf(places []session.Place) []session.ID {
+func idsOf(places []session.Position) []session.ID {
 	ids := make([]session.ID, len(places))
 	for i, place := range places {
 		ids[i] = place.ID

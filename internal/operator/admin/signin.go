@@ -14,7 +14,7 @@ import (
 )
 
 // login begins a sign-in. For an upstream without OAuth, it tries the configured credentials.
-func (s *Service) login(ctx context.Context, up *registry.Upstream, status state.Status, order Order) (none oauth.Invitation, err error) {
+func (s *Service) login(ctx context.Context, up *registry.Upstream, status state.Status, order ActionRequest) (none oauth.Invitation, err error) {
 	if err := mayContact(up, status, order.Action); err != nil {
 		return none, err
 	}
@@ -41,7 +41,7 @@ func (s *Service) login(ctx context.Context, up *registry.Upstream, status state
 // signInError classifies a failure as the upstream's (CheckFailed) or the gateway's settings' (Conflict).
 func signInError(up *registry.Upstream, err error) error {
 	if e, ok := errors.AsType[*oauth.Error](err); ok {
-		return CheckFailed("cannot sign in: " + up.Scrub(e.Message))
+		return CheckFailed("cannot sign in: " + up.HideCredentials(e.Message))
 	}
 	if errors.Is(err, secret.ErrNoKey) || errors.Is(err, oauth.ErrNoAddress) || errors.Is(err, oauth.ErrSettingsChanged) {
 		return &Conflict{Message: "cannot sign in: " + err.Error()}

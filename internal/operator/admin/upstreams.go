@@ -79,7 +79,7 @@ func (s *Service) Get(ctx context.Context, name string) (Upstream, error) {
 func (s *Service) view(ctx context.Context, targets ...*registry.Upstream) []Upstream {
 	upstreams, entries := make([]Upstream, len(targets)), s.Monitor.Entries(ctx, targets...)
 	for i, up := range targets {
-		upstreams[i] = Upstream{Entry: entries[i], Source: "file", Config: up.Shown()}
+		upstreams[i] = Upstream{Entry: entries[i], Source: "file", Config: up.RedactedDefinition()}
 		if added := up.Added; added != nil {
 			upstreams[i].Source, upstreams[i].Config = "api", added.Definition.Redacted()
 		}

@@ -46,8 +46,8 @@ BREAKWATER_LOG_LEVEL=debug shows what the processes write to standard error.`,
 	flags.SetInterspersed(false) // flags after COMMAND belong to COMMAND
 	flags.StringVar(&b.addr, "addr", "127.0.0.1:8081", "where to listen")
 	flags.StringVar(&b.Token, "token", "", "the bearer token that requests need (default $BREAKWATER_BRIDGE_TOKEN)")
-	flags.IntVar(&b.MaxSessions, "max-sessions", bridge.MaxSessions, "above this limit, end the session that has been idle longest")
-	flags.DurationVar(&b.Idle, "idle", bridge.Idle, "end a session with no request open for this long; 0 for never")
+	flags.IntVar(&b.MaxSessions, "max-sessions", bridge.DefaultMaxSessions, "above this limit, end the session that has been idle longest")
+	flags.DurationVar(&b.Idle, "idle", bridge.DefaultIdle, "end a session with no request open for this long; 0 for never")
 	flags.StringVar(&b.sse, "sse", "", "the `URL` of an HTTP+SSE server's stream")
 	flags.StringArrayVarP(&b.headers, "header", "H", nil, "a header to send that server, as 'Name: value'")
 	return command

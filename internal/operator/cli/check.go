@@ -57,7 +57,7 @@ func (s screen) config(cfg config.Config) {
 		if u.Problem != "" {
 			mark = warning
 		}
-		rows = append(rows, row{mark, []string{u.Name, string(u.StartupMode), cmp.Or(u.Problem, u.Shown().Text("url"))}})
+		rows = append(rows, row{mark, []string{u.Name, string(u.StartupMode), cmp.Or(u.Problem, u.RedactedDefinition().Text("url"))}})
 		if u.Warning != "" {
 			rows = append(rows, row{warning, []string{u.Name, "", u.Warning}})
 		}

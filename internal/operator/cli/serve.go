@@ -54,7 +54,7 @@ BREAKWATER_SCHEDULER=false. It fails only if it cannot use the store.`,
 			if err != nil {
 				return err
 			}
-			work, err := a.Pass(ctx, health.Once())
+			work, err := a.RunScheduler(ctx, health.Once())
 			fmt.Fprintf(cmd.OutOrStdout(), "checked: %d, failed: %d\n", work.Checked, work.Failed)
 			return errors.Join(err, a.Close())
 		}),

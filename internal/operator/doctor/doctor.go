@@ -60,10 +60,10 @@ func Run(ctx context.Context, u Upstream, timeout time.Duration) (results []Resu
 		text, err := step.try(limited)
 		cancel()
 		if err != nil {
-			return append(results, Result{step.name, u.Scrub(err.Error()), true})
+			return append(results, Result{step.name, u.HideCredentials(err.Error()), true})
 		}
 		if text != "" {
-			results = append(results, Result{step.name, u.Scrub(text), false})
+			results = append(results, Result{step.name, u.HideCredentials(text), false})
 		}
 	}
 	return results
@@ -93,9 +93,9 @@ func (t *tester) config(context.Context) (string, error) {
 	}
 	t.firstHop, t.proxied = cmp.Or(proxy, address), proxy != nil
 	if t.proxied {
-		return t.Shown().Text("url") + ", through the proxy " + proxy.Host, nil
+		return t.RedactedDefinition().Text("url") + ", through the proxy " + proxy.Host, nil
 	}
-	return t.Shown().Text("url"), nil
+	return t.RedactedDefinition().Text("url"), nil
 }
 
 func (t *tester) resolve(ctx context.Context) (string, error) {
@@ -149,7 +149,7 @@ func (t *tester) signIn(ctx context.Context) (string, error) {
 	switch refused := upstream.AsError(t.handshakeErr); {
 	case t.handshakeErr == nil:
 		return "accepted, or not needed", nil
-	case hasFault(refused, upstream.Unauthorized, upstream.NeedsScope) && !t.FixedCredentials():
+	case hasFault(refused, upstream.Unauthorized, upstream.NeedsScope) && !t.HasFixedCredentials():
 		return "", fmt.Errorf("%w; run `%s`", refused, health.ActionLogin.Command(t.Name))
 	case hasFault(refused, upstream.Unauthorized, upstream.Forbidden, upstream.NoCredentials, upstream.IssuerUnavailable):
 		return "", fmt.Errorf("%w; check its credentials", refused)

@@ -60,7 +60,7 @@ func (i *instance) runScheduler(ctx context.Context) (m metrics, err error) {
 	left -= min(left/2, windDown)
 	working, cancel := context.WithTimeout(ctx, left)
 	defer cancel()
-	work, _ := a.Pass(working, health.For(min(time.Minute, left))) // the report below shows whether the store works
+	work, _ := a.RunScheduler(working, health.For(min(time.Minute, left))) // the report below shows whether the store works
 
 	report := a.Report(ctx)
 	m.Runs = 1

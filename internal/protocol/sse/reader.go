@@ -38,7 +38,7 @@ type Event struct {
 // Reader splits a stream into events. It drops comments and unknown fields.
 type Reader struct {
 	// NewBuffer, if set, returns a buffer for a large event's data. Its capacity must be the Reader's limit plus 64 KiB.
-	Room func() []byte
+	NewBuffer func() []byte
 
 	src   io.Reader
 	limit int
@@ -73,8 +73,8 @@ func (r *Reader) Next() (*Event, error) {
 		if err != nil {
 			return nil, err
 		}
-		if size := len(r.event.Data) + len(piece); size > Large && size > cap(r.event.Data) && r.Room != nil {
-			r.event.Data = append(r.Room()[:0], r.event.Data...)
+		if size := len(r.event.Data) + len(piece); size > Large && size > cap(r.event.Data) && r.NewBuffer != nil {
+			r.event.Data = append(r.NewBuffer()[:0], r.event.Data...)
 		}
 		r.event.Data = append(r.event.Data, piece...)
 		if len(r.event.Data) > r.limit {

@@ -69,7 +69,7 @@ func needsOperator(u *registry.Upstream, why reason.Reason, problem string, acti
 }
 
 func diagnoseExchange(u *registry.Upstream, e *upstream.Error) diagnosis {
-	d := diagnosis{reason: e.Reason(), problem: u.Scrub(e.Description)}
+	d := diagnosis{reason: e.Reason(), problem: u.HideCredentials(e.Description)}
 	switch cutoff := platform.AsCutoff(e); {
 	case e.RetryAfter > 0:
 		d = d.retryIn(min(e.RetryAfter, u.MaxBackoff))

@@ -70,7 +70,7 @@ func (c Call) ExplainAfter(a Attempt, err error) error {
 	f.Reason, f.Action, f.RetryAfterMS = d.reason, d.action, (d.retryAfter + time.Millisecond - 1).Milliseconds()
 	f.Message = fmt.Sprintf("Upstream %q %s, so %s %s %s", c.Upstream.Name, d.problem, Subject(m), outcome, d.advice)
 	if e := upstream.AsError(err); e != nil {
-		f.Cause = c.Upstream.Scrub(e.Error())
+		f.Cause = c.Upstream.HideCredentials(e.Error())
 	}
 	return f
 }

@@ -49,7 +49,7 @@ func (r *relay) keepRunning(ctx context.Context) {
 		err := r.run(ctx)
 		if ctx.Err() == nil && !call.ShouldReconnect(err) && err.Error() != logged {
 			logged = err.Error()
-			r.call.Upstream.Log.Warn("a client is missing the upstream's notifications; trying again", "error", r.call.Upstream.Scrub(logged))
+			r.call.Upstream.Log.Warn("a client is missing the upstream's notifications; trying again", "error", r.call.Upstream.HideCredentials(logged))
 		}
 		if clock.Sleep(ctx, backoff.Wait(restarts)) != nil {
 			return
@@ -105,7 +105,7 @@ func (r *relay) runOnce(ctx context.Context, current session.UpstreamSession) er
 			return err
 		case e != nil && ctx.Err() == nil:
 			retryAfter = min(e.RetryAfter, u.MaxBackoff)
-			u.Log.Debug("the upstream's GET stream has ended", "session", u.Session.ID().Short(), "error", u.Scrub(e.Error()))
+			u.Log.Debug("the upstream's GET stream has ended", "session", u.Session.ID().Short(), "error", u.HideCredentials(e.Error()))
 		}
 	}
 	if ctx.Err() == nil {

@@ -142,7 +142,7 @@ func keepDeclining(ctx context.Context, u *registry.Upstream, client upstream.Cl
 			res.Close()
 		}
 		if err != nil && ctx.Err() == nil {
-			u.Log.Debug("the upstream's GET stream has ended", "error", u.Scrub(err.Error()))
+			u.Log.Debug("the upstream's GET stream has ended", "error", u.HideCredentials(err.Error()))
 		}
 		rejected := upstream.IsRejection(err) && upstream.AsError(err).Status != http.StatusConflict // 409 says that another instance has the stream
 		if rejected || clock.Sleep(ctx, ReopenBackoff.Wait(failures)) != nil {

@@ -29,8 +29,8 @@ import (
 
 // The defaults for the Server fields of the same names.
 const (
-	MaxSessions = 32
-	Idle        = 10 * time.Minute
+	DefaultMaxSessions = 32
+	DefaultIdle        = 10 * time.Minute
 )
 
 // maxMessage is the size of the largest message that a server may send.

@@ -109,7 +109,7 @@ type fixture struct {
 func withServer(t *testing.T, test func(*testing.T, *fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{t: t, Server: &Server{MaxSessions: 2, Idle: Idle, Log: slog.New(slog.DiscardHandler)}}
+		f := &fixture{t: t, Server: &Server{MaxSessions: 2, Idle: DefaultIdle, Log: slog.New(slog.DiscardHandler)}}
 		f.Dial = func(context.Context) (Conn, error) {
 			f.dialed = &fakeConn{make(chan string, 10), make(chan string, 10), make(chan struct{})}
 			return f.dialed, nil
@@ -249,7 +249,7 @@ func TestIdleSessionEnds(t *testing.T) {
 	withServer(t, func(t *testing.T, f *fixture) {
 		idle, listening := f.openSession(), f.openSession()
 		listening.listen()
-		time.Sleep(Idle - time.Minute)
+		time.Sleep(DefaultIdle - time.Minute)
 		require.False(t, idle.isClosed())
 		time.Sleep(2 * time.Minute)
 		require.True(t, idle.isClosed())

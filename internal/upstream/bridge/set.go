@@ -71,7 +71,7 @@ func (s *Set) bridgeFor(u *config.Upstream, old *bridge) (*bridge, error) {
 		return nil, fmt.Errorf("its bridge cannot start: %w", err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	server := &Server{Dial: Stream(u.Connection), Token: rand.Text(), MaxSessions: MaxSessions, Idle: Idle, ShowCause: true, Log: s.Log.With("upstream", u.Name)}
+	server := &Server{Dial: Stream(u.Connection), Token: rand.Text(), MaxSessions: DefaultMaxSessions, Idle: DefaultIdle, ShowCause: true, Log: s.Log.With("upstream", u.Name)}
 	secrets := u.Secrets()
 	if len(u.Bridged.Command) > 0 {
 		server.Dial, secrets = Process(*u.Bridged, server.Log), u.Bridged.Secrets()

@@ -153,7 +153,7 @@ mcpServers:
 func TestErrorsOfAProcessLoseItsSecrets(t *testing.T) {
 	u := apply(t, newSet(t), `mcpServers: {a: {command: SELF, args: [stdio, --token, hush-argument], env: {SERVER_KEY: hush-variable, SERVER_DATA: /srv/notes}}}`)[0]
 	require.Contains(t, errorOf(t, u), `"SERVER_KEY=[redacted]\nSERVER_DATA=/srv/notes\n--token\n[redacted]"`)
-	require.Equal(t, config.Hidden, u.Scrub("hush-variable"))
+	require.Equal(t, config.Hidden, u.HideCredentials("hush-variable"))
 }
 
 func TestErrorsOfAnSSEServerLoseItsSecrets(t *testing.T) {

@@ -67,7 +67,7 @@ func TestEchoedSecretsStayOutOfRefreshErrors(t *testing.T) {
 			secrets, token := echoed(), f.stored()
 			requireHidden(t, err.Error(), secrets)
 			requireHidden(t, token.Refusal+token.RefreshError, secrets)
-			events, err := f.store.Errors(t.Context(), key, state.Span{Limit: 1})
+			events, err := f.store.Errors(t.Context(), key, state.Range{Limit: 1})
 			require.NoError(t, err)
 			requireHidden(t, events[0].Message, secrets)
 		})

@@ -28,7 +28,7 @@ func (r *Registry) newCredential(u *Upstream) *Credential {
 	}
 	if u.SigV4.Service != "" {
 		c.authorizer = r.Signer(u.SigV4)
-	} else if !u.FixedCredentials() {
+	} else if !u.HasFixedCredentials() {
 		c.SignIn = r.SignInOf(u)
 		c.authorizer = c.SignIn
 	}

@@ -39,8 +39,8 @@ type Reads interface {
 	session.Reader
 	caller.Spender
 	ReadDefinitions(known string, done func(state.Definitions, error))
-	ReadNews(wakeUps bool, done func(state.News, error))
-	ReadPulse(done func(state.Pulse, error))
+	ReadNews(wakeUps bool, done func(state.Changes, error))
+	ReadPulse(done func(state.Heartbeat, error))
 	Send(ctx context.Context)
 }
 

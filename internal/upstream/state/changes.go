@@ -73,8 +73,8 @@ type Agenda struct {
 	First bool
 }
 
-// Pulse is the schedulers' heartbeat. It is zero if no scheduler has run.
-type Pulse struct {
+// Heartbeat is the schedulers' heartbeat. It is zero if no scheduler has run.
+type Heartbeat struct {
 	Seen time.Time
 	// BackBy is when some scheduler has promised to read the schedule again.
 	BackBy time.Time

@@ -69,8 +69,8 @@ func (e Event) String() string {
 	return line
 }
 
-// Span selects a range of a history.
-type Span struct {
+// Range selects a range of a history.
+type Range struct {
 	// From is the id after which the range begins, or "" to begin at the oldest or newest event.
 	From string
 	// Forward goes from old to new.
@@ -78,10 +78,10 @@ type Span struct {
 	Limit   int
 }
 
-// News is one read of the change feed, which says cheaply whether anything has changed.
-type News struct {
+// Changes is one read of the change feed, which says cheaply whether anything has changed.
+type Changes struct {
 	// Event is the id of the latest event. Every change to what an upstream offers adds an event.
 	Event string
-	// Nudges holds the topics with a recent wake-up, each with a value that changes with every wake-up.
-	Nudges map[string]string
+	// WakeUps holds the topics with a recent wake-up, each with a value that changes with every wake-up.
+	WakeUps map[string]string
 }

@@ -60,11 +60,11 @@ func (a *admission) failed(ctx context.Context, c call.Call, e *upstream.Error) 
 	if counts {
 		a.ticket.Fail(ctx, e)
 	}
-	message := a.upstream.Scrub("The upstream " + e.Description + ", for " + call.Subject(c.Message) + ".")
+	message := a.upstream.HideCredentials("The upstream " + e.Description + ", for " + call.Subject(c.Message) + ".")
 	needsCheck := counts && breaker.Blames(e) || e.Fault == upstream.Unauthorized || e.Fault == upstream.WrongAddress
 	a.upstream.Tracker.Failed(ctx, state.Event{Type: state.CallFailed, Class: string(e.Reason()), Message: message}, counts, needsCheck)
 	if c.Report == nil { // the observe layer logs the others
-		a.upstream.Log.Warn("a message failed", "method", call.Clip(string(c.Message.Method)), "error", a.upstream.Scrub(e.Error()))
+		a.upstream.Log.Warn("a message failed", "method", call.Clip(string(c.Message.Method)), "error", a.upstream.HideCredentials(e.Error()))
 	}
 }
 
