@@ -38,6 +38,16 @@ linters:
           deny:
             - pkg: github.com/redis/go-redis
               desc: add a typed method to statestore instead
+        only-app-joins-the-layers:
+          files: ["!**/internal/app/**"]
+          deny:
+            - pkg: example.com/breakwater/internal/request/layer
+              desc: a layer knows only package call and its next handler; join layers in internal/app/gateway.go
+        the-contract-stands-alone:
+          files: ["**/internal/request/call/**"]
+          deny:
+            - pkg: example.com/breakwater/internal/request/
+              desc: package call is imported by the request path, and imports none of it
     exhaustive:
       default-signifies-exhaustive: true
       explicit-exhaustive-map: true
