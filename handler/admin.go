@@ -15,94 +15,101 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-func (h *handler) listUpstreams(w http.ResponseWriter, r *http.Request) error {
-	upstreams, err := h.Admin.List(r.Context())
+// adminAPI serves the routes below /admin. It only decodes and encodes; the service does the work.
+type adminAPI struct {
+	service *admin.Service
+	guard   guard
+}
+
+func (a adminAPI) listUpstreams(w http.ResponseWriter, r *http.Request) error {
+	upstreams, err := a.service.List(r.Context())
 	return respond(w, http.StatusOK, struct {
 		Upstreams []admin.Upstream `json:"upstreams"`
 	}{upstreams}, err)
 }
 
-func (h *handler) addUpstream(w http.ResponseWriter, r *http.Request) error {
+func (a adminAPI) addUpstream(w http.ResponseWriter, r *http.Request) error {
 	definition, err := readDefinition(w, r)
 	if err != nil {
 		return err
 	}
-	added, err := h.Admin.Add(r.Context(), definition)
+	added, err := a.service.Add(r.Context(), definition)
 	return respond(w, http.StatusCreated, added, err)
 }
 
-func (h *handler) getUpstream(w http.ResponseWriter, r *http.Request) error {
-	upstream, err := h.Admin.Get(r.Context(), mux.Vars(r)["name"])
+func (a adminAPI) getUpstream(w http.ResponseWriter, r *http.Request) error {
+	upstream, err := a.service.Get(r.Context(), mux.Vars(r)["name"])
 	return respond(w, http.StatusOK, upstream, err)
 }
 
-func (h *handler) changeUpstream(w http.ResponseWriter, r *http.Request) error {
+func (a adminAPI) changeUpstream(w http.ResponseWriter, r *http.Request) error {
 	changes, err := readDefinition(w, r)
 	if err != nil {
 		return err
 	}
-	changed, err := h.Admin.Change(r.Context(), mux.Vars(r)["name"], changes)
+	changed, err := a.service.Change(r.Context(), mux.Vars(r)["name"], changes)
 	return respond(w, http.StatusOK, changed, err)
 }
 
-func (h *handler) removeUpstream(w http.ResponseWriter, r *http.Request) error {
-	return respondEmpty(w, h.Admin.Remove(r.Context(), mux.Vars(r)["name"]))
+func (a adminAPI) removeUpstream(w http.ResponseWriter, r *http.Request) error {
+	return respondEmpty(w, a.service.Remove(r.Context(), mux.Vars(r)["name"]))
 }
 
-func (h *handler) act(w http.ResponseWriter, r *http.Request) error {
-	order := admin.ActionRequest{Action: admin.Action(mux.Vars(r)["action"]), Base: h.base(r)}
+func (a adminAPI) act(w http.ResponseWriter, r *http.Request) error {
+	request := admin.ActionRequest{Action: admin.Action(mux.Vars(r)["action"]), Base: a.guard.publicURL(r)}
 	if r.ContentLength != 0 {
 		body, err := readDefinition(w, r)
 		if err != nil {
 			return err
 		}
-		// One that is mistyped must not approve whatever is there.
+		// A mistyped digest field must not approve whatever tools there are.
+		request.Digest = body.Text("digest")
 		for field := range body {
-			if order.Digest = body.Text(field); field != "digest" || order.Digest == "" {
+			if field != "digest" || request.Digest == "" {
 				return &config.FieldError{Field: field, Message: `the body of an action can only be {"digest": "…"}, for approve`}
 			}
 		}
 	}
-	upstream, err := h.Admin.Act(r.Context(), mux.Vars(r)["name"], order)
+	upstream, err := a.service.Act(r.Context(), mux.Vars(r)["name"], request)
 	return respond(w, http.StatusOK, upstream, err)
 }
 
-func (h *handler) putToken(w http.ResponseWriter, r *http.Request) error {
+func (a adminAPI) putToken(w http.ResponseWriter, r *http.Request) error {
 	body, err := readDefinition(w, r)
 	if err != nil {
 		return err
 	}
-	issued, err := issuedOf(body)
+	issued, err := readTokenResponse(body)
 	if err != nil {
 		return err
 	}
-	upstream, err := h.Admin.PutToken(r.Context(), mux.Vars(r)["name"], issued, body.Text("client_id"))
+	upstream, err := a.service.PutToken(r.Context(), mux.Vars(r)["name"], issued, body.Text("client_id"))
 	return respond(w, http.StatusOK, upstream, err)
 }
 
-func (h *handler) getLogin(w http.ResponseWriter, r *http.Request) error {
-	progress, err := h.Admin.LoginProgress(r.Context(), oauth.FlowID(mux.Vars(r)["flow_id"]))
+func (a adminAPI) getLogin(w http.ResponseWriter, r *http.Request) error {
+	progress, err := a.service.LoginProgress(r.Context(), oauth.FlowID(mux.Vars(r)["flow_id"]))
 	return respond(w, http.StatusOK, progress, err)
 }
 
-func (h *handler) reseal(w http.ResponseWriter, r *http.Request) error {
-	done, err := h.Admin.Reseal(r.Context())
+func (a adminAPI) reseal(w http.ResponseWriter, r *http.Request) error {
+	done, err := a.service.Reseal(r.Context())
 	return respond(w, http.StatusOK, done, err)
 }
 
-func (h *handler) traffic(w http.ResponseWriter, r *http.Request) error {
-	minutes, err := h.Admin.Traffic(r.Context())
+func (a adminAPI) traffic(w http.ResponseWriter, r *http.Request) error {
+	minutes, err := a.service.Traffic(r.Context())
 	return respond(w, http.StatusOK, struct {
 		Minutes []traffic.Point `json:"minutes"`
 	}{minutes}, err)
 }
 
-func (h *handler) export(w http.ResponseWriter, r *http.Request) error {
-	backup, err := h.Admin.Export(r.Context())
+func (a adminAPI) export(w http.ResponseWriter, r *http.Request) error {
+	backup, err := a.service.Export(r.Context())
 	return respond(w, http.StatusOK, backup, err)
 }
 
-func (h *handler) restore(w http.ResponseWriter, r *http.Request) error {
+func (a adminAPI) restore(w http.ResponseWriter, r *http.Request) error {
 	p := readParameters(r, "overwrite")
 	overwrite := p.oneOf("overwrite", "false", "true") == "true"
 	raw, err := readBody(http.NewResponseController(w), r)
@@ -113,25 +120,25 @@ func (h *handler) restore(w http.ResponseWriter, r *http.Request) error {
 	if json.Unmarshal(raw, &backup) != nil {
 		return &config.FieldError{Field: "body", Message: "the body is not a whole backup from `breakwater export`"}
 	}
-	restored, err := h.Admin.Restore(r.Context(), backup, overwrite)
+	restored, err := a.service.Restore(r.Context(), backup, overwrite)
 	return respond(w, http.StatusOK, restored, err)
 }
 
-func (h *handler) listEvents(w http.ResponseWriter, r *http.Request) error {
+func (a adminAPI) listEvents(w http.ResponseWriter, r *http.Request) error {
 	query, err := historyQuery(r)
 	if err != nil {
 		return err
 	}
-	page, err := h.Admin.Events(r.Context(), query)
+	page, err := a.service.Events(r.Context(), query)
 	return respond(w, http.StatusOK, page, err)
 }
 
-func (h *handler) listErrors(w http.ResponseWriter, r *http.Request) error {
+func (a adminAPI) listErrors(w http.ResponseWriter, r *http.Request) error {
 	query, err := historyQuery(r)
 	if err != nil {
 		return err
 	}
-	page, err := h.Admin.Errors(r.Context(), mux.Vars(r)["name"], query)
+	page, err := a.service.Errors(r.Context(), mux.Vars(r)["name"], query)
 	return respond(w, http.StatusOK, page, err)
 }
 
@@ -144,16 +151,16 @@ func historyQuery(r *http.Request) (admin.Query, error) {
 	return query, p.err
 }
 
-func (h *handler) listSessions(w http.ResponseWriter, r *http.Request) error {
+func (a adminAPI) listSessions(w http.ResponseWriter, r *http.Request) error {
 	p := readParameters(r, "upstream", "caller", "cursor", "limit")
 	query := admin.SessionQuery{Upstream: p.Get("upstream"), Caller: session.Caller(p.Get("caller")), Cursor: p.Get("cursor"), Limit: p.limit()}
 	if p.err != nil {
 		return p.err
 	}
-	page, err := h.Admin.Sessions(r.Context(), query)
+	page, err := a.service.Sessions(r.Context(), query)
 	return respond(w, http.StatusOK, page, err)
 }
 
-func (h *handler) endSession(w http.ResponseWriter, r *http.Request) error {
-	return respondEmpty(w, h.Admin.EndSession(r.Context(), session.ID(mux.Vars(r)["id"])))
+func (a adminAPI) endSession(w http.ResponseWriter, r *http.Request) error {
+	return respondEmpty(w, a.service.EndSession(r.Context(), session.ID(mux.Vars(r)["id"])))
 }

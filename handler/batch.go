@@ -10,25 +10,25 @@ import (
 
 // postBatch serves the members of a batch one after another, each like a single
 // message, so that no upstream needs to know about batches.
-func (h *handler) postBatch(r *http.Request, c call.Call, members []wire.Message, out *reply) error {
+func (h *handler) postBatch(r *http.Request, c call.Call, members []wire.Message, out *responseWriter) error {
 	c.Client.Batched = true
-	batch := &batchReply{reply: out}
+	batch := &batchWriter{responseWriter: out}
 	var undelivered error
 	for i, m := range members {
 		if m.Kind == wire.Request {
 			out.keepAlive()
 		}
 		err := h.Gateway.Post.Serve(r.Context(), batch, c.With(m))
-		switch {
-		case err == nil:
-		case clientLeft(r, err), batch.broken && !batch.mend(), i == 0 && concernsAll(err):
+		if err == nil {
+			continue
+		}
+		if clientLeft(r, err) || !batch.recoverFromCut() || i == 0 && concernsAll(err) {
 			return err
-		case m.Kind != wire.Request:
+		}
+		if m.Kind != wire.Request {
 			undelivered = err
-		default:
-			if err := batch.Answer(sse.Event{Data: h.translate(err, m.ID).answer}, false); err != nil {
-				return err
-			}
+		} else if err := batch.Answer(sse.Event{Data: h.responseFor(err, m.ID).answer}, false); err != nil {
+			return err
 		}
 	}
 	if batch.answers > 0 {
@@ -40,17 +40,17 @@ func (h *handler) postBatch(r *http.Request, c call.Call, members []wire.Message
 	return undelivered
 }
 
-// batchReply sends several answers: as events if the client takes a stream, and
+// batchWriter sends several answers: as events if the client takes a stream, and
 // otherwise as one array that is written as they come.
-type batchReply struct {
-	*reply
+type batchWriter struct {
+	*responseWriter
 	answers int
 	// broken is set once an answer has been cut short.
 	broken bool
 }
 
 // Answer implements call.ResponseWriter.
-func (b *batchReply) Answer(event sse.Event, _ bool) (err error) {
+func (b *batchWriter) Answer(event sse.Event, _ bool) (err error) {
 	b.answers++
 	defer func() { b.broken = err != nil }()
 	if b.stream {
@@ -61,23 +61,23 @@ func (b *batchReply) Answer(event sse.Event, _ bool) (err error) {
 	separator := ","
 	if b.stage == unwritten {
 		b.w.Header().Set("Content-Type", contentJSON)
-		b.stage, separator = cut, "["
+		b.stage, separator = midMessage, "["
 	}
 	if err = b.copy(append([]byte(separator), event.Data...), event.Rest); err == nil {
-		b.whole = b.sent
+		b.complete = b.sent
 	}
 	return err
 }
 
-// mend drops the answer that was cut short and keeps those before it, if it can.
-func (b *batchReply) mend() bool {
+// recoverFromCut reports whether more answers can be written. It drops an answer that was cut short, if the platform allows that.
+func (b *batchWriter) recoverFromCut() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.broken = !b.salvage()
+	b.broken = b.broken && !b.dropPartial()
 	return !b.broken
 }
 
-func (b *batchReply) finish() error {
+func (b *batchWriter) finish() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.stream {

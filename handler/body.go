@@ -17,8 +17,8 @@ import (
 const (
 	bodyStall = 10 * time.Second
 	bodyTime  = time.Minute
-	// A client has to send more than this before it gets more memory.
-	bodyHeadStart = 64 << 10
+	// Content-Length is trusted only up to this size. Beyond it, memory is allocated as the bytes arrive.
+	bodyFirstBuffer = 64 << 10
 )
 
 var (
@@ -42,7 +42,7 @@ func readBody(control *http.ResponseController, r *http.Request) ([]byte, error)
 	if r.ContentLength > wire.MaxBody {
 		return nil, errBodyTooLarge
 	}
-	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), bodyHeadStart)+bytes.MinRead))
+	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), bodyFirstBuffer)+bytes.MinRead))
 	paced := &pacedReader{body: r.Body, control: control, deadline: time.Now().Add(bodyTime)}
 	_, err := buf.ReadFrom(io.LimitReader(paced, wire.MaxBody+1))
 	switch {
@@ -53,7 +53,7 @@ func readBody(control *http.ResponseController, r *http.Request) ([]byte, error)
 	case buf.Len() > wire.MaxBody:
 		return nil, errBodyTooLarge
 	}
-	_ = control.SetReadDeadline(time.Time{}) // it would end a long call
+	_ = control.SetReadDeadline(time.Time{}) // the deadline would end a long call
 	return bytes.TrimPrefix(buf.Bytes(), []byte("\uFEFF")), nil
 }
 

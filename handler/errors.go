@@ -22,26 +22,25 @@ import (
 
 const contentText = "text/plain; charset=utf-8"
 
-// problem is an error as the client gets it.
-type problem struct {
+// errorResponse is an error as an MCP client gets it.
+type errorResponse struct {
 	status      int
 	header      map[string]string
 	contentType string
 	body        []byte
-	// answer says the same as a JSON-RPC error, for a stream that has begun and so
-	// has no status left to give. It is nil if no request is waiting for one.
+	// answer is the same error as a JSON-RPC response, for a stream whose status has
+	// been sent already. It is nil if no request is waiting for an answer.
 	answer []byte
 }
 
-// translate decides how an MCP client's error is answered. id is that
-// of the request concerned, if there is one.
-func (h *handler) translate(err error, id wire.ID) problem {
+// responseFor decides how an MCP client's error is answered. id is the request's id, if there is one.
+func (h *handler) responseFor(err error, id wire.ID) errorResponse {
 	if failure, ok := errors.AsType[*call.Failure](err); ok {
 		// SDKs drop the body of a 5xx, and some drop the session with it.
 		if failure.ID != "" {
-			return rpcProblem(http.StatusOK, failure.Response())
+			return rpcErrorResponse(http.StatusOK, failure.Response())
 		}
-		return rpcProblem(http.StatusBadGateway, failure.Response())
+		return rpcErrorResponse(http.StatusBadGateway, failure.Response())
 	}
 	if rejection, ok := errors.AsType[*call.Rejection](err); ok {
 		return rejected(rejection, id)
@@ -50,16 +49,17 @@ func (h *handler) translate(err error, id wire.ID) problem {
 		id = undecoded.ID
 	}
 	if mistake, ok := errors.AsType[*wire.Error](err); ok {
-		return rpcProblem(http.StatusBadRequest, mistake.Response(id))
+		return rpcErrorResponse(http.StatusBadRequest, mistake.Response(id))
 	}
 	// With a JSON-RPC body, some clients would see a failed call and not a lost session.
-	status, message := h.status(err)
-	p := textProblem(status, message, id)
+	status, message := h.statusOf(err)
+	p := textErrorResponse(status, message, id)
 	if throttled, ok := errors.AsType[*caller.Throttled](err); ok && id != "" { // for a member of a batch, which has no status
 		wait := (throttled.RetryAfter + time.Millisecond - 1).Milliseconds()
 		p.answer = (&call.Failure{ID: id, Message: message, Reason: reason.RateLimited, Executed: call.ExecutedNo, RetryAfterMS: wait}).Response().Raw
 	}
-	if p.header = headersFor(status, err); status == http.StatusMethodNotAllowed {
+	p.header = headersFor(status, err)
+	if status == http.StatusMethodNotAllowed {
 		p.header = map[string]string{"Allow": "POST, GET, DELETE"}
 	}
 	return p
@@ -75,7 +75,7 @@ func (h *handler) failOperator(w http.ResponseWriter, err error) {
 		} `json:"error"`
 	}
 	var status int
-	status, body.Error.Message = h.status(err)
+	status, body.Error.Message = h.statusOf(err)
 	if mistake, ok := errors.AsType[*config.FieldError](err); ok {
 		body.Error.Field = mistake.Field
 	}
@@ -86,8 +86,8 @@ func (h *handler) failOperator(w http.ResponseWriter, err error) {
 	writeEncoded(w, status, encodeJSON(body))
 }
 
-// status returns the status and the words for an error that is not about JSON-RPC.
-func (h *handler) status(err error) (status int, message string) {
+// statusOf returns the HTTP status and the message for an error that is not about JSON-RPC.
+func (h *handler) statusOf(err error) (statusOf int, message string) {
 	if refusal, ok := errors.AsType[*call.Refusal](err); ok {
 		return refusal.Status, refusal.Message
 	}
@@ -143,34 +143,33 @@ func is[T error](err error) bool {
 	return ok
 }
 
-func rpcProblem(status int, response wire.Message) problem {
-	p := problem{status: status, contentType: contentJSON, body: response.Raw}
+func rpcErrorResponse(status int, response wire.Message) errorResponse {
+	p := errorResponse{status: status, contentType: contentJSON, body: response.Raw}
 	if response.ID != "" {
 		p.answer = response.Raw
 	}
 	return p
 }
 
-func textProblem(status int, message string, id wire.ID) problem {
-	p := problem{status: status, contentType: contentText, body: []byte(message + "\n")}
+func textErrorResponse(status int, message string, id wire.ID) errorResponse {
+	p := errorResponse{status: status, contentType: contentText, body: []byte(message + "\n")}
 	if id != "" {
 		p.answer = (&wire.Error{Code: wire.CodeInternal, Message: message}).Response(id).Raw
 	}
 	return p
 }
 
-// rejected passes on an upstream's refusal. What is not JSON-RPC stays text,
-// whatever the upstream called it.
-func rejected(rejection *call.Rejection, id wire.ID) problem {
+// rejected passes on an upstream's refusal. A body that is not JSON-RPC is sent as plain text, whatever its content type was.
+func rejected(rejection *call.Rejection, id wire.ID) errorResponse {
 	body := rejection.Body
 	if !body.Failed {
-		p := textProblem(rejection.Status, rejection.Error(), id)
+		p := textErrorResponse(rejection.Status, rejection.Error(), id)
 		if len(body.Raw) > 0 {
 			p.body = body.Raw
 		}
 		return p
 	}
-	p := problem{status: rejection.Status, contentType: contentJSON, body: body.Raw}
+	p := errorResponse{status: rejection.Status, contentType: contentJSON, body: body.Raw}
 	if id != "" {
 		p.answer = body.WithID(id).Raw
 	}
@@ -186,7 +185,7 @@ func clientLeft(r *http.Request, err error) bool {
 	return errors.Is(err, errClientGone) || ctx.Err() != nil && !is[*platform.Cutoff](context.Cause(ctx))
 }
 
-// concernsAll reports whether err, met by one member of a batch, would be met by every other.
+// concernsAll reports whether every member of a batch would fail with the same error.
 func concernsAll(err error) bool {
 	return !is[*call.Failure](err) && !is[*call.Rejection](err)
 }

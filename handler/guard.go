@@ -36,18 +36,29 @@ func (g guard) protect(next http.Handler) http.Handler {
 			return
 		}
 		for _, origin := range r.Header["Origin"] {
-			switch {
-			case g.listsOrigin(origin):
-				if share(w, r, origin) {
-					return
-				}
-			case !g.ownsOrigin(origin):
+			listed := g.listsOrigin(origin)
+			if !listed && !g.ownsOrigin(origin) {
 				refuse(w, "origin", origin, "BREAKWATER_ALLOWED_ORIGINS")
+				return
+			}
+			if listed && allowCORS(w, r, origin) {
 				return
 			}
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// publicURL returns the gateway's address as clients see it, or "" if the request cannot be trusted to tell.
+func (g guard) publicURL(r *http.Request) string {
+	switch {
+	case g.settings.PublicURL != nil:
+		return strings.TrimSuffix(g.settings.PublicURL.String(), "/")
+	case g.exposed:
+		return ""
+	default:
+		return "http://" + r.Host // protect has checked it
+	}
 }
 
 func refuse(w http.ResponseWriter, what, value, setting string) {
@@ -59,7 +70,8 @@ func (g guard) allowsHost(hostPort string) bool {
 		return true
 	}
 	host := strings.ToLower((&url.URL{Host: hostPort}).Hostname())
-	return !g.exposed && config.Loopback(host) || host != "" && host == g.host || slices.Contains(g.settings.AllowedHosts, host)
+	own := !g.exposed && config.Loopback(host) || host != "" && host == g.host
+	return own || slices.Contains(g.settings.AllowedHosts, host)
 }
 
 func (g guard) listsOrigin(origin string) bool {
@@ -74,9 +86,8 @@ func (g guard) ownsOrigin(origin string) bool {
 	return !g.exposed && config.Loopback(u.Hostname()) || config.OriginOf(u) == g.origin
 }
 
-// share lets a page of the origin read the response, and reports whether the
-// request was a preflight, which it has then answered.
-func share(w http.ResponseWriter, r *http.Request, origin string) (answered bool) {
+// allowCORS lets a page of the origin read the response. It answers a preflight request, and then returns true.
+func allowCORS(w http.ResponseWriter, r *http.Request, origin string) (answered bool) {
 	header := w.Header()
 	header.Set("Access-Control-Allow-Origin", origin)
 	header.Set("Access-Control-Expose-Headers", mcp.HeaderSessionID+", ETag, Retry-After, WWW-Authenticate")

@@ -20,7 +20,7 @@ import (
 	"example.com/breakwater/internal/upstream/oauth"
 )
 
-// Options are the parts that the routes lead to.
+// Options are the handler's dependencies.
 type Options struct {
 	Gateway  call.Gateway
 	Callers  *caller.Directory
@@ -88,32 +88,33 @@ type operatorRoute struct {
 	methods methods
 }
 
-// operatorRoutes are those that docs/openapi.yaml describes.
+// operatorRoutes returns the routes that docs/openapi.yaml describes.
 func (h *handler) operatorRoutes() []operatorRoute {
-	needs := func(needed right, serve operation) operation {
+	needs := func(needed permission, serve operation) operation {
 		return func(w http.ResponseWriter, r *http.Request) error {
-			if err := h.guard.permit(r, needed); err != nil {
+			if err := h.guard.authorize(r, needed); err != nil {
 				return err
 			}
 			return serve(w, r)
 		}
 	}
-	control := func(serve operation) operation { return needs(toControl, serve) }
+	control := func(serve operation) operation { return needs(administer, serve) }
+	api := adminAPI{h.Admin, h.guard}
 	return []operatorRoute{
 		{"/health", methods{"GET": h.report}},
-		{"/health/{name}", methods{"GET": needs(toSeeHealth, h.entry)}},
-		{"/admin/upstreams", methods{"GET": control(h.listUpstreams), "POST": control(h.addUpstream)}},
-		{"/admin/upstreams/{name}", methods{"GET": control(h.getUpstream), "PUT": control(h.changeUpstream), "DELETE": control(h.removeUpstream)}},
-		{"/admin/upstreams/{name}/errors", methods{"GET": needs(toSeeHistory, h.listErrors)}},
-		{"/admin/upstreams/{name}/token", methods{"PUT": control(h.putToken)}},
-		{"/admin/upstreams/{name}/{action}", methods{"POST": control(h.act)}},
-		{"/admin/logins/{flow_id}", methods{"GET": control(h.getLogin)}},
-		{"/admin/traffic", methods{"GET": needs(toSeeHistory, h.traffic)}},
-		{"/admin/backup", methods{"GET": control(h.export), "POST": control(h.restore)}},
-		{"/admin/reseal", methods{"POST": control(h.reseal)}},
-		{"/admin/events", methods{"GET": needs(toSeeHistory, h.listEvents)}},
-		{"/admin/sessions", methods{"GET": control(h.listSessions)}},
-		{"/admin/sessions/{id}", methods{"DELETE": control(h.endSession)}},
+		{"/health/{name}", methods{"GET": needs(viewHealth, h.entry)}},
+		{"/admin/upstreams", methods{"GET": control(api.listUpstreams), "POST": control(api.addUpstream)}},
+		{"/admin/upstreams/{name}", methods{"GET": control(api.getUpstream), "PUT": control(api.changeUpstream), "DELETE": control(api.removeUpstream)}},
+		{"/admin/upstreams/{name}/errors", methods{"GET": needs(viewHistory, api.listErrors)}},
+		{"/admin/upstreams/{name}/token", methods{"PUT": control(api.putToken)}},
+		{"/admin/upstreams/{name}/{action}", methods{"POST": control(api.act)}},
+		{"/admin/logins/{flow_id}", methods{"GET": control(api.getLogin)}},
+		{"/admin/traffic", methods{"GET": needs(viewHistory, api.traffic)}},
+		{"/admin/backup", methods{"GET": control(api.export), "POST": control(api.restore)}},
+		{"/admin/reseal", methods{"POST": control(api.reseal)}},
+		{"/admin/events", methods{"GET": needs(viewHistory, api.listEvents)}},
+		{"/admin/sessions", methods{"GET": control(api.listSessions)}},
+		{"/admin/sessions/{id}", methods{"DELETE": control(api.endSession)}},
 	}
 }
 

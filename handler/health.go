@@ -26,9 +26,9 @@ func (h *handler) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 	writeText(w, http.StatusOK, "ready")
 }
 
-// report is 200 however the upstreams are. Whoever shows no token gets the totals.
+// report answers 200 whatever the health of the upstreams. A request without a token gets only the totals.
 func (h *handler) report(w http.ResponseWriter, r *http.Request) error {
-	refusal := h.guard.permit(r, toSeeHealth)
+	refusal := h.guard.authorize(r, viewHealth)
 	if refusal != nil && !errors.Is(refusal, errNoToken) {
 		return refusal
 	}
@@ -48,7 +48,7 @@ func (h *handler) report(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// entry has a status that an uptime monitor can act on.
+// entry answers with one upstream's health, and with an HTTP status that an uptime monitor can act on.
 func (h *handler) entry(w http.ResponseWriter, r *http.Request) error {
 	entry, err := h.Monitor.Entry(r.Context(), mux.Vars(r)["name"])
 	if err != nil {
@@ -64,7 +64,7 @@ func (h *handler) entry(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (h *handler) metrics(w http.ResponseWriter, r *http.Request) error {
-	if err := h.guard.permit(r, toSeeHealth); err != nil {
+	if err := h.guard.authorize(r, viewHealth); err != nil {
 		return err
 	}
 	h.Metrics.ServeHTTP(w, r)

@@ -49,8 +49,8 @@ func readDefinition(w http.ResponseWriter, r *http.Request) (config.Definition, 
 	return definition, err
 }
 
-// issuedOf reads an OAuth token response, which may have other fields too.
-func issuedOf(body config.Definition) (oauth.Issued, error) {
+// readTokenResponse reads an OAuth token response, which may have other fields too.
+func readTokenResponse(body config.Definition) (oauth.Issued, error) {
 	given := func(field string) bool { return body[field] != nil && string(body[field]) != "null" }
 	bad := func(field, must string) error {
 		return &config.FieldError{Field: field, Message: field + " must be " + must}

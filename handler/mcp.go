@@ -18,7 +18,7 @@ func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	c := call.Call{Header: r.Header, Client: call.Client{Caller: who, Route: routeOf(r.URL), Platform: platform.Of(r.Context())}}
-	out := newReply(w, r)
+	out := newResponseWriter(w, r)
 	defer out.close()
 
 	var id wire.ID
@@ -37,14 +37,16 @@ func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
 	default:
 		err = &call.Refusal{Status: http.StatusMethodNotAllowed, Message: "an MCP endpoint takes POST, GET and DELETE"}
 	}
+	if err == nil {
+		return
+	}
 	switch failure, _ := errors.AsType[*call.Failure](err); {
-	case err == nil:
 	case clientLeft(r, err):
 		out.abandon()
 	case failure != nil && failure.Unwanted && out.stream:
-		_ = out.flushStream() // which ends without an answer
+		_ = out.flushStream() // the stream ends without an answer
 	default:
-		out.fail(h.translate(err, id))
+		out.fail(h.responseFor(err, id))
 	}
 }
 
@@ -57,7 +59,7 @@ func routeOf(u *url.URL) call.Route {
 }
 
 // post serves a posted body, and returns the id of its request, if it is one.
-func (h *handler) post(r *http.Request, c call.Call, out *reply) (wire.ID, error) {
+func (h *handler) post(r *http.Request, c call.Call, out *responseWriter) (wire.ID, error) {
 	raw, err := readBody(out.control, r)
 	if err != nil {
 		return "", err
@@ -76,7 +78,7 @@ func (h *handler) post(r *http.Request, c call.Call, out *reply) (wire.ID, error
 		}
 		return "", err
 	}
-	if !m.Method.IsHandshake() { // the answer to initialize has to set a header, and that to discover a status
+	if !m.Method.IsHandshake() { // a handshake must not begin a stream: initialize sets a header, and discover may need a status
 		out.keepAlive()
 	}
 	return m.ID, h.Gateway.Post.Serve(r.Context(), out, c.With(m))

@@ -7,29 +7,15 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/gorilla/mux"
-
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/upstream/oauth"
 )
 
 const resourcePath = "/.well-known/oauth-protected-resource"
 
-// base returns the gateway's outside address, or "" if the request cannot be trusted to tell.
-func (h *handler) base(r *http.Request) string {
-	switch {
-	case h.Settings.PublicURL != nil:
-		return strings.TrimSuffix(h.Settings.PublicURL.String(), "/")
-	case h.guard.exposed:
-		return ""
-	default:
-		return "http://" + r.Host // the guard has checked it
-	}
-}
-
-// refuseCaller answers a request whose credential does not hold, and says where to get one.
+// refuseCaller answers a request whose credential is missing or not valid, and says where to get one.
 func (h *handler) refuseCaller(w http.ResponseWriter, r *http.Request, err error) {
-	status, message := h.status(err)
+	status, message := h.statusOf(err)
 	setHeaders(w, headersFor(status, err))
 	if status == http.StatusUnauthorized {
 		challenge := []string{`realm="breakwater"`}
@@ -37,14 +23,14 @@ func (h *handler) refuseCaller(w http.ResponseWriter, r *http.Request, err error
 			challenge = append(challenge, `error="invalid_token"`)
 		}
 		if jwt := h.Callers.JWT(); jwt.Issuer != "" {
-			challenge = append(challenge, fmt.Sprintf("resource_metadata=%q", h.base(r)+resourcePath+r.URL.EscapedPath()))
+			challenge = append(challenge, fmt.Sprintf("resource_metadata=%q", h.guard.publicURL(r)+resourcePath+r.URL.EscapedPath()))
 			if len(jwt.Scopes) > 0 {
 				challenge = append(challenge, fmt.Sprintf("scope=%q", strings.Join(jwt.Scopes, " ")))
 			}
 		}
 		w.Header().Set("WWW-Authenticate", "Bearer "+strings.Join(challenge, ", "))
 	}
-	h.Log.Info("a caller was refused", "upstream", fmt.Sprintf("%.80s", mux.Vars(r)["name"]), "because", message)
+	h.Log.Info("a caller was refused", "upstream", fmt.Sprintf("%.80s", routeOf(r.URL).Upstream), "because", message)
 	http.Error(w, message, status)
 }
 
@@ -61,16 +47,16 @@ func (h *handler) serveResource(w http.ResponseWriter, r *http.Request) {
 		Issuers  []string `json:"authorization_servers"`
 		Methods  []string `json:"bearer_methods_supported"`
 		Scopes   []string `json:"scopes_supported,omitempty"`
-	}{h.base(r) + below, "Breakwater", []string{jwt.Issuer}, []string{"header"}, jwt.Scopes}))
+	}{h.guard.publicURL(r) + below, "Breakwater", []string{jwt.Issuer}, []string{"header"}, jwt.Scopes}))
 }
 
 // serveClient describes the gateway to the issuers of upstreams' tokens.
 func (h *handler) serveClient(w http.ResponseWriter, r *http.Request) {
-	if h.base(r) == "" {
+	if h.guard.publicURL(r) == "" {
 		http.Error(w, oauth.ErrNoAddress.Error(), http.StatusNotFound)
 		return
 	}
-	writeEncoded(w, http.StatusOK, encodeJSON(oauth.Describe(h.base(r))))
+	writeEncoded(w, http.StatusOK, encodeJSON(oauth.Describe(h.guard.publicURL(r))))
 }
 
 // serveCallback is where an issuer sends the operator's browser. Its state parameter is its only credential.
@@ -78,7 +64,7 @@ func (h *handler) serveCallback(w http.ResponseWriter, r *http.Request) {
 	setHeaders(w, map[string]string{"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"})
 	u, err := h.Admin.Callback(r.Context(), r.URL.Query())
 	if err != nil {
-		status, message := h.status(err)
+		status, message := h.statusOf(err)
 		writeText(w, status, "Breakwater is not signed in.\n\n"+message)
 		return
 	}

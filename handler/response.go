@@ -21,9 +21,9 @@ const (
 	contentJSON = "application/json"
 	// keepAliveEvery is well inside the idle limits of common proxies and clients.
 	keepAliveEvery = 15 * time.Second
-	// A stream's headers wait this long for its first event, which usually is its last.
+	// A stream's headers wait this long for its first event. That is usually the answer, and all then leaves in one packet.
 	headersWait = 50 * time.Millisecond
-	// writeStall is how long a client may leave what it is sent unread.
+	// writeStall is how long a write may wait for a client that does not read.
 	writeStall = 30 * time.Second
 )
 
@@ -33,77 +33,75 @@ var errClientGone = errors.New("the client is gone")
 type stage uint8
 
 const (
-	unwritten stage = iota // its status and type are still open
-	streaming              // between two events
-	cut                    // in the middle of a body that cannot be finished
+	unwritten  stage = iota // its status and type are still open
+	streaming               // between two events
+	midMessage              // in the middle of a message. If the response ends here, it has been cut short
 	finished
 )
 
-// reply writes one response, as JSON or as a stream of events. It stays
+// responseWriter writes one response, as JSON or as a stream of events. It stays
 // unwritten for as long as it can, so that an error can still have its status.
-type reply struct {
+type responseWriter struct {
 	w       http.ResponseWriter
 	control *http.ResponseController
 	// What the client accepts. At least one is set.
 	json, stream bool
-	// bounded marks a front door that limits a response's size.
-	bounded bool
+	// sizeLimited marks a Lambda front end, which limits a response's size.
+	sizeLimited bool
 
 	mu    sync.Mutex
 	stage stage
 	timer *time.Timer
-	// sent counts the bytes of the body, and whole those up to the end of the last whole message.
-	sent, whole int
+	// sent counts the bytes of the body, and complete those up to the end of the last complete message.
+	sent, complete int
 }
 
-// newReply reads Accept leniently. A client gets a stream only if it names that
-// type, and gets JSON unless it names nothing else.
-func newReply(w http.ResponseWriter, r *http.Request) *reply {
+// newResponseWriter reads Accept leniently. A client can get a stream only if it names
+// text/event-stream. It can get JSON unless that is all that it names.
+func newResponseWriter(w http.ResponseWriter, r *http.Request) *responseWriter {
 	accept := strings.ToLower(strings.Join(r.Header["Accept"], ","))
 	stream := strings.Contains(accept, sse.ContentType)
 	json := !stream || strings.Contains(accept, contentJSON) || strings.Contains(accept, "*/*")
-	return &reply{w: w, control: http.NewResponseController(w), json: json, stream: stream, bounded: platform.Of(r.Context()).Function}
+	return &responseWriter{w: w, control: http.NewResponseController(w), json: json, stream: stream, sizeLimited: platform.Of(r.Context()).Function}
 }
 
-func (r *reply) acceptStreamOnly() { r.json, r.stream = false, true }
+func (r *responseWriter) acceptStreamOnly() { r.json, r.stream = false, true }
 
 // Streams implements call.ResponseWriter.
-func (r *reply) Streams() bool { return r.stream }
+func (r *responseWriter) Streams() bool { return r.stream }
 
 // Rewrites implements call.ResponseWriter.
-func (*reply) Rewrites([]byte) bool { return false }
+func (*responseWriter) Rewrites([]byte) bool { return false }
 
 // SetSession implements call.ResponseWriter.
-func (r *reply) SetSession(id session.ID) { r.w.Header().Set(mcp.HeaderSessionID, string(id)) }
+func (r *responseWriter) SetSession(id session.ID) { r.w.Header().Set(mcp.HeaderSessionID, string(id)) }
 
 // BeginStream implements call.ResponseWriter.
-func (r *reply) BeginStream() {
+func (r *responseWriter) BeginStream() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.stage == unwritten {
-		r.speakIn(headersWait)
+		r.flushIn(headersWait)
 	}
 }
 
 // keepAlive turns the response into a stream if the answer is long in coming.
-func (r *reply) keepAlive() {
+func (r *responseWriter) keepAlive() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.speakIn(keepAliveEvery)
+	r.flushIn(keepAliveEvery)
 }
 
-func (r *reply) speakIn(wait time.Duration) {
-	switch {
-	case !r.stream:
-	case r.timer == nil:
-		r.timer = time.AfterFunc(wait, func() { _ = r.flushStream() }) // the next write fails too
-	default:
+func (r *responseWriter) flushIn(wait time.Duration) {
+	if r.timer != nil {
 		r.timer.Reset(wait)
+	} else if r.stream {
+		r.timer = time.AfterFunc(wait, func() { _ = r.flushStream() }) // if this fails, so does the next write
 	}
 }
 
-// flushStream sends a comment, and before it the stream's headers if they have not gone.
-func (r *reply) flushStream() error {
+// flushStream sends a keep-alive comment, after the stream's headers if those have not been sent.
+func (r *responseWriter) flushStream() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.stage > streaming {
@@ -117,17 +115,17 @@ func (r *reply) flushStream() error {
 }
 
 // Send implements call.ResponseWriter.
-func (r *reply) Send(event sse.Event) error {
+func (r *responseWriter) Send(event sse.Event) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.writeEvent(event, streaming)
 }
 
 // Answer implements call.ResponseWriter.
-func (r *reply) Answer(event sse.Event, streamed bool) error {
+func (r *responseWriter) Answer(event sse.Event, streamed bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	streamed = streamed || r.bounded && event.Rest != nil // only a stream can still end in an error
+	streamed = streamed || r.sizeLimited && event.Rest != nil // only a stream can still end in an error
 	if r.stage == unwritten && r.json && (!streamed || !r.stream) {
 		return r.writeBody(http.StatusOK, contentJSON, event.Data, event.Rest)
 	}
@@ -139,7 +137,7 @@ func (r *reply) Answer(event sse.Event, streamed bool) error {
 }
 
 // status finishes a response that has no body.
-func (r *reply) status(code int) {
+func (r *responseWriter) status(code int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.stage == unwritten {
@@ -148,11 +146,11 @@ func (r *reply) status(code int) {
 	}
 }
 
-// fail says what went wrong, in whatever way is still open.
-func (r *reply) fail(p problem) {
+// fail sends an error: as the whole response if nothing has been sent, and otherwise as the last event.
+func (r *responseWriter) fail(p errorResponse) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.salvage()
+	r.dropPartial()
 	switch {
 	case r.stage == unwritten && (r.json || p.status != http.StatusOK):
 		setHeaders(r.w, p.header)
@@ -162,61 +160,64 @@ func (r *reply) fail(p problem) {
 	}
 }
 
-// salvage makes room for an error in a response that was cut short, and reports whether the platform has allowed that.
-func (r *reply) salvage() bool {
+// dropPartial gets rid of a message that was cut short, so that an error can follow. It reports whether the platform allows that.
+func (r *responseWriter) dropPartial() bool {
+	if r.stage != midMessage {
+		return false
+	}
 	stream := r.w.Header().Get("Content-Type") == sse.ContentType
-	switch buffer, rewinds := r.w.(platform.Rewinder); {
-	case r.stage != cut:
-	case rewinds:
-		buffer.Rewind(r.whole)
-		if r.sent = r.whole; r.whole == 0 {
+	if buffer, ok := r.w.(platform.Rewinder); ok {
+		buffer.Rewind(r.complete)
+		r.sent = r.complete
+		if r.complete == 0 {
 			r.stage = unwritten
 		} else if stream {
 			r.stage = streaming
 		}
 		return true
-	case r.bounded && stream:
-		// Clients pass over an event of a type that they do not know.
+	}
+	if r.sizeLimited && stream {
+		// Clients ignore an event of a type that they do not know.
 		if _, err := io.WriteString(r, "\nevent: truncated\n\n"); err == nil {
 			r.stage = streaming
-			return true
 		}
 	}
-	return false
+	return r.stage == streaming
 }
 
-// abandon gives up on a client that seems to have left. If it has only closed its
-// half of the connection, it must not take an empty response for success.
-func (r *reply) abandon() {
+// abandon makes close abort the connection. A client that seems to have left may only
+// have closed its half of the connection, and must not take an empty response for success.
+func (r *responseWriter) abandon() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.stage = cut
+	r.stage = midMessage
 }
 
-// close ends the response. One that was cut short must not look whole.
-func (r *reply) close() {
+// close ends the response. It aborts the connection if a message was cut short, so that the response does not look complete.
+func (r *responseWriter) close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.timer != nil {
 		r.timer.Stop()
 	}
 	last := r.stage
-	if r.stage = finished; last == cut {
+	r.stage = finished
+	if last == midMessage {
 		panic(http.ErrAbortHandler)
 	}
 }
 
-func (r *reply) beginEvent() {
+func (r *responseWriter) beginEvent() {
 	if r.stage == unwritten {
 		header := r.w.Header()
 		header.Set("Content-Type", sse.ContentType)
 		header.Set("Cache-Control", "no-cache, no-transform")
 		header.Set("X-Accel-Buffering", "no") // nginx would hold events back
 	}
-	r.stage = cut
+	r.stage = midMessage
 }
 
-func (r *reply) writeEvent(event sse.Event, next stage) error {
+func (r *responseWriter) writeEvent(event sse.Event, next stage) error {
 	if r.stage > streaming {
 		return errClientGone
 	}
@@ -227,8 +228,8 @@ func (r *reply) writeEvent(event sse.Event, next stage) error {
 	return r.flush(next)
 }
 
-func (r *reply) writeBody(status int, contentType string, body []byte, rest io.Reader) error {
-	r.stage = cut
+func (r *responseWriter) writeBody(status int, contentType string, body []byte, rest io.Reader) error {
+	r.stage = midMessage
 	header := r.w.Header()
 	header.Set("Content-Type", contentType)
 	header.Set("X-Content-Type-Options", "nosniff")
@@ -239,12 +240,13 @@ func (r *reply) writeBody(status int, contentType string, body []byte, rest io.R
 	if err := r.copy(body, rest); err != nil {
 		return err
 	}
-	// The server sends it when the handler returns. Any sooner, and the client's next request would have to wake two goroutines.
+	// There is no flush: the server sends the response when the handler returns. If it came
+	// sooner, the client's next request would have to wake two goroutines.
 	r.stage = finished
 	return nil
 }
 
-func (r *reply) copy(head []byte, rest io.Reader) error {
+func (r *responseWriter) copy(head []byte, rest io.Reader) error {
 	_, err := r.Write(head)
 	if err == nil && rest != nil {
 		buf, _ := copyBuffers.Get().(*copyBuffer)
@@ -259,13 +261,14 @@ type copyBuffer [128 << 10]byte
 var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
 
 // Write sends bytes of the body. r.mu must be held.
-func (r *reply) Write(p []byte) (int, error) {
+func (r *responseWriter) Write(p []byte) (int, error) {
 	const piece = 256 << 10 // each piece has its own deadline
 	written := 0
 	for len(p) > written {
 		_ = r.control.SetWriteDeadline(time.Now().Add(writeStall)) // not every server has deadlines
 		n, err := r.w.Write(p[written:min(written+piece, len(p))])
-		if written, r.sent = written+n, r.sent+n; is[*platform.TooLarge](err) {
+		written, r.sent = written+n, r.sent+n
+		if is[*platform.TooLarge](err) {
 			return written, err
 		} else if err != nil {
 			return written, fmt.Errorf("%w: %w", errClientGone, err)
@@ -274,13 +277,14 @@ func (r *reply) Write(p []byte) (int, error) {
 	return written, nil
 }
 
-func (r *reply) flush(next stage) error {
+func (r *responseWriter) flush(next stage) error {
 	if err := r.control.Flush(); err != nil && !errors.Is(err, http.ErrNotSupported) {
 		return fmt.Errorf("%w: %w", errClientGone, err)
 	}
-	if r.stage = next; next == streaming {
-		r.whole = r.sent
-		r.speakIn(keepAliveEvery)
+	r.stage = next
+	if next == streaming {
+		r.complete = r.sent
+		r.flushIn(keepAliveEvery)
 	}
 	return nil
 }

@@ -34,10 +34,10 @@ type Options struct {
 	// Load reads the config, at the start and on each reload. If it is nil, the
 	// config comes from Settings.Config.
 	Load func(context.Context) (config.Config, error)
-	// NoRoutes marks an instance that only runs the pass, and so cannot be exposed.
+	// NoRoutes marks an instance that only runs the scheduler, and so needs no settings for serving.
 	NoRoutes bool
-	// Now is the clock for stored deadlines, and Sleep waits between the tries of
-	// a check. If Now is nil, both are the system's.
+	// Now gives the time for deadlines that are stored, and Sleep waits between the tries of a check. Tests
+	// against a real Redis replace both, since they cannot use testing/synctest. If Now is nil, package time is used.
 	Now   func() time.Time
 	Sleep func(context.Context, time.Duration) error
 }
@@ -102,7 +102,7 @@ func New(ctx context.Context, o Options) (*App, error) {
 	if a.observer.traces, err = telemetry.NewTraces(ctx, o.Log); err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
-	gateway := a.newGateway()
+	gateway := a.newGateway() // this also sets a.sessions
 	a.handler = handler.New(handler.Options{
 		Gateway: gateway, Callers: a.callers, Metrics: a.observer.metrics, Monitor: a.monitor, Settings: o.Settings, Log: o.Log,
 		Admin: &admin.Service{
@@ -128,12 +128,12 @@ func (a *App) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.handler.Serv
 // Report returns the health of everything.
 func (a *App) Report(ctx context.Context) health.Report { return a.monitor.Report(ctx) }
 
-// RunScheduler runs the scheduled pass.
+// RunScheduler makes the checks and refreshes that fall due within the span.
 func (a *App) RunScheduler(ctx context.Context, span health.Span) (health.Work, error) {
 	return a.scheduler.Pass(ctx, span)
 }
 
-// Flush tells the store of the calls that no later request has taken along, and sends their spans.
+// Flush writes the call counts that are still in memory to the store, and exports the finished spans.
 func (a *App) Flush(ctx context.Context) {
 	a.flush(ctx, 0)
 	a.observer.traces.Flush(ctx)
@@ -146,14 +146,14 @@ func (a *App) flush(ctx context.Context, waited time.Duration) {
 	batch.Send(ctx)
 }
 
-// Upstream returns the named upstream as this instance has it, or nil.
+// Upstream returns the named upstream, or nil.
 func (a *App) Upstream(name string) *registry.Upstream { return a.registry.Find(name) }
 
 // Upstreams returns the names of the upstreams, in order.
 func (a *App) Upstreams() []string {
 	var names []string
-	for _, target := range a.registry.Snapshot().All {
-		names = append(names, target.Name)
+	for _, u := range a.registry.Snapshot().All {
+		names = append(names, u.Name)
 	}
 	return names
 }

@@ -17,14 +17,14 @@ func NewLogger(level slog.Level) *slog.Logger {
 	return slog.New(slog.NewJSONHandler(standardError, options))
 }
 
-// logDelay is the most that a line waits, and so all that a crash can cost the log.
+// logDelay is the longest that a line is buffered, and so the most of the log that a crash can lose.
 const logDelay = 10 * time.Millisecond
 
-// logWriter passes each line on at once, unless it has been told to gather them. A write for each call would slow a busy instance.
+// logWriter writes each line at once, unless buffering is on. One write for each call would slow a busy instance.
 type logWriter struct {
-	mu     sync.Mutex
-	lines  *bufio.Writer
-	gather bool
+	mu        sync.Mutex
+	lines     *bufio.Writer
+	buffering bool
 }
 
 var standardError = &logWriter{lines: bufio.NewWriterSize(os.Stderr, 64<<10)}
@@ -37,7 +37,7 @@ func (w *logWriter) Write(line []byte) (int, error) {
 	}
 	first := w.lines.Buffered() == 0
 	n, err := w.lines.Write(line)
-	if !w.gather || err != nil {
+	if !w.buffering || err != nil {
 		w.flush()
 	} else if first {
 		time.AfterFunc(logDelay, func() {
@@ -56,9 +56,9 @@ func (w *logWriter) flush() {
 	}
 }
 
-func (w *logWriter) setGathering(on bool) {
+func (w *logWriter) setBuffering(on bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.gather = on
+	w.buffering = on
 	w.flush()
 }

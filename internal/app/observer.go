@@ -11,7 +11,7 @@ import (
 	"example.com/breakwater/internal/request/call"
 )
 
-// observer hands each call to all that count it.
+// observer passes each call to the metrics, the traces and the traffic counts.
 type observer struct {
 	metrics *telemetry.Metrics
 	traces  *telemetry.Traces
@@ -32,7 +32,8 @@ func (o *observer) Begin(ctx context.Context, header http.Header, m wire.Message
 }
 
 func (o *observer) count(r call.Report) {
-	if o.metrics.Count(r); r.Method != wire.Listen {
+	o.metrics.Count(r)
+	if r.Method != wire.Listen {
 		o.meter.Count(o.now(), r.Took, r.Outcome.Failed())
 	}
 }

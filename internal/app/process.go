@@ -10,7 +10,7 @@ import (
 	"syscall"
 )
 
-// Run is the life of a long-running process: it listens, reloads on SIGHUP, and
+// Run runs the gateway as a server: it listens, reloads on SIGHUP, and
 // drains on SIGTERM or an interrupt. A second signal ends the process at once.
 // ready is called with the gateway's address once requests can be sent to it.
 func Run(ctx context.Context, o Options, ready func(a *App, url string)) (err error) {
@@ -32,8 +32,8 @@ func Run(ctx context.Context, o Options, ready func(a *App, url string)) (err er
 	}
 	ready(a, "http://"+listener.Addr().String())
 
-	standardError.setGathering(true)
-	defer standardError.setGathering(false)
+	standardError.setBuffering(true)
+	defer standardError.setBuffering(false)
 	served := make(chan error, 1)
 	go func() { served <- a.Serve(ctx, listener) }()
 	for {

@@ -10,7 +10,7 @@ import (
 
 const reloadEvery = 30 * time.Second
 
-// Thaw readies an instance that has been frozen, and has no timers to rely on.
+// Thaw prepares an instance that Lambda has frozen. Its timers have not run meanwhile.
 func (a *App) Thaw(ctx context.Context, frozenFor time.Duration) {
 	a.store.Thaw(frozenFor)
 	for transport := range a.registry.Transports {
@@ -23,7 +23,7 @@ func (a *App) Thaw(ctx context.Context, frozenFor time.Duration) {
 	}
 }
 
-// Reload reads the config again. A broken one leaves the last good one in force.
+// Reload reads the config again. If it is broken, the last good config stays in force.
 func (a *App) Reload(ctx context.Context) {
 	a.reloading.Lock()
 	defer a.reloading.Unlock()
@@ -43,15 +43,16 @@ func (a *App) load(ctx context.Context) {
 		}
 		return
 	}
-	if changed, mended := a.apply(cfg), a.configError.Swap(nil) != nil; changed || mended {
+	changed, wasBroken := a.apply(cfg), a.configError.Swap(nil) != nil
+	if changed || wasBroken {
 		a.log.Info("config reloaded", "upstreams", len(cfg.Upstreams))
 	}
 }
 
 func (a *App) apply(cfg config.Config) (changed bool) {
-	upstreams, callers := a.registry.Apply(cfg), a.callers.Apply(cfg.Access)
-	if !callers || a.options.NoRoutes {
-		return upstreams
+	upstreamsChanged, callersChanged := a.registry.Apply(cfg), a.callers.Apply(cfg.Access)
+	if !callersChanged || a.options.NoRoutes {
+		return upstreamsChanged
 	}
 	if cfg.Problem != "" {
 		a.log.Error("a part of the config cannot be used", "problem", cfg.Problem)
@@ -62,8 +63,8 @@ func (a *App) apply(cfg config.Config) (changed bool) {
 	if s := a.options.Settings; cfg.Access.Configured && !s.Exposed() && s.AdminToken == "" {
 		a.log.Warn("anyone on this machine may use the admin API; set BREAKWATER_ADMIN_TOKEN")
 	}
-	if idle := caller.UnmatchedDenies(cfg.Access, a.Upstreams()); idle != nil {
-		a.log.Warn("deny rules name upstreams that are not in the config", "names", idle)
+	if unmatched := caller.UnmatchedDenies(cfg.Access, a.Upstreams()); unmatched != nil {
+		a.log.Warn("deny rules name upstreams that are not in the config", "names", unmatched)
 	}
 	return true
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // Calls that outlast the drain get this long to send their clients an error.
-const lastWords = 2 * time.Second
+const errorGrace = 2 * time.Second
 
 // Serve answers on the listener until ctx ends, and then drains: it takes no new
 // connection, and gives the calls in flight until the drain timeout to finish.
@@ -30,7 +30,7 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 		ErrorLog:          slog.NewLogLogger(a.log.Handler(), slog.LevelError),
 		ReadHeaderTimeout: 10 * time.Second,
 		MaxHeaderBytes:    64 << 10,
-		// Longer than load balancers keep an idle connection, so that it is they who close it.
+		// Longer than load balancers keep an idle connection, so that they close it first.
 		IdleTimeout: 620 * time.Second,
 	}
 	defer clock.Every(reloadEvery, func() { a.Reload(ctx) })()
@@ -48,11 +48,11 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	case <-ctx.Done():
 	}
 
-	patience := a.options.Settings.DrainTimeout
-	a.log.Info("draining", "timeout", patience.String())
+	timeout := a.options.Settings.DrainTimeout
+	a.log.Info("draining", "timeout", timeout.String())
 	a.drain.Begin()
-	defer time.AfterFunc(patience, func() { interrupt(platform.ErrShutdown) }).Stop()
-	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience+lastWords)
+	defer time.AfterFunc(timeout, func() { interrupt(platform.ErrShutdown) }).Stop()
+	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout+errorGrace)
 	defer cancel()
 	if server.Shutdown(deadline) != nil {
 		a.log.Warn("closing the connections that outlasted the drain")
@@ -63,11 +63,11 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	return nil
 }
 
-// schedule runs the pass until ctx ends or stop is called, which waits for it.
+// schedule runs the scheduler until ctx ends or stop is called. stop waits for it to finish.
 func (a *App) schedule(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	running.Go(func() { _, _ = a.RunScheduler(ctx, health.Continually()) }) // it has logged its troubles
+	running.Go(func() { _, _ = a.RunScheduler(ctx, health.Continually()) }) // the scheduler logs its errors
 	return func() {
 		cancel()
 		running.Wait()

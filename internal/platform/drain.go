@@ -27,14 +27,18 @@ var ErrShutdown = &Cutoff{When: "when this gateway instance shut down", Advice: 
 // Drain tells the streams that never end by themselves that the instance is shutting down.
 type Drain struct {
 	ctx   context.Context
-	Begin context.CancelFunc
+	begin context.CancelFunc
 }
 
 // NewDrain returns a drain that has not begun.
 func NewDrain() *Drain {
-	ctx, cancel := context.WithCancel(context.Background())
-	return &Drain{ctx, cancel}
+	d := new(Drain)
+	d.ctx, d.begin = context.WithCancel(context.Background())
+	return d
 }
+
+// Begin ends the streams. Calls go on.
+func (d *Drain) Begin() { d.begin() }
 
 // Begun reports whether Begin has been called.
 func (d *Drain) Begun() bool { return d.ctx.Err() != nil }

@@ -58,7 +58,7 @@ func (n *notifier) announce(ctx context.Context) error {
 	defer n.mu.Unlock()
 	current, err := n.digests(ctx)
 	if err != nil {
-		return nil //nolint:nilerr // the store is unavailable, and a later call will find the change
+		return nil // the store is unavailable, and a later call will find the change
 	}
 	previous := n.announced
 	n.announced, n.detectsChanges = current, n.detectsChanges || len(previous) > 0

@@ -47,7 +47,9 @@ func (r *relay) keepRunning(ctx context.Context) {
 	backoff, logged := breaker.Backoff{First: time.Second, Max: call.RecheckEvery}, ""
 	for restarts := 0; ; restarts++ {
 		err := r.run(ctx)
-		if ctx.Err() == nil && !call.ShouldReconnect(err) && err.Error() != logged {
+		own := r.call.Client.Session
+		clientIsLeaving := ctx.Err() != nil || call.ShouldReconnect(err) || own != nil && own.Check(ctx) != nil
+		if !clientIsLeaving && err.Error() != logged {
 			logged = err.Error()
 			r.call.Upstream.Log.Warn("a client is missing the upstream's notifications; trying again", "error", r.call.Upstream.HideCredentials(logged))
 		}

@@ -39,15 +39,16 @@ func remove(ctx context.Context, s *session.Session) error {
 
 // EndForOperator ends a session as its client's DELETE would.
 func (m *Manager) EndForOperator(ctx context.Context, ref session.Ref) error {
-	c := call.Call{Client: call.Client{Caller: &caller.Caller{Name: ref.Caller}}}
+	c, reads := call.Call{Client: call.Client{Caller: &caller.Caller{Name: ref.Caller}}}, m.Registry.Reads()
 	if ref.Upstream != session.All {
 		u, err := m.Registry.Locate(ctx, ref.Upstream, nil)
 		if err != nil { // the upstream has been removed, so only the record is left
-			return m.Sessions.Find(ref, m.Registry.File().SessionTTL(), m.Registry.Reads()).End(ctx)
+			s := m.Sessions.Find(ref, m.Registry.File().SessionTTL(), reads)
+			reads.Send(ctx)
+			return s.End(ctx)
 		}
 		c.Client.Route.Upstream, c.Upstream.Upstream = u.Name, u
 	}
-	reads := m.Registry.Reads()
 	c.Client.Session = m.Find(c, ref.ID, reads)
 	reads.Send(ctx)
 	return m.End(ctx, c)

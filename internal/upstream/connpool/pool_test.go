@@ -50,7 +50,7 @@ func (c *counted) get(ctx context.Context, t *testing.T) io.ReadCloser {
 	t.Helper()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url, nil)
 	require.NoError(t, err)
-	res, err := c.client.Do(req) //nolint:bodyclose // the test does
+	res, err := c.client.Do(req)
 	require.NoError(t, err)
 	return res.Body
 }

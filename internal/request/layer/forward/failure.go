@@ -16,11 +16,11 @@ import (
 // It returns nil if the client is to resume the call, or to subscribe again.
 func (x *exchange) fail(ctx context.Context, err error) error {
 	c, e, cutoff := x.call, upstream.AsError(err), platform.AsCutoff(err)
-	switch {
-	case errors.Is(err, session.ErrCancelled), e == nil && !errors.Is(err, call.ErrCallerOutdated):
-		return x.explain(err)
-	case c.Message.Method == wire.Listen && call.ShouldReconnect(err):
+	if c.Message.Method == wire.Listen && call.ShouldReconnect(err) {
 		return call.EndSubscription(x.w, c)
+	}
+	if e == nil || errors.Is(err, session.ErrCancelled) {
+		return x.explain(err)
 	}
 	if rejection := rejectionOf(c.Message, x.attempt.Progress, e); rejection != nil {
 		if e.Refusal.Failed {
@@ -30,7 +30,7 @@ func (x *exchange) fail(ctx context.Context, err error) error {
 	}
 	resumable := x.attempt.Progress == call.Resumable
 	if resumable && (cutoff != nil || errors.Is(e, upstream.ErrEndedEarly)) {
-		return nil
+		return nil //nolint:nilerr // the client resumes the call with GET
 	}
 	if cutoff != nil && cutoff != platform.ErrShutdown {
 		x.admission.cutOff(ctx, c, cutoff)

@@ -45,11 +45,12 @@ func (x *exchange) resume(ctx context.Context) error {
 
 // notResumed returns the error for an upstream that did not open the stream again.
 func notResumed(e *upstream.Error) error {
-	fault := e.Fault
-	if fault == upstream.SessionLost {
+	if e.Fault == upstream.SessionLost {
 		return errLostBeforeAnswer
-	} else if fault == upstream.WrongAddress {
-		fault = upstream.Rejected // the address is right, but has no GET
 	}
-	return &upstream.Error{Fault: fault, Err: e.Err, Description: "was asked to resume an interrupted call and " + e.Description}
+	failure := &upstream.Error{Fault: e.Fault, Err: e.Err, Description: "was asked to resume an interrupted call and " + e.Description}
+	if e.Fault == upstream.WrongAddress {
+		failure.Fault = upstream.Rejected // the address is right, but has no GET
+	}
+	return failure
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"example.com/breakwater/internal/caller"
-	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
@@ -112,11 +111,7 @@ func (l *Layer) authorize(ctx context.Context, c call.Call) error {
 	method := c.Message.Method
 	switch {
 	case method == wire.CallTool:
-		err := checkCall(ctx, c)
-		if _, blocked := errors.AsType[registry.BlockedError](err); blocked || errors.Is(err, fleet.ErrStoreUnavailable) {
-			return l.checkAgain(ctx, c, err)
-		}
-		return err
+		return l.authorizeTool(ctx, c)
 	case !c.Access().Allows(c.Message):
 		return errDenied
 	case c.Upstream.PinTools && (method.Resembles(wire.CallTool) || method.Resembles(wire.ListTools)):
@@ -126,18 +121,20 @@ func (l *Layer) authorize(ctx context.Context, c call.Call) error {
 	}
 }
 
-// checkAgain is for a call that the cached status does not allow. An operator may have approved its tool a moment ago.
-func (l *Layer) checkAgain(ctx context.Context, c call.Call, err error) error {
-	if blocked := c.Upstream.Blocked(); blocked != nil || !errors.Is(err, errUnapproved) {
-		return cmp.Or(blocked, err)
+func (l *Layer) authorizeTool(ctx context.Context, c call.Call) error {
+	check := func() error {
+		v, err := loadView(ctx, c)
+		return cmp.Or(v.check(c.Message.Name), err)
 	}
-	_, _ = l.Registry.Statuses(ctx, c.Upstream.Upstream)
-	return cmp.Or(c.Upstream.Blocked(), checkCall(ctx, c))
-}
-
-func checkCall(ctx context.Context, c call.Call) error {
-	v, err := loadView(ctx, c)
-	return cmp.Or(v.check(c.Message.Name), err)
+	err := check()
+	if errors.Is(err, errUnapproved) && c.Upstream.Blocked() == nil {
+		_, _ = l.Registry.Statuses(ctx, c.Upstream.Upstream) // an operator may have approved the tool a moment ago
+		err = check()
+	}
+	if err == nil || errors.Is(err, errDenied) {
+		return err
+	}
+	return cmp.Or(c.Upstream.Blocked(), err) // that the whole upstream is blocked is the more useful reason
 }
 
 // withOwnName returns a request about a tool or prompt on /mcp under the name that its upstream knows.
