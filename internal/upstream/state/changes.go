@@ -23,7 +23,8 @@ type Decision struct {
 	Event Event
 	// Approval is stored unless it is zero.
 	Approval catalogue.Approval
-	// Former is the upstream's key before its URL changed, or "". Its tokens and its approval are dropped.
+	// Former is the key whose tokens and approval are dropped, or "". It is the key from before the URL changed,
+	// and may equal the current key, when who can read the upstream's requests has changed.
 	Former breaker.Key
 }
 
