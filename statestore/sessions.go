@@ -21,9 +21,11 @@ const (
 
 // CreateSession implements session.Store.
 func (s *Store) CreateSession(ctx context.Context, first session.Use, record session.Record, limit int) error {
-	create := s.sessionStep("session/create", first.Ref, millis(first.TTL), "revision", record.Revision,
-		"params", record.Params, "version", string(record.Version), "created", micros(record.Created), "used", micros(first.At))
-	create.args = append(create.args, "target", first.Endpoint, upstreamSessionPrefix+first.Endpoint, encodeUpstreamSession(record.Upstream))
+	create := step{script: "key/create", keys: s.keys.session(first.ID), args: []string{
+		millis(first.TTL), "caller", string(first.Caller), "upstream", first.Upstream, "revision", record.Revision,
+		"params", record.Params, "version", string(record.Version), "created", micros(record.Created), "used", micros(first.At),
+		"target", first.Endpoint, upstreamSessionPrefix + first.Endpoint, encodeUpstreamSession(record.Upstream),
+	}}
 	queues := s.queueSteps("queue/join", first.Ref, micros(first.At), expiry(first), decimal(limit))
 	queues[1].args[3] = "0" // the directory has no limit of its own
 

@@ -37,7 +37,7 @@ func (f fields) token() state.Token {
 // BeginLogin implements oauth.Logins.
 func (s *Store) BeginLogin(ctx context.Context, id oauth.FlowID, sealed string, now, expires time.Time) error {
 	const afterwards = 5 * time.Minute // so that a client that polls the login can still read how it ended
-	_, err := s.run(ctx, "login/begin", s.keys.login(string(id)), sealed, micros(expires), millis(expires.Sub(now)+afterwards))
+	_, err := s.run(ctx, "key/create", s.keys.login(string(id)), millis(expires.Sub(now)+afterwards), "sealed", sealed, "expires", micros(expires))
 	return err
 }
 

@@ -4,9 +4,6 @@
 
 local endpoint, failed, replacement, revision = ARGV[3], ARGV[4], ARGV[5], ARGV[6]
 
-if not exists() then
-  return {}
-end
 if has_generation(endpoint, failed) then
   local latest, former = unpack(redis.call('HMGET', session, 'target', 'former_target'))
   redis.call('HSET', session, 'link:' .. endpoint, replacement, 'revision', revision)

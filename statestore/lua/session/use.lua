@@ -2,9 +2,6 @@
 -- current revision, that is the only field returned.
 -- ARGV[3..] now; the lifetime; the revision that the instance has
 
-if not exists() then
-  return {}
-end
 unless_full('HSET', session, 'used', ARGV[3])
 keep_for(session, ARGV[4])
 if redis.call('HGET', session, 'revision') == ARGV[5] then
