@@ -31,7 +31,7 @@ func (s *Store) Agenda(ctx context.Context, now, backBy time.Time) (state.Agenda
 func (s *Store) Schedule(ctx context.Context, due map[breaker.Key]time.Time) (err error) {
 	args := make(named, 0, 2*len(due))
 	for key, at := range due {
-		args = args.add(at.IsZero(), string(key), "").add(!at.IsZero(), string(key), micros(at))
+		args = append(args, string(key), micros(at))
 	}
 	var steps []step
 	for chunk := range slices.Chunk(args, 2*statusesPerScript) {

@@ -9,10 +9,7 @@ import (
 
 // PutMail implements mailbox.Store. It fills slots of a mailbox, the hash through which instances exchange one call's messages.
 func (s *Store) PutMail(ctx context.Context, id string, lifetime time.Duration, slots mailbox.Slots) error {
-	args := []string{""}
-	if lifetime > 0 {
-		args[0] = millis(lifetime)
-	}
+	args := []string{millis(max(lifetime, 0))}
 	for name, value := range slots {
 		args = append(args, name, value)
 	}

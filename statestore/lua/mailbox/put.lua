@@ -1,10 +1,10 @@
 -- Fills slots of a mailbox that is open. A slot that is full stays as it is, unless its name begins with "~".
 -- KEYS   the mailbox (a hash)
--- ARGV   its lifetime if it is to be opened, or ""; names and values
+-- ARGV   its lifetime if it is to be opened, or 0; names and values
 -- Result "open" if the mailbox is open, and "taken" if some slot has another value
 
 local box = KEYS[1]
-if ARGV[1] == '' and redis.call('EXISTS', box) == 0 then
+if ARGV[1] == '0' and redis.call('EXISTS', box) == 0 then
   return {}
 end
 local list = { 'open', '1' }
@@ -15,7 +15,7 @@ for i = 2, #ARGV, 2 do
     with(list, 'taken', '1')
   end
 end
-if ARGV[1] ~= '' then
+if ARGV[1] ~= '0' then
   keep_for(box, ARGV[1])
 end
 return list
