@@ -1,7 +1,6 @@
 -- Adds a wake-up: a session has changed in a way that its open stream has to act on.
 -- KEYS   the wake-ups (sessions scored by time)
 -- ARGV   the session; now; the time before which wake-ups are dropped; their lifetime
--- Result nothing
 
 redis.call('ZADD', KEYS[1], ARGV[2], ARGV[1])
 redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', ARGV[3])

@@ -1,5 +1,4 @@
 -- Takes a session out of the queue.
--- Result nothing
 
 remove(id)
 return {}

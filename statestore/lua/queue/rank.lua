@@ -1,6 +1,5 @@
 -- Moves a session that is in the queue to the back of the queue.
 -- ARGV[2..] now; the session's expiry, or +inf
--- Result    nothing
 
 if unless_full('ZADD', by_use, 'XX', ARGV[2], id) then
   redis.call('ZADD', by_expiry, 'XX', ARGV[3], id)

@@ -1,7 +1,6 @@
 -- Puts upstreams on the schedule, or brings them forward, or takes them off it.
 -- KEYS   the schedule
 -- ARGV   upstreams, each with a time, or with 0 to take it off
--- Result nothing
 
 for key, at in pairs(named(ARGV)) do
   if at == '0' then

@@ -1,7 +1,6 @@
 -- Adds an instance's counts to those of a minute.
 -- KEYS   the minute (a hash); a receipt for this run of the script
 -- ARGV   its lifetime; names and counts
--- Result nothing
 
 if redis.call('SET', KEYS[2], '1', 'NX', 'PX', 5000) then
   for i = 2, #ARGV, 2 do
