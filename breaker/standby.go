@@ -18,8 +18,8 @@ type standby struct {
 
 // gobreaker takes outcomes as errors.
 var (
-	errFailed       = errors.New("failed")
 	errInconclusive = errors.New("inconclusive")
+	outcomeErrors   = [...]error{succeeded: nil, failed: errors.New("failed"), inconclusive: errInconclusive, paused: errInconclusive}
 )
 
 func newStandby(policy Policy) *standby {
@@ -38,16 +38,7 @@ func (s *standby) admit() (report func(outcome), err error) {
 	if err != nil {
 		return nil, &Refusal{RetryAfter: s.openTime}
 	}
-	return func(result outcome) {
-		switch result {
-		case succeeded:
-			done(nil)
-		case failed:
-			done(errFailed)
-		default:
-			done(errInconclusive)
-		}
-	}, nil
+	return func(result outcome) { done(outcomeErrors[result]) }, nil
 }
 
 func (s *standby) open() bool { return s.circuit.State() == gobreaker.StateOpen }
