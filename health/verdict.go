@@ -5,6 +5,7 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -79,7 +80,7 @@ type facts struct {
 }
 
 func judge(f facts) Verdict {
-	v := f.firstMatch()
+	v := cmp.Or(f.disabledByOperator(), f.unhealthy(), f.degraded(), f.unchecked(), f.healthy())
 	v.Command = v.Action.Command(f.Name)
 	switch f.Admin.State {
 	case state.Disabled, state.AutoDisabled:
@@ -92,12 +93,7 @@ func judge(f facts) Verdict {
 	return v
 }
 
-func (f facts) firstMatch() Verdict {
-	for _, rows := range []func() Verdict{f.disabledByOperator, f.unhealthy, f.degraded, f.unchecked} {
-		if v := rows(); v.Level != "" {
-			return v
-		}
-	}
+func (f facts) healthy() Verdict {
 	tools := count(f.Catalogue.Counts[catalogue.Tools], "tool")
 	if f.idle(f.now) {
 		return Verdict{Level: Healthy, Summary: "Idle until called (" + tools + ")"}
