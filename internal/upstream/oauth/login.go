@@ -78,7 +78,7 @@ type flow struct {
 	Grant    grant       `json:"grant"`
 	Verifier string      `json:"verifier"`
 	Redirect string      `json:"redirect"`
-	Readers  readers     `json:"readers,omitempty"`
+	Readers  string      `json:"readers,omitempty"`
 }
 
 // ErrSettingsChanged refuses the callback of a login that was begun under other settings.
@@ -126,7 +126,7 @@ func (s *SignIn) Login(ctx context.Context, logins Logins, base string, reregist
 	if err != nil {
 		return Invitation{}, err
 	}
-	return s.invite(ctx, logins, flow{Key: s.Key, Grant: g, Verifier: oauth2.GenerateVerifier(), Redirect: base + CallbackPath, Readers: s.readers()})
+	return s.invite(ctx, logins, g, base+CallbackPath)
 }
 
 // prepareGrant finds the server to ask, and the scopes to ask it for.
@@ -183,14 +183,14 @@ func (s *SignIn) forgetMissingScopes(ctx context.Context) {
 	}
 }
 
-func (s *SignIn) invite(ctx context.Context, logins Logins, f flow) (Invitation, error) {
+func (s *SignIn) invite(ctx context.Context, logins Logins, g grant, redirect string) (Invitation, error) {
+	f := flow{Key: s.Key, Grant: g, Verifier: oauth2.GenerateVerifier(), Redirect: redirect, Readers: s.Connection.Readers()}
 	parameter := rand.Text()
 	id, now := idOf(parameter), s.Now()
 	sealed, err := seal(s.Keys, f, id.sealLabel())
 	if err == nil {
 		err = logins.BeginLogin(ctx, id, sealed, now, now.Add(loginTimeout))
 	}
-	g := f.Grant
 	request := oauth2.Config{ClientID: g.Client.ID, Endpoint: oauth2.Endpoint{AuthURL: g.Server.AuthURL}, RedirectURL: f.Redirect, Scopes: g.Scopes}
 	address := request.AuthCodeURL(parameter, oauth2.S256ChallengeOption(f.Verifier), oauth2.SetAuthURLParam("resource", g.Server.Resource))
 	return Invitation{id, address}, err

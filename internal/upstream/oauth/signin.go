@@ -73,16 +73,12 @@ type secrets struct {
 	// Challenge is the upstream's latest challenge, and MissingScopes the scopes that calls have lacked.
 	Challenge     upstream.Challenge `json:"challenge,omitzero"`
 	MissingScopes []string           `json:"wanted,omitempty"`
-	Readers       readers            `json:"readers,omitempty"`
+	Readers       string             `json:"readers,omitempty"`
 }
 
-// readers is config.Connection.Readers as it was when something was sealed. Releases that did not record it leave it empty.
-type readers string
-
-func (s *SignIn) readers() readers { return readers(s.Connection.Readers()) }
-
-func (s *SignIn) hasReaders(sealedFor readers) bool {
-	return sealedFor == "" || sealedFor == s.readers()
+// hasReaders takes config.Connection.Readers as it was when something was sealed. Releases that did not record it leave it empty.
+func (s *SignIn) hasReaders(sealedFor string) bool {
+	return sealedFor == "" || sealedFor == s.Connection.Readers()
 }
 
 // SealedForOtherReaders reports whether a sealed sign-in was stored while others could read the upstream's requests.
@@ -185,7 +181,7 @@ func (s *SignIn) update(ctx context.Context, from state.Token, change func(*reco
 		if !change(&r, &c) {
 			return nil
 		}
-		r.Readers = s.readers()
+		r.Readers = s.Connection.Readers()
 		var err error
 		if r.Sealed, err = seal(s.Keys, r.secrets, s.sealLabel()); err != nil {
 			return err
