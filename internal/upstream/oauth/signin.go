@@ -11,7 +11,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -216,10 +215,7 @@ func (s *SignIn) Reseal(ctx context.Context) (changed bool, err error) {
 }
 
 func seal[T secrets | flow](keys secret.Keyring, value T, label string) (string, error) {
-	text, err := json.Marshal(value)
-	if err != nil {
-		return "", fmt.Errorf("encode a sign-in: %w", err)
-	}
+	text, _ := json.Marshal(value) //nolint:errchkjson // plain structs
 	return keys.Seal(string(text), label)
 }
 
