@@ -2,6 +2,8 @@
 // data.reason in an error, and operators as the class of an event.
 package reason
 
+import "slices"
+
 // Reason names one kind of failure.
 type Reason string
 
@@ -33,10 +35,5 @@ func EventClasses() []Reason {
 
 // IsOutage reports whether the upstream is meant to be in service but is not answering.
 func (r Reason) IsOutage() bool {
-	switch r {
-	case Unreachable, Timeout, UpstreamError, CircuitOpen, RateLimited, NeedsReauth, AutoDisabled:
-		return true
-	default:
-		return false
-	}
+	return slices.Contains([]Reason{Unreachable, Timeout, UpstreamError, CircuitOpen, RateLimited, NeedsReauth, AutoDisabled}, r)
 }
