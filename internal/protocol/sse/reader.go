@@ -231,16 +231,13 @@ type remainder struct {
 }
 
 func (m *remainder) Read(p []byte) (int, error) {
-	for len(m.piece) == 0 {
-		if errors.Is(m.err, errEventEnded) {
-			return 0, io.EOF
-		}
-		if m.err != nil {
-			return 0, m.err
-		}
+	for len(m.piece) == 0 && m.err == nil {
 		m.piece, m.err = m.reader.nextData()
+	}
+	if errors.Is(m.err, errEventEnded) {
+		return 0, io.EOF
 	}
 	n := copy(p, m.piece)
 	m.piece = m.piece[n:]
-	return n, nil
+	return n, m.err
 }
