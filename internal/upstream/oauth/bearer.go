@@ -20,8 +20,8 @@ const (
 	maxScopes    = 100
 )
 
-func (s *SignIn) usesClientCredentials() bool {
-	return s.Connection.OAuth.Grant == config.ClientCredentials
+func (o *Options) usesClientCredentials() bool {
+	return o.Connection.OAuth.Grant == config.ClientCredentials
 }
 
 // renewable is like Token.Renewable, but is also true before the first token of the client credentials grant.
@@ -37,13 +37,13 @@ func (s *SignIn) needsToken(r record) bool {
 
 // NeedsToken reports whether the next request will have to wait for a token.
 func (s *SignIn) NeedsToken() bool {
-	r, err := s.cached()
+	r, err := s.vault.cached()
 	return err == nil && s.needsToken(r)
 }
 
 // Authorize implements upstream.Authorizer. Without a token, it leaves the request unchanged.
 func (s *SignIn) Authorize(ctx context.Context, req *http.Request, _ []byte) error {
-	r, err := s.cached()
+	r, err := s.vault.cached()
 	if err != nil {
 		return &upstream.Error{Fault: upstream.NoCredentials, Description: "has a stored sign-in that the gateway cannot read", Err: err}
 	}
@@ -65,7 +65,7 @@ func (s *SignIn) Authorize(ctx context.Context, req *http.Request, _ []byte) err
 // Refused implements upstream.Renewer.
 func (s *SignIn) Refused(ctx context.Context, refusal upstream.Refusal) (again bool, err error) {
 	sent := strings.TrimPrefix(refusal.Sent, scheme)
-	r, err := s.cached()
+	r, err := s.vault.cached()
 	if err != nil || s.Keys.Empty() {
 		return false, nil //nolint:nilerr // the caller gets the upstream's refusal
 	}
@@ -78,7 +78,7 @@ func (s *SignIn) Refused(ctx context.Context, refusal upstream.Refusal) (again b
 			return err == nil && r.Access != sent, err
 		}
 		// A login may have ended on another instance a moment ago.
-		switch fresh, err := s.read(ctx); {
+		switch fresh, err := s.vault.read(ctx); {
 		case err != nil && refusal.Bearer:
 			return false, issuerUnavailable("the gateway's store is unavailable")
 		case err == nil && fresh.Access != sent:
@@ -86,7 +86,7 @@ func (s *SignIn) Refused(ctx context.Context, refusal upstream.Refusal) (again b
 		}
 	}
 	// If this fails, the next refusal is recorded.
-	_ = s.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool { return s.recordRefusal(r, refusal, sent) })
+	_ = s.vault.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool { return s.recordRefusal(r, refusal, sent) })
 	return false, nil
 }
 
@@ -113,7 +113,7 @@ func (s *SignIn) rejectsNewToken(refusal upstream.Refusal) bool {
 func (s *SignIn) recordRefusal(r *record, refusal upstream.Refusal, sent string) (changed bool) {
 	now, sentCurrent := s.Now(), sent != "" && sent == r.Access
 	switch {
-	case s.unreadable(r.Token):
+	case s.vault.unreadable(r.Token):
 		return false
 	case refusal.InsufficientScope:
 		wanted := union(r.MissingScopes, strings.Fields(refusal.Scope))
@@ -143,7 +143,4 @@ func union(lists ...[]string) (all []string) {
 }
 
 // Secrets implements upstream.Renewer.
-func (s *SignIn) Secrets() []string {
-	r, _ := s.cached()
-	return []string{r.Access, r.Refresh, r.Client.Secret}
-}
+func (s *SignIn) Secrets() []string { return s.vault.tokens() }

@@ -50,9 +50,9 @@ type resource struct {
 var ErrNotOffered = errors.New("it publishes no OAuth metadata")
 
 // discover finds the upstream's authorization server. Configured URLs take precedence over discovered ones.
-func (s *SignIn) discover(ctx context.Context, challenge upstream.Challenge) (server, error) {
-	settings := s.Connection.OAuth
-	upstreamURL, err := url.Parse(s.Connection.URL)
+func (a authServer) discover(ctx context.Context, challenge upstream.Challenge) (server, error) {
+	settings := a.Connection.OAuth
+	upstreamURL, err := url.Parse(a.Connection.URL)
 	if err != nil {
 		return server{}, permanent("its url is not valid")
 	}
@@ -61,12 +61,12 @@ func (s *SignIn) discover(ctx context.Context, challenge upstream.Challenge) (se
 	if config.RedactURL(name) != name { // the URL holds a secret, and the name goes to the issuer through a browser
 		name = config.OriginOf(upstreamURL)
 	}
-	found := server{Resource: name, Zone: s.Network.ZoneOf(ctx, upstreamURL.Hostname())}
+	found := server{Resource: name, Zone: a.Network.ZoneOf(ctx, upstreamURL.Hostname())}
 	if settings.TokenURL != "" && (settings.AuthURL != "" || settings.Grant == config.ClientCredentials) {
 		found.AuthURL, found.TokenURL = settings.AuthURL, settings.TokenURL
 		return found, nil
 	}
-	client, err := s.Network.Client(s.Connection, found.Zone)
+	client, err := a.Network.Client(a.Connection, found.Zone)
 	if err != nil {
 		return server{}, err
 	}

@@ -90,14 +90,14 @@ var ErrNoAddress = errors.New("the issuer has to send the browser back to the ga
 // Login starts a sign-in, always with a new discovery. With client credentials it also completes the sign-in, and the
 // invitation is zero. base is the gateway's public URL. reregister drops the registered client and the missing scopes.
 func (s *SignIn) Login(ctx context.Context, logins Logins, base string, reregister bool) (Invitation, error) {
-	r, err := s.read(ctx)
+	r, err := s.vault.read(ctx)
 	if err != nil {
 		return Invitation{}, err
 	}
 	if reregister {
 		r.Registered, r.MissingScopes = client{}, nil
 	}
-	g, err := s.prepareGrant(ctx, r)
+	g, err := s.issuer.prepareGrant(ctx, r)
 	switch {
 	case err != nil:
 		return Invitation{}, err
@@ -112,11 +112,11 @@ func (s *SignIn) Login(ctx context.Context, logins Logins, base string, reregist
 	case g.Server.Issuer != "" && !slices.Contains(g.Server.ChallengeMethods, "S256"):
 		return Invitation{}, permanent("its issuer does not say that it supports PKCE; if it does, set oauth.auth_url and oauth.token_url")
 	}
-	if g.Client, err = s.chooseClient(ctx, g.Server, r.Registered, base); err != nil {
+	if g.Client, err = s.issuer.chooseClient(ctx, g.Server, r.Registered, base); err != nil {
 		return Invitation{}, err
 	}
-	err = s.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool {
-		changed := (r.Registered != g.Client || reregister) && !s.unreadable(r.Token)
+	err = s.vault.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool {
+		changed := (r.Registered != g.Client || reregister) && !s.vault.unreadable(r.Token)
 		r.Registered = g.Client
 		if reregister {
 			r.MissingScopes = nil
@@ -130,18 +130,18 @@ func (s *SignIn) Login(ctx context.Context, logins Logins, base string, reregist
 }
 
 // prepareGrant finds the server to ask, and the scopes to ask it for.
-func (s *SignIn) prepareGrant(ctx context.Context, r record) (g grant, err error) {
-	challenge, err := s.Challenge(ctx)
-	if e := upstream.AsError(err); e != nil && s.Connection.OAuth.TokenURL == "" {
+func (a authServer) prepareGrant(ctx context.Context, r record) (g grant, err error) {
+	challenge, err := a.Challenge(ctx)
+	if e := upstream.AsError(err); e != nil && a.Connection.OAuth.TokenURL == "" {
 		return g, &Error{Message: "it " + e.Description}
 	}
 	if !challenge.Bearer {
 		challenge = r.Challenge // the upstream may ask for a token only on some requests
 	}
-	if g.Server, err = s.discover(ctx, challenge); err != nil {
+	if g.Server, err = a.discover(ctx, challenge); err != nil {
 		return g, err
 	}
-	g.Scopes = s.Connection.OAuth.Scopes
+	g.Scopes = a.Connection.OAuth.Scopes
 	if len(g.Scopes) == 0 {
 		g.Scopes = strings.Fields(cmp.Or(challenge.Scope, strings.Join(g.Server.ResourceScopes, " ")))
 	}
@@ -149,7 +149,7 @@ func (s *SignIn) prepareGrant(ctx context.Context, r record) (g grant, err error
 		g.Scopes = union(g.Scopes, r.Scopes, r.MissingScopes)
 	}
 	// As the only scope, offline_access would replace the issuer's default scope.
-	if offline := "offline_access"; len(g.Scopes) > 0 && !s.usesClientCredentials() && slices.Contains(g.Server.Scopes, offline) {
+	if offline := "offline_access"; len(g.Scopes) > 0 && !a.usesClientCredentials() && slices.Contains(g.Server.Scopes, offline) {
 		g.Scopes = union(g.Scopes, []string{offline})
 	}
 	g.Scopes, g.Server.Scopes, g.Server.ResourceScopes = union(g.Scopes), nil, nil
@@ -157,30 +157,20 @@ func (s *SignIn) prepareGrant(ctx context.Context, r record) (g grant, err error
 }
 
 func (s *SignIn) loginWithClientCredentials(ctx context.Context, g grant, known client) (err error) {
-	if g.Client, err = s.configuredClient(g.Server, known); err != nil {
+	if g.Client, err = s.issuer.configuredClient(g.Server, known); err != nil {
 		return err
 	}
-	issued, err := s.requestToken(ctx, g, g.clientCredentialsForm())
+	issued, err := s.issuer.requestToken(ctx, g, g.clientCredentialsForm())
 	if e, ok := errors.AsType[*Error](err); ok && e.Code == invalidScope {
-		s.forgetMissingScopes(ctx)
+		s.vault.forgetMissingScopes(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	return s.saveNewGrant(ctx, "Signed in with its client credentials.", func(r *record, issuedAt time.Time) {
+	return s.vault.saveNewGrant(ctx, "Signed in with its client credentials.", func(r *record, issuedAt time.Time) {
 		r.setToken(g, issued, issuedAt, true)
 		r.Registered = g.Client
 	})
-}
-
-// forgetMissingScopes keeps a scope that the issuer does not have from failing every later login.
-func (s *SignIn) forgetMissingScopes(ctx context.Context) {
-	if r, err := s.read(ctx); err == nil && len(r.MissingScopes) > 0 {
-		_ = s.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool { // if this fails, the next login tries again
-			r.MissingScopes = nil
-			return true
-		})
-	}
 }
 
 func (s *SignIn) invite(ctx context.Context, logins Logins, g grant, redirect string) (Invitation, error) {
@@ -226,27 +216,27 @@ func (c Callback) Key() breaker.Key { return c.flow.Key }
 func (s *SignIn) Complete(ctx context.Context, c Callback) error {
 	g, query := c.flow.Grant, c.query
 	switch issuer := g.Server.Issuer; {
-	case !s.hasReaders(c.flow.Readers):
+	case !s.vault.hasReaders(c.flow.Readers):
 		return ErrSettingsChanged
 	case issuer != "" && (query.Has("iss") || g.Server.SendsIssuer) && !slices.Equal(query["iss"], []string{issuer}):
 		return permanent("the answer does not come from the issuer that was asked") // so none of its text may be shown (RFC 9207)
 	case query.Has("error"):
 		if query.Get("error") == invalidScope {
-			s.forgetMissingScopes(ctx)
+			s.vault.forgetMissingScopes(ctx)
 		}
-		return permanent("its issuer answered %s", quoteError(query.Get("error"), query.Get("error_description"), s.secretsOf(g, query["code"]...)))
+		return permanent("its issuer answered %s", quoteError(query.Get("error"), query.Get("error_description"), s.issuer.secretsOf(g, query["code"]...)))
 	case query.Get("code") == "":
 		return permanent("the answer has no code")
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), refreshTimeout)
 	defer cancel()
-	issued, err := s.requestToken(ctx, g, url.Values{
+	issued, err := s.issuer.requestToken(ctx, g, url.Values{
 		"grant_type": {"authorization_code"}, "code": {query.Get("code")}, "code_verifier": {c.flow.Verifier}, "redirect_uri": {c.flow.Redirect},
 	})
 	if err != nil {
 		return err
 	}
-	return s.saveNewGrant(ctx, "An operator signed in.", func(r *record, issuedAt time.Time) {
+	return s.vault.saveNewGrant(ctx, "An operator signed in.", func(r *record, issuedAt time.Time) {
 		r.setToken(g, issued, issuedAt, issued.Refresh != "")
 		r.Registered = g.Client
 	})

@@ -28,18 +28,18 @@ var refreshBackoff = breaker.Backoff{First: 2 * time.Second, Max: 30 * time.Seco
 
 // Refresh gets the next token ahead of time, unless another instance has done so. The outcome is stored.
 func (s *SignIn) Refresh(ctx context.Context) {
-	if r, err := s.cached(); err == nil && s.renewable(r) && !s.Now().Before(r.RefreshAt) {
+	if r, err := s.vault.cached(); err == nil && s.renewable(r) && !s.Now().Before(r.RefreshAt) {
 		_, _ = s.renew(ctx, r, false)
 	}
 }
 
 // ClearRefusal gives credentials that were found dead another chance.
 func (s *SignIn) ClearRefusal(ctx context.Context) error {
-	r, err := s.cached()
+	r, err := s.vault.cached()
 	if err != nil {
 		return nil //nolint:nilerr // the next request reports the error
 	}
-	return s.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool {
+	return s.vault.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool {
 		changed := r.Refusal != "" || r.Unusable || !r.NoRefreshUntil.IsZero()
 		r.Refusal, r.Unusable, r.NoRefreshUntil = "", false, time.Time{}
 		return changed
@@ -57,7 +57,7 @@ func (s *SignIn) renew(ctx context.Context, stale record, rejected bool) (record
 		return stale, issuerUnavailable(slow)
 	}
 	s.Flush(ctx)
-	r, openErr := s.cached()
+	r, openErr := s.vault.cached()
 	settled := func() bool { return r.Serial > stale.Serial || !s.renewable(r) }
 	due := func() bool { return !settled() && (r.RefreshError == "" || !s.Now().Before(r.RefreshAt)) }
 	l := lease.New(leaseTime, s.Now)
@@ -65,7 +65,7 @@ func (s *SignIn) renew(ctx context.Context, stale record, rejected bool) (record
 		t, granted, err := s.Store.ClaimToken(ctx, s.Key, l.Holder, now, until)
 		if err == nil {
 			s.Tracker.LearnToken(t)
-			r, openErr = s.openWithUnsaved(t)
+			r, openErr = s.vault.openWithUnsaved(t)
 		}
 		return granted, err
 	}
@@ -94,11 +94,11 @@ func issuerUnavailable(why string) error {
 func (s *SignIn) refreshUnderLease(ctx context.Context, r record, holder string, rejected bool) record {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), refreshTimeout)
 	defer cancel()
-	g, issued, err := s.requestNextToken(ctx, r)
+	g, issued, err := s.issuer.requestNextToken(ctx, r)
 	if err == nil {
-		n := &renewal{previous: r.Token, holder: holder, grant: g, issued: issued, at: s.Now(), fingerprint: s.fingerprint}
+		n := &renewal{previous: r.Token, holder: holder, grant: g, issued: issued, at: s.Now(), fingerprint: s.vault.fingerprint}
 		s.lastIssued.Store(&issued.Access)
-		s.unsaved.Store(n)
+		s.vault.unsaved.Store(n)
 		s.Flush(ctx)
 		n.apply(&r)
 		return r
@@ -111,28 +111,28 @@ func (s *SignIn) refreshUnderLease(ctx context.Context, r record, holder string,
 		}
 		return true
 	}
-	_ = s.update(ctx, r.Token, note) // if this fails, the next try waits until the lease expires
+	_ = s.vault.update(ctx, r.Token, note) // if this fails, the next try waits until the lease expires
 	note(&r, &state.TokenChange{At: s.Now()})
 	return r
 }
 
 // requestNextToken asks the issuer for the token after the one in r.
-func (s *SignIn) requestNextToken(ctx context.Context, r record) (g grant, issued Issued, err error) {
+func (a authServer) requestNextToken(ctx context.Context, r record) (g grant, issued Issued, err error) {
 	g = r.grant
-	if !s.usesClientCredentials() {
-		issued, err = s.requestToken(ctx, g, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {r.Refresh}})
+	if !a.usesClientCredentials() {
+		issued, err = a.requestToken(ctx, g, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {r.Refresh}})
 		issued.Refresh = cmp.Or(issued.Refresh, r.Refresh)
 		return g, issued, err
 	}
-	if g.Server.TokenURL == "" || r.Credentials != s.fingerprint {
-		if g, err = s.prepareGrant(ctx, r); err != nil {
+	if g.Server.TokenURL == "" || r.Credentials != a.vault.fingerprint {
+		if g, err = a.prepareGrant(ctx, r); err != nil {
 			return g, issued, err
 		}
-		if g.Client, err = s.configuredClient(g.Server, r.Registered); err != nil {
+		if g.Client, err = a.configuredClient(g.Server, r.Registered); err != nil {
 			return g, issued, err
 		}
 	}
-	issued, err = s.requestToken(ctx, g, g.clientCredentialsForm())
+	issued, err = a.requestToken(ctx, g, g.clientCredentialsForm())
 	return g, issued, err
 }
 
@@ -156,7 +156,7 @@ func (s *SignIn) recordFailure(r *record, c *state.TokenChange, err error, rejec
 		return
 	}
 	r.Unusable = rejected || s.needsToken(*r)
-	r.Refusal, r.Credentials, r.RefreshAt, r.RefreshError, r.RefreshFailures = e.Message, s.fingerprint, time.Time{}, "", 0
+	r.Refusal, r.Credentials, r.RefreshAt, r.RefreshError, r.RefreshFailures = e.Message, s.vault.fingerprint, time.Time{}, "", 0
 	c.Error.Class, c.Wake = string(reason.NeedsReauth), r.Unusable
 	if e.Code == invalidScope {
 		r.MissingScopes = nil
@@ -206,15 +206,15 @@ func (r *record) setToken(g grant, issued Issued, issuedAt time.Time, refreshabl
 
 // Flush stores a token that was issued while the store was unavailable.
 func (s *SignIn) Flush(ctx context.Context) {
-	n := s.unsaved.Load()
+	n := s.vault.unsaved.Load()
 	if n == nil {
 		return
 	}
-	err := s.update(ctx, n.previous, func(r *record, c *state.TokenChange) bool {
+	err := s.vault.update(ctx, n.previous, func(r *record, c *state.TokenChange) bool {
 		c.Holder = n.holder
 		return n.apply(r)
 	})
 	if err == nil {
-		s.unsaved.CompareAndSwap(n, nil)
+		s.vault.unsaved.CompareAndSwap(n, nil)
 	}
 }

@@ -54,28 +54,28 @@ func Describe(base string) Description {
 }
 
 // configuredClient returns the client from the config, unless it is known to be another issuer's.
-func (s *SignIn) configuredClient(srv server, known client) (client, error) {
-	id := s.Connection.OAuth.ClientID
+func (a authServer) configuredClient(srv server, known client) (client, error) {
+	id := a.Connection.OAuth.ClientID
 	if known.ID == id && known.Issuer != "" && srv.Issuer != "" && known.Issuer != srv.Issuer {
 		return client{}, permanent("its issuer has changed from %.200q to %.200q, and oauth.client_id belongs to the former; "+
-			"if it holds there too, run `breakwater reregister %s`", known.Issuer, srv.Issuer, s.Key.Name())
+			"if it holds there too, run `breakwater reregister %s`", known.Issuer, srv.Issuer, a.Key.Name())
 	}
 	return client{ID: id, Issuer: srv.Issuer}, nil
 }
 
 // chooseClient returns a client for the server: by preference the configured client, then a metadata document, then a registered client.
-func (s *SignIn) chooseClient(ctx context.Context, srv server, known client, base string) (client, error) {
-	settings := s.Connection.OAuth
-	secretValid := known.SecretExpires == 0 || s.Now().Add(loginTimeout).Unix() < known.SecretExpires
+func (a authServer) chooseClient(ctx context.Context, srv server, known client, base string) (client, error) {
+	settings := a.Connection.OAuth
+	secretValid := known.SecretExpires == 0 || a.Now().Add(loginTimeout).Unix() < known.SecretExpires
 	switch {
 	case settings.ClientID != "":
-		return s.configuredClient(srv, known)
+		return a.configuredClient(srv, known)
 	case settings.ClientMetadataURL != "" && (srv.ReadsClientURLs || srv.Issuer == ""):
 		return client{ID: settings.ClientMetadataURL, Issuer: srv.Issuer}, nil
 	case known.Issuer == srv.Issuer && known.Redirect == base+CallbackPath && secretValid:
 		return known, nil
 	case srv.RegistrationURL != "":
-		return s.register(ctx, srv, base)
+		return a.register(ctx, srv, base)
 	case srv.ReadsClientURLs && strings.HasPrefix(base, "https://"):
 		return client{ID: base + ClientPath, Issuer: srv.Issuer}, nil
 	default:
@@ -84,8 +84,8 @@ func (s *SignIn) chooseClient(ctx context.Context, srv server, known client, bas
 	}
 }
 
-func (s *SignIn) register(ctx context.Context, srv server, base string) (client, error) {
-	httpClient, err := s.Network.Client(s.Connection, srv.Zone)
+func (a authServer) register(ctx context.Context, srv server, base string) (client, error) {
+	httpClient, err := a.Network.Client(a.Connection, srv.Zone)
 	if err != nil {
 		return client{}, err
 	}

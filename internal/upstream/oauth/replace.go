@@ -3,11 +3,8 @@ package oauth
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"time"
-
-	"example.com/breakwater/internal/upstream/state"
 )
 
 // reconnectGap keeps a flood of new tokens from becoming a flood of handshakes.
@@ -16,14 +13,14 @@ const reconnectGap = 10 * time.Second
 // Put stores a token that was obtained elsewhere. It can be refreshed if it has a refresh token, and
 // its issuer and its client are known: the given client, or by default the client that logins use.
 func (s *SignIn) Put(ctx context.Context, issued Issued, clientID string) error {
-	r, err := s.read(ctx)
+	r, err := s.vault.read(ctx)
 	if err != nil {
 		return err
 	}
 	var g grant
 	if id := cmp.Or(clientID, s.Connection.OAuth.ClientID, r.Registered.ID); id != "" && issued.Refresh != "" {
 		// The issuer is fixed now, so that the upstream cannot redirect the refresh token to another issuer later.
-		g, err = s.prepareGrant(ctx, r)
+		g, err = s.issuer.prepareGrant(ctx, r)
 		offered := !errors.Is(err, ErrNotOffered)
 		if offered && err != nil {
 			return err
@@ -37,45 +34,26 @@ func (s *SignIn) Put(ctx context.Context, issued Issued, clientID string) error 
 			return permanent("its issuer is no longer that of the client; run `breakwater reregister %s`", s.Key.Name())
 		}
 	}
-	return s.saveNewGrant(ctx, "An operator stored a token.", func(r *record, issuedAt time.Time) {
+	return s.vault.saveNewGrant(ctx, "An operator stored a token.", func(r *record, issuedAt time.Time) {
 		r.setToken(g, issued, issuedAt, s.usesClientCredentials() || g.Server.TokenURL != "")
 	})
 }
 
 // Logout drops the tokens and asks their issuer to revoke them. The registration stays.
 func (s *SignIn) Logout(ctx context.Context) error {
-	if r, err := s.read(ctx); err != nil || r.Sealed == "" {
+	if r, err := s.vault.read(ctx); err != nil || r.Sealed == "" {
 		return err
 	}
 	var dropped grant
-	err := s.saveNewGrant(ctx, "An operator signed out.", func(r *record, issuedAt time.Time) {
+	err := s.vault.saveNewGrant(ctx, "An operator signed out.", func(r *record, issuedAt time.Time) {
 		dropped, r.MissingScopes = r.grant, nil
 		r.setToken(grant{}, Issued{}, issuedAt, false)
 	})
 	if err != nil {
 		return err
 	}
-	if err := s.revoke(ctx, dropped); err != nil {
+	if err := s.issuer.revoke(ctx, dropped); err != nil {
 		s.Log.Warn("the issuer has not revoked the tokens, so they stay valid until they expire", "error", err)
 	}
 	return nil
-}
-
-// saveNewGrant stores a new sign-in, which clears needs_reauth and schedules a check.
-func (s *SignIn) saveNewGrant(ctx context.Context, message string, replace func(*record, time.Time)) error {
-	r, err := s.read(ctx)
-	if err != nil {
-		return err
-	}
-	return s.update(ctx, r.Token, func(r *record, c *state.TokenChange) bool {
-		replace(r, c.At)
-		r.Grant, r.Credentials = rand.Text()[:8], s.fingerprint
-		if next := r.ReconnectAt.Add(reconnectGap); !c.At.Before(next) {
-			r.ReconnectAt = c.At
-		} else if !c.At.Before(r.ReconnectAt) {
-			r.ReconnectAt = next
-		}
-		c.Wake, c.Event = true, &state.Event{Type: state.SignInChanged, Message: message}
-		return true
-	})
 }

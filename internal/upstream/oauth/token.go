@@ -42,8 +42,8 @@ func Lifetime(expiresIn string) time.Duration {
 }
 
 // secretOf returns a client's secret. A configured secret is never stored, and is read at each use.
-func (s *SignIn) secretOf(c client) string {
-	if settings := s.Connection.OAuth; c.ID == settings.ClientID {
+func (a authServer) secretOf(c client) string {
+	if settings := a.Connection.OAuth; c.ID == settings.ClientID {
 		return settings.ClientSecret
 	}
 	return c.Secret
@@ -51,10 +51,10 @@ func (s *SignIn) secretOf(c client) string {
 
 // secretsOf returns the secrets that an issuer may echo in an error about g, including the extra ones,
 // also as they are spelled in a Basic Authorization header and in a quoted string.
-func (s *SignIn) secretsOf(g grant, extra ...string) []string {
-	secret := s.secretOf(g.Client)
+func (a authServer) secretsOf(g grant, extra ...string) []string {
+	secret := a.secretOf(g.Client)
 	header := base64.StdEncoding.EncodeToString([]byte(url.QueryEscape(g.Client.ID) + ":" + url.QueryEscape(secret)))
-	secrets := slices.Concat(s.Secrets(), extra, []string{secret, header, g.Access, g.Refresh})
+	secrets := slices.Concat(a.vault.tokens(), extra, []string{secret, header, g.Access, g.Refresh})
 	for _, text := range secrets {
 		quoted := strconv.Quote(text)
 		secrets = append(secrets, quoted[1:len(quoted)-1])
@@ -63,22 +63,22 @@ func (s *SignIn) secretsOf(g grant, extra ...string) []string {
 }
 
 // requestToken makes one request for a token. The error is an *Error.
-func (s *SignIn) requestToken(ctx context.Context, g grant, form url.Values) (Issued, error) {
+func (a authServer) requestToken(ctx context.Context, g grant, form url.Values) (Issued, error) {
 	address, zone := g.Server.TokenURL, g.Server.Zone
-	if address == s.Connection.OAuth.TokenURL {
+	if address == a.Connection.OAuth.TokenURL {
 		zone = egress.Anywhere
 	}
-	httpClient, err := s.Network.Client(s.Connection, zone)
+	httpClient, err := a.Network.Client(a.Connection, zone)
 	if err != nil {
 		return Issued{}, permanent("%v", err)
 	}
 	form.Set("resource", g.Server.Resource)
 	// This one config serves every grant, since it lets the form name its own.
-	request := clientcredentials.Config{ClientID: g.Client.ID, ClientSecret: s.secretOf(g.Client), TokenURL: address, EndpointParams: form}
+	request := clientcredentials.Config{ClientID: g.Client.ID, ClientSecret: a.secretOf(g.Client), TokenURL: address, EndpointParams: form}
 	ask := func(style oauth2.AuthStyle) (*oauth2.Token, *Error) {
 		request.AuthStyle = style // with auto-detection, the library would send a refresh token twice
 		token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, httpClient))
-		return token, tokenError(address, err, s.secretsOf(g, form.Get("code"), form.Get("code_verifier")))
+		return token, tokenError(address, err, a.secretsOf(g, form.Get("code"), form.Get("code_verifier")))
 	}
 	style := oauth2.AuthStyleInParams
 	if request.ClientSecret != "" && g.usesBasic() {
@@ -136,9 +136,9 @@ func quoteError(code, description string, secrets []string) string {
 }
 
 // revoke tells the issuer that a grant is no longer needed (RFC 7009).
-func (s *SignIn) revoke(ctx context.Context, g grant) error {
-	address, secret := g.Server.RevocationURL, s.secretOf(g.Client)
-	httpClient, err := s.Network.Client(s.Connection, g.Server.Zone)
+func (a authServer) revoke(ctx context.Context, g grant) error {
+	address, secret := g.Server.RevocationURL, a.secretOf(g.Client)
+	httpClient, err := a.Network.Client(a.Connection, g.Server.Zone)
 	if err != nil || address == "" || g.Access == "" {
 		return err
 	}
@@ -158,7 +158,7 @@ func (s *SignIn) revoke(ctx context.Context, g grant) error {
 	}
 	res, err := httpClient.Do(req)
 	if err != nil {
-		return unanswered(address, err, s.secretsOf(g)...)
+		return unanswered(address, err, a.secretsOf(g)...)
 	}
 	defer res.Body.Close()
 	if res.StatusCode/100 != 2 {

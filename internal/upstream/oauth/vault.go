@@ -1,0 +1,186 @@
+package oauth
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"example.com/breakwater/internal/fleet/secret"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/state"
+)
+
+// vault reads and writes the sealed record of a sign-in.
+type vault struct {
+	*Options
+	// fingerprint is that of the configured credentials.
+	fingerprint string
+	opened      atomic.Pointer[opened]
+	// unsaved is a token that has been issued but could not be stored yet.
+	unsaved atomic.Pointer[renewal]
+}
+
+// forgetMissingScopes keeps a scope that the issuer does not have from failing every later login.
+func (v *vault) forgetMissingScopes(ctx context.Context) {
+	if r, err := v.read(ctx); err == nil && len(r.MissingScopes) > 0 {
+		_ = v.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool { // if this fails, the next login tries again
+			r.MissingScopes = nil
+			return true
+		})
+	}
+}
+
+// saveNewGrant stores a new sign-in, which clears needs_reauth and schedules a check.
+func (v *vault) saveNewGrant(ctx context.Context, message string, replace func(*record, time.Time)) error {
+	r, err := v.read(ctx)
+	if err != nil {
+		return err
+	}
+	return v.update(ctx, r.Token, func(r *record, c *state.TokenChange) bool {
+		replace(r, c.At)
+		r.Grant, r.Credentials = rand.Text()[:8], v.fingerprint
+		if next := r.ReconnectAt.Add(reconnectGap); !c.At.Before(next) {
+			r.ReconnectAt = c.At
+		} else if !c.At.Before(r.ReconnectAt) {
+			r.ReconnectAt = next
+		}
+		c.Wake, c.Event = true, &state.Event{Type: state.SignInChanged, Message: message}
+		return true
+	})
+}
+
+// secrets is the part of a sign-in that is sealed. Its JSON form is stored.
+type secrets struct {
+	grant
+	// Registered is the client for the next login, which may differ from the grant's client.
+	Registered client `json:"registered,omitzero"`
+	// Challenge is the upstream's latest challenge, and MissingScopes the scopes that calls have lacked.
+	Challenge     upstream.Challenge `json:"challenge,omitzero"`
+	MissingScopes []string           `json:"wanted,omitempty"`
+	Readers       string             `json:"readers,omitempty"`
+}
+
+// hasReaders takes config.Connection.Readers as it was when something was sealed. Releases that did not record it leave it empty.
+func (v *vault) hasReaders(sealedFor string) bool {
+	return sealedFor == "" || sealedFor == v.Connection.Readers()
+}
+
+// grant is a pair of tokens, with all that is needed to refresh them.
+type grant struct {
+	Server  server   `json:"server,omitzero"`
+	Client  client   `json:"client,omitzero"`
+	Scopes  []string `json:"scopes,omitempty"`
+	Access  string   `json:"access_token,omitempty"`
+	Refresh string   `json:"refresh_token,omitempty"`
+}
+
+// record is a sign-in as the store has it.
+type record struct {
+	state.Token
+	secrets
+}
+
+// opened caches the result of decrypting a sign-in.
+type opened struct {
+	sealed  string
+	secrets secrets
+	err     error
+}
+
+func (v *vault) sealLabel() string { return "token:" + string(v.Key) }
+
+func (v *vault) open(t state.Token) (record, error) {
+	if t.Sealed == "" {
+		return record{Token: t.Effective(v.fingerprint)}, nil
+	}
+	o := v.opened.Load()
+	if o == nil || o.sealed != t.Sealed {
+		o = &opened{sealed: t.Sealed}
+		o.secrets, o.err = unseal[secrets](v.Keys, t.Sealed, v.sealLabel())
+		v.opened.Store(o)
+	}
+	return record{t.Effective(v.fingerprint), o.secrets}, o.err
+}
+
+func (v *vault) unreadable(t state.Token) bool {
+	_, err := v.open(t)
+	return err != nil
+}
+
+// cached returns the record as this instance last read it. The record is zero while the status is unknown.
+func (v *vault) cached() (record, error) {
+	status := v.Tracker.Status()
+	if status == nil {
+		return record{}, nil
+	}
+	return v.openWithUnsaved(status.Token)
+}
+
+// openWithUnsaved is open with the unsaved token applied.
+func (v *vault) openWithUnsaved(t state.Token) (record, error) {
+	r, err := v.open(t)
+	if pending := v.unsaved.Load(); pending != nil && err == nil {
+		pending.apply(&r)
+	}
+	return r, err
+}
+
+// read returns the record from the store. Secrets that cannot be decrypted read as absent, so that a new sign-in can replace them.
+func (v *vault) read(ctx context.Context) (record, error) {
+	t, _, err := v.Store.ClaimToken(ctx, v.Key, "", v.Now(), time.Time{})
+	if err != nil {
+		return record{}, err
+	}
+	v.Tracker.LearnToken(t)
+	r, _ := v.open(t)
+	return r, nil
+}
+
+// update applies change to the record and stores the result, unless change returns false.
+// If the stored token is no longer from, update starts again with the stored one.
+func (v *vault) update(ctx context.Context, from state.Token, change func(*record, *state.TokenChange) bool) error {
+	const tries = 20
+	for range tries {
+		r, _ := v.open(from)
+		c := state.TokenChange{At: v.Now()}
+		if !change(&r, &c) {
+			return nil
+		}
+		r.Readers = v.Connection.Readers()
+		var err error
+		if r.Sealed, err = seal(v.Keys, r.secrets, v.sealLabel()); err != nil {
+			return err
+		}
+		c.Token = r.Token
+		from, err = v.Store.SaveToken(ctx, v.Key, c)
+		if err == nil || errors.Is(err, state.ErrOvertaken) {
+			v.Tracker.LearnToken(from)
+		}
+		if !errors.Is(err, state.ErrOvertaken) {
+			return err
+		}
+	}
+	return state.ErrOvertaken
+}
+
+func seal[T secrets | flow](keys secret.Keyring, value T, label string) (string, error) {
+	text, _ := json.Marshal(value) //nolint:errchkjson // plain structs
+	return keys.Seal(string(text), label)
+}
+
+func unseal[T secrets | flow](keys secret.Keyring, sealed, label string) (value T, err error) {
+	text, err := keys.Open(sealed, label)
+	if err == nil && json.Unmarshal([]byte(text), &value) != nil {
+		err = errors.New("it is damaged")
+	}
+	return value, err
+}
+
+// tokens returns the secrets of the current grant.
+func (v *vault) tokens() []string {
+	r, _ := v.cached()
+	return []string{r.Access, r.Refresh, r.Client.Secret}
+}
