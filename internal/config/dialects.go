@@ -41,7 +41,7 @@ var (
 
 // foreignTopKey reports whether a top-level key is another program's, and not a misspelling of one of the gateway's.
 func foreignTopKey(key string) bool {
-	ours := slices.Concat(topKeys, slices.Collect(maps.Keys(upstreamKeys)))
+	ours := slices.Concat(topKeys, slices.Collect(maps.Keys(new(Upstream).keys())))
 	if _, edits := nearest(key, ours); edits <= 2 {
 		return slices.Contains(foreignTopKeys, key)
 	}

@@ -79,6 +79,7 @@ func TestSchemaHasTheKeysThatAreRead(t *testing.T) {
 		return slices.Collect(maps.Keys(gjson.Get(readSample(t, path), at+".properties").Map()))
 	}
 	require.ElementsMatch(t, topKeys, keysAt("@this"))
+	upstreamKeys, upstreamBlocks := new(Upstream).keys(), new(Upstream).blocks()
 	own := slices.Concat(slices.Collect(maps.Keys(upstreamKeys)), slices.Collect(maps.Keys(upstreamBlocks)), processKeys, []string{"headers"})
 	require.ElementsMatch(t, own, keysAt("$defs.upstream"))
 	for name, block := range upstreamBlocks {

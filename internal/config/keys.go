@@ -36,58 +36,62 @@ func (v value) path() string {
 	return filepath.Join(v.dir, v.text)
 }
 
-type setter func(*Upstream, value) error
+// setter parses a value and stores it.
+type setter func(value) error
 
-// upstreamKeys holds every per-upstream key that takes a single value.
-var upstreamKeys = map[string]setter{
-	"url":         key(address("http", "https"), func(u *Upstream) *string { return &u.URL }),
-	"proxy":       key(proxy, func(u *Upstream) *string { return &u.Proxy }),
-	"ca":          key(pemText, func(u *Upstream) *string { return &u.CA }),
-	"client_cert": key(pemText, func(u *Upstream) *string { return &u.ClientCert }),
-	"client_key":  key(pemText, func(u *Upstream) *string { return &u.ClientKey }),
+// keys returns every per-upstream key that takes a single value.
+func (u *Upstream) keys() map[string]setter {
+	return map[string]setter{
+		"url":         into(&u.URL, address("http", "https")),
+		"proxy":       into(&u.Proxy, proxy),
+		"ca":          into(&u.CA, pemText),
+		"client_cert": into(&u.ClientCert, pemText),
+		"client_key":  into(&u.ClientKey, pemText),
 
-	"protocol":  key(protocol, func(u *Upstream) *wire.Version { return &u.Protocol }),
-	"bridge":    key(oneOf(BridgeAuto, BridgeAlways), func(u *Upstream) *Bridge { return &u.Bridge }),
-	"pin_tools": key(flag, func(u *Upstream) *bool { return &u.PinTools }),
-	"startup_mode": key(oneOf(Active, LazyLoading, Quarantined, Disabled),
-		func(u *Upstream) *StartupMode { return &u.StartupMode }),
+		"protocol":     into(&u.Protocol, protocol),
+		"bridge":       into(&u.Bridge, oneOf(BridgeAuto, BridgeAlways)),
+		"pin_tools":    into(&u.PinTools, flag),
+		"startup_mode": into(&u.StartupMode, oneOf(Active, LazyLoading, Quarantined, Disabled)),
 
-	"connect_timeout":   key(duration, func(u *Upstream) *time.Duration { return &u.ConnectTimeout }),
-	"list_timeout":      key(duration, func(u *Upstream) *time.Duration { return &u.ListTimeout }),
-	"call_timeout":      key(duration, func(u *Upstream) *time.Duration { return &u.CallTimeout }),
-	"failure_threshold": key(count, func(u *Upstream) *int { return &u.FailureThreshold }),
-	"max_backoff":       key(backoffLimit, func(u *Upstream) *time.Duration { return &u.MaxBackoff }),
-	"heal_sessions":     key(flag, func(u *Upstream) *bool { return &u.HealSessions }),
-	"session_ttl":       key(duration, func(u *Upstream) *time.Duration { return &u.SessionTTL }),
+		"connect_timeout":   into(&u.ConnectTimeout, duration),
+		"list_timeout":      into(&u.ListTimeout, duration),
+		"call_timeout":      into(&u.CallTimeout, duration),
+		"failure_threshold": into(&u.FailureThreshold, count),
+		"max_backoff":       into(&u.MaxBackoff, backoffLimit),
+		"heal_sessions":     into(&u.HealSessions, flag),
+		"session_ttl":       into(&u.SessionTTL, duration),
 
-	"health_check_interval":  key(duration, func(u *Upstream) *time.Duration { return &u.HealthCheckInterval }),
-	"tool_sync_interval":     key(duration, func(u *Upstream) *time.Duration { return &u.ToolSyncInterval }),
-	"unstable_interval":      key(duration, func(u *Upstream) *time.Duration { return &u.UnstableInterval }),
-	"probe_timeout":          key(duration, func(u *Upstream) *time.Duration { return &u.ProbeTimeout }),
-	"auto_disable_threshold": key(count, func(u *Upstream) *int { return &u.AutoDisableThreshold }),
-	"auto_disable_after":     key(duration, func(u *Upstream) *time.Duration { return &u.AutoDisableAfter }),
-	"auto_recover":           key(flag, func(u *Upstream) *bool { return &u.AutoRecover }),
+		"health_check_interval":  into(&u.HealthCheckInterval, duration),
+		"tool_sync_interval":     into(&u.ToolSyncInterval, duration),
+		"unstable_interval":      into(&u.UnstableInterval, duration),
+		"probe_timeout":          into(&u.ProbeTimeout, duration),
+		"auto_disable_threshold": into(&u.AutoDisableThreshold, count),
+		"auto_disable_after":     into(&u.AutoDisableAfter, duration),
+		"auto_recover":           into(&u.AutoRecover, flag),
 
-	// This only checks the value. parser.bridge reads it, to recognize an HTTP+SSE server.
-	"type": key(oneOf(transports...), func(*Upstream) *string { return new(string) }),
+		// This only checks the value. parser.bridge reads it, to recognize an HTTP+SSE server.
+		"type": into(new(string), oneOf(transports...)),
+	}
 }
 
-// upstreamBlocks holds the per-upstream keys that take a block of keys, apart from headers.
-var upstreamBlocks = map[string]map[string]setter{
-	"oauth": {
-		"client_id":           key(anyText, func(u *Upstream) *string { return &u.OAuth.ClientID }),
-		"client_secret":       key(anyText, func(u *Upstream) *string { return &u.OAuth.ClientSecret }),
-		"grant":               key(oneOf(AuthorizationCode, ClientCredentials), func(u *Upstream) *Grant { return &u.OAuth.Grant }),
-		"client_metadata_url": key(address("https"), func(u *Upstream) *string { return &u.OAuth.ClientMetadataURL }),
-		"auth_url":            key(address("http", "https"), func(u *Upstream) *string { return &u.OAuth.AuthURL }),
-		"token_url":           key(address("http", "https"), func(u *Upstream) *string { return &u.OAuth.TokenURL }),
-		"scopes":              func(u *Upstream, v value) error { return addScopes(&u.OAuth.Scopes, v) },
-	},
-	"aws_sigv4": {
-		"service": key(signingName, func(u *Upstream) *string { return &u.SigV4.Service }),
-		"region":  key(region, func(u *Upstream) *string { return &u.SigV4.Region }),
-		"role":    key(roleARN, func(u *Upstream) *string { return &u.SigV4.Role }),
-	},
+// blocks returns the per-upstream keys that take a block of keys, apart from headers.
+func (u *Upstream) blocks() map[string]map[string]setter {
+	return map[string]map[string]setter{
+		"oauth": {
+			"client_id":           into(&u.OAuth.ClientID, anyText),
+			"client_secret":       into(&u.OAuth.ClientSecret, anyText),
+			"grant":               into(&u.OAuth.Grant, oneOf(AuthorizationCode, ClientCredentials)),
+			"client_metadata_url": into(&u.OAuth.ClientMetadataURL, address("https")),
+			"auth_url":            into(&u.OAuth.AuthURL, address("http", "https")),
+			"token_url":           into(&u.OAuth.TokenURL, address("http", "https")),
+			"scopes":              func(v value) error { return addScopes(&u.OAuth.Scopes, v) },
+		},
+		"aws_sigv4": {
+			"service": into(&u.SigV4.Service, signingName),
+			"region":  into(&u.SigV4.Region, region),
+			"role":    into(&u.SigV4.Role, roleARN),
+		},
+	}
 }
 
 var (
@@ -123,11 +127,6 @@ func matching(pattern, what string) func(value) (string, error) {
 		}
 		return v.text, nil
 	}
-}
-
-// key returns a setter that parses a value and stores it in a field.
-func key[T any](parse func(value) (T, error), field func(*Upstream) *T) setter {
-	return func(u *Upstream, v value) error { return into(field(u), parse)(v) }
 }
 
 func oneOf[T ~string](choices ...T) func(value) (T, error) {
@@ -242,8 +241,8 @@ var reservedHeaders = []string{
 	"Mcp-Session-Id", "Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name", "Idempotency-Key", "X-Idempotency-Key",
 }
 
-func setHeader(name string) setter {
-	return func(u *Upstream, v value) error {
+func (u *Upstream) setHeader(name string) setter {
+	return func(v value) error {
 		name := http.CanonicalHeaderKey(name)
 		_, repeated := u.Headers[name]
 		switch {

@@ -81,7 +81,7 @@ func (p *parser) fail(line int, format string, args ...any) {
 func (p *parser) document(root *node) Config {
 	cfg := Config{Definitions: map[string]Definition{}}
 	var servers, defaults []entry
-	found := false
+	found, blank := false, new(Upstream)
 	for _, e := range p.block("the file", root) {
 		switch {
 		case e.key == "mcp" && find(e.value.entries, "servers") != nil:
@@ -102,7 +102,7 @@ func (p *parser) document(root *node) Config {
 			p.callers(&cfg, e)
 		case e.key == "jwt":
 			p.jwt(&cfg, e)
-		case upstreamKeys[e.key] != nil || upstreamBlocks[e.key] != nil || e.key == "headers":
+		case blank.keys()[e.key] != nil || blank.blocks()[e.key] != nil || e.key == "headers":
 			p.fail(e.line, "%q belongs in an upstream, or in defaults", e.key)
 		case !foreignTopKey(e.key):
 			p.fail(e.line, "%s", unknownMessage("top-level key", e.key, topKeys))
@@ -111,7 +111,7 @@ func (p *parser) document(root *node) Config {
 	if !found && len(p.mistakes) == 0 {
 		p.fail(root.line, `there is no "mcpServers" block`)
 	}
-	p.apply(new(Upstream), defaults) // checks them even where every upstream overrides them
+	p.apply(blank, defaults) // checks them even where every upstream overrides them
 	cfg.template = p.templateOf(defaults)
 
 	variables := p.variablesIn(root)
@@ -203,25 +203,26 @@ func (p *parser) withDefaults(own, defaults []entry) []entry {
 }
 
 func (p *parser) apply(u *Upstream, entries []entry) {
+	keys, blocks := u.keys(), u.blocks()
 	for _, e := range entries {
-		switch set, block := upstreamKeys[e.key], upstreamBlocks[e.key]; {
+		switch set, block := keys[e.key], blocks[e.key]; {
 		case p.fromAPI && slices.Contains(fileOnly, e.key):
 			p.fail(e.line, "%s is honoured only in the config file", e.key)
 		case e.key == "headers":
 			u.Headers = make(map[string]string)
 			for _, header := range p.block(e.key, e.value) {
-				p.set(u, fmt.Sprintf("header %q", header.key), header.value, setHeader(header.key))
+				p.scalar(&u.Problem, fmt.Sprintf("header %q", header.key), header.value, u.setHeader(header.key))
 			}
 		case block != nil:
 			p.applyBlock(u, e, block)
 		case set != nil:
-			p.set(u, e.key, e.value, set)
+			p.scalar(&u.Problem, e.key, e.value, set)
 			if e.key == "url" && e.value.text != u.URL {
 				u.WrittenURL = e.value.text
 			}
 		case !slices.Contains(processKeys, e.key): // parser.bridge reads those
-			known := slices.AppendSeq([]string{"headers", "command", "args", "env"}, maps.Keys(upstreamKeys))
-			known = slices.AppendSeq(known, maps.Keys(upstreamBlocks))
+			known := slices.AppendSeq([]string{"headers", "command", "args", "env"}, maps.Keys(keys))
+			known = slices.AppendSeq(known, maps.Keys(blocks))
 			slices.Sort(known)
 			p.fail(e.line, "%s", unknownMessage("key", e.key, known))
 		}
@@ -235,9 +236,9 @@ func (p *parser) applyBlock(u *Upstream, block entry, keys map[string]setter) {
 		case set == nil:
 			p.fail(e.line, "%s: %s", block.key, unknownMessage("key", e.key, slices.Sorted(maps.Keys(keys))))
 		case what == "oauth.scopes":
-			p.list(&u.Problem, what, e.value, func(v value) error { return set(u, v) })
+			p.list(&u.Problem, what, e.value, set)
 		default:
-			p.set(u, what, e.value, set)
+			p.scalar(&u.Problem, what, e.value, set)
 		}
 	}
 	readInFull := block.value.shape == shapeMap && u.Problem == "" && len(p.mistakes) == before
@@ -260,11 +261,7 @@ func (c Connection) checkOAuth() error {
 	return nil
 }
 
-func (p *parser) set(u *Upstream, what string, n *node, set setter) {
-	p.scalar(&u.Problem, what, n, func(v value) error { return set(u, v) })
-}
-
-func into[T any](field *T, parse func(value) (T, error)) func(value) error {
+func into[T any](field *T, parse func(value) (T, error)) setter {
 	return func(v value) (err error) {
 		*field, err = parse(v)
 		return err
@@ -272,7 +269,7 @@ func into[T any](field *T, parse func(value) (T, error)) func(value) error {
 }
 
 // list calls scalar for each item of a list. A single value counts as a list of one.
-func (p *parser) list(problem *string, what string, n *node, set func(value) error) {
+func (p *parser) list(problem *string, what string, n *node, set setter) {
 	items := n.items
 	if n.shape != shapeList {
 		items = []*node{n}
@@ -284,7 +281,7 @@ func (p *parser) list(problem *string, what string, n *node, set func(value) err
 
 // scalar reads one value. Wrong text in the file is a mistake, which rejects the whole file. A missing
 // variable or file is only stored in problem, so that it affects just the section that uses it.
-func (p *parser) scalar(problem *string, what string, n *node, set func(value) error) {
+func (p *parser) scalar(problem *string, what string, n *node, set setter) {
 	if n.shape != shapeScalar {
 		p.fail(n.line, "%s must be %s, not %s", what, shapeScalar, n.shape)
 		return
