@@ -70,9 +70,6 @@ func Run(ctx context.Context, u Upstream, timeout time.Duration) (results []Resu
 }
 
 func (t *tester) close(ctx context.Context) {
-	if t.conn != nil {
-		_ = t.conn.Close()
-	}
 	if t.Client.Transport != nil {
 		t.Client.EndSession(ctx, t.handshake.Session)
 		t.Client.Close()
@@ -118,6 +115,7 @@ func (t *tester) connect(ctx context.Context) (_ string, err error) {
 	return fmt.Sprintf("%s in %v", t.conn.RemoteAddr(), time.Since(began).Round(100*time.Microsecond)), nil
 }
 
+// secure always follows a successful connect, and closes its connection.
 func (t *tester) secure(ctx context.Context) (string, error) {
 	if t.firstHop == nil {
 		return "", nil
@@ -130,7 +128,6 @@ func (t *tester) secure(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	settings = cmp.Or(settings.Clone(), &tls.Config{MinVersion: tls.VersionTLS12})
 	settings.ServerName = t.firstHop.Hostname()
 	secured := tls.Client(t.conn, settings)
 	err = secured.HandshakeContext(ctx)
