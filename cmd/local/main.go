@@ -41,13 +41,14 @@ func run(ctx context.Context) error {
 	if len(os.Args) == 2 {
 		settings.Config = config.Source(os.Args[1])
 	}
-	store, err := chooseStore(ctx, *settings)
+	store, embedded, err := chooseStore(ctx, settings)
 	if err != nil {
 		return err
 	}
-	defer store.close()
-	settings.RedisURL, settings.RedisMode = store.url, store.mode
-	if settings.SecretKey.Empty() && store.embedded {
+	if embedded != nil {
+		defer embedded.Close()
+	}
+	if settings.SecretKey.Empty() && embedded != nil {
 		settings.SecretKey, err = secret.Parse(secret.NewKey()) // the data ends with the process, so the key may too
 	} else if settings.SecretKey.Empty() {
 		settings.SecretKey, err = userKey()
@@ -56,7 +57,7 @@ func run(ctx context.Context) error {
 		return err
 	}
 
-	message := welcome{Store: store.description}
+	message := welcome{Store: store}
 	bridges := &bridge.Set{Log: options.Log}
 	defer bridges.Close()
 	options.Load = func(ctx context.Context) (config.Config, error) {
