@@ -130,7 +130,7 @@ func (p *parser) normalize(entries []entry) (own []entry) {
 	return unwrapMCPRemote(own)
 }
 
-// ignoredKeysWarning returns the warning for an entry that uses any of unheededKeys, or "".
+// ignoredKeysWarning returns the warning for an entry that uses any of warnedKeys, or "".
 func ignoredKeysWarning(entries []entry) string {
 	var keys []string
 	for _, e := range entries {

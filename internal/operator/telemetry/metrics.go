@@ -17,14 +17,14 @@ import (
 	"example.com/breakwater/internal/request/call"
 )
 
-// Metrics has no label that a client can choose the value of.
+// Metrics counts an instance's calls. No label has a value that a client can choose.
 type Metrics struct {
 	calls   *prometheus.CounterVec
 	seconds *prometheus.HistogramVec
 	handler func() http.Handler
 }
 
-// methods are those that have a label of their own.
+// methods get their own label value. Any other method is counted as "other".
 var methods = []wire.Method{
 	wire.CallTool, wire.ListTools, wire.Initialize, wire.Discover, wire.Ping, wire.ReadResource, wire.GetPrompt, wire.Complete, wire.Listen,
 	wire.Subscribe, wire.Unsubscribe, wire.SetLevel, "prompts/list", "resources/list", "resources/templates/list",
@@ -43,7 +43,7 @@ func NewMetrics(report func(context.Context) health.Report) *Metrics {
 		calls: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "breakwater_calls_total", Help: "Calls that this instance has served."},
 			[]string{"upstream", "method", "outcome"}),
 		seconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "breakwater_call_duration_seconds", Help: "How long they took, subscriptions aside.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 10),
+			Name: "breakwater_call_duration_seconds", Help: "How long calls took, apart from subscriptions.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 10),
 		}, []string{"upstream"}),
 	}
 	m.handler = sync.OnceValue(func() http.Handler { // a function that is never scraped need not pay for it
@@ -64,23 +64,23 @@ func (m *Metrics) Count(r call.Report) {
 
 func (m *Metrics) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.handler().ServeHTTP(w, r) }
 
-// verdicts are the same on every instance, since they come from the store.
+// verdicts collects the health metrics. They come from the store, so they are the same on every instance.
 type verdicts func(context.Context) health.Report
 
 var (
-	storeUp      = prometheus.NewDesc("breakwater_store_up", "1 if this instance can read Redis.", nil, nil)
-	schedulerUp  = prometheus.NewDesc("breakwater_scheduler_up", "1 if some scheduler is running.", nil, nil)
-	configOK     = prometheus.NewDesc("breakwater_config_ok", "1 if this instance's config file is in force.", nil, nil)
-	upstreamIs   = prometheus.NewDesc("breakwater_upstream_health", "1 for the level that an upstream is at.", []string{"upstream", "level"}, nil)
-	callable     = prometheus.NewDesc("breakwater_upstream_callable", "1 if its calls are let through.", []string{"upstream"}, nil)
-	circuitOpen  = prometheus.NewDesc("breakwater_upstream_circuit_open", "1 unless its circuit is closed.", []string{"upstream"}, nil)
-	tools        = prometheus.NewDesc("breakwater_upstream_tools", "The tools in its catalogue.", []string{"upstream"}, nil)
-	tokenExpires = prometheus.NewDesc("breakwater_upstream_token_expiry_timestamp_seconds", "When its token expires.", []string{"upstream"}, nil)
+	storeUp       = prometheus.NewDesc("breakwater_store_up", "1 if this instance can read Redis.", nil, nil)
+	schedulerUp   = prometheus.NewDesc("breakwater_scheduler_up", "1 if some scheduler is running.", nil, nil)
+	configOK      = prometheus.NewDesc("breakwater_config_ok", "1 if this instance's config file is valid and in use.", nil, nil)
+	upstreamLevel = prometheus.NewDesc("breakwater_upstream_health", "1 for the level that an upstream is at.", []string{"upstream", "level"}, nil)
+	callable      = prometheus.NewDesc("breakwater_upstream_callable", "1 if calls to the upstream are let through.", []string{"upstream"}, nil)
+	circuitOpen   = prometheus.NewDesc("breakwater_upstream_circuit_open", "1 unless the upstream's circuit is closed.", []string{"upstream"}, nil)
+	tools         = prometheus.NewDesc("breakwater_upstream_tools", "The number of tools in the upstream's catalogue.", []string{"upstream"}, nil)
+	tokenExpires  = prometheus.NewDesc("breakwater_upstream_token_expiry_timestamp_seconds", "When the upstream's token expires.", []string{"upstream"}, nil)
 )
 
 // Describe implements prometheus.Collector.
 func (verdicts) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{storeUp, schedulerUp, configOK, upstreamIs, callable, circuitOpen, tools, tokenExpires} {
+	for _, desc := range []*prometheus.Desc{storeUp, schedulerUp, configOK, upstreamLevel, callable, circuitOpen, tools, tokenExpires} {
 		out <- desc
 	}
 }
@@ -91,7 +91,11 @@ func (v verdicts) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
 	flag := func(desc *prometheus.Desc, on bool, labels ...string) {
-		gauge(desc, map[bool]float64{true: 1}[on], labels...)
+		value := 0.0
+		if on {
+			value = 1
+		}
+		gauge(desc, value, labels...)
 	}
 	r := v(context.Background())
 	flag(storeUp, r.Store.Status == "ok")
@@ -101,7 +105,7 @@ func (v verdicts) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, e := range r.Upstreams {
 		for _, level := range []health.Level{health.Healthy, health.Degraded, health.Unhealthy} {
-			flag(upstreamIs, e.Health.Level == level, e.Name, string(level))
+			flag(upstreamLevel, e.Health.Level == level, e.Name, string(level))
 		}
 		flag(callable, e.Callable, e.Name)
 		flag(circuitOpen, e.Circuit != breaker.Closed, e.Name)

@@ -25,7 +25,7 @@ import (
 	"example.com/breakwater/internal/request/call"
 )
 
-// Traces makes a span of each call. A nil one makes none.
+// Traces makes a span for each call. Flush and Close also work on a nil *Traces.
 type Traces struct {
 	provider *sdk.TracerProvider
 	tracer   trace.Tracer
@@ -33,13 +33,13 @@ type Traces struct {
 
 // NewTraces returns nil unless OpenTelemetry's standard variables ask for traces.
 func NewTraces(ctx context.Context, log *slog.Logger) (*Traces, error) {
-	either := func(name string) string {
+	setting := func(name string) string {
 		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
 	}
 	switch exporter := os.Getenv("OTEL_TRACES_EXPORTER"); {
-	case exporter == "none", strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"), exporter != "otlp" && either("ENDPOINT") == "":
+	case exporter == "none", strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"), exporter != "otlp" && setting("ENDPOINT") == "":
 		return nil, nil
-	case either("PROTOCOL") == "grpc":
+	case setting("PROTOCOL") == "grpc":
 		log.Error("no traces are sent: OTEL_EXPORTER_OTLP_PROTOCOL is grpc, and the gateway speaks only http/protobuf")
 		return nil, nil
 	}
@@ -73,7 +73,7 @@ func (t *Traces) Begin(ctx context.Context, header http.Header, m wire.Message) 
 	}
 }
 
-// A collector that is away costs no more than this.
+// exportTime bounds the wait for a collector that does not answer.
 const exportTime = time.Second
 
 // Flush sends the spans that have ended.
@@ -85,7 +85,7 @@ func (t *Traces) Flush(ctx context.Context) {
 	}
 }
 
-// Close is Flush for the last time.
+// Close sends the remaining spans, and stops the exporter.
 func (t *Traces) Close() {
 	if t != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), exportTime)

@@ -68,8 +68,8 @@ func (r *Registry) Shadowed(name string) bool {
 	return r.added[name] != nil && r.Find(name).Added == nil
 }
 
-// Refresh adds a read of the added upstreams to reads, unless the cached copy is recent enough.
-func (r *Registry) Refresh(reads Reads) { r.read(reads, false, func(error) {}) }
+// refresh adds a read of the added upstreams to reads, unless the cached copy is recent enough.
+func (r *Registry) refresh(reads Reads) { r.read(reads, false, func(error) {}) }
 
 // Reread is Refresh that ignores the cache.
 func (r *Registry) Reread(reads Reads) { r.read(reads, true, func(error) {}) }
@@ -128,7 +128,7 @@ func (r *Registry) Locate(ctx context.Context, name string, also func(*Upstream,
 	for u := r.Find(name); u != nil; u = r.Find(name) {
 		reads := r.Reads()
 		if u.Added != nil {
-			r.Refresh(reads)
+			r.refresh(reads)
 		}
 		u.Endpoint.Breaker.Refresh(reads)
 		u.Tracker.Refresh(reads)
