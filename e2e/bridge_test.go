@@ -3,7 +3,9 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -66,13 +68,17 @@ func TestBridgeHasAProcessForEachSession(t *testing.T) {
 
 func TestBridgeFinishesLargeCallsOfAServerThatDoesOneThingAtATime(t *testing.T) {
 	t.Parallel()
+	// The server answers the first call once the second has begun to arrive. That call is too large for
+	// the pipe, so the bridge is then blocked on it. The server answers the second once the file $0 exists.
 	const server = `read -r _; echo '{"jsonrpc":"2.0","id":0,"result":{}}'; read -r _
 		for id in 1 2; do
-			read -r _; echo working >&2; sleep 1
+			read -r _; echo working >&2
+			if [ $id = 1 ]; then dd bs=1 count=1 >/dev/null 2>&1; else until [ -e "$0" ]; do sleep 0.01; done; fi
 			echo '{"jsonrpc":"2.0","method":"notifications/message"}'
 			printf '{"jsonrpc":"2.0","id":%d,"result":{"text":"%300000s"}}\n' $id ''
 		done; read -r _`
-	bridge := breakwater.start(t, []string{"BREAKWATER_LOG_LEVEL=debug"}, "bridge", "--addr", "127.0.0.1:0", "sh", "-c", server)
+	draining := filepath.Join(t.TempDir(), "draining")
+	bridge := breakwater.start(t, []string{"BREAKWATER_LOG_LEVEL=debug"}, "bridge", "--addr", "127.0.0.1:0", "sh", "-c", server, draining)
 	client := mcptest.NewClient(t, bridge.Await(`"url":"([^"]+)"`)).Open(mcptest.Legacy)
 	first := testkit.Go(func() *mcptest.Reply { return client.Call("a") })
 	bridge.Await("working")
@@ -81,6 +87,8 @@ func TestBridgeFinishesLargeCallsOfAServerThatDoesOneThingAtATime(t *testing.T) 
 	})
 	bridge.Await("(?s)working.*working")
 	bridge.Signal(syscall.SIGTERM)
+	nettest.AwaitClosed(t, bridge.Await(`"url":"http://([^/"]+)`))
+	require.NoError(t, os.WriteFile(draining, nil, 0o600))
 	testkit.Receive(t, first).Result()
 	testkit.Receive(t, second).Result()
 	require.Zero(t, bridge.Wait())

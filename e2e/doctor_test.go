@@ -13,7 +13,20 @@ import (
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/nettest"
 	"example.com/breakwater/internal/testing/redistest"
+	"example.com/breakwater/internal/testing/testkit"
 )
+
+// doctorCase is an upstream, with a pattern for the last line that the doctor prints about it.
+type doctorCase struct{ name, keys, lastLine string }
+
+// doctorConfig returns the variable that configures the upstreams.
+func doctorConfig(cases []doctorCase) string {
+	var entries []string
+	for _, c := range cases {
+		entries = append(entries, fmt.Sprintf("%s: {%s}", c.name, c.keys))
+	}
+	return "BREAKWATER_CONFIG=mcpServers: {" + strings.Join(entries, ", ") + "}"
+}
 
 func TestDoctorSaysWhereEachUpstreamFails(t *testing.T) {
 	t.Parallel()
@@ -24,7 +37,7 @@ func TestDoctorSaysWhereEachUpstreamFails(t *testing.T) {
 		server.On(name, script)
 		return server.URL
 	}
-	cases := []struct{ name, keys, last string }{
+	cases := []doctorCase{
 		{"fine", fmt.Sprintf("url: %q, ca: %q", secure.URL, certificate.Cert), `✓ listing +tools: 2`},
 		{"unset", `url: "${NO_SUCH_VARIABLE}"`, `✗ config .*NO_SUCH_VARIABLE`},
 		{"stdio", fmt.Sprintf("command: stdioserver, env: {PATH: %q}", filepath.Dir(stdioServer.path(t))), `✓ listing +tools: 3`},
@@ -35,21 +48,19 @@ func TestDoctorSaysWhereEachUpstreamFails(t *testing.T) {
 		{"untrusted", "url: '" + secure.URL + "'", `✗ TLS .*give it as ca`},
 		{"locked", "url: '" + scripted(mcptest.Everything, mcptest.Status(http.StatusUnauthorized)) + "'", "✗ sign-in .*breakwater login locked"},
 		{"website", "url: '" + scripted(mcptest.Everything, mcptest.Status(http.StatusNotFound)) + "'", `✗ era .*404`},
-		{"hung", "url: '" + scripted("tools/list", (*mcptest.Exchange).Hang) + "'", `✗ listing .*--timeout`},
 	}
-	var entries []string
-	for _, c := range cases {
-		entries = append(entries, fmt.Sprintf("%s: {%s}", c.name, c.keys))
-	}
-	config := "BREAKWATER_CONFIG=mcpServers: {" + strings.Join(entries, ", ") + "}"
+	// Only the run with the hung upstream has a short timeout, since that limit applies to every step.
+	hung := []doctorCase{{"hung", "url: '" + scripted("tools/list", (*mcptest.Exchange).Hang) + "'", `✗ listing .*--timeout`}}
 	for store, said := range map[string]string{redistest.Start(t).URL: "✓ Redis", "redis://" + nettest.Reserve(t): "✗ Redis"} {
-		doctor := breakwater.start(t, []string{config, "BREAKWATER_REDIS_URL=" + store}, "doctor", "--timeout", "2s")
-		require.Equal(t, 1, doctor.Wait())
-		require.True(t, strings.HasPrefix(doctor.Output.String(), said))
-		for _, c := range cases {
-			require.Regexp(t, `\n`+c.name+`\n(✓.*\n)*`+c.last+`.*\n(\n|$)`, doctor.Output.String())
+		for timeout, cases := range map[string][]doctorCase{testkit.Patience.String(): cases, "2s": hung} {
+			doctor := breakwater.start(t, []string{doctorConfig(cases), "BREAKWATER_REDIS_URL=" + store}, "doctor", "--timeout", timeout)
+			require.Equal(t, 1, doctor.Wait())
+			require.True(t, strings.HasPrefix(doctor.Output.String(), said))
+			for _, c := range cases {
+				require.Regexp(t, `\n`+c.name+`\n(✓.*\n)*`+c.lastLine+`.*\n(\n|$)`, doctor.Output.String())
+			}
 		}
 	}
-	require.Zero(t, breakwater.start(t, []string{config}, "doctor", "fine").Wait())
+	require.Zero(t, breakwater.start(t, []string{doctorConfig(cases)}, "doctor", "fine").Wait())
 	require.Zero(t, secure.Sessions())
 }

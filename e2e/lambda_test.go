@@ -169,13 +169,16 @@ func TestCallNearTheTimeLimitEndsInAnErrorOrIsResumed(t *testing.T) {
 	d := deploy(t, lambdatest.BufferedURL, docsAt(upstream.URL))
 	function := bootstrap.asFunction(t, d.env...)
 	client := mcptest.NewClient(t, d.door.Open(t, function)+"/mcp/docs").Open(mcptest.Legacy)
+	usualTimeout := function.Timeout
 	function.Timeout = 4 * time.Second
 
 	reply := client.Call("slow")
 	reply.Failed("timeout", "unknown")
 	require.Contains(t, reply.Body, "time limit of its Lambda function (4s)")
 	require.Equal(t, 1, upstream.Count("notifications/cancelled"))
-	client.With("Last-Event-Id", client.Call("resumable").Events[0].ID).Do(http.MethodGet, "").Result()
+	eventID := client.Call("resumable").Events[0].ID
+	function.Timeout = usualTimeout
+	client.With("Last-Event-Id", eventID).Do(http.MethodGet, "").Result()
 }
 
 func TestSessionContinuesOnAColdInstanceAndOnAThawedOne(t *testing.T) {
@@ -260,8 +263,10 @@ func TestTimeLimitInTheMiddleOfALargeAnswerIsAnError(t *testing.T) {
 	})
 	d := deploy(t, lambdatest.REST, docsAt(upstream.URL))
 	function := bootstrap.asFunction(t, d.env...)
+	base := d.door.Open(t, function)
+	admin(t, base).OK("GET /health") // so that the cold start does not count against the short limit
 	function.Timeout = 4 * time.Second
-	mcptest.NewClient(t, d.door.Open(t, function)+"/mcp/docs").Call("large").Failed("timeout", "unknown")
+	mcptest.NewClient(t, base+"/mcp/docs").Call("large").Failed("timeout", "unknown")
 }
 
 func TestBatchKeepsTheAnswersThatFitTheDoor(t *testing.T) {

@@ -286,12 +286,14 @@ func TestCancelledTrialFreesItsPermit(t *testing.T) {
 }
 
 func TestResumedCallsCount(t *testing.T) {
-	f := newFleet(t, "failure_threshold: 2", "call_timeout: 500ms")
+	const threshold = "failure_threshold: 2"
+	f := newFleet(t, threshold)
 	client := f.session().At(f.a.url)
 	f.upstream.On("broken", drop)
 	f.upstream.On("polled", func(x *mcptest.Exchange) { x.Event(x.Get("id").Raw, "") })
-	poll := func() *mcptest.Reply {
-		return client.With("Last-Event-Id", client.Call("polled").Events[0].ID).Do(http.MethodGet, "")
+	begin := func() (eventID string) { return client.Call("polled").Events[0].ID }
+	resume := func(eventID string) *mcptest.Reply {
+		return client.With("Last-Event-Id", eventID).Do(http.MethodGet, "")
 	}
 	answer := func(x *mcptest.Exchange) {
 		x.Event("", `{"jsonrpc":"2.0","id":`+x.Header.Get("Last-Event-Id")+`,"result":{}}`)
@@ -299,20 +301,23 @@ func TestResumedCallsCount(t *testing.T) {
 
 	f.upstream.On(mcptest.Get, answer)
 	client.Call("broken")
-	poll().Result()
+	resume(begin()).Result()
 	client.Call("broken")
 
 	f.upstream.On(mcptest.Get, func(x *mcptest.Exchange) {
 		x.Stream("")
 		x.Hang()
 	})
-	poll().Failed("timeout", "unknown")
+	eventID := begin()
+	f.reconfigure(threshold, "call_timeout: 500ms")
+	resume(eventID).Failed("timeout", "unknown")
 	f.await("notifications/cancelled", 1)
 	client.Call("write").Failed("circuit_open", "no")
 
+	f.reconfigure(threshold)
 	f.pass(firstBackoff)
 	f.upstream.On(mcptest.Get, answer)
-	poll().Result()
+	resume(begin()).Result()
 	client.Call("broken")
 	client.Call("write").Result()
 }

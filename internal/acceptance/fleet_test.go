@@ -3,6 +3,8 @@ package acceptance
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,6 +27,10 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // everywhere is how long any change may take to hold on all instances.
 const everywhere = 500 * time.Millisecond
+
+// unavoidableTimeout is the call_timeout of a test in which one call has to outlast that limit and
+// also get an answer within it. It runs in real time, and is twice what a round trip to Redis may take.
+const unavoidableTimeout = 2 * time.Second
 
 // fleet is two instances in front of the upstream "docs".
 type fleet struct {
@@ -132,6 +138,24 @@ func (f *fleet) writeDocument(document string) { f.document.Store(&document) }
 func (f *fleet) reload() {
 	f.a.Reload(f.t.Context())
 	f.b.Reload(f.t.Context())
+}
+
+// reconfigure gives the upstream "docs" these keys, on both instances. A test that needs
+// a short timeout sets it this way only while the upstream hangs.
+func (f *fleet) reconfigure(keys ...string) {
+	f.write(keys...)
+	f.reload()
+}
+
+// observedURL returns another URL for the upstream "docs" at an instance.
+// observe sees each request to that URL just before the instance does.
+func (f *fleet) observedURL(at *instance, observe func(*http.Request)) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		observe(r)
+		at.ServeHTTP(w, r)
+	}))
+	f.t.Cleanup(server.Close)
+	return server.URL + "/mcp/docs"
 }
 
 // session opens a legacy session that both instances have seen.

@@ -228,7 +228,7 @@ func TestSessionEndsIfItsHandshakeIsNoLongerAccepted(t *testing.T) {
 }
 
 func TestHealAnswersPingsAndHasItsOwnTimeLimit(t *testing.T) {
-	f := newFleet(t, "call_timeout: 1s")
+	f := newFleet(t, "call_timeout: "+unavoidableTimeout.String())
 	client := f.session()
 	f.upstream.Forget(http.StatusNotFound)
 	f.upstream.On("silent", hang)

@@ -42,7 +42,7 @@ func TestHeldCallThatCannotGoOnHasRunInPart(t *testing.T) {
 }
 
 func TestManyHeldCallsWaitForTheirClients(t *testing.T) {
-	f := planHub(t, "defaults: {call_timeout: 2s}")
+	f := planHub(t, "defaults: {call_timeout: "+unavoidableTimeout.String()+"}")
 	f.settings.DrainTimeout = 0
 	f = f.start()
 	f.upstream.On("ask", func(x *mcptest.Exchange) {
@@ -59,7 +59,7 @@ func TestManyHeldCallsWaitForTheirClients(t *testing.T) {
 
 	answered := testkit.Go(func() *mcptest.Reply { return f.client.Request("tools/call", retry("docs__ask", first)) })
 	f.await(mcptest.Answer, 1)
-	f.pass(3 * time.Second)
+	f.pass(unavoidableTimeout + time.Second)
 	testkit.Receive(t, answered).Failed("timeout", "unknown")
 }
 

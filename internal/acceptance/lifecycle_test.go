@@ -15,7 +15,9 @@ import (
 )
 
 func TestDrainFinishesCallsAndEndsStreams(t *testing.T) {
-	f := newFleet(t)
+	f := plan(t, redistest.Start)
+	f.settings.DrainTimeout = 2 * testkit.Patience
+	f.start()
 	client := f.session().At(f.a.url)
 	release := make(chan struct{})
 	f.upstream.On("slow", func(x *mcptest.Exchange) {

@@ -160,11 +160,13 @@ func TestEmptiedRedisStartsAgainFromTheFile(t *testing.T) {
 }
 
 func TestRestartOfAHungUpstreamSaysSo(t *testing.T) {
-	f := newFleet(t, "probe_timeout: 50ms")
+	f := newFleet(t)
 	f.tick(0)
 	f.upstream.On(mcptest.Everything, hang)
+	f.reconfigure("probe_timeout: 50ms")
 	require.Contains(t, f.act("restart").Get("health.detail").Str, "probe_timeout")
 	f.up()
+	f.reconfigure()
 	f.dueIn(time.Second)
 	f.is(well)
 }

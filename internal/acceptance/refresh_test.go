@@ -3,6 +3,7 @@ package acceptance
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,19 +19,24 @@ func TestSingleUseRefreshTokenIsSpentOnce(t *testing.T) {
 	f.issuer.Protect(f.upstream)
 	f.settings.Scheduler = true
 	f.start()
-	client := f.client.At(f.a.url, f.b.url, f.newInstance().url)
+	var arrived atomic.Int64
+	count := func(*http.Request) { arrived.Add(1) }
+	client := f.client.At(f.observedURL(f.a, count), f.observedURL(f.b, count), f.observedURL(f.newInstance(), count))
 	testkit.Until(t, "it has been checked", func() bool { return f.entry("docs").Get("connection").Str == "needs_reauth" })
 	f.login()
-	f.issuer.On("/token", func(w http.ResponseWriter, r *http.Request) {
-		time.Sleep(200 * time.Millisecond) // for all to find the token dead
-		f.issuer.Answer(w, r)
-	})
-	for round, kill := range []func(){
-		func() { f.pass(oauthtest.Lifetime) },
-		func() { f.issuer.Revoke("access") },
-		func() { f.issuer.Revoke("access") },
-	} {
-		kill()
+	expire, revoke := func() { f.pass(oauthtest.Lifetime) }, func() { f.issuer.Revoke("access") }
+	// An instance knows that a token has expired. It learns of a revocation only from the upstream's rejection.
+	arrivals, rejections := func() int { return int(arrived.Load()) }, func() int { return f.issuer.Count("rejected") }
+	for round, step := range []struct {
+		invalidateToken  func()
+		callsWithNoToken func() int
+	}{{expire, arrivals}, {revoke, rejections}, {revoke, rejections}} {
+		before := step.callsWithNoToken()
+		f.issuer.On("/token", func(w http.ResponseWriter, r *http.Request) {
+			testkit.Until(t, "all calls need the next token", func() bool { return step.callsWithNoToken() >= before+100 })
+			f.issuer.Answer(w, r)
+		})
+		step.invalidateToken()
 		for _, reply := range testkit.Together(100, func() *mcptest.Reply { return client.Call("write") }) {
 			reply.Result()
 		}
@@ -132,16 +138,17 @@ func TestRefreshOutlivesItsCallerAndAnOutageOfRedis(t *testing.T) {
 	f := newProtected(t)
 	f.login()
 	ctx, hangUp := context.WithCancel(t.Context())
+	gatewayNoticed := make(chan struct{})
+	url := f.observedURL(f.a, func(r *http.Request) { context.AfterFunc(r.Context(), func() { close(gatewayNoticed) }) })
 	f.issuer.On("/token", func(w http.ResponseWriter, r *http.Request) {
 		hangUp()
 		f.network.Cut()
-		time.Sleep(50 * time.Millisecond) // for the gateway to notice
+		testkit.Receive(t, gatewayNoticed)
 		f.issuer.Answer(w, r)
 	})
 	f.pass(oauthtest.Lifetime)
-	onA := f.client.At(f.a.url)
-	onA.StartContext(ctx, "tools/call", `{"name":"write"}`)
-	onA.Call("write").Result()
+	f.client.At(url).StartContext(ctx, "tools/call", `{"name":"write"}`)
+	f.client.At(f.a.url).Call("write").Result()
 	f.issuer.On("/token", nil)
 	f.client.At(f.b.url).Call("write").Failed("unreachable", "no") // it refreshes nothing without Redis
 

@@ -124,8 +124,7 @@ func TestCallThatCannotBeResumedEndsInAnError(t *testing.T) {
 }
 
 func TestTimeoutWaitsWhileTheClientIsAskedOrTheUpstreamWorks(t *testing.T) {
-	const timeout = time.Second
-	f := newFleet(t, "call_timeout: "+timeout.String())
+	f := newFleet(t, "call_timeout: "+unavoidableTimeout.String())
 	client := f.session()
 	answered, over := make(chan struct{}), make(chan struct{})
 	f.upstream.On("ask", func(x *mcptest.Exchange) {
@@ -139,7 +138,7 @@ func TestTimeoutWaitsWhileTheClientIsAskedOrTheUpstreamWorks(t *testing.T) {
 			case <-over:
 				x.Succeed()
 				return
-			case <-time.After(timeout / 20):
+			case <-time.After(unavoidableTimeout / 40):
 				x.Event("", mcptest.Progress)
 			}
 		}
@@ -232,7 +231,7 @@ func TestBrokenSubscriptionEndsWithAnError(t *testing.T) {
 }
 
 func TestOtherTrafficOnTheSessionKeepsNoHungCallAlive(t *testing.T) {
-	f := newFleet(t, "call_timeout: 500ms")
+	f := newFleet(t)
 	client := f.session()
 	f.upstream.On("slow", hang)
 	f.upstream.On("ask", func(x *mcptest.Exchange) {
@@ -244,6 +243,7 @@ func TestOtherTrafficOnTheSessionKeepsNoHungCallAlive(t *testing.T) {
 	asking.Next()
 	pong := `{"jsonrpc":"2.0","id":` + asking.Next().Get("id").Raw + `,"result":{}}`
 
+	f.reconfigure("call_timeout: 500ms")
 	call := testkit.Go(func() *mcptest.Reply { return client.Call("slow") })
 	testkit.Until(t, "the hung call ends", func() bool { return client.Post(pong).Status == http.StatusAccepted && len(call) > 0 })
 	(<-call).Failed("timeout", "unknown")
