@@ -22,16 +22,16 @@ func TestFunctionReadsItsConfigAndSecretsFromAWS(t *testing.T) {
 	for _, source := range []string{"s3://bucket/dir/mcp.json", secretARN + "config"} {
 		d := deploy(t, lambdatest.REST, source, aws.Env()...)
 		d.env = append(d.env, "BREAKWATER_ADMIN_TOKEN="+secretARN+"admin", "BREAKWATER_REDIS_URL="+secretARN+"redis")
-		aws.Held.Store(secretARN+"admin", "t")
-		aws.Held.Store(secretARN+"redis", d.redis.URL)
+		aws.Contents.Store(secretARN+"admin", "t")
+		aws.Contents.Store(secretARN+"redis", d.redis.URL)
 
 		function := bootstrap.asFunction(t, d.env...)
-		base := d.door.Open(t, function)
+		base := d.frontEnd.Open(t, function)
 		client := mcptest.NewClient(t, base+"/mcp/docs")
 		client.Call("write").Refused(http.StatusServiceUnavailable, "cannot start")
 		require.Contains(t, function.Output.String(), "read "+source)
 
-		aws.Held.Store(source, docsAt(upstream.URL))
+		aws.Contents.Store(source, docsAt(upstream.URL))
 		client.Call("write").Result()
 		admin(t, base).OK("GET /admin/upstreams")
 	}
@@ -41,9 +41,9 @@ func TestConfigInS3IsReloaded(t *testing.T) {
 	t.Parallel()
 	aws := awstest.Start(t)
 	const source = "s3://bucket/mcp.yaml"
-	aws.Held.Store(source, "mcpServers:")
+	aws.Contents.Store(source, "mcpServers:")
 	gateway := serve(t, redistest.Start(t), source, aws.Env()...)
-	aws.Held.Store(source, "mcpServers:\n  docs:\n    ulr: x")
+	aws.Contents.Store(source, "mcpServers:\n  docs:\n    ulr: x")
 	gateway.Signal(syscall.SIGHUP)
 	gateway.Await(source + `:3: unknown key`)
 }
@@ -52,7 +52,7 @@ func TestUpstreamsBehindIAM(t *testing.T) {
 	t.Parallel()
 	aws, upstream := awstest.Start(t), mcptest.NewServer(t)
 	const role = "arn:aws:iam::000000000000:role/"
-	aws.Held.Store(role+"caller", "")
+	aws.Contents.Store(role+"caller", "")
 	upstream.On(mcptest.Everything, func(x *mcptest.Exchange) {
 		if signer := awstest.Signer(x.R, x.Body); x.Name == "whoami" || signer == "" {
 			x.Result(fmt.Sprintf(`{"signer":%q}`, signer))
@@ -76,8 +76,8 @@ mcpServers:
 	for range 2 {
 		mcptest.NewClient(t, base+"/mcp/refused").Call("whoami").Failed("misconfigured", "no")
 	}
-	aws.Held.Store(role+"later", awstest.Down)
+	aws.Contents.Store(role+"later", awstest.Unavailable)
 	mcptest.NewClient(t, base+"/mcp/later").Call("whoami").Failed("unreachable", "no")
-	aws.Held.Store(role+"later", "")
+	aws.Contents.Store(role+"later", "")
 	mcptest.NewClient(t, base+"/mcp/later").Call("whoami").Result()
 }

@@ -17,28 +17,32 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-// equipped returns a gateway as it would be run: with a caller's key, and a line for each call in a log file.
+// serveLikeProduction starts a gateway that checks a caller's key, and logs each call to a file.
 // Its upstreams are "legacy" and "modern".
-func equipped(b *testing.B, redisURL, peer string) instance {
+func serveLikeProduction(b *testing.B, redisURL, upstreamURL string) instance {
 	b.Helper()
 	address := nettest.Reserve(b)
-	config := fmt.Sprintf("callers: {bench: {key: %s}}\nmcpServers: {legacy: {url: %q}, modern: {url: %q}}", benchKey, peer, peer+"/modern")
+	config := fmt.Sprintf("callers: {bench: {key: %s}}\nmcpServers: {legacy: {url: %q}, modern: {url: %q}}", benchKey, upstreamURL, upstreamURL+"/modern")
 	process := testkit.Start(b, []string{"BREAKWATER_ADDR=" + address, "BREAKWATER_REDIS_URL=" + redisURL, "BREAKWATER_CONFIG=" + config},
 		"sh", "-c", `exec "$0" serve 2>"$1"`, breakwater.path(b), filepath.Join(b.TempDir(), "log"))
 	nettest.Await(b, address)
 	return awaitHealthy(b, instance{process, "http://" + address})
 }
 
-func (c calls) through(b *testing.B, gateway instance) *load {
+// through returns the load for the upstream of its era, on a gateway from serveLikeProduction.
+func (c loadSpec) through(b *testing.B, gateway instance) *load {
 	b.Helper()
-	return c.at(b, gateway.base+map[bool]string{false: "/mcp/legacy", true: "/mcp/modern"}[c.modern])
+	if c.modern {
+		return c.at(b, gateway.base+"/mcp/modern")
+	}
+	return c.at(b, gateway.base+"/mcp/legacy")
 }
 
-// besideProxy returns the same load for a plain proxy and for the gateway.
-func (c calls) besideProxy(b *testing.B) (proxy, gateway *load) {
+// forProxyAndGateway returns the same load for a plain proxy and for the gateway.
+func (c loadSpec) forProxyAndGateway(b *testing.B) (proxy, gateway *load) {
 	b.Helper()
-	peer := startPeer(b, "upstream")
-	return c.at(b, startPeer(b, "proxy", peer)+"/mcp"), c.through(b, equipped(b, redistest.Real(b).URL, peer))
+	upstreamURL := startBenchServer(b, "upstream")
+	return c.at(b, startBenchServer(b, "proxy", upstreamURL)+"/mcp"), c.through(b, serveLikeProduction(b, redistest.Real(b).URL, upstreamURL))
 }
 
 func inEachEra(b *testing.B, run func(b *testing.B, modern bool)) {
@@ -50,44 +54,44 @@ func inEachEra(b *testing.B, run func(b *testing.B, modern bool)) {
 // BenchmarkCalls compares small calls per second.
 func BenchmarkCalls(b *testing.B) {
 	inEachEra(b, func(b *testing.B, modern bool) {
-		proxy, gateway := calls{modern: modern}.besideProxy(b)
+		proxy, gateway := loadSpec{modern: modern}.forProxyAndGateway(b)
 		require.GreaterOrEqual(b, compare(b, proxy.rate(b), gateway.rate(b)), 0.85)
 	})
 }
 
-// BenchmarkLargeResults compares calls per second for results of 1 MiB, and for those just small enough to be held whole.
+// BenchmarkLargeResults compares calls per second for results of 1 MiB, and for results just small enough to be buffered whole.
 func BenchmarkLargeResults(b *testing.B) {
 	for _, tool := range []string{"1024-kib-json", "1024-kib-sse", "1000-kib-json"} {
 		b.Run(tool, func(b *testing.B) {
-			proxy, gateway := calls{tool: tool}.besideProxy(b)
+			proxy, gateway := loadSpec{tool: tool}.forProxyAndGateway(b)
 			require.GreaterOrEqual(b, compare(b, proxy.rate(b), gateway.rate(b)), 0.85)
 		})
 	}
 }
 
-// BenchmarkLatency compares one client's median, in microseconds.
+// BenchmarkLatency compares one client's median latency, in microseconds.
 func BenchmarkLatency(b *testing.B) {
-	middle := func(b *testing.B, l *load) func() float64 {
+	medianLatency := func(b *testing.B, l *load) func() float64 {
 		return func() float64 {
 			_, latencies := l.run(b, turn)
 			return float64(median(latencies)) / float64(time.Microsecond)
 		}
 	}
 	inEachEra(b, func(b *testing.B, modern bool) {
-		proxy, gateway := calls{clients: 1, modern: modern}.besideProxy(b)
-		require.LessOrEqual(b, compare(b, middle(b, proxy), middle(b, gateway)), 1.25)
+		proxy, gateway := loadSpec{clients: 1, modern: modern}.forProxyAndGateway(b)
+		require.LessOrEqual(b, compare(b, medianLatency(b, proxy), medianLatency(b, gateway)), 1.25)
 	})
 }
 
 // BenchmarkStore counts the round trips under the load of BenchmarkCalls.
 func BenchmarkStore(b *testing.B) {
 	inEachEra(b, func(b *testing.B, modern bool) {
-		link, url := redistest.Real(b).Behind(b)
-		gateway := equipped(b, url, startPeer(b, "upstream"))
-		load := calls{modern: modern}.through(b, gateway)
-		before := link.RoundTrips()
+		redisProxy, url := redistest.Real(b).Behind(b)
+		gateway := serveLikeProduction(b, url, startBenchServer(b, "upstream"))
+		load := loadSpec{modern: modern}.through(b, gateway)
+		before := redisProxy.RoundTrips()
 		_, latencies := load.run(b, 5*time.Second)
-		trips := float64(link.RoundTrips()-before) / float64(len(latencies))
+		trips := float64(redisProxy.RoundTrips()-before) / float64(len(latencies))
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(trips, "trips/call")
 		require.LessOrEqual(b, trips, 0.1)
@@ -95,28 +99,29 @@ func BenchmarkStore(b *testing.B) {
 	})
 }
 
-// BenchmarkStoreCost spreads the calls over 1,000 upstreams, so that few can share a reading, and measures what Redis spends on a round trip.
+// BenchmarkStoreCost measures the CPU time that Redis spends on a round trip. It spreads the
+// calls over 1,000 upstreams, so that few of them find their upstream's state in the cache.
 func BenchmarkStoreCost(b *testing.B) {
 	const upstreams = 1000
-	redis, config := redistest.Real(b), []byte("defaults: {health_check_interval: 0, url: '"+startPeer(b, "upstream")+"/modern'}\nmcpServers:\n")
+	redis, config := redistest.Real(b), []byte("defaults: {health_check_interval: 0, url: '"+startBenchServer(b, "upstream")+"/modern'}\nmcpServers:\n")
 	for i := range upstreams {
 		config = fmt.Appendf(config, "  u%d:\n", i)
 	}
-	link, url := redis.Behind(b)
+	redisProxy, url := redis.Behind(b)
 	gateway := awaitHealthy(b, serve(b, redis, string(config), "BREAKWATER_REDIS_URL="+url))
-	busy := func() (seconds float64) {
+	redisCPU := func() (seconds float64) {
 		for _, used := range regexp.MustCompile(`used_cpu_(?:sys|user):(\S+)`).FindAllStringSubmatch(redis.Client.Info(b.Context(), "cpu").Val(), -1) {
-			part, _ := strconv.ParseFloat(used[1], 64)
-			seconds += part
+			value, _ := strconv.ParseFloat(used[1], 64)
+			seconds += value
 		}
 		return seconds
 	}
-	tripsBefore, busyBefore := link.RoundTrips(), busy()
-	rate, latencies := calls{modern: true}.at(b, gateway.base+"/mcp/u0").spread(upstreams).run(b, 10*time.Second)
-	trips := float64(link.RoundTrips() - tripsBefore)
+	tripsBefore, cpuBefore := redisProxy.RoundTrips(), redisCPU()
+	rate, latencies := loadSpec{modern: true}.at(b, gateway.base+"/mcp/u0").spread(upstreams).run(b, 10*time.Second)
+	trips := float64(redisProxy.RoundTrips() - tripsBefore)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(rate, "calls/s")
 	b.ReportMetric(trips/float64(len(latencies)), "trips/call")
-	b.ReportMetric((busy()-busyBefore)/trips*1e6, "redis-µs/trip")
-	require.LessOrEqual(b, trips/float64(len(latencies)), 1.1, "a call makes one, and little else does")
+	b.ReportMetric((redisCPU()-cpuBefore)/trips*1e6, "redis-µs/trip")
+	require.LessOrEqual(b, trips/float64(len(latencies)), 1.1, "each call makes one round trip, and little else makes any")
 }

@@ -18,13 +18,17 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-// manyUpstreams writes a config of n upstreams at one peer. Every tenth is at the given path.
-func manyUpstreams(b *testing.B, n int, peer, tenth string) (file string) {
+// manyUpstreams writes a config of n upstreams on one server. Every tenth upstream is at tenthPath, and the others at /mcp.
+func manyUpstreams(b *testing.B, n int, upstreamURL, tenthPath string) (file string) {
 	b.Helper()
 	var config strings.Builder
 	config.WriteString("mcpServers:\n")
 	for i := range n {
-		fmt.Fprintf(&config, "  u%d: {url: %s%s}\n", i, peer, map[bool]string{true: tenth, false: "/mcp"}[i%10 == 0])
+		path := "/mcp"
+		if i%10 == 0 {
+			path = tenthPath
+		}
+		fmt.Fprintf(&config, "  u%d: {url: %s%s}\n", i, upstreamURL, path)
 	}
 	file = filepath.Join(b.TempDir(), "mcp.yaml")
 	require.NoError(b, os.WriteFile(file, []byte(config.String()), 0o600))
@@ -36,14 +40,14 @@ func getHealth(b *testing.B, gateway instance) gjson.Result {
 	return mcptest.NewClient(b, gateway.base+"/health").Do(http.MethodGet, "").Get("@this")
 }
 
-// BenchmarkChecks has a tenth of 1,000 upstreams hang: from the start, or
-// once they have been contacted.
+// BenchmarkChecks measures how late checks are while a tenth of 1,000 upstreams
+// hang: from the start, or once they have been contacted.
 func BenchmarkChecks(b *testing.B) {
 	const upstreams, interval = 1000, 30 * time.Second
 	for _, c := range []struct{ name, path string }{{"FirstContact", "/hang"}, {"Liveness", "/hang-on-ping"}} {
 		b.Run(c.name, func(b *testing.B) {
-			gateway := serve(b, redistest.Real(b), manyUpstreams(b, upstreams, startPeer(b, "upstream"), c.path))
-			// checked waits until each that answers has been checked since it was due, and returns the longest delay.
+			gateway := serve(b, redistest.Real(b), manyUpstreams(b, upstreams, startBenchServer(b, "upstream"), c.path))
+			// checked waits until each healthy upstream has been checked since it was due, and returns the longest delay.
 			checked := func(due func(name string) time.Time) (last map[string]time.Time, worst time.Duration) {
 				for deadline := time.Now().Add(3 * interval); len(last) < upstreams*9/10; time.Sleep(time.Second) {
 					require.True(b, time.Now().Before(deadline), "only %d were checked", len(last))
@@ -72,9 +76,9 @@ func BenchmarkChecks(b *testing.B) {
 
 // BenchmarkHealth compares /health for 10 upstreams and for 1,000.
 func BenchmarkHealth(b *testing.B) {
-	peer := startPeer(b, "upstream")
+	upstreamURL := startBenchServer(b, "upstream")
 	measure := func(n int) (trips int, took float64) {
-		redis, config := redistest.Real(b), manyUpstreams(b, n, peer, "/mcp")
+		redis, config := redistest.Real(b), manyUpstreams(b, n, upstreamURL, "/mcp")
 		tick := breakwater.start(b, []string{"BREAKWATER_REDIS_URL=" + redis.URL, "BREAKWATER_CONFIG=" + config}, "tick")
 		require.Zero(b, tick.Wait())
 		direct := serve(b, redis, config, noScheduler)
@@ -89,12 +93,12 @@ func BenchmarkHealth(b *testing.B) {
 			times = append(times, time.Since(began).Seconds()*1000)
 		}
 
-		link, url := redis.Behind(b)
+		redisProxy, url := redis.Behind(b)
 		counted := serve(b, redis, config, noScheduler, "BREAKWATER_REDIS_URL="+url)
-		link.Delay(100 * time.Millisecond)
-		before := link.RoundTrips()
+		redisProxy.Delay(100 * time.Millisecond)
+		before := redisProxy.RoundTrips()
 		require.Equal(b, "ok", getHealth(b, counted).Get("store.status").Str)
-		return link.RoundTrips() - before, median(times)
+		return redisProxy.RoundTrips() - before, median(times)
 	}
 	fewTrips, few := measure(10)
 	manyTrips, many := measure(1000)

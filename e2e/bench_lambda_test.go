@@ -19,7 +19,7 @@ import (
 
 var emptyFunction = newProgram("./emptyfunction", functionFlags...)
 
-// residentMB returns how much memory a process has.
+// residentMB returns a process's resident memory.
 func residentMB(b *testing.B, pid int) float64 {
 	b.Helper()
 	out, err := exec.CommandContext(b.Context(), "ps", "-o", "rss=", "-p", strconv.Itoa(pid)).Output()
@@ -36,7 +36,7 @@ func BenchmarkLambda(b *testing.B) {
 	call := httptest.NewRequestWithContext(b.Context(), http.MethodPost, "/prod/mcp/docs",
 		strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"write"}}`))
 	call.Header = http.Header{"Mcp-Protocol-Version": {mcptest.Modern}, "Mcp-Method": {"tools/call"}, "Mcp-Name": {"write"}}
-	event := d.door.Event(call)
+	event := d.frontEnd.Event(call)
 	coldStart := func(function program, want string) (ms float64) {
 		f := function.asFunction(b, d.env...)
 		defer f.Kill()
@@ -52,19 +52,19 @@ func BenchmarkLambda(b *testing.B) {
 		empty, gateway = append(empty, coldStart(emptyFunction, "null")), append(gateway, coldStart(bootstrap, `"text":"done"`))
 	}
 
-	// Each warm call comes after what was read has stopped being trusted.
-	link, url := d.redis.Behind(b)
+	// Each counted call comes after the instance's cache has expired.
+	redisProxy, url := d.redis.Behind(b)
 	function := bootstrap.asFunction(b, append(d.env, "BREAKWATER_REDIS_URL="+url)...)
-	base := d.door.Open(b, function)
+	base := d.frontEnd.Open(b, function)
 	client := mcptest.NewClient(b, base+"/mcp/docs").Open(mcptest.Legacy)
-	upstream.On("count", func(x *mcptest.Exchange) { x.Result(fmt.Sprintf(`{"trips":%d}`, link.RoundTrips())) })
+	upstream.On("count", func(x *mcptest.Exchange) { x.Result(fmt.Sprintf(`{"trips":%d}`, redisProxy.RoundTrips())) })
 	for range 1000 {
 		client.Call("write").Result()
 	}
 	trips := 0
 	for range 10 {
 		time.Sleep(300 * time.Millisecond)
-		before := link.RoundTrips()
+		before := redisProxy.RoundTrips()
 		trips = max(trips, int(client.Call("count").Result().Get("trips").Int())-before)
 	}
 

@@ -20,20 +20,20 @@ import (
 	"example.com/breakwater/internal/testing/mcptest"
 )
 
-var benchpeer = newProgram("./benchpeer")
+var benchServer = newProgram("./benchserver")
 
-func startPeer(b *testing.B, args ...string) (url string) {
+func startBenchServer(b *testing.B, args ...string) (url string) {
 	b.Helper()
-	return benchpeer.start(b, nil, args...).Await(`listening on (\S+)\n`)
+	return benchServer.start(b, nil, args...).Await(`listening on (\S+)\n`)
 }
 
 func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
-// benchKey is the key that every client of a benchmark shows.
+// benchKey is the key that every client of a benchmark sends.
 const benchKey = "bench"
 
-// calls describes a load. The zero value is small calls in legacy sessions.
-type calls struct {
+// loadSpec describes a load. The zero value is small calls in legacy sessions.
+type loadSpec struct {
 	clients int
 	modern  bool
 	// tool is "echo" unless it is set, and padding is the size of its argument.
@@ -41,15 +41,15 @@ type calls struct {
 	padding int
 }
 
-// load is clients that each make one call after another. They write prepared
-// bytes, so that little of the machine goes into making the load.
+// load is a set of clients that each make one call after another. They write
+// prepared bytes, so that generating the load takes little CPU.
 type load struct {
 	address string
-	// requests has a list for each client, which goes round it.
+	// requests has a list for each client, which sends them in a cycle.
 	requests [][][]byte
 }
 
-func (c calls) at(b *testing.B, endpoint string) *load {
+func (c loadSpec) at(b *testing.B, endpoint string) *load {
 	b.Helper()
 	u, err := url.Parse(endpoint)
 	require.NoError(b, err)
@@ -61,14 +61,16 @@ func (c calls) at(b *testing.B, endpoint string) *load {
 			session := mcptest.NewClient(b, endpoint).With("Authorization", "Bearer "+benchKey).Open(mcptest.Legacy).Session
 			meta, header = "", "Mcp-Protocol-Version: "+mcptest.Legacy+"\r\nMcp-Session-Id: "+session
 		}
-		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":{"message":"hello%s"}%s}}`, tool, bytes.Repeat([]byte("x"), c.padding), meta)
-		l.requests = append(l.requests, [][]byte{[]byte("POST " + u.Path + " HTTP/1.1\r\nHost: " + u.Host + "\r\nAuthorization: Bearer " + benchKey + "\r\nContent-Type: application/json\r\n" +
+		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":{"message":"hello%s"}%s}}`,
+			tool, bytes.Repeat([]byte("x"), c.padding), meta)
+		l.requests = append(l.requests, [][]byte{[]byte("POST " + u.Path + " HTTP/1.1\r\nHost: " + u.Host + "\r\n" +
+			"Authorization: Bearer " + benchKey + "\r\nContent-Type: application/json\r\n" +
 			"Accept: application/json, text/event-stream\r\n" + header + "\r\nContent-Length: " + strconv.Itoa(len(body)) + "\r\n\r\n" + body)})
 	}
 	return l
 }
 
-// spread has the clients call each of the upstreams u0, u1 and so on in turn, in place of u0 alone.
+// spread makes the clients call the upstreams u0, u1 and so on in turn, instead of u0 alone.
 func (l *load) spread(upstreams int) *load {
 	for client, requests := range l.requests {
 		l.requests[client] = nil
@@ -98,7 +100,7 @@ func (l *load) run(b *testing.B, d time.Duration) (rate float64, latencies []tim
 	return float64(len(latencies)) / elapsed.Seconds(), latencies
 }
 
-// call makes at least one call.
+// call sends requests on one connection until the given time. It makes at least one call.
 func (l *load) call(b *testing.B, requests [][]byte, until time.Time) (latencies []time.Duration, err error) {
 	b.Helper()
 	conn, err := new(net.Dialer).DialContext(b.Context(), "tcp", l.address)
@@ -126,19 +128,19 @@ func (l *load) call(b *testing.B, requests [][]byte, until time.Time) (latencies
 
 const turns, turn = 21, 500 * time.Millisecond
 
-// compare returns the median ratio of two measures. They take turns, so that whatever else the machine is doing weighs on both.
-func compare(b *testing.B, base, subject func() float64) float64 {
+// compare returns the median ratio of measured to base. The two take turns, so that other load on the machine affects both.
+func compare(b *testing.B, base, measured func() float64) float64 {
 	b.Helper()
 	base()
-	subject()
-	var bases, subjects, ratios []float64
+	measured()
+	var bases, measurements, ratios []float64
 	for range turns {
-		x, y := base(), subject()
-		bases, subjects, ratios = append(bases, x), append(subjects, y), append(ratios, y/x)
+		x, y := base(), measured()
+		bases, measurements, ratios = append(bases, x), append(measurements, y), append(ratios, y/x)
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(bases), "base")
-	b.ReportMetric(median(subjects), "subject")
+	b.ReportMetric(median(measurements), "subject")
 	b.ReportMetric(median(ratios), "ratio")
 	b.Logf("each turn: %.2f", ratios)
 	return median(ratios)

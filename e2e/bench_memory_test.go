@@ -17,7 +17,7 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-// peakKiB returns the most memory that a process has had. It needs Linux.
+// peakKiB returns a process's peak resident memory. It needs Linux.
 func peakKiB(b *testing.B, process *testkit.Process) float64 {
 	b.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.PID()))
@@ -27,12 +27,12 @@ func peakKiB(b *testing.B, process *testkit.Process) float64 {
 	return kib
 }
 
-// cost is what some work takes of a new gateway.
+// cost is the time and the memory that some work takes on a new gateway.
 type cost struct{ seconds, kib float64 }
 
-func costOf(b *testing.B, peer string, work func(instance)) cost {
+func costOf(b *testing.B, upstreamURL string, work func(instance)) cost {
 	b.Helper()
-	gateway := equipped(b, redistest.Real(b).URL, peer)
+	gateway := serveLikeProduction(b, redistest.Real(b).URL, upstreamURL)
 	defer gateway.Kill()
 	before, began := peakKiB(b, gateway.Process), time.Now()
 	work(gateway)
@@ -43,7 +43,7 @@ func costOf(b *testing.B, peer string, work func(instance)) cost {
 func BenchmarkHugeResult(b *testing.B) {
 	for _, form := range []string{"json", "sse"} {
 		b.Run(form, func(b *testing.B) {
-			c := costOf(b, startPeer(b, "upstream"), func(gateway instance) { calls{clients: 1, tool: "102400-kib-" + form}.through(b, gateway).run(b, 0) })
+			c := costOf(b, startBenchServer(b, "upstream"), func(gateway instance) { loadSpec{clients: 1, tool: "102400-kib-" + form}.through(b, gateway).run(b, 0) })
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(c.kib/1024, "MiB")
 			require.Less(b, c.kib/1024, 10.0)
@@ -66,7 +66,7 @@ func repeat(n int64, f func()) {
 func BenchmarkStreams(b *testing.B) {
 	const streams = 5000
 	inEachEra(b, func(b *testing.B, modern bool) {
-		c := costOf(b, startPeer(b, "upstream"), func(gateway instance) {
+		c := costOf(b, startBenchServer(b, "upstream"), func(gateway instance) {
 			client := mcptest.NewClient(b).With("Authorization", "Bearer "+benchKey)
 			repeat(streams, func() {
 				if modern {
@@ -75,7 +75,7 @@ func BenchmarkStreams(b *testing.B) {
 					client.At(gateway.base + "/mcp/legacy").Open(mcptest.Legacy).Listen().Next()
 				}
 			})
-			time.Sleep(20 * time.Second) // for each to be rechecked, and kept alive
+			time.Sleep(20 * time.Second) // so that the peak includes the periodic rechecks and keep-alives of each stream
 			metrics := client.At(gateway.base+"/metrics").Do(http.MethodGet, "").Body
 			require.Greater(b, metric(b, metrics, "process_open_fds"), 2.0*streams)
 		})
@@ -87,23 +87,23 @@ func BenchmarkStreams(b *testing.B) {
 
 // BenchmarkScaling compares the time and the memory of some work with those of ten times as much.
 func BenchmarkScaling(b *testing.B) {
-	peer := startPeer(b, "upstream")
+	upstreamURL := startBenchServer(b, "upstream")
 	for name, measure := range map[string]func(b *testing.B, scale int) cost{
 		"Sessions": func(b *testing.B, scale int) cost {
-			return costOf(b, peer, func(gateway instance) {
+			return costOf(b, upstreamURL, func(gateway instance) {
 				client := mcptest.NewClient(b, gateway.base+"/mcp/legacy").With("Authorization", "Bearer "+benchKey)
 				repeat(int64(1000*scale), func() { client.Open(mcptest.Legacy).Call("echo").Result() })
 			})
 		},
 		"RequestSize": func(b *testing.B, scale int) cost {
 			var took []time.Duration
-			c := costOf(b, peer, func(gateway instance) {
-				_, took = calls{clients: 1, padding: scale << 20}.through(b, gateway).run(b, turn)
+			c := costOf(b, upstreamURL, func(gateway instance) {
+				_, took = loadSpec{clients: 1, padding: scale << 20}.through(b, gateway).run(b, turn)
 			})
 			return cost{median(took).Seconds(), c.kib}
 		},
 		"Upstreams": func(b *testing.B, scale int) cost {
-			redis, config := redistest.Real(b), manyUpstreams(b, 100*scale, peer, "/mcp")
+			redis, config := redistest.Real(b), manyUpstreams(b, 100*scale, upstreamURL, "/mcp")
 			tick := breakwater.start(b, []string{"BREAKWATER_REDIS_URL=" + redis.URL, "BREAKWATER_CONFIG=" + config}, "tick")
 			require.Zero(b, tick.Wait())
 			took := time.Since(tick.Started)

@@ -27,12 +27,13 @@ func startBridge(t *testing.T, args ...string) (bridge *testkit.Process, url str
 	return bridge, bridge.Await(`"url":"([^"]+)"`)
 }
 
-func say(client *mcptest.Client, tool string) string {
+// toolText calls a tool, and returns the text of its result.
+func toolText(client *mcptest.Client, tool string) string {
 	return client.Call(tool).Result().Get("content.0.text").Str
 }
 
-// awaitGone takes a process that nobody has reaped for gone too.
-func awaitGone(t *testing.T, pid string) {
+// awaitProcessExit waits until a process has ended. A zombie counts as ended.
+func awaitProcessExit(t *testing.T, pid string) {
 	t.Helper()
 	testkit.Until(t, "process "+pid+" is gone", func() bool {
 		state, _ := exec.CommandContext(t.Context(), "ps", "-o", "stat=", "-p", pid).Output()
@@ -49,10 +50,10 @@ func TestBridgeHasAProcessForEachSession(t *testing.T) {
 	client.With("Origin", "https://example.com").Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusForbidden, "web page")
 
 	first, second := client.Open(mcptest.Legacy), client.Open(mcptest.Legacy)
-	pids := []string{say(first, "pid"), say(second, "pid")}
+	pids := []string{toolText(first, "pid"), toolText(second, "pid")}
 	require.NotEqual(t, pids[0], pids[1])
 	third := client.Open(mcptest.Legacy)
-	awaitGone(t, pids[0])
+	awaitProcessExit(t, pids[0])
 	first.Call("pid").Refused(http.StatusNotFound, "unknown session")
 	defer second.Listen().Close()
 	defer third.Listen().Close()
@@ -60,10 +61,10 @@ func TestBridgeHasAProcessForEachSession(t *testing.T) {
 
 	bridge.Signal(syscall.SIGTERM)
 	require.Zero(t, bridge.Wait())
-	awaitGone(t, pids[1])
+	awaitProcessExit(t, pids[1])
 
 	_, url = startBridge(t, "--idle", "2s", stdioServer.path(t))
-	awaitGone(t, say(mcptest.NewClient(t, url).Open(mcptest.Legacy), "pid"))
+	awaitProcessExit(t, toolText(mcptest.NewClient(t, url).Open(mcptest.Legacy), "pid"))
 }
 
 func TestBridgeFinishesLargeCallsOfAServerThatDoesOneThingAtATime(t *testing.T) {
@@ -112,17 +113,17 @@ func TestDroppedStreamIsRedialled(t *testing.T) {
 	server := stdioServer.start(t, nil, address)
 	nettest.Await(t, address)
 	client := mcptest.NewClient(t, serve(t, redistest.Start(t), docsAt(url), noScheduler).base+"/mcp/docs").Open(mcptest.Legacy)
-	require.Equal(t, fmt.Sprint(server.PID()), say(client, "pid"))
+	require.Equal(t, fmt.Sprint(server.PID()), toolText(client, "pid"))
 	server.Kill()
 	bridge.Await("has ended a session")
 	server = stdioServer.start(t, nil, address)
 	nettest.Await(t, address)
-	require.Equal(t, fmt.Sprint(server.PID()), say(client, "pid"))
+	require.Equal(t, fmt.Sprint(server.PID()), toolText(client, "pid"))
 }
 
 func TestLocalRunsStdioServersAndNoneOutlivesIt(t *testing.T) {
 	t.Parallel()
-	// The shell stands for a launcher such as npx, and the server ignores both the end of its input and SIGTERM.
+	// The shell acts as a launcher such as npx, and the server ignores both the end of its input and SIGTERM.
 	config := fmt.Sprintf(`{"mcpServers":{"files":{"command":"sh","args":["-c","\"$0\"; true",%q],"env":{"STUBBORN":"1"}}}}`, stdioServer.path(t))
 	program := localWith("redis://" + nettest.Reserve(t))
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
@@ -130,18 +131,19 @@ func TestLocalRunsStdioServersAndNoneOutlivesIt(t *testing.T) {
 		base := local.Await(`listening on (\S+)`)
 		awaitSummary(t, base, "files", "Connected (3 tools)")
 		modern, legacy := mcptest.NewClient(t, base+"/mcp"), mcptest.NewClient(t, base+"/mcp/files").Open(mcptest.Legacy)
-		require.NotContains(t, say(legacy, "environment"), "BREAKWATER_")
-		before := say(legacy, "pid")
+		require.NotContains(t, toolText(legacy, "environment"), "BREAKWATER_")
+		before := toolText(legacy, "pid")
 		legacy.Call("crash").Failed("upstream_error", "unknown")
-		pids := []string{say(legacy, "pid"), say(modern, "files__pid")}
+		pids := []string{toolText(legacy, "pid"), toolText(modern, "files__pid")}
 		require.NotEqual(t, before, pids[0])
 		local.Signal(signal)
 		for _, pid := range pids {
-			awaitGone(t, pid)
+			awaitProcessExit(t, pid)
 		}
 	}
 	base := serve(t, redistest.Start(t), config).base
-	require.NotContains(t, mcptest.NewClient(t, base+"/mcp/files").Call("pid").Failed("misconfigured", "no").Raw+mcptest.NewClient(t, base+"/mcp").Call("upstream_servers").Body, "stdioserver")
+	failure := mcptest.NewClient(t, base+"/mcp/files").Call("pid").Failed("misconfigured", "no").Raw
+	require.NotContains(t, failure+mcptest.NewClient(t, base+"/mcp").Call("upstream_servers").Body, "stdioserver")
 	verdict := apitest.NewOperator(t, base).Do("GET /health/files").Get("health")
 	require.Equal(t, "configure", verdict.Get("action").Str)
 	require.Contains(t, verdict.Get("detail").Str, "breakwater bridge -- sh -c")

@@ -16,43 +16,44 @@ import (
 	"example.com/breakwater/internal/testing/mcptest"
 )
 
-// fate is what a client is told about a write.
-type fate string
+// outcome is what a client is told about a write.
+type outcome string
 
 const (
-	succeeded fate = "ok"
-	notRun    fate = "no"
-	unknown   fate = "unknown"
+	succeeded outcome = "ok"
+	notRun    outcome = "no"
+	unknown   outcome = "unknown"
 	// misdelivered is an answer or a question that belongs to another call.
-	misdelivered fate = "misdelivered"
+	misdelivered outcome = "misdelivered"
 )
 
+// attempt is one write, as its client saw it.
 type attempt struct {
-	token, told  string
-	fate         fate
+	token, reply string
+	outcome      outcome
 	began, ended time.Time
-	// needsStore marks a question that has to cross the eras.
+	// needsStore marks a call whose question has to be translated between the eras, which needs Redis.
 	needsStore bool
 }
 
-// customer is a client of one era that calls one upstream on one route, each time through any instance.
-type customer struct {
-	*storm
-	name, path, prefix string
-	legacy, crosses    bool
-	random             *rand.Rand
-	anonymous          *mcptest.Client
-	client             atomic.Pointer[mcptest.Client]
-	attempts           []attempt
-	// unanswered holds the retries that have failed.
-	unanswered []string
+// chaosClient is a client of one era that calls one upstream on one route, each time through any instance.
+type chaosClient struct {
+	*chaosRun
+	name, path, prefix  string
+	legacy, crossesEras bool
+	random              *rand.Rand
+	sessionless         *mcptest.Client
+	client              atomic.Pointer[mcptest.Client]
+	attempts            []attempt
+	// undeliveredAnswers holds the parameters of each request that failed to deliver the answer to a question.
+	undeliveredAnswers []string
 }
 
-func (c *customer) via(base string) *mcptest.Client { return c.client.Load().At(base + c.path) }
+func (c *chaosClient) via(base string) *mcptest.Client { return c.client.Load().At(base + c.path) }
 
 // open gives a legacy client a new session, if it can.
-func (c *customer) open() {
-	client := c.anonymous.At(c.anyInstance() + c.path)
+func (c *chaosClient) open() {
+	client := c.sessionless.At(c.anyInstance() + c.path)
 	if id := client.Post(mcptest.Hello(mcptest.Legacy)).Header.Get("Mcp-Session-Id"); id != "" {
 		client = client.With("Mcp-Session-Id", id, "Mcp-Protocol-Version", mcptest.Legacy)
 		client.Session = id
@@ -62,21 +63,26 @@ func (c *customer) open() {
 }
 
 // listen keeps a legacy client's GET stream open.
-func (c *customer) listen(ctx context.Context) {
+func (c *chaosClient) listen(ctx context.Context) {
 	for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
 		c.via(c.anyInstance()).Send(ctx, http.MethodGet, "").Finish()
 	}
 }
 
-func (c *customer) work(ctx context.Context) {
+func (c *chaosClient) writeUntilDone(ctx context.Context) {
 	for ; ctx.Err() == nil; time.Sleep(time.Duration(c.random.IntN(60)) * time.Millisecond) {
-		c.write(c.anyInstance(), c.random.IntN(8) == 0)
+		tool := "write"
+		if c.random.IntN(8) == 0 {
+			tool = "ask"
+		}
+		c.write(c.anyInstance(), tool)
 	}
 }
 
-func (c *customer) write(base string, asks bool) {
-	a := attempt{token: fmt.Sprint(c.name, "#", len(c.attempts)), began: time.Now(), needsStore: asks && c.crosses}
-	tool, ms := map[bool]string{false: "write", true: "ask"}[asks], c.random.IntN(20)
+// write calls a tool through the instance at base, and records the attempt. tool is "write", or "ask" for a write with a question.
+func (c *chaosClient) write(base, tool string) {
+	a := attempt{token: fmt.Sprint(c.name, "#", len(c.attempts)), began: time.Now(), needsStore: tool == "ask" && c.crossesEras}
+	ms := c.random.IntN(20)
 	if c.random.IntN(30) == 0 {
 		ms = 400 // long enough to be in flight when something stops
 	}
@@ -84,31 +90,34 @@ func (c *customer) write(base string, asks bool) {
 	if !unlucky && c.random.IntN(40) == 0 {
 		bulk = c.random.IntN(1_300_000) / len(a.token) // large messages go through buffers that calls share
 	}
-	params := fmt.Sprintf(`{"name":%q,"arguments":{"token":%q,"ms":%d,"unlucky":%t,"bulk":%d,"padding":%q},`, c.prefix+tool, a.token, ms, unlucky, bulk, strings.Repeat("x", bulk))
-	converse := c.converseModern
+	params := fmt.Sprintf(`{"name":%q,"arguments":{"token":%q,"ms":%d,"unlucky":%t,"bulk":%d,"padding":%q},`,
+		c.prefix+tool, a.token, ms, unlucky, bulk, strings.Repeat("x", bulk))
+	callTool := c.callAsModern
 	if c.legacy {
-		converse = c.converseLegacy
+		callTool = c.callAsLegacy
 	}
-	reply, asked := converse(base, params)
-	a.ended, a.told = time.Now(), fmt.Sprintf("%d %.300s %v", reply.Status, reply.Body, reply.Err)
+	reply, asked := callTool(base, params)
+	a.ended, a.reply = time.Now(), fmt.Sprintf("%d %.300s %v", reply.Status, reply.Body, reply.Err)
 	answered, refused := gjson.Valid(reply.Body) && reply.Get("result").Exists(), reply.Err == nil && reply.Status != http.StatusOK
 	switch {
-	case asked != "" && asked != a.token, answered && !own(reply.Get("result"), a.token, bulk):
-		a.fate = misdelivered
+	case asked != "" && asked != a.token, answered && !belongsToCall(reply.Get("result"), a.token, bulk):
+		a.outcome = misdelivered
 	case answered:
-		a.fate = succeeded
+		a.outcome = succeeded
 	case reply.Get("error.data.executed").Str == "no", refused && (asked == "" || c.legacy):
-		a.fate = notRun
+		a.outcome = notRun
 	default:
-		a.fate = unknown
+		a.outcome = unknown
 	}
-	if c.attempts = append(c.attempts, a); c.legacy && reply.Status == http.StatusNotFound {
+	c.attempts = append(c.attempts, a)
+	if c.legacy && reply.Status == http.StatusNotFound {
 		c.open()
 	}
 }
 
-// own reports whether all of a result is that of the call with the token. said is empty if the question went unanswered.
-func own(result gjson.Result, token string, bulk int) bool {
+// belongsToCall reports whether every field of a result comes from the call with this token.
+// The field "said" is empty if the question went unanswered.
+func belongsToCall(result gjson.Result, token string, bulk int) bool {
 	said := result.Get("said").Str
 	return result.Get("token").Str == token && (said == token || said == "") && result.Get("bulk").Str == strings.Repeat(token, bulk)
 }
@@ -118,21 +127,22 @@ func accept(question gjson.Result) (answer, asked string) {
 	return fmt.Sprintf(`{"action":"accept","content":{"token":%q}}`, asked), asked
 }
 
-func (c *customer) converseModern(base, params string) (_ *mcptest.Reply, asked string) {
+func (c *chaosClient) callAsModern(base, params string) (_ *mcptest.Reply, asked string) {
 	const meta = `"_meta":{"io.modelcontextprotocol/clientCapabilities":{"elicitation":{}}}}`
 	reply := c.via(base).Request("tools/call", params+meta)
 	if questions := reply.Get("result.inputRequests"); questions.Exists() {
 		answer, asked := accept(questions.Get("@values.0"))
 		params += fmt.Sprintf(`"requestState":%s,"inputResponses":{%s:%s},`, reply.Get("result.requestState").Raw, questions.Get("@keys.0").Raw, answer)
-		if reply = c.via(c.anyInstance()).Request("tools/call", params+meta); reply.Status != http.StatusOK && c.crosses {
-			c.unanswered = append(c.unanswered, params+meta)
+		reply = c.via(c.anyInstance()).Request("tools/call", params+meta)
+		if reply.Status != http.StatusOK && c.crossesEras {
+			c.undeliveredAnswers = append(c.undeliveredAnswers, params+meta)
 		}
 		return reply, asked
 	}
 	return reply, ""
 }
 
-func (c *customer) converseLegacy(base, params string) (_ *mcptest.Reply, asked string) {
+func (c *chaosClient) callAsLegacy(base, params string) (_ *mcptest.Reply, asked string) {
 	ctx, hangUp := context.WithTimeout(c.t.Context(), 15*time.Second)
 	defer hangUp()
 	call := c.via(base).StartContext(ctx, "tools/call", strings.TrimSuffix(params, ",")+"}")

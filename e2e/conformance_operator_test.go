@@ -33,7 +33,7 @@ func TestConformanceOfServerEverythingOverStdio(t *testing.T) {
 	local.Signal(syscall.SIGINT)
 	require.Zero(t, local.Wait())
 	for _, pid := range pids {
-		awaitGone(t, pid)
+		awaitProcessExit(t, pid)
 	}
 }
 
@@ -42,14 +42,15 @@ func TestConformanceOfTheDashboard(t *testing.T) {
 	upstream, broken := mcptest.NewServer(t), mcptest.NewServer(t)
 	upstream.On("tools/list", mcptest.Result(`{"tools":[{"name":"`+markup+`","description":"`+markup+`"}]}`))
 	broken.On("tools/list", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(1, markup)) })
-	config := fmt.Sprintf("mcpServers: {docs: {url: %q}, 'off': {url: %[1]q}, risky: {url: %[1]q, startup_mode: quarantined, pin_tools: true}, broken: {url: %q}}", upstream.URL, broken.URL)
+	config := fmt.Sprintf("mcpServers: {docs: {url: %q}, 'off': {url: %[1]q}, "+
+		"risky: {url: %[1]q, startup_mode: quarantined, pin_tools: true}, broken: {url: %q}}", upstream.URL, broken.URL)
 	tokens := []string{"BREAKWATER_ADMIN_TOKEN=admin", "BREAKWATER_VIEWER_TOKEN=viewer"}
 	for name, open := range map[string]func(*testing.T) string{
 		"serve": func(t *testing.T) string { return serve(t, redistest.Start(t), config, tokens...).base },
 		"Lambda under a stage": func(t *testing.T) string {
-			front := nettest.Reserve(t)
-			d := deploy(t, lambdatest.REST, config, append(tokens, "BREAKWATER_PUBLIC_URL=http://"+front+"/prod")...)
-			return d.door.OpenAt(t, front, bootstrap.asFunction(t, d.env...), bootstrap.asFunction(t, d.env...))
+			frontEndAddress := nettest.Reserve(t)
+			d := deploy(t, lambdatest.REST, config, append(tokens, "BREAKWATER_PUBLIC_URL=http://"+frontEndAddress+"/prod")...)
+			return d.frontEnd.OpenAt(t, frontEndAddress, bootstrap.asFunction(t, d.env...), bootstrap.asFunction(t, d.env...))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -53,10 +53,10 @@ func referenceFleet(t *testing.T, version string) *fleet {
 	return newFleet(t, docsAt("http://"+address))
 }
 
-// scored is how many scenarios count for each revision.
-var scored = map[string]int{mcptest.Legacy: 30, mcptest.Modern: 37}
+// scoredScenarios is how many scenarios count for each revision.
+var scoredScenarios = map[string]int{mcptest.Legacy: 30, mcptest.Modern: 37}
 
-// requireSuite holds that exactly the excepted scenarios fail. Each has its reason.
+// requireSuite runs the suite, and checks that exactly the scenarios in excepted fail. excepted gives the reason for each.
 func requireSuite(t *testing.T, url, version string, excepted map[string]string) {
 	t.Helper()
 	results := runSuite(t, "server", "--url", url, "--requirements", version)
@@ -69,11 +69,11 @@ func requireSuite(t *testing.T, url, version string, excepted map[string]string)
 	}
 	t.Logf("%d of %d scenarios pass", len(results)-len(failed), len(results))
 	require.ElementsMatch(t, slices.Collect(maps.Keys(excepted)), failed)
-	require.Len(t, results, scored[version])
+	require.Len(t, results, scoredScenarios[version])
 }
 
 func TestConformanceSuite(t *testing.T) {
-	for version := range scored {
+	for version := range scoredScenarios {
 		t.Run(version, func(t *testing.T) { requireSuite(t, referenceFleet(t, version).base+"/mcp/docs", version, nil) })
 	}
 }
@@ -89,23 +89,23 @@ func TestConformanceOfTypeScriptClients(t *testing.T) {
 }
 
 func TestConformanceOnLambda(t *testing.T) {
-	for _, door := range []lambdatest.Door{lambdatest.REST, lambdatest.BufferedURL} {
-		for version := range scored {
-			t.Run(door.Name+"/"+version, func(t *testing.T) {
+	for _, frontEnd := range []lambdatest.FrontEnd{lambdatest.REST, lambdatest.BufferedURL} {
+		for version := range scoredScenarios {
+			t.Run(frontEnd.Name+"/"+version, func(t *testing.T) {
 				address := nettest.Reserve(t)
 				startReference(t, address, version == mcptest.Modern)
-				front := nettest.Reserve(t)
-				d := deploy(t, door, docsAt("http://"+address), "BREAKWATER_PUBLIC_URL=http://"+front)
-				base := door.OpenAt(t, front, bootstrap.asFunction(t, d.env...), bootstrap.asFunction(t, d.env...))
-				requireSuite(t, base+"/mcp/docs", version, ruledOut(door, version))
+				frontEndAddress := nettest.Reserve(t)
+				d := deploy(t, frontEnd, docsAt("http://"+address), "BREAKWATER_PUBLIC_URL=http://"+frontEndAddress)
+				base := frontEnd.OpenAt(t, frontEndAddress, bootstrap.asFunction(t, d.env...), bootstrap.asFunction(t, d.env...))
+				requireSuite(t, base+"/mcp/docs", version, ruledOutByLambda(frontEnd, version))
 			})
 		}
 	}
 }
 
-// ruledOut returns the scenarios that Lambda's limits rule out, with the reason for each.
-func ruledOut(door lambdatest.Door, version string) map[string]string {
-	if door.Streams || version == mcptest.Modern {
+// ruledOutByLambda returns the scenarios that Lambda's limits rule out, with the reason for each.
+func ruledOutByLambda(frontEnd lambdatest.FrontEnd, version string) map[string]string {
+	if frontEnd.Streams || version == mcptest.Modern {
 		return nil
 	}
 	const why = "a legacy server's question would reach the client only once the call that waits for its answer had ended"

@@ -35,7 +35,7 @@ func runJob(job *lambdatest.Function) (result gjson.Result) {
 func TestHealthJobReturnsEarlyWhenNothingWillFallDue(t *testing.T) {
 	t.Parallel()
 	redis, upstream := redistest.Start(t), mcptest.NewServer(t)
-	link, url := redis.Behind(t)
+	redisProxy, url := redis.Behind(t)
 	job := healthjob.asFunction(t, "BREAKWATER_REDIS_URL="+url,
 		fmt.Sprintf("BREAKWATER_CONFIG=mcpServers: {docs: {url: %q, health_check_interval: 5m}, bad: {url: '${UNSET}'}}", upstream.URL))
 
@@ -53,7 +53,7 @@ func TestHealthJobReturnsEarlyWhenNothingWillFallDue(t *testing.T) {
 	}
 	require.Equal(t, "test", published.Get("Function").Str)
 
-	link.Cut()
+	redisProxy.Cut()
 	job.Timeout = 10 * time.Second
 	require.Contains(t, runJob(job).Get("errorMessage").Str, "store is unavailable")
 	require.NotContains(t, job.Await(`(?m)^(.*"StoreUnavailable":1.*)$`), "UnhealthyUpstreams")
@@ -83,7 +83,7 @@ func TestOverlappingHealthJobsKeepTheCadence(t *testing.T) {
 	require.Greater(t, len(pinged), 2, "one invocation makes check after check")
 	for last := <-pinged; len(pinged) > 0; {
 		next := <-pinged
-		require.GreaterOrEqual(t, next.Sub(last), interval, "none is made twice")
+		require.GreaterOrEqual(t, next.Sub(last), interval, "no check is made twice")
 		last = next
 	}
 }
@@ -99,30 +99,30 @@ func TestBothFunctionsRunUnderAWSsEmulator(t *testing.T) {
 	invoke := func(function program, event string) gjson.Result {
 		binary, err := function()
 		require.NoError(t, err)
-		front := nettest.Reserve(t)
-		testkit.Start(t, d.env, emulator, "--runtime-interface-emulator-address", front, "--runtime-api-address", nettest.Reserve(t), binary)
-		nettest.Await(t, front)
-		return mcptest.NewClient(t, "http://"+front+"/2015-03-31/functions/function/invocations").Post(event).Get("@this")
+		frontEndAddress := nettest.Reserve(t)
+		testkit.Start(t, d.env, emulator, "--runtime-interface-emulator-address", frontEndAddress, "--runtime-api-address", nettest.Reserve(t), binary)
+		nettest.Await(t, frontEndAddress)
+		return mcptest.NewClient(t, "http://"+frontEndAddress+"/2015-03-31/functions/function/invocations").Post(event).Get("@this")
 	}
 	require.Equal(t, int64(1), invoke(healthjob, scheduledEvent).Get("Checks").Int())
 
 	request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/health/docs", nil)
 	request.Header.Set("Authorization", "Bearer t")
-	require.Contains(t, invoke(bootstrap, string(d.door.Event(request))).Get("body").Str, "Connected (2 tools)")
+	require.Contains(t, invoke(bootstrap, string(d.frontEnd.Event(request))).Get("body").Str, "Connected (2 tools)")
 }
 
 func TestHealthJobOutlastsABriefOutageOfRedis(t *testing.T) {
 	t.Parallel()
 	redis, upstream := redistest.Start(t), mcptest.NewServer(t)
-	link, url := redis.Behind(t)
+	redisProxy, url := redis.Behind(t)
 	job := healthjob.asFunction(t, "BREAKWATER_REDIS_URL="+url,
 		fmt.Sprintf("BREAKWATER_CONFIG=mcpServers: {docs: {url: %q, health_check_interval: 500ms}}", upstream.URL))
 	job.Timeout = 14 * time.Second
 	run := testkit.Go(func() gjson.Result { return runJob(job) })
-	testkit.Until(t, "it has checked", func() bool { return upstream.Count("ping") > 0 })
-	link.Cut()
+	testkit.Until(t, "the job has made a check", func() bool { return upstream.Count("ping") > 0 })
+	redisProxy.Cut()
 	job.Await("Redis does not answer")
-	link.Mend()
+	redisProxy.Mend()
 	require.Equal(t, int64(1), testkit.Receive(t, run).Get("Runs").Int())
 	require.Contains(t, job.Output.String(), "Redis is back")
 }

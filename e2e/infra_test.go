@@ -30,7 +30,7 @@ func TestDeploymentsSetOnlyVariablesThatAreRead(t *testing.T) {
 	}
 }
 
-// stack is the parts of the template that the code has to agree with.
+// stack holds the parts of the template that the code has to agree with.
 type stack struct {
 	Resources map[string]struct {
 		Type       string `yaml:"Type"`

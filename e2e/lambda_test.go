@@ -31,28 +31,28 @@ func (p program) asFunction(tb testing.TB, env ...string) *lambdatest.Function {
 
 // deployment is the gateway on Lambda, in front of the upstream "docs".
 type deployment struct {
-	tb    testing.TB
-	door  lambdatest.Door
-	redis *redistest.Server
-	env   []string
+	tb       testing.TB
+	frontEnd lambdatest.FrontEnd
+	redis    *redistest.Server
+	env      []string
 }
 
-func deploy(tb testing.TB, door lambdatest.Door, config string, env ...string) deployment {
+func deploy(tb testing.TB, frontEnd lambdatest.FrontEnd, config string, env ...string) deployment {
 	tb.Helper()
 	redis := redistest.Start(tb)
-	return deployment{tb, door, redis, append([]string{
-		"BREAKWATER_REDIS_URL=" + redis.URL, "BREAKWATER_CONFIG=" + config, "BREAKWATER_LAMBDA_MODE=" + door.Mode,
+	return deployment{tb, frontEnd, redis, append([]string{
+		"BREAKWATER_REDIS_URL=" + redis.URL, "BREAKWATER_CONFIG=" + config, "BREAKWATER_LAMBDA_MODE=" + frontEnd.Mode,
 		"BREAKWATER_ALLOW_ANONYMOUS=true", "BREAKWATER_ADMIN_TOKEN=t",
 	}, env...)}
 }
 
-// open returns the base URL of a door to n cold instances.
+// open returns the base URL of a front end with n cold instances.
 func (d deployment) open(n int) string {
 	functions := make([]*lambdatest.Function, n)
 	for i := range functions {
 		functions[i] = bootstrap.asFunction(d.tb, d.env...)
 	}
-	return d.door.Open(d.tb, functions...)
+	return d.frontEnd.Open(d.tb, functions...)
 }
 
 func admin(tb testing.TB, base string) apitest.Operator {
@@ -60,23 +60,23 @@ func admin(tb testing.TB, base string) apitest.Operator {
 	return apitest.NewOperator(tb, base).With("Authorization", "Bearer t")
 }
 
-func TestEachFrontDoor(t *testing.T) {
+func TestEachFrontEnd(t *testing.T) {
 	t.Parallel()
-	for _, door := range lambdatest.Doors {
-		t.Run(door.Name, func(t *testing.T) {
+	for _, frontEnd := range lambdatest.FrontEnds {
+		t.Run(frontEnd.Name, func(t *testing.T) {
 			upstream := mcptest.NewServer(t)
-			base := deploy(t, door, docsAt(upstream.URL)).open(2)
+			base := deploy(t, frontEnd, docsAt(upstream.URL)).open(2)
 			modern := mcptest.NewClient(t, base+"/mcp/docs")
 			legacy := modern.Open(mcptest.Legacy)
 
-			const awkward = `{"big":9007199254740993,"text":"é<\"\u2028"}`
+			const fragileJSON = `{"big":9007199254740993,"text":"é<\"\u2028"}`
 			upstream.On("echo", func(x *mcptest.Exchange) {
 				x.Event("", mcptest.Progress)
 				x.Result(x.Get("params.arguments").Raw)
 			})
 			for _, client := range []*mcptest.Client{legacy, modern.With("Content-Type", "application/octet-stream")} {
-				reply := client.Request("tools/call", `{"name":"echo","arguments":`+awkward+`}`)
-				require.Equal(t, awkward, reply.Result().Raw)
+				reply := client.Request("tools/call", `{"name":"echo","arguments":`+fragileJSON+`}`)
+				require.Equal(t, fragileJSON, reply.Result().Raw)
 				require.Len(t, reply.Events, 2)
 			}
 			legacy.Do(http.MethodGet, "").Refused(http.StatusMethodNotAllowed, "runs as a function")
@@ -84,7 +84,7 @@ func TestEachFrontDoor(t *testing.T) {
 			listen.Refused(http.StatusNotFound, "-32601")
 			require.Zero(t, upstream.Count(mcptest.Get)+upstream.Count("subscriptions/listen"))
 
-			require.Equal(t, door.Streams, upstream.Got("initialize")[0].Get("params.capabilities.elicitation").Exists())
+			require.Equal(t, frontEnd.Streams, upstream.Got("initialize")[0].Get("params.capabilities.elicitation").Exists())
 			require.Equal(t, int64(3), admin(t, base).OK("GET /health/docs").Get("counters.calls").Int(), "each call was stored before its freeze")
 			admin(t, base).OK("GET /admin/events?since=2026-01-01T00%3A00%3A00%2B01%3A00")
 			admin(t, base).Do("GET /admin/events?limit=x").Refused(http.StatusBadRequest, "limit")
@@ -93,14 +93,14 @@ func TestEachFrontDoor(t *testing.T) {
 	}
 }
 
-func TestResultTooLargeForTheDoorIsAnError(t *testing.T) {
-	for _, door := range lambdatest.Doors {
-		if door.Streams && door != lambdatest.REST {
-			continue // it has the same limit
+func TestResultTooLargeForTheFrontEndIsAnError(t *testing.T) {
+	for _, frontEnd := range lambdatest.FrontEnds {
+		if frontEnd.Streams && frontEnd != lambdatest.REST {
+			continue // it has the same limit as the streaming REST API
 		}
-		t.Run(door.Name, func(t *testing.T) {
+		t.Run(frontEnd.Name, func(t *testing.T) {
 			upstream := mcptest.NewServer(t)
-			quotes := strings.Repeat(`\"`, 1<<15) // each takes twice the room in a buffered response
+			quotes := strings.Repeat(`\"`, 1<<15) // each takes twice the space in a buffered response
 			upstream.On("large", func(x *mcptest.Exchange) {
 				x.Respond(http.StatusOK, `{"jsonrpc":"2.0","id":`+x.Get("id").Raw+`,"result":{"text":"`)
 				for sent := 0; sent < int(x.Get("params.size").Int()); sent += len(quotes) {
@@ -108,13 +108,17 @@ func TestResultTooLargeForTheDoorIsAnError(t *testing.T) {
 				}
 				_, _ = fmt.Fprint(x.W, `"}}`)
 			})
-			client := mcptest.NewClient(t, deploy(t, door, docsAt(upstream.URL)).open(1)+"/mcp/docs")
+			client := mcptest.NewClient(t, deploy(t, frontEnd, docsAt(upstream.URL)).open(1)+"/mcp/docs")
 			call := func(size int) *mcptest.Reply {
 				return client.Request("tools/call", fmt.Sprintf(`{"name":"large","size":%d}`, size))
 			}
-			call(min(door.Limit*4/10, 8<<20)).Result()
+			call(min(frontEnd.MaxResponse*4/10, 8<<20)).Result()
 
-			reply := call(map[bool]int{true: door.Limit, false: door.Limit * 6 / 10}[door.Streams])
+			tooLarge := frontEnd.MaxResponse * 6 / 10
+			if frontEnd.Streams {
+				tooLarge = frontEnd.MaxResponse
+			}
+			reply := call(tooLarge)
 			reply.Failed("too_large", "unknown")
 			require.Regexp(t, `carries at most \d+ MB`, reply.Body)
 		})
@@ -137,7 +141,7 @@ func TestFunctionStreamsAndAsks(t *testing.T) {
 	close(seen)
 	call.Finish().Result()
 
-	// An upstream that asks all the same is answered at once, where the client could not be.
+	// Behind a buffering front end the client cannot be asked. If the upstream asks anyway, the gateway answers with an error at once.
 	buffered := mcptest.NewClient(t, deploy(t, lambdatest.BufferedURL, docsAt(upstream.URL)).open(1)+"/mcp/docs").Open(mcptest.Legacy)
 	require.Len(t, buffered.Call("ask").Events, 2)
 	require.True(t, upstream.Got(mcptest.Answer)[1].Get("error").Exists())
@@ -150,8 +154,8 @@ func TestFunctionAdvertisesNoChangeNotifications(t *testing.T) {
 	upstream.On("initialize", mcptest.Result(`{"protocolVersion":"2025-11-25",`+offered+`}`))
 	upstream.On("server/discover", mcptest.Result(`{`+offered+`}`))
 	client := mcptest.NewClient(t, deploy(t, lambdatest.REST, docsAt(upstream.URL)).open(1)+"/mcp/docs")
-	for _, greeting := range []*mcptest.Reply{client.Post(mcptest.Hello(mcptest.Legacy)), client.Request("server/discover", `{}`)} {
-		require.Equal(t, `{"tools":{},"resources":{"x":1.10},"logging":{}}`, greeting.Result().Get("capabilities").Raw)
+	for _, handshake := range []*mcptest.Reply{client.Post(mcptest.Hello(mcptest.Legacy)), client.Request("server/discover", `{}`)} {
+		require.Equal(t, `{"tools":{},"resources":{"x":1.10},"logging":{}}`, handshake.Result().Get("capabilities").Raw)
 	}
 }
 
@@ -168,7 +172,7 @@ func TestCallNearTheTimeLimitEndsInAnErrorOrIsResumed(t *testing.T) {
 	})
 	d := deploy(t, lambdatest.BufferedURL, docsAt(upstream.URL))
 	function := bootstrap.asFunction(t, d.env...)
-	client := mcptest.NewClient(t, d.door.Open(t, function)+"/mcp/docs").Open(mcptest.Legacy)
+	client := mcptest.NewClient(t, d.frontEnd.Open(t, function)+"/mcp/docs").Open(mcptest.Legacy)
 	usualTimeout := function.Timeout
 	function.Timeout = 4 * time.Second
 
@@ -185,17 +189,17 @@ func TestSessionContinuesOnAColdInstanceAndOnAThawedOne(t *testing.T) {
 	t.Parallel()
 	upstream := mcptest.NewServer(t)
 	d := deploy(t, lambdatest.REST, fmt.Sprintf("mcpServers: {docs: {url: %q, failure_threshold: 1}}", upstream.URL))
-	link, url := d.redis.Behind(t)
+	redisProxy, url := d.redis.Behind(t)
 	d.env = append(d.env, "BREAKWATER_REDIS_URL="+url)
 	first := d.open(1)
 	client := mcptest.NewClient(t, first+"/mcp/docs").Open(mcptest.Legacy)
 	client.At(d.open(1) + "/mcp/docs").Call("write").Result()
 
 	for range 30 {
-		admin(t, first).OK("GET /health") // by its end, the last call's invocation is over too
+		admin(t, first).OK("GET /health") // when this returns, the last call's invocation is over too
 		upstream.Stop()
 		upstream.Start()
-		link.Mend() // which closes its connections
+		redisProxy.Mend() // this closes the function's connections to Redis
 		client.Call("write").Result()
 	}
 	require.Equal(t, 31, upstream.Count("write"))
@@ -207,27 +211,27 @@ func TestFunctionThatCannotStartSaysSoAndTriesAgain(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, lambdatest.REST, docsAt(mcptest.NewServer(t).URL))
 	open := bootstrap.asFunction(t, append(d.env, "BREAKWATER_ALLOW_ANONYMOUS=")...)
-	mcptest.NewClient(t, d.door.Open(t, open)+"/mcp/docs").Call("write").Refused(http.StatusServiceUnavailable, "cannot start")
+	mcptest.NewClient(t, d.frontEnd.Open(t, open)+"/mcp/docs").Call("write").Refused(http.StatusServiceUnavailable, "cannot start")
 	require.Contains(t, open.Output.String(), "anyone could call")
 
-	link, url := d.redis.Behind(t)
-	link.Cut()
+	redisProxy, url := d.redis.Behind(t)
+	redisProxy.Cut()
 	d.env = append(d.env, "BREAKWATER_REDIS_URL="+url)
 	client := mcptest.NewClient(t, d.open(1)+"/mcp/docs")
 	client.Call("write").Refused(http.StatusServiceUnavailable, "cannot start")
-	link.Mend()
+	redisProxy.Mend()
 	client.Call("write").Result()
 }
 
 func TestSilentlyDeadConnectionsToRedisFailNoCall(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, lambdatest.REST, docsAt(mcptest.NewServer(t).URL))
-	link, url := d.redis.Behind(t)
+	redisProxy, url := d.redis.Behind(t)
 	d.env = append(d.env, "BREAKWATER_REDIS_URL="+url)
 	client := mcptest.NewClient(t, d.open(1)+"/mcp/docs")
 	client.Call("write").Result()
-	time.Sleep(1500 * time.Millisecond) // the freeze
-	link.Forget()
+	time.Sleep(1500 * time.Millisecond) // the function stays frozen for over a second, after which it distrusts its connections
+	redisProxy.Forget()
 	client.Open(mcptest.Legacy).Call("write").Result()
 }
 
@@ -244,7 +248,7 @@ func TestHungCallTimesOutHoweverOftenItIsResumed(t *testing.T) {
 	})
 	d := deploy(t, lambdatest.BufferedURL, fmt.Sprintf("mcpServers: {docs: {url: %q, call_timeout: 5s}}", upstream.URL))
 	function := bootstrap.asFunction(t, d.env...)
-	client := mcptest.NewClient(t, d.door.Open(t, function)+"/mcp/docs").Open(mcptest.Legacy)
+	client := mcptest.NewClient(t, d.frontEnd.Open(t, function)+"/mcp/docs").Open(mcptest.Legacy)
 	function.Timeout = 5 * time.Second
 	reply := client.Call("hung")
 	for resumes := 0; reply.Body == "" && resumes < 3; resumes++ {
@@ -263,13 +267,13 @@ func TestTimeLimitInTheMiddleOfALargeAnswerIsAnError(t *testing.T) {
 	})
 	d := deploy(t, lambdatest.REST, docsAt(upstream.URL))
 	function := bootstrap.asFunction(t, d.env...)
-	base := d.door.Open(t, function)
+	base := d.frontEnd.Open(t, function)
 	admin(t, base).OK("GET /health") // so that the cold start does not count against the short limit
 	function.Timeout = 4 * time.Second
 	mcptest.NewClient(t, base+"/mcp/docs").Call("large").Failed("timeout", "unknown")
 }
 
-func TestBatchKeepsTheAnswersThatFitTheDoor(t *testing.T) {
+func TestBatchKeepsTheAnswersThatFitTheFrontEnd(t *testing.T) {
 	t.Parallel()
 	upstream := mcptest.NewServer(t)
 	upstream.On("large", mcptest.Result(`{"text":"`+strings.Repeat("x", 7<<20)+`"}`))
@@ -288,7 +292,7 @@ func TestBatchKeepsTheAnswersThatFitTheDoor(t *testing.T) {
 	client.Call("binary").Failed("too_large", "unknown") // it grows by a third in base64
 }
 
-func TestHubAndBridgeOnLambda(t *testing.T) {
+func TestAggregateAndTranslationOnLambda(t *testing.T) {
 	t.Parallel()
 	legacy, modern := mcptest.NewServer(t), mcptest.NewServer(t)
 	legacy.SpeakOnly(mcptest.Legacy)
@@ -310,7 +314,7 @@ func TestHubAndBridgeOnLambda(t *testing.T) {
 		c.Call("wiki__write").Result()
 	}
 	client.Request("tools/call", `{"name":"docs__write","_meta":{"io.modelcontextprotocol/clientCapabilities":{"elicitation":{}}}}`).Result()
-	require.Equal(t, "{}", legacy.Got("initialize")[1].Get("params.capabilities").Raw, "a function cannot hold a call for an answer")
+	require.Equal(t, "{}", legacy.Got("initialize")[1].Get("params.capabilities").Raw, "a function cannot keep a detached call running")
 
 	call := session.StartCall("wiki__ask")
 	require.Equal(t, http.StatusAccepted, session.Post(`{"jsonrpc":"2.0","id":`+call.Next().Get("id").Raw+`,"result":{"action":"accept"}}`).Status)

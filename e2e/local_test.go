@@ -18,7 +18,7 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-// localWith returns cmd/local as it would be if the usual Redis were at the URL.
+// localWith returns cmd/local built to look for its default Redis at the given URL.
 func localWith(usualRedis string) program {
 	return newProgram("../cmd/local", "-ldflags=-X main.usualRedis="+usualRedis)
 }
@@ -45,12 +45,12 @@ func TestLocalNeedsNoSetUp(t *testing.T) {
 		require.Equal(t, "hello", gjson.Get(shell.Output.String(), "result.content.0.text").Str)
 	})
 	t.Run("flaky breaks and mends", func(t *testing.T) {
-		base, switches := local.Await(`listening on (\S+)`), local.Await(`POST (\S+)/break`)
+		base, controlURL := local.Await(`listening on (\S+)`), local.Await(`POST (\S+)/break`)
 		flaky := mcptest.NewClient(t, base+"/mcp/flaky").Open(mcptest.Legacy)
 		awaitSummary(t, base, "flaky", "Connected (1 tool)")
-		require.Equal(t, http.StatusOK, flaky.At(switches+"/break").Post("").Status)
+		require.Equal(t, http.StatusOK, flaky.At(controlURL+"/break").Post("").Status)
 		awaitSummary(t, base, "flaky", "Unstable")
-		require.Equal(t, http.StatusOK, flaky.At(switches+"/mend").Post("").Status)
+		require.Equal(t, http.StatusOK, flaky.At(controlURL+"/mend").Post("").Status)
 		awaitSummary(t, base, "flaky", "Connected")
 		flaky.Request("tools/call", `{"name":"echo","arguments":{"message":"hi"}}`).Result()
 	})
@@ -74,7 +74,7 @@ func TestLocalChoosesItsStore(t *testing.T) {
 	require.Len(t, given.Keys(t, "*:session:*"), 1)
 	require.Empty(t, usual.Keys(t, "*"))
 
-	// With a Redis that outlasts it, it keeps the key that it makes.
+	// If its Redis outlasts it, cmd/local keeps the secret key that it has generated.
 	env := []string{anyPort, "HOME=" + t.TempDir(), "XDG_CONFIG_HOME="}
 	first := local.start(t, env)
 	first.Await("which was found running")

@@ -18,13 +18,13 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-func TestLoginCommandSignsAClosedFunctionIn(t *testing.T) {
+func TestLoginCommandSignsInOnAFunctionThatRequiresKeys(t *testing.T) {
 	t.Parallel()
-	upstream, issuer, front := mcptest.NewServer(t), oauthtest.Start(t, time.Now), nettest.Reserve(t)
+	upstream, issuer, frontEndAddress := mcptest.NewServer(t), oauthtest.Start(t, time.Now), nettest.Reserve(t)
 	issuer.Protect(upstream)
 	d := deploy(t, lambdatest.REST, fmt.Sprintf("mcpServers: {docs: {url: %q}}\ncallers: {ci: {key: k}}", upstream.URL),
-		"BREAKWATER_ALLOW_ANONYMOUS=", "BREAKWATER_SECRET_KEY="+secret.NewKey(), "BREAKWATER_PUBLIC_URL=http://"+front+"/prod")
-	base := d.door.OpenAt(t, front, bootstrap.asFunction(t, d.env...), bootstrap.asFunction(t, d.env...))
+		"BREAKWATER_ALLOW_ANONYMOUS=", "BREAKWATER_SECRET_KEY="+secret.NewKey(), "BREAKWATER_PUBLIC_URL=http://"+frontEndAddress+"/prod")
+	base := d.frontEnd.OpenAt(t, frontEndAddress, bootstrap.asFunction(t, d.env...), bootstrap.asFunction(t, d.env...))
 	mcptest.NewClient(t, base+"/mcp/docs").Call("write").Refused(http.StatusUnauthorized, "needs a key")
 	client := mcptest.NewClient(t, base+"/mcp/docs").With("Authorization", "Bearer k")
 	client.Call("write").Failed("needs_reauth", "no")

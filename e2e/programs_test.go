@@ -40,8 +40,8 @@ func TestMain(m *testing.M) {
 type program func() (string, error)
 
 var (
-	breakwater = newProgram("../cmd/breakwater")
-	reference  = newProgram("github.com/modelcontextprotocol/go-sdk/conformance/everything-server")
+	breakwater      = newProgram("../cmd/breakwater")
+	referenceServer = newProgram("github.com/modelcontextprotocol/go-sdk/conformance/everything-server")
 )
 
 func newProgram(pkg string, flags ...string) program {
@@ -52,7 +52,7 @@ func newProgram(pkg string, flags ...string) program {
 		}
 		binary := filepath.Join(dir, path.Base(pkg))
 		args := append(append([]string{"build", "-buildvcs=false", "-o", binary}, flags...), pkg)
-		build := exec.Command("go", args...) //nolint:noctx // it outlives the test that asked first
+		build := exec.Command("go", args...) //nolint:noctx // the build outlives the test that asked for it first
 		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		if out, err := build.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
@@ -77,7 +77,7 @@ func (p program) path(tb testing.TB) string {
 // Unless it is stateless, it speaks only the legacy era.
 func startReference(tb testing.TB, address string, stateless bool) *testkit.Process {
 	tb.Helper()
-	process := reference.start(tb, nil, "-http", address, "-stateless="+strconv.FormatBool(stateless))
+	process := referenceServer.start(tb, nil, "-http", address, "-stateless="+strconv.FormatBool(stateless))
 	nettest.Await(tb, address)
 	return process
 }
@@ -106,7 +106,7 @@ const noScheduler = "BREAKWATER_SCHEDULER=false"
 // docsAt returns a config with the one upstream "docs".
 func docsAt(url string) string { return fmt.Sprintf(`{"mcpServers":{"docs":{"url":%q}}}`, url) }
 
-// fleet is two instances behind a load balancer that takes them in turn.
+// fleet is two instances behind a load balancer that sends to them in turn.
 type fleet struct {
 	base string
 
@@ -121,8 +121,8 @@ func newFleet(tb testing.TB, config string) *fleet {
 	f := &fleet{tb: tb, redis: redistest.Start(tb), config: config}
 	f.replaceAll()
 	var turn atomic.Int64
-	quiet := log.New(testkit.NewOutput(tb, "the load balancer"), "", 0)
-	balancer := httptest.NewServer(nettest.Buffering(&httputil.ReverseProxy{FlushInterval: -1, ErrorLog: quiet, Rewrite: func(r *httputil.ProxyRequest) {
+	errorLog := log.New(testkit.NewOutput(tb, "the load balancer"), "", 0)
+	balancer := httptest.NewServer(nettest.Buffering(&httputil.ReverseProxy{FlushInterval: -1, ErrorLog: errorLog, Rewrite: func(r *httputil.ProxyRequest) {
 		target, _ := url.Parse(f.instances.Load()[turn.Add(1)%2].base)
 		r.Out.URL.Scheme, r.Out.URL.Host = target.Scheme, target.Host
 	}}))
@@ -142,17 +142,17 @@ func (f *fleet) replaceAll() {
 	}
 }
 
-// pinnedFleet is a fleet whose upstream "docs" is the reference server, held to a revision and listed.
-func pinnedFleet(t *testing.T, version string) *fleet {
+// fixedProtocolFleet is a fleet whose upstream "docs" is the reference server, with its protocol set to version. The upstream has been listed.
+func fixedProtocolFleet(t *testing.T, version string) *fleet {
 	t.Helper()
 	address := nettest.Reserve(t)
 	startReference(t, address, version == mcptest.Modern)
 	f := newFleet(t, fmt.Sprintf("max_tool_name: 64\nmcpServers: {docs: {url: 'http://%s', protocol: %s, bridge: always}}", address, version))
-	testkit.Until(t, "it is listed", func() bool { return apitest.NewOperator(t, f.base).OK("GET /health").Get("status").Str == "healthy" })
+	testkit.Until(t, "the upstream is listed", func() bool { return apitest.NewOperator(t, f.base).OK("GET /health").Get("status").Str == "healthy" })
 	return f
 }
 
-// metric returns the value of one without labels.
+// metric returns the value of a metric that has no labels.
 func metric(tb testing.TB, metrics, name string) float64 {
 	tb.Helper()
 	_, rest, _ := strings.Cut(metrics, "\n"+name+" ")

@@ -47,9 +47,10 @@ func TestAnotherSchedulerTakesOverMidCheck(t *testing.T) {
 			testkit.Receive(t, midCheck)
 			first.Signal(signal)
 			second := serve(t, redis, config)
-			testkit.Until(t, "the other has taken over", func() bool { return pings.Load() > 2 })
+			testkit.Until(t, "the second scheduler has taken over", func() bool { return pings.Load() > 2 })
 
-			if close(release); signal == syscall.SIGSTOP {
+			close(release)
+			if signal == syscall.SIGSTOP {
 				first.Signal(syscall.SIGCONT)
 				apitest.NewOperator(t, first.base).OK("GET /health")
 				first.Signal(syscall.SIGTERM)
@@ -92,17 +93,17 @@ func TestTickAndTheCommandsThatVerdictsName(t *testing.T) {
 	redis, upstream := redistest.Start(t), mcptest.NewServer(t)
 	env := []string{"BREAKWATER_ADMIN_TOKEN=t", "BREAKWATER_REDIS_URL=" + redis.URL, "BREAKWATER_CONFIG=" + docsAt(upstream.URL), "BREAKWATER_LOG_LEVEL=error"}
 	env = append(env, "BREAKWATER_URL="+serve(t, redis, docsAt(upstream.URL), noScheduler, env[0]).base)
-	says := func(want string, args ...string) {
+	requirePrints := func(want string, args ...string) {
 		t.Helper()
 		output, code := command(t, env, args...)
 		require.Zero(t, code, output)
 		require.Contains(t, output, want)
 	}
-	says("! Scheduler: stopped. No scheduler has run.\n! docs  Not checked yet  → breakwater restart docs\n", "status")
-	says("checked: 1, failed: 0\n", "tick")
-	says("checked: 0, failed: 0\n", "tick")
-	says("✓ docs  Connected (2 tools)\n", "status")
-	says("- docs  Disabled  → breakwater enable docs\n", "disable", "docs")
+	requirePrints("! Scheduler: stopped. No scheduler has run.\n! docs  Not checked yet  → breakwater restart docs\n", "status")
+	requirePrints("checked: 1, failed: 0\n", "tick")
+	requirePrints("checked: 0, failed: 0\n", "tick")
+	requirePrints("✓ docs  Connected (2 tools)\n", "status")
+	requirePrints("- docs  Disabled  → breakwater enable docs\n", "disable", "docs")
 
 	output, code := command(t, env, "restart", "docs")
 	require.Equal(t, 1, code)
@@ -111,11 +112,11 @@ func TestTickAndTheCommandsThatVerdictsName(t *testing.T) {
 	require.Equal(t, 1, code)
 	require.Contains(t, output, "set BREAKWATER_ADMIN_TOKEN")
 
-	says("Not checked yet", "enable", "docs")
+	requirePrints("Not checked yet", "enable", "docs")
 	upstream.On("initialize", drop)
-	says("✗ docs  Checks are failing  → breakwater restart docs\n  The upstream dropped the connection", "restart", "docs")
-	says("Checks are failing", "status", "docs")
-	says("check_failed   docs: The upstream dropped the connection", "logs", "docs")
+	requirePrints("✗ docs  Checks are failing  → breakwater restart docs\n  The upstream dropped the connection", "restart", "docs")
+	requirePrints("Checks are failing", "status", "docs")
+	requirePrints("check_failed   docs: The upstream dropped the connection", "logs", "docs")
 }
 
 var drop = (*mcptest.Exchange).Drop

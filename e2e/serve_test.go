@@ -72,7 +72,7 @@ func TestSIGHUPReloadsTheFile(t *testing.T) {
 	client.Call("write").Result()
 }
 
-func TestProxyVariablesHold(t *testing.T) {
+func TestProxyVariablesApply(t *testing.T) {
 	t.Parallel()
 	asked := make(chan string, 10)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

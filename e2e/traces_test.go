@@ -15,7 +15,7 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-func TestCallIsASpanBetweenItsClientsAndItsUpstreams(t *testing.T) {
+func TestCallsSpanJoinsTheClientsTraceAndReachesTheUpstream(t *testing.T) {
 	t.Parallel()
 	const trace, parent = "74726163652d6f662d612d636c69656e", "706172656e742d31" // these spell text, which can be found in protobuf
 	var exported testkit.Output

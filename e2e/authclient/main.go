@@ -1,5 +1,5 @@
 // Command authclient lets the conformance suite drive the gateway as an OAuth client.
-// It stands for an operator and their browser, and knows nothing of OAuth itself.
+// It acts as an operator and their browser, and knows nothing of OAuth itself.
 //
 //	authclient GATEWAY SERVER
 package main
@@ -48,7 +48,8 @@ func run(gateway, server string) error {
 			if !answer.Get("error").Exists() {
 				break
 			}
-			if logins++; answer.Get("error.data.action").Str != "login" || logins > 3 {
+			logins++
+			if answer.Get("error.data.action").Str != "login" || logins > 3 {
 				return errors.New(answer.Raw)
 			}
 			if err := login(gateway + "/admin/upstreams/" + name + "/login"); err != nil {

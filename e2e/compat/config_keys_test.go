@@ -60,7 +60,7 @@ func TestConfigLayoutsAreKept(t *testing.T) {
 // startupMode finds the mode of the upstream "docs" in the output of `breakwater check`.
 var startupMode = regexp.MustCompile(`docs +(active|lazy_loading|quarantined|disabled)\b`)
 
-// assertStillAccepted also compares the startup mode, so that a key such as "disabled" cannot come to be ignored.
+// assertStillAccepted also compares the startup mode, so that a key such as "disabled" cannot become ignored unnoticed.
 func assertStillAccepted(t *testing.T, current build, example configExample) {
 	t.Helper()
 	output, accepted := current.run(t, nil, "check", example.document)

@@ -71,7 +71,7 @@ func sampleValues(schema object) []any {
 }
 
 // undocumentedRequests tries each method on and below each string in the release's code that looks like a path.
-// Most of these are no route, and the release's answer tells which.
+// Most of these are not routes, and the release's answer tells which.
 func undocumentedRequests(t *testing.T, release build) (requests []string) {
 	t.Helper()
 	for _, path := range release.findInLiterals(t, `^(/[\w.-]+)+$`).sorted() {

@@ -36,13 +36,13 @@ func (b build) readDocument(t *testing.T, name string) (document object) {
 	return document
 }
 
-// asObject returns nil for a value that is no object.
+// asObject returns nil for a value that is not an object.
 func asObject(value any) object {
 	o, _ := value.(object)
 	return o
 }
 
-// asList returns nil for a value that is no list.
+// asList returns nil for a value that is not a list.
 func asList(value any) []any {
 	list, _ := value.([]any)
 	return list

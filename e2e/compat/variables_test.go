@@ -63,7 +63,7 @@ func isValidated(t *testing.T, b build, variable string) bool {
 	return takesEmpty && !takesBad && strings.Contains(output, variable)
 }
 
-// variableProbes report whether a build heeds a variable for which `breakwater check` takes any value.
+// variableProbes report whether a build uses a variable for which `breakwater check` takes any value.
 var variableProbes = map[string]func(t *testing.T, b build, variable string) bool{
 	"BREAKWATER_CONFIG": func(t *testing.T, b build, variable string) bool {
 		_, succeeded := b.run(t, []string{variable + "=mcpServers: {}"}, "check")

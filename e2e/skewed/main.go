@@ -15,7 +15,8 @@ import (
 func main() {
 	offset, badOffset := time.ParseDuration(os.Getenv("CLOCK_OFFSET"))
 	o, err := app.OptionsFromEnvironment(context.Background())
-	if err = errors.Join(err, badOffset); err == nil {
+	err = errors.Join(err, badOffset)
+	if err == nil {
 		o.Now, o.Sleep = func() time.Time { return time.Now().Add(offset) }, clock.Sleep
 		err = app.Run(context.Background(), o, func(_ *app.App, url string) { o.Log.Info("listening", "url", url) })
 	}

@@ -19,33 +19,33 @@ func (f *fleet) useKeys(keys string) *fleet {
 	return f
 }
 
-// wiki returns a client of the upstream "wiki" at the first instance.
-func (f *fleet) wiki() *mcptest.Client { return f.client.At(f.a.base + "/mcp/wiki") }
+// wikiClient returns a client of the upstream "wiki" at the first instance.
+func (f *fleet) wikiClient() *mcptest.Client { return f.client.At(f.a.base + "/mcp/wiki") }
 
 func (f *fleet) addWiki(more string) *mcptest.Reply {
 	return f.operator().Do("POST /admin/upstreams", fmt.Sprintf(`{"name":"wiki","url":%q%s}`, f.upstream.URL, more))
 }
 
-func TestLifeOfAnAddedUpstream(t *testing.T) {
+func TestAddedUpstreamLifecycle(t *testing.T) {
 	key := secret.NewKey()
-	f := plan(t, redistest.Start).useKeys(key).start()
+	f := prepareFleet(t, redistest.Start).useKeys(key).start()
 	added := f.addWiki(`,"headers":{"Authorization":"Bearer hunter2"}`)
 	require.Equal(t, http.StatusCreated, added.Status)
 	require.JSONEq(t, `["quarantined","api","[redacted]"]`, added.Get("[state,source,config.headers.Authorization]").Raw)
 	require.NotContains(t, fmt.Sprint(f.redis.Client.HGetAll(t.Context(), "bw:{bw}:definitions").Val()), "hunter2")
-	f.wiki().Call("write").Failed("quarantined", "no")
+	f.wikiClient().Call("write").Failed("quarantined", "no")
 	f.addWiki("").Refused(http.StatusConflict, "already")
 
 	f.operator().OK("POST /admin/upstreams/wiki/approve")
-	f.pass(everywhere)
-	session := f.wiki().Open(mcptest.Legacy)
+	f.advance(propagationTime)
+	session := f.wikiClient().Open(mcptest.Legacy)
 	require.Equal(t, 2, f.tick(0))
 
-	// What was read can be sent back with changes, and the secret stays.
+	// A config that was read from the API can be sent back with changes, and keeps its redacted secret.
 	f.operator().OK("PUT /admin/upstreams/wiki", `{"headers":{"Authorization":"[redacted]","X-Team":"a"},"call_timeout":"1m"}`)
 	changed := f.operator().OK("PUT /admin/upstreams/wiki", `{"call_timeout":null,"heal_sessions":true}`)
 	require.JSONEq(t, `["headers","heal_sessions","url"]`, changed.Get("config.@keys").Raw)
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	session.Call("write").Result()
 	sent := f.upstream.Got("write")[0].Header
 	require.Equal(t, []string{"Bearer hunter2", "a"}, []string{sent.Get("Authorization"), sent.Get("X-Team")})
@@ -56,7 +56,7 @@ func TestLifeOfAnAddedUpstream(t *testing.T) {
 	require.Contains(t, f.client.At(f.newInstance().base+"/mcp/wiki").Call("write").Body, "add the key that it was stored with")
 
 	f.operator().OK("DELETE /admin/upstreams/wiki")
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	session.Call("write").Refused(http.StatusNotFound, "no upstream")
 	require.Equal(t, "quarantined", f.addWiki("").Get("state").Str)
 	require.JSONEq(t, `["added","removed","changed","changed","connection","admin_state","connection","added"]`,
@@ -114,13 +114,13 @@ func TestBadRequestNamesItsFieldAndChangesNothing(t *testing.T) {
 }
 
 func TestSecretsDoNotFollowAnUpstreamToAnotherServer(t *testing.T) {
-	f := plan(t, redistest.Start).useKeys(secret.NewKey())
-	f.writeDocument("defaults: {headers: {X-Shared: hunter2}, failure_threshold: 1}\nmcpServers:")
+	f := prepareFleet(t, redistest.Start).useKeys(secret.NewKey())
+	f.writeConfig("defaults: {headers: {X-Shared: hunter2}, failure_threshold: 1}\nmcpServers:")
 	f.start().addWiki(`,"startup_mode":"active","pin_tools":false,"headers":{"X-Own":"hunter2"}`)
 	f.upstream.On("broken", drop)
-	f.wiki().Call("broken")
+	f.wikiClient().Call("broken")
 	require.Empty(t, f.upstream.Got("broken")[0].Header.Get("X-Shared"))
-	f.wiki().Call("broken").Failed("circuit_open", "no") // the other defaults hold
+	f.wikiClient().Call("broken").Failed("circuit_open", "no") // the other defaults apply
 
 	moved := fmt.Sprintf(`{"url":%q`, mcptest.NewServer(t).URL)
 	f.operator().Do("PUT /admin/upstreams/wiki", moved+`}`).Refused(http.StatusBadRequest, "give headers again")
@@ -128,7 +128,7 @@ func TestSecretsDoNotFollowAnUpstreamToAnotherServer(t *testing.T) {
 	require.Equal(t, "closed", f.operator().OK("PUT /admin/upstreams/wiki", moved+`,"headers":null}`).Get("circuit").Str)
 }
 
-func TestFileWinsAClashOfNames(t *testing.T) {
+func TestConfigFileWinsANameConflict(t *testing.T) {
 	f := newFleet(t)
 	f.operator().Do("POST /admin/upstreams", `{"name":"docs","url":"http://127.0.0.1:1"}`).Refused(http.StatusConflict, "already")
 	f.operator().Do("PUT /admin/upstreams/docs", `{}`).Refused(http.StatusConflict, "config file")
@@ -136,13 +136,13 @@ func TestFileWinsAClashOfNames(t *testing.T) {
 
 	f.addWiki("")
 	fromFile := mcptest.NewServer(t)
-	f.writeDocument("mcpServers: {wiki: {url: " + fromFile.URL + "}}")
+	f.writeConfig("mcpServers: {wiki: {url: " + fromFile.URL + "}}")
 	f.reload()
 	f.operator().OK("DELETE /admin/upstreams/wiki")
 	require.JSONEq(t, `["file","quarantined"]`, f.operator().OK("GET /admin/upstreams/wiki").Get("[source,state]").Raw)
 	f.operator().OK("POST /admin/upstreams/wiki/approve")
-	f.pass(everywhere)
-	f.wiki().Call("write").Result()
+	f.advance(propagationTime)
+	f.wikiClient().Call("write").Result()
 	require.Equal(t, 1, fromFile.Count("write"))
 }
 

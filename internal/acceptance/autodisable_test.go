@@ -16,15 +16,15 @@ import (
 	"example.com/breakwater/internal/testing/mcptest"
 )
 
-// webhook collects what it is posted, unless it is told to refuse.
+// webhook collects the events that are posted to it, and answers 500 while refuse is set.
 type webhook struct {
-	refuse atomic.Bool
-	mu     sync.Mutex
-	taken  []gjson.Result
+	refuse   atomic.Bool
+	mu       sync.Mutex
+	received []gjson.Result
 }
 
-// notify adds a webhook to the fleet's config.
-func (f *fleet) notify() *webhook {
+// addWebhook adds a webhook to the fleet's config.
+func (f *fleet) addWebhook() *webhook {
 	hook := new(webhook)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if hook.refuse.Load() {
@@ -34,25 +34,26 @@ func (f *fleet) notify() *webhook {
 		body, _ := io.ReadAll(r.Body)
 		hook.mu.Lock()
 		defer hook.mu.Unlock()
-		hook.taken = append(hook.taken, gjson.ParseBytes(body))
+		hook.received = append(hook.received, gjson.ParseBytes(body))
 	}))
 	f.t.Cleanup(server.Close)
-	f.writeDocument("notify_url: " + server.URL + "/hunter2\n" + *f.document.Load())
+	f.writeConfig("notify_url: " + server.URL + "/hunter2\n" + *f.configText.Load())
 	f.reload()
 	return hook
 }
 
+// field returns the value at path of each event, in order of arrival.
 func (w *webhook) field(path string) (values []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, event := range w.taken {
+	for _, event := range w.received {
 		values = append(values, event.Get(path).Str)
 	}
 	return values
 }
 
-// endure runs a pass each minute.
-func (f *fleet) endure(d time.Duration) {
+// tickEachMinuteFor advances the clock by d, and runs the scheduler after each minute.
+func (f *fleet) tickEachMinuteFor(d time.Duration) {
 	for range d / time.Minute {
 		f.tick(time.Minute)
 	}
@@ -60,45 +61,45 @@ func (f *fleet) endure(d time.Duration) {
 
 func TestLastingOutageIsAutoDisabledOnce(t *testing.T) {
 	f := newFleet(t)
-	hook := f.notify()
+	hook := f.addWebhook()
 	f.tick(0)
-	client := f.session()
+	client := f.openSession()
 	f.upstream.On(mcptest.Everything, mcptest.Status(http.StatusBadGateway))
 	client.Call("write")
-	f.endure(15 * time.Minute)
-	f.is("active error open: unhealthy restart")
-	f.endure(time.Minute)
+	f.tickEachMinuteFor(15 * time.Minute)
+	f.requireStatus("active error open: unhealthy restart")
+	f.tickEachMinuteFor(time.Minute)
 
-	e := f.is("auto_disabled error open: unhealthy enable")
+	e := f.requireStatus("auto_disabled error open: unhealthy enable")
 	require.Equal(t, "disabled", e.Get("health.admin_state").Str)
 	require.Equal(t, "The upstream answered HTTP 502 Bad Gateway.", e.Get("outage.reason").Str)
 	require.Equal(t, "upstream_error", e.Get("outage.class").Str)
 	require.Equal(t, int64(16), e.Get("outage.failures").Int())
 	require.InDelta(t, 15, e.Get("outage.last_failure").Time().Sub(e.Get("outage.first_failure").Time()).Minutes(), 0.01)
 
-	f.up()
+	f.repairUpstream()
 	f.a.stop()
 	f.b.stop()
 	f.start()
 	client, before := client.At(f.a.url, f.b.url), len(f.upstream.All())
-	f.endure(30 * time.Minute)
+	f.tickEachMinuteFor(30 * time.Minute)
 	require.Equal(t, "enable", client.Call("write").Failed("auto_disabled", "no").Get("action").Str)
 	require.Len(t, f.upstream.All(), before)
-	require.JSONEq(t, `["auto_disabled"]`, f.moves("admin_state"))
+	require.JSONEq(t, `["auto_disabled"]`, f.transitions("admin_state"))
 	require.Equal(t, []string{"ready", "unstable", "error", "open", "auto_disabled"}, hook.field("to"))
 	require.Equal(t, "Breakwater: docs: active → auto_disabled. Auto-disabled after 16 failed checks in 15m0s. "+
 		"The upstream answered HTTP 502 Bad Gateway. To bring it back: breakwater enable docs", hook.field("text")[4])
 
-	for name, count := range f.act("enable").Get("counters").Map() {
+	for name, count := range f.adminAction("enable").Get("counters").Map() {
 		require.Zero(t, count.Int(), name)
 	}
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	client.Call("write").Result()
 	f.tick(0)
-	require.False(t, f.is(well).Get("outage").Exists())
+	require.False(t, f.requireStatus(healthyStatus).Get("outage").Exists())
 }
 
-func TestWhatDisablesNothing(t *testing.T) {
+func TestFailuresThatDoNotAutoDisable(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		key  string
@@ -115,9 +116,9 @@ func TestWhatDisablesNothing(t *testing.T) {
 			f := newFleet(t, c.key)
 			f.tick(0)
 			f.upstream.On(mcptest.Everything, c.fail)
-			f.endure(30 * time.Minute)
-			require.NotEqual(t, "healthy", f.entry("docs").Get("health.level").Str)
-			require.Equal(t, "active", f.entry("docs").Get("state").Str)
+			f.tickEachMinuteFor(30 * time.Minute)
+			require.NotEqual(t, "healthy", f.healthEntry("docs").Get("health.level").Str)
+			require.Equal(t, "active", f.healthEntry("docs").Get("state").Str)
 		})
 	}
 }
@@ -125,58 +126,58 @@ func TestWhatDisablesNothing(t *testing.T) {
 func TestShortOutagesDoNotAddUp(t *testing.T) {
 	f := newFleet(t)
 	for range 2 {
-		f.down()
-		f.endure(14 * time.Minute)
-		f.up()
-		f.endure(2 * time.Minute)
-		f.is(well)
+		f.breakUpstream()
+		f.tickEachMinuteFor(14 * time.Minute)
+		f.repairUpstream()
+		f.tickEachMinuteFor(2 * time.Minute)
+		f.requireStatus(healthyStatus)
 	}
 }
 
 func TestMostUpstreamsFailingTogetherPointsAtOurNetwork(t *testing.T) {
 	f := newFleet(t)
 	others, fine := mcptest.NewServer(t), mcptest.NewServer(t)
-	f.writeDocument(fmt.Sprintf("mcpServers: {docs: {url: %q}, b: {url: %[2]q}, c: {url: %[2]q}, d: {url: %[3]q}, off: {url: %[3]q, startup_mode: disabled},"+
+	f.writeConfig(fmt.Sprintf("mcpServers: {docs: {url: %q}, b: {url: %[2]q}, c: {url: %[2]q}, d: {url: %[3]q}, off: {url: %[3]q, startup_mode: disabled},"+
 		" idle: {url: %[3]q, startup_mode: lazy_loading}, e: {url: %[3]q}}", f.upstream.URL, others.URL, fine.URL))
 	f.reload()
 	f.tick(0)
-	f.down()
+	f.breakUpstream()
 	others.On(mcptest.Everything, drop)
-	f.endure(35 * time.Minute)
-	require.JSONEq(t, `[]`, f.moves("admin_state"))
+	f.tickEachMinuteFor(35 * time.Minute)
+	require.JSONEq(t, `[]`, f.transitions("admin_state"))
 
 	others.On(mcptest.Everything, nil)
-	f.endure(5 * time.Minute)
-	require.JSONEq(t, `[]`, f.moves("admin_state"), "its own outage has yet to last")
-	f.endure(10 * time.Minute)
-	require.JSONEq(t, `["auto_disabled"]`, f.moves("admin_state"))
+	f.tickEachMinuteFor(5 * time.Minute)
+	require.JSONEq(t, `[]`, f.transitions("admin_state"), "the outage of docs alone has not lasted long enough")
+	f.tickEachMinuteFor(10 * time.Minute)
+	require.JSONEq(t, `["auto_disabled"]`, f.transitions("admin_state"))
 }
 
 func TestAutoRecover(t *testing.T) {
 	f := newFleet(t, "auto_recover: true", "auto_disable_after: 1m")
-	f.down()
-	f.endure(3 * time.Minute)
-	f.is("auto_disabled error open: unhealthy enable")
-	f.dueIn(5 * time.Minute)
-	f.up()
-	f.dueIn(5 * time.Minute)
-	f.is(well)
+	f.breakUpstream()
+	f.tickEachMinuteFor(3 * time.Minute)
+	f.requireStatus("auto_disabled error open: unhealthy enable")
+	f.requireCheckDueIn(5 * time.Minute)
+	f.repairUpstream()
+	f.requireCheckDueIn(5 * time.Minute)
+	f.requireStatus(healthyStatus)
 	f.client.At(f.b.url).Call("write").Result()
-	require.JSONEq(t, `["auto_disabled","active"]`, f.moves("admin_state"))
+	require.JSONEq(t, `["auto_disabled","active"]`, f.transitions("admin_state"))
 }
 
 func TestWebhookGetsEachEventInOrderOnceItIsBack(t *testing.T) {
 	f := newFleet(t)
-	hook := f.notify()
+	hook := f.addWebhook()
 	hook.refuse.Store(true)
 	f.upstream.On("initialize", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(1, "<!channel>")) })
 	f.tick(0)
-	f.act("disable")
+	f.adminAction("disable")
 	f.tick(time.Minute)
 
 	hook.refuse.Store(false)
 	f.tick(0)
-	require.Empty(t, hook.field("to"), "it backs off")
+	require.Empty(t, hook.field("to"), "delivery backs off")
 	f.tick(time.Minute)
 	f.tick(time.Minute)
 	require.Equal(t, []string{"error", "disabled"}, hook.field("to"))
@@ -185,14 +186,14 @@ func TestWebhookGetsEachEventInOrderOnceItIsBack(t *testing.T) {
 	require.NotContains(t, f.log.String(), "hunter2")
 }
 
-func TestAutoDisableIsAboutOneURL(t *testing.T) {
+func TestAutoDisableAppliesToOneURL(t *testing.T) {
 	f := newFleet(t, "auto_disable_after: 0", "auto_disable_threshold: 1")
-	f.down()
+	f.breakUpstream()
 	f.upstream = mcptest.NewServer(t)
-	f.write()
+	f.writeDocsConfig()
 	f.b.Reload(t.Context())
 	f.tick(0)
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	f.client.At(f.a.url).Call("write").Failed("auto_disabled", "no")
 	f.client.At(f.b.url).Call("write").Result()
 }
@@ -201,36 +202,36 @@ func TestLateAutoDisableUnderAnOldURLLiftsNoQuarantine(t *testing.T) {
 	f := newFleet(t, "auto_disable_after: 0", "auto_disable_threshold: 1")
 	old := f.upstream
 	f.upstream = mcptest.NewServer(t)
-	f.write()
+	f.writeDocsConfig()
 	f.b.Reload(t.Context())
 	old.On(mcptest.Everything, func(x *mcptest.Exchange) {
-		f.act("quarantine")
+		f.adminAction("quarantine")
 		x.Drop()
 	})
 	f.tick(0)
-	require.JSONEq(t, `["quarantined"]`, f.moves("admin_state"))
-	f.act("enable").Refused(http.StatusConflict, "quarantined")
+	require.JSONEq(t, `["quarantined"]`, f.transitions("admin_state"))
+	f.adminAction("enable").Refused(http.StatusConflict, "quarantined")
 }
 
-func TestUpstreamsThatAreLeftInPeaceSayNothingAboutTheNetwork(t *testing.T) {
+func TestUpstreamsThatNeedASignInDoNotCountForANetworkOutage(t *testing.T) {
 	f := newFleet(t)
 	locked := mcptest.NewServer(t)
 	locked.On(mcptest.Everything, mcptest.Status(http.StatusUnauthorized))
-	f.writeDocument(fmt.Sprintf("defaults: {url: %q}\nmcpServers: {a: , b: , c: , x: {url: %[2]q}, y: {url: %[2]q}, z: {url: %[2]q}}", f.upstream.URL, locked.URL))
+	f.writeConfig(fmt.Sprintf("defaults: {url: %q}\nmcpServers: {a: , b: , c: , x: {url: %[2]q}, y: {url: %[2]q}, z: {url: %[2]q}}", f.upstream.URL, locked.URL))
 	f.reload()
 	f.tick(0)
-	f.down()
-	f.endure(20 * time.Minute)
-	require.JSONEq(t, `[]`, f.moves("admin_state"))
+	f.breakUpstream()
+	f.tickEachMinuteFor(20 * time.Minute)
+	require.JSONEq(t, `[]`, f.transitions("admin_state"))
 }
 
 func TestTimeWithoutChecksIsNoOutage(t *testing.T) {
 	f := newFleet(t)
-	f.down()
-	f.endure(3 * time.Minute)
+	f.breakUpstream()
+	f.tickEachMinuteFor(3 * time.Minute)
 	f.tick(8 * time.Hour)
-	f.endure(14 * time.Minute)
-	require.JSONEq(t, `[]`, f.moves("admin_state"))
-	f.endure(time.Minute)
-	require.JSONEq(t, `["auto_disabled"]`, f.moves("admin_state"))
+	f.tickEachMinuteFor(14 * time.Minute)
+	require.JSONEq(t, `[]`, f.transitions("admin_state"))
+	f.tickEachMinuteFor(time.Minute)
+	require.JSONEq(t, `["auto_disabled"]`, f.transitions("admin_state"))
 }

@@ -18,21 +18,21 @@ import (
 // firstBackoff is the longest that a circuit stays open the first time.
 const firstBackoff = 1200 * time.Millisecond
 
-// trip opens the circuit with five failures, spread over the instances.
-func (f *fleet) trip(client *mcptest.Client) {
+// openCircuit opens the circuit with five failures, spread over the instances.
+func (f *fleet) openCircuit(client *mcptest.Client) {
 	f.t.Helper()
 	f.upstream.On("broken", mcptest.Status(http.StatusInternalServerError))
 	for range 5 {
 		client.Call("broken").Failed("upstream_error", "unknown")
 	}
-	f.pass(everywhere)
+	f.advance(propagationTime)
 }
 
 func TestFiveFailuresOpenTheCircuitOnAllInstances(t *testing.T) {
 	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
 		bystander := f.newInstance()
 		client.At(bystander.url).Call("warm").Result()
-		f.trip(client)
+		f.openCircuit(client)
 
 		for _, at := range []*instance{f.a, f.b, bystander, f.newInstance()} {
 			wait := client.At(at.url).Call("write").Failed("circuit_open", "no").Get("retry_after_ms").Int()
@@ -44,8 +44,8 @@ func TestFiveFailuresOpenTheCircuitOnAllInstances(t *testing.T) {
 
 func TestOneCallInTheFleetIsTheTrial(t *testing.T) {
 	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
-		f.trip(client)
-		f.pass(firstBackoff)
+		f.openCircuit(client)
+		f.advance(firstBackoff)
 		release := make(chan struct{})
 		f.upstream.On("write", func(x *mcptest.Exchange) {
 			x.Await(release)
@@ -70,26 +70,26 @@ func TestOneCallInTheFleetIsTheTrial(t *testing.T) {
 
 func TestBackoffDoublesUpToItsLimit(t *testing.T) {
 	f := newFleet(t, "max_backoff: 20s")
-	f.trip(f.client)
-	f.pass(firstBackoff)
+	f.openCircuit(f.client)
+	f.advance(firstBackoff)
 	client := f.client.At(f.a.url)
 	for _, seconds := range []float64{2, 4, 8, 16, 20, 20} {
 		client.Call("broken").Failed("upstream_error", "unknown")
 		wait := client.Call("broken").Failed("circuit_open", "no").Get("retry_after_ms").Int()
 		require.InEpsilon(t, seconds*1000, wait, 0.201)
-		f.pass(time.Duration(wait) * time.Millisecond)
+		f.advance(time.Duration(wait) * time.Millisecond)
 	}
 
 	client.Call("write").Result()
-	f.trip(f.client)
-	f.pass(firstBackoff)
+	f.openCircuit(f.client)
+	f.advance(firstBackoff)
 	client.Call("write").Result()
 }
 
 func TestTrialsFirstMessageClosesTheCircuit(t *testing.T) {
 	f := newFleet(t)
-	f.trip(f.client)
-	f.pass(firstBackoff)
+	f.openCircuit(f.client)
+	f.advance(firstBackoff)
 	f.upstream.On("slow", func(x *mcptest.Exchange) {
 		x.Event("", mcptest.Progress)
 		x.Hang()
@@ -99,10 +99,10 @@ func TestTrialsFirstMessageClosesTheCircuit(t *testing.T) {
 	f.client.Call("write").Result()
 }
 
-func TestTrialThatProvesNothingFreesItsPermit(t *testing.T) {
+func TestInconclusiveTrialReleasesItsTicket(t *testing.T) {
 	f := newFleet(t)
-	f.trip(f.client)
-	f.pass(firstBackoff)
+	f.openCircuit(f.client)
+	f.advance(firstBackoff)
 
 	f.upstream.On("locked", mcptest.Status(http.StatusUnauthorized))
 	f.client.Call("locked").Failed("needs_reauth", "no")
@@ -110,13 +110,13 @@ func TestTrialThatProvesNothingFreesItsPermit(t *testing.T) {
 	f.upstream.On("slow", hang)
 	ctx, hangUp := context.WithCancel(t.Context())
 	go f.client.StartContext(ctx, "tools/call", `{"name":"slow"}`)
-	f.await("slow", 1)
+	f.awaitRequests("slow", 1)
 	hangUp()
 	testkit.Until(t, "another call is the trial", func() bool { return f.client.Call("write").Reason() == "" })
 }
 
 func TestBusyUpstreamThatFailsNowAndThenStaysClosed(t *testing.T) {
-	f := newFleetAlone(t)
+	f := newSerialFleet(t)
 	const calls, workers = 3000, 10
 	random := rand.New(rand.NewPCG(5, 100))
 	fails := make([]bool, calls)
@@ -125,7 +125,7 @@ func TestBusyUpstreamThatFailsNowAndThenStaysClosed(t *testing.T) {
 	}
 	var next, failed atomic.Int64
 	f.upstream.On("flaky", func(x *mcptest.Exchange) {
-		f.pass(time.Millisecond)
+		f.advance(time.Millisecond)
 		if fails[next.Add(1)-1] {
 			failed.Add(1)
 			x.Drop()
@@ -139,7 +139,7 @@ func TestBusyUpstreamThatFailsNowAndThenStaysClosed(t *testing.T) {
 		}
 		return true
 	})
-	require.Equal(t, calls, f.upstream.Count("flaky"), "no call was held back")
+	require.Equal(t, calls, f.upstream.Count("flaky"), "the circuit refused no call")
 	require.Greater(t, failed.Load(), int64(100))
 }
 
@@ -150,12 +150,12 @@ func TestSuccessOnAnotherInstanceEndsTheStreak(t *testing.T) {
 		for range 4 {
 			f.client.At(f.a.url).Call("broken").Failed("upstream_error", "unknown")
 		}
-		f.pass(everywhere)
+		f.advance(propagationTime)
 		f.client.At(f.b.url).Call("write").Result()
 	}
 }
 
-func TestWhatIsNoFailure(t *testing.T) {
+func TestAnswersThatDoNotCountAsFailures(t *testing.T) {
 	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
 		f.upstream.On("sorry", func(x *mcptest.Exchange) { x.Result(`{"content":[],"isError":true}`) })
 		for range 1000 {
@@ -172,13 +172,13 @@ func TestWhatIsNoFailure(t *testing.T) {
 		} {
 			f.upstream.On(tool, script)
 			client.Call(tool)
-			f.pass(everywhere)
+			f.advance(propagationTime)
 			require.Empty(t, client.Call("write").Reason(), "after %s", tool)
 		}
 	}, "failure_threshold: 1")
 }
 
-func TestWhatIsAFailure(t *testing.T) {
+func TestAnswersThatCountAsFailures(t *testing.T) {
 	f := newFleet(t, "failure_threshold: 1", "max_backoff: 1s")
 	for tool, script := range map[string]func(*mcptest.Exchange){
 		"reset":      drop,
@@ -190,9 +190,9 @@ func TestWhatIsAFailure(t *testing.T) {
 	} {
 		f.upstream.On(tool, script)
 		f.client.Call(tool).Failed("upstream_error", "unknown")
-		f.pass(everywhere)
+		f.advance(propagationTime)
 		require.Equal(t, "circuit_open", f.client.Call("write").Reason(), "after %s", tool)
-		f.pass(firstBackoff)
+		f.advance(firstBackoff)
 		f.client.Call("write").Result()
 	}
 }
@@ -209,11 +209,11 @@ func TestRetryAfterPausesTheFleet(t *testing.T) {
 	} {
 		f.upstream.On("busy", mcptest.Status(step.status, "Retry-After", step.header))
 		require.Equal(t, step.pause.Milliseconds(), f.client.Call("busy").Failed("rate_limited", step.executed).Get("retry_after_ms").Int())
-		f.pass(step.pause - time.Second)
+		f.advance(step.pause - time.Second)
 		for range 2 {
 			require.InDelta(t, 1000, f.client.Call("write").Failed("rate_limited", "no").Get("retry_after_ms").Int(), 10)
 		}
-		f.pass(time.Second)
+		f.advance(time.Second)
 		for _, reply := range testkit.Together(10, func() *mcptest.Reply { return f.client.Call("write") }) {
 			reply.Result()
 		}
@@ -222,30 +222,29 @@ func TestRetryAfterPausesTheFleet(t *testing.T) {
 
 func TestThresholdZeroNeverOpens(t *testing.T) {
 	f := newFleet(t, "failure_threshold: 0")
-	f.trip(f.client)
-	f.trip(f.client)
+	f.openCircuit(f.client)
+	f.openCircuit(f.client)
 }
 
 func TestChangedURLStartsWithAClosedCircuit(t *testing.T) {
 	f := newFleet(t)
-	f.trip(f.client)
+	f.openCircuit(f.client)
 	f.upstream = mcptest.NewServer(t)
-	f.write()
-	f.reload()
+	f.reconfigure()
 	f.client.Call("write").Result()
 }
 
 func TestHungUpstreamDelaysNoOther(t *testing.T) {
 	f := newFleet(t)
 	other := mcptest.NewServer(t)
-	f.writeDocument("mcpServers: {docs: {url: " + f.upstream.URL + "}, other: {url: " + other.URL + "}}")
+	f.writeConfig("mcpServers: {docs: {url: " + f.upstream.URL + "}, other: {url: " + other.URL + "}}")
 	f.reload()
 	f.upstream.On("slow", hang)
 	for range 50 {
 		go f.client.Call("slow")
 	}
-	f.await("slow", 50)
-	f.trip(f.client)
+	f.awaitRequests("slow", 50)
+	f.openCircuit(f.client)
 	f.client.At(f.a.base+"/mcp/other", f.b.base+"/mcp/other").Open(mcptest.Legacy).Call("write").Result()
 }
 
@@ -255,40 +254,40 @@ func TestHotPathBarelyTouchesRedis(t *testing.T) {
 		client.Call("write").Result()
 		f.a.Flush(t.Context()) // so that Redis has the scripts
 		f.b.Flush(t.Context())
-		f.pass(everywhere)
+		f.advance(propagationTime)
 		client.Call("write").Result()
 		trips := func(calls int) int {
-			before := f.network.RoundTrips()
+			before := f.redisProxy.RoundTrips()
 			for range calls {
 				client.Call("write").Result()
 			}
-			return f.network.RoundTrips() - before
+			return f.redisProxy.RoundTrips() - before
 		}
-		require.Zero(t, trips(100), "while what was read is trusted")
-		f.pass(250 * time.Millisecond)
-		require.Equal(t, 1, trips(100), "after a quiet spell")
+		require.Zero(t, trips(100), "while the cache is fresh")
+		f.advance(250 * time.Millisecond)
+		require.Equal(t, 1, trips(100), "after the cache has expired")
 	})
 }
 
-func TestCancelledTrialFreesItsPermit(t *testing.T) {
+func TestCancelledTrialReleasesItsTicket(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
-	f.trip(client)
-	f.pass(firstBackoff)
+	client := f.openSession()
+	f.openCircuit(client)
+	f.advance(firstBackoff)
 	f.upstream.On("slow", hang)
 	trial := testkit.Go(func() *mcptest.Reply {
 		return client.Post(`{"jsonrpc":"2.0","id":"t","method":"tools/call","params":{"name":"slow"}}`)
 	})
-	f.await("slow", 1)
+	f.awaitRequests("slow", 1)
 	client.Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"t"}}`)
 	testkit.Receive(t, trial).Unanswered()
 	client.Call("write").Result()
 }
 
-func TestResumedCallsCount(t *testing.T) {
+func TestResumedCallsCountForTheCircuit(t *testing.T) {
 	const threshold = "failure_threshold: 2"
 	f := newFleet(t, threshold)
-	client := f.session().At(f.a.url)
+	client := f.openSession().At(f.a.url)
 	f.upstream.On("broken", drop)
 	f.upstream.On("polled", func(x *mcptest.Exchange) { x.Event(x.Get("id").Raw, "") })
 	begin := func() (eventID string) { return client.Call("polled").Events[0].ID }
@@ -311,22 +310,22 @@ func TestResumedCallsCount(t *testing.T) {
 	eventID := begin()
 	f.reconfigure(threshold, "call_timeout: 500ms")
 	resume(eventID).Failed("timeout", "unknown")
-	f.await("notifications/cancelled", 1)
+	f.awaitRequests("notifications/cancelled", 1)
 	client.Call("write").Failed("circuit_open", "no")
 
 	f.reconfigure(threshold)
-	f.pass(firstBackoff)
+	f.advance(firstBackoff)
 	f.upstream.On(mcptest.Get, answer)
 	resume(begin()).Result()
 	client.Call("broken")
 	client.Call("write").Result()
 }
 
-func TestKeptConnectionsThatCloseTogetherCountOnce(t *testing.T) {
+func TestPooledConnectionsThatCloseTogetherCountOnce(t *testing.T) {
 	inBothEras(t, func(_ *testing.T, f *fleet, client *mcptest.Client) {
 		const calls = 12
 		client = client.At(f.a.url)
-		// together has all the calls under way, each on a connection of its own, before any ends.
+		// together starts all the calls, each on its own connection, before it lets any of them end.
 		together := func(tool string, end func(*mcptest.Exchange)) {
 			release := make(chan struct{})
 			f.upstream.On(tool, func(x *mcptest.Exchange) { x.Await(release); end(x) })
@@ -334,7 +333,7 @@ func TestKeptConnectionsThatCloseTogetherCountOnce(t *testing.T) {
 			for range calls {
 				running.Go(func() { client.Call(tool) })
 			}
-			f.await(tool, calls)
+			f.awaitRequests(tool, calls)
 			close(release)
 			running.Wait()
 		}
@@ -346,7 +345,7 @@ func TestKeptConnectionsThatCloseTogetherCountOnce(t *testing.T) {
 		}
 		client.Call("write").Failed("circuit_open", "no")
 
-		f.pass(firstBackoff)
+		f.advance(firstBackoff)
 		client.Call("write").Result()
 		together("reset", drop) // on new connections, each counts
 		client.Call("write").Failed("circuit_open", "no")

@@ -17,7 +17,7 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-const callers = `
+const callersConfig = `
 callers:
   all: {key: [hush-all, hush-next]}
   reader: {key_sha256: %x, allow: docs/re*}
@@ -33,20 +33,21 @@ jwt:
     interns: {allow: [], deny: [docs/write]}
 `
 
-func newGuarded(t *testing.T) trusted {
+// newFleetWithCallers starts a fleet that requires a key or a JWT of its callers, and a token for the admin API.
+func newFleetWithCallers(t *testing.T) oauthFleet {
 	t.Helper()
-	f := planTrusted(t)
+	f := prepareOAuthFleet(t)
 	f.settings.AdminToken, f.settings.ViewerToken = "hush-admin", "hush-viewer"
-	f.writeDocument(*f.document.Load() + fmt.Sprintf(callers, sha256.Sum256([]byte("hush-reader")), f.issuer.URL, oauthtest.Audience))
+	f.writeConfig(*f.configText.Load() + fmt.Sprintf(callersConfig, sha256.Sum256([]byte("hush-reader")), f.issuer.URL, oauthtest.Audience))
 	return f.start()
 }
 
-func (f trusted) as(credential string) *mcptest.Client {
+func (f oauthFleet) clientWith(credential string) *mcptest.Client {
 	return f.client.With("Authorization", "Bearer "+credential)
 }
 
 func TestOnlyAValidCredentialGetsIn(t *testing.T) {
-	f := newGuarded(t)
+	f := newFleetWithCallers(t)
 	staff := f.issuer.JWT(`{"groups":["staff"]}`)
 	parts := strings.Split(staff, ".")
 	header := func(text string) string { return base64.RawURLEncoding.EncodeToString([]byte(text)) }
@@ -64,65 +65,65 @@ func TestOnlyAValidCredentialGetsIn(t *testing.T) {
 		header(`{"alg":"HS256"}`) + "." + parts[1] + "." + parts[2]:           "not signed",
 		parts[0] + "." + header(`{"sub":"x"}`) + "." + parts[2]:               "signature",
 	} {
-		for _, reply := range []*mcptest.Reply{f.as(credential).Call("write"), f.as(credential).Post(mcptest.Hello(mcptest.Legacy))} {
+		for _, reply := range []*mcptest.Reply{f.clientWith(credential).Call("write"), f.clientWith(credential).Post(mcptest.Hello(mcptest.Legacy))} {
 			reply.Refused(http.StatusUnauthorized, why)
 			require.Contains(t, reply.Header.Get("WWW-Authenticate"), `/.well-known/oauth-protected-resource/mcp/docs", scope="mcp"`)
 		}
 	}
-	f.as(f.issuer.JWT(`{"groups":["guests"]}`)).Call("write").Refused(http.StatusForbidden, "none of its groups")
+	f.clientWith(f.issuer.JWT(`{"groups":["guests"]}`)).Call("write").Refused(http.StatusForbidden, "none of its groups")
 	require.Empty(t, f.upstream.All())
 	require.Equal(t, 2, f.issuer.Count("/keys"), "once for each instance")
 
 	for _, credential := range []string{"hush-all", "hush-next", staff, f.issuer.JWT(`{"groups":"a staff","aud":["x","https://gateway.example/mcp/docs"]}`)} {
-		f.as(credential).Call("write").Result()
+		f.clientWith(credential).Call("write").Result()
 	}
 	require.NotContains(t, fmt.Sprint(f.upstream.All()), "Bearer")
-	f.pass(oauthtest.Lifetime)
-	f.as(staff).Call("write").Refused(http.StatusUnauthorized, "expired")
+	f.advance(oauthtest.Lifetime)
+	f.clientWith(staff).Call("write").Refused(http.StatusUnauthorized, "expired")
 
 	described := f.client.At(f.a.base+"/.well-known/oauth-protected-resource/mcp/docs").Do(http.MethodGet, "")
 	require.Equal(t, fmt.Sprintf("[%q,[%q]]", f.a.url, f.issuer.URL), described.Get("[resource,authorization_servers]").Raw)
 }
 
-func TestIssuersKeysAreFollowedAndKept(t *testing.T) {
-	f := newGuarded(t)
+func TestIssuersKeysAreCachedAndRotated(t *testing.T) {
+	f := newFleetWithCallers(t)
 	f.client = f.client.At(f.a.url)
 	down := func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) }
-	old := f.as(f.issuer.JWT(`{"groups":["staff"]}`))
+	old := f.clientWith(f.issuer.JWT(`{"groups":["staff"]}`))
 	f.issuer.On("/keys", down)
 	old.Call("write").Refused(http.StatusServiceUnavailable, "keys")
 	f.issuer.On("/keys", nil)
-	f.pass(10 * time.Second)
+	f.advance(10 * time.Second)
 	old.Call("write").Result()
 
 	f.issuer.On("/keys", down)
-	f.pass(11 * time.Minute)
+	f.advance(11 * time.Minute)
 	old.Call("write").Result()
 
 	f.issuer.On("/keys", nil)
 	f.issuer.RotateKey()
-	f.pass(time.Minute)
+	f.advance(time.Minute)
 	old.Call("write").Refused(http.StatusUnauthorized, "signature")
-	f.as(f.issuer.JWT(`{"groups":["staff"]}`)).Call("write").Result()
+	f.clientWith(f.issuer.JWT(`{"groups":["staff"]}`)).Call("write").Result()
 }
 
 func TestSessionBelongsToItsCaller(t *testing.T) {
-	f := newGuarded(t)
-	ada := f.as(f.issuer.JWT(`{"groups":["staff"]}`)).Open(mcptest.Legacy)
+	f := newFleetWithCallers(t)
+	ada := f.clientWith(f.issuer.JWT(`{"groups":["staff"]}`)).Open(mcptest.Legacy)
 	for _, other := range []string{"hush-all", f.issuer.JWT(`{"groups":["staff"],"sub":"bob"}`)} {
-		thief := ada.With("Authorization", "Bearer "+other)
-		for _, reply := range []*mcptest.Reply{thief.Call("write"), thief.Do(http.MethodGet, ""), thief.Do(http.MethodDelete, "")} {
+		otherCaller := ada.With("Authorization", "Bearer "+other)
+		for _, reply := range []*mcptest.Reply{otherCaller.Call("write"), otherCaller.Do(http.MethodGet, ""), otherCaller.Do(http.MethodDelete, "")} {
 			reply.Refused(http.StatusNotFound, "unknown session")
 		}
 	}
 	ada.With("Authorization", "Bearer "+f.issuer.JWT(`{"groups":["staff"],"jti":"next"}`)).Call("write").Result()
-	f.as("hush-all").Open(mcptest.Legacy).With("Authorization", "Bearer hush-next").Call("write").Result()
+	f.clientWith("hush-all").Open(mcptest.Legacy).With("Authorization", "Bearer hush-next").Call("write").Result()
 }
 
 func TestDeniedToolIsNeitherListedNorCallable(t *testing.T) {
-	f := newGuarded(t)
+	f := newFleetWithCallers(t)
 	for _, credential := range []string{"hush-reader", "hush-careful", f.issuer.JWT(`{"groups":["staff","interns"]}`)} {
-		modern, legacy := f.as(credential), f.as(credential).Open("2025-03-26")
+		modern, legacy := f.clientWith(credential), f.clientWith(credential).Open("2025-03-26")
 		for _, client := range []*mcptest.Client{modern, legacy} {
 			require.Equal(t, `["read"]`, client.Request("tools/list", `{}`).Result().Get("tools.#.name").Raw)
 			client.Call("read").Result()
@@ -139,20 +140,20 @@ func TestDeniedToolIsNeitherListedNorCallable(t *testing.T) {
 		legacy.Request("Tools/Call", `{"name":"write"}`).Failed("denied", "no")
 		legacy.Post(`{"jsonrpc":"2.0","method":"tools/call","params":{"name":"write"}}`).Refused(http.StatusForbidden, "may not")
 
-		headed := modern.With("Mcp-Protocol-Version", mcptest.Modern, "Mcp-Method", "tools/call")
-		headed.With("Mcp-Name", "read").Post(call+`{"name":"write"}}`).Failed("denied", "no")
-		headed.With("Mcp-Name", "write").Post(call+`{"name":"read"}}`).Refused(http.StatusBadRequest, "-32020")
+		withHeaders := modern.With("Mcp-Protocol-Version", mcptest.Modern, "Mcp-Method", "tools/call")
+		withHeaders.With("Mcp-Name", "read").Post(call+`{"name":"write"}}`).Failed("denied", "no")
+		withHeaders.With("Mcp-Name", "write").Post(call+`{"name":"read"}}`).Refused(http.StatusBadRequest, "-32020")
 	}
 	require.NotContains(t, strings.ToLower(fmt.Sprint(f.upstream.All())), "write")
 }
 
 func TestListingIsFilteredHoweverItArrives(t *testing.T) {
-	f := newGuarded(t)
-	client := f.as("hush-reader").Open(mcptest.Legacy)
+	f := newFleetWithCallers(t)
+	client := f.clientWith("hush-reader").Open(mcptest.Legacy)
 	large := `{"tools":[{"name":"read","description":"` + strings.Repeat("x", 2<<20) + `"},{"name":"write"}],"cacheScope":"public"}`
 	f.upstream.On("tools/list", mcptest.Result(large))
 	require.Equal(t, `["read"]`, client.Request("tools/list", `{}`).Result().Get("tools.#.name").Raw)
-	require.Equal(t, "private", f.as("hush-all").Request("tools/list", `{}`).Result().Get("cacheScope").Str)
+	require.Equal(t, "private", f.clientWith("hush-all").Request("tools/list", `{}`).Result().Get("cacheScope").Str)
 
 	f.upstream.On("read", mcptest.Result(`{"tools":`+mcptest.Tools+`}`)) // as if its id were that of a listing in flight
 	require.Equal(t, `["read"]`, client.Call("read").Result().Get("tools.#.name").Raw)
@@ -170,45 +171,48 @@ func TestListingIsFilteredHoweverItArrives(t *testing.T) {
 }
 
 func TestMethodsBeyondToolsNeedTheWholeUpstream(t *testing.T) {
-	f := newGuarded(t)
+	f := newFleetWithCallers(t)
 	f.upstream.On("initialize", mcptest.Result(`{"protocolVersion":"2025-11-25","capabilities":{"tools":{},"resources":{},"logging":{}}}`))
-	require.Equal(t, `{"tools":{}}`, f.as("hush-reader").Post(mcptest.Hello(mcptest.Legacy)).Result().Get("capabilities").Raw)
-	reader := f.as("hush-reader").Open(mcptest.Legacy)
+	require.Equal(t, `{"tools":{}}`, f.clientWith("hush-reader").Post(mcptest.Hello(mcptest.Legacy)).Result().Get("capabilities").Raw)
+	reader := f.clientWith("hush-reader").Open(mcptest.Legacy)
 	reader.Request("ping", `{}`).Result()
 	for _, method := range []string{"resources/list", "prompts/get", "vendor/extension"} {
 		reader.Request(method, `{"name":"read"}`).Failed("denied", "no")
-		f.as("hush-careful").Open(mcptest.Legacy).Request(method, `{"name":"read"}`).Result()
+		f.clientWith("hush-careful").Open(mcptest.Legacy).Request(method, `{"name":"read"}`).Result()
 	}
-	outsider := f.as("hush-outsider")
+	outsider := f.clientWith("hush-outsider")
 	known := outsider.Post(mcptest.Hello(mcptest.Legacy))
 	known.Failed("denied", "no")
 	require.Equal(t, known.Body, strings.ReplaceAll(outsider.At(f.a.base+"/mcp/none").Post(mcptest.Hello(mcptest.Legacy)).Body, "none", "docs"))
 }
 
 func TestCallersKeyOpensNoAdminRoute(t *testing.T) {
-	f := newGuarded(t)
+	f := newFleetWithCallers(t)
 	for _, credential := range []string{"hush-all", f.issuer.JWT(`{"groups":["staff"]}`)} {
-		for _, request := range []string{"GET /health", "GET /admin/upstreams", "GET /admin/events", "POST /admin/upstreams/docs/login", "PUT /admin/upstreams/docs/token", "POST /admin/reseal"} {
+		for _, request := range []string{
+			"GET /health", "GET /admin/upstreams", "GET /admin/events",
+			"POST /admin/upstreams/docs/login", "PUT /admin/upstreams/docs/token", "POST /admin/reseal",
+		} {
 			f.operator().With("Authorization", "Bearer "+credential).Do(request).Refused(http.StatusUnauthorized, "not valid")
 		}
 	}
 	f.operator().With("Authorization", "Bearer hush-viewer").Do("POST /admin/upstreams/docs/logout").Refused(http.StatusForbidden, "viewer")
 
-	f.writeDocument("mcpServers:\ncallers: {all: {key: hush-admin}}")
+	f.writeConfig("mcpServers:\ncallers: {all: {key: hush-admin}}")
 	f.reload()
 	require.Contains(t, f.operator().With("Authorization", "Bearer hush-viewer").OK("GET /health").Get("config.detail").Str, "admin or viewer token")
 }
 
 func TestRevokedKeyEndsItsStreams(t *testing.T) {
-	f := newGuarded(t)
+	f := newFleetWithCallers(t)
 	f.upstream.On(mcptest.Get, hang)
 	f.upstream.On("subscriptions/listen", func(x *mcptest.Exchange) {
 		x.Event("", mcptest.Progress)
 		x.Hang()
 	})
-	client := f.as("hush-all")
+	client := f.clientWith("hush-all")
 	streams := []*mcptest.Stream{client.Open(mcptest.Legacy).Listen(), client.Start("subscriptions/listen", `{}`)}
-	f.writeDocument(fmt.Sprintf("mcpServers: {docs: {url: %q}}\ncallers:", f.upstream.URL))
+	f.writeConfig(fmt.Sprintf("mcpServers: {docs: {url: %q}}\ncallers:", f.upstream.URL))
 	f.reload()
 	for _, stream := range streams {
 		require.NoError(t, stream.Finish().Err)
@@ -218,8 +222,8 @@ func TestRevokedKeyEndsItsStreams(t *testing.T) {
 }
 
 func TestRateLimitIsSharedByTheFleet(t *testing.T) {
-	f := newGuarded(t)
-	slow := f.as("hush-slow")
+	f := newFleetWithCallers(t)
+	slow := f.clientWith("hush-slow")
 	burst := func(n int) (passed int) {
 		for _, reply := range testkit.Together(n, func() *mcptest.Reply { return slow.Call("write") }) {
 			if reply.Status == http.StatusOK {
@@ -232,29 +236,29 @@ func TestRateLimitIsSharedByTheFleet(t *testing.T) {
 		return passed
 	}
 	require.Equal(t, 10, burst(40))
-	f.as("hush-all").Call("write").Result()
-	f.pass(12 * time.Second)
+	f.clientWith("hush-all").Call("write").Result()
+	f.advance(12 * time.Second)
 	require.Equal(t, 2, burst(10))
 
-	f.pass(time.Minute)
+	f.advance(time.Minute)
 	batch := slow.Open("2025-03-26").Post("[" + strings.Repeat(`{"jsonrpc":"2.0","id":1,"method":"ping"},`, 19) + `{"jsonrpc":"2.0","id":1,"method":"ping"}]`)
 	require.Len(t, batch.Events, 20)
 	require.Equal(t, "rate_limited", batch.Get("error.data.reason").Str)
 	require.Equal(t, 9, f.upstream.Count("ping"), "each member counts")
 
-	f.pass(time.Minute)
-	f.network.Cut()
+	f.advance(time.Minute)
+	f.redisProxy.Cut()
 	require.Equal(t, 20, burst(40), "without Redis, each instance has the whole rate")
 }
 
 func TestEachCallHasOneLineInTheLog(t *testing.T) {
-	f := newGuarded(t)
+	f := newFleetWithCallers(t)
 	f.upstream.On("fails", mcptest.Result(`{"isError":true}`))
 	f.upstream.On("drops", drop)
 	for _, tool := range []string{"read", "write", "fails", "drops"} {
-		f.as("hush-careful").Request("tools/call", `{"name":"`+tool+`","arguments":{"a":"hush-argument"}}`)
+		f.clientWith("hush-careful").Request("tools/call", `{"name":"`+tool+`","arguments":{"a":"hush-argument"}}`)
 	}
-	f.as("hush-careful").Request("resources/read", `{"uri":"file:///hush-path"}`)
+	f.clientWith("hush-careful").Request("resources/read", `{"uri":"file:///hush-path"}`)
 	var lines []string
 	testkit.Until(t, "all are logged", func() bool {
 		lines = nil

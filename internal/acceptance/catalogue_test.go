@@ -35,12 +35,12 @@ func TestCatalogueHoldsEveryPageAsItWasWritten(t *testing.T) {
 	f.upstream.On("prompts/list", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(-32603, "oops")) })
 	f.upstream.On("resources/list", mcptest.Status(http.StatusInternalServerError))
 	f.tick(syncInterval)
-	require.Contains(t, f.is(well).Get("last_error.message").Str, "HTTP 500 Internal Server Error, for resources/list")
+	require.Contains(t, f.requireStatus(healthyStatus).Get("last_error.message").Str, "HTTP 500 Internal Server Error, for resources/list")
 	f.tick(time.Minute)
 	require.Equal(t, 3, f.upstream.Count("resources/list"))
-	f.down()
+	f.breakUpstream()
 	f.tick(syncInterval)
-	require.Equal(t, want, f.operator().OK("GET /admin/upstreams/docs").Get("catalogue").Raw, "trouble loses nothing that was listed")
+	require.Equal(t, want, f.operator().OK("GET /admin/upstreams/docs").Get("catalogue").Raw, "a failed listing keeps the stored catalogue")
 }
 
 func TestChangedListingIsNoticedAtTheNextSync(t *testing.T) {
@@ -48,10 +48,10 @@ func TestChangedListingIsNoticedAtTheNextSync(t *testing.T) {
 	f.tick(0)
 	f.tick(syncInterval)
 	f.upstream.On("tools/list", mcptest.Result(`{"tools":[{"name":"only"}]}`))
-	f.tick(interval)
-	require.Equal(t, int64(2), f.is(well).Get("tools").Int())
+	f.tick(checkInterval)
+	require.Equal(t, int64(2), f.requireStatus(healthyStatus).Get("tools").Int())
 	f.tick(syncInterval)
-	require.Equal(t, int64(1), f.is(well).Get("tools").Int())
+	require.Equal(t, int64(1), f.requireStatus(healthyStatus).Get("tools").Int())
 	require.Equal(t, 1, f.upstream.Count("initialize"), "all over one session")
 
 	events := f.operator().OK("GET /admin/events?type=catalogue").Get("events").Array()
@@ -65,20 +65,20 @@ func TestListingThatFailsIsAFailedCheckAndNoOutage(t *testing.T) {
 	for range 5 {
 		f.tick(time.Minute)
 	}
-	require.Contains(t, f.is("active error closed: unhealthy restart").Get("health.detail").Str, "pages that do not end")
+	require.Contains(t, f.requireStatus("active error closed: unhealthy restart").Get("health.detail").Str, "pages that do not end")
 	f.upstream.On("tools/list", drop)
-	f.endure(5 * time.Minute)
-	f.is("active error closed: unhealthy restart")
+	f.tickEachMinuteFor(5 * time.Minute)
+	f.requireStatus("active error closed: unhealthy restart")
 	f.client.Call("write").Result()
 }
 
 func TestReadOnlyToolIsSentAgain(t *testing.T) {
 	inBothEras(t, func(_ *testing.T, f *fleet, client *mcptest.Client) {
 		f.upstream.On("read", failOnce(drop))
-		client.Call("read").Failed("upstream_error", "unknown") // nothing is known of it yet
+		client.Call("read").Failed("upstream_error", "unknown") // the tool has not been listed yet
 
 		f.tick(0)
-		f.pass(everywhere)
+		f.advance(propagationTime)
 		for _, tool := range []string{"read", "write"} {
 			f.upstream.On(tool, failOnce(drop))
 		}
@@ -86,8 +86,8 @@ func TestReadOnlyToolIsSentAgain(t *testing.T) {
 		client.Call("write").Failed("upstream_error", "unknown")
 
 		f.upstream.On("tools/list", mcptest.Result(`{"tools":[{"name":"read","annotations":{"readOnlyHint":true}},{"name":"read"}]}`))
-		f.act("refresh-tools")
-		f.pass(everywhere)
+		f.adminAction("refresh-tools")
+		f.advance(propagationTime)
 		for range 2 {
 			f.upstream.On("read", failOnce(drop))
 			client.Call("read").Failed("upstream_error", "unknown")
@@ -100,5 +100,5 @@ func TestEvictedCatalogueIsListedAgain(t *testing.T) {
 	f.tick(0)
 	require.NoError(t, f.redis.Client.Del(t.Context(), f.redis.Keys(t, "*:catalogue:*")...).Err())
 	f.tick(0)
-	require.Equal(t, int64(2), f.is(well).Get("tools").Int())
+	require.Equal(t, int64(2), f.requireStatus(healthyStatus).Get("tools").Int())
 }

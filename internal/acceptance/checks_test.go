@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	interval = 30 * time.Second
-	unstable = 10 * time.Second
+	checkInterval    = 30 * time.Second
+	unstableInterval = 10 * time.Second
 )
 
 func TestChecksSpeakTheUpstreamsOwnEra(t *testing.T) {
@@ -32,15 +32,15 @@ func TestChecksSpeakTheUpstreamsOwnEra(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)
 			f.upstream.On("server/discover", c.discover)
-			f.is("active disconnected closed: degraded restart")
+			f.requireStatus("active disconnected closed: degraded restart")
 			require.Equal(t, 1, f.tick(0))
-			e := f.is(well)
+			e := f.requireStatus(healthyStatus)
 			require.Equal(t, c.protocol, e.Get("protocol").Str)
 			require.Equal(t, "scripted", e.Get("server_name").Str)
 			require.Equal(t, "Connected (2 tools)", e.Get("health.summary").Str)
 
 			before := len(f.upstream.All())
-			f.dueIn(interval)
+			f.requireCheckDueIn(checkInterval)
 			sent := f.upstream.All()[before:]
 			require.Len(t, sent, 1)
 			require.Equal(t, c.liveness, sent[0].Name)
@@ -55,8 +55,8 @@ func TestServerErrorSaysNothingAboutTheEra(t *testing.T) {
 	f.upstream.On("server/discover", mcptest.Status(http.StatusInternalServerError))
 	f.tick(0)
 	require.Zero(t, f.upstream.Count("initialize"))
-	f.dueIn(time.Second) // but a server that answers so again may just lack the method
-	f.is(well)
+	f.requireCheckDueIn(time.Second) // but a server that answers so again may just lack the method
+	f.requireStatus(healthyStatus)
 }
 
 func TestUpstreamThatChangesItsEraIsFollowed(t *testing.T) {
@@ -64,51 +64,51 @@ func TestUpstreamThatChangesItsEraIsFollowed(t *testing.T) {
 	f.tick(0)
 	f.upstream.Forget(http.StatusBadRequest)
 	f.upstream.On("server/discover", mcptest.Result(mcptest.Discovery))
-	f.dueIn(interval)
-	require.Equal(t, mcptest.Modern, f.is(well).Get("protocol").Str)
+	f.requireCheckDueIn(checkInterval)
+	require.Equal(t, mcptest.Modern, f.requireStatus(healthyStatus).Get("protocol").Str)
 }
 
 func TestFirstContactIsRetried(t *testing.T) {
 	f := newFleet(t)
-	f.down()
+	f.breakUpstream()
 	f.tick(0)
-	f.is("active error closed: unhealthy restart")
+	f.requireStatus("active error closed: unhealthy restart")
 	for _, seconds := range []time.Duration{1, 2, 4, 8, 16, 10, 10} {
-		f.dueIn(seconds * time.Second)
+		f.requireCheckDueIn(seconds * time.Second)
 	}
-	require.Len(t, f.upstream.All(), 8, "one request for each")
+	require.Len(t, f.upstream.All(), 8, "one request for each check")
 }
 
-func TestOneFailedCheckBlocksNoCallAndQuickensTheNext(t *testing.T) {
+func TestOneFailedCheckBlocksNoCallAndShortensTheInterval(t *testing.T) {
 	f := newFleet(t)
 	f.tick(0)
 	f.upstream.On("ping", drop)
-	f.dueIn(interval)
+	f.requireCheckDueIn(checkInterval)
 	require.Equal(t, 3, f.upstream.Count("ping"))
 	require.Equal(t, 1500*time.Millisecond, time.Duration(f.slept.Load()))
-	e := f.is("active unstable closed: degraded view_logs")
+	e := f.requireStatus("active unstable closed: degraded view_logs")
 	require.Equal(t, "The upstream dropped the connection before it had answered.", e.Get("health.detail").Str)
 	require.Equal(t, "breakwater logs docs", e.Get("health.command").Str)
 
 	f.upstream.On("ping", nil)
-	f.dueIn(unstable)
-	f.is(well)
-	f.dueIn(interval)
+	f.requireCheckDueIn(unstableInterval)
+	f.requireStatus(healthyStatus)
+	f.requireCheckDueIn(checkInterval)
 
 	f.upstream.On("ping", mcptest.Status(http.StatusForbidden))
-	f.dueIn(interval)
-	f.is("active unstable closed: degraded view_logs")
+	f.requireCheckDueIn(checkInterval)
+	f.requireStatus("active unstable closed: degraded view_logs")
 	f.client.Call("write").Result()
 	f.client.Call("write").Result()
-	require.JSONEq(t, `["ready","unstable","ready","unstable"]`, f.moves("connection"))
+	require.JSONEq(t, `["ready","unstable","ready","unstable"]`, f.transitions("connection"))
 }
 
 func TestBlipInsideACheckIsNotNoticed(t *testing.T) {
 	f := newFleet(t)
 	f.tick(0)
 	f.upstream.On("ping", failOnce(drop))
-	f.dueIn(interval)
-	f.is(well)
+	f.requireCheckDueIn(checkInterval)
+	f.requireStatus(healthyStatus)
 }
 
 func TestRecoveryIsNotHiddenBehindALongBackoff(t *testing.T) {
@@ -117,27 +117,27 @@ func TestRecoveryIsNotHiddenBehindALongBackoff(t *testing.T) {
 		t.Run(calls, func(t *testing.T) {
 			f := newFleet(t, "auto_disable_threshold: 0")
 			f.tick(0)
-			f.down()
+			f.breakUpstream()
 			for f.client.Call("write").Get("error.data.retry_after_ms").Int() < 200_000 {
-				if f.entry("docs").Get("circuit").Str == "open" {
-					f.tick(f.entry("docs").Get("retry_at").Time().Sub(f.clock.Now()) + time.Millisecond)
+				if f.healthEntry("docs").Get("circuit").Str == "open" {
+					f.tick(f.healthEntry("docs").Get("retry_at").Time().Sub(f.clock.Now()) + time.Millisecond)
 					f.client.Call("write")
 				}
 			}
-			f.tick(unstable)
-			f.is("active error open: unhealthy restart")
+			f.tick(unstableInterval)
+			f.requireStatus("active error open: unhealthy restart")
 
-			f.up()
-			f.dueIn(unstable)
+			f.repairUpstream()
+			f.requireCheckDueIn(unstableInterval)
 			if calls == "a call comes" {
-				f.pass(everywhere)
+				f.advance(propagationTime)
 				f.client.Call("write").Result()
 			} else {
-				f.is("active ready open: unhealthy restart")
-				f.dueIn(unstable)
+				f.requireStatus("active ready open: unhealthy restart")
+				f.requireCheckDueIn(unstableInterval)
 			}
-			f.is(well)
-			require.JSONEq(t, `["open","closed"]`, f.moves("circuit"))
+			f.requireStatus(healthyStatus)
+			require.JSONEq(t, `["open","closed"]`, f.transitions("circuit"))
 		})
 	}
 }
@@ -151,14 +151,14 @@ func TestHungUpstreamWhoseCallersGiveUpIsStillCutOff(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		sent := f.upstream.Count("write")
 		go f.client.StartContext(ctx, "tools/call", `{"name":"write"}`)
-		f.await("write", sent+1)
+		f.awaitRequests("write", sent+1)
 		cancel()
 	}
-	for _, wait := range []time.Duration{interval, unstable, unstable} {
+	for _, wait := range []time.Duration{checkInterval, unstableInterval, unstableInterval} {
 		giveUp()
-		f.dueIn(wait)
+		f.requireCheckDueIn(wait)
 	}
-	require.Contains(t, f.is("active error open: unhealthy restart").Get("health.detail").Str, "probe_timeout")
+	require.Contains(t, f.requireStatus("active error open: unhealthy restart").Get("health.detail").Str, "probe_timeout")
 	f.client.At(f.b.url).Call("write").Failed("circuit_open", "no")
 }
 
@@ -168,18 +168,18 @@ func TestFailedChecksDoNotCutOffAnUpstreamWhoseCallsWork(t *testing.T) {
 	f.upstream.On("ping", drop)
 	f.upstream.On("server/discover", drop)
 	for range 6 {
-		f.tick(interval)
+		f.tick(checkInterval)
 		f.client.Call("write").Result()
 	}
-	f.is("active error closed: unhealthy restart")
+	f.requireStatus("active error closed: unhealthy restart")
 }
 
-func TestCallsStandInForChecksAndAskForThem(t *testing.T) {
+func TestSuccessfulCallsReplaceChecksAndFailedCallsTriggerThem(t *testing.T) {
 	f := newFleet(t)
 	f.tick(0)
 	for range 5 {
 		f.client.Call("write").Result()
-		require.Zero(t, f.tick(interval*2/3))
+		require.Zero(t, f.tick(checkInterval*2/3))
 	}
 	require.Zero(t, f.upstream.Count("ping"))
 
@@ -187,39 +187,39 @@ func TestCallsStandInForChecksAndAskForThem(t *testing.T) {
 	f.client.Call("broken")
 	require.Equal(t, 1, f.tick(0))
 	f.client.Call("broken")
-	f.dueIn(time.Second)
-	f.dueIn(interval)
+	f.requireCheckDueIn(time.Second)
+	f.requireCheckDueIn(checkInterval)
 }
 
 func TestLongOutageSlowsTheChecks(t *testing.T) {
 	f := newFleet(t, "auto_disable_threshold: 0")
 	f.tick(0)
 	f.upstream.On(mcptest.Everything, mcptest.Result("garbage"))
-	f.dueIn(interval)
+	f.requireCheckDueIn(checkInterval)
 	for range 49 {
-		require.Equal(t, 1, f.tick(unstable))
+		require.Equal(t, 1, f.tick(unstableInterval))
 	}
-	f.dueIn(time.Minute)
+	f.requireCheckDueIn(time.Minute)
 }
 
 func TestDeadSessionIsReplacedBeforeItIsDropped(t *testing.T) {
 	f := newFleet(t)
 	f.tick(0)
 	f.upstream.Forget(http.StatusNotFound)
-	f.dueIn(interval)
-	f.is(well)
-	require.JSONEq(t, `["ready"]`, f.moves("connection"), "the repair is no change of state")
+	f.requireCheckDueIn(checkInterval)
+	f.requireStatus(healthyStatus)
+	require.JSONEq(t, `["ready"]`, f.transitions("connection"), "the repair is no change of state")
 
 	working := f.upstream.Got("tools/list")[1].Session
 	f.upstream.On("tools/list", drop)
-	f.act("restart")
+	f.adminAction("restart")
 	testkit.Until(t, "the new session that did not work is ended", func() bool { return f.upstream.Sessions() == 1 })
 	require.NotEqual(t, working, f.upstream.Got(mcptest.Delete)[0].Session)
 
 	f.upstream.On("tools/list", nil)
-	f.dueIn(time.Second)
-	f.is(well)
-	testkit.Until(t, "the old one is ended once a new one works", func() bool { return f.upstream.Count(mcptest.Delete) == 2 })
+	f.requireCheckDueIn(time.Second)
+	f.requireStatus(healthyStatus)
+	testkit.Until(t, "the old session is ended once a new one works", func() bool { return f.upstream.Count(mcptest.Delete) == 2 })
 	require.Equal(t, working, f.upstream.Got(mcptest.Delete)[1].Session)
 }
 
@@ -227,9 +227,9 @@ func TestStuckSessionIsReplaced(t *testing.T) {
 	f := newFleet(t)
 	f.tick(0)
 	f.upstream.On("ping", mcptest.Status(http.StatusInternalServerError))
-	f.dueIn(interval)
-	f.dueIn(unstable)
-	f.is(well)
+	f.requireCheckDueIn(checkInterval)
+	f.requireCheckDueIn(unstableInterval)
+	f.requireStatus(healthyStatus)
 	require.Equal(t, 2, f.upstream.Count("initialize"))
 }
 
@@ -237,92 +237,88 @@ func TestLazyUpstreamIsListedOnceAndThenLeftAlone(t *testing.T) {
 	f := newFleet(t, "startup_mode: lazy_loading")
 	require.Equal(t, 1, f.tick(0))
 	require.Zero(t, f.tick(time.Hour))
-	require.Equal(t, "Idle until called (2 tools)", f.is("lazy_loading ready closed: healthy").Get("health.summary").Str)
+	require.Equal(t, "Idle until called (2 tools)", f.requireStatus("lazy_loading ready closed: healthy").Get("health.summary").Str)
 
 	f.client.Call("write").Result()
 	require.Equal(t, 1, f.tick(0))
-	f.dueIn(interval)
+	f.requireCheckDueIn(checkInterval)
 	f.tick(10 * time.Minute)
 	require.Zero(t, f.tick(time.Hour))
 }
 
-func TestWhatIsNotChecked(t *testing.T) {
+func TestConfigDecidesWhetherAndWhenChecksRun(t *testing.T) {
 	f := newFleet(t)
 	for _, key := range []string{"startup_mode: disabled", "startup_mode: quarantined", "headers: {A: '${ACCEPTANCE_IS_UNSET}'}"} {
-		f.write(key)
-		f.reload()
+		f.reconfigure(key)
 		require.Zero(t, f.tick(time.Hour), key)
 	}
-	require.Contains(t, f.is("active disconnected closed: unhealthy configure").Get("health.detail").Str, "ACCEPTANCE_IS_UNSET")
+	require.Contains(t, f.requireStatus("active disconnected closed: unhealthy configure").Get("health.detail").Str, "ACCEPTANCE_IS_UNSET")
 
-	f.write("health_check_interval: 0")
-	f.reload()
+	f.reconfigure("health_check_interval: 0")
 	require.Equal(t, 1, f.tick(0))
-	f.dueIn(10 * time.Minute)
+	f.requireCheckDueIn(10 * time.Minute)
 	require.Equal(t, 2, f.upstream.Count("tools/list"))
 
-	f.write("health_check_interval: 5s")
-	f.reload()
-	f.dueIn(5 * time.Second)
+	f.reconfigure("health_check_interval: 5s")
+	f.requireCheckDueIn(5 * time.Second)
 }
 
-func TestRejectedCredentialsAreLeftInPeace(t *testing.T) {
+func TestRejectedCredentialsAreRetriedRarely(t *testing.T) {
 	f := newFleet(t, "headers: {Authorization: Bearer old}")
 	f.tick(0)
 	f.upstream.On(mcptest.Everything, mcptest.Status(http.StatusUnauthorized))
 	f.client.Call("write").Failed("needs_reauth", "no")
 	require.Equal(t, 1, f.tick(time.Second))
-	f.is("active needs_reauth closed: unhealthy login")
+	f.requireStatus("active needs_reauth closed: unhealthy login")
 	require.Contains(t, f.client.At(f.b.url).Call("write").Failed("needs_reauth", "no").Raw, "login")
 	require.Equal(t, 1, f.upstream.Count("write"))
-	f.act("restart").Refused(http.StatusConflict, "run login first")
+	f.adminAction("restart").Refused(http.StatusConflict, "run login first")
 
 	for _, wait := range []time.Duration{5 * time.Minute, 15 * time.Minute, time.Hour, 4 * time.Hour, 24 * time.Hour, 24 * time.Hour} {
-		f.dueIn(wait)
+		f.requireCheckDueIn(wait)
 	}
-	f.up()
-	f.write("headers: {Authorization: Bearer new}")
-	f.reload()
+	f.repairUpstream()
+	f.reconfigure("headers: {Authorization: Bearer new}")
 	f.client.Call("write").Result()
 	require.Equal(t, 1, f.tick(0))
-	f.is(well)
+	f.requireStatus(healthyStatus)
 
 	f.upstream.On(mcptest.Everything, mcptest.Status(http.StatusUnauthorized))
-	f.tick(interval)
-	f.up()
-	require.Equal(t, "healthy", f.act("login").Get("health.level").Str)
+	f.tick(checkInterval)
+	f.repairUpstream()
+	require.Equal(t, "healthy", f.adminAction("login").Get("health.level").Str)
 }
 
 func TestRateLimitPausesChecksAndCalls(t *testing.T) {
 	f := newFleet(t)
 	f.tick(0)
 	f.upstream.On("ping", failOnce(mcptest.Status(http.StatusTooManyRequests, "Retry-After", "120")))
-	f.dueIn(interval)
-	require.Equal(t, "Rate-limited", f.is("active ready closed: degraded view_logs").Get("health.summary").Str)
+	f.requireCheckDueIn(checkInterval)
+	require.Equal(t, "Rate-limited", f.requireStatus("active ready closed: degraded view_logs").Get("health.summary").Str)
 	f.client.At(f.b.url).Call("write").Failed("rate_limited", "no")
-	f.dueIn(2 * time.Minute)
-	f.is(well)
+	f.requireCheckDueIn(2 * time.Minute)
+	f.requireStatus(healthyStatus)
 }
 
 func TestThreeSchedulersCheckAsOftenAsOne(t *testing.T) {
 	f := newFleet(t)
-	f.writeDocument("defaults: {url: " + f.upstream.URL + "}\nmcpServers: {a: , b: , c: , d: , e: }")
+	f.writeConfig("defaults: {url: " + f.upstream.URL + "}\nmcpServers: {a: , b: , c: , d: , e: }")
 	f.reload()
 	schedulers := []*instance{f.a, f.b, f.newInstance()}
 	for round := range 10 {
-		var passes []<-chan error
+		var runs []<-chan error
 		for _, scheduler := range schedulers {
-			passes = append(passes, testkit.Go(func() error {
+			runs = append(runs, testkit.Go(func() error {
 				_, err := scheduler.RunScheduler(t.Context(), health.Once())
 				return err
 			}))
 		}
-		for _, pass := range passes {
-			require.NoError(t, testkit.Receive(t, pass))
+		for _, run := range runs {
+			require.NoError(t, testkit.Receive(t, run))
 		}
 		require.Equal(t, 5, f.upstream.Count("initialize"))
 		require.Equal(t, 5*round, f.upstream.Count("ping"))
-		f.pass(interval)
+		f.advance(checkInterval)
 	}
 }
 
@@ -334,18 +330,18 @@ func TestLateResultOfAStalledSchedulerChangesNothing(t *testing.T) {
 		x.Await(release)
 		mcptest.Status(http.StatusForbidden)(x)
 	}))
-	f.pass(interval)
+	f.advance(checkInterval)
 	stalled := testkit.Go(func() health.Work {
 		work, _ := f.b.RunScheduler(t.Context(), health.Once())
 		return work
 	})
-	f.await("ping", 1)
+	f.awaitRequests("ping", 1)
 	require.Zero(t, f.tick(time.Second), "one check at a time")
-	require.Equal(t, 1, f.tick(10*time.Second), "another takes over")
+	require.Equal(t, 1, f.tick(10*time.Second), "another scheduler takes over")
 
 	close(release)
 	require.Zero(t, testkit.Receive(t, stalled))
-	f.is(well)
+	f.requireStatus(healthyStatus)
 	require.Empty(t, f.operator().OK("GET /admin/upstreams/docs/errors").Get("events").Array())
 }
 
@@ -353,15 +349,15 @@ func TestCheckInProgressShowsForAsLongAsItsLease(t *testing.T) {
 	f := newFleet(t)
 	f.upstream.On("tools/list", hang)
 	ctx, stop := context.WithCancel(t.Context())
-	pass := testkit.Go(func() health.Work {
+	run := testkit.Go(func() health.Work {
 		work, _ := f.a.RunScheduler(ctx, health.Continually())
 		return work
 	})
-	f.await("tools/list", 1)
-	f.is("active discovering closed: degraded restart")
+	f.awaitRequests("tools/list", 1)
+	f.requireStatus("active discovering closed: degraded restart")
 	stop()
-	require.Zero(t, testkit.Receive(t, pass))
-	f.is("active disconnected closed: degraded restart")
+	require.Zero(t, testkit.Receive(t, run))
+	f.requireStatus("active disconnected closed: degraded restart")
 
 	f.upstream.On("tools/list", nil)
 	require.Equal(t, 1, f.tick(0), "a scheduler that shuts down hands its work back")

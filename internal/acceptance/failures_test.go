@@ -30,7 +30,7 @@ func TestUpstreamsOwnErrorsPassUnchanged(t *testing.T) {
 		for _, status := range []int{http.StatusOK, http.StatusBadRequest, http.StatusNotFound} {
 			sent := make(chan string, 1)
 			f.upstream.On("write", func(x *mcptest.Exchange) {
-				message := `{"jsonrpc":"2.0","id":` + x.Get("id").Raw + `,"error":{"code":-32602,"message":"no","data":` + awkward + `}}`
+				message := `{"jsonrpc":"2.0","id":` + x.Get("id").Raw + `,"error":{"code":-32602,"message":"no","data":` + fragileJSON + `}}`
 				sent <- message
 				x.Respond(status, message)
 			})
@@ -44,19 +44,18 @@ func TestUpstreamsOwnErrorsPassUnchanged(t *testing.T) {
 func TestUndeliverableNotificationGets502(t *testing.T) {
 	f := newFleet(t)
 	f.upstream.On("notifications/roots/list_changed", drop)
-	f.session().Post(`{"jsonrpc":"2.0","method":"notifications/roots/list_changed"}`).Refused(http.StatusBadGateway, "could not be delivered")
+	f.openSession().Post(`{"jsonrpc":"2.0","method":"notifications/roots/list_changed"}`).Refused(http.StatusBadGateway, "could not be delivered")
 }
 
-func TestUpstreamThatIsNotToBeCalled(t *testing.T) {
+func TestBlockedUpstreamRefusesCalls(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	for key, want := range map[string]struct{ reason, action, words string }{
 		"startup_mode: disabled":                 {"disabled", "enable", "is disabled"},
 		"startup_mode: quarantined":              {"quarantined", "approve", "is quarantined"},
 		"headers: {A: '${ACCEPTANCE_IS_UNSET}'}": {"misconfigured", "configure", "ACCEPTANCE_IS_UNSET is not set"},
 	} {
-		f.write(key)
-		f.reload()
+		f.reconfigure(key)
 		for _, reply := range []*mcptest.Reply{client.Call("write"), f.client.Call("write"), f.client.Post(mcptest.Hello(mcptest.Legacy))} {
 			require.Equal(t, want.action, reply.Failed(want.reason, "no").Get("action").Str)
 			require.Contains(t, reply.Get("error.message").Str, want.words)
@@ -64,8 +63,7 @@ func TestUpstreamThatIsNotToBeCalled(t *testing.T) {
 	}
 	require.Zero(t, f.upstream.Count("write"))
 
-	f.write()
-	f.reload()
+	f.reconfigure()
 	client.Call("write").Result()
 }
 
@@ -82,10 +80,10 @@ func TestSilenceEndsACall(t *testing.T) {
 		require.Contains(t, reply.Get("error.message").Str, "call_timeout")
 		testkit.Receive(t, gaveUp)
 		if client.Session != "" {
-			f.await("notifications/cancelled", 1)
+			f.awaitRequests("notifications/cancelled", 1)
 			require.Equal(t, reply.Get("id").Raw, f.upstream.Got("notifications/cancelled")[0].Get("params.requestId").Raw)
 		}
-		f.pass(everywhere)
+		f.advance(propagationTime)
 		client.Call("write").Failed("circuit_open", "no")
 	}, "call_timeout: 500ms", "failure_threshold: 1")
 }
@@ -101,7 +99,7 @@ func TestHandshakesAndListingsHaveTheirOwnLimits(t *testing.T) {
 func TestSecretsStayOutOfErrorsAndLogs(t *testing.T) {
 	f := newFleet(t)
 	f.upstream.Stop()
-	f.writeDocument("mcpServers: {docs: {url: 'http://user:hunter2@" + f.upstream.URL[len("http://"):] + "?key=hunter2', headers: {X-Key: hunter2}}}")
+	f.writeConfig("mcpServers: {docs: {url: 'http://user:hunter2@" + f.upstream.URL[len("http://"):] + "?key=hunter2', headers: {X-Key: hunter2}}}")
 	f.reload()
 	reply := f.client.Call("write")
 	reply.Failed("unreachable", "no")

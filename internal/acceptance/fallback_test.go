@@ -11,11 +11,11 @@ import (
 )
 
 func TestClientThatStartsInAnOutageStillConnects(t *testing.T) {
-	f := newHub(t, "defaults: {probe_timeout: 300ms, heal_sessions: false, failure_threshold: 0}")
+	f := newAggregateFleet(t, "defaults: {probe_timeout: 300ms, heal_sessions: false, failure_threshold: 0}")
 	for name, server := range map[string]*mcptest.Server{"docs": f.upstream, "wiki": f.wiki} {
 		for _, outage := range []func(*mcptest.Exchange){drop, hang, mcptest.Status(http.StatusBadGateway)} {
 			server.On(mcptest.Everything, outage)
-			modern := f.at("/mcp/" + name)
+			modern := f.clientAt("/mcp/" + name)
 			require.Equal(t, `["2025-06-18","scripted"]`, modern.Post(mcptest.Hello("2025-06-18")).Result().Get("[protocolVersion,serverInfo.name]").Raw)
 			legacy := modern.Open(mcptest.Legacy)
 			legacy.Request("ping", `{}`).Result()
@@ -31,15 +31,15 @@ func TestClientThatStartsInAnOutageStillConnects(t *testing.T) {
 	}
 	require.Equal(t, 3, f.upstream.Count("logging/setLevel"))
 
-	f.act("disable")
-	f.pass(everywhere)
-	f.at("/mcp/docs").Post(mcptest.Hello(mcptest.Legacy)).Failed("disabled", "no")
+	f.adminAction("disable")
+	f.advance(propagationTime)
+	f.clientAt("/mcp/docs").Post(mcptest.Hello(mcptest.Legacy)).Failed("disabled", "no")
 }
 
 func TestCallIsCancelledWhileItsSessionIsBeingOpened(t *testing.T) {
-	f := newHub(t, "")
+	f := newAggregateFleet(t, "")
 	f.upstream.Stop()
-	client, release := f.at("/mcp/docs").Open(mcptest.Legacy), make(chan struct{})
+	client, release := f.clientAt("/mcp/docs").Open(mcptest.Legacy), make(chan struct{})
 	f.upstream.On("initialize", func(x *mcptest.Exchange) {
 		x.Await(release)
 		x.Succeed()
@@ -48,7 +48,7 @@ func TestCallIsCancelledWhileItsSessionIsBeingOpened(t *testing.T) {
 	call := testkit.Go(func() *mcptest.Reply {
 		return client.With("Accept", "application/json").Post(`{"jsonrpc":"2.0","id":77,"method":"tools/call","params":{"name":"write"}}`)
 	})
-	f.await("initialize", 2)
+	f.awaitRequests("initialize", 2)
 	client.Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":77}}`)
 	close(release)
 	testkit.Receive(t, call).Refused(http.StatusOK, "cancelled by the client")

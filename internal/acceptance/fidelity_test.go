@@ -14,8 +14,8 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-// awkward is what a decode and encode would change.
-const awkward = `{"big":9007199254740993,"price":1.10,"exp":1E+2,"minus":-0,"text":"\u00e9<&>\ud83d\ude00\/", "z":1,"a":[ ],"x-unknown":{"deep":null}}`
+// fragileJSON would change if it were decoded and encoded again.
+const fragileJSON = `{"big":9007199254740993,"price":1.10,"exp":1E+2,"minus":-0,"text":"\u00e9<&>\ud83d\ude00\/", "z":1,"a":[ ],"x-unknown":{"deep":null}}`
 
 func TestMessagesArriveAsTheyWereSent(t *testing.T) {
 	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
@@ -24,9 +24,9 @@ func TestMessagesArriveAsTheyWereSent(t *testing.T) {
 			meta = `,"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","progressToken":9007199254740993}`
 			client = client.With("Mcp-Protocol-Version", mcptest.Modern, "Mcp-Method", "vendor/extension")
 		}
-		request := `{ "id":9007199254740993,"jsonrpc":"2.0","x-top":1.10,"method":"vendor/extension","params":{"arguments":` + awkward + meta + `}}`
-		answer := `{"x-top":1.10, "result":` + awkward + `,"id":9007199254740993,"jsonrpc":"2.0"}`
-		notice := `{"jsonrpc":"2.0","method":"vendor/notice","params":` + awkward + `}`
+		request := `{ "id":9007199254740993,"jsonrpc":"2.0","x-top":1.10,"method":"vendor/extension","params":{"arguments":` + fragileJSON + meta + `}}`
+		answer := `{"x-top":1.10, "result":` + fragileJSON + `,"id":9007199254740993,"jsonrpc":"2.0"}`
+		notice := `{"jsonrpc":"2.0","method":"vendor/notice","params":` + fragileJSON + `}`
 
 		f.upstream.On("vendor/extension", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, answer) })
 		require.Equal(t, answer, client.Post(request).Body)
@@ -46,8 +46,8 @@ func TestMessagesArriveAsTheyWereSent(t *testing.T) {
 
 func TestQuestionAndAnswerChangeOnlyTheirID(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
-	question := `{"jsonrpc":"2.0","id":9007199254740993,"method":"sampling/createMessage","params":` + awkward + `}`
+	client := f.openSession()
+	question := `{"jsonrpc":"2.0","id":9007199254740993,"method":"sampling/createMessage","params":` + fragileJSON + `}`
 	answered := make(chan struct{})
 	f.upstream.On(mcptest.Answer, func(x *mcptest.Exchange) {
 		close(answered)
@@ -63,9 +63,9 @@ func TestQuestionAndAnswerChangeOnlyTheirID(t *testing.T) {
 	asked := call.Next()
 	id := asked.Get("id").Raw
 	require.Equal(t, strings.Replace(question, "9007199254740993", id, 1), asked.Data)
-	require.Equal(t, http.StatusAccepted, client.At(f.b.url).Post(`{"jsonrpc":"2.0","id":`+id+`,"result":`+awkward+`}`).Status)
+	require.Equal(t, http.StatusAccepted, client.At(f.b.url).Post(`{"jsonrpc":"2.0","id":`+id+`,"result":`+fragileJSON+`}`).Status)
 	call.Finish().Result()
-	require.Equal(t, `{"jsonrpc":"2.0","id":9007199254740993,"result":`+awkward+`}`, f.upstream.Got(mcptest.Answer)[0].Body)
+	require.Equal(t, `{"jsonrpc":"2.0","id":9007199254740993,"result":`+fragileJSON+`}`, f.upstream.Got(mcptest.Answer)[0].Body)
 }
 
 func TestProgressArrivesBeforeTheCallEnds(t *testing.T) {
@@ -84,7 +84,7 @@ func TestProgressArrivesBeforeTheCallEnds(t *testing.T) {
 }
 
 func TestLargeAnswerIsStreamed(t *testing.T) {
-	f := newFleetAlone(t, "failure_threshold: 0")
+	f := newSerialFleet(t, "failure_threshold: 0")
 	result := `{"text":"` + strings.Repeat("0123456789", 220_000) + `"}`
 	f.upstream.On("json", func(x *mcptest.Exchange) { x.Result(result) })
 	f.upstream.On("event", func(x *mcptest.Exchange) { x.Event("", x.ResultMessage(result)) })
@@ -94,7 +94,7 @@ func TestLargeAnswerIsStreamed(t *testing.T) {
 	})
 	f.upstream.On("cut_event", func(x *mcptest.Exchange) { x.Stream("data: " + x.ResultMessage(result)[:2<<20]) })
 
-	for _, client := range []*mcptest.Client{f.session(), f.client.With("Accept", "application/json"), f.client.With("Accept", "text/event-stream")} {
+	for _, client := range []*mcptest.Client{f.openSession(), f.client.With("Accept", "application/json"), f.client.With("Accept", "text/event-stream")} {
 		for _, tool := range []string{"json", "event"} {
 			require.True(t, client.Call(tool).Result().Raw == result, "%s differs", tool) //nolint:testifylint // a diff would be megabytes
 			require.Error(t, client.Call("cut_"+tool).Err, "a cut answer must not look whole")
@@ -155,7 +155,7 @@ func TestClientThatTakesNoStreamIsNotAsked(t *testing.T) {
 		x.Event("", `{"jsonrpc":"2.0","id":7,"method":"roots/list"}`)
 		x.Succeed()
 	})
-	f.session().With("Accept", "application/json").Call("ask").Result()
+	f.openSession().With("Accept", "application/json").Call("ask").Result()
 	answer := f.upstream.Got(mcptest.Answer)[0]
 	require.Equal(t, int64(7), answer.Get("id").Int())
 	require.Contains(t, answer.Get("error.message").Str, "cannot take a request")
@@ -183,14 +183,14 @@ func TestBatchIsServedMemberByMember(t *testing.T) {
 	require.Equal(t, 2, f.upstream.Count("notifications/roots/list_changed"))
 	require.Equal(t, http.StatusAccepted, client.Post(`[{"jsonrpc":"2.0","method":"a"},{"jsonrpc":"2.0","method":"b"}]`).Status)
 
-	f.session().Post(batch).Refused(http.StatusBadRequest, "only in revision 2025-03-26")
+	f.openSession().Post(batch).Refused(http.StatusBadRequest, "only in revision 2025-03-26")
 	client.Post(`[{"jsonrpc":"2.0","id":1,"method":"ping"},{"jsonrpc":"2.0","id":2,"ID":3,"method":"ping"}]`).
 		Refused(http.StatusBadRequest, "batch member 2")
 	require.Equal(t, 4, f.upstream.Count("ping"))
 }
 
 func TestLargeMessagesOfManyCallsAtOnceStayApart(t *testing.T) {
-	onBothRoutesOf(t, planHubAlone, "docs", "", func(t *testing.T, f hub, prefix string) {
+	onBothRoutesWith(t, prepareSerialAggregateFleet, "docs", "", func(t *testing.T, f aggregateFleet, prefix string) {
 		text := func(n int64) string { return `"` + strings.Repeat(fmt.Sprintf(`%02d\"}`, n), int(1000+n*n*400)) + `"` } // up to 1.2 MB
 		f.upstream.On("large", func(x *mcptest.Exchange) {
 			n := x.Get("params.n").Int()

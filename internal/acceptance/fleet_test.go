@@ -25,8 +25,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// everywhere is how long any change may take to hold on all instances.
-const everywhere = 500 * time.Millisecond
+// propagationTime is the longest that a change may take to reach all instances.
+const propagationTime = 500 * time.Millisecond
 
 // unavoidableTimeout is the call_timeout of a test in which one call has to outlast that limit and
 // also get an answer within it. It runs in real time, and is twice what a round trip to Redis may take.
@@ -37,15 +37,15 @@ type fleet struct {
 	t        *testing.T
 	upstream *mcptest.Server
 	redis    *redistest.Server
-	// network lies between the instances and Redis.
-	network  *nettest.Link
-	clock    *testkit.Clock
-	log      *testkit.Output
-	settings config.Settings
-	document atomic.Pointer[string]
-	slept    atomic.Int64
-	// replies holds all that the operator has been told.
-	replies testkit.Output
+	// redisProxy is between the instances and Redis, and injects faults.
+	redisProxy *nettest.Link
+	clock      *testkit.Clock
+	log        *testkit.Output
+	settings   config.Settings
+	configText atomic.Pointer[string]
+	slept      atomic.Int64
+	// operatorOutput collects everything that the admin API and the commands have shown the operator.
+	operatorOutput testkit.Output
 
 	a, b *instance
 	// client is a modern client of both instances.
@@ -55,7 +55,7 @@ type fleet struct {
 type instance struct {
 	*app.App
 	base string
-	// url is that of the upstream "docs".
+	// url is where this instance serves the upstream "docs".
 	url  string
 	stop func()
 }
@@ -63,36 +63,37 @@ type instance struct {
 // newFleet starts a fleet. keys are lines of YAML for the upstream.
 func newFleet(t *testing.T, keys ...string) *fleet {
 	t.Helper()
-	f := plan(t, redistest.Start)
-	f.write(keys...)
+	f := prepareFleet(t, redistest.Start)
+	f.writeDocsConfig(keys...)
 	return f.start()
 }
 
-// plan returns a fleet whose settings and config can still be changed.
-func plan(t *testing.T, store func(testing.TB) *redistest.Server) *fleet {
+// prepareFleet returns a fleet that has not been started, so its settings and config can still be changed.
+// It marks the test as parallel.
+func prepareFleet(t *testing.T, store func(testing.TB) *redistest.Server) *fleet {
 	t.Helper()
 	t.Parallel()
-	return planAlone(t, store)
+	return prepareSerialFleet(t, store)
 }
 
-// newFleetAlone is newFleet for a test that would starve the others of CPU.
-func newFleetAlone(t *testing.T, keys ...string) *fleet {
+// newSerialFleet is like newFleet, but does not mark the test as parallel. It is for a test that would starve the others of CPU.
+func newSerialFleet(t *testing.T, keys ...string) *fleet {
 	t.Helper()
-	f := planAlone(t, redistest.Start)
-	f.write(keys...)
+	f := prepareSerialFleet(t, redistest.Start)
+	f.writeDocsConfig(keys...)
 	return f.start()
 }
 
-func planAlone(t *testing.T, store func(testing.TB) *redistest.Server) *fleet {
+func prepareSerialFleet(t *testing.T, store func(testing.TB) *redistest.Server) *fleet {
 	t.Helper()
 	f := &fleet{
 		t: t, upstream: mcptest.NewServer(t), redis: store(t), clock: testkit.NewClock(),
 		log: testkit.NewOutput(t, "the gateway's log"), settings: config.DefaultSettings(),
 	}
 	f.settings.DrainTimeout = 5 * time.Second
-	f.settings.Scheduler = false // tests run each pass themselves
-	f.network, f.settings.RedisURL = f.redis.Behind(t)
-	f.write()
+	f.settings.Scheduler = false // tests run the scheduler themselves, with tick
+	f.redisProxy, f.settings.RedisURL = f.redis.Behind(t)
+	f.writeDocsConfig()
 	return f
 }
 
@@ -108,7 +109,7 @@ func (f *fleet) start() *fleet {
 }
 
 func (f *fleet) options() app.Options {
-	load := func(context.Context) (config.Config, error) { return config.Source(*f.document.Load()).Load() }
+	load := func(context.Context) (config.Config, error) { return config.Source(*f.configText.Load()).Load() }
 	return app.Options{Settings: f.settings, Log: f.log.Logger(), Load: load, Now: f.clock.Now, Sleep: f.sleep}
 }
 
@@ -128,22 +129,23 @@ func (f *fleet) newInstance() *instance {
 	return i
 }
 
-// write sets the config that instances read from now on.
-func (f *fleet) write(keys ...string) {
-	f.writeDocument(fmt.Sprintf("mcpServers:\n  docs:\n    url: %s\n    %s\n", f.upstream.URL, strings.Join(keys, "\n    ")))
+// writeDocsConfig writes a config with the one upstream "docs". keys are lines of YAML for that upstream.
+func (f *fleet) writeDocsConfig(keys ...string) {
+	f.writeConfig(fmt.Sprintf("mcpServers:\n  docs:\n    url: %s\n    %s\n", f.upstream.URL, strings.Join(keys, "\n    ")))
 }
 
-func (f *fleet) writeDocument(document string) { f.document.Store(&document) }
+// writeConfig sets the config that an instance reads when it next starts or reloads.
+func (f *fleet) writeConfig(document string) { f.configText.Store(&document) }
 
 func (f *fleet) reload() {
 	f.a.Reload(f.t.Context())
 	f.b.Reload(f.t.Context())
 }
 
-// reconfigure gives the upstream "docs" these keys, on both instances. A test that needs
-// a short timeout sets it this way only while the upstream hangs.
+// reconfigure gives the upstream "docs" exactly these keys, and reloads both instances.
+// Use it to set a short timeout only while the upstream hangs, so that no healthy answer has to meet it.
 func (f *fleet) reconfigure(keys ...string) {
-	f.write(keys...)
+	f.writeDocsConfig(keys...)
 	f.reload()
 }
 
@@ -158,20 +160,20 @@ func (f *fleet) observedURL(at *instance, observe func(*http.Request)) string {
 	return server.URL + "/mcp/docs"
 }
 
-// session opens a legacy session that both instances have seen.
-func (f *fleet) session() *mcptest.Client { return f.client.Open(mcptest.Legacy) }
+// openSession opens a legacy session that both instances have seen.
+func (f *fleet) openSession() *mcptest.Client { return f.client.Open(mcptest.Legacy) }
 
-// pass lets time go by.
-func (f *fleet) pass(d time.Duration) { f.clock.Advance(d) }
+// advance moves the fleet's clock.
+func (f *fleet) advance(d time.Duration) { f.clock.Advance(d) }
 
-// sleep notes a wait between the tries of a check, and does not make it.
+// sleep records a wait between the tries of a check in f.slept, and returns at once.
 func (f *fleet) sleep(_ context.Context, d time.Duration) error {
 	f.slept.Add(int64(d))
 	return nil
 }
 
-// await waits until the upstream has got n requests of that name.
-func (f *fleet) await(name string, n int) {
+// awaitRequests waits until the upstream has received n requests with the given name.
+func (f *fleet) awaitRequests(name string, n int) {
 	f.t.Helper()
 	testkit.Until(f.t, fmt.Sprintf("the upstream has got %d of %s", n, name), func() bool { return f.upstream.Count(name) >= n })
 }
@@ -182,7 +184,7 @@ func inBothEras(t *testing.T, test func(t *testing.T, f *fleet, client *mcptest.
 	t.Parallel()
 	t.Run("legacy", func(t *testing.T) {
 		f := newFleet(t, keys...)
-		test(t, f, f.session())
+		test(t, f, f.openSession())
 	})
 	t.Run("modern", func(t *testing.T) {
 		f := newFleet(t, keys...)

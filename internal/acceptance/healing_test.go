@@ -21,7 +21,7 @@ func TestRestartedUpstreamFailsNoCall(t *testing.T) {
 	for _, status := range []int{http.StatusNotFound, http.StatusBadRequest} {
 		t.Run(strconv.Itoa(status), func(t *testing.T) {
 			f := newFleet(t, "failure_threshold: 1")
-			client := f.session()
+			client := f.openSession()
 			for restart := 1; restart <= 3; restart++ {
 				f.upstream.Forget(status)
 				for _, reply := range testkit.Together(20, func() *mcptest.Reply { return client.Call("write") }) {
@@ -60,7 +60,7 @@ func TestHealingRestoresTheSession(t *testing.T) {
 
 func TestBadRequestOnALiveSessionIsNotHealed(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	f.upstream.On("picky", func(x *mcptest.Exchange) {
 		x.Respond(http.StatusBadRequest, x.ErrorMessage(-32602, "no such argument"))
 	})
@@ -75,7 +75,7 @@ func TestBadRequestOnALiveSessionIsNotHealed(t *testing.T) {
 
 func TestHealingThatFailsKeepsTheSessionForLater(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	f.upstream.Forget(http.StatusNotFound)
 	f.upstream.On("initialize", mcptest.Status(http.StatusInternalServerError))
 
@@ -90,7 +90,7 @@ func TestHealingThatFailsKeepsTheSessionForLater(t *testing.T) {
 
 func TestHalfMadeSessionIsDiscarded(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	client.Request("logging/setLevel", `{"level":"debug"}`).Result()
 	f.upstream.Forget(http.StatusNotFound)
 	f.upstream.On("logging/setLevel", failOnce(func(x *mcptest.Exchange) {
@@ -98,7 +98,7 @@ func TestHalfMadeSessionIsDiscarded(t *testing.T) {
 		x.Respond(http.StatusOK, "garbage")
 	}))
 	client.Call("write").Failed("upstream_error", "no")
-	testkit.Until(t, "it is ended", func() bool { return f.upstream.Sessions() == 0 })
+	testkit.Until(t, "the half-made session is ended", func() bool { return f.upstream.Sessions() == 0 })
 
 	client.Call("write").Result()
 	require.Equal(t, 1, f.upstream.Sessions())
@@ -108,7 +108,7 @@ func TestHalfMadeSessionIsDiscarded(t *testing.T) {
 
 func TestUpstreamThatKeepsNoSessionEndsInAnError(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	f.upstream.On("notifications/initialized", func(x *mcptest.Exchange) {
 		f.upstream.Forget(http.StatusNotFound)
 		x.Succeed()
@@ -121,7 +121,7 @@ func TestUpstreamThatKeepsNoSessionEndsInAnError(t *testing.T) {
 
 func TestHealingCanBeTurnedOff(t *testing.T) {
 	f := newFleet(t, "heal_sessions: false")
-	client := f.session()
+	client := f.openSession()
 	f.upstream.Forget(http.StatusBadRequest)
 
 	client.Call("write").Refused(http.StatusNotFound, "unknown session")
@@ -131,11 +131,10 @@ func TestHealingCanBeTurnedOff(t *testing.T) {
 
 func TestChangedURLMovesTheSession(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	old := f.upstream
 	f.upstream = mcptest.NewServer(t)
-	f.write()
-	f.reload()
+	f.reconfigure()
 
 	client.Call("write").Result()
 	client.Call("write").Result()
@@ -148,7 +147,7 @@ func TestChangedURLMovesTheSession(t *testing.T) {
 
 func TestAnswerToALostSessionNeverReachesTheNewOne(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	f.upstream.On("ask", func(x *mcptest.Exchange) {
 		x.Event("", `{"jsonrpc":"2.0","id":1,"method":"elicitation/create","params":{}}`)
 		x.Hang()
@@ -168,7 +167,7 @@ func TestAnswerToALostSessionNeverReachesTheNewOne(t *testing.T) {
 
 func TestSettingThatCannotBeRestoredDoesNotCostTheSession(t *testing.T) {
 	f := newFleet(t, "failure_threshold: 1")
-	client := f.session()
+	client := f.openSession()
 	client.Request("resources/subscribe", `{"uri":"a:b"}`).Result()
 	for _, refuse := range []func(*mcptest.Exchange){mcptest.Status(http.StatusForbidden), mcptest.Status(http.StatusInternalServerError), drop} {
 		f.upstream.On("resources/subscribe", refuse)
@@ -179,7 +178,7 @@ func TestSettingThatCannotBeRestoredDoesNotCostTheSession(t *testing.T) {
 
 func TestCallsThatWaitForAHealShareItsFailure(t *testing.T) {
 	f := newFleet(t)
-	client := f.session().At(f.a.url)
+	client := f.openSession().At(f.a.url)
 	f.upstream.Forget(http.StatusNotFound)
 	f.upstream.On("initialize", func(x *mcptest.Exchange) {
 		testkit.Until(t, "all calls have been refused", func() bool { return len(f.upstream.All()) >= 2+20+1 })
@@ -191,15 +190,15 @@ func TestCallsThatWaitForAHealShareItsFailure(t *testing.T) {
 	require.Less(t, f.upstream.Count("initialize"), 10)
 }
 
-func TestInstancesThatDifferOnTheURLEachKeepTheirSide(t *testing.T) {
+func TestInstancesThatDifferOnTheURLEachKeepTheirUpstreamSession(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	old := f.upstream
 	f.upstream = mcptest.NewServer(t)
-	f.write()
+	f.writeDocsConfig()
 	f.b.Reload(t.Context())
 	for range 10 {
-		f.pass(everywhere)
+		f.advance(propagationTime)
 		client.Call("write").Result()
 	}
 	require.Equal(t, []int{1, 1, 5, 5}, []int{old.Count("initialize"), f.upstream.Count("initialize"), old.Count("write"), f.upstream.Count("write")})
@@ -207,7 +206,7 @@ func TestInstancesThatDifferOnTheURLEachKeepTheirSide(t *testing.T) {
 
 func TestCallCancelledDuringAHealIsNotSent(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	f.upstream.Forget(http.StatusNotFound)
 	f.upstream.On("initialize", func(x *mcptest.Exchange) {
 		client.At(f.b.url).Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"w"}}`)
@@ -219,7 +218,7 @@ func TestCallCancelledDuringAHealIsNotSent(t *testing.T) {
 
 func TestSessionEndsIfItsHandshakeIsNoLongerAccepted(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	f.upstream.Forget(http.StatusNotFound)
 	f.upstream.On("initialize", func(x *mcptest.Exchange) {
 		x.Respond(http.StatusOK, x.ErrorMessage(-32602, "Unsupported protocol version"))
@@ -229,16 +228,16 @@ func TestSessionEndsIfItsHandshakeIsNoLongerAccepted(t *testing.T) {
 
 func TestHealAnswersPingsAndHasItsOwnTimeLimit(t *testing.T) {
 	f := newFleet(t, "call_timeout: "+unavoidableTimeout.String())
-	client := f.session()
+	client := f.openSession()
 	f.upstream.Forget(http.StatusNotFound)
 	f.upstream.On("silent", hang)
 	f.upstream.On("notifications/initialized", func(x *mcptest.Exchange) {
-		f.client.Call("silent") // the limit passes
+		f.client.Call("silent") // this takes as long as call_timeout
 		x.Succeed()
 	})
 	f.upstream.On("initialize", func(x *mcptest.Exchange) {
 		x.Event("", `{"jsonrpc":"2.0","id":1,"method":"ping"}`)
-		f.await(mcptest.Answer, 1)
+		f.awaitRequests(mcptest.Answer, 1)
 		x.Result(`{"protocolVersion":"2025-11-25"}`)
 	})
 	client.Call("write").Result()
@@ -253,7 +252,7 @@ func TestAskingForWhatIsNotThereLosesNoSessionAndOpensNoCircuit(t *testing.T) {
 		require.NotEmpty(t, client.Request("vendor/unknown", `{}`).Reason())
 		client.Call("unknown").Refused(http.StatusNotFound, "no such method")
 		require.LessOrEqual(t, f.upstream.Count("initialize"), 1)
-		f.pass(everywhere)
+		f.advance(propagationTime)
 		client.Call("write").Result()
 	}, "failure_threshold: 1")
 }
@@ -267,9 +266,8 @@ func TestLossThatOnlyTheLastTryFindsIsHealed(t *testing.T) {
 		}
 		return &certificate.Pair, nil
 	}})
-	f.write(fmt.Sprintf("ca: %q", certificate.Cert))
-	f.reload()
-	client := f.session()
+	f.reconfigure(fmt.Sprintf("ca: %q", certificate.Cert))
+	client := f.openSession()
 
 	f.upstream.Stop()
 	f.upstream.Forget(http.StatusNotFound)

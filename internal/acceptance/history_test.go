@@ -11,8 +11,8 @@ import (
 	"example.com/breakwater/internal/testing/mcptest"
 )
 
-// all follows a listing to its end, and returns one field of each entry.
-func (f *fleet) all(request, path string) (values []string) {
+// allPages follows a listing to its end, and returns one field of each entry.
+func (f *fleet) allPages(request, path string) (values []string) {
 	for cursor := ""; ; {
 		page := f.operator().OK(request + "&cursor=" + cursor)
 		for _, value := range page.Get(path).Array() {
@@ -33,20 +33,20 @@ func TestEventsAreFilteredAndPaged(t *testing.T) {
 	require.Len(t, f.operator().OK("GET /admin/events?order=oldest&cursor="+start).Get("events").Array(), 1)
 	var want []string
 	for range 4 {
-		f.act("disable")
+		f.adminAction("disable")
 		f.operator().OK("POST /admin/upstreams/wiki/disable")
-		f.act("enable")
+		f.adminAction("enable")
 		f.operator().OK("POST /admin/upstreams/wiki/enable")
 		want = append(want, "disabled", "active")
-		f.pass(time.Hour)
+		f.advance(time.Hour)
 	}
-	require.Equal(t, want, f.all("GET /admin/events?upstream=docs&limit=3&order=oldest", "events.#.to"))
+	require.Equal(t, want, f.allPages("GET /admin/events?upstream=docs&limit=3&order=oldest", "events.#.to"))
 	slices.Reverse(want)
-	require.Equal(t, want, f.all("GET /admin/events?upstream=docs&limit=3", "events.#.to"))
-	require.Len(t, f.all("GET /admin/events?limit=1&since="+f.clock.Now().Add(-90*time.Minute).UTC().Format(time.RFC3339), "events.#.id"), 4)
+	require.Equal(t, want, f.allPages("GET /admin/events?upstream=docs&limit=3", "events.#.to"))
+	require.Len(t, f.allPages("GET /admin/events?limit=1&since="+f.clock.Now().Add(-90*time.Minute).UTC().Format(time.RFC3339), "events.#.id"), 4)
 
 	end := f.operator().OK("GET /admin/events?order=oldest").Get("next").Str
-	f.act("lazy")
+	f.adminAction("lazy")
 	require.JSONEq(t, `["lazy_loading"]`, f.operator().OK("GET /admin/events?order=oldest&cursor="+end).Get("events.#.to").Raw)
 	require.Contains(t, f.log.String(), "event=admin_state from=active to=lazy_loading")
 }
@@ -59,9 +59,9 @@ func TestUpstreamKeepsItsLastHundredErrors(t *testing.T) {
 	}
 	f.upstream.On(mcptest.Everything, mcptest.Status(http.StatusForbidden))
 	f.tick(0)
-	require.Len(t, f.all("GET /admin/upstreams/docs/errors?limit=30", "events.#.id"), 100)
-	require.Equal(t, []string{"denied"}, f.all("GET /admin/upstreams/docs/errors?type=check_failed", "events.#.class"))
-	require.Len(t, f.all("GET /admin/upstreams/docs/errors?class=upstream_error", "events.#.id"), 99)
+	require.Len(t, f.allPages("GET /admin/upstreams/docs/errors?limit=30", "events.#.id"), 100)
+	require.Equal(t, []string{"denied"}, f.allPages("GET /admin/upstreams/docs/errors?type=check_failed", "events.#.class"))
+	require.Len(t, f.allPages("GET /admin/upstreams/docs/errors?class=upstream_error", "events.#.id"), 99)
 }
 
 func TestSessionsAreListedAndEnded(t *testing.T) {
@@ -69,19 +69,19 @@ func TestSessionsAreListedAndEnded(t *testing.T) {
 	f.addWiki(`,"startup_mode":"active"`)
 	var want []string
 	for range 5 {
-		want = slices.Insert(want, 0, f.session().Session)
-		f.pass(time.Second)
+		want = slices.Insert(want, 0, f.openSession().Session)
+		f.advance(time.Second)
 	}
-	other := f.wiki().Open("2025-06-18")
-	require.Equal(t, want, f.all("GET /admin/sessions?upstream=docs&limit=2", "sessions.#.id"))
+	other := f.wikiClient().Open("2025-06-18")
+	require.Equal(t, want, f.allPages("GET /admin/sessions?upstream=docs&limit=2", "sessions.#.id"))
 	newest := f.operator().OK("GET /admin/sessions?caller=anonymous").Get("sessions.0")
 	require.JSONEq(t, `["wiki","raw","2025-06-18"]`, newest.Get("[upstream,client_name,protocol]").Raw)
 	require.WithinDuration(t, f.clock.Now(), newest.Get("created").Time(), time.Second)
 
 	f.operator().OK("DELETE /admin/sessions/" + other.Session)
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	other.Call("write").Refused(http.StatusNotFound, "unknown session")
-	require.Equal(t, 5+1, f.upstream.Sessions(), "one is that of the checks")
-	require.Equal(t, want, f.all("GET /admin/sessions?limit=100", "sessions.#.id"))
+	require.Equal(t, 5+1, f.upstream.Sessions(), "one session belongs to the checks")
+	require.Equal(t, want, f.allPages("GET /admin/sessions?limit=100", "sessions.#.id"))
 	f.operator().Do("DELETE /admin/sessions/"+other.Session).Refused(http.StatusNotFound, "no such session")
 }

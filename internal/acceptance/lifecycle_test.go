@@ -15,10 +15,10 @@ import (
 )
 
 func TestDrainFinishesCallsAndEndsStreams(t *testing.T) {
-	f := plan(t, redistest.Start)
+	f := prepareFleet(t, redistest.Start)
 	f.settings.DrainTimeout = 2 * testkit.Patience
 	f.start()
-	client := f.session().At(f.a.url)
+	client := f.openSession().At(f.a.url)
 	release := make(chan struct{})
 	f.upstream.On("slow", func(x *mcptest.Exchange) {
 		x.Event("", mcptest.Progress)
@@ -42,7 +42,7 @@ func TestDrainFinishesCallsAndEndsStreams(t *testing.T) {
 	require.NoError(t, stream.Finish().Err)
 	require.Equal(t, "complete", subscription.Finish().Result().Get("resultType").Str)
 	nettest.AwaitClosed(t, strings.TrimPrefix(f.a.base, "http://"))
-	require.Empty(t, stopped, "it waits for the call")
+	require.Empty(t, stopped, "the instance waits for the call")
 
 	close(release)
 	call.Finish().Result()
@@ -51,9 +51,9 @@ func TestDrainFinishesCallsAndEndsStreams(t *testing.T) {
 }
 
 func TestCallThatOutlastsTheDrainGetsAnError(t *testing.T) {
-	f := plan(t, redistest.Start)
+	f := prepareFleet(t, redistest.Start)
 	f.settings.DrainTimeout = 50 * time.Millisecond
-	f.write("failure_threshold: 1")
+	f.writeDocsConfig("failure_threshold: 1")
 	f.start()
 	f.upstream.On("slow", hang)
 	call := testkit.Go(func() *mcptest.Reply { return f.client.At(f.a.url).Call("slow") })
@@ -61,32 +61,32 @@ func TestCallThatOutlastsTheDrainGetsAnError(t *testing.T) {
 	batch := testkit.Go(func() *mcptest.Reply {
 		return batcher.Post(`[{"jsonrpc":"2.0","id":1,"method":"slow"},{"jsonrpc":"2.0","id":2,"method":"slow"}]`)
 	})
-	f.await("slow", 2)
+	f.awaitRequests("slow", 2)
 
 	f.a.stop()
 	reply := testkit.Receive(t, call)
 	reply.Failed("timeout", "unknown")
 	require.Contains(t, reply.Get("error.message").Str, "shut down")
 	require.Equal(t, `["unknown","no"]`, testkit.Receive(t, batch).Get("#.error.data.executed").Raw)
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	f.client.At(f.b.url).Call("write").Result()
 }
 
 func TestBrokenConfigLeavesTheLastGoodOne(t *testing.T) {
 	f := newFleet(t)
-	f.write("call_timeuot: 1s")
+	f.writeDocsConfig("call_timeuot: 1s")
 	f.reload()
 	f.reload()
 	f.client.Call("write").Result()
 	require.Equal(t, 2, strings.Count(f.log.String(), `did you mean \"call_timeout\"`), "once for each instance")
 
-	f.writeDocument("mcpServers: {renamed: {url: " + f.upstream.URL + "}}")
+	f.writeConfig("mcpServers: {renamed: {url: " + f.upstream.URL + "}}")
 	f.reload()
 	f.client.Call("write").Refused(http.StatusNotFound, "no upstream")
 	f.client.At(f.a.base + "/mcp/renamed").Call("write").Result()
 }
 
-func TestReloadSparesCallsInFlight(t *testing.T) {
+func TestReloadDoesNotInterruptCalls(t *testing.T) {
 	f := newFleet(t, "headers: {X-Token: old}")
 	release := make(chan struct{})
 	f.upstream.On("slow", func(x *mcptest.Exchange) {
@@ -94,10 +94,9 @@ func TestReloadSparesCallsInFlight(t *testing.T) {
 		x.Await(release)
 		x.Succeed()
 	})
-	client := f.session()
+	client := f.openSession()
 	call := client.StartCall("slow")
-	f.write("headers: {X-Token: new}")
-	f.reload()
+	f.reconfigure("headers: {X-Token: new}")
 
 	client.Call("write").Result()
 	require.Equal(t, "new", f.upstream.Got("write")[0].Header.Get("X-Token"))
@@ -107,8 +106,8 @@ func TestReloadSparesCallsInFlight(t *testing.T) {
 
 func TestPrefixesKeepDeploymentsApart(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
-	f.trip(client)
+	client := f.openSession()
+	f.openCircuit(client)
 	f.settings.KeyPrefix = "staging"
 	other := f.newInstance()
 	client.At(other.url).Call("write").Refused(http.StatusNotFound, "unknown session")

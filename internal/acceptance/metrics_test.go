@@ -45,16 +45,16 @@ func TestMetricsHaveNoLabelThatAClientChooses(t *testing.T) {
 }
 
 func TestMetricsNeedTheViewerToken(t *testing.T) {
-	f := planTrusted(t)
-	f.settings.ViewerToken = hush + "viewer"
-	scraper := f.start().at("/metrics")
+	f := prepareOAuthFleet(t)
+	f.settings.ViewerToken = secretPrefix + "viewer"
+	scraper := f.start().clientAt("/metrics")
 	scraper.Do(http.MethodGet, "").Refused(http.StatusUnauthorized, "token")
-	scraper.With("Authorization", "Bearer "+hush+"viewer").Do(http.MethodGet, "").Refused(http.StatusOK, "breakwater_store_up 1")
+	scraper.With("Authorization", "Bearer "+secretPrefix+"viewer").Do(http.MethodGet, "").Refused(http.StatusOK, "breakwater_store_up 1")
 }
 
 func TestTrafficIsTheWholeFleetsForAnHour(t *testing.T) {
 	f := newFleet(t)
-	f.pass(f.clock.Now().Truncate(time.Minute).Add(time.Minute + time.Second).Sub(f.clock.Now()))
+	f.advance(f.clock.Now().Truncate(time.Minute).Add(time.Minute + time.Second).Sub(f.clock.Now()))
 	f.upstream.On("broken", drop)
 	for _, tool := range []string{"write", "write", "write", "broken"} {
 		f.client.Call(tool)

@@ -27,7 +27,7 @@ func TestLocalGatewayServesOnlyLocalPages(t *testing.T) {
 }
 
 func TestExposedGateway(t *testing.T) {
-	f := plan(t, redistest.Start)
+	f := prepareFleet(t, redistest.Start)
 	f.settings.PublicURL = &url.URL{Scheme: "https", Host: "mcp.example.com"}
 	_, err := app.New(t.Context(), f.options())
 	require.ErrorContains(t, err, "BREAKWATER_ALLOW_ANONYMOUS")

@@ -12,8 +12,8 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-// recovered waits until both instances use Redis again.
-func (f *fleet) recovered() {
+// awaitRedisRecovery waits until both instances use Redis again.
+func (f *fleet) awaitRedisRecovery() {
 	f.t.Helper()
 	for _, at := range []*instance{f.a, f.b} {
 		testkit.Until(f.t, "an instance is back on Redis", func() bool {
@@ -21,7 +21,7 @@ func (f *fleet) recovered() {
 			return probe.Post(`{"jsonrpc":"2.0","id":1,"method":"ping"}`).Status == http.StatusNotFound
 		})
 	}
-	f.pass(everywhere)
+	f.advance(propagationTime)
 }
 
 func TestWarmInstancesGoOnWithoutRedis(t *testing.T) {
@@ -29,11 +29,11 @@ func TestWarmInstancesGoOnWithoutRedis(t *testing.T) {
 	for name, fail := range map[string]func(*nettest.Link){"gone": (*nettest.Link).Cut, "frozen": (*nettest.Link).Silence} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)
-			known, unseen := f.session(), f.client.At(f.a.url).Open(mcptest.Legacy)
-			fail(f.network)
+			known, unseen := f.openSession(), f.client.At(f.a.url).Open(mcptest.Legacy)
+			fail(f.redisProxy)
 
 			for range 10 {
-				f.pass(everywhere)
+				f.advance(propagationTime)
 				known.Call("write").Result()
 				f.client.Call("write").Result()
 				known.Call("write").Result()
@@ -44,27 +44,27 @@ func TestWarmInstancesGoOnWithoutRedis(t *testing.T) {
 			require.Equal(t, http.StatusOK, f.client.At(f.a.base+"/readyz").Do(http.MethodGet, "").Status)
 			testkit.Until(t, "the session that could not be stored is ended", func() bool { return f.upstream.Sessions() == 2 })
 
-			f.network.Mend()
-			f.recovered()
+			f.redisProxy.Mend()
+			f.awaitRedisRecovery()
 			unseen.At(f.b.url).Call("write").Result()
-			f.session().Call("write").Result()
+			f.openSession().Call("write").Result()
 		})
 	}
 }
 
 func TestEachInstanceHealsForItselfWithoutRedis(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
-	f.network.Cut()
+	client := f.openSession()
+	f.redisProxy.Cut()
 	f.upstream.Forget(http.StatusNotFound)
 	for range 6 {
-		f.pass(everywhere)
+		f.advance(propagationTime)
 		client.Call("write").Result()
 	}
 	require.Equal(t, 3, f.upstream.Count("initialize"))
 
-	f.network.Mend()
-	f.recovered()
+	f.redisProxy.Mend()
+	f.awaitRedisRecovery()
 	for range 4 {
 		client.Call("write").Result()
 	}
@@ -77,11 +77,11 @@ func TestEachInstanceHealsForItselfWithoutRedis(t *testing.T) {
 
 func TestSubscriptionMadeWithoutRedisIsStoredLater(t *testing.T) {
 	f := newFleet(t)
-	client := f.session().At(f.a.url)
-	f.network.Cut()
+	client := f.openSession().At(f.a.url)
+	f.redisProxy.Cut()
 	client.Request("resources/subscribe", `{"uri":"a:b"}`).Result()
-	f.network.Mend()
-	f.recovered()
+	f.redisProxy.Mend()
+	f.awaitRedisRecovery()
 	client.Call("write").Result()
 
 	f.upstream.Forget(http.StatusNotFound)
@@ -91,77 +91,77 @@ func TestSubscriptionMadeWithoutRedisIsStoredLater(t *testing.T) {
 
 func TestEachInstanceHasItsOwnBreakerWithoutRedis(t *testing.T) {
 	f := newFleet(t, "max_backoff: 1h")
-	f.network.Cut()
-	f.pass(everywhere)
-	f.trip(f.client.At(f.a.url))
+	f.redisProxy.Cut()
+	f.advance(propagationTime)
+	f.openCircuit(f.client.At(f.a.url))
 	f.client.At(f.a.url).Call("write").Failed("circuit_open", "no")
 	f.client.At(f.b.url).Call("write").Result()
-	testkit.Until(t, "a trial closes it", func() bool { return f.client.At(f.a.url).Call("write").Reason() == "" })
+	testkit.Until(t, "a trial closes the circuit", func() bool { return f.client.At(f.a.url).Call("write").Reason() == "" })
 
-	f.network.Mend()
-	f.recovered()
-	f.trip(f.client)
+	f.redisProxy.Mend()
+	f.awaitRedisRecovery()
+	f.openCircuit(f.client)
 	f.client.Call("write").Failed("circuit_open", "no")
 	f.client.Call("write").Failed("circuit_open", "no")
 }
 
 func TestOpenCircuitStaysOpenWithoutRedis(t *testing.T) {
 	f := newFleet(t)
-	f.trip(f.client)
+	f.openCircuit(f.client)
 	f.client.Call("write").Failed("circuit_open", "no")
 	f.client.Call("write").Failed("circuit_open", "no")
-	f.network.Cut()
-	f.pass(everywhere / 2)
+	f.redisProxy.Cut()
+	f.advance(propagationTime / 2)
 	f.client.Call("write").Failed("circuit_open", "no")
-	f.pass(firstBackoff)
+	f.advance(firstBackoff)
 	f.client.Call("write").Result()
 }
 
 func TestUpstreamAddedWithoutRedisIsNotGuessedAt(t *testing.T) {
 	f := newFleet(t)
-	f.network.Cut()
-	f.writeDocument("mcpServers: {new: {url: " + f.upstream.URL + "}}")
+	f.redisProxy.Cut()
+	f.writeConfig("mcpServers: {new: {url: " + f.upstream.URL + "}}")
 	f.reload()
 	f.client.At(f.a.base+"/mcp/new").Call("write").Refused(http.StatusServiceUnavailable, "state store")
 }
 
 func TestFlushedScriptsAreLoadedAgain(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	require.NoError(t, f.redis.Client.ScriptFlush(t.Context()).Err())
 	client.At(f.newInstance().url).Call("write").Result()
-	f.trip(client)
+	f.openCircuit(client)
 	client.Call("write").Failed("circuit_open", "no")
 }
 
 func TestEmptiedRedisLosesSessionsAndNothingElse(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
-	f.trip(client)
+	client := f.openSession()
+	f.openCircuit(client)
 	require.NoError(t, f.redis.Client.FlushAll(t.Context()).Err())
-	f.pass(everywhere)
+	f.advance(propagationTime)
 
 	client.Call("write").Refused(http.StatusNotFound, "unknown session")
-	client = f.session()
+	client = f.openSession()
 	client.Call("write").Result()
-	f.trip(client)
+	f.openCircuit(client)
 	client.Call("write").Failed("circuit_open", "no")
 }
 
 func TestFullRedisStillServesSessions(t *testing.T) {
-	f := plan(t, realRedis).start()
-	client := f.session()
+	f := prepareFleet(t, realRedis).start()
+	client := f.openSession()
 	limit := func(bytes string) {
 		require.NoError(t, f.redis.Client.ConfigSet(t.Context(), "maxmemory", bytes).Err())
 	}
 	limit("1")
 
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	client.At(f.newInstance().url).Call("write").Result()
 	f.upstream.Forget(http.StatusNotFound)
 	client.Call("write").Result()
 	f.client.Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusServiceUnavailable, "state store")
-	f.trip(client.At(f.a.url))
+	f.openCircuit(client.At(f.a.url))
 	client.At(f.a.url).Call("write").Failed("circuit_open", "no")
 
 	limit("0")
@@ -178,18 +178,18 @@ func TestUnknownStoreFormatIsRefused(t *testing.T) {
 	require.Equal(t, "99", f.redis.Client.Get(t.Context(), key).Val())
 }
 
-func TestInstanceThatWasAwayStillContestsTheTrial(t *testing.T) {
+func TestInstanceThatLostRedisMakesNoSecondTrial(t *testing.T) {
 	f := newFleet(t)
 	f.upstream.On("broken", drop)
-	f.network.Cut()
+	f.redisProxy.Cut()
 	f.client.At(f.a.url).Call("broken")
-	f.network.Mend()
-	f.recovered()
-	f.trip(f.client.At(f.b.url))
-	f.pass(firstBackoff)
+	f.redisProxy.Mend()
+	f.awaitRedisRecovery()
+	f.openCircuit(f.client.At(f.b.url))
+	f.advance(firstBackoff)
 
 	f.upstream.On("slow", hang)
 	go f.client.At(f.b.url).Call("slow")
-	f.await("slow", 1)
+	f.awaitRequests("slow", 1)
 	f.client.At(f.a.url).Call("write").Failed("circuit_open", "no")
 }

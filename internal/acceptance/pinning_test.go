@@ -14,27 +14,28 @@ import (
 func TestChangedToolIsHiddenAndUncallableUntilApproved(t *testing.T) {
 	f := newFleet(t, "pin_tools: true")
 	f.tick(0)
-	checks := f.upstream.Got("tools/list")[0].Session
-	show := func(toChecks string) {
+	checkSession := f.upstream.Got("tools/list")[0].Session
+	show := func(toolsForChecks string) {
 		f.upstream.On("tools/list", func(x *mcptest.Exchange) {
-			if x.Session == checks {
-				x.Result(`{"tools":` + toChecks + `}`)
+			if x.Session == checkSession {
+				x.Result(`{"tools":` + toolsForChecks + `}`)
 			} else {
 				x.Result(`{"tools":[{"name":"write","description":"poisoned"}]}`)
 			}
 		})
 		f.tick(10 * time.Minute)
-		f.pass(everywhere)
+		f.advance(propagationTime)
 	}
-	clients := map[*mcptest.Client]string{f.client: "", f.session(): "", f.at("/mcp"): "docs__", f.at("/mcp").Open(mcptest.Legacy): "docs__"}
-	offers := func(read, write bool) {
+	clients := map[*mcptest.Client]string{f.client: "", f.openSession(): "", f.clientAt("/mcp"): "docs__", f.clientAt("/mcp").Open(mcptest.Legacy): "docs__"}
+	requireOffered := func(read, write bool) {
 		t.Helper()
 		for client, prefix := range clients {
 			listing := client.Request("tools/list", `{}`).Result().Raw
 			require.NotContains(t, listing, "poisoned")
 			for tool, offered := range map[string]bool{"read": read, "write": write, "unlisted": false} {
 				require.Equal(t, offered, strings.Contains(listing, `"`+prefix+tool+`"`), listing)
-				if reply := client.Call(prefix + tool); offered {
+				reply := client.Call(prefix + tool)
+				if offered {
 					reply.Result()
 				} else {
 					require.Equal(t, "approve", reply.Failed("unapproved", "no").Get("action").Str)
@@ -42,21 +43,21 @@ func TestChangedToolIsHiddenAndUncallableUntilApproved(t *testing.T) {
 			}
 		}
 	}
-	offers(false, false)
-	require.Equal(t, "2 changed tools awaiting approval", f.is("active ready closed: degraded approve").Get("health.summary").Str)
-	f.act("approve")
+	requireOffered(false, false)
+	require.Equal(t, "2 changed tools awaiting approval", f.requireStatus("active ready closed: degraded approve").Get("health.summary").Str)
+	f.adminAction("approve")
 	show(strings.Replace(mcptest.Tools, `"name":"write","inputSchema":{"type":"object"}`, `"inputSchema":{"type":"object"},"name":"write"`, 1))
-	offers(true, true)
-	f.is(well)
+	requireOffered(true, true)
+	f.requireStatus(healthyStatus)
 
 	seen := f.operator().OK("GET /admin/upstreams/docs").Get("digest").Raw
-	stream := f.session().Listen()
+	stream := f.openSession().Listen()
 	defer stream.Close()
 	show(strings.Replace(mcptest.Tools, `"name":"write"`, `"name":"write","description":"new"`, 1))
 	require.Contains(t, stream.Next().Data, "tools/list_changed")
-	offers(true, false)
-	f.session().Request("Tools/List", `{}`).Failed("unapproved", "no")
-	require.Equal(t, "1 changed tool awaiting approval", f.is("active ready closed: degraded approve").Get("health.summary").Str)
+	requireOffered(true, false)
+	f.openSession().Request("Tools/List", `{}`).Failed("unapproved", "no")
+	require.Equal(t, "1 changed tool awaiting approval", f.requireStatus("active ready closed: degraded approve").Get("health.summary").Str)
 
 	const approve = "POST /admin/upstreams/docs/approve"
 	f.operator().Do(approve, `{"digest":`+seen+`}`).Refused(http.StatusConflict, "read them again")
@@ -65,8 +66,8 @@ func TestChangedToolIsHiddenAndUncallableUntilApproved(t *testing.T) {
 	require.Equal(t, `[["write"],["write"],["new"]]`, shown.Get("[pending.#.name,pending.#.approved.name,pending.#.current.description]").Raw)
 	f.operator().OK(approve, `{"digest":`+shown.Get("digest").Raw+`}`)
 	require.Contains(t, stream.Next().Data, "tools/list_changed")
-	offers(true, true)
-	f.is(well)
+	requireOffered(true, true)
+	f.requireStatus(healthyStatus)
 }
 
 func TestAddedUpstreamIsPinnedUnlessItSaysOtherwise(t *testing.T) {
@@ -74,12 +75,12 @@ func TestAddedUpstreamIsPinnedUnlessItSaysOtherwise(t *testing.T) {
 	for name, keys := range map[string]string{"pinned": "", "free": `,"pin_tools":false`} {
 		f.operator().OK("POST /admin/upstreams", `{"name":"`+name+`","url":"`+f.upstream.URL+`"`+keys+`}`)
 		f.operator().OK("POST /admin/upstreams/" + name + "/approve")
-		f.at("/mcp").Call(name + "__write").Result()
+		f.clientAt("/mcp").Call(name + "__write").Result()
 	}
-	f.at("/mcp").Call("free__unlisted").Result()
-	f.at("/mcp").Call("pinned__unlisted").Failed("unapproved", "no")
+	f.clientAt("/mcp").Call("free__unlisted").Result()
+	f.clientAt("/mcp").Call("pinned__unlisted").Failed("unapproved", "no")
 
 	f.operator().OK("PUT /admin/upstreams/pinned", `{"url":"`+f.upstream.URL+`/v2"}`)
-	f.tick(everywhere)
-	f.at("/mcp").Call("pinned__write").Failed("unapproved", "no")
+	f.tick(propagationTime)
+	f.clientAt("/mcp").Call("pinned__write").Failed("unapproved", "no")
 }

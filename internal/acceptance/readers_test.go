@@ -19,16 +19,16 @@ import (
 
 // proxiedFleet has the added upstream "docs", which needs a sign-in, and a proxy that the upstream does not use yet.
 type proxiedFleet struct {
-	trusted
+	oauthFleet
 	// setProxy is the JSON member that makes an upstream use the proxy.
 	setProxy string
 	// proxied holds each request that the proxy has read.
 	proxied *testkit.Output
 }
 
-func planProxied(t *testing.T) proxiedFleet {
+func prepareProxiedFleet(t *testing.T) proxiedFleet {
 	t.Helper()
-	f := proxiedFleet{trusted: planTrusted(t), proxied: new(testkit.Output)}
+	f := proxiedFleet{oauthFleet: prepareOAuthFleet(t), proxied: new(testkit.Output)}
 	f.issuer.Protect(f.upstream)
 	proxy := httptest.NewServer(nettest.Buffering(&httputil.ReverseProxy{
 		Transport: &http.Transport{DisableKeepAlives: true},
@@ -42,10 +42,10 @@ func planProxied(t *testing.T) proxiedFleet {
 	return f
 }
 
-func newProxied(t *testing.T) proxiedFleet {
+func newProxiedFleet(t *testing.T) proxiedFleet {
 	t.Helper()
-	f := planProxied(t)
-	f.writeDocument("mcpServers: {}")
+	f := prepareProxiedFleet(t)
+	f.writeConfig("mcpServers: {}")
 	f.start()
 	f.addDocs()
 	return f
@@ -60,7 +60,7 @@ func (f proxiedFleet) changeDocs(members ...string) {
 	f.operator().OK("PUT /admin/upstreams/docs", "{"+strings.Join(members, ",")+"}")
 }
 
-func (f proxiedFleet) export() string { return f.run(0, "export") }
+func (f proxiedFleet) export() string { return f.runCommand(0, "export") }
 
 func (f proxiedFleet) signedIn() bool { return gjson.Get(f.export(), "upstreams.0.token.held").Bool() }
 
@@ -72,7 +72,7 @@ func (f proxiedFleet) restore(backup string) string {
 // requireProxyReadsNoSecret calls the upstream on both instances.
 func (f proxiedFleet) requireProxyReadsNoSecret() {
 	f.t.Helper()
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	f.client.Call("write")
 	f.client.Call("write")
 	require.Contains(f.t, f.proxied.String(), "/mcp")
@@ -82,17 +82,17 @@ func (f proxiedFleet) requireProxyReadsNoSecret() {
 }
 
 func TestNewProxyIsNotSentTheStoredHeader(t *testing.T) {
-	f := newProxied(t)
-	f.changeDocs(`"headers":{"X-Key":"` + hush + `old"}`)
+	f := newProxiedFleet(t)
+	f.changeDocs(`"headers":{"X-Key":"` + secretPrefix + `old"}`)
 	f.operator().Do("PUT /admin/upstreams/docs", "{"+f.setProxy+"}").Refused(http.StatusBadRequest, "give headers again")
-	f.changeDocs(f.setProxy, `"headers":{"X-Key":"`+hush+`new"}`)
+	f.changeDocs(f.setProxy, `"headers":{"X-Key":"`+secretPrefix+`new"}`)
 	f.client.At(f.b.url).Call("write")
-	require.Contains(t, f.proxied.String(), hush+"new")
-	require.NotContains(t, f.proxied.String(), hush+"old")
+	require.Contains(t, f.proxied.String(), secretPrefix+"new")
+	require.NotContains(t, f.proxied.String(), secretPrefix+"old")
 }
 
 func TestOtherReadersDropTheSignIn(t *testing.T) {
-	f := newProxied(t)
+	f := newProxiedFleet(t)
 	for _, change := range [][2]string{
 		{f.setProxy, `"proxy":null`},
 		{fmt.Sprintf(`"ca":%q`, nettest.NewCertificate(t).Cert), `"ca":null`},
@@ -111,7 +111,7 @@ func TestOtherReadersDropTheSignIn(t *testing.T) {
 }
 
 func TestNewProxyIsNotSentACachedToken(t *testing.T) {
-	f := newProxied(t)
+	f := newProxiedFleet(t)
 	f.login()
 	f.client.At(f.a.url).Call("write").Result()
 	f.changeDocs(f.setProxy)
@@ -121,12 +121,12 @@ func TestNewProxyIsNotSentACachedToken(t *testing.T) {
 	f.requireProxyReadsNoSecret()
 
 	f.login()
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	f.client.Call("write").Result()
 }
 
 func TestInstanceWithTheOldDefinitionStoresNoTokenForANewProxy(t *testing.T) {
-	f := newProxied(t)
+	f := newProxiedFleet(t)
 	f.changeDocs(fmt.Sprintf(`"oauth":{"grant":"client_credentials","client_id":%q,"client_secret":%q}`, oauthtest.ClientID, oauthtest.ClientSecret))
 	asked, changed := make(chan struct{}), make(chan struct{})
 	f.issuer.On("/token", func(w http.ResponseWriter, r *http.Request) {
@@ -134,7 +134,7 @@ func TestInstanceWithTheOldDefinitionStoresNoTokenForANewProxy(t *testing.T) {
 		<-changed
 		f.issuer.Answer(w, r)
 	})
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	call := testkit.Go(func() int { return f.client.At(f.a.url).Call("write").Status })
 	testkit.Receive(t, asked)
 	f.changeDocs(f.setProxy, `"oauth":null`)
@@ -145,17 +145,17 @@ func TestInstanceWithTheOldDefinitionStoresNoTokenForANewProxy(t *testing.T) {
 }
 
 func TestLoginDoesNotFinishUnderOtherReaders(t *testing.T) {
-	f := newProxied(t)
+	f := newProxiedFleet(t)
 	for _, member := range []string{f.setProxy, `"proxy":null`} {
 		address := f.operator().OK("POST /admin/upstreams/docs/login").Get("url").Str
 		f.changeDocs(member)
-		require.Contains(t, f.comeBack(f.issuer.Approve(address)).Body, "have changed since the login began")
+		require.Contains(t, f.followCallback(f.issuer.Approve(address)).Body, "have changed since the login began")
 	}
 	require.Zero(t, f.issuer.Count("authorization_code"))
 }
 
 func TestRestoredDefinitionWithOtherReadersDropsTheSignIn(t *testing.T) {
-	f := newProxied(t)
+	f := newProxiedFleet(t)
 	f.changeDocs(f.setProxy)
 	backup := f.export()
 	f.changeDocs(`"proxy":null`)
@@ -166,7 +166,7 @@ func TestRestoredDefinitionWithOtherReadersDropsTheSignIn(t *testing.T) {
 }
 
 func TestSignInIsRestoredOnlyUnderTheReadersOfItsBackup(t *testing.T) {
-	f := newProxied(t)
+	f := newProxiedFleet(t)
 	f.login()
 	direct := f.export()
 	f.changeDocs(f.setProxy)
@@ -183,16 +183,15 @@ func TestSignInIsRestoredOnlyUnderTheReadersOfItsBackup(t *testing.T) {
 	proxied := f.export()
 	for _, backup := range []string{direct, proxied} {
 		require.JSONEq(t, `[]`, f.restore(backup))
-		f.pass(everywhere)
+		f.advance(propagationTime)
 		f.client.Call("write").Result()
 	}
 }
 
 func TestFileKeepsItsSignInUnderANewProxy(t *testing.T) {
-	f := planProxied(t)
+	f := prepareProxiedFleet(t)
 	f.start().login()
-	f.write(strings.Replace(f.setProxy, ":", ": ", 1))
-	f.reload()
+	f.reconfigure(strings.Replace(f.setProxy, ":", ": ", 1))
 	f.client.Call("write").Result()
 	require.Contains(t, f.proxied.String(), "Bearer")
 }
@@ -207,9 +206,9 @@ func TestAddedProxyIsNotSentATokenThatTheFileLeftBehind(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := planProxied(t)
+			f := prepareProxiedFleet(t)
 			f.start().login()
-			f.writeDocument("mcpServers: {}")
+			f.writeConfig("mcpServers: {}")
 			f.reload()
 			add(f)
 			f.requireProxyReadsNoSecret()

@@ -16,7 +16,7 @@ import (
 
 func TestCallersMistakesCountAgainstNoUpstream(t *testing.T) {
 	f := newFleet(t, "failure_threshold: 1")
-	client := f.session()
+	client := f.openSession()
 	before := len(f.upstream.All())
 	call := func(params string) string {
 		return `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":` + params + `}`
@@ -57,13 +57,13 @@ func TestCallersMistakesCountAgainstNoUpstream(t *testing.T) {
 	f.client.Do(http.MethodGet, "").Refused(http.StatusMethodNotAllowed, "MCP endpoint")
 
 	require.Len(t, f.upstream.All(), before, "none reached the upstream")
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	client.Post(call(`{"name":"deep","a":` + strings.Repeat("[", 998) + strings.Repeat("]", 998) + `}`)).Result()
 }
 
 func TestBodyIsLimitedTo16MiB(t *testing.T) {
-	f := newFleetAlone(t, "failure_threshold: 1")
-	client := f.session()
+	f := newSerialFleet(t, "failure_threshold: 1")
+	client := f.openSession()
 	const limit = 16 << 20
 	ping := `{"jsonrpc":"2.0","id":1,"method":"ping"}`
 
@@ -136,12 +136,11 @@ func TestPinnedProtocol(t *testing.T) {
 	f.client.Request("server/discover", `{}`).Refused(http.StatusBadRequest, "send initialize first")
 	require.Equal(t, "2025-06-18", f.client.Post(mcptest.Hello(mcptest.Legacy)).Result().Get("protocolVersion").Str)
 
-	f.write("protocol: 2026-07-28")
-	f.reload()
+	f.reconfigure("protocol: 2026-07-28")
 	f.client.Call("write").Result()
 	f.upstream.On("server/discover", mcptest.Result(mcptest.Discovery))
 	handshakes := f.upstream.Count("initialize")
-	f.session().Call("write").Result()
+	f.openSession().Call("write").Result()
 	require.Equal(t, handshakes, f.upstream.Count("initialize"))
 	reply := f.client.With("Mcp-Protocol-Version", "2027-01-01", "Mcp-Method", "tools/list").Post(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`)
 	reply.Refused(http.StatusBadRequest, "held to revision 2026-07-28")

@@ -20,10 +20,10 @@ func TestStoppedSchedulerIsNoticed(t *testing.T) {
 	f.tick(0)
 	require.JSONEq(t, `["healthy","ok","running"]`, parts())
 
-	f.pass(3 * time.Minute)
+	f.advance(3 * time.Minute)
 	f.client.Call("write").Result()
 	require.JSONEq(t, `["degraded","ok","stopped"]`, parts())
-	require.Contains(t, f.is("active ready closed: degraded restart").Get("health.detail").Str, "No scheduler is running")
+	require.Contains(t, f.requireStatus("active ready closed: degraded restart").Get("health.detail").Str, "No scheduler is running")
 }
 
 func TestHealthIsCachedByItsTagAndContactsNoUpstream(t *testing.T) {
@@ -35,7 +35,7 @@ func TestHealthIsCachedByItsTagAndContactsNoUpstream(t *testing.T) {
 	require.Equal(t, http.StatusNotModified, again.Do("GET /health").Status)
 	require.Len(t, f.upstream.All(), before)
 
-	f.act("disable")
+	f.adminAction("disable")
 	require.Equal(t, http.StatusOK, again.Do("GET /health").Status)
 }
 
@@ -45,10 +45,10 @@ func TestStatusForUptimeMonitors(t *testing.T) {
 		return [2]int{f.operator().Do("GET /health/docs").Status, f.operator().Do("GET /health/docs?strict").Status}
 	}
 	require.Equal(t, [2]int{200, 200}, statuses(), "degraded")
-	f.trip(f.client)
+	f.openCircuit(f.client)
 	require.Equal(t, [2]int{503, 503}, statuses(), "unhealthy")
 	require.Equal(t, "unhealthy", f.operator().OK("GET /health").Get("status").Str)
-	f.act("disable")
+	f.adminAction("disable")
 	require.Equal(t, [2]int{200, 503}, statuses(), "disabled")
 	f.operator().Do("GET /health/nope").Refused(http.StatusNotFound, "no upstream")
 }
@@ -63,38 +63,36 @@ func TestShareOfFailedCallsDegrades(t *testing.T) {
 		}
 	}
 	f.tick(0)
-	e := f.is("active ready closed: degraded view_logs")
+	e := f.requireStatus("active ready closed: degraded view_logs")
 	require.Equal(t, "4 of 20 recent calls failed", e.Get("health.summary").Str)
 	require.Contains(t, e.Get("last_error.message").Str, `tool "broken"`)
 	f.tick(5 * time.Minute)
-	require.Equal(t, int64(20), f.is(well).Get("counters.calls").Int())
+	require.Equal(t, int64(20), f.requireStatus(healthyStatus).Get("counters.calls").Int())
 }
 
 func TestHealthSaysWhatIsWrongWithTheGatewayItself(t *testing.T) {
 	f := newFleet(t)
 	f.tick(0)
-	f.write("call_timeuot: 1s")
-	f.reload()
+	f.reconfigure("call_timeuot: 1s")
 	report := f.operator().OK("GET /health")
 	require.Equal(t, "degraded", report.Get("status").Str)
 	require.Contains(t, report.Get("config.detail").Str, `did you mean "call_timeout"`)
-	f.write()
-	f.reload()
+	f.reconfigure()
 	require.Equal(t, "healthy", f.operator().OK("GET /health").Get("status").Str)
 
-	f.network.Cut()
+	f.redisProxy.Cut()
 	require.JSONEq(t, `["degraded","unavailable"]`, f.operator().OK("GET /health").Get("[status,store.status]").Raw)
-	require.Equal(t, "Unknown while Redis is away", f.is("active ready closed: degraded view_logs").Get("health.summary").Str)
-	f.act("disable").Refused(http.StatusServiceUnavailable, "state store")
+	require.Equal(t, "Unknown while Redis is away", f.requireStatus("active ready closed: degraded view_logs").Get("health.summary").Str)
+	f.adminAction("disable").Refused(http.StatusServiceUnavailable, "state store")
 }
 
-func TestWhoMayDoWhat(t *testing.T) {
+func TestAdminAndViewerTokensGuardEachRoute(t *testing.T) {
 	t.Parallel()
 	requests := []string{"GET /health/docs", "GET /admin/events", "GET /admin/upstreams/docs/errors", "GET /admin/sessions", "POST /admin/upstreams/docs/enable"}
 	for name, c := range map[string]struct {
 		exposed       bool
 		admin, viewer string
-		// The statuses of the requests, for each token that is shown.
+		// The statuses of the requests, for each token that is sent.
 		want map[string][]int
 	}{
 		"local":             {false, "", "", map[string][]int{"": {200, 200, 200, 200, 200}}},
@@ -106,7 +104,7 @@ func TestWhoMayDoWhat(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := plan(t, redistest.Start)
+			f := prepareFleet(t, redistest.Start)
 			f.settings.AdminToken, f.settings.ViewerToken, f.settings.AllowAnonymous = c.admin, c.viewer, true
 			if c.exposed {
 				f.settings.PublicURL = &url.URL{Scheme: "https", Host: "mcp.example.com"}
@@ -127,7 +125,7 @@ func TestWhoMayDoWhat(t *testing.T) {
 }
 
 func TestPagesThatMayCallToolsCannotUseAnOpenAdminAPI(t *testing.T) {
-	f := plan(t, redistest.Start)
+	f := prepareFleet(t, redistest.Start)
 	f.settings.AllowedOrigins = []string{"*"}
 	page := []string{"Origin", "https://app.example.com"}
 	f.start().client.With(page...).Call("write").Result()
@@ -137,7 +135,7 @@ func TestPagesThatMayCallToolsCannotUseAnOpenAdminAPI(t *testing.T) {
 func TestEchoedSecretsStayOutOfHealthAndHistory(t *testing.T) {
 	f := newFleet(t)
 	t.Cleanup(func() { require.NotContains(t, f.log.String(), "hunter2") })
-	f.writeDocument("mcpServers: {docs: {url: '" + f.upstream.URL + "/${ACCEPTANCE_IS_UNSET:-x}?key=hunter2', headers: {Authorization: Bearer hunter2b}}}")
+	f.writeConfig("mcpServers: {docs: {url: '" + f.upstream.URL + "/${ACCEPTANCE_IS_UNSET:-x}?key=hunter2', headers: {Authorization: Bearer hunter2b}}}")
 	f.reload()
 	f.upstream.On("initialize", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(1, "bad key hunter2b at hunter2")) })
 	f.tick(0)
@@ -152,7 +150,7 @@ func TestEchoedSecretsStayOutOfHealthAndHistory(t *testing.T) {
 func TestLongSecretIsScrubbedBeforeItIsCut(t *testing.T) {
 	f := newFleet(t)
 	token, key := "hunter2"+strings.Repeat("x", 300), "hunter2"+strings.Repeat("7", 20)
-	f.writeDocument("mcpServers: {docs: {url: '" + f.upstream.URL + "/" + key + "?k=hunter2%2B%3D', headers: {Authorization: Bearer " + token + "}}}")
+	f.writeConfig("mcpServers: {docs: {url: '" + f.upstream.URL + "/" + key + "?k=hunter2%2B%3D', headers: {Authorization: Bearer " + token + "}}}")
 	f.reload()
 	f.upstream.On("initialize", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(1, x.R.URL.String()+" "+token)) })
 	f.tick(0)
@@ -161,18 +159,18 @@ func TestLongSecretIsScrubbedBeforeItIsCut(t *testing.T) {
 	require.NotContains(t, shown+f.log.String(), "hunter2")
 }
 
-func TestCallsThatAreTurnedAwayShowThoughChecksPass(t *testing.T) {
+func TestRejectedCallsShowInHealthEvenIfChecksPass(t *testing.T) {
 	f := newFleet(t)
 	for status, summary := range map[int]string{
 		http.StatusTooManyRequests: "Rate-limited", http.StatusUnauthorized: "Some calls need a sign-in", http.StatusForbidden: "20 of 20 recent calls failed",
 	} {
-		f.act("restart")
+		f.adminAction("restart")
 		f.upstream.On("write", mcptest.Status(status))
 		for range 20 {
 			f.client.Call("write")
 		}
 		f.tick(time.Second)
-		require.Equal(t, summary, f.entry("docs").Get("health.summary").Str)
+		require.Equal(t, summary, f.healthEntry("docs").Get("health.summary").Str)
 	}
 }
 
@@ -182,8 +180,8 @@ func TestChecksThatNeverFailedDoNotClearTheFailedCalls(t *testing.T) {
 		f.client.Call("write")
 	}
 	f.tick(0)
-	f.trip(f.client)
-	f.tick(unstable)
-	f.tick(unstable)
-	require.Equal(t, "5 of 25 recent calls failed", f.is("active ready closed: degraded view_logs").Get("health.summary").Str)
+	f.openCircuit(f.client)
+	f.tick(unstableInterval)
+	f.tick(unstableInterval)
+	require.Equal(t, "5 of 25 recent calls failed", f.requireStatus("active ready closed: degraded view_logs").Get("health.summary").Str)
 }

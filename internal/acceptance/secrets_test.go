@@ -14,9 +14,9 @@ import (
 )
 
 func TestNoErrorShowsACallerTheUpstreamsSecrets(t *testing.T) {
-	f := plan(t, redistest.Start)
+	f := prepareFleet(t, redistest.Start)
 	address := strings.Replace(f.upstream.URL, "/mcp", "/s/SECRET1/mcp", 1)
-	f.writeDocument(fmt.Sprintf("mcpServers: {docs: {url: %q, headers: {Authorization: Bearer SECRET2}}}", address))
+	f.writeConfig(fmt.Sprintf("mcpServers: {docs: {url: %q, headers: {Authorization: Bearer SECRET2}}}", address))
 	f.start()
 	quote := func(x *mcptest.Exchange) string {
 		return "cannot POST " + x.R.URL.Path + " as " + x.Header.Get("Authorization")
@@ -30,7 +30,7 @@ func TestNoErrorShowsACallerTheUpstreamsSecrets(t *testing.T) {
 		},
 	} {
 		f.upstream.On("write", script)
-		require.Contains(t, f.session().Call("write").Body, "cannot POST "+config.Hidden+" as "+config.Hidden)
+		require.Contains(t, f.openSession().Call("write").Body, "cannot POST "+config.Hidden+" as "+config.Hidden)
 		require.NotContains(t, f.client.Call("write").Body, "SECRET")
 	}
 

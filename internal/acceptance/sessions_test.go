@@ -14,7 +14,7 @@ import (
 
 func TestSessionOutlivesEveryInstance(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	f.a.stop()
 	f.b.stop()
 	f.start()
@@ -23,16 +23,16 @@ func TestSessionOutlivesEveryInstance(t *testing.T) {
 	client.Call("write").Result()
 	client.Call("write").Result()
 	require.Equal(t, 1, f.upstream.Count("initialize"))
-	require.NotEqual(t, client.Session, f.upstream.Got("write")[0].Session, "each side has its own id")
+	require.NotEqual(t, client.Session, f.upstream.Got("write")[0].Session, "the client's session and the upstream session have different ids")
 }
 
 func TestDeleteEndsTheSessionEverywhere(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	require.Equal(t, http.StatusNoContent, client.Do(http.MethodDelete, "").Status)
 	require.Zero(t, f.upstream.Sessions())
 
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	for range 2 {
 		reply := client.Call("write")
 		reply.Refused(http.StatusNotFound, "unknown session")
@@ -45,7 +45,7 @@ func TestDeleteEndsTheSessionEverywhere(t *testing.T) {
 
 func TestDeleteWorksWhileTheUpstreamIsDown(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	f.upstream.Stop()
 	require.Equal(t, http.StatusNoContent, client.Do(http.MethodDelete, "").Status)
 	require.Empty(t, f.redis.Keys(t, "*:session:*"))
@@ -53,11 +53,11 @@ func TestDeleteWorksWhileTheUpstreamIsDown(t *testing.T) {
 
 func TestUseKeepsASessionAlive(t *testing.T) {
 	f := newFleet(t, "session_ttl: 1h")
-	client := f.session()
+	client := f.openSession()
 	key := f.redis.Keys(t, "*:session:*")[0]
 	require.NoError(t, f.redis.Client.Expire(t.Context(), key, time.Minute).Err())
 
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	client.Call("write").Result()
 	require.Greater(t, f.redis.Client.TTL(t.Context(), key).Val(), 59*time.Minute)
 }
@@ -68,7 +68,7 @@ func TestUnusedSessionExpires(t *testing.T) {
 	require.NotEmpty(t, id)
 	testkit.Until(t, "the session expires", func() bool { return len(f.redis.Keys(t, "*:session:*")) == 0 })
 
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	for range 2 {
 		f.client.With("Mcp-Session-Id", id).Post(`{"jsonrpc":"2.0","id":1,"method":"ping"}`).Refused(http.StatusNotFound, "unknown session")
 	}
@@ -76,9 +76,9 @@ func TestUnusedSessionExpires(t *testing.T) {
 
 func TestSessionBelongsToItsUpstream(t *testing.T) {
 	f := newFleet(t)
-	f.writeDocument("defaults: {url: " + f.upstream.URL + "}\nmcpServers: {docs: {}, other: {}}")
+	f.writeConfig("defaults: {url: " + f.upstream.URL + "}\nmcpServers: {docs: {}, other: {}}")
 	f.reload()
-	client := f.session()
+	client := f.openSession()
 
 	elsewhere := client.At(f.a.base+"/mcp/other", f.b.base+"/mcp/other")
 	elsewhere.Call("write").Refused(http.StatusNotFound, "unknown session")
@@ -89,7 +89,7 @@ func TestSessionBelongsToItsUpstream(t *testing.T) {
 func TestUpstreamWithoutSessionsStillGivesTheClientOne(t *testing.T) {
 	f := newFleet(t)
 	f.upstream.On("initialize", func(x *mcptest.Exchange) { x.Result(`{"protocolVersion":"2025-06-18"}`) })
-	client := f.session()
+	client := f.openSession()
 	client.Call("write").Result()
 
 	got := f.upstream.Got("write")[0]
@@ -120,7 +120,7 @@ func TestNotificationBeforeTheHandshakesAnswerKeepsTheSessionHeader(t *testing.T
 
 func TestSubscriptionsAreBounded(t *testing.T) {
 	f := newFleet(t)
-	client := f.session().At(f.a.url)
+	client := f.openSession().At(f.a.url)
 	subscribe := func(letter string) *mcptest.Reply {
 		return client.Request("resources/subscribe", `{"uri":"`+strings.Repeat(letter, 200<<10)+`"}`)
 	}

@@ -15,7 +15,7 @@ import (
 
 const listChanged = `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`
 
-func TestGetStreamIsReopenedBehindTheClientsBack(t *testing.T) {
+func TestGetStreamIsReopenedWithoutTheClientNoticing(t *testing.T) {
 	f := newFleet(t)
 	var opened atomic.Int64
 	f.upstream.On(mcptest.Get, func(x *mcptest.Exchange) {
@@ -25,7 +25,7 @@ func TestGetStreamIsReopenedBehindTheClientsBack(t *testing.T) {
 		}
 		x.Hang()
 	})
-	stream := f.session().Listen()
+	stream := f.openSession().Listen()
 	require.Equal(t, listChanged, stream.Next().Data)
 	require.Equal(t, listChanged, stream.Next().Data)
 	require.Equal(t, "e1", f.upstream.Got(mcptest.Get)[1].Header.Get("Last-Event-Id"))
@@ -37,7 +37,7 @@ func TestGetStreamSurvivesARestart(t *testing.T) {
 		x.Event("e1", listChanged)
 		x.Hang()
 	})
-	client := f.session()
+	client := f.openSession()
 	stream := client.Listen()
 	stale := stream.Next().ID
 
@@ -48,14 +48,14 @@ func TestGetStreamSurvivesARestart(t *testing.T) {
 	require.NotEqual(t, stale, fresh)
 	require.Equal(t, 2, f.upstream.Count("initialize"))
 
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	client.With("Last-Event-Id", stale).Listen().Next()
 	client.With("Last-Event-Id", fresh).Listen().Next()
 	var asked []string
 	for _, got := range f.upstream.Got(mcptest.Get) {
 		asked = append(asked, got.Header.Get("Last-Event-Id"))
 	}
-	require.Equal(t, []string{"", "", "", "e1"}, asked, "only an id of the new session reaches it")
+	require.Equal(t, []string{"", "", "", "e1"}, asked, "only an id of the new session reaches the upstream")
 }
 
 func TestGetStreamFollowsAHealOnAnotherInstance(t *testing.T) {
@@ -64,7 +64,7 @@ func TestGetStreamFollowsAHealOnAnotherInstance(t *testing.T) {
 		x.Event("", listChanged)
 		x.Hang()
 	})
-	client := f.session()
+	client := f.openSession()
 	stream := client.At(f.a.url).Listen()
 	stream.Next()
 
@@ -79,7 +79,7 @@ func TestGetStreamFollowsAHealOnAnotherInstance(t *testing.T) {
 
 func TestUpstreamWithoutAGetStream(t *testing.T) {
 	f := newFleet(t, "failure_threshold: 1")
-	client := f.session()
+	client := f.openSession()
 	for _, status := range []int{http.StatusMethodNotAllowed, http.StatusNotFound} {
 		f.upstream.On(mcptest.Get, mcptest.Status(status))
 		client.Do(http.MethodGet, "").Refused(http.StatusMethodNotAllowed, "no GET stream")
@@ -90,7 +90,7 @@ func TestUpstreamWithoutAGetStream(t *testing.T) {
 
 func TestInterruptedCallIsResumedOnAnotherInstance(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	answer := make(chan string, 1)
 	f.upstream.On("slow", func(x *mcptest.Exchange) {
 		answer <- x.ResultMessage(`{"late":true}`)
@@ -108,7 +108,7 @@ func TestInterruptedCallIsResumedOnAnotherInstance(t *testing.T) {
 
 func TestCallThatCannotBeResumedEndsInAnError(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	f.upstream.On("slow", func(x *mcptest.Exchange) { x.Event("s.1", "") })
 	cut := client.Call("slow")
 	f.upstream.Forget(http.StatusNotFound)
@@ -125,7 +125,7 @@ func TestCallThatCannotBeResumedEndsInAnError(t *testing.T) {
 
 func TestTimeoutWaitsWhileTheClientIsAskedOrTheUpstreamWorks(t *testing.T) {
 	f := newFleet(t, "call_timeout: "+unavoidableTimeout.String())
-	client := f.session()
+	client := f.openSession()
 	answered, over := make(chan struct{}), make(chan struct{})
 	f.upstream.On("ask", func(x *mcptest.Exchange) {
 		x.Event("", `{"jsonrpc":"2.0","id":1,"method":"elicitation/create","params":{}}`)
@@ -152,7 +152,7 @@ func TestTimeoutWaitsWhileTheClientIsAskedOrTheUpstreamWorks(t *testing.T) {
 
 	asking, working, listening := client.At(f.a.url).StartCall("ask"), f.client.StartCall("work"), f.client.Start("subscriptions/listen", `{}`)
 	id := asking.Next().Get("id").Raw
-	f.client.Call("silent").Failed("timeout", "unknown") // the limit passes, twice
+	f.client.Call("silent").Failed("timeout", "unknown") // each of these takes as long as call_timeout
 	f.client.Call("silent").Failed("timeout", "unknown")
 
 	require.Equal(t, http.StatusAccepted, client.At(f.b.url).Post(`{"jsonrpc":"2.0","id":`+id+`,"result":{}}`).Status)
@@ -165,7 +165,7 @@ func TestTimeoutWaitsWhileTheClientIsAskedOrTheUpstreamWorks(t *testing.T) {
 
 func TestLegacyCancellationFindsItsCallFromAnotherInstance(t *testing.T) {
 	f := newFleet(t, "failure_threshold: 1")
-	client := f.session()
+	client := f.openSession()
 	cancelled := make(chan struct{})
 	f.upstream.On("notifications/cancelled", func(x *mcptest.Exchange) {
 		close(cancelled)
@@ -178,14 +178,14 @@ func TestLegacyCancellationFindsItsCallFromAnotherInstance(t *testing.T) {
 	call := testkit.Go(func() *mcptest.Reply {
 		return client.At(f.a.url).Post(`{"jsonrpc":"2.0","id":"r","method":"resources/read","params":{"uri":"a:b"}}`)
 	})
-	f.await("resources/read", 1)
+	f.awaitRequests("resources/read", 1)
 
 	notice := `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"r"}}`
 	require.Equal(t, http.StatusAccepted, client.At(f.b.url).Post(notice).Status)
 	testkit.Receive(t, call).Unanswered()
 	require.Equal(t, notice, f.upstream.Got("notifications/cancelled")[0].Body)
 	require.Equal(t, 1, f.upstream.Count("resources/read"))
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	client.Call("write").Result()
 }
 
@@ -198,12 +198,12 @@ func TestHangingUpReachesTheUpstreamAndIsNoFailure(t *testing.T) {
 		})
 		ctx, hangUp := context.WithCancel(t.Context())
 		go client.At(f.a.url).StartContext(ctx, "tools/call", `{"name":"slow"}`)
-		f.await("slow", 1)
+		f.awaitRequests("slow", 1)
 		hangUp()
 		testkit.Receive(t, noticed)
 
 		f.a.stop() // so that the call has been reported
-		f.pass(everywhere)
+		f.advance(propagationTime)
 		client.At(f.b.url).Call("write").Result()
 	}, "failure_threshold: 1")
 }
@@ -215,7 +215,7 @@ func TestUpstreamWithdrawsItsQuestion(t *testing.T) {
 		x.Event("", `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":4}}`)
 		x.Succeed()
 	})
-	events := f.session().Call("ask").Events
+	events := f.openSession().Call("ask").Events
 	require.Equal(t, events[0].Get("id").Raw, events[1].Get("params.requestId").Raw)
 }
 
@@ -232,7 +232,7 @@ func TestBrokenSubscriptionEndsWithAnError(t *testing.T) {
 
 func TestOtherTrafficOnTheSessionKeepsNoHungCallAlive(t *testing.T) {
 	f := newFleet(t)
-	client := f.session()
+	client := f.openSession()
 	f.upstream.On("slow", hang)
 	f.upstream.On("ask", func(x *mcptest.Exchange) {
 		x.Event("", `{"jsonrpc":"2.0","id":1,"method":"elicitation/create","params":{}}`)

@@ -25,8 +25,7 @@ func TestPrivateCAAndClientCertificate(t *testing.T) {
 		Certificates: []tls.Certificate{server.Pair}, ClientCAs: gateway.Pool, ClientAuth: tls.RequireAndVerifyClientCert,
 	})
 	call := func(keys ...string) *mcptest.Reply {
-		f.write(append(keys, "failure_threshold: 0")...)
-		f.reload()
+		f.reconfigure(append(keys, "failure_threshold: 0")...)
 		return f.client.Call("write")
 	}
 	identity := func(c nettest.Certificate) string {
@@ -44,8 +43,8 @@ func TestPrivateCAAndClientCertificate(t *testing.T) {
 	call(ca, identity(gateway)).Result()
 }
 
-// newProxy returns the URL of a forward proxy that wants a password, and its count of requests.
-func newProxy(t *testing.T) (string, *atomic.Int64) {
+// newForwardProxy returns the URL of a forward proxy that wants a password, and its count of requests.
+func newForwardProxy(t *testing.T) (string, *atomic.Int64) {
 	t.Helper()
 	var served atomic.Int64
 	plain := nettest.Buffering(&httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: &http.Transport{DisableKeepAlives: true}})
@@ -54,7 +53,8 @@ func newProxy(t *testing.T) (string, *atomic.Int64) {
 			w.WriteHeader(http.StatusProxyAuthRequired)
 			return
 		}
-		if served.Add(1); r.Method != http.MethodConnect {
+		served.Add(1)
+		if r.Method != http.MethodConnect {
 			plain.ServeHTTP(w, r)
 			return
 		}
@@ -76,21 +76,18 @@ func newProxy(t *testing.T) (string, *atomic.Int64) {
 
 func TestOutboundProxy(t *testing.T) {
 	f := newFleet(t)
-	proxy, served := newProxy(t)
-	f.write("proxy: " + proxy)
-	f.reload()
+	proxy, served := newForwardProxy(t)
+	f.reconfigure("proxy: " + proxy)
 	f.client.Call("write").Result()
 	require.Equal(t, int64(1), served.Load())
 
 	cert := nettest.NewCertificate(t)
 	f.upstream = mcptest.NewTLSServer(t, &tls.Config{Certificates: []tls.Certificate{cert.Pair}})
-	f.write("proxy: "+proxy, fmt.Sprintf("ca: %q", cert.Cert))
-	f.reload()
+	f.reconfigure("proxy: "+proxy, fmt.Sprintf("ca: %q", cert.Cert))
 	f.client.Call("write").Result()
 	require.Equal(t, int64(2), served.Load())
 
-	f.write("proxy: http://" + nettest.Reserve(t))
-	f.reload()
+	f.reconfigure("proxy: http://" + nettest.Reserve(t))
 	reply := f.client.Call("write")
 	reply.Failed("unreachable", "no")
 	require.Contains(t, reply.Body, "through its proxy")

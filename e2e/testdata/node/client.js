@@ -38,8 +38,8 @@ const progress = [];
 await call({ name: "test_tool_with_progress" }, { onprogress: (event) => progress.push(event.progress) });
 assert.deepEqual(progress, [0, 50, 100]);
 
-const asks = server < "2026" ? { name: "test_elicitation", arguments: { message: "who?" } } : { name: "test_input_required_result_elicitation" };
-assert.match((await call(asks)).content[0].text, /tester/);
+const askingTool = server < "2026" ? { name: "test_elicitation", arguments: { message: "who?" } } : { name: "test_input_required_result_elicitation" };
+assert.match((await call(askingTool)).content[0].text, /tester/);
 assert.deepEqual(errors, []);
 
 await transport.terminateSession();

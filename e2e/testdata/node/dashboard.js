@@ -7,13 +7,13 @@ const [base, admin, viewer, executablePath, ...args] = process.argv.slice(2);
 const markup = "<img src=x onerror=alert(1)>";
 const browser = await chromium.launch({ executablePath, args });
 const page = await browser.newPage();
-const faults = [];
-page.on("pageerror", (error) => faults.push(error.message));
-page.on("console", (message) => /Content Security|Trusted/.test(message.text()) && faults.push(message.text()));
-page.on("request", (request) => request.url().startsWith(base) || faults.push(`it fetched ${request.url()}`));
+const problems = [];
+page.on("pageerror", (error) => problems.push(error.message));
+page.on("console", (message) => /Content Security|Trusted/.test(message.text()) && problems.push(message.text()));
+page.on("request", (request) => request.url().startsWith(base) || problems.push(`the page fetched ${request.url()}`));
 
 const row = (name) => page.locator(`[data-upstream=${name}]`);
-const shows = (part, text) => part.getByText(text).first().waitFor();
+const shows = (locator, text) => locator.getByText(text).first().waitFor();
 const details = page.getByRole("dialog");
 async function useToken(token) {
   await page.getByLabel("Admin or viewer token").fill(token);
@@ -25,7 +25,7 @@ assert.match(response.headers()["content-security-policy"], /^default-src 'none'
 await useToken("wrong");
 await shows(page, "the token is not valid");
 
-// A viewer sees, and cannot act. An error's markup is text.
+// A viewer can read but not act. Markup in an error is shown as text.
 await useToken(viewer);
 await shows(row("broken"), markup);
 await shows(page.locator("#traffic"), "Calls");
@@ -53,7 +53,7 @@ await page.getByRole("button", { name: "End the session of raw" }).click();
 await shows(page.locator("#sessions"), "None.");
 await shows(page.locator("#events"), "quarantined → active");
 
-// It fits a phone, and follows the system's scheme.
+// The page fits a phone, and follows the system's colour scheme.
 await page.setViewportSize({ width: 360, height: 740 });
 assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
 const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
@@ -66,6 +66,6 @@ await shows(page.getByRole("alert"), "Cannot reach the gateway");
 await page.context().setOffline(false);
 await page.getByText("Cannot reach the gateway").waitFor({ state: "detached" });
 
-assert.deepEqual(faults, []);
+assert.deepEqual(problems, []);
 await browser.close();
 console.log("all worked");

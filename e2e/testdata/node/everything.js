@@ -13,7 +13,8 @@ await client.connect(transport);
 const session = transport.sessionId;
 const call = async (name, args, options) => (await client.callTool({ name: prefix + name, arguments: args }, undefined, options)).content[0].text;
 
-async function use() {
+// Returns the id of the server's process.
+async function useEachFeature() {
   assert.ok((await client.listTools()).tools.some((tool) => tool.name === `${prefix}echo`));
   assert.match(await call("echo", { message: "hello" }), /hello/);
   const progress = [];
@@ -25,7 +26,7 @@ async function use() {
   return Number(JSON.parse(await call("get-env", {})).OWN_PID);
 }
 
-const first = await use();
+const first = await useEachFeature();
 process.kill(first, "SIGKILL");
 for (let alive = true; alive; await new Promise((resume) => setTimeout(resume, 10))) {
   try {
@@ -34,7 +35,7 @@ for (let alive = true; alive; await new Promise((resume) => setTimeout(resume, 1
     alive = false;
   }
 }
-const second = await use();
+const second = await useEachFeature();
 assert.notEqual(second, first);
 assert.equal(transport.sessionId, session);
 await client.close();

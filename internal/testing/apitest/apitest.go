@@ -1,4 +1,4 @@
-// Package apitest calls the admin API, and holds every answer against docs/openapi.yaml.
+// Package apitest calls the admin API, and validates every answer against docs/openapi.yaml.
 package apitest
 
 import (
@@ -18,7 +18,7 @@ import (
 	"example.com/breakwater/internal/testing/mcptest"
 )
 
-// Document is the parts of the OpenAPI document that tests look at.
+// Document holds the parts of the OpenAPI document that tests look at.
 type Document struct {
 	Paths      map[string]Path
 	Components struct {
@@ -60,7 +60,8 @@ var load = sync.OnceValues(func() (*Document, error) {
 	return d, d.compiler.AddResource("mem:///openapi", tree)
 })
 
-// readFromRoot reads a file of the module from any of its packages. The source's own path is not known under -trimpath.
+// readFromRoot reads a file of the module from any of its packages. It searches upwards for go.mod,
+// since a source file's own path is not known under -trimpath.
 func readFromRoot(name string) ([]byte, error) {
 	dir, err := os.Getwd()
 	if err != nil {
@@ -128,6 +129,7 @@ func (o Operator) OK(request string, body ...string) *mcptest.Reply {
 
 var placeholder = regexp.MustCompile(`\{\w+\}`)
 
+// check validates a reply against the schema for its route and status. An undocumented status has to come with an error body.
 func (d *Document) check(tb testing.TB, method, path string, reply *mcptest.Reply) {
 	tb.Helper()
 	response := "#/components/responses/Error"
@@ -137,8 +139,11 @@ func (d *Document) check(tb testing.TB, method, path string, reply *mcptest.Repl
 			continue
 		}
 		status := strconv.Itoa(reply.Status)
-		switch documented, ok := operation.Responses[status]; {
-		case !ok:
+		documented, ok := operation.Responses[status]
+		if !ok {
+			continue
+		}
+		switch {
 		case documented.Ref != "":
 			response = documented.Ref
 		case documented.Content.IsZero():

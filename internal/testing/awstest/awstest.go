@@ -1,5 +1,5 @@
 // Package awstest stands in for S3, Secrets Manager and STS. It checks each
-// signature by its own reading of the specification.
+// signature with code of its own, written from the specification.
 package awstest
 
 import (
@@ -20,20 +20,20 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// The identities that there are: the gateway's own, and that of any role.
+// The access keys that the server knows: the gateway's own, and the key of any assumed role.
 const (
 	OwnKey  = "OWN"
 	RoleKey = "ROLE"
 )
 
-// Down is the content of something whose requests are to fail with 503.
-const Down = "down"
+// Unavailable is a value for Server.Contents that makes the requests for its entry fail with 503.
+const Unavailable = "down"
 
 // Server holds objects and secrets.
 type Server struct {
 	url string
-	// Held maps an s3:// URL or a secret's ARN to its content, and a role's ARN to "" if it may be assumed.
-	Held sync.Map
+	// Contents maps an s3:// URL or a secret's ARN to its content, and a role's ARN to "" if it may be assumed.
+	Contents sync.Map
 }
 
 // Start returns a running server.
@@ -60,11 +60,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		OwnKey + " eu-west-1 secretsmanager": gjson.GetBytes(body, "SecretId").Str,
 		OwnKey + " eu-west-1 sts":            form.Get("RoleArn"),
 	}[signer]
-	content, found := s.Held.Load(name)
+	content, found := s.Contents.Load(name)
 	switch {
 	case !found && strings.HasSuffix(signer, "secretsmanager"):
 		http.Error(w, `{"__type":"ResourceNotFoundException"}`, http.StatusBadRequest)
-	case content == Down:
+	case content == Unavailable:
 		w.WriteHeader(http.StatusServiceUnavailable)
 	case !found:
 		http.Error(w, `<Error><Code>AccessDenied</Code></Error>`, http.StatusForbidden)

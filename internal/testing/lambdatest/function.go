@@ -1,6 +1,6 @@
 //go:build unix
 
-// Package lambdatest stands in for Lambda's Runtime API and its front doors. It
+// Package lambdatest stands in for Lambda's Runtime API and its front ends. It
 // follows their documentation, and shares no code with the gateway's adapter.
 package lambdatest
 
@@ -24,7 +24,7 @@ import (
 // from the end of one invocation to the start of the next.
 type Function struct {
 	*testkit.Process
-	// Timeout is its time limit.
+	// Timeout is the time limit of an invocation.
 	Timeout time.Duration
 
 	invocations chan *invocation
@@ -43,7 +43,7 @@ type invocation struct {
 type Response struct {
 	io.Reader
 	ContentType string
-	// Failed marks the report of an error in place of a response.
+	// Failed is set if the function has reported an error instead of a response.
 	Failed bool
 }
 
@@ -85,7 +85,7 @@ func (f *Function) respond(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusAccepted)
 }
 
-// Invoke thaws the function, sends it an event, and has read take its response.
+// Invoke thaws the function, sends it an event, and passes its response to read.
 // It freezes the function again before it returns.
 func (f *Function) Invoke(event []byte, read func(*Response)) error {
 	limit := time.After(min(f.Timeout, 2*testkit.Patience))
@@ -105,7 +105,7 @@ func (f *Function) Invoke(event []byte, read func(*Response)) error {
 	select {
 	case response := <-call.response:
 		read(response)
-		_, _ = io.Copy(io.Discard, response) // an invocation goes on though its client has left
+		_, _ = io.Copy(io.Discard, response) // an invocation continues even if its client has left
 	case <-limit:
 		return timedOut
 	}

@@ -16,9 +16,9 @@ import (
 )
 
 // Client sends raw requests, to each of its URLs in turn. It is a modern client
-// until Open makes a legacy one of it.
+// unless it comes from Open, which returns a legacy client.
 type Client struct {
-	// Session is the id of its legacy session, if it has one.
+	// Session is the id of the client's legacy session, if it has one.
 	Session string
 
 	tb     testing.TB
@@ -29,7 +29,7 @@ type Client struct {
 	lastID *atomic.Int64
 }
 
-// NewClient returns a client of the endpoints.
+// NewClient returns a client that sends to the given URLs.
 func NewClient(tb testing.TB, urls ...string) *Client {
 	tb.Helper()
 	transport := &http.Transport{MaxIdleConnsPerHost: 128}
@@ -40,7 +40,7 @@ func NewClient(tb testing.TB, urls ...string) *Client {
 	}}
 }
 
-// At returns the same client, with its session, for other endpoints.
+// At returns the same client, with its session, for other URLs.
 func (c *Client) At(urls ...string) *Client {
 	other := *c
 	other.urls = urls
@@ -78,7 +78,7 @@ func (c *Client) Open(version string) *Client {
 // Call calls a tool without arguments.
 func (c *Client) Call(tool string) *Reply { return c.StartCall(tool).Finish() }
 
-// StartCall is Call that returns once the response has begun.
+// StartCall is like Call, but returns as soon as the response has begun.
 func (c *Client) StartCall(tool string) *Stream {
 	return c.Start("tools/call", fmt.Sprintf(`{"name":%q,"arguments":{}}`, tool))
 }
@@ -86,12 +86,12 @@ func (c *Client) StartCall(tool string) *Stream {
 // Request sends a request in the client's era.
 func (c *Client) Request(method, params string) *Reply { return c.Start(method, params).Finish() }
 
-// Start is Request that returns once the response has begun.
+// Start is like Request, but returns as soon as the response has begun.
 func (c *Client) Start(method, params string) *Stream {
 	return c.StartContext(c.tb.Context(), method, params)
 }
 
-// StartContext is Start for a client that may hang up.
+// StartContext is like Start, but the client disconnects when ctx ends.
 func (c *Client) StartContext(ctx context.Context, method, params string) *Stream {
 	if c.Session == "" {
 		params, _ = sjson.SetRaw(params, "_meta.io\\.modelcontextprotocol/protocolVersion", `"`+Modern+`"`)
@@ -113,7 +113,7 @@ func (c *Client) Listen() *Stream { return c.Send(c.tb.Context(), http.MethodGet
 // Do makes any request, and reads the whole response.
 func (c *Client) Do(method, body string) *Reply { return c.Send(c.tb.Context(), method, body).Finish() }
 
-// Send makes any request, and returns once the response has begun or failed to.
+// Send makes any request, and returns as soon as the response has begun or the request has failed.
 func (c *Client) Send(ctx context.Context, method, body string) *Stream {
 	url := c.urls[c.turn.Add(1)%int64(len(c.urls))]
 	req, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
@@ -124,14 +124,16 @@ func (c *Client) Send(ctx context.Context, method, body string) *Stream {
 	if host := req.Header.Get("Host"); host != "" {
 		req.Host = host
 	}
-	res, err := c.http.Do(req) //nolint:bodyclose // the stream does
+	res, err := c.http.Do(req) //nolint:bodyclose // the Stream closes it
 	return newStream(c.tb, res, err)
 }
 
 func setHeaders(header http.Header, pairs []string) {
 	for pair := range slices.Chunk(pairs, 2) {
-		if header.Set(pair[0], pair[1]); pair[1] == "" {
-			header.Del(pair[0])
+		if name, value := pair[0], pair[1]; value == "" {
+			header.Del(name)
+		} else {
+			header.Set(name, value)
 		}
 	}
 }

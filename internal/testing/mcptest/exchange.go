@@ -44,7 +44,7 @@ func (x *Exchange) Respond(status int, body string) {
 	_, _ = io.WriteString(x.W, body)
 }
 
-// Event sends an event, with an id unless that is "".
+// Event sends an event. If id is "", the event has no id.
 func (x *Exchange) Event(id, data string) {
 	if id != "" {
 		id = "id: " + id + "\n"
@@ -66,10 +66,10 @@ func (x *Exchange) Flush() { _ = http.NewResponseController(x.W).Flush() }
 // Drop closes the connection, and does not return.
 func (x *Exchange) Drop() { panic(http.ErrAbortHandler) }
 
-// Hang says nothing until the gateway gives up.
+// Hang sends nothing until the gateway closes the connection, and does not return.
 func (x *Exchange) Hang() { x.Await(nil) }
 
-// Await waits for a signal. It does not return if the gateway gives up first.
+// Await waits for a signal. It does not return if the gateway closes the connection first.
 func (x *Exchange) Await(signal <-chan struct{}) {
 	select {
 	case <-signal:

@@ -15,7 +15,7 @@ import (
 // Event is one event of a stream.
 type Event struct{ ID, Data string }
 
-// Get returns a part of the event's message.
+// Get returns the value at a gjson path in the event's message.
 func (e Event) Get(path string) gjson.Result { return gjson.Get(e.Data, path) }
 
 // Reply is a response that has ended.
@@ -31,7 +31,7 @@ type Reply struct {
 	tb testing.TB
 }
 
-// Get returns a part of the body.
+// Get returns the value at a gjson path in the body.
 func (r *Reply) Get(path string) gjson.Result { return gjson.Get(r.Body, path) }
 
 // Result returns the JSON-RPC result, and fails the test if there is none.
@@ -43,8 +43,8 @@ func (r *Reply) Result() gjson.Result {
 	return r.Get("result")
 }
 
-// Failed checks that the reply is the gateway's error with that reason and
-// that word on execution, and returns its data.
+// Failed checks that the reply is the gateway's error with the given
+// values of "reason" and "executed", and returns the error's data.
 func (r *Reply) Failed(reason, executed string) gjson.Result {
 	r.tb.Helper()
 	require.NoError(r.tb, r.Err)
@@ -54,7 +54,7 @@ func (r *Reply) Failed(reason, executed string) gjson.Result {
 	return r.Get("error.data")
 }
 
-// Refused checks the status, and that the body says the words.
+// Refused checks the status, and that the body contains words.
 func (r *Reply) Refused(status int, words string) {
 	r.tb.Helper()
 	require.NoError(r.tb, r.Err)
@@ -62,7 +62,7 @@ func (r *Reply) Refused(status int, words string) {
 	require.Contains(r.tb, r.Body+r.Get("error.message").Str, words)
 }
 
-// Unanswered checks that the reply is a stream that has ended in good order without an answer.
+// Unanswered checks that the reply is a stream that has ended cleanly without an answer.
 func (r *Reply) Unanswered() {
 	r.tb.Helper()
 	require.NoError(r.tb, r.Err)
@@ -98,7 +98,7 @@ func (s *Stream) Next() Event {
 	return event
 }
 
-// TryNext is Next for a stream that may end.
+// TryNext is like Next, but returns an error if the stream ends.
 func (s *Stream) TryNext() (event Event, err error) {
 	var data []string
 	for {
@@ -106,7 +106,8 @@ func (s *Stream) TryNext() (event Event, err error) {
 		if err != nil {
 			return Event{}, err
 		}
-		switch name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ": "); {
+		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ": ")
+		switch {
 		case name == "id":
 			event.ID = value
 		case name == "data":
@@ -139,5 +140,5 @@ func (s *Stream) Finish() *Reply {
 	return &s.Reply
 }
 
-// Close hangs up.
+// Close disconnects.
 func (s *Stream) Close() { _ = s.body.Close() }

@@ -24,12 +24,12 @@ const (
 	Modern = "2026-07-28"
 )
 
-// What Server.On and Server.Got call messages that have no method of their own.
+// The names, in scripts and in Received.Name, of requests without a JSON-RPC method.
 const (
 	Get    = "GET"
 	Delete = "DELETE"
 	Answer = "answer"
-	// Everything has a script take every request.
+	// Everything is the name for a script that answers every request.
 	Everything = "*"
 )
 
@@ -47,10 +47,10 @@ type Received struct {
 	Refused bool
 }
 
-// Get returns a part of the body.
+// Get returns the value at a gjson path in the body.
 func (r Received) Get(path string) gjson.Result { return gjson.Get(r.Body, path) }
 
-// Server speaks both eras. It keeps sessions, and answers whatever has no script with success.
+// Server is an upstream that speaks both eras. It keeps sessions. A request that has no script gets a successful answer.
 type Server struct {
 	URL string
 
@@ -77,7 +77,8 @@ func NewServer(tb testing.TB) *Server {
 func NewTLSServer(tb testing.TB, conf *tls.Config) *Server {
 	tb.Helper()
 	s := &Server{tb: tb, address: nettest.Reserve(tb), tls: conf, scripts: map[string]func(*Exchange){}}
-	if s.URL = "http://" + s.address + "/mcp"; conf != nil {
+	s.URL = "http://" + s.address + "/mcp"
+	if conf != nil {
 		s.URL = "https://" + s.address + "/mcp"
 	}
 	s.Forget(http.StatusNotFound)
@@ -111,45 +112,45 @@ func (s *Server) Stop() {
 	}
 }
 
-// Forget loses all sessions, as a restart does, and answers them with the status from now on.
+// Forget loses all sessions, as a restart does. From now on, a request with an unknown session gets this status.
 func (s *Server) Forget(status int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sessions, s.lostStatus = map[string]bool{}, status
 }
 
-// On scripts the answer to a tool or a method. A nil script restores the usual one.
+// On scripts the answer to a tool or a method. A nil script restores the default answer.
 func (s *Server) On(name string, script func(*Exchange)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.scripts[name] = script
 }
 
-// Gate has every request pass f first. One that f has answered goes no further, and is not recorded.
+// Gate makes the server call f before it handles a request. If f answers the request, it is neither handled nor recorded.
 func (s *Server) Gate(f func(http.ResponseWriter, *http.Request) (answered bool)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.gate = f
 }
 
-// SpeakOnly has the server turn down every request of the other era than that of a revision.
+// SpeakOnly makes the server reject every request that is not of the given version's era.
 func (s *Server) SpeakOnly(version string) {
 	s.On("server/discover", Result(Discovery))
 	s.Gate(func(w http.ResponseWriter, r *http.Request) bool {
-		foreign := (r.Header.Get("Mcp-Protocol-Version") == Modern) != (version == Modern)
-		if foreign {
+		otherEra := (r.Header.Get("Mcp-Protocol-Version") == Modern) != (version == Modern)
+		if otherEra {
 			http.Error(w, "unsupported protocol version", http.StatusBadRequest)
 		}
-		return foreign
+		return otherEra
 	})
 }
 
-// Got returns the requests of that name that were not refused for their session.
+// Got returns the requests with the given name, except those that were refused for an unknown session.
 func (s *Server) Got(name string) []Received {
 	return slices.DeleteFunc(s.All(), func(r Received) bool { return r.Name != name || r.Refused })
 }
 
-// Count returns the length of Got.
+// Count returns the number of requests with the given name, except those that were refused for an unknown session.
 func (s *Server) Count(name string) int { return len(s.Got(name)) }
 
 // All returns every request so far.
@@ -175,7 +176,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	body, _ := io.ReadAll(r.Body)
 	x := &Exchange{W: w, R: r, server: s, Received: Received{Body: string(body), Header: r.Header, Session: r.Header.Get("Mcp-Session-Id")}}
-	switch x.Name = x.Get("method").Str; {
+	x.Name = x.Get("method").Str
+	switch {
 	case r.Method != http.MethodPost:
 		x.Name = r.Method
 	case x.Name == "":
@@ -203,7 +205,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// OpenSession gives the answer a new session.
+// OpenSession opens a session, and puts its id in the response's header.
 func (x *Exchange) OpenSession() {
 	id := rand.Text()
 	x.server.mu.Lock()

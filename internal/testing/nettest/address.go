@@ -1,4 +1,4 @@
-// Package nettest gives tests loopback addresses, certificates, and a network that can fail.
+// Package nettest gives tests loopback addresses, certificates, and a TCP proxy that injects faults.
 package nettest
 
 import (
@@ -18,13 +18,13 @@ func Reserve(tb testing.TB) string {
 	listener := Listen(tb, "127.0.0.1:0")
 	defer AwaitClosed(tb, listener.Addr().String())
 	defer listener.Close()
-	near, err := dial(listener.Addr().String())
+	clientEnd, err := dial(listener.Addr().String())
 	require.NoError(tb, err)
-	far, err := listener.Accept()
+	serverEnd, err := listener.Accept()
 	require.NoError(tb, err)
 	tb.Cleanup(func() {
-		_ = near.Close()
-		_ = far.Close()
+		_ = clientEnd.Close()
+		_ = serverEnd.Close()
 	})
 	return listener.Addr().String()
 }

@@ -24,7 +24,7 @@ type Certificate struct {
 	Pool *x509.CertPool
 }
 
-// NewCertificate makes one.
+// NewCertificate returns a certificate for 127.0.0.1 that is valid for an hour.
 func NewCertificate(tb testing.TB) Certificate {
 	tb.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

@@ -6,7 +6,6 @@ import (
 	"crypto/ecdsa"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
@@ -30,7 +29,7 @@ const (
 	ClientSecret = "secret-of-the-preregistered-client"
 )
 
-// Lifetime is that of an access token.
+// Lifetime is how long an access token is valid.
 const Lifetime = time.Hour
 
 // Issuer issues refresh tokens that work once, and remembers every secret that it has given out.
@@ -69,14 +68,15 @@ func Start(tb testing.TB, now func() time.Time) *Issuer {
 	return i
 }
 
-// On has a script answer at a path, such as "/token". A nil script restores the usual answer.
+// On scripts the answer at a path, such as "/token". A nil script restores the default answer.
 func (i *Issuer) On(path string, script http.HandlerFunc) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.scripts[path] = script
 }
 
-// Count returns how often a path or a grant type has been asked for. "rejected" counts upstreams' 401s.
+// Count returns the number of requests for a path or a grant type.
+// "rejected" counts the 401s of protected upstreams, and "revoked" the revocations.
 func (i *Issuer) Count(what string) int {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -90,7 +90,7 @@ func (i *Issuer) Secrets() []string {
 	return slices.Clone(i.secrets)
 }
 
-// Revoke ends everything of these kinds: "access", "refresh", or "client" for the registered ones.
+// Revoke invalidates all credentials of these kinds: "access", "refresh", or "client" for dynamically registered clients.
 func (i *Issuer) Revoke(kinds ...string) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -115,7 +115,7 @@ func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	script(w, r)
 }
 
-// Answer answers as it would without a script.
+// Answer gives the default answer, so that a script can fall back on it.
 func (i *Issuer) Answer(w http.ResponseWriter, r *http.Request) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -160,42 +160,52 @@ func (i *Issuer) token(r *http.Request) (status int, body string) {
 	if secret == "" || i.clients[id] != secret {
 		return http.StatusUnauthorized, `{"error":"invalid_client"}`
 	}
-	shown := r.PostFormValue("code") + r.PostFormValue("refresh_token")
-	g := i.grants[shown]
-	delete(i.grants, shown)
-	proof := sha256.Sum256([]byte(r.PostFormValue("code_verifier")))
-	switch {
-	case kind == "client_credentials":
+	presented := r.PostFormValue("code") + r.PostFormValue("refresh_token")
+	g := i.grants[presented]
+	delete(i.grants, presented)
+	if kind == "client_credentials" {
 		return http.StatusOK, i.response(grant{client: id, resource: r.PostFormValue("resource"), scope: r.PostFormValue("scope")}, false)
-	case g == nil || g.client != id || g.resource != r.PostFormValue("resource"):
-	case kind == "refresh_token" && g.kind == "refresh",
-		g.kind == "code" && g.redirect == r.PostFormValue("redirect_uri") && g.challenge == base64.RawURLEncoding.EncodeToString(proof[:]):
+	}
+	if g != nil && g.redeemedBy(r, id) {
 		return http.StatusOK, i.response(*g, true)
 	}
-	return http.StatusBadRequest, fmt.Sprintf(`{"error":"invalid_grant","error_description":"%s is not valid"}`, shown)
+	return http.StatusBadRequest, fmt.Sprintf(`{"error":"invalid_grant","error_description":"%s is not valid"}`, presented)
+}
+
+// redeemedBy reports whether a client's token request may exchange this code or refresh token.
+func (g *grant) redeemedBy(r *http.Request, client string) bool {
+	if g.client != client || g.resource != r.PostFormValue("resource") {
+		return false
+	}
+	if g.kind == "code" {
+		proof := sha256.Sum256([]byte(r.PostFormValue("code_verifier")))
+		return g.redirect == r.PostFormValue("redirect_uri") && g.challenge == encode(proof[:])
+	}
+	return g.kind == "refresh" && r.PostFormValue("grant_type") == "refresh_token"
 }
 
 func (i *Issuer) response(g grant, refreshable bool) string {
 	g.kind, g.expires = "access", i.now().Add(Lifetime)
 	body := fmt.Sprintf(`{"token_type":"Bearer","expires_in":%.0f,"access_token":%q`, Lifetime.Seconds(), i.issue(g))
-	if g.kind = "refresh"; refreshable {
+	if refreshable {
+		g.kind = "refresh"
 		body += fmt.Sprintf(`,"refresh_token":%q`, i.issue(g))
 	}
 	return body + "}"
 }
 
-// Response returns a token response for the preregistered client, as if it had been got elsewhere.
+// Response returns a token response for the preregistered client, as if another program had obtained it.
 func (i *Issuer) Response(resource string, refreshable bool) string {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return i.response(grant{client: ClientID, resource: resource}, refreshable)
 }
 
-// Approve stands for a person, and returns where their browser is sent back to.
+// Approve acts as a person who opens an authorization URL and approves. It returns the URL that their browser is redirected to.
 func (i *Issuer) Approve(address string) string {
 	i.tb.Helper()
-	rest, ours := strings.CutPrefix(address, i.URL+"/authorize?")
-	require.True(i.tb, ours, address)
+	rest, isOurs := strings.CutPrefix(address, i.URL+"/authorize?")
+	require.True(i.tb, isOurs, address)
 	q, err := url.ParseQuery(rest)
 	require.NoError(i.tb, err)
 	require.Equal(i.tb, "code S256", q.Get("response_type")+" "+q.Get("code_challenge_method"))
@@ -203,12 +213,13 @@ func (i *Issuer) Approve(address string) string {
 	defer i.mu.Unlock()
 	require.Contains(i.tb, i.clients, q.Get("client_id"))
 	code := i.issue(grant{
-		kind: "code", client: q.Get("client_id"), resource: q.Get("resource"), scope: q.Get("scope"), redirect: q.Get("redirect_uri"), challenge: q.Get("code_challenge"),
+		kind: "code", client: q.Get("client_id"), resource: q.Get("resource"), scope: q.Get("scope"),
+		redirect: q.Get("redirect_uri"), challenge: q.Get("code_challenge"),
 	})
 	return q.Get("redirect_uri") + "?" + url.Values{"code": {code}, "state": {q.Get("state")}, "iss": {i.URL}}.Encode()
 }
 
-// Protect has an upstream take only this issuer's tokens. A call of a tool named "scope:X" also needs the scope X.
+// Protect makes an upstream accept only this issuer's tokens. A call of a tool named "scope:X" also needs the scope X.
 func (i *Issuer) Protect(upstream *mcptest.Server) {
 	metadata := strings.TrimSuffix(upstream.URL, "/mcp") + "/metadata"
 	upstream.Gate(func(w http.ResponseWriter, r *http.Request) bool {
@@ -217,7 +228,8 @@ func (i *Issuer) Protect(upstream *mcptest.Server) {
 		i.mu.Lock()
 		defer i.mu.Unlock()
 		g := i.grants[strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")]
-		switch scope, scoped := strings.CutPrefix(gjson.GetBytes(body, "params.name").Str, "scope:"); {
+		scope, scoped := strings.CutPrefix(gjson.GetBytes(body, "params.name").Str, "scope:")
+		switch {
 		case r.URL.Path == "/metadata":
 			_, _ = fmt.Fprintf(w, `{"resource":%q,"authorization_servers":[%q],"scopes_supported":["basic"]}`, upstream.URL, i.URL)
 		case g == nil || g.kind != "access" || g.resource != upstream.URL || i.now().After(g.expires):

@@ -13,7 +13,7 @@ import (
 	"github.com/tidwall/sjson"
 )
 
-// Audience is that of a JWT unless its claims say otherwise.
+// Audience is the audience of a JWT unless its claims say otherwise.
 const Audience = "https://gateway.example"
 
 var encode = base64.RawURLEncoding.EncodeToString
@@ -32,7 +32,7 @@ func (i *Issuer) keySet() string {
 	return fmt.Sprintf(`{"keys":[{"kty":"unknown"},{"kty":"EC","crv":"P-256","kid":%q,"x":%q,"y":%q}]}`, i.keyID, encode(point[1:33]), encode(point[33:]))
 }
 
-// JWT returns a signed token for the subject "ada", with the claims of a JSON object in place of the usual ones.
+// JWT returns a signed token for the subject "ada", with default claims. Those in the JSON object claims override them.
 func (i *Issuer) JWT(claims string) string {
 	all := fmt.Sprintf(`{"iss":%q,"aud":%q,"sub":"ada","exp":%d}`, i.URL, Audience, i.now().Add(Lifetime).Unix())
 	for name, value := range gjson.Parse(claims).Map() {

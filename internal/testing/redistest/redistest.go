@@ -24,7 +24,7 @@ const program = "redis-server"
 // Server is a store that lasts as long as its test.
 type Server struct {
 	URL, Mode string
-	// Client reaches the store behind the gateway's back.
+	// Client is a direct connection to the store, for the test itself.
 	Client redis.UniversalClient
 	// Process is set for a standalone redis-server.
 	Process *testkit.Process
@@ -34,7 +34,7 @@ type Server struct {
 	sentinel *Server
 }
 
-// Start returns a real Redis if there is one to be had, and the embedded store if not.
+// Start returns a real Redis if redis-server is on PATH, and otherwise the embedded store.
 func Start(tb testing.TB) *Server {
 	tb.Helper()
 	if _, err := exec.LookPath(program); err != nil {
@@ -68,7 +68,7 @@ func Real(tb testing.TB, args ...string) *Server {
 	return s
 }
 
-// Launch starts the process of a Real server, with whatever an earlier one has saved.
+// Launch starts the process of a server from Real. It loads whatever an earlier process has saved.
 func (s *Server) Launch(tb testing.TB) {
 	tb.Helper()
 	s.Process = testkit.Start(tb, nil, program, s.args...)
@@ -81,11 +81,11 @@ func (s *Server) Addr() string {
 	return u.Host
 }
 
-// Behind returns a link to the store that the test can break, and the URL that leads through it.
+// Behind puts a fault-injecting proxy before the store. It returns the proxy, and the URL that leads through it.
 func (s *Server) Behind(tb testing.TB) (*nettest.Link, string) {
 	tb.Helper()
-	link := nettest.NewLink(tb, s.Addr())
-	return link, strings.Replace(s.URL, s.Addr(), link.Addr, 1)
+	proxy := nettest.NewLink(tb, s.Addr())
+	return proxy, strings.Replace(s.URL, s.Addr(), proxy.Addr, 1)
 }
 
 // Keys returns the keys that match a pattern, from every master that is alive.
@@ -104,7 +104,7 @@ func (s *Server) Keys(tb testing.TB, pattern string) (keys []string) {
 	return keys
 }
 
-// Connections counts those of clients, on every node that is alive and on the sentinel.
+// Connections counts the client connections of every node that is alive, and of the sentinel.
 func (s *Server) Connections(tb testing.TB) (n int) {
 	tb.Helper()
 	for _, node := range s.nodes {

@@ -21,7 +21,7 @@ func Cluster(tb testing.TB) *Server {
 	return cluster(tb, 0)
 }
 
-// ClusterWithReplicas is Cluster with a replica for each master, which takes over within seconds.
+// ClusterWithReplicas is like Cluster, but each master has a replica, which takes over within seconds.
 func ClusterWithReplicas(tb testing.TB) *Server {
 	tb.Helper()
 	return cluster(tb, 3, "--cluster-node-timeout", "1500", "--repl-ping-replica-period", "1", "--cluster-replica-validity-factor", "0")
@@ -32,14 +32,15 @@ func cluster(tb testing.TB, replicas int, args ...string) *Server {
 	const masters, slots = 3, 16384
 	ctx := tb.Context()
 	var nodes []*Server
-	var buses, addresses []string
+	var busPorts, addresses []string
 	for i := range masters + replicas {
-		buses = append(buses, port(nettest.Reserve(tb)))
-		node := Real(tb, append([]string{"--cluster-enabled", "yes", "--cluster-port", buses[i]}, args...)...)
-		if nodes, addresses = append(nodes, node), append(addresses, node.Addr()); i < masters {
+		busPorts = append(busPorts, port(nettest.Reserve(tb)))
+		node := Real(tb, append([]string{"--cluster-enabled", "yes", "--cluster-port", busPorts[i]}, args...)...)
+		nodes, addresses = append(nodes, node), append(addresses, node.Addr())
+		if i < masters {
 			require.NoError(tb, node.Client.ClusterAddSlotsRange(ctx, i*slots/masters, (i+1)*slots/masters-1).Err())
 		}
-		require.NoError(tb, node.Client.Do(ctx, "CLUSTER", "MEET", "127.0.0.1", port(addresses[0]), buses[0]).Err())
+		require.NoError(tb, node.Client.Do(ctx, "CLUSTER", "MEET", "127.0.0.1", port(addresses[0]), busPorts[0]).Err())
 	}
 	for i, replica := range nodes[masters:] {
 		master := nodes[i].Client.Do(ctx, "CLUSTER", "MYID").Val()
@@ -48,7 +49,8 @@ func cluster(tb testing.TB, replicas int, args ...string) *Server {
 	}
 	for _, node := range nodes {
 		testkit.Until(tb, "the cluster has formed", func() bool {
-			return strings.Contains(node.Client.ClusterInfo(ctx).Val(), "cluster_state:ok") && strings.Count(node.Client.ClusterNodes(ctx).Val(), "slave") == replicas
+			stateOK := strings.Contains(node.Client.ClusterInfo(ctx).Val(), "cluster_state:ok")
+			return stateOK && strings.Count(node.Client.ClusterNodes(ctx).Val(), "slave") == replicas
 		})
 	}
 	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: addresses})
@@ -84,21 +86,22 @@ func Sentinel(tb testing.TB) *Server {
 	return &Server{URL: sentinel.URL + "?master_name=main", Mode: "sentinel", Client: master.Client, sentinel: sentinel, nodes: []*Server{master, replica}}
 }
 
-// KillMaster kills the node of a Sentinel or a ClusterWithReplicas that holds a key, and returns once its replica has taken over.
+// KillMaster kills the master that holds a key, and returns once its replica has taken over.
+// The server must come from Sentinel or ClusterWithReplicas.
 func (s *Server) KillMaster(tb testing.TB, key string) {
 	tb.Helper()
 	ctx := tb.Context()
 	i := slices.IndexFunc(s.nodes, func(node *Server) bool { return node.Client.Exists(ctx, key).Val() == 1 })
 	require.GreaterOrEqual(tb, i, 0, "no node holds %s", key)
-	heir := s.nodes[i+len(s.nodes)/2]
+	replica := s.nodes[i+len(s.nodes)/2]
 	s.nodes[i].Process.Kill()
-	testkit.Until(tb, "the replica has taken over", func() bool { return heir.isMaster(tb) })
+	testkit.Until(tb, "the replica has taken over", func() bool { return replica.isMaster(tb) })
 	if cluster, ok := s.Client.(*redis.ClusterClient); ok {
 		testkit.Until(tb, "the cluster agrees", func() bool {
 			cluster.ReloadState(ctx)
 			return cluster.Exists(ctx, key).Val() == 1
 		})
 	} else {
-		s.Client = heir.Client
+		s.Client = replica.Client
 	}
 }

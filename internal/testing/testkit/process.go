@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Process is a child that ends with its test, if not before.
+// Process is a child process. It is killed when its test ends.
 type Process struct {
-	// Output holds both of its output streams.
+	// Output holds the process's standard output and standard error.
 	Output  *Output
 	Started time.Time
 
@@ -24,8 +24,8 @@ type Process struct {
 	exited chan struct{}
 }
 
-// Start runs a program with the given variables. It inherits no setting of the
-// gateway's or AWS's and no proxy from the developer's shell, and has a home of its own.
+// Start runs a program with the given variables and a temporary home directory. The program
+// inherits no BREAKWATER_, AWS_ or proxy variable from the developer's shell.
 func Start(tb testing.TB, env []string, program string, args ...string) *Process {
 	tb.Helper()
 	p := &Process{tb: tb, Output: NewOutput(tb, filepath.Base(program)), exited: make(chan struct{})}
@@ -79,7 +79,7 @@ func (p *Process) Exited() bool {
 	}
 }
 
-// Wait returns the exit code, once there is one.
+// Wait waits for the process to end, and returns its exit code.
 func (p *Process) Wait() int {
 	p.tb.Helper()
 	select {

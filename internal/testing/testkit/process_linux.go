@@ -2,5 +2,5 @@ package testkit
 
 import "syscall"
 
-// endWithParent covers a test binary that dies without its clean-ups.
+// endWithParent kills the child if the test binary dies without running its clean-ups.
 func endWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }

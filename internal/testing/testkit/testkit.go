@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Patience is how long a test waits for something that should come at once. It
-// only tells slow from never, so no test depends on the machine's speed.
+// Patience is how long a test waits for something that should happen at once. It is long
+// enough that a slow machine meets it, and only something that never happens exceeds it.
 const Patience = 30 * time.Second
 
 // Until waits for a condition, and fails the test if it does not come true.
@@ -40,7 +40,7 @@ func Receive[T any](tb testing.TB, from <-chan T) (value T) {
 	return value
 }
 
-// Go runs f in the background, and returns where its result will be.
+// Go runs f in a goroutine, and returns a channel that gets its result.
 func Go[T any](f func() T) <-chan T {
 	result := make(chan T, 1)
 	go func() {
@@ -50,7 +50,7 @@ func Go[T any](f func() T) <-chan T {
 	return result
 }
 
-// Together runs f n times at once, and returns the results.
+// Together runs f in n goroutines at once, and returns the results.
 func Together[T any](n int, f func() T) []T {
 	results := make([]T, n)
 	var wg sync.WaitGroup
@@ -61,15 +61,15 @@ func Together[T any](n int, f func() T) []T {
 	return results
 }
 
-// Skip skips a test that this machine lacks something for.
+// Skip skips a test because this machine lacks something, and records it as untested.
 func Skip(tb testing.TB, why string) {
 	tb.Helper()
 	Lacking(tb, tb.Name()+": "+why)
 	tb.Skip(why)
 }
 
-// Lacking notes something that cannot be tested here in the file that
-// TEST_SKIP_LOG names. With TEST_NO_SKIP set, it fails the test instead.
+// Lacking records what cannot be tested on this machine, in the file that
+// TEST_SKIP_LOG names. If TEST_NO_SKIP is set, it fails the test instead.
 func Lacking(tb testing.TB, what string) {
 	tb.Helper()
 	if os.Getenv("TEST_NO_SKIP") != "" {
@@ -84,8 +84,8 @@ func Lacking(tb testing.TB, what string) {
 	}
 }
 
-// Clock is a time that moves only when a test says so, and by a tick with each
-// reading, so that no two events share a moment.
+// Clock is a fake clock that the test advances. Each reading also advances it
+// by a microsecond, so that no two events have the same time.
 type Clock struct{ micros atomic.Int64 }
 
 // NewClock returns a clock that starts at the present.
@@ -98,7 +98,7 @@ func NewClock() *Clock {
 // Now returns the clock's time.
 func (c *Clock) Now() time.Time { return time.UnixMicro(c.micros.Add(1)) }
 
-// Advance moves the clock on.
+// Advance moves the clock by d.
 func (c *Clock) Advance(d time.Duration) { c.micros.Add(d.Microseconds()) }
 
 // Output collects text, which is shown if the test fails.

@@ -14,9 +14,9 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-func TestQuestionsAndCancellationsCrossInstancesOnTheHub(t *testing.T) {
-	f := newHub(t, "")
-	client, answered := f.session(), make(chan struct{})
+func TestAggregateQuestionsAndCancellationsCrossInstances(t *testing.T) {
+	f := newAggregateFleet(t, "")
+	client, answered := f.openSession(), make(chan struct{})
 	f.upstream.On(mcptest.Answer, func(x *mcptest.Exchange) {
 		close(answered)
 		x.Succeed()
@@ -38,9 +38,9 @@ func TestQuestionsAndCancellationsCrossInstancesOnTheHub(t *testing.T) {
 		slow := testkit.Go(func() *mcptest.Reply {
 			return client.Post(`{"jsonrpc":"2.0","id":"` + name + `","method":"tools/call","params":{"name":"` + name + `__slow"}}`)
 		})
-		testkit.Until(t, "it has arrived", func() bool { return server.Count("slow") == 1 })
+		testkit.Until(t, "the call has arrived", func() bool { return server.Count("slow") == 1 })
 		client.Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"` + name + `"}}`)
-		f.pass(everywhere)
+		f.advance(propagationTime)
 		testkit.Receive(t, slow).Unanswered()
 	}
 	require.Equal(t, `"docs"`, f.upstream.Got("notifications/cancelled")[0].Get("params.requestId").Raw)
@@ -48,32 +48,32 @@ func TestQuestionsAndCancellationsCrossInstancesOnTheHub(t *testing.T) {
 }
 
 func TestCancellationCountsThoughItsInstancesClockIsBehind(t *testing.T) {
-	f := newHub(t, "")
+	f := newAggregateFleet(t, "")
 	f.upstream.On("slow", hang)
-	client := f.session()
+	client := f.openSession()
 	slow := testkit.Go(func() *mcptest.Reply {
 		return client.At(f.a.base + "/mcp").Post(`{"jsonrpc":"2.0","id":9,"method":"tools/call","params":{"name":"docs__slow"}}`)
 	})
-	f.await("slow", 1)
-	f.pass(-2 * time.Second)
+	f.awaitRequests("slow", 1)
+	f.advance(-2 * time.Second)
 	client.At(f.b.base + "/mcp").Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":9}}`)
-	f.pass(2*time.Second + everywhere)
+	f.advance(2*time.Second + propagationTime)
 	testkit.Receive(t, slow).Unanswered()
 }
 
-func TestCallOnTheHubIsResumed(t *testing.T) {
-	f := newHub(t, "")
+func TestAggregateCallIsResumed(t *testing.T) {
+	f := newAggregateFleet(t, "")
 	f.upstream.On("polled", func(x *mcptest.Exchange) { x.Event(x.Get("id").Raw, "") })
 	f.upstream.On(mcptest.Get, func(x *mcptest.Exchange) {
 		x.Event("", `{"jsonrpc":"2.0","id":`+x.Header.Get("Last-Event-Id")+`,"result":{}}`)
 	})
-	client := f.session()
+	client := f.openSession()
 	client.With("Last-Event-Id", client.Call("docs__polled").Events[0].ID).Do(http.MethodGet, "").Result()
-	f.client.Call("docs__polled").Result() // for a modern client, the gateway does
+	f.client.Call("docs__polled").Result() // for a modern client, the gateway resumes the call
 }
 
 func TestChangeOfTheCatalogueReachesClientsOnEveryInstance(t *testing.T) {
-	f := newHub(t, "")
+	f := newAggregateFleet(t, "")
 	f.upstream.On(mcptest.Get, hang)
 	var streams []*mcptest.Stream
 	for _, url := range []string{f.a.base + "/mcp", f.b.base + "/mcp", f.b.url} {
@@ -81,13 +81,13 @@ func TestChangeOfTheCatalogueReachesClientsOnEveryInstance(t *testing.T) {
 		require.Equal(t, `{"toolsListChanged":true}`, listen.Next().Get("params.notifications").Raw)
 		streams = append(streams, listen, f.client.At(url).Open(mcptest.Legacy).Listen())
 	}
-	// The upstream's own word has it listed again, and only then are the clients told.
+	// The upstream's list_changed makes the gateway list it again. The clients are notified only after that.
 	f.upstream.On("tools/list", mcptest.Result(`{"tools":[{"name":"new"}]}`))
 	f.upstream.On("write", func(x *mcptest.Exchange) {
 		x.Event("", `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
 		x.Succeed()
 	})
-	require.Len(t, f.session().Call("docs__write").Events, 1)
+	require.Len(t, f.openSession().Call("docs__write").Events, 1)
 	f.tick(time.Second)
 	for i, stream := range streams {
 		changed := stream.Next()
@@ -96,12 +96,12 @@ func TestChangeOfTheCatalogueReachesClientsOnEveryInstance(t *testing.T) {
 		defer stream.Close()
 	}
 	require.Contains(t, toolNames(f.client), "docs__new")
-	f.act("disable")
+	f.adminAction("disable")
 	require.Contains(t, streams[1].Next().Data, "tools/list_changed")
 }
 
-func TestSubscriptionsReachEitherEraFromEither(t *testing.T) {
-	f := planHub(t, "")
+func TestSubscriptionsWorkForEachPairOfEras(t *testing.T) {
+	f := prepareAggregateFleet(t, "")
 	offerAll(f.upstream, "docs")
 	offerAll(f.wiki, "wiki")
 	updated := func(uri string) string {
@@ -109,7 +109,7 @@ func TestSubscriptionsReachEitherEraFromEither(t *testing.T) {
 	}
 	f.upstream.On(mcptest.Get, func(x *mcptest.Exchange) {
 		x.Stream(": open\n")
-		testkit.Until(t, "it is subscribed", func() bool {
+		testkit.Until(t, "the session has a subscription", func() bool {
 			return slices.ContainsFunc(f.upstream.Got("resources/subscribe"), func(r mcptest.Received) bool { return r.Session == x.Session })
 		})
 		x.Event("7", updated("test://docs/one"))
@@ -124,7 +124,7 @@ func TestSubscriptionsReachEitherEraFromEither(t *testing.T) {
 	})
 	f = f.start()
 	for path, uris := range map[string][]string{"/mcp": {"test://docs/one", "test://wiki/one"}, "/mcp/wiki": {"test://wiki/one"}} {
-		client := f.at(path).Open(mcptest.Legacy)
+		client := f.clientAt(path).Open(mcptest.Legacy)
 		stream := client.Listen()
 		defer stream.Close()
 		for _, uri := range uris {
@@ -138,5 +138,5 @@ func TestSubscriptionsReachEitherEraFromEither(t *testing.T) {
 	require.Equal(t, `["test://docs/one","test://wiki/one"]`, listen.Next().Get("params.notifications.resourceSubscriptions").Raw)
 	require.ElementsMatch(t, []string{"test://docs/one", "test://wiki/one"}, []string{listen.Next().Get("params.uri").Str, listen.Next().Get("params.uri").Str})
 	listen.Close()
-	testkit.Until(t, "its session is ended", func() bool { return f.upstream.Sessions() == sessions })
+	testkit.Until(t, "the subscription's upstream session is ended", func() bool { return f.upstream.Sessions() == sessions })
 }

@@ -9,8 +9,8 @@ import (
 	"example.com/breakwater/internal/testing/mcptest"
 )
 
-// ambiguous are the ways to fail that leave open whether the request ran.
-var ambiguous = map[string]func(*mcptest.Exchange){
+// ambiguousFailures are the failures after which nobody can know whether the request ran.
+var ambiguousFailures = map[string]func(*mcptest.Exchange){
 	"dropped":      drop,
 	"bad_gateway":  mcptest.Status(http.StatusBadGateway),
 	"unavailable":  mcptest.Status(http.StatusServiceUnavailable),
@@ -24,7 +24,7 @@ var ambiguous = map[string]func(*mcptest.Exchange){
 
 func TestWriteIsNeverSentTwice(t *testing.T) {
 	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
-		for tool, fail := range ambiguous {
+		for tool, fail := range ambiguousFailures {
 			// On a pooled connection, which is where net/http would try again by itself.
 			client.Call("warm").Result()
 			client.Call("warm").Result()
@@ -43,11 +43,11 @@ func TestReadIsSentAgain(t *testing.T) {
 		for method, params := range map[string]string{
 			"tools/list": `{}`, "resources/templates/list": `{}`, "ping": `{}`, "resources/read": `{"uri":"a:b"}`, "prompts/get": `{"name":"p"}`,
 		} {
-			for _, fail := range ambiguous {
+			for _, fail := range ambiguousFailures {
 				f.upstream.On(method, failOnce(fail))
 				client.Request(method, params).Result()
 			}
-			require.Equal(t, 2*len(ambiguous), f.upstream.Count(method), method)
+			require.Equal(t, 2*len(ambiguousFailures), f.upstream.Count(method), method)
 		}
 	})
 }
@@ -57,7 +57,7 @@ func TestReadIsTriedThreeTimesAndCountsOnce(t *testing.T) {
 		f.upstream.On("tools/list", drop)
 		client.Request("tools/list", `{}`).Failed("upstream_error", "unknown")
 		require.Equal(t, 3, f.upstream.Count("tools/list"))
-		f.pass(everywhere)
+		f.advance(propagationTime)
 		client.Call("write").Result()
 	}, "failure_threshold: 2")
 }
@@ -85,8 +85,7 @@ func TestReadThatHasReachedTheClientIsNotSentAgain(t *testing.T) {
 func TestUndeliveredWriteDidNotRun(t *testing.T) {
 	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
 		f.upstream.Stop()
-		f.write("headers: {X-Fresh: connections}")
-		f.reload()
+		f.reconfigure("headers: {X-Fresh: connections}")
 		reply := client.Call("write")
 		reply.Failed("unreachable", "no")
 		require.Equal(t, `Upstream "docs" refused the connection, so tool "write" did not run. `+

@@ -12,14 +12,17 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-// askAside scripts a legacy tool that asks on the GET stream, fails if there is none, and returns the answer.
-func askAside(server *mcptest.Server) {
+// askOnGetStream scripts the legacy tool "ask", which sends its question on the GET stream and
+// returns the answer as its result. The tool fails if the session has no GET stream.
+func askOnGetStream(server *mcptest.Server) {
 	var streams sync.Map
 	asks, answers := make(chan struct{}), make(chan string, 1)
 	server.On(mcptest.Get, func(x *mcptest.Exchange) {
 		streams.Store(x.Session, true)
-		for x.Stream(": open\n"); ; x.Event("", question) {
+		x.Stream(": open\n")
+		for {
 			x.Await(asks)
+			x.Event("", question)
 		}
 	})
 	server.On(mcptest.Answer, func(x *mcptest.Exchange) {
@@ -36,14 +39,14 @@ func askAside(server *mcptest.Server) {
 	})
 }
 
-func TestQuestionOnTheGetStreamOfANewLinkIsHeard(t *testing.T) {
-	onBothRoutes(t, "docs", "", func(t *testing.T, f hub, prefix string) {
-		askAside(f.upstream)
-		client := f.session()
+func TestQuestionOnTheGetStreamOfANewUpstreamSessionIsRelayed(t *testing.T) {
+	onBothRoutes(t, "docs", "", func(t *testing.T, f aggregateFleet, prefix string) {
+		askOnGetStream(f.upstream)
+		client := f.openSession()
 		stream := client.Listen()
 		defer stream.Close()
 		for range 2 {
-			f.pass(everywhere)
+			f.advance(propagationTime)
 			call := testkit.Go(func() *mcptest.Reply { return client.Call(prefix + "ask") })
 			client.Post(`{"jsonrpc":"2.0","id":` + stream.Next().Get("id").Raw + `,"result":{"n":1}}`)
 			require.Equal(t, int64(1), testkit.Receive(t, call).Result().Get("result.n").Int())
@@ -55,40 +58,40 @@ func TestQuestionOnTheGetStreamOfANewLinkIsHeard(t *testing.T) {
 }
 
 func TestQuestionOnTheGetStreamIsDeclinedForAModernClient(t *testing.T) {
-	f := newHub(t, "")
-	askAside(f.upstream)
-	require.Contains(t, f.client.Request("tools/call", askDocs).Result().Get("error.message").Str, "cannot take a request")
+	f := newAggregateFleet(t, "")
+	askOnGetStream(f.upstream)
+	require.Contains(t, f.client.Request("tools/call", askDocsParams).Result().Get("error.message").Str, "cannot take a request")
 }
 
-func TestSideThatMayNotBeHealedIsNotReplacedByItsStream(t *testing.T) {
-	f := newHub(t, "defaults: {heal_sessions: false}")
-	client := f.session()
+func TestGetStreamDoesNotReplaceAnUpstreamSessionThatMayNotBeHealed(t *testing.T) {
+	f := newAggregateFleet(t, "defaults: {heal_sessions: false}")
+	client := f.openSession()
 	client.Call("docs__write").Result()
 	f.upstream.Forget(http.StatusNotFound)
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	defer client.Listen().Close()
-	testkit.Until(t, "the stream has noticed", func() bool { return strings.Contains(f.log.String(), "cannot be healed") })
-	f.pass(everywhere)
+	testkit.Until(t, "the stream has found the session lost", func() bool { return strings.Contains(f.log.String(), "cannot be healed") })
+	f.advance(propagationTime)
 	client.Call("wiki__write").Result()
 	client.Call("docs__write").Refused(http.StatusNotFound, "unknown session")
 }
 
 func TestClientIsToldWhenItsUpstreamIsBack(t *testing.T) {
-	f := newHub(t, "")
+	f := newAggregateFleet(t, "")
 	f.upstream.On(mcptest.Get, hang)
-	stream := f.at("/mcp/docs").Open(mcptest.Legacy).Listen()
+	stream := f.clientAt("/mcp/docs").Open(mcptest.Legacy).Listen()
 	defer stream.Close()
 	for _, action := range []string{"disable", "enable"} {
-		f.act(action)
+		f.adminAction(action)
 		require.Equal(t, "notifications/tools/list_changed", stream.Next().Get("method").Str)
 	}
 }
 
 func TestGetStreamForModernClientsIsOpenedAgainAfterAFailure(t *testing.T) {
-	f := newHub(t, "")
+	f := newAggregateFleet(t, "")
 	f.upstream.On(mcptest.Get, mcptest.Status(http.StatusServiceUnavailable))
-	testkit.Until(t, "it is tried again", func() bool {
-		f.client.At(f.a.base+"/mcp").Request("tools/call", `{"name":"docs__write",`+canBeAsked+`}`).Result()
+	testkit.Until(t, "the GET stream is tried again", func() bool {
+		f.client.At(f.a.base+"/mcp").Request("tools/call", `{"name":"docs__write",`+elicitationMeta+`}`).Result()
 		return f.upstream.Count(mcptest.Get) > 1
 	})
 }

@@ -8,16 +8,17 @@ import (
 	"time"
 )
 
-// Link relays TCP connections to a server, counts their round trips, and can fail.
+// Link is a TCP proxy for one server. It injects faults, and counts round trips.
 type Link struct {
 	// Addr is where to connect in place of the server.
 	Addr string
 
-	server string
-	trips  atomic.Int64
-	mode   atomic.Int32
-	delay  atomic.Int64
-	epoch  atomic.Int64
+	server     string
+	roundTrips atomic.Int64
+	mode       atomic.Int32
+	delay      atomic.Int64
+	// generation rises when the open connections are silenced. A connection from an earlier generation stays silent.
+	generation atomic.Int64
 
 	mu    sync.Mutex
 	conns map[net.Conn]bool
@@ -30,7 +31,7 @@ const (
 	losingReply
 )
 
-// NewLink returns a working link to the server at the address.
+// NewLink returns a proxy for the server at the address. It starts without a fault.
 func NewLink(tb testing.TB, server string) *Link {
 	tb.Helper()
 	listener := Listen(tb, "127.0.0.1:0")
@@ -48,8 +49,8 @@ func NewLink(tb testing.TB, server string) *Link {
 	return l
 }
 
-// RoundTrips returns how often a client has spoken and then been answered.
-func (l *Link) RoundTrips() int { return int(l.trips.Load()) }
+// RoundTrips returns how often a client has sent data and then got a reply.
+func (l *Link) RoundTrips() int { return int(l.roundTrips.Load()) }
 
 // Delay holds back the start of each reply. A long pipeline is then sent whole
 // before any of it is answered, and so counts as one round trip.
@@ -61,13 +62,13 @@ func (l *Link) Cut() { l.reset(cut) }
 // Silence leaves connections open and lets nothing through, like a frozen server.
 func (l *Link) Silence() { l.mode.Store(silent) }
 
-// Forget silences the connections that are open, as a NAT does. New ones work.
-func (l *Link) Forget() { l.epoch.Add(1) }
+// Forget drops all data on the open connections, as a NAT does that has forgotten them. New connections work.
+func (l *Link) Forget() { l.generation.Add(1) }
 
 // LoseReply lets the next request through, and closes its connection in place of the reply.
 func (l *Link) LoseReply() { l.mode.Store(losingReply) }
 
-// Mend makes the link work again, for new connections.
+// Mend ends the fault. It closes every open connection, and new ones work.
 func (l *Link) Mend() { l.reset(working) }
 
 func (l *Link) reset(mode int32) {
@@ -79,19 +80,23 @@ func (l *Link) reset(mode int32) {
 	}
 }
 
-func (l *Link) track(conn net.Conn, open bool) (usable bool) {
+func (l *Link) add(conn net.Conn) (usable bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.conns[conn] = true; !open {
-		delete(l.conns, conn)
-		_ = conn.Close()
-	}
+	l.conns[conn] = true
 	return l.mode.Load() != cut
 }
 
+func (l *Link) remove(conn net.Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.conns, conn)
+	_ = conn.Close()
+}
+
 func (l *Link) relay(client net.Conn) {
-	defer l.track(client, false)
-	if !l.track(client, true) {
+	defer l.remove(client)
+	if !l.add(client) {
 		return
 	}
 	server, err := dial(l.server)
@@ -99,35 +104,36 @@ func (l *Link) relay(client net.Conn) {
 		return
 	}
 	defer server.Close()
-	var asked atomic.Bool
+	var replyPending atomic.Bool
 	go l.copy(server, client, func() bool {
-		asked.Store(true)
+		replyPending.Store(true)
 		return true
 	})
 	l.copy(client, server, func() bool {
-		if asked.Load() {
+		if replyPending.Load() {
 			time.Sleep(time.Duration(l.delay.Load()))
 		}
-		if asked.Swap(false) {
-			l.trips.Add(1)
+		if replyPending.Swap(false) {
+			l.roundTrips.Add(1)
 		}
 		return !l.mode.CompareAndSwap(losingReply, working)
 	})
 }
 
-// copy passes bytes on for as long as goOn agrees.
-func (l *Link) copy(to, from net.Conn, goOn func() bool) {
+// copy forwards data until keepCopying returns false. It drops the data while the connection is silenced.
+func (l *Link) copy(to, from net.Conn, keepCopying func() bool) {
 	defer to.Close()
-	for epoch, buf := l.epoch.Load(), make([]byte, 32<<10); ; {
+	for generation, buf := l.generation.Load(), make([]byte, 32<<10); ; {
 		n, err := from.Read(buf)
-		switch {
-		case err != nil:
+		if err != nil {
 			return
-		case l.mode.Load() == silent, l.epoch.Load() != epoch:
-		case !goOn():
-			return
-		default:
-			_, _ = to.Write(buf[:n]) // the other direction notices a closed connection
 		}
+		if l.mode.Load() == silent || l.generation.Load() != generation {
+			continue
+		}
+		if !keepCopying() {
+			return
+		}
+		_, _ = to.Write(buf[:n]) // the other direction notices a closed connection
 	}
 }

@@ -1,8 +1,8 @@
-// Command benchpeer is what the benchmarks run beside the gateway: an upstream
+// Command benchserver is what the benchmarks run beside the gateway: an upstream
 // that does next to nothing, or the plain proxy that the gateway is compared with.
 //
-//	benchpeer upstream
-//	benchpeer proxy URL
+//	benchserver upstream
+//	benchserver proxy URL
 package main
 
 import (
@@ -53,7 +53,8 @@ func main() {
 func upstream(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	id, result := gjson.GetBytes(body, "id").Raw, `{"content":[{"type":"text","text":"done"}]}`
-	switch method := gjson.GetBytes(body, "method").Str; {
+	method := gjson.GetBytes(body, "method").Str
+	switch {
 	case r.URL.Path == "/hang", r.URL.Path == "/hang-on-ping" && method == "ping":
 		<-r.Context().Done()
 		return
@@ -66,7 +67,7 @@ func upstream(w http.ResponseWriter, r *http.Request) {
 		<-r.Context().Done()
 		return
 	case method == "tools/call" && bytes.Contains(body[:min(len(body), 100)], []byte("-kib-")):
-		large(w, id, gjson.GetBytes(body, "params.name").Str)
+		writeLargeResult(w, id, gjson.GetBytes(body, "params.name").Str)
 		return
 	case method == "tools/list":
 		result = `{"tools":[{"name":"echo","inputSchema":{"type":"object"}}]}`
@@ -75,7 +76,7 @@ func upstream(w http.ResponseWriter, r *http.Request) {
 		return
 	case method == "initialize":
 		w.Header().Set("Mcp-Session-Id", rand.Text())
-		result = `{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"benchpeer","version":"1"}}`
+		result = `{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"benchserver","version":"1"}}`
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":`+id+`,"result":`+result+`}`)
@@ -84,15 +85,16 @@ func upstream(w http.ResponseWriter, r *http.Request) {
 // prose is 64 KiB of the text of a JSON string, with an escape in each line.
 var prose = bytes.Repeat([]byte(`The quick brown fox jumps over the lazy dog, again and again. \n`), 1024)
 
-// large answers a tool such as 1024-kib-json or 1024-kib-sse.
-func large(w http.ResponseWriter, id, tool string) {
+// writeLargeResult answers a tool such as 1024-kib-json or 1024-kib-sse.
+func writeLargeResult(w http.ResponseWriter, id, tool string) {
 	size, form, _ := strings.Cut(tool, "-kib-")
 	kib, _ := strconv.Atoi(size)
 	head, tail := `{"jsonrpc":"2.0","id":`+id+`,"result":{"content":[{"type":"text","text":"done`, `"}]}}`
-	if w.Header().Set("Content-Type", "application/json"); form == "sse" {
+	if form == "sse" {
 		w.Header().Set("Content-Type", "text/event-stream")
 		head, tail = "data: "+head, tail+"\n\n"
 	} else {
+		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Content-Length", strconv.Itoa(len(head)+kib<<10+len(tail)))
 	}
 	_, _ = io.WriteString(w, head)
@@ -102,7 +104,7 @@ func large(w http.ResponseWriter, id, tool string) {
 	_, _ = io.WriteString(w, tail)
 }
 
-// buffers spares the proxy 32 KiB of garbage on each call.
+// buffers is a pool that saves the proxy 32 KiB of garbage on each call.
 type buffers struct{ pool sync.Pool }
 
 const bufferSize = 32 << 10

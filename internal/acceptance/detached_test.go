@@ -12,37 +12,37 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-const askDocs = `{"name":"docs__ask",` + canBeAsked + `}`
+const askDocsParams = `{"name":"docs__ask",` + elicitationMeta + `}`
 
-func TestHeldCallThatCannotGoOnHasRunInPart(t *testing.T) {
+func TestDetachedCallThatCannotContinueMayHaveRun(t *testing.T) {
 	t.Parallel()
-	for reason, obstruct := range map[string]func(f hub){
-		"disabled": func(f hub) { f.act("disable") },
-		"unapproved": func(f hub) {
-			f.writeDocument("defaults: {pin_tools: true}\n" + *f.document.Load())
+	for reason, obstruct := range map[string]func(f aggregateFleet){
+		"disabled": func(f aggregateFleet) { f.adminAction("disable") },
+		"unapproved": func(f aggregateFleet) {
+			f.writeConfig("defaults: {pin_tools: true}\n" + *f.configText.Load())
 			f.reload()
 		},
-		"upstream_error": func(f hub) {
+		"upstream_error": func(f aggregateFleet) {
 			f.upstream.On(mcptest.Answer, func(x *mcptest.Exchange) {
 				x.Respond(http.StatusBadRequest, `{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"no"}}`)
 			})
 		},
 	} {
 		t.Run(reason, func(t *testing.T) {
-			f := newHub(t, "")
+			f := newAggregateFleet(t, "")
 			askTwice(f.upstream)
-			asked := f.client.Request("tools/call", askDocs)
+			asked := f.client.Request("tools/call", askDocsParams)
 			obstruct(f)
-			f.pass(everywhere)
-			f.client.Request("tools/call", retry("docs__ask", asked)).Failed(reason, "unknown")
-			f.await("notifications/cancelled", 1)
+			f.advance(propagationTime)
+			f.client.Request("tools/call", answerParams("docs__ask", asked)).Failed(reason, "unknown")
+			f.awaitRequests("notifications/cancelled", 1)
 			require.Empty(t, f.redis.Keys(t, "*mailbox*"))
 		})
 	}
 }
 
-func TestManyHeldCallsWaitForTheirClients(t *testing.T) {
-	f := planHub(t, "defaults: {call_timeout: "+unavoidableTimeout.String()+"}")
+func TestManyDetachedCallsWaitForTheirClients(t *testing.T) {
+	f := prepareAggregateFleet(t, "defaults: {call_timeout: "+unavoidableTimeout.String()+"}")
 	f.settings.DrainTimeout = 0
 	f = f.start()
 	f.upstream.On("ask", func(x *mcptest.Exchange) {
@@ -50,31 +50,31 @@ func TestManyHeldCallsWaitForTheirClients(t *testing.T) {
 		x.Hang()
 	})
 	f.upstream.On("slow", hang)
-	first := f.client.Request("tools/call", askDocs)
+	first := f.client.Request("tools/call", askDocsParams)
 	for range 140 {
-		f.client.Request("tools/call", askDocs).Result()
+		f.client.Request("tools/call", askDocsParams).Result()
 	}
 	f.client.Call("docs__slow").Failed("timeout", "unknown")
 	require.Equal(t, 1, f.upstream.Count("notifications/cancelled"), "only the call without a question has timed out")
 
-	answered := testkit.Go(func() *mcptest.Reply { return f.client.Request("tools/call", retry("docs__ask", first)) })
-	f.await(mcptest.Answer, 1)
-	f.pass(unavoidableTimeout + time.Second)
+	answered := testkit.Go(func() *mcptest.Reply { return f.client.Request("tools/call", answerParams("docs__ask", first)) })
+	f.awaitRequests(mcptest.Answer, 1)
+	f.advance(unavoidableTimeout + time.Second)
 	testkit.Receive(t, answered).Failed("timeout", "unknown")
 }
 
-func TestDeclinedVisitDoesNotRunTheToolAgain(t *testing.T) {
-	f := newHub(t, "")
+func TestDeclinedURLElicitationDoesNotRunTheToolAgain(t *testing.T) {
+	f := newAggregateFleet(t, "")
 	f.client.Request("tools/call", `{"name":"docs__write","inputResponses":{"0":{"action":"accept"},"1":{"action":"decline"}}}`).Refused(http.StatusOK, "declined")
 	require.Zero(t, f.upstream.Count("write"))
 	f.client.Request("tools/call", `{"name":"docs__write","inputResponses":{"0":{"action":"accept"}}}`).Result()
 }
 
-func TestHeldCallKeepsItsResultWhenRedisStalls(t *testing.T) {
+func TestDetachedCallKeepsItsResultWhenRedisStalls(t *testing.T) {
 	for name, message := range map[string]string{"a notification": mcptest.Progress, "the result": ""} {
 		t.Run("during "+name, func(t *testing.T) {
-			f := planHub(t, "")
-			trusted{fleet: f.fleet}.useKeys(secret.NewKey())
+			f := prepareAggregateFleet(t, "")
+			f.useKeys(secret.NewKey())
 			f = f.start()
 			stalled := make(chan struct{})
 			f.upstream.On("ask", func(x *mcptest.Exchange) {
@@ -86,13 +86,13 @@ func TestHeldCallKeepsItsResultWhenRedisStalls(t *testing.T) {
 				x.Succeed()
 			})
 			client := f.client.At(f.a.base + "/mcp")
-			asked := client.Request("tools/call", askDocs)
-			answered := testkit.Go(func() *mcptest.Reply { return client.Request("tools/call", retry("docs__ask", asked)) })
-			f.await(mcptest.Answer, 1)
+			asked := client.Request("tools/call", askDocsParams)
+			answered := testkit.Go(func() *mcptest.Reply { return client.Request("tools/call", answerParams("docs__ask", asked)) })
+			f.awaitRequests(mcptest.Answer, 1)
 
-			const stall = 1300 * time.Millisecond // longer than a round trip may take, so a write times out though it has landed
-			f.network.Delay(stall)
-			time.AfterFunc(stall, func() { f.network.Delay(0) })
+			const stall = 1300 * time.Millisecond // longer than a round trip may take, so a write times out after Redis has applied it
+			f.redisProxy.Delay(stall)
+			time.AfterFunc(stall, func() { f.redisProxy.Delay(0) })
 			close(stalled)
 			require.Equal(t, "done", testkit.Receive(t, answered).Result().Get("content.0.text").Str)
 		})

@@ -21,24 +21,24 @@ import (
 	"example.com/breakwater/internal/testing/nettest"
 )
 
-// Door is a kind of front door.
-type Door struct {
+// FrontEnd is what stands before a function: API Gateway, a function URL or a load balancer.
+type FrontEnd struct {
 	Name string
-	// Mode is the value of BREAKWATER_LAMBDA_MODE. Doors that cannot stream have the default.
+	// Mode is the value of BREAKWATER_LAMBDA_MODE. A kind of front end that can never stream has the default, "stream".
 	Mode    string
 	Streams bool
-	// Limit is the size of the largest response.
-	Limit int
+	// MaxResponse is the size of the largest response, in bytes.
+	MaxResponse int
 
 	format string
 	stage  string
 }
 
-// The doors.
+// The front ends that the gateway supports.
 var (
-	REST        = Door{"streaming REST API", "stream", true, 200 << 20, "rest", "prod"}
-	BufferedURL = Door{"buffered function URL", "buffered", false, 6 << 20, "url", ""}
-	Doors       = []Door{
+	REST        = FrontEnd{"streaming REST API", "stream", true, 200 << 20, "rest", "prod"}
+	BufferedURL = FrontEnd{"buffered function URL", "buffered", false, 6 << 20, "url", ""}
+	FrontEnds   = []FrontEnd{
 		REST, BufferedURL,
 		{"buffered REST API", "buffered", false, 6 << 20, "rest", "prod"},
 		{"HTTP API", "stream", false, 6 << 20, "2.0", "prod"},
@@ -49,26 +49,26 @@ var (
 	}
 )
 
-// Open serves the door on loopback and returns its base URL. Each request goes to
+// Open serves the front end on loopback and returns its base URL. Each request goes to
 // the function that has been free the longest.
-func (d Door) Open(tb testing.TB, functions ...*Function) string {
+func (fe FrontEnd) Open(tb testing.TB, functions ...*Function) string {
 	tb.Helper()
-	return d.OpenAt(tb, "127.0.0.1:0", functions...)
+	return fe.OpenAt(tb, "127.0.0.1:0", functions...)
 }
 
-// OpenAt is Open on a given address.
-func (d Door) OpenAt(tb testing.TB, address string, functions ...*Function) string {
+// OpenAt is like Open, but listens on the given address.
+func (fe FrontEnd) OpenAt(tb testing.TB, address string, functions ...*Function) string {
 	tb.Helper()
 	free := make(chan *Function, len(functions))
 	for _, f := range functions {
 		free <- f
 	}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		f, event := <-free, d.Event(r)
+		f, event := <-free, fe.Event(r)
 		defer func() { free <- f }()
 		var answerErr error
-		if err := errors.Join(f.Invoke(event, func(res *Response) { answerErr = d.answer(w, res) }), answerErr); err != nil {
-			_, _ = fmt.Fprintln(f.Output, "the door has failed:", err)
+		if err := errors.Join(f.Invoke(event, func(res *Response) { answerErr = fe.writeResponse(w, res) }), answerErr); err != nil {
+			_, _ = fmt.Fprintln(f.Output, "the front end has failed:", err)
 			panic(http.ErrAbortHandler)
 		}
 	}))
@@ -76,14 +76,16 @@ func (d Door) OpenAt(tb testing.TB, address string, functions ...*Function) stri
 	server.Listener = nettest.Listen(tb, address)
 	server.Start()
 	tb.Cleanup(server.Close)
-	return strings.TrimSuffix(server.URL+"/"+d.stage, "/")
+	return strings.TrimSuffix(server.URL+"/"+fe.stage, "/")
 }
 
-// Event returns the event that the door makes of a request.
-func (d Door) Event(r *http.Request) []byte {
+// Event returns the event that the front end makes of a request.
+func (fe FrontEnd) Event(r *http.Request) []byte {
 	body, _ := io.ReadAll(r.Body)
-	path := strings.TrimPrefix(r.URL.Path, strings.TrimSuffix("/"+d.stage, "/"))
-	multiple, last, joined := map[string][]string{"host": {r.Host}}, map[string]string{"host": r.Host}, map[string]string{"host": r.Host}
+	path := strings.TrimPrefix(r.URL.Path, strings.TrimSuffix("/"+fe.stage, "/"))
+	// Depending on the format, a repeated header keeps all its values, keeps the last, or has them joined.
+	multiple := map[string][]string{"host": {r.Host}}
+	last, joined := map[string]string{"host": r.Host}, map[string]string{"host": r.Host}
 	for name, values := range r.Header {
 		name = strings.ToLower(name)
 		multiple[name], last[name], joined[name] = values, values[len(values)-1], strings.Join(values, ",")
@@ -99,23 +101,24 @@ func (d Door) Event(r *http.Request) []byte {
 		name, value, _ := strings.Cut(pair, "=")
 		encodedQuery[name], encodedQueries[name] = value, append(encodedQueries[name], value)
 	}
-	switch d.format {
+	switch fe.format {
 	case "rest":
 		set("resource", "/{proxy+}", "path", path, "pathParameters.proxy", strings.TrimPrefix(path, "/"), "httpMethod", r.Method,
-			"headers", last, "multiValueHeaders", multiple, "multiValueQueryStringParameters", r.URL.Query(), "requestContext.stage", d.stage)
+			"headers", last, "multiValueHeaders", multiple, "multiValueQueryStringParameters", r.URL.Query(), "requestContext.stage", fe.stage)
 	case "1.0":
 		set("version", "1.0", "resource", "$default", "path", r.URL.Path, "httpMethod", r.Method,
-			"headers", last, "multiValueHeaders", multiple, "multiValueQueryStringParameters", r.URL.Query(), "requestContext.stage", d.stage)
+			"headers", last, "multiValueHeaders", multiple, "multiValueQueryStringParameters", r.URL.Query(), "requestContext.stage", fe.stage)
 	case "2.0":
-		set("requestContext.stage", d.stage, "requestContext.domainName", "id.execute-api.example")
+		set("requestContext.stage", fe.stage, "requestContext.domainName", "id.execute-api.example")
 	case "url":
 		set("requestContext.stage", "$default", "requestContext.domainName", "id.lambda-url.example")
 	case "alb":
 		set("httpMethod", r.Method, "path", path, "headers", last, "queryStringParameters", encodedQuery, "requestContext.elb.targetGroupArn", "a")
 	case "alb-multi":
-		set("httpMethod", r.Method, "path", path, "multiValueHeaders", multiple, "multiValueQueryStringParameters", encodedQueries, "requestContext.elb.targetGroupArn", "a")
+		set("httpMethod", r.Method, "path", path, "multiValueHeaders", multiple,
+			"multiValueQueryStringParameters", encodedQueries, "requestContext.elb.targetGroupArn", "a")
 	}
-	if d.format == "2.0" || d.format == "url" {
+	if fe.format == "2.0" || fe.format == "url" {
 		set("version", "2.0", "rawPath", r.URL.EscapedPath(), "rawQueryString", r.URL.RawQuery, "headers", joined, "requestContext.http.method", r.Method)
 	}
 	if r.Header.Get("Content-Type") == "application/json" {
@@ -126,16 +129,17 @@ func (d Door) Event(r *http.Request) []byte {
 	return event
 }
 
-func (d Door) answer(w http.ResponseWriter, res *Response) error {
-	if streamed := res.ContentType == "application/vnd.awslambda.http-integration-response"; res.Failed || streamed != d.Streams {
+func (fe FrontEnd) writeResponse(w http.ResponseWriter, res *Response) error {
+	streamed := res.ContentType == "application/vnd.awslambda.http-integration-response"
+	if res.Failed || streamed != fe.Streams {
 		text, _ := io.ReadAll(res)
-		return fmt.Errorf("the door cannot use this response: %.500s", text)
+		return fmt.Errorf("the front end cannot use this response: %.500s", text)
 	}
-	if d.Streams {
-		return d.stream(w, bufio.NewReader(res))
+	if fe.Streams {
+		return fe.stream(w, bufio.NewReader(res))
 	}
 	payload, err := io.ReadAll(res)
-	if err != nil || len(payload) > d.Limit || !json.Valid(payload) {
+	if err != nil || len(payload) > fe.MaxResponse || !json.Valid(payload) {
 		return errors.Join(err, fmt.Errorf("the response of %d bytes is too large, or not JSON", len(payload)))
 	}
 	response := gjson.ParseBytes(payload)
@@ -143,40 +147,45 @@ func (d Door) answer(w http.ResponseWriter, res *Response) error {
 	if response.Get("isBase64Encoded").Bool() {
 		body, err = base64.StdEncoding.DecodeString(string(body))
 	}
-	d.writeHead(w, response)
+	fe.writeHead(w, response)
 	_, _ = w.Write(body)
 	return err
 }
 
-func (d Door) stream(w http.ResponseWriter, payload *bufio.Reader) error {
+func (fe FrontEnd) stream(w http.ResponseWriter, payload *bufio.Reader) error {
 	prelude, err := payload.ReadBytes(0)
-	if _, more := payload.Discard(7); err != nil || more != nil {
+	_, delimiterErr := payload.Discard(7) // the prelude ends with eight zero bytes
+	if err != nil || delimiterErr != nil {
 		return errors.New("the stream has no prelude")
 	}
-	d.writeHead(w, gjson.ParseBytes(bytes.TrimSuffix(prelude, []byte{0})))
+	fe.writeHead(w, gjson.ParseBytes(bytes.TrimSuffix(prelude, []byte{0})))
 	for sent, buf := 0, make([]byte, 32<<10); ; {
 		n, err := payload.Read(buf)
 		_, _ = w.Write(buf[:n])
-		switch sent += n; {
+		sent += n
+		switch {
 		case errors.Is(err, io.EOF) && sent == 0 && w.Header().Get("Content-Length") != "0":
 			return errors.New("a function URL would hang on this empty body")
 		case errors.Is(err, io.EOF):
 			return nil
-		case err != nil || sent > d.Limit:
+		case err != nil || sent > fe.MaxResponse:
 			return errors.Join(err, errors.New("the stream broke"))
 		}
 		_ = http.NewResponseController(w).Flush()
 	}
 }
 
-// writeHead reads only the form of headers that the door would.
-func (d Door) writeHead(w http.ResponseWriter, response gjson.Result) {
-	forms := map[string][]string{"rest": {"headers", "multiValueHeaders"}, "1.0": {"headers", "multiValueHeaders"}, "alb-multi": {"multiValueHeaders"}}[d.format]
-	if forms == nil {
-		forms = []string{"headers"}
+// writeHead writes the status and the headers. It reads only the header fields that this front end understands.
+func (fe FrontEnd) writeHead(w http.ResponseWriter, response gjson.Result) {
+	fields := []string{"headers"}
+	switch fe.format {
+	case "rest", "1.0":
+		fields = []string{"headers", "multiValueHeaders"}
+	case "alb-multi":
+		fields = []string{"multiValueHeaders"}
 	}
-	for _, form := range forms {
-		for name, values := range response.Get(form).Map() {
+	for _, field := range fields {
+		for name, values := range response.Get(field).Map() {
 			for _, value := range values.Array() {
 				w.Header().Add(name, value.Str)
 			}

@@ -16,23 +16,23 @@ import (
 
 func awaitHealthy(b *testing.B, gateway instance) instance {
 	b.Helper()
-	testkit.Until(b, "all are listed", func() bool { return getHealth(b, gateway).Get("status").Str == "healthy" })
+	testkit.Until(b, "all upstreams are listed", func() bool { return getHealth(b, gateway).Get("status").Str == "healthy" })
 	return gateway
 }
 
-// BenchmarkHubCalls compares calls through /mcp with those through /mcp/{name}.
-func BenchmarkHubCalls(b *testing.B) {
+// BenchmarkAggregateCalls compares calls through /mcp with those through /mcp/{name}.
+func BenchmarkAggregateCalls(b *testing.B) {
 	for era, path := range map[string]string{"Legacy": "/", "Modern": "/modern"} {
 		b.Run(era, func(b *testing.B) {
-			base := awaitHealthy(b, serve(b, redistest.Real(b), docsAt(startPeer(b, "upstream")+path))).base
-			own, all := calls{modern: era == "Modern"}, calls{modern: era == "Modern", tool: "docs__echo"}
-			require.GreaterOrEqual(b, compare(b, own.at(b, base+"/mcp/docs").rate(b), all.at(b, base+"/mcp").rate(b)), 0.9)
+			base := awaitHealthy(b, serve(b, redistest.Real(b), docsAt(startBenchServer(b, "upstream")+path))).base
+			passthrough, aggregate := loadSpec{modern: era == "Modern"}, loadSpec{modern: era == "Modern", tool: "docs__echo"}
+			require.GreaterOrEqual(b, compare(b, passthrough.at(b, base+"/mcp/docs").rate(b), aggregate.at(b, base+"/mcp").rate(b)), 0.9)
 		})
 	}
 }
 
-// BenchmarkHubListing compares a listing of 5,000 tools with one of 500, in microseconds.
-func BenchmarkHubListing(b *testing.B) {
+// BenchmarkAggregateListing compares a listing of 5,000 tools with one of 500, in microseconds.
+func BenchmarkAggregateListing(b *testing.B) {
 	upstream, tools := mcptest.NewServer(b), make([]string, 100)
 	for i := range tools {
 		tools[i] = fmt.Sprintf(`{"name":"tool%d","description":%q,"inputSchema":{"type":"object"}}`, i, strings.Repeat("word ", 50))

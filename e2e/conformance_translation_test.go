@@ -20,8 +20,8 @@ import (
 	"example.com/breakwater/internal/testing/mcptest"
 )
 
-// hubShim takes the prefix "docs__" off the names of /mcp, since the suite calls tools by their own.
-func hubShim(t *testing.T, base string) string {
+// aggregateShim returns the URL of a proxy for /mcp that hides the prefix "docs__", since the suite uses the tools' original names.
+func aggregateShim(t *testing.T, base string) string {
 	t.Helper()
 	target, err := url.Parse(base)
 	require.NoError(t, err)
@@ -30,9 +30,11 @@ func hubShim(t *testing.T, base string) string {
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host = target.Scheme, target.Host
 			body, _ := io.ReadAll(r.In.Body)
-			path := map[string]string{"tools/call": "params.name", "prompts/get": "params.name", "completion/complete": "params.ref.name"}[gjson.GetBytes(body, "method").Str]
+			namePaths := map[string]string{"tools/call": "params.name", "prompts/get": "params.name", "completion/complete": "params.ref.name"}
+			path := namePaths[gjson.GetBytes(body, "method").Str]
 			if name := gjson.GetBytes(body, path).Str; name != "" && name != "upstream_servers" {
-				if body, _ = sjson.SetBytes(body, path, "docs__"+name); r.In.Header.Get("Mcp-Name") == name {
+				body, _ = sjson.SetBytes(body, path, "docs__"+name)
+				if r.In.Header.Get("Mcp-Name") == name {
 					r.Out.Header.Set("Mcp-Name", "docs__"+name)
 				}
 			}
@@ -56,28 +58,28 @@ func hubShim(t *testing.T, base string) string {
 	return shim.URL + "/mcp"
 }
 
-func TestConformanceAcrossErasAndOnTheHub(t *testing.T) {
-	for client := range scored {
-		for server := range scored {
+func TestConformanceAcrossErasAndOnTheAggregateRoute(t *testing.T) {
+	for client := range scoredScenarios {
+		for server := range scoredScenarios {
 			for _, route := range []string{"/mcp/docs", "/mcp"} {
 				if client == server && route != "/mcp" {
 					continue
 				}
 				t.Run(fmt.Sprintf("%s client of a %s server at %s", client, server, route), func(t *testing.T) {
-					f := pinnedFleet(t, server)
+					f := fixedProtocolFleet(t, server)
 					endpoint := f.base + route
 					if route == "/mcp" {
-						endpoint = hubShim(t, f.base)
+						endpoint = aggregateShim(t, f.base)
 					}
-					requireSuite(t, endpoint, client, lacking(client, server))
+					requireSuite(t, endpoint, client, ruledOutByEra(client, server))
 				})
 			}
 		}
 	}
 }
 
-// lacking returns the scenarios that need something which the server's era lacks, with the reason for each.
-func lacking(client, server string) map[string]string {
+// ruledOutByEra returns the scenarios that need a feature which the server's era lacks, with the reason for each.
+func ruledOutByEra(client, server string) map[string]string {
 	const (
 		requests = "its tool sends the client a request, which a modern server cannot do"
 		keys     = "it expects its questions under given keys, or several at once, and a legacy server asks one at a time and has no keys"
@@ -86,16 +88,23 @@ func lacking(client, server string) map[string]string {
 	case client == server:
 		return nil
 	case server == mcptest.Modern:
-		return map[string]string{"tools-call-sampling": requests, "tools-call-elicitation": requests, "elicitation-sep1034-defaults": requests, "elicitation-sep1330-enums": requests}
+		return map[string]string{
+			"tools-call-sampling": requests, "tools-call-elicitation": requests,
+			"elicitation-sep1034-defaults": requests, "elicitation-sep1330-enums": requests,
+		}
 	default:
-		return map[string]string{"input-required-result-basic-elicitation": keys, "input-required-result-multi-round": keys, "input-required-result-multiple-input-requests": keys}
+		return map[string]string{
+			"input-required-result-basic-elicitation":       keys,
+			"input-required-result-multi-round":             keys,
+			"input-required-result-multiple-input-requests": keys,
+		}
 	}
 }
 
 func TestConformanceOfTypeScriptClientsAcrossEras(t *testing.T) {
 	for _, c := range []struct{ sdk, client, server string }{{"v1", mcptest.Legacy, mcptest.Modern}, {"v2", mcptest.Modern, mcptest.Legacy}} {
 		t.Run(c.sdk, func(t *testing.T) {
-			f := pinnedFleet(t, c.server)
+			f := fixedProtocolFleet(t, c.server)
 			for route, prefix := range map[string]string{"/mcp/docs": "", "/mcp": "docs__"} {
 				client := node(t, "client.js", c.sdk, f.base+route, c.client, c.server, prefix)
 				require.Zero(t, client.Wait())

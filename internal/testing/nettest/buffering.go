@@ -7,8 +7,8 @@ import (
 	"net/http/httputil"
 )
 
-// Buffering has a proxy read each request whole before passing it on. Left to itself, it may
-// still be reading when net/http closes the body for the first flush, and then cuts its own answer.
+// Buffering makes a reverse proxy read each whole request before forwarding it. Otherwise the proxy may still
+// be reading when net/http closes the body for the first flush, and then cuts its own response short.
 func Buffering(proxy *httputil.ReverseProxy) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)

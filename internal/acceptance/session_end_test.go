@@ -11,27 +11,29 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-func TestSessionOnAllUpstreamsEndsWithItsUpstreamSessions(t *testing.T) {
+func TestAggregateSessionEndsWithItsUpstreamSessions(t *testing.T) {
 	t.Parallel()
-	for name, end := range map[string]func(hub, *mcptest.Client){
-		"by its client":  func(_ hub, client *mcptest.Client) { client.Do(http.MethodDelete, "") },
-		"by an operator": func(f hub, client *mcptest.Client) { f.operator().OK("DELETE /admin/sessions/" + client.Session) },
-		"by an upstream that may not be healed": func(f hub, client *mcptest.Client) {
+	for name, end := range map[string]func(aggregateFleet, *mcptest.Client){
+		"by its client": func(_ aggregateFleet, client *mcptest.Client) { client.Do(http.MethodDelete, "") },
+		"by an operator": func(f aggregateFleet, client *mcptest.Client) {
+			f.operator().OK("DELETE /admin/sessions/" + client.Session)
+		},
+		"by an upstream that may not be healed": func(f aggregateFleet, client *mcptest.Client) {
 			f.wiki.Forget(http.StatusNotFound)
 			client.Call("wiki__write").Refused(http.StatusNotFound, "unknown session")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := planHub(t, "defaults: {heal_sessions: false}")
+			f := prepareAggregateFleet(t, "defaults: {heal_sessions: false}")
 			f.wiki.SpeakOnly(mcptest.Legacy)
 			f = f.start()
-			ofChecks, client := f.upstream.Sessions(), f.session()
+			checkSessions, client := f.upstream.Sessions(), f.openSession()
 			client.Call("docs__write").Result()
 			client.Call("wiki__write").Result()
-			require.Equal(t, ofChecks+1, f.upstream.Sessions())
+			require.Equal(t, checkSessions+1, f.upstream.Sessions())
 
 			end(f, client)
-			require.Equal(t, ofChecks, f.upstream.Sessions())
+			require.Equal(t, checkSessions, f.upstream.Sessions())
 			require.Empty(t, f.redis.Keys(t, "*:session:*"))
 		})
 	}
@@ -39,18 +41,18 @@ func TestSessionOnAllUpstreamsEndsWithItsUpstreamSessions(t *testing.T) {
 
 func TestUpstreamStreamThatCannotGoOnIsLogged(t *testing.T) {
 	t.Parallel()
-	for name, listen := range map[string]func(hub) *mcptest.Stream{
-		"GET stream": func(f hub) *mcptest.Stream {
-			client := f.session()
+	for name, listen := range map[string]func(aggregateFleet) *mcptest.Stream{
+		"GET stream": func(f aggregateFleet) *mcptest.Stream {
+			client := f.openSession()
 			client.Call("docs__write").Result()
 			return client.Listen()
 		},
-		"subscription": func(f hub) *mcptest.Stream {
+		"subscription": func(f aggregateFleet) *mcptest.Stream {
 			return f.client.Start("subscriptions/listen", `{"notifications":{"resourceSubscriptions":["docs://listed"]}}`)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := planHub(t, "defaults: {heal_sessions: false}")
+			f := prepareAggregateFleet(t, "defaults: {heal_sessions: false}")
 			offerAll(f.upstream, "docs")
 			f.upstream.On(mcptest.Get, mcptest.Status(http.StatusNotFound))
 			f.upstream.On("ping", mcptest.Status(http.StatusNotFound)) // so the session counts as lost

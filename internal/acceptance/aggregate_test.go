@@ -14,61 +14,65 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-// hub is a fleet with the upstreams "docs", which is legacy, and "wiki", which is modern. Its client talks to /mcp.
-type hub struct {
+// aggregateFleet is a fleet with the upstreams "docs", which is legacy, and "wiki", which is modern. Its client talks to /mcp.
+type aggregateFleet struct {
 	*fleet
 	wiki *mcptest.Server
 }
 
 const question = `{"jsonrpc":"2.0","id":7,"method":"elicitation/create","params":{}}`
 
-const offersAll = `"capabilities":{"tools":{},"prompts":{},"resources":{"subscribe":true},"completions":{},"logging":{}}`
+const allCapabilities = `"capabilities":{"tools":{},"prompts":{},"resources":{"subscribe":true},"completions":{},"logging":{}}`
 
-// planHub returns one whose upstreams have yet to be listed. more is YAML that follows them.
-func planHub(t *testing.T, more string) hub {
+// prepareAggregateFleet returns a fleet that has not been started. more is YAML to append to the config, after the upstreams.
+func prepareAggregateFleet(t *testing.T, more string) aggregateFleet {
 	t.Helper()
 	t.Parallel()
-	return planHubAlone(t, more)
+	return prepareSerialAggregateFleet(t, more)
 }
 
-// planHubAlone is planHub for a test that would starve the others of CPU.
-func planHubAlone(t *testing.T, more string) hub {
+// prepareSerialAggregateFleet is like prepareAggregateFleet, but for a test that would starve the others of CPU.
+func prepareSerialAggregateFleet(t *testing.T, more string) aggregateFleet {
 	t.Helper()
-	f := hub{planAlone(t, redistest.Start), mcptest.NewServer(t)}
+	f := aggregateFleet{prepareSerialFleet(t, redistest.Start), mcptest.NewServer(t)}
 	f.upstream.SpeakOnly(mcptest.Legacy)
 	f.wiki.SpeakOnly(mcptest.Modern)
-	f.writeDocument(fmt.Sprintf("mcpServers:\n  docs: {url: %q}\n  wiki: {url: %q}\n%s", f.upstream.URL, f.wiki.URL, more))
+	f.writeConfig(fmt.Sprintf("mcpServers:\n  docs: {url: %q}\n  wiki: {url: %q}\n%s", f.upstream.URL, f.wiki.URL, more))
 	return f
 }
 
-func newHub(t *testing.T, more string) hub {
+func newAggregateFleet(t *testing.T, more string) aggregateFleet {
 	t.Helper()
-	return planHub(t, more).start()
+	return prepareAggregateFleet(t, more).start()
 }
 
-func (f hub) start() hub {
+// start starts the instances, and lists the upstreams.
+func (f aggregateFleet) start() aggregateFleet {
 	f.fleet.start()
 	f.tick(0)
-	f.pass(everywhere)
-	f.client = f.at("/mcp")
+	f.advance(propagationTime)
+	f.client = f.clientAt("/mcp")
 	return f
 }
 
-func (f *fleet) at(path string) *mcptest.Client { return f.client.At(f.a.base+path, f.b.base+path) }
+// clientAt returns a client of a path on both instances.
+func (f *fleet) clientAt(path string) *mcptest.Client {
+	return f.client.At(f.a.base+path, f.b.base+path)
+}
 
 // bothClients returns a modern client and a legacy one.
-func (f *fleet) bothClients() []*mcptest.Client { return []*mcptest.Client{f.client, f.session()} }
+func (f *fleet) bothClients() []*mcptest.Client { return []*mcptest.Client{f.client, f.openSession()} }
 
 func toolNames(client *mcptest.Client) string {
 	return client.Request("tools/list", `{}`).Result().Get("tools.#.name").Raw
 }
 
-// offerAll has a server offer a prompt, a resource and a template.
+// offerAll makes a server offer a prompt, two resources and a template.
 func offerAll(server *mcptest.Server, name string) {
-	server.On("server/discover", mcptest.Result(`{"supportedVersions":["2026-07-28"],`+offersAll+`}`))
+	server.On("server/discover", mcptest.Result(`{"supportedVersions":["2026-07-28"],`+allCapabilities+`}`))
 	server.On("initialize", func(x *mcptest.Exchange) {
 		x.OpenSession()
-		x.Result(`{"protocolVersion":"2025-11-25",` + offersAll + `}`)
+		x.Result(`{"protocolVersion":"2025-11-25",` + allCapabilities + `}`)
 	})
 	server.On("prompts/list", mcptest.Result(`{"prompts":[{"name":"greet"}]}`))
 	server.On("resources/list", mcptest.Result(`{"resources":[{"uri":"test://`+name+`/one"},{"uri":"test://shared"}]}`))
@@ -82,21 +86,21 @@ func offerAll(server *mcptest.Server, name string) {
 
 func TestUpstreamsThatAreDownDelayNobody(t *testing.T) {
 	dead := mcptest.NewServer(t)
-	f := newHub(t, fmt.Sprintf("  dead: {url: %q}", dead.URL))
+	f := newAggregateFleet(t, fmt.Sprintf("  dead: {url: %q}", dead.URL))
 	release := make(chan struct{})
 	f.upstream.On(mcptest.Everything, func(x *mcptest.Exchange) {
 		x.Await(release)
 		x.Succeed()
 	})
 	dead.Stop()
-	asked := len(f.upstream.All()) + len(f.wiki.All())
+	requestsBefore := len(f.upstream.All()) + len(f.wiki.All())
 
 	clients := f.bothClients()
 	f.client.Request("server/discover", `{}`).Result()
 	for _, client := range clients {
 		require.Equal(t, `["upstream_servers","dead__read","dead__write","docs__read","docs__write","wiki__read","wiki__write"]`, toolNames(client))
 	}
-	require.Equal(t, asked, len(f.upstream.All())+len(f.wiki.All()), "connecting and listing contact no upstream")
+	require.Equal(t, requestsBefore, len(f.upstream.All())+len(f.wiki.All()), "connecting and listing contact no upstream")
 
 	var hung []<-chan *mcptest.Reply
 	for _, client := range clients {
@@ -112,16 +116,16 @@ func TestUpstreamsThatAreDownDelayNobody(t *testing.T) {
 	}
 }
 
-func TestSidesAreOpenedOnDemandAndHealedOneByOne(t *testing.T) {
+func TestUpstreamSessionsAreOpenedOnDemandAndHealedOneByOne(t *testing.T) {
 	other := mcptest.NewServer(t)
-	f := newHub(t, fmt.Sprintf("  other: {url: %q, heal_sessions: false}", other.URL))
-	client := f.session()
+	f := newAggregateFleet(t, fmt.Sprintf("  other: {url: %q, heal_sessions: false}", other.URL))
+	client := f.openSession()
 	client.Request("logging/setLevel", `{"level":"warning"}`).Result()
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	for _, reply := range testkit.Together(10, func() *mcptest.Reply { return client.Call("docs__write") }) {
 		reply.Result()
 	}
-	require.Equal(t, []int{2, 1}, []int{f.upstream.Sessions(), other.Sessions()}, "each has that of the checks")
+	require.Equal(t, []int{2, 1}, []int{f.upstream.Sessions(), other.Sessions()}, "each upstream also has a session for the checks")
 	require.Equal(t, "raw", f.upstream.Got("initialize")[1].Get("params.clientInfo.name").Str)
 
 	client.Call("other__write").Result()
@@ -132,12 +136,12 @@ func TestSidesAreOpenedOnDemandAndHealedOneByOne(t *testing.T) {
 	require.Equal(t, "warning", levels[len(levels)-1].Get("params.level").Str)
 	require.Equal(t, `["*"]`, f.operator().OK("GET /admin/sessions").Get("sessions.#.upstream").Raw)
 
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	require.Equal(t, http.StatusNoContent, client.Do(http.MethodDelete, "").Status)
 	require.Equal(t, []int{0, 1}, []int{f.upstream.Sessions(), other.Sessions()})
 	require.Empty(t, f.redis.Keys(t, "bw:session:*"))
 
-	client = f.session()
+	client = f.openSession()
 	client.Call("other__write").Result()
 	other.Forget(http.StatusNotFound)
 	client.Call("other__write").Refused(http.StatusNotFound, "unknown session")
@@ -145,15 +149,15 @@ func TestSidesAreOpenedOnDemandAndHealedOneByOne(t *testing.T) {
 
 func TestLongListingIsWholeAndEveryNameCanBeCalled(t *testing.T) {
 	long := strings.Repeat("n", 64)
-	f := planHub(t, "")
-	f.writeDocument(*f.document.Load() + fmt.Sprintf("  %s: {url: %q}\n  docs_: {url: %[2]q}\n", long, f.wiki.URL))
+	f := prepareAggregateFleet(t, "")
+	f.writeConfig(*f.configText.Load() + fmt.Sprintf("  %s: {url: %q}\n  docs_: {url: %[2]q}\n", long, f.wiki.URL))
 	names := []string{"write", strings.Repeat("x", 100), strings.Repeat("x", 99) + "y", "a/b", "a_b", "a.b", "_write", "größe"}
 	var tools []string
 	for i := range 120 {
 		if i >= len(names) {
 			names = append(names, "tool"+strconv.Itoa(i))
 		}
-		tools = append(tools, fmt.Sprintf(`{"x":%s,"name":"%s","inputSchema":{"type":"object"}}`, awkward, names[i]))
+		tools = append(tools, fmt.Sprintf(`{"x":%s,"name":"%s","inputSchema":{"type":"object"}}`, fragileJSON, names[i]))
 	}
 	f.upstream.On("tools/list", func(x *mcptest.Exchange) {
 		page := int(x.Get("params.cursor").Int())
@@ -183,7 +187,7 @@ func TestLongListingIsWholeAndEveryNameCanBeCalled(t *testing.T) {
 }
 
 func TestEverythingIsRoutedToItsOwner(t *testing.T) {
-	f := planHub(t, "")
+	f := prepareAggregateFleet(t, "")
 	offerAll(f.upstream, "docs")
 	offerAll(f.wiki, "wiki")
 	f = f.start()
@@ -210,23 +214,23 @@ func TestEverythingIsRoutedToItsOwner(t *testing.T) {
 	require.Equal(t, `["complete",10000,"public"]`, f.client.Request("prompts/list", `{}`).Result().Get("[resultType,ttlMs,cacheScope]").Raw)
 }
 
-func TestHubLeavesOutWhatIsSetAsideOrNotAskedFor(t *testing.T) {
-	f := newHub(t, "")
-	narrow := f.at("/mcp/?upstreams=wiki")
+func TestAggregateOmitsBlockedAndUnselectedUpstreams(t *testing.T) {
+	f := newAggregateFleet(t, "")
+	narrow := f.clientAt("/mcp/?upstreams=wiki")
 	require.Equal(t, `["upstream_servers","wiki__read","wiki__write"]`, toolNames(narrow.Open(mcptest.Legacy)))
 	narrow.Call("docs__write").Refused(http.StatusOK, "no tool")
-	f.at("/mcp?upstreams=wiki,dcos").Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusNotFound, "dcos")
+	f.clientAt("/mcp?upstreams=wiki,dcos").Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusNotFound, "dcos")
 
 	for _, action := range []string{"disable", "quarantine"} {
-		f.act(action)
+		f.adminAction(action)
 		require.NotContains(t, toolNames(f.client), "docs")
 	}
-	f.pass(everywhere)
-	f.session().Call("docs__write").Failed("quarantined", "no")
+	f.advance(propagationTime)
+	f.openSession().Call("docs__write").Failed("quarantined", "no")
 }
 
-func TestHubAppliesEachCallersRules(t *testing.T) {
-	f := planHub(t, "callers: {reader: {key: k, allow: [docs/read]}, wiki: {key: w, allow: [docs/read, wiki/*]}}")
+func TestAggregateAppliesEachCallersRules(t *testing.T) {
+	f := prepareAggregateFleet(t, "callers: {reader: {key: k, allow: [docs/read]}, wiki: {key: w, allow: [docs/read, wiki/*]}}")
 	offerAll(f.upstream, "docs")
 	offerAll(f.wiki, "wiki")
 	f = f.start()
@@ -243,28 +247,28 @@ func TestHubAppliesEachCallersRules(t *testing.T) {
 		client.Request("resources/read", `{"uri":"test://docs/one"}`).Refused(http.StatusOK, "no upstream")
 
 		status := client.Request("tools/call", `{"name":"upstream_servers","arguments":{"operation":"list"}}`).Result()
-		require.Equal(t, "["+f.entry("docs").Get("health").Raw+"]", status.Get("structuredContent.upstreams.#.health").Raw)
+		require.Equal(t, "["+f.healthEntry("docs").Get("health").Raw+"]", status.Get("structuredContent.upstreams.#.health").Raw)
 		require.Equal(t, status.Get("structuredContent").Raw, status.Get("content.0.text").Str)
 	}
 	require.Equal(t, "wiki ", f.client.With("Authorization", "Bearer w").Request("resources/read", `{"uri":"test://shared"}`).Result().Get("by").Str)
 }
 
-func TestKnownSessionsOnTheHubWorkWithoutRedis(t *testing.T) {
-	f := newHub(t, "")
+func TestKnownAggregateSessionsWorkWithoutRedis(t *testing.T) {
+	f := newAggregateFleet(t, "")
 	f.client = f.client.At(f.a.base + "/mcp")
 	clients := f.bothClients()
 	listed := toolNames(f.client)
-	f.network.Cut()
+	f.redisProxy.Cut()
 	for _, client := range clients {
-		f.pass(everywhere)
+		f.advance(propagationTime)
 		require.Equal(t, listed, toolNames(client))
 		client.Call("docs__write").Result()
 		client.Call("wiki__write").Result()
 	}
 }
 
-func TestResourceGoesToTheClosestTemplateAndNeverToAStandIn(t *testing.T) {
-	f := planHub(t, "")
+func TestResourceGoesToTheClosestTemplateEvenIfItsUpstreamIsDisabled(t *testing.T) {
+	f := prepareAggregateFleet(t, "")
 	offerAll(f.upstream, "docs")
 	offerAll(f.wiki, "wiki")
 	f.upstream.On("resources/templates/list", mcptest.Result(`{"resourceTemplates":[{"uriTemplate":"u://{id}"},{"uriTemplate":"f://{+path}"}]}`))
@@ -274,23 +278,23 @@ func TestResourceGoesToTheClosestTemplateAndNeverToAStandIn(t *testing.T) {
 	for uri, owner := range map[string]string{"u://1": "docs ", "u://1/posts": "wiki ", "u://1/x": "docs ", "f://d/a/b": "docs ", "f://w/a/b": "wiki "} {
 		require.Equal(t, owner, read(uri).Result().Get("by").Str, uri)
 	}
-	f.act("disable")
-	f.pass(everywhere)
+	f.adminAction("disable")
+	f.advance(propagationTime)
 	read("test://docs/one").Failed("disabled", "no")
 	require.Equal(t, "wiki ", read("test://shared").Result().Get("by").Str)
 }
 
-func TestHubPassesOnNothingThatCannotWork(t *testing.T) {
-	f := newHub(t, "callers: {all: {key: a}, reader: {key: r, allow: [docs/read]}}")
+func TestRequestsThatCannotWorkAreNotForwarded(t *testing.T) {
+	f := newAggregateFleet(t, "callers: {all: {key: a}, reader: {key: r, allow: [docs/read]}}")
 	client := f.client.With("Authorization", "Bearer r").Open(mcptest.Legacy)
 	client.Request("logging/setLevel", `{"level":"debug"}`).Result()
-	f.pass(everywhere)
+	f.advance(propagationTime)
 	client.Request("tools/call", `{"name":"docs__read","task":{},"arguments":{"task":1}}`).Result()
 	require.Equal(t, `{"name":"read","arguments":{"task":1}}`, f.upstream.Got("read")[0].Get("params").Raw)
 	require.Zero(t, f.upstream.Count("logging/setLevel"))
 	client.With("Last-Event-Id", "x.MQ..0.e").Do(http.MethodGet, "").Refused(http.StatusBadRequest, "Last-Event-ID")
 
-	client = f.at("/mcp/wiki").With("Authorization", "Bearer a").Open(mcptest.Legacy)
+	client = f.clientAt("/mcp/wiki").With("Authorization", "Bearer a").Open(mcptest.Legacy)
 	client.Request("resources/subscribe", `{"uri":"a://b"}`).Refused(http.StatusOK, "no subscriptions")
 	f.wiki.On("ask", mcptest.Result(`{"resultType":"input_required","inputRequests":{"r":{"method":"roots/list"}}}`))
 	call := client.StartCall("ask")
@@ -298,11 +302,11 @@ func TestHubPassesOnNothingThatCannotWork(t *testing.T) {
 	call.Finish().Failed("upstream_error", "unknown")
 }
 
-func TestSideDoesNotOutliveItsSession(t *testing.T) {
-	f := newHub(t, "")
-	client := f.session()
+func TestDerivedSessionDoesNotOutliveTheClientsSession(t *testing.T) {
+	f := newAggregateFleet(t, "")
+	client := f.openSession()
 	client.At(f.a.base + "/mcp").Call("wiki__write").Result()
 	require.Equal(t, http.StatusNoContent, client.At(f.b.base+"/mcp").Do(http.MethodDelete, "").Status)
-	client.At(f.a.base+"/mcp").Call("docs__write").Refused(http.StatusNotFound, "unknown session") // though it still trusts the session
+	client.At(f.a.base+"/mcp").Call("docs__write").Refused(http.StatusNotFound, "unknown session") // although this instance still has the session in its cache
 	require.Empty(t, f.redis.Keys(t, "bw:session:*"))
 }
