@@ -80,7 +80,7 @@ func TestTheFourPairsOfEras(t *testing.T) {
 			require.Equal(t, modern, got.ForwardedHeader().Get("Mcp-Name") == "search")
 			require.Equal(t, `{"n":9007199254740993}`, got.Message.Get("params.arguments").Raw)
 			require.Equal(t, row.era == c.Client.Era, string(got.Message.Raw) == string(c.Message.Raw), "within an era, the message passes byte for byte")
-			require.True(t, got.Client.Era == c.Client.Era && got.Client.Session == c.Client.Session && got.Client.Caller == c.Client.Caller, "the client stays what it is")
+			require.Equal(t, c.Client, got.Client, "the client stays what it is")
 			require.Equal(t, header, c.Header)
 		})
 	}
