@@ -98,6 +98,9 @@ func TestWakeReachesOnlyItsTopic(t *testing.T) {
 			require.EqualValues(t, wakeUps+1, there.wakeUps.Load())
 		}
 		require.Zero(t, unrelated.wakeUps.Load()+unrelated.events.Load())
+		in.Feed.Wake(t.Context(), "other topic")
+		layertest.Advance(fleet.CacheTTL)
+		require.EqualValues(t, 2, there.wakeUps.Load(), "a wake-up that is still stored is not delivered again")
 
 		in.Store.Stop()
 		here.wakeUps.Store(0)
