@@ -124,11 +124,11 @@ func (x *exchange) cancelIfOrphaned(ctx context.Context, err error) {
 		return
 	}
 	e := upstream.AsError(err)
-	timedOut := e != nil && (e.Fault == upstream.Timeout || e.Fault == upstream.NotDetached)
+	gaveUp := e != nil && (e.Fault == upstream.Timeout || e.Fault == upstream.NotDetached || errors.Is(e, call.ErrClientTooSlow))
 	cutOff := platform.AsCutoff(err) != nil && progress < call.Resumable && !c.Resumes()
 	hungUp := c.Client.Era == call.Modern && (e == nil || e.Fault == upstream.Abandoned)
 	cancelledOnAggregate := c.Client.Route.Aggregated() && errors.Is(err, session.ErrCancelled) // /mcp does not forward the cancellation
-	if timedOut || cutOff || hungUp || cancelledOnAggregate {
+	if gaveUp || cutOff || hungUp || cancelledOnAggregate {
 		ctx, cancel := upstream.BestEffort(ctx)
 		defer cancel()
 		notice := wire.NewCancellation(c.Message.ID, "the gateway stopped waiting for the answer")

@@ -171,3 +171,13 @@ func TestResumedCallGetsItsRemainingTime(t *testing.T) {
 		})
 	}
 }
+
+func TestUpstreamIsToldWhenTheClientNeverAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := setUp(t, "")
+		f.docs.On("write", after("", layertest.Question, hang))
+		reply := layertest.Serve(t, f.layer, layertest.Tool(f.Connected("docs"), "write"))
+		require.Equal(t, longestCall, reply.Took)
+		require.Equal(t, 1, f.docs.Count("notifications/cancelled"))
+	})
+}
