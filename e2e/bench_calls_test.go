@@ -86,7 +86,7 @@ func BenchmarkLatency(b *testing.B) {
 // BenchmarkStore counts the round trips under the load of BenchmarkCalls.
 func BenchmarkStore(b *testing.B) {
 	inEachEra(b, func(b *testing.B, modern bool) {
-		redisProxy, url := redistest.Real(b).Behind(b)
+		redisProxy, url := redistest.Real(b).BehindProxy(b)
 		gateway := serveLikeProduction(b, url, startBenchServer(b, "upstream"))
 		load := loadSpec{modern: modern}.through(b, gateway)
 		before := redisProxy.RoundTrips()
@@ -107,7 +107,7 @@ func BenchmarkStoreCost(b *testing.B) {
 	for i := range upstreams {
 		config = fmt.Appendf(config, "  u%d:\n", i)
 	}
-	redisProxy, url := redis.Behind(b)
+	redisProxy, url := redis.BehindProxy(b)
 	gateway := awaitHealthy(b, serve(b, redis, string(config), "BREAKWATER_REDIS_URL="+url))
 	redisCPU := func() (seconds float64) {
 		for _, used := range regexp.MustCompile(`used_cpu_(?:sys|user):(\S+)`).FindAllStringSubmatch(redis.Client.Info(b.Context(), "cpu").Val(), -1) {

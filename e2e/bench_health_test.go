@@ -93,7 +93,7 @@ func BenchmarkHealth(b *testing.B) {
 			times = append(times, time.Since(began).Seconds()*1000)
 		}
 
-		redisProxy, url := redis.Behind(b)
+		redisProxy, url := redis.BehindProxy(b)
 		counted := serve(b, redis, config, noScheduler, "BREAKWATER_REDIS_URL="+url)
 		redisProxy.Delay(100 * time.Millisecond)
 		before := redisProxy.RoundTrips()

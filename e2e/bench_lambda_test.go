@@ -53,7 +53,7 @@ func BenchmarkLambda(b *testing.B) {
 	}
 
 	// Each counted call comes after the instance's cache has expired.
-	redisProxy, url := d.redis.Behind(b)
+	redisProxy, url := d.redis.BehindProxy(b)
 	function := bootstrap.asFunction(b, append(d.env, "BREAKWATER_REDIS_URL="+url)...)
 	base := d.frontEnd.Open(b, function)
 	client := mcptest.NewClient(b, base+"/mcp/docs").Open(mcptest.Legacy)

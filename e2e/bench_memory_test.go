@@ -54,7 +54,7 @@ func BenchmarkHugeResult(b *testing.B) {
 // repeat runs f n times, 16 at once.
 func repeat(n int64, f func()) {
 	var begun atomic.Int64
-	testkit.Together(16, func() bool {
+	testkit.Concurrently(16, func() bool {
 		for begun.Add(1) <= n {
 			f()
 		}

@@ -45,9 +45,9 @@ func TestBridgeHasAProcessForEachSession(t *testing.T) {
 	t.Parallel()
 	bridge, url := startBridge(t, "--token", "t", "--max-sessions", "2", "--", stdioServer.path(t))
 	stranger := mcptest.NewClient(t, url)
-	stranger.Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusUnauthorized, "token")
+	stranger.Post(mcptest.InitializeRequest(mcptest.Legacy)).Refused(http.StatusUnauthorized, "token")
 	client := stranger.With("Authorization", "Bearer t")
-	client.With("Origin", "https://example.com").Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusForbidden, "web page")
+	client.With("Origin", "https://example.com").Post(mcptest.InitializeRequest(mcptest.Legacy)).Refused(http.StatusForbidden, "web page")
 
 	first, second := client.Open(mcptest.Legacy), client.Open(mcptest.Legacy)
 	pids := []string{toolText(first, "pid"), toolText(second, "pid")}
@@ -57,7 +57,7 @@ func TestBridgeHasAProcessForEachSession(t *testing.T) {
 	first.Call("pid").Refused(http.StatusNotFound, "unknown session")
 	defer second.Listen().Close()
 	defer third.Listen().Close()
-	client.Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusServiceUnavailable, "--max-sessions")
+	client.Post(mcptest.InitializeRequest(mcptest.Legacy)).Refused(http.StatusServiceUnavailable, "--max-sessions")
 
 	bridge.Signal(syscall.SIGTERM)
 	require.Zero(t, bridge.Wait())

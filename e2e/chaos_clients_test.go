@@ -54,7 +54,7 @@ func (c *chaosClient) via(base string) *mcptest.Client { return c.client.Load().
 // open gives a legacy client a new session, if it can.
 func (c *chaosClient) open() {
 	client := c.sessionless.At(c.anyInstance() + c.path)
-	if id := client.Post(mcptest.Hello(mcptest.Legacy)).Header.Get("Mcp-Session-Id"); id != "" {
+	if id := client.Post(mcptest.InitializeRequest(mcptest.Legacy)).Header.Get("Mcp-Session-Id"); id != "" {
 		client = client.With("Mcp-Session-Id", id, "Mcp-Protocol-Version", mcptest.Legacy)
 		client.Session = id
 		client.Post(`{"jsonrpc":"2.0","method":"notifications/initialized"}`)

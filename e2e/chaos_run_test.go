@@ -234,7 +234,7 @@ func (s *chaosRun) checkForLeaks(failedCalls int) {
 		if c.legacy {
 			assert.Equal(s.t, http.StatusNoContent, c.via(s.anyInstance()).Do(http.MethodDelete, "").Status)
 		}
-		c.sessionless.HangUp()
+		c.sessionless.CloseIdleConnections()
 	}
 	// Apart from its pool for Redis, an instance may have a check under way, or a connection to each upstream for the checks.
 	const spareGoroutines, spareFiles = 6, 3
@@ -247,7 +247,7 @@ func (s *chaosRun) checkForLeaks(failedCalls int) {
 		}
 		assert.LessOrEqual(t, opened, s.redis.Connections(s.t), "open files")
 		assert.LessOrEqual(t, s.upstreams[0].connections.Load()+s.upstreams[1].connections.Load(), int64(2*len(s.instances)), "connections at the upstreams")
-	}, testkit.Patience, 250*time.Millisecond)
+	}, testkit.WaitLimit, 250*time.Millisecond)
 	for _, key := range s.redis.Keys(s.t, "*") {
 		assert.True(s.t, permanentKey.MatchString(key) || s.redis.Client.PTTL(s.t.Context(), key).Val() != -1, "%s never expires", key)
 	}

@@ -52,7 +52,7 @@ func TestDoctorSaysWhereEachUpstreamFails(t *testing.T) {
 	// Only the run with the hung upstream has a short timeout, since that limit applies to every step.
 	hung := []doctorCase{{"hung", "url: '" + scripted("tools/list", (*mcptest.Exchange).Hang) + "'", `✗ listing .*--timeout`}}
 	for store, said := range map[string]string{redistest.Start(t).URL: "✓ Redis", "redis://" + nettest.Reserve(t): "✗ Redis"} {
-		for timeout, cases := range map[string][]doctorCase{testkit.Patience.String(): cases, "2s": hung} {
+		for timeout, cases := range map[string][]doctorCase{testkit.WaitLimit.String(): cases, "2s": hung} {
 			doctor := breakwater.start(t, []string{doctorConfig(cases), "BREAKWATER_REDIS_URL=" + store}, "doctor", "--timeout", timeout)
 			require.Equal(t, 1, doctor.Wait())
 			require.True(t, strings.HasPrefix(doctor.Output.String(), said))

@@ -35,7 +35,7 @@ func runJob(job *lambdatest.Function) (result gjson.Result) {
 func TestHealthJobReturnsEarlyWhenNothingWillFallDue(t *testing.T) {
 	t.Parallel()
 	redis, upstream := redistest.Start(t), mcptest.NewServer(t)
-	redisProxy, url := redis.Behind(t)
+	redisProxy, url := redis.BehindProxy(t)
 	job := healthjob.asFunction(t, "BREAKWATER_REDIS_URL="+url,
 		fmt.Sprintf("BREAKWATER_CONFIG=mcpServers: {docs: {url: %q, health_check_interval: 5m}, bad: {url: '${UNSET}'}}", upstream.URL))
 
@@ -114,7 +114,7 @@ func TestBothFunctionsRunUnderAWSsEmulator(t *testing.T) {
 func TestHealthJobOutlastsABriefOutageOfRedis(t *testing.T) {
 	t.Parallel()
 	redis, upstream := redistest.Start(t), mcptest.NewServer(t)
-	redisProxy, url := redis.Behind(t)
+	redisProxy, url := redis.BehindProxy(t)
 	job := healthjob.asFunction(t, "BREAKWATER_REDIS_URL="+url,
 		fmt.Sprintf("BREAKWATER_CONFIG=mcpServers: {docs: {url: %q, health_check_interval: 500ms}}", upstream.URL))
 	job.Timeout = 14 * time.Second
@@ -122,7 +122,7 @@ func TestHealthJobOutlastsABriefOutageOfRedis(t *testing.T) {
 	testkit.Until(t, "the job has made a check", func() bool { return upstream.Count("ping") > 0 })
 	redisProxy.Cut()
 	job.Await("Redis does not answer")
-	redisProxy.Mend()
+	redisProxy.Restore()
 	require.Equal(t, int64(1), testkit.Receive(t, run).Get("Runs").Int())
 	require.Contains(t, job.Output.String(), "Redis is back")
 }

@@ -84,7 +84,7 @@ func TestEachFrontEnd(t *testing.T) {
 			listen.Refused(http.StatusNotFound, "-32601")
 			require.Zero(t, upstream.Count(mcptest.Get)+upstream.Count("subscriptions/listen"))
 
-			require.Equal(t, frontEnd.Streams, upstream.Got("initialize")[0].Get("params.capabilities.elicitation").Exists())
+			require.Equal(t, frontEnd.Streams, upstream.Requests("initialize")[0].Get("params.capabilities.elicitation").Exists())
 			require.Equal(t, int64(3), admin(t, base).OK("GET /health/docs").Get("counters.calls").Int(), "each call was stored before its freeze")
 			admin(t, base).OK("GET /admin/events?since=2026-01-01T00%3A00%3A00%2B01%3A00")
 			admin(t, base).Do("GET /admin/events?limit=x").Refused(http.StatusBadRequest, "limit")
@@ -144,7 +144,7 @@ func TestFunctionStreamsAndAsks(t *testing.T) {
 	// Behind a buffering front end the client cannot be asked. If the upstream asks anyway, the gateway answers with an error at once.
 	buffered := mcptest.NewClient(t, deploy(t, lambdatest.BufferedURL, docsAt(upstream.URL)).open(1)+"/mcp/docs").Open(mcptest.Legacy)
 	require.Len(t, buffered.Call("ask").Events, 2)
-	require.True(t, upstream.Got(mcptest.Answer)[1].Get("error").Exists())
+	require.True(t, upstream.Requests(mcptest.Answer)[1].Get("error").Exists())
 }
 
 func TestFunctionAdvertisesNoChangeNotifications(t *testing.T) {
@@ -154,7 +154,7 @@ func TestFunctionAdvertisesNoChangeNotifications(t *testing.T) {
 	upstream.On("initialize", mcptest.Result(`{"protocolVersion":"2025-11-25",`+offered+`}`))
 	upstream.On("server/discover", mcptest.Result(`{`+offered+`}`))
 	client := mcptest.NewClient(t, deploy(t, lambdatest.REST, docsAt(upstream.URL)).open(1)+"/mcp/docs")
-	for _, handshake := range []*mcptest.Reply{client.Post(mcptest.Hello(mcptest.Legacy)), client.Request("server/discover", `{}`)} {
+	for _, handshake := range []*mcptest.Reply{client.Post(mcptest.InitializeRequest(mcptest.Legacy)), client.Request("server/discover", `{}`)} {
 		require.Equal(t, `{"tools":{},"resources":{"x":1.10},"logging":{}}`, handshake.Result().Get("capabilities").Raw)
 	}
 }
@@ -189,7 +189,7 @@ func TestSessionContinuesOnAColdInstanceAndOnAThawedOne(t *testing.T) {
 	t.Parallel()
 	upstream := mcptest.NewServer(t)
 	d := deploy(t, lambdatest.REST, fmt.Sprintf("mcpServers: {docs: {url: %q, failure_threshold: 1}}", upstream.URL))
-	redisProxy, url := d.redis.Behind(t)
+	redisProxy, url := d.redis.BehindProxy(t)
 	d.env = append(d.env, "BREAKWATER_REDIS_URL="+url)
 	first := d.open(1)
 	client := mcptest.NewClient(t, first+"/mcp/docs").Open(mcptest.Legacy)
@@ -199,7 +199,7 @@ func TestSessionContinuesOnAColdInstanceAndOnAThawedOne(t *testing.T) {
 		admin(t, first).OK("GET /health") // when this returns, the last call's invocation is over too
 		upstream.Stop()
 		upstream.Start()
-		redisProxy.Mend() // this closes the function's connections to Redis
+		redisProxy.Restore() // this closes the function's connections to Redis
 		client.Call("write").Result()
 	}
 	require.Equal(t, 31, upstream.Count("write"))
@@ -214,24 +214,24 @@ func TestFunctionThatCannotStartSaysSoAndTriesAgain(t *testing.T) {
 	mcptest.NewClient(t, d.frontEnd.Open(t, open)+"/mcp/docs").Call("write").Refused(http.StatusServiceUnavailable, "cannot start")
 	require.Contains(t, open.Output.String(), "anyone could call")
 
-	redisProxy, url := d.redis.Behind(t)
+	redisProxy, url := d.redis.BehindProxy(t)
 	redisProxy.Cut()
 	d.env = append(d.env, "BREAKWATER_REDIS_URL="+url)
 	client := mcptest.NewClient(t, d.open(1)+"/mcp/docs")
 	client.Call("write").Refused(http.StatusServiceUnavailable, "cannot start")
-	redisProxy.Mend()
+	redisProxy.Restore()
 	client.Call("write").Result()
 }
 
 func TestSilentlyDeadConnectionsToRedisFailNoCall(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, lambdatest.REST, docsAt(mcptest.NewServer(t).URL))
-	redisProxy, url := d.redis.Behind(t)
+	redisProxy, url := d.redis.BehindProxy(t)
 	d.env = append(d.env, "BREAKWATER_REDIS_URL="+url)
 	client := mcptest.NewClient(t, d.open(1)+"/mcp/docs")
 	client.Call("write").Result()
 	time.Sleep(1500 * time.Millisecond) // the function stays frozen for over a second, after which it distrusts its connections
-	redisProxy.Forget()
+	redisProxy.SilenceOpenConnections()
 	client.Open(mcptest.Legacy).Call("write").Result()
 }
 
@@ -314,7 +314,7 @@ func TestAggregateAndTranslationOnLambda(t *testing.T) {
 		c.Call("wiki__write").Result()
 	}
 	client.Request("tools/call", `{"name":"docs__write","_meta":{"io.modelcontextprotocol/clientCapabilities":{"elicitation":{}}}}`).Result()
-	require.Equal(t, "{}", legacy.Got("initialize")[1].Get("params.capabilities").Raw, "a function cannot keep a detached call running")
+	require.Equal(t, "{}", legacy.Requests("initialize")[1].Get("params.capabilities").Raw, "a function cannot keep a detached call running")
 
 	call := session.StartCall("wiki__ask")
 	require.Equal(t, http.StatusAccepted, session.Post(`{"jsonrpc":"2.0","id":`+call.Next().Get("id").Raw+`,"result":{"action":"accept"}}`).Status)

@@ -92,7 +92,7 @@ func TestSessionsWorkOnARedisCluster(t *testing.T) {
 	client := mcptest.NewClient(t, url(), url())
 	for range 10 {
 		session := client.Open(mcptest.Legacy)
-		upstream.Forget(http.StatusNotFound)
+		upstream.ForgetSessions(http.StatusNotFound)
 		session.Call("write").Result()
 		session.Call("write").Result()
 	}

@@ -28,7 +28,7 @@ func TestCallsSpanJoinsTheClientsTraceAndReachesTheUpstream(t *testing.T) {
 	gateway.Signal(syscall.SIGTERM)
 	require.Zero(t, gateway.Wait())
 
-	passedOn := strings.Split(upstream.Got("write")[0].Header.Get("Traceparent"), "-")
+	passedOn := strings.Split(upstream.Requests("write")[0].Header.Get("Traceparent"), "-")
 	require.Equal(t, trace, passedOn[1])
 	require.NotEqual(t, parent, passedOn[2])
 	for _, text := range []string{"trace-of-a-clien", "parent-1", "the-gateway", "tools/call", "docs", "write"} {

@@ -80,7 +80,7 @@ var circuitContract = map[string]func(*testing.T, *fixture){
 		_, early := f.claim("early", 12)
 		require.False(t, early)
 		var calls, winners atomic.Int64
-		testkit.Together(50, func() error {
+		testkit.Concurrently(50, func() error {
 			_, granted, err := f.ClaimTrial(t.Context(), docs, strconv.FormatInt(calls.Add(1), 10), f.at(13*time.Second), f.at(time.Minute))
 			if granted {
 				winners.Add(1)

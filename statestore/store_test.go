@@ -72,7 +72,7 @@ func (f *fixture) requireBoundedKeys() {
 func TestScriptWhoseReplyIsLostCountsOnce(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	link, url := server.Behind(t)
+	link, url := server.BehindProxy(t)
 	f := open(t, server, url)
 	f.fail("first", 0, 1)
 
@@ -96,7 +96,7 @@ func TestScriptWhoseReplyIsLostCountsOnce(t *testing.T) {
 func TestOutageEndsByItself(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	link, url := server.Behind(t)
+	link, url := server.BehindProxy(t)
 	f := open(t, server, url)
 	use := func() error {
 		_, err := f.PauseCalls(t.Context(), docs, f.now)
@@ -104,7 +104,7 @@ func TestOutageEndsByItself(t *testing.T) {
 	}
 
 	link.Silence()
-	for _, err := range testkit.Together(outageAfter, use) {
+	for _, err := range testkit.Concurrently(outageAfter, use) {
 		require.ErrorIs(t, err, fleet.ErrStoreUnavailable)
 	}
 	// Once the outage is known, a request's own commands never wait on the silent connection.
@@ -113,7 +113,7 @@ func TestOutageEndsByItself(t *testing.T) {
 		return f.outage.Counts().Requests > 0
 	})
 
-	link.Mend()
+	link.Restore()
 	testkit.Until(t, "the store works again", func() bool { return use() == nil })
 }
 

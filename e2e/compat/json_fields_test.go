@@ -115,7 +115,7 @@ func (r fieldRecorder) recordCommands() {
 // recordMCP records what the gateway answers by itself on /mcp. It leaves the upstream "enabled" paused.
 func (r fieldRecorder) recordMCP(s *scenario) {
 	client := r.mcp("/mcp")
-	r.record("initialize", client.Post(mcptest.Hello(mcptest.Legacy)).Body)
+	r.record("initialize", client.Post(mcptest.InitializeRequest(mcptest.Legacy)).Body)
 	r.record("server/discover", client.Request("server/discover", `{}`).Body)
 	r.record("tools/list", client.Request("tools/list", `{}`).Body)
 	r.record("upstream_servers", client.Call("upstream_servers").Body)

@@ -125,7 +125,7 @@ func (s *scenario) writeAddedUpstream(g *gateway) {
 
 func (s *scenario) checkAddedUpstream(g *gateway) {
 	g.until("serves the added upstream", func() bool { return g.mcp("/mcp/added").Call("write").Get("result").Exists() })
-	require.Equal(s.t, "sealed-header", s.added.Got("write")[0].Header.Get("X-Key"))
+	require.Equal(s.t, "sealed-header", s.added.Requests("write")[0].Header.Get("X-Key"))
 	require.Equal(s.t, `["api","1m"]`, g.ok("GET /admin/upstreams/added").Get("[source,config.call_timeout]").Raw)
 }
 

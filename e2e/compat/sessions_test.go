@@ -32,7 +32,7 @@ func newLegacyUpstream(t *testing.T) *mcptest.Server {
 func upstreamSession(t *testing.T, upstream *mcptest.Server, client *mcptest.Client, r route) string {
 	t.Helper()
 	client.Call(r.prefix + "write").Result()
-	calls := upstream.Got("write")
+	calls := upstream.Requests("write")
 	session := calls[len(calls)-1].Session
 	require.NotEmpty(t, session)
 	return session
@@ -40,7 +40,7 @@ func upstreamSession(t *testing.T, upstream *mcptest.Server, client *mcptest.Cli
 
 // paramsOn returns one parameter of each request of a method that the upstream got on a session.
 func paramsOn(upstream *mcptest.Server, session, method, param string) (values []string) {
-	for _, request := range upstream.Got(method) {
+	for _, request := range upstream.Requests(method) {
 		if request.Session == session {
 			values = append(values, request.Get("params."+param).Str)
 		}
@@ -63,13 +63,13 @@ func TestLegacySessionIsShared(t *testing.T) {
 		listed := reader.ok("GET /admin/sessions?caller=ci").Get("sessions")
 		require.Equal(t, `[["`+atWriter.Session+`","raw"]]`, listed.Get("#.[id,client_name]").Raw, "the reader has to list the session")
 
-		handshakes := upstream.Got("initialize")
-		upstream.Forget(http.StatusNotFound)
+		handshakes := upstream.Requests("initialize")
+		upstream.ForgetSessions(http.StatusNotFound)
 		healed := upstreamSession(t, upstream, atReader, r)
 		require.Equal(t, []string{"warning"}, paramsOn(upstream, healed, "logging/setLevel", "level"), "the heal has to restore the log level")
 		require.Equal(t, []string{"file:///notes"}, paramsOn(upstream, healed, "resources/subscribe", "uri"), "the heal has to restore the subscription")
 		require.Equal(t, healed, upstreamSession(t, upstream, atWriter, r), "the writer has to use the session that the reader healed")
-		newHandshakes := upstream.Got("initialize")[len(handshakes):]
+		newHandshakes := upstream.Requests("initialize")[len(handshakes):]
 		require.Len(t, newHandshakes, 1)
 		require.JSONEq(t, handshakes[len(handshakes)-1].Get("params").Raw, newHandshakes[0].Get("params").Raw, "the heal has to repeat the handshake")
 
@@ -94,7 +94,7 @@ func TestUpstreamSessionOfModernClientsIsShared(t *testing.T) {
 			}
 		}
 		require.Equal(t, 8, upstream.Count("write"))
-		for calls := range slices.Chunk(upstream.Got("write"), 2) {
+		for calls := range slices.Chunk(upstream.Requests("write"), 2) {
 			require.NotEmpty(t, calls[0].Session)
 			require.Equal(t, calls[0].Session, calls[1].Session, "the reader has to reuse the writer's upstream session")
 		}

@@ -41,7 +41,7 @@ func TestAddedUpstreamWithUnknownKeyIsRefused(t *testing.T) {
 				storeDefinition(t, redis, "later", `{`+known+`,"headers":{"X-Stored":"yes"}}`)
 				reader.until("serves a definition whose keys it knows", func() bool {
 					client.Call("write").Result()
-					calls := upstream.Got("write")
+					calls := upstream.Requests("write")
 					return calls[len(calls)-1].Header.Get("X-Stored") == "yes"
 				})
 

@@ -47,7 +47,7 @@ func TestAddedUpstreamLifecycle(t *testing.T) {
 	require.JSONEq(t, `["headers","heal_sessions","url"]`, changed.Get("config.@keys").Raw)
 	f.advance(propagationTime)
 	session.Call("write").Result()
-	sent := f.upstream.Got("write")[0].Header
+	sent := f.upstream.Requests("write")[0].Header
 	require.Equal(t, []string{"Bearer hunter2", "a"}, []string{sent.Get("Authorization"), sent.Get("X-Team")})
 
 	f.useKeys(secret.NewKey() + "," + key)
@@ -119,7 +119,7 @@ func TestSecretsDoNotFollowAnUpstreamToAnotherServer(t *testing.T) {
 	f.start().addWiki(`,"startup_mode":"active","pin_tools":false,"headers":{"X-Own":"hunter2"}`)
 	f.upstream.On("broken", drop)
 	f.wikiClient().Call("broken")
-	require.Empty(t, f.upstream.Got("broken")[0].Header.Get("X-Shared"))
+	require.Empty(t, f.upstream.Requests("broken")[0].Header.Get("X-Shared"))
 	f.wikiClient().Call("broken").Failed("circuit_open", "no") // the other defaults apply
 
 	moved := fmt.Sprintf(`{"url":%q`, mcptest.NewServer(t).URL)

@@ -45,7 +45,7 @@ func TestDisableAppliesOnAllInstancesAndToOpenSessions(t *testing.T) {
 	f.redisProxy.Cut()
 	f.advance(propagationTime)
 	client.Call("write").Failed("disabled", "no")
-	f.redisProxy.Mend()
+	f.redisProxy.Restore()
 	f.awaitRedisRecovery()
 	// A read that the stream began during the outage may still be under way, and calls do not wait for
 	// another read until one has succeeded. This request makes a read that succeeds.
@@ -98,7 +98,7 @@ func TestConcurrentIdenticalActionsChangeTheStateOnce(t *testing.T) {
 	for i := range cap(operators) {
 		operators <- apitest.NewOperator(t, []string{f.a.base, f.b.base}[i%2])
 	}
-	testkit.Together(cap(operators), func() *mcptest.Reply { return (<-operators).OK("POST /admin/upstreams/docs/disable") })
+	testkit.Concurrently(cap(operators), func() *mcptest.Reply { return (<-operators).OK("POST /admin/upstreams/docs/disable") })
 	require.JSONEq(t, `["disabled"]`, f.transitions("admin_state"))
 }
 

@@ -31,7 +31,7 @@ func TestAggregateQuestionsAndCancellationsCrossInstances(t *testing.T) {
 	require.Equal(t, mcptest.Progress, call.Next().Data)
 	require.Equal(t, http.StatusAccepted, client.Post(`{"jsonrpc":"2.0","id":`+call.Next().Get("id").Raw+`,"result":{}}`).Status)
 	call.Finish().Result()
-	require.Equal(t, gjson.Get(question, "id").Raw, f.upstream.Got(mcptest.Answer)[0].Get("id").Raw)
+	require.Equal(t, gjson.Get(question, "id").Raw, f.upstream.Requests(mcptest.Answer)[0].Get("id").Raw)
 
 	for name, server := range map[string]*mcptest.Server{"docs": f.upstream, "wiki": f.wiki} {
 		server.On("slow", hang)
@@ -43,7 +43,7 @@ func TestAggregateQuestionsAndCancellationsCrossInstances(t *testing.T) {
 		f.advance(propagationTime)
 		testkit.Receive(t, slow).Unanswered()
 	}
-	require.Equal(t, `"docs"`, f.upstream.Got("notifications/cancelled")[0].Get("params.requestId").Raw)
+	require.Equal(t, `"docs"`, f.upstream.Requests("notifications/cancelled")[0].Get("params.requestId").Raw)
 	require.Equal(t, 1, f.upstream.Count("notifications/cancelled"))
 }
 
@@ -110,7 +110,7 @@ func TestSubscriptionsWorkForEachPairOfEras(t *testing.T) {
 	f.upstream.On(mcptest.Get, func(x *mcptest.Exchange) {
 		x.Stream(": open\n")
 		testkit.Until(t, "the session has a subscription", func() bool {
-			return slices.ContainsFunc(f.upstream.Got("resources/subscribe"), func(r mcptest.Received) bool { return r.Session == x.Session })
+			return slices.ContainsFunc(f.upstream.Requests("resources/subscribe"), func(r mcptest.Received) bool { return r.Session == x.Session })
 		})
 		x.Event("7", updated("test://docs/one"))
 		x.Hang()

@@ -122,17 +122,17 @@ func TestUpstreamSessionsAreOpenedOnDemandAndHealedOneByOne(t *testing.T) {
 	client := f.openSession()
 	client.Request("logging/setLevel", `{"level":"warning"}`).Result()
 	f.advance(propagationTime)
-	for _, reply := range testkit.Together(10, func() *mcptest.Reply { return client.Call("docs__write") }) {
+	for _, reply := range testkit.Concurrently(10, func() *mcptest.Reply { return client.Call("docs__write") }) {
 		reply.Result()
 	}
 	require.Equal(t, []int{2, 1}, []int{f.upstream.Sessions(), other.Sessions()}, "each upstream also has a session for the checks")
-	require.Equal(t, "raw", f.upstream.Got("initialize")[1].Get("params.clientInfo.name").Str)
+	require.Equal(t, "raw", f.upstream.Requests("initialize")[1].Get("params.clientInfo.name").Str)
 
 	client.Call("other__write").Result()
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	client.Call("docs__write").Result()
 	require.Equal(t, 2, other.Count("initialize"))
-	levels := f.upstream.Got("logging/setLevel")
+	levels := f.upstream.Requests("logging/setLevel")
 	require.Equal(t, "warning", levels[len(levels)-1].Get("params.level").Str)
 	require.Equal(t, `["*"]`, f.operator().OK("GET /admin/sessions").Get("sessions.#.upstream").Raw)
 
@@ -143,7 +143,7 @@ func TestUpstreamSessionsAreOpenedOnDemandAndHealedOneByOne(t *testing.T) {
 
 	client = f.openSession()
 	client.Call("other__write").Result()
-	other.Forget(http.StatusNotFound)
+	other.ForgetSessions(http.StatusNotFound)
 	client.Call("other__write").Refused(http.StatusNotFound, "unknown session")
 }
 
@@ -219,7 +219,7 @@ func TestAggregateOmitsBlockedAndUnselectedUpstreams(t *testing.T) {
 	narrow := f.clientAt("/mcp/?upstreams=wiki")
 	require.Equal(t, `["upstream_servers","wiki__read","wiki__write"]`, toolNames(narrow.Open(mcptest.Legacy)))
 	narrow.Call("docs__write").Refused(http.StatusOK, "no tool")
-	f.clientAt("/mcp?upstreams=wiki,dcos").Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusNotFound, "dcos")
+	f.clientAt("/mcp?upstreams=wiki,dcos").Post(mcptest.InitializeRequest(mcptest.Legacy)).Refused(http.StatusNotFound, "dcos")
 
 	for _, action := range []string{"disable", "quarantine"} {
 		f.adminAction(action)
@@ -290,7 +290,7 @@ func TestRequestsThatCannotWorkAreNotForwarded(t *testing.T) {
 	client.Request("logging/setLevel", `{"level":"debug"}`).Result()
 	f.advance(propagationTime)
 	client.Request("tools/call", `{"name":"docs__read","task":{},"arguments":{"task":1}}`).Result()
-	require.Equal(t, `{"name":"read","arguments":{"task":1}}`, f.upstream.Got("read")[0].Get("params").Raw)
+	require.Equal(t, `{"name":"read","arguments":{"task":1}}`, f.upstream.Requests("read")[0].Get("params").Raw)
 	require.Zero(t, f.upstream.Count("logging/setLevel"))
 	client.With("Last-Event-Id", "x.MQ..0.e").Do(http.MethodGet, "").Refused(http.StatusBadRequest, "Last-Event-ID")
 

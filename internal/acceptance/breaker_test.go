@@ -133,7 +133,7 @@ func TestBusyUpstreamThatFailsNowAndThenStaysClosed(t *testing.T) {
 		x.Succeed()
 	})
 
-	testkit.Together(workers, func() bool {
+	testkit.Concurrently(workers, func() bool {
 		for range calls / workers {
 			f.client.Call("flaky")
 		}
@@ -214,7 +214,7 @@ func TestRetryAfterPausesTheFleet(t *testing.T) {
 			require.InDelta(t, 1000, f.client.Call("write").Failed("rate_limited", "no").Get("retry_after_ms").Int(), 10)
 		}
 		f.advance(time.Second)
-		for _, reply := range testkit.Together(10, func() *mcptest.Reply { return f.client.Call("write") }) {
+		for _, reply := range testkit.Concurrently(10, func() *mcptest.Reply { return f.client.Call("write") }) {
 			reply.Result()
 		}
 	}

@@ -65,7 +65,7 @@ func TestOnlyAValidCredentialGetsIn(t *testing.T) {
 		header(`{"alg":"HS256"}`) + "." + parts[1] + "." + parts[2]:           "not signed",
 		parts[0] + "." + header(`{"sub":"x"}`) + "." + parts[2]:               "signature",
 	} {
-		for _, reply := range []*mcptest.Reply{f.clientWith(credential).Call("write"), f.clientWith(credential).Post(mcptest.Hello(mcptest.Legacy))} {
+		for _, reply := range []*mcptest.Reply{f.clientWith(credential).Call("write"), f.clientWith(credential).Post(mcptest.InitializeRequest(mcptest.Legacy))} {
 			reply.Refused(http.StatusUnauthorized, why)
 			require.Contains(t, reply.Header.Get("WWW-Authenticate"), `/.well-known/oauth-protected-resource/mcp/docs", scope="mcp"`)
 		}
@@ -173,7 +173,7 @@ func TestListingIsFilteredHoweverItArrives(t *testing.T) {
 func TestMethodsBeyondToolsNeedTheWholeUpstream(t *testing.T) {
 	f := newFleetWithCallers(t)
 	f.upstream.On("initialize", mcptest.Result(`{"protocolVersion":"2025-11-25","capabilities":{"tools":{},"resources":{},"logging":{}}}`))
-	require.Equal(t, `{"tools":{}}`, f.clientWith("hush-reader").Post(mcptest.Hello(mcptest.Legacy)).Result().Get("capabilities").Raw)
+	require.Equal(t, `{"tools":{}}`, f.clientWith("hush-reader").Post(mcptest.InitializeRequest(mcptest.Legacy)).Result().Get("capabilities").Raw)
 	reader := f.clientWith("hush-reader").Open(mcptest.Legacy)
 	reader.Request("ping", `{}`).Result()
 	for _, method := range []string{"resources/list", "prompts/get", "vendor/extension"} {
@@ -181,9 +181,9 @@ func TestMethodsBeyondToolsNeedTheWholeUpstream(t *testing.T) {
 		f.clientWith("hush-careful").Open(mcptest.Legacy).Request(method, `{"name":"read"}`).Result()
 	}
 	outsider := f.clientWith("hush-outsider")
-	known := outsider.Post(mcptest.Hello(mcptest.Legacy))
+	known := outsider.Post(mcptest.InitializeRequest(mcptest.Legacy))
 	known.Failed("denied", "no")
-	require.Equal(t, known.Body, strings.ReplaceAll(outsider.At(f.a.base+"/mcp/none").Post(mcptest.Hello(mcptest.Legacy)).Body, "none", "docs"))
+	require.Equal(t, known.Body, strings.ReplaceAll(outsider.At(f.a.base+"/mcp/none").Post(mcptest.InitializeRequest(mcptest.Legacy)).Body, "none", "docs"))
 }
 
 func TestCallersKeyOpensNoAdminRoute(t *testing.T) {
@@ -225,7 +225,7 @@ func TestRateLimitIsSharedByTheFleet(t *testing.T) {
 	f := newFleetWithCallers(t)
 	slow := f.clientWith("hush-slow")
 	burst := func(n int) (passed int) {
-		for _, reply := range testkit.Together(n, func() *mcptest.Reply { return slow.Call("write") }) {
+		for _, reply := range testkit.Concurrently(n, func() *mcptest.Reply { return slow.Call("write") }) {
 			if reply.Status == http.StatusOK {
 				passed++
 				continue

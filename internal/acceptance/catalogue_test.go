@@ -30,7 +30,7 @@ func TestCatalogueHoldsEveryPageAsItWasWritten(t *testing.T) {
 	want := `{"prompts":[{"name":"p"}],"resourceTemplates":[],"resources":[{"uri":"a:b"}],` +
 		`"tools":[{"name":"a","x":{"big":9007199254740993,"price":1.10}},{"name":"b"}]}`
 	require.Equal(t, want, f.operator().OK("GET /admin/upstreams/docs").Get("catalogue").Raw)
-	require.Equal(t, "tools/list", f.upstream.Got("tools/list")[0].Header.Get("Mcp-Method"))
+	require.Equal(t, "tools/list", f.upstream.Requests("tools/list")[0].Header.Get("Mcp-Method"))
 
 	f.upstream.On("prompts/list", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(-32603, "oops")) })
 	f.upstream.On("resources/list", mcptest.Status(http.StatusInternalServerError))

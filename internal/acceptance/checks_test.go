@@ -62,7 +62,7 @@ func TestServerErrorSaysNothingAboutTheEra(t *testing.T) {
 func TestUpstreamThatChangesItsEraIsFollowed(t *testing.T) {
 	f := newFleet(t)
 	f.tick(0)
-	f.upstream.Forget(http.StatusBadRequest)
+	f.upstream.ForgetSessions(http.StatusBadRequest)
 	f.upstream.On("server/discover", mcptest.Result(mcptest.Discovery))
 	f.requireCheckDueIn(checkInterval)
 	require.Equal(t, mcptest.Modern, f.requireStatus(healthyStatus).Get("protocol").Str)
@@ -205,22 +205,22 @@ func TestLongOutageSlowsTheChecks(t *testing.T) {
 func TestDeadSessionIsReplacedBeforeItIsDropped(t *testing.T) {
 	f := newFleet(t)
 	f.tick(0)
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	f.requireCheckDueIn(checkInterval)
 	f.requireStatus(healthyStatus)
 	require.JSONEq(t, `["ready"]`, f.transitions("connection"), "the repair is no change of state")
 
-	working := f.upstream.Got("tools/list")[1].Session
+	working := f.upstream.Requests("tools/list")[1].Session
 	f.upstream.On("tools/list", drop)
 	f.adminAction("restart")
 	testkit.Until(t, "the new session that did not work is ended", func() bool { return f.upstream.Sessions() == 1 })
-	require.NotEqual(t, working, f.upstream.Got(mcptest.Delete)[0].Session)
+	require.NotEqual(t, working, f.upstream.Requests(mcptest.Delete)[0].Session)
 
 	f.upstream.On("tools/list", nil)
 	f.requireCheckDueIn(time.Second)
 	f.requireStatus(healthyStatus)
 	testkit.Until(t, "the old session is ended once a new one works", func() bool { return f.upstream.Count(mcptest.Delete) == 2 })
-	require.Equal(t, working, f.upstream.Got(mcptest.Delete)[1].Session)
+	require.Equal(t, working, f.upstream.Requests(mcptest.Delete)[1].Session)
 }
 
 func TestStuckSessionIsReplaced(t *testing.T) {

@@ -73,7 +73,7 @@ func TestUpstreamIsAddedReadApprovedCalledAndRemoved(t *testing.T) {
 	require.True(t, gjson.Get(f.runCommand(1, "call", "wiki", "echo", `{"fail":true}`, "--json"), "isError").Bool())
 	require.Contains(t, f.runCommand(1, "call", "wiki", "echo", "n:=x"), "neither")
 	require.Contains(t, f.runCommand(1, "call", "none", "echo"), "no upstream")
-	require.Equal(t, secretPrefix+"k", f.upstream.Got("echo")[0].Header.Get("X-Key"))
+	require.Equal(t, secretPrefix+"k", f.upstream.Requests("echo")[0].Header.Get("X-Key"))
 	require.Contains(t, f.runCommand(0, "sessions"), "none", "a call leaves no session")
 
 	describe("two\u200b")
@@ -103,7 +103,7 @@ func TestImportAddsWhatItCanAndSaysWhyNotTheRest(t *testing.T) {
 		require.Regexp(t, line, output)
 	}
 	f.runCommand(0, "call", "my-wiki", "write")
-	require.Equal(t, secretPrefix+"k", f.upstream.Got("write")[0].Header.Get("X-Key"))
+	require.Equal(t, secretPrefix+"k", f.upstream.Requests("write")[0].Header.Get("X-Key"))
 
 	f.runCommand(0, "remove", "my-wiki")
 	f.runCommand(0, "remove", "off")

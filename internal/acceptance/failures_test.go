@@ -56,7 +56,7 @@ func TestBlockedUpstreamRefusesCalls(t *testing.T) {
 		"headers: {A: '${ACCEPTANCE_IS_UNSET}'}": {"misconfigured", "configure", "ACCEPTANCE_IS_UNSET is not set"},
 	} {
 		f.reconfigure(key)
-		for _, reply := range []*mcptest.Reply{client.Call("write"), f.client.Call("write"), f.client.Post(mcptest.Hello(mcptest.Legacy))} {
+		for _, reply := range []*mcptest.Reply{client.Call("write"), f.client.Call("write"), f.client.Post(mcptest.InitializeRequest(mcptest.Legacy))} {
 			require.Equal(t, want.action, reply.Failed(want.reason, "no").Get("action").Str)
 			require.Contains(t, reply.Get("error.message").Str, want.words)
 		}
@@ -81,7 +81,7 @@ func TestSilenceEndsACall(t *testing.T) {
 		testkit.Receive(t, gaveUp)
 		if client.Session != "" {
 			f.awaitRequests("notifications/cancelled", 1)
-			require.Equal(t, reply.Get("id").Raw, f.upstream.Got("notifications/cancelled")[0].Get("params.requestId").Raw)
+			require.Equal(t, reply.Get("id").Raw, f.upstream.Requests("notifications/cancelled")[0].Get("params.requestId").Raw)
 		}
 		f.advance(propagationTime)
 		client.Call("write").Failed("circuit_open", "no")
@@ -92,7 +92,7 @@ func TestHandshakesAndListingsHaveTheirOwnLimits(t *testing.T) {
 	f := newFleet(t, "connect_timeout: 300ms", "list_timeout: 300ms")
 	f.upstream.On("initialize", hang)
 	f.upstream.On("tools/list", hang)
-	require.Contains(t, f.client.Post(mcptest.Hello(mcptest.Legacy)).Get("error.message").Str, "connect_timeout")
+	require.Contains(t, f.client.Post(mcptest.InitializeRequest(mcptest.Legacy)).Get("error.message").Str, "connect_timeout")
 	require.Contains(t, f.client.Request("tools/list", `{}`).Get("error.message").Str, "list_timeout")
 }
 

@@ -16,7 +16,7 @@ func TestClientThatStartsInAnOutageStillConnects(t *testing.T) {
 		for _, outage := range []func(*mcptest.Exchange){drop, hang, mcptest.Status(http.StatusBadGateway)} {
 			server.On(mcptest.Everything, outage)
 			modern := f.clientAt("/mcp/" + name)
-			require.Equal(t, `["2025-06-18","scripted"]`, modern.Post(mcptest.Hello("2025-06-18")).Result().Get("[protocolVersion,serverInfo.name]").Raw)
+			require.Equal(t, `["2025-06-18","scripted"]`, modern.Post(mcptest.InitializeRequest("2025-06-18")).Result().Get("[protocolVersion,serverInfo.name]").Raw)
 			legacy := modern.Open(mcptest.Legacy)
 			legacy.Request("ping", `{}`).Result()
 			legacy.Request("logging/setLevel", `{"level":"info"}`).Result()
@@ -33,7 +33,7 @@ func TestClientThatStartsInAnOutageStillConnects(t *testing.T) {
 
 	f.adminAction("disable")
 	f.advance(propagationTime)
-	f.clientAt("/mcp/docs").Post(mcptest.Hello(mcptest.Legacy)).Failed("disabled", "no")
+	f.clientAt("/mcp/docs").Post(mcptest.InitializeRequest(mcptest.Legacy)).Failed("disabled", "no")
 }
 
 func TestCallIsCancelledWhileItsSessionIsBeingOpened(t *testing.T) {

@@ -38,7 +38,7 @@ func TestMessagesArriveAsTheyWereSent(t *testing.T) {
 		require.Equal(t, []mcptest.Event{{Data: notice}, {Data: answer}}, client.Post(request).Events)
 
 		require.Equal(t, 2, f.upstream.Count("vendor/extension"))
-		for _, got := range f.upstream.Got("vendor/extension") {
+		for _, got := range f.upstream.Requests("vendor/extension") {
 			require.Equal(t, request, got.Body)
 		}
 	})
@@ -65,7 +65,7 @@ func TestQuestionAndAnswerChangeOnlyTheirID(t *testing.T) {
 	require.Equal(t, strings.Replace(question, "9007199254740993", id, 1), asked.Data)
 	require.Equal(t, http.StatusAccepted, client.At(f.b.url).Post(`{"jsonrpc":"2.0","id":`+id+`,"result":`+fragileJSON+`}`).Status)
 	call.Finish().Result()
-	require.Equal(t, `{"jsonrpc":"2.0","id":9007199254740993,"result":`+fragileJSON+`}`, f.upstream.Got(mcptest.Answer)[0].Body)
+	require.Equal(t, `{"jsonrpc":"2.0","id":9007199254740993,"result":`+fragileJSON+`}`, f.upstream.Requests(mcptest.Answer)[0].Body)
 }
 
 func TestProgressArrivesBeforeTheCallEnds(t *testing.T) {
@@ -115,7 +115,7 @@ func TestOnlyListedHeadersArePassedOn(t *testing.T) {
 		reply.Result()
 		require.Empty(t, reply.Header.Get("Set-Cookie"))
 
-		got := f.upstream.Got("write")[0].Header
+		got := f.upstream.Requests("write")[0].Header
 		for _, name := range []string{"Cookie", "X-Api-Key", "Idempotency-Key", "X-Forwarded-For"} {
 			require.Empty(t, got.Get(name), name)
 		}
@@ -142,7 +142,7 @@ func TestLenientWithClientsAndCorrectWithUpstreams(t *testing.T) {
 				require.Equal(t, want, reply.Header.Get("Content-Type"), "%s with Accept: %s", tool, accept)
 			}
 		}
-		for _, got := range f.upstream.Got("plain") {
+		for _, got := range f.upstream.Requests("plain") {
 			require.Equal(t, "application/json, text/event-stream", got.Header.Get("Accept"))
 			require.Equal(t, "application/json", got.Header.Get("Content-Type"))
 		}
@@ -156,7 +156,7 @@ func TestClientThatTakesNoStreamIsNotAsked(t *testing.T) {
 		x.Succeed()
 	})
 	f.openSession().With("Accept", "application/json").Call("ask").Result()
-	answer := f.upstream.Got(mcptest.Answer)[0]
+	answer := f.upstream.Requests(mcptest.Answer)[0]
 	require.Equal(t, int64(7), answer.Get("id").Int())
 	require.Contains(t, answer.Get("error.message").Str, "cannot take a request")
 }
@@ -201,7 +201,7 @@ func TestLargeMessagesOfManyCallsAtOnceStayApart(t *testing.T) {
 		})
 		var next atomic.Int64
 		clients := f.bothClients()
-		testkit.Together(24, func() bool {
+		testkit.Concurrently(24, func() bool {
 			n := next.Add(1)
 			reply := clients[n%2].Request("tools/call", fmt.Sprintf(`{"name":"%slarge","n":%d,"_meta":{"progressToken":1}}`, prefix, n))
 			whole := reply.Get("result.text").Raw == text(n) && (n%3 != 0 || reply.Events[0].Get("params.message").Raw == text(n+1))

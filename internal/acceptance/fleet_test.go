@@ -38,7 +38,7 @@ type fleet struct {
 	upstream *mcptest.Server
 	redis    *redistest.Server
 	// redisProxy is between the instances and Redis, and injects faults.
-	redisProxy *nettest.Link
+	redisProxy *nettest.FaultProxy
 	clock      *testkit.Clock
 	log        *testkit.Output
 	settings   config.Settings
@@ -92,7 +92,7 @@ func prepareSerialFleet(t *testing.T, store func(testing.TB) *redistest.Server) 
 	}
 	f.settings.DrainTimeout = 5 * time.Second
 	f.settings.Scheduler = false // tests run the scheduler themselves, with tick
-	f.redisProxy, f.settings.RedisURL = f.redis.Behind(t)
+	f.redisProxy, f.settings.RedisURL = f.redis.BehindProxy(t)
 	f.writeDocsConfig()
 	return f
 }

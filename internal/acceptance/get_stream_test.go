@@ -51,7 +51,7 @@ func TestQuestionOnTheGetStreamOfANewUpstreamSessionIsRelayed(t *testing.T) {
 			client.Post(`{"jsonrpc":"2.0","id":` + stream.Next().Get("id").Raw + `,"result":{"n":1}}`)
 			require.Equal(t, int64(1), testkit.Receive(t, call).Result().Get("result.n").Int())
 			f.upstream.Stop()
-			f.upstream.Forget(http.StatusNotFound)
+			f.upstream.ForgetSessions(http.StatusNotFound)
 			f.upstream.Start()
 		}
 	})
@@ -67,7 +67,7 @@ func TestGetStreamDoesNotReplaceAnUpstreamSessionThatMayNotBeHealed(t *testing.T
 	f := newAggregateFleet(t, "defaults: {heal_sessions: false}")
 	client := f.openSession()
 	client.Call("docs__write").Result()
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	f.advance(propagationTime)
 	defer client.Listen().Close()
 	testkit.Until(t, "the stream has found the session lost", func() bool { return strings.Contains(f.log.String(), "cannot be healed") })

@@ -23,8 +23,8 @@ func TestRestartedUpstreamFailsNoCall(t *testing.T) {
 			f := newFleet(t, "failure_threshold: 1")
 			client := f.openSession()
 			for restart := 1; restart <= 3; restart++ {
-				f.upstream.Forget(status)
-				for _, reply := range testkit.Together(20, func() *mcptest.Reply { return client.Call("write") }) {
+				f.upstream.ForgetSessions(status)
+				for _, reply := range testkit.Concurrently(20, func() *mcptest.Reply { return client.Call("write") }) {
 					reply.Result()
 				}
 				require.Equal(t, 1+restart, f.upstream.Count("initialize"), "one handshake for each restart")
@@ -45,12 +45,12 @@ func TestHealingRestoresTheSession(t *testing.T) {
 	client.Request("resources/unsubscribe", `{"uri":"file:///dropped"}`).Result()
 
 	before := len(f.upstream.All())
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	client.Call("write").Result()
 
 	after := f.upstream.All()[before+1:]
 	require.Len(t, after, 5)
-	require.Equal(t, f.upstream.Got("initialize")[0].Get("params").Raw, after[0].Get("params").Raw)
+	require.Equal(t, f.upstream.Requests("initialize")[0].Get("params").Raw, after[0].Get("params").Raw)
 	require.Equal(t, "notifications/initialized", after[1].Name)
 	require.Equal(t, "warning", after[2].Get("params.level").Str)
 	require.Equal(t, `file:///kept "é"`, after[3].Get("params.uri").Str)
@@ -76,7 +76,7 @@ func TestBadRequestOnALiveSessionIsNotHealed(t *testing.T) {
 func TestHealingThatFailsKeepsTheSessionForLater(t *testing.T) {
 	f := newFleet(t)
 	client := f.openSession()
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	f.upstream.On("initialize", mcptest.Status(http.StatusInternalServerError))
 
 	reply := client.Call("write")
@@ -92,7 +92,7 @@ func TestHalfMadeSessionIsDiscarded(t *testing.T) {
 	f := newFleet(t)
 	client := f.openSession()
 	client.Request("logging/setLevel", `{"level":"debug"}`).Result()
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	f.upstream.On("logging/setLevel", failOnce(func(x *mcptest.Exchange) {
 		f.upstream.On("ping", failOnce(drop))
 		x.Respond(http.StatusOK, "garbage")
@@ -102,18 +102,18 @@ func TestHalfMadeSessionIsDiscarded(t *testing.T) {
 
 	client.Call("write").Result()
 	require.Equal(t, 1, f.upstream.Sessions())
-	restored := f.upstream.Got("logging/setLevel")
-	require.Equal(t, restored[len(restored)-1].Session, f.upstream.Got("write")[0].Session)
+	restored := f.upstream.Requests("logging/setLevel")
+	require.Equal(t, restored[len(restored)-1].Session, f.upstream.Requests("write")[0].Session)
 }
 
 func TestUpstreamThatKeepsNoSessionEndsInAnError(t *testing.T) {
 	f := newFleet(t)
 	client := f.openSession()
 	f.upstream.On("notifications/initialized", func(x *mcptest.Exchange) {
-		f.upstream.Forget(http.StatusNotFound)
+		f.upstream.ForgetSessions(http.StatusNotFound)
 		x.Succeed()
 	})
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 
 	client.Call("write").Failed("upstream_error", "no")
 	require.Equal(t, 3, f.upstream.Count("initialize"), "the first, and two more tries")
@@ -122,7 +122,7 @@ func TestUpstreamThatKeepsNoSessionEndsInAnError(t *testing.T) {
 func TestHealingCanBeTurnedOff(t *testing.T) {
 	f := newFleet(t, "heal_sessions: false")
 	client := f.openSession()
-	f.upstream.Forget(http.StatusBadRequest)
+	f.upstream.ForgetSessions(http.StatusBadRequest)
 
 	client.Call("write").Refused(http.StatusNotFound, "unknown session")
 	client.Call("write").Refused(http.StatusNotFound, "unknown session")
@@ -153,7 +153,7 @@ func TestAnswerToALostSessionNeverReachesTheNewOne(t *testing.T) {
 		x.Hang()
 	})
 	stale := client.StartCall("ask").Next().Get("id").Raw
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	fresh := client.StartCall("ask").Next().Get("id").Raw
 	require.NotEqual(t, stale, fresh)
 
@@ -162,7 +162,7 @@ func TestAnswerToALostSessionNeverReachesTheNewOne(t *testing.T) {
 	}
 	require.Zero(t, f.upstream.Count(mcptest.Answer))
 	require.Equal(t, http.StatusAccepted, client.Post(`{"jsonrpc":"2.0","id":`+fresh+`,"result":{"action":"decline"}}`).Status)
-	require.Equal(t, `{"jsonrpc":"2.0","id":1,"result":{"action":"decline"}}`, f.upstream.Got(mcptest.Answer)[0].Body)
+	require.Equal(t, `{"jsonrpc":"2.0","id":1,"result":{"action":"decline"}}`, f.upstream.Requests(mcptest.Answer)[0].Body)
 }
 
 func TestSettingThatCannotBeRestoredDoesNotCostTheSession(t *testing.T) {
@@ -171,7 +171,7 @@ func TestSettingThatCannotBeRestoredDoesNotCostTheSession(t *testing.T) {
 	client.Request("resources/subscribe", `{"uri":"a:b"}`).Result()
 	for _, refuse := range []func(*mcptest.Exchange){mcptest.Status(http.StatusForbidden), mcptest.Status(http.StatusInternalServerError), drop} {
 		f.upstream.On("resources/subscribe", refuse)
-		f.upstream.Forget(http.StatusNotFound)
+		f.upstream.ForgetSessions(http.StatusNotFound)
 		client.Call("write").Result()
 	}
 }
@@ -179,12 +179,12 @@ func TestSettingThatCannotBeRestoredDoesNotCostTheSession(t *testing.T) {
 func TestCallsThatWaitForAHealShareItsFailure(t *testing.T) {
 	f := newFleet(t)
 	client := f.openSession().At(f.a.url)
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	f.upstream.On("initialize", func(x *mcptest.Exchange) {
 		testkit.Until(t, "all calls have been refused", func() bool { return len(f.upstream.All()) >= 2+20+1 })
 		mcptest.Status(http.StatusTooManyRequests, "Retry-After", "60")(x)
 	})
-	for _, reply := range testkit.Together(20, func() *mcptest.Reply { return client.Call("write") }) {
+	for _, reply := range testkit.Concurrently(20, func() *mcptest.Reply { return client.Call("write") }) {
 		reply.Failed("rate_limited", "no")
 	}
 	require.Less(t, f.upstream.Count("initialize"), 10)
@@ -207,7 +207,7 @@ func TestInstancesThatDifferOnTheURLEachKeepTheirUpstreamSession(t *testing.T) {
 func TestCallCancelledDuringAHealIsNotSent(t *testing.T) {
 	f := newFleet(t)
 	client := f.openSession()
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	f.upstream.On("initialize", func(x *mcptest.Exchange) {
 		client.At(f.b.url).Post(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"w"}}`)
 		x.Succeed()
@@ -219,7 +219,7 @@ func TestCallCancelledDuringAHealIsNotSent(t *testing.T) {
 func TestSessionEndsIfItsHandshakeIsNoLongerAccepted(t *testing.T) {
 	f := newFleet(t)
 	client := f.openSession()
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	f.upstream.On("initialize", func(x *mcptest.Exchange) {
 		x.Respond(http.StatusOK, x.ErrorMessage(-32602, "Unsupported protocol version"))
 	})
@@ -229,7 +229,7 @@ func TestSessionEndsIfItsHandshakeIsNoLongerAccepted(t *testing.T) {
 func TestHealAnswersPingsAndHasItsOwnTimeLimit(t *testing.T) {
 	f := newFleet(t, "call_timeout: "+unavoidableTimeout.String())
 	client := f.openSession()
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	f.upstream.On("silent", hang)
 	f.upstream.On("notifications/initialized", func(x *mcptest.Exchange) {
 		f.client.Call("silent") // this takes as long as call_timeout
@@ -270,7 +270,7 @@ func TestLossThatOnlyTheLastTryFindsIsHealed(t *testing.T) {
 	client := f.openSession()
 
 	f.upstream.Stop()
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	refusals.Store(2)
 	f.upstream.Start()
 	client.Call("write").Result()

@@ -16,7 +16,7 @@ import (
 
 func TestDrainFinishesCallsAndEndsStreams(t *testing.T) {
 	f := prepareFleet(t, redistest.Start)
-	f.settings.DrainTimeout = 2 * testkit.Patience
+	f.settings.DrainTimeout = 2 * testkit.WaitLimit
 	f.start()
 	client := f.openSession().At(f.a.url)
 	release := make(chan struct{})
@@ -99,7 +99,7 @@ func TestReloadDoesNotInterruptCalls(t *testing.T) {
 	f.reconfigure("headers: {X-Token: new}")
 
 	client.Call("write").Result()
-	require.Equal(t, "new", f.upstream.Got("write")[0].Header.Get("X-Token"))
+	require.Equal(t, "new", f.upstream.Requests("write")[0].Header.Get("X-Token"))
 	close(release)
 	call.Finish().Result()
 }

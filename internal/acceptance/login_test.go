@@ -178,7 +178,7 @@ func TestLoginSaysWhatItLacks(t *testing.T) {
 	f.adminAction("login").Refused(http.StatusConflict, "breakwater keygen")
 	f.operator().Do("PUT /admin/upstreams/docs/token", `{"access_token":"hush-a"}`).Refused(http.StatusConflict, "breakwater keygen")
 
-	f.upstream.Gate(nil)
+	f.upstream.Intercept(nil)
 	f.upstream.On(mcptest.Everything, mcptest.Status(http.StatusUnauthorized))
 	f.adminAction("login").Refused(http.StatusBadGateway, "publishes no OAuth metadata")
 

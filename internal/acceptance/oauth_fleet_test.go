@@ -41,7 +41,7 @@ func (f oauthFleet) useKeys(keys ...string) {
 func (f oauthFleet) start() oauthFleet {
 	f.fleet.start()
 	f.t.Cleanup(func() { // before the instances stop
-		f.redisProxy.Mend()
+		f.redisProxy.Restore()
 		for place, text := range map[string]string{"the log": f.log.String(), "the API's replies": f.operatorOutput.String(), "Redis": f.redis.Dump(f.t)} {
 			for _, secret := range append(f.issuer.Secrets(), secretPrefix, f.key) {
 				require.NotContains(f.t, text, secret, "a secret is in %s", place)

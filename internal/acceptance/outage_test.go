@@ -26,7 +26,7 @@ func (f *fleet) awaitRedisRecovery() {
 
 func TestWarmInstancesGoOnWithoutRedis(t *testing.T) {
 	t.Parallel()
-	for name, fail := range map[string]func(*nettest.Link){"gone": (*nettest.Link).Cut, "frozen": (*nettest.Link).Silence} {
+	for name, fail := range map[string]func(*nettest.FaultProxy){"gone": (*nettest.FaultProxy).Cut, "frozen": (*nettest.FaultProxy).Silence} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)
 			known, unseen := f.openSession(), f.client.At(f.a.url).Open(mcptest.Legacy)
@@ -39,12 +39,12 @@ func TestWarmInstancesGoOnWithoutRedis(t *testing.T) {
 				known.Call("write").Result()
 			}
 			unseen.At(f.b.url).Call("write").Refused(http.StatusServiceUnavailable, "state store")
-			f.client.Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusServiceUnavailable, "state store")
+			f.client.Post(mcptest.InitializeRequest(mcptest.Legacy)).Refused(http.StatusServiceUnavailable, "state store")
 			known.Do(http.MethodDelete, "").Refused(http.StatusServiceUnavailable, "state store")
 			require.Equal(t, http.StatusOK, f.client.At(f.a.base+"/readyz").Do(http.MethodGet, "").Status)
 			testkit.Until(t, "the session that could not be stored is ended", func() bool { return f.upstream.Sessions() == 2 })
 
-			f.redisProxy.Mend()
+			f.redisProxy.Restore()
 			f.awaitRedisRecovery()
 			unseen.At(f.b.url).Call("write").Result()
 			f.openSession().Call("write").Result()
@@ -56,20 +56,20 @@ func TestEachInstanceHealsForItselfWithoutRedis(t *testing.T) {
 	f := newFleet(t)
 	client := f.openSession()
 	f.redisProxy.Cut()
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	for range 6 {
 		f.advance(propagationTime)
 		client.Call("write").Result()
 	}
 	require.Equal(t, 3, f.upstream.Count("initialize"))
 
-	f.redisProxy.Mend()
+	f.redisProxy.Restore()
 	f.awaitRedisRecovery()
 	for range 4 {
 		client.Call("write").Result()
 	}
 	client.At(f.newInstance().url).Call("write").Result()
-	calls := f.upstream.Got("write")
+	calls := f.upstream.Requests("write")
 	last := calls[len(calls)-3:]
 	require.Equal(t, []string{last[0].Session, last[0].Session}, []string{last[1].Session, last[2].Session}, "all agree on one session again")
 	require.Equal(t, 3, f.upstream.Count("initialize"))
@@ -80,11 +80,11 @@ func TestSubscriptionMadeWithoutRedisIsStoredLater(t *testing.T) {
 	client := f.openSession().At(f.a.url)
 	f.redisProxy.Cut()
 	client.Request("resources/subscribe", `{"uri":"a:b"}`).Result()
-	f.redisProxy.Mend()
+	f.redisProxy.Restore()
 	f.awaitRedisRecovery()
 	client.Call("write").Result()
 
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	client.At(f.b.url).Call("write").Result()
 	require.Equal(t, 2, f.upstream.Count("resources/subscribe"))
 }
@@ -98,7 +98,7 @@ func TestEachInstanceHasItsOwnBreakerWithoutRedis(t *testing.T) {
 	f.client.At(f.b.url).Call("write").Result()
 	testkit.Until(t, "a trial closes the circuit", func() bool { return f.client.At(f.a.url).Call("write").Reason() == "" })
 
-	f.redisProxy.Mend()
+	f.redisProxy.Restore()
 	f.awaitRedisRecovery()
 	f.openCircuit(f.client)
 	f.client.Call("write").Failed("circuit_open", "no")
@@ -158,9 +158,9 @@ func TestFullRedisStillServesSessions(t *testing.T) {
 
 	f.advance(propagationTime)
 	client.At(f.newInstance().url).Call("write").Result()
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	client.Call("write").Result()
-	f.client.Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusServiceUnavailable, "state store")
+	f.client.Post(mcptest.InitializeRequest(mcptest.Legacy)).Refused(http.StatusServiceUnavailable, "state store")
 	f.openCircuit(client.At(f.a.url))
 	client.At(f.a.url).Call("write").Failed("circuit_open", "no")
 
@@ -183,7 +183,7 @@ func TestInstanceThatLostRedisMakesNoSecondTrial(t *testing.T) {
 	f.upstream.On("broken", drop)
 	f.redisProxy.Cut()
 	f.client.At(f.a.url).Call("broken")
-	f.redisProxy.Mend()
+	f.redisProxy.Restore()
 	f.awaitRedisRecovery()
 	f.openCircuit(f.client.At(f.b.url))
 	f.advance(firstBackoff)

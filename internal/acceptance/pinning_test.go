@@ -14,7 +14,7 @@ import (
 func TestChangedToolIsHiddenAndUncallableUntilApproved(t *testing.T) {
 	f := newFleet(t, "pin_tools: true")
 	f.tick(0)
-	checkSession := f.upstream.Got("tools/list")[0].Session
+	checkSession := f.upstream.Requests("tools/list")[0].Session
 	show := func(toolsForChecks string) {
 		f.upstream.On("tools/list", func(x *mcptest.Exchange) {
 			if x.Session == checkSession {

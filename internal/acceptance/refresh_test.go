@@ -37,7 +37,7 @@ func TestSingleUseRefreshTokenIsSpentOnce(t *testing.T) {
 			f.issuer.Answer(w, r)
 		})
 		step.invalidateToken()
-		for _, reply := range testkit.Together(100, func() *mcptest.Reply { return client.Call("write") }) {
+		for _, reply := range testkit.Concurrently(100, func() *mcptest.Reply { return client.Call("write") }) {
 			reply.Result()
 		}
 		require.Equal(t, round+1, f.issuer.Count("refresh_token"))
@@ -152,7 +152,7 @@ func TestRefreshOutlivesItsCallerAndAnOutageOfRedis(t *testing.T) {
 	f.issuer.On("/token", nil)
 	f.client.At(f.b.url).Call("write").Failed("unreachable", "no") // it refreshes nothing without Redis
 
-	f.redisProxy.Mend()
+	f.redisProxy.Restore()
 	testkit.Until(t, "the other instance has the token", func() bool {
 		f.advance(time.Millisecond)
 		return f.healthEntry("docs").Get("token_expires_at").Time().After(f.clock.Now())
@@ -172,7 +172,7 @@ func TestClientCredentialsNeedNoPerson(t *testing.T) {
 
 	f.reconfigure(grant + oauthtest.ClientSecret + "}")
 	asked := f.issuer.Count("client_credentials")
-	for _, reply := range testkit.Together(20, func() *mcptest.Reply { return f.client.Call("write") }) {
+	for _, reply := range testkit.Concurrently(20, func() *mcptest.Reply { return f.client.Call("write") }) {
 		reply.Result()
 	}
 	f.tick(0)
@@ -203,7 +203,7 @@ func TestFailingRefreshEndsWithItsConfig(t *testing.T) {
 	f.issuer.On("/token", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
 	f.tick(0)
 	f.requireStatus("active disconnected closed: degraded view_logs")
-	f.upstream.Gate(nil)
+	f.upstream.Intercept(nil)
 	f.reconfigure()
 	f.tick(time.Minute)
 	f.requireStatus(healthyStatus)

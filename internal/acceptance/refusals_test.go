@@ -40,7 +40,7 @@ func TestCallersMistakesCountAgainstNoUpstream(t *testing.T) {
 		{call(`{"name":"read","n\u0061me":"write"}`), 400, `"name" is repeated`},
 		{call(`{"name":"read","uri":"a","URI":"b"}`), 400, `"uri" is repeated`},
 		{`{"jsonrpc":"2.0","id":1,"result":{}}`, 400, "answers no request"},
-		{mcptest.Hello(strings.Repeat("9", 64<<10)), 413, "larger than 64 KiB"},
+		{mcptest.InitializeRequest(strings.Repeat("9", 64<<10)), 413, "larger than 64 KiB"},
 	} {
 		client.Post(mistake.body).Refused(mistake.status, mistake.words)
 		client.Post(mistake.body).Refused(mistake.status, mistake.words)
@@ -91,7 +91,7 @@ func TestHalfClosedClientGetsNoEmptySuccess(t *testing.T) {
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(f.a.base, "http://"))
 	require.NoError(t, err)
 	defer conn.Close()
-	hello := mcptest.Hello(mcptest.Legacy)
+	hello := mcptest.InitializeRequest(mcptest.Legacy)
 	_, err = fmt.Fprintf(conn, "POST /mcp/docs HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", len(hello), hello)
 	require.NoError(t, err)
 	require.NoError(t, conn.(*net.TCPConn).CloseWrite())
@@ -134,7 +134,7 @@ func TestModernHeadersMustMatchTheBody(t *testing.T) {
 func TestPinnedProtocol(t *testing.T) {
 	f := newFleet(t, "protocol: 2025-06-18")
 	f.client.Request("server/discover", `{}`).Refused(http.StatusBadRequest, "send initialize first")
-	require.Equal(t, "2025-06-18", f.client.Post(mcptest.Hello(mcptest.Legacy)).Result().Get("protocolVersion").Str)
+	require.Equal(t, "2025-06-18", f.client.Post(mcptest.InitializeRequest(mcptest.Legacy)).Result().Get("protocolVersion").Str)
 
 	f.reconfigure("protocol: 2026-07-28")
 	f.client.Call("write").Result()

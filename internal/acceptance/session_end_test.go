@@ -19,7 +19,7 @@ func TestAggregateSessionEndsWithItsUpstreamSessions(t *testing.T) {
 			f.operator().OK("DELETE /admin/sessions/" + client.Session)
 		},
 		"by an upstream that may not be healed": func(f aggregateFleet, client *mcptest.Client) {
-			f.wiki.Forget(http.StatusNotFound)
+			f.wiki.ForgetSessions(http.StatusNotFound)
 			client.Call("wiki__write").Refused(http.StatusNotFound, "unknown session")
 		},
 	} {

@@ -23,7 +23,7 @@ func TestSessionOutlivesEveryInstance(t *testing.T) {
 	client.Call("write").Result()
 	client.Call("write").Result()
 	require.Equal(t, 1, f.upstream.Count("initialize"))
-	require.NotEqual(t, client.Session, f.upstream.Got("write")[0].Session, "the client's session and the upstream session have different ids")
+	require.NotEqual(t, client.Session, f.upstream.Requests("write")[0].Session, "the client's session and the upstream session have different ids")
 }
 
 func TestDeleteEndsTheSessionEverywhere(t *testing.T) {
@@ -64,7 +64,7 @@ func TestUseKeepsASessionAlive(t *testing.T) {
 
 func TestUnusedSessionExpires(t *testing.T) {
 	f := newFleet(t, "session_ttl: 100ms")
-	id := f.client.Post(mcptest.Hello(mcptest.Legacy)).Header.Get("Mcp-Session-Id")
+	id := f.client.Post(mcptest.InitializeRequest(mcptest.Legacy)).Header.Get("Mcp-Session-Id")
 	require.NotEmpty(t, id)
 	testkit.Until(t, "the session expires", func() bool { return len(f.redis.Keys(t, "*:session:*")) == 0 })
 
@@ -92,7 +92,7 @@ func TestUpstreamWithoutSessionsStillGivesTheClientOne(t *testing.T) {
 	client := f.openSession()
 	client.Call("write").Result()
 
-	got := f.upstream.Got("write")[0]
+	got := f.upstream.Requests("write")[0]
 	require.Empty(t, got.Session)
 	require.Equal(t, "2025-06-18", got.Header.Get("Mcp-Protocol-Version"))
 }
@@ -100,7 +100,7 @@ func TestUpstreamWithoutSessionsStillGivesTheClientOne(t *testing.T) {
 func TestRefusedHandshakeOpensNoSession(t *testing.T) {
 	f := newFleet(t)
 	f.upstream.On("initialize", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(-32602, "too old")) })
-	reply := f.client.Post(mcptest.Hello("2020-01-01"))
+	reply := f.client.Post(mcptest.InitializeRequest("2020-01-01"))
 	require.Equal(t, "too old", reply.Get("error.message").Str)
 	require.Empty(t, reply.Header.Get("Mcp-Session-Id"))
 	require.Empty(t, f.redis.Keys(t, "*:session:*"))
@@ -112,7 +112,7 @@ func TestNotificationBeforeTheHandshakesAnswerKeepsTheSessionHeader(t *testing.T
 		x.Event("", mcptest.Progress)
 		x.Result(`{"protocolVersion":"2025-11-25"}`)
 	})
-	reply := f.client.Post(mcptest.Hello(mcptest.Legacy))
+	reply := f.client.Post(mcptest.InitializeRequest(mcptest.Legacy))
 	reply.Result()
 	require.Equal(t, mcptest.Progress, reply.Events[0].Data)
 	require.NotEmpty(t, reply.Header.Get("Mcp-Session-Id"))

@@ -28,7 +28,7 @@ func TestGetStreamIsReopenedWithoutTheClientNoticing(t *testing.T) {
 	stream := f.openSession().Listen()
 	require.Equal(t, listChanged, stream.Next().Data)
 	require.Equal(t, listChanged, stream.Next().Data)
-	require.Equal(t, "e1", f.upstream.Got(mcptest.Get)[1].Header.Get("Last-Event-Id"))
+	require.Equal(t, "e1", f.upstream.Requests(mcptest.Get)[1].Header.Get("Last-Event-Id"))
 }
 
 func TestGetStreamSurvivesARestart(t *testing.T) {
@@ -42,7 +42,7 @@ func TestGetStreamSurvivesARestart(t *testing.T) {
 	stale := stream.Next().ID
 
 	f.upstream.Stop()
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	f.upstream.Start()
 	fresh := stream.Next().ID
 	require.NotEqual(t, stale, fresh)
@@ -52,7 +52,7 @@ func TestGetStreamSurvivesARestart(t *testing.T) {
 	client.With("Last-Event-Id", stale).Listen().Next()
 	client.With("Last-Event-Id", fresh).Listen().Next()
 	var asked []string
-	for _, got := range f.upstream.Got(mcptest.Get) {
+	for _, got := range f.upstream.Requests(mcptest.Get) {
 		asked = append(asked, got.Header.Get("Last-Event-Id"))
 	}
 	require.Equal(t, []string{"", "", "", "e1"}, asked, "only an id of the new session reaches the upstream")
@@ -68,10 +68,10 @@ func TestGetStreamFollowsAHealOnAnotherInstance(t *testing.T) {
 	stream := client.At(f.a.url).Listen()
 	stream.Next()
 
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	client.At(f.b.url).Call("write").Result()
 	stream.Next()
-	require.Equal(t, f.upstream.Got("write")[0].Session, f.upstream.Got(mcptest.Get)[1].Session)
+	require.Equal(t, f.upstream.Requests("write")[0].Session, f.upstream.Requests(mcptest.Get)[1].Session)
 
 	require.Equal(t, http.StatusNoContent, client.At(f.b.url).Do(http.MethodDelete, "").Status)
 	require.NoError(t, stream.Finish().Err, "the stream ends with its session")
@@ -102,7 +102,7 @@ func TestInterruptedCallIsResumedOnAnotherInstance(t *testing.T) {
 	cut := client.At(f.a.url).Call("slow")
 	require.Len(t, cut.Events, 1, "no error, since the client can resume")
 	require.True(t, client.At(f.b.url).With("Last-Event-Id", cut.Events[0].ID).Do(http.MethodGet, "").Result().Get("late").Bool())
-	require.Equal(t, "s.1", f.upstream.Got(mcptest.Get)[0].Header.Get("Last-Event-Id"))
+	require.Equal(t, "s.1", f.upstream.Requests(mcptest.Get)[0].Header.Get("Last-Event-Id"))
 	require.Equal(t, 1, f.upstream.Count("slow"))
 }
 
@@ -111,14 +111,14 @@ func TestCallThatCannotBeResumedEndsInAnError(t *testing.T) {
 	client := f.openSession()
 	f.upstream.On("slow", func(x *mcptest.Exchange) { x.Event("s.1", "") })
 	cut := client.Call("slow")
-	f.upstream.Forget(http.StatusNotFound)
+	f.upstream.ForgetSessions(http.StatusNotFound)
 	client.Call("write").Result()
 
 	for range 3 { // whether or not the instance has heard of the new session
 		reply := client.With("Last-Event-Id", cut.Events[0].ID).Do(http.MethodGet, "")
 		reply.Failed("upstream_error", "unknown")
 		require.Contains(t, reply.Body, "lost the session before it had answered")
-		require.Equal(t, f.upstream.Got("slow")[0].Get("id").Raw, reply.Get("id").Raw)
+		require.Equal(t, f.upstream.Requests("slow")[0].Get("id").Raw, reply.Get("id").Raw)
 	}
 	require.Zero(t, f.upstream.Count(mcptest.Get))
 }
@@ -183,7 +183,7 @@ func TestLegacyCancellationFindsItsCallFromAnotherInstance(t *testing.T) {
 	notice := `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"r"}}`
 	require.Equal(t, http.StatusAccepted, client.At(f.b.url).Post(notice).Status)
 	testkit.Receive(t, call).Unanswered()
-	require.Equal(t, notice, f.upstream.Got("notifications/cancelled")[0].Body)
+	require.Equal(t, notice, f.upstream.Requests("notifications/cancelled")[0].Body)
 	require.Equal(t, 1, f.upstream.Count("resources/read"))
 	f.advance(propagationTime)
 	client.Call("write").Result()

@@ -75,7 +75,7 @@ func TestLegacyClientAnswersAModernUpstream(t *testing.T) {
 		require.Equal(t, mcptest.Progress, call.Next().Data)
 		require.Equal(t, `{"got":{"a.b":`+acceptingAnswer+`,"r":{"roots":[]}}}`, call.Finish().Result().Raw)
 		require.Equal(t, int64(1), effects.Load())
-		rounds := f.wiki.Got("ask")
+		rounds := f.wiki.Requests("ask")
 		require.NotEqual(t, rounds[0].Get("id").Raw, rounds[1].Get("id").Raw)
 		require.Equal(t, `["2026-07-28",{"elicitation":{}},{"name":"raw","version":"1"},"error"]`, rounds[1].Get("params._meta.@values").Raw)
 		require.Equal(t, "ask", rounds[1].Header.Get("Mcp-Name"))
@@ -164,7 +164,7 @@ func TestModernClientAnswersALegacyUpstream(t *testing.T) {
 		client.Request("tools/call", answerParams(tool, second)).Refused(http.StatusOK, "requestState is not valid")
 
 		require.Equal(t, []int{1, 1, 2}, []int{int(effects.Load()), f.upstream.Count("ask"), f.upstream.Count(mcptest.Answer)})
-		require.Equal(t, `[0,`+acceptingAnswer+`]`, f.upstream.Got(mcptest.Answer)[0].Get("[id,result]").Raw)
+		require.Equal(t, `[0,`+acceptingAnswer+`]`, f.upstream.Requests(mcptest.Answer)[0].Get("[id,result]").Raw)
 		require.Empty(t, f.redis.Keys(t, "*mailbox*"))
 	})
 }
@@ -199,7 +199,7 @@ func TestModernClientsShareASessionOnlyWithinTheirCaller(t *testing.T) {
 			x.Result(`{"was":` + x.Get("params.n").Raw + `}`)
 		})
 		var next atomic.Int64
-		testkit.Together(n, func() bool {
+		testkit.Concurrently(n, func() bool {
 			i := next.Add(1)
 			reply := f.client.With("Authorization", "Bearer "+[]string{"a", "b"}[i%2]).
 				With("Mcp-Protocol-Version", mcptest.Modern, "Mcp-Method", "tools/call", "Mcp-Name", prefix+"echo").
@@ -208,7 +208,7 @@ func TestModernClientsShareASessionOnlyWithinTheirCaller(t *testing.T) {
 			return assert.Equal(t, fmt.Sprintf("[1,%d]", i), reply.Get("[id,result.was]").Raw) && assert.Equal(t, i%2 == 0, len(reply.Events) == 2)
 		})
 		ids, sessions := map[string]bool{}, map[string]int64{}
-		for _, got := range f.upstream.Got("echo") {
+		for _, got := range f.upstream.Requests("echo") {
 			ids[got.Get("id").Raw], sessions[got.Session] = true, sessions[got.Session]+got.Get("params.n").Int()
 			require.False(t, got.Get("params._meta").Exists())
 		}
@@ -226,7 +226,7 @@ func TestModernClientThatHangsUpCancelsItsLegacyCall(t *testing.T) {
 		f.awaitRequests("slow", i+1)
 		hangUp()
 		f.awaitRequests("notifications/cancelled", i+1)
-		require.Equal(t, f.upstream.Got("slow")[i].Get("id").Raw, f.upstream.Got("notifications/cancelled")[i].Get("params.requestId").Raw)
+		require.Equal(t, f.upstream.Requests("slow")[i].Get("id").Raw, f.upstream.Requests("notifications/cancelled")[i].Get("params.requestId").Raw)
 	}
 }
 
@@ -270,7 +270,7 @@ func TestClientsGoOnWhenTheirUpstreamChangesEra(t *testing.T) {
 		clients := f.bothClients()
 		for round, version := range []string{mcptest.Legacy, mcptest.Modern, mcptest.Legacy} {
 			f.upstream.SpeakOnly(version)
-			f.upstream.Forget(http.StatusNotFound)
+			f.upstream.ForgetSessions(http.StatusNotFound)
 			for _, client := range clients {
 				client.Call(prefix + "write").Result()
 				client.Call(prefix + "write").Result()

@@ -78,7 +78,7 @@ func TestDroppedStreamIsReopenedWithBackoff(t *testing.T) {
 		}
 		require.InEpsilon(t, time.Second, (<-opened).Sub(last)-5*time.Second, 0.2, "a stream that has lasted starts the backoff again")
 		require.True(t, reply.Running())
-		require.Equal(t, "e1", f.docs.Got(mcptest.Get)[1].Header.Get("Last-Event-ID"))
+		require.Equal(t, "e1", f.docs.Requests(mcptest.Get)[1].Header.Get("Last-Event-ID"))
 		require.Zero(t, f.Status("docs").Circuit.Failures)
 	})
 }
@@ -87,7 +87,7 @@ func TestClientsStreamStaysUp(t *testing.T) {
 	layertest.Run(t, "while its session is healed", func(t *testing.T) {
 		f := setUp(t, "")
 		c := f.Connected("docs")
-		f.docs.Forget(http.StatusNotFound)
+		f.docs.ForgetSessions(http.StatusNotFound)
 		require.Equal(t, []wire.Method{wire.Updated}, f.get(t, c).Methods())
 		require.Equal(t, 2, f.docs.Count("initialize"))
 	})
@@ -100,7 +100,7 @@ func TestClientsStreamStaysUp(t *testing.T) {
 		require.NoError(t, err)
 		other.Sessions.WakeStream(t.Context(), c)
 		layertest.Advance(fleet.CacheTTL)
-		reopened := f.docs.Got(mcptest.Get)[1]
+		reopened := f.docs.Requests(mcptest.Get)[1]
 		require.Equal(t, string(healed.ID), reopened.Session)
 		require.Empty(t, reopened.Header.Get("Last-Event-ID"), "the old session's ids mean nothing in the new one")
 	})
@@ -241,7 +241,7 @@ func TestLegacyStreamListensToAModernUpstream(t *testing.T) {
 		c.Client.Session.Note(t.Context(), session.Subscribed([]string{"a:c"}))
 		f.Sessions.WakeStream(t.Context(), c)
 		synctest.Wait()
-		require.Equal(t, `["a:c"]`, f.docs.Got(string(wire.Listen))[1].Get("params.notifications.resourceSubscriptions").Raw)
+		require.Equal(t, `["a:c"]`, f.docs.Requests(string(wire.Listen))[1].Get("params.notifications.resourceSubscriptions").Raw)
 	})
 }
 
@@ -252,8 +252,8 @@ func TestSubscription(t *testing.T) {
 		reply := f.subscribe(t, layertest.All, `{"resourceSubscriptions":["a:b"]}`)
 		require.Equal(t, []wire.Method{wire.Acknowledged, wire.Updated}, reply.Methods())
 		require.Equal(t, `{"io.modelcontextprotocol/subscriptionId":1}`, reply.Sent()[1].Get("params._meta").Raw)
-		require.Equal(t, "a:b", f.docs.Got("resources/subscribe")[0].Get("params.uri").Str)
-		require.True(t, f.docs.Got(mcptest.Answer)[0].Get("error").Exists(), "a question is declined")
+		require.Equal(t, "a:b", f.docs.Requests("resources/subscribe")[0].Get("params.uri").Str)
+		require.True(t, f.docs.Requests(mcptest.Answer)[0].Get("error").Exists(), "a question is declined")
 
 		f.Drain.Begin()
 		require.Equal(t, "complete", reply.Result().Get("resultType").Str)

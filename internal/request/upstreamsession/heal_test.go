@@ -69,7 +69,7 @@ func TestOneInstanceHealsWhileTheOthersWait(t *testing.T) {
 		}
 		for _, result := range results {
 			healed := <-result
-			require.Equal(t, in.Server("docs").Got("notifications/initialized")[0].Session, string(healed.ID))
+			require.Equal(t, in.Server("docs").Requests("notifications/initialized")[0].Session, string(healed.ID))
 		}
 		require.Equal(t, 1, in.Server("docs").Count("initialize"))
 	})

@@ -206,7 +206,7 @@ func TestQuestionsOnASharedSessionsStreamAreDeclined(t *testing.T) {
 		first()
 		layertest.Advance(time.Minute)
 		require.Equal(t, 1, docs.Count(mcptest.Get), "the calls share one stream")
-		require.Equal(t, `[7,-32603]`, docs.Got(mcptest.Answer)[0].Get("[id,error.code]").Raw)
+		require.Equal(t, `[7,-32603]`, docs.Requests(mcptest.Answer)[0].Get("[id,error.code]").Raw)
 
 		released := time.Now()
 		second()

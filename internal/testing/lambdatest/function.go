@@ -88,7 +88,7 @@ func (f *Function) respond(w http.ResponseWriter, r *http.Request) {
 // Invoke thaws the function, sends it an event, and passes its response to read.
 // It freezes the function again before it returns.
 func (f *Function) Invoke(event []byte, read func(*Response)) error {
-	limit := time.After(min(f.Timeout, 2*testkit.Patience))
+	limit := time.After(min(f.Timeout, 2*testkit.WaitLimit))
 	timedOut := errors.New("the function timed out")
 	select {
 	case <-f.idle:

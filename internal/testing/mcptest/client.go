@@ -35,7 +35,7 @@ func NewClient(tb testing.TB, urls ...string) *Client {
 	transport := &http.Transport{MaxIdleConnsPerHost: 128}
 	tb.Cleanup(transport.CloseIdleConnections)
 	return &Client{tb: tb, urls: urls, turn: new(atomic.Int64), lastID: new(atomic.Int64), http: &http.Client{
-		Transport: transport, Timeout: 2 * testkit.Patience,
+		Transport: transport, Timeout: 2 * testkit.WaitLimit,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
@@ -47,8 +47,8 @@ func (c *Client) At(urls ...string) *Client {
 	return &other
 }
 
-// HangUp closes the connections that are idle.
-func (c *Client) HangUp() { c.http.CloseIdleConnections() }
+// CloseIdleConnections closes the connections that are idle.
+func (c *Client) CloseIdleConnections() { c.http.CloseIdleConnections() }
 
 // With returns the same client with more header pairs. An empty value removes a header.
 func (c *Client) With(header ...string) *Client {
@@ -57,8 +57,8 @@ func (c *Client) With(header ...string) *Client {
 	return &other
 }
 
-// Hello returns an initialize request.
-func Hello(version string) string {
+// InitializeRequest returns an initialize request.
+func InitializeRequest(version string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":%q,`+
 		`"capabilities":{"elicitation":{}},"clientInfo":{"name":"raw","version":"1"}}}`, version)
 }
@@ -66,7 +66,7 @@ func Hello(version string) string {
 // Open returns a client with a new legacy session.
 func (c *Client) Open(version string) *Client {
 	c.tb.Helper()
-	reply := c.Post(Hello(version))
+	reply := c.Post(InitializeRequest(version))
 	reply.Result()
 	opened := c.With("Mcp-Session-Id", reply.Header.Get("Mcp-Session-Id"), "Mcp-Protocol-Version", version)
 	opened.Session = reply.Header.Get("Mcp-Session-Id")

@@ -81,7 +81,7 @@ func NewTLSServer(tb testing.TB, conf *tls.Config) *Server {
 	if conf != nil {
 		s.URL = "https://" + s.address + "/mcp"
 	}
-	s.Forget(http.StatusNotFound)
+	s.ForgetSessions(http.StatusNotFound)
 	s.Start()
 	tb.Cleanup(s.Stop)
 	return s
@@ -112,8 +112,8 @@ func (s *Server) Stop() {
 	}
 }
 
-// Forget loses all sessions, as a restart does. From now on, a request with an unknown session gets this status.
-func (s *Server) Forget(status int) {
+// ForgetSessions loses all sessions, as a restart does. From now on, a request with an unknown session gets this status.
+func (s *Server) ForgetSessions(status int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sessions, s.lostStatus = map[string]bool{}, status
@@ -126,8 +126,8 @@ func (s *Server) On(name string, script func(*Exchange)) {
 	s.scripts[name] = script
 }
 
-// Gate makes the server call f before it handles a request. If f answers the request, it is neither handled nor recorded.
-func (s *Server) Gate(f func(http.ResponseWriter, *http.Request) (answered bool)) {
+// Intercept makes the server call f before it handles a request. If f answers the request, it is neither handled nor recorded.
+func (s *Server) Intercept(f func(http.ResponseWriter, *http.Request) (answered bool)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.gate = f
@@ -136,7 +136,7 @@ func (s *Server) Gate(f func(http.ResponseWriter, *http.Request) (answered bool)
 // SpeakOnly makes the server reject every request that is not of the given version's era.
 func (s *Server) SpeakOnly(version string) {
 	s.On("server/discover", Result(Discovery))
-	s.Gate(func(w http.ResponseWriter, r *http.Request) bool {
+	s.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		otherEra := (r.Header.Get("Mcp-Protocol-Version") == Modern) != (version == Modern)
 		if otherEra {
 			http.Error(w, "unsupported protocol version", http.StatusBadRequest)
@@ -145,13 +145,13 @@ func (s *Server) SpeakOnly(version string) {
 	})
 }
 
-// Got returns the requests with the given name, except those that were refused for an unknown session.
-func (s *Server) Got(name string) []Received {
+// Requests returns the requests with the given name, except those that were refused for an unknown session.
+func (s *Server) Requests(name string) []Received {
 	return slices.DeleteFunc(s.All(), func(r Received) bool { return r.Name != name || r.Refused })
 }
 
 // Count returns the number of requests with the given name, except those that were refused for an unknown session.
-func (s *Server) Count(name string) int { return len(s.Got(name)) }
+func (s *Server) Count(name string) int { return len(s.Requests(name)) }
 
 // All returns every request so far.
 func (s *Server) All() []Received {

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// Link is a TCP proxy for one server. It injects faults, and counts round trips.
-type Link struct {
+// FaultProxy is a TCP proxy for one server. It injects faults, and counts round trips.
+type FaultProxy struct {
 	// Addr is where to connect in place of the server.
 	Addr string
 
@@ -31,11 +31,11 @@ const (
 	losingReply
 )
 
-// NewLink returns a proxy for the server at the address. It starts without a fault.
-func NewLink(tb testing.TB, server string) *Link {
+// NewFaultProxy returns a proxy for the server at the address. It starts without a fault.
+func NewFaultProxy(tb testing.TB, server string) *FaultProxy {
 	tb.Helper()
 	listener := Listen(tb, "127.0.0.1:0")
-	l := &Link{Addr: listener.Addr().String(), server: server, conns: map[net.Conn]bool{}}
+	l := &FaultProxy{Addr: listener.Addr().String(), server: server, conns: map[net.Conn]bool{}}
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -50,28 +50,28 @@ func NewLink(tb testing.TB, server string) *Link {
 }
 
 // RoundTrips returns how often a client has sent data and then got a reply.
-func (l *Link) RoundTrips() int { return int(l.roundTrips.Load()) }
+func (l *FaultProxy) RoundTrips() int { return int(l.roundTrips.Load()) }
 
 // Delay holds back the start of each reply. A long pipeline is then sent whole
 // before any of it is answered, and so counts as one round trip.
-func (l *Link) Delay(d time.Duration) { l.delay.Store(int64(d)) }
+func (l *FaultProxy) Delay(d time.Duration) { l.delay.Store(int64(d)) }
 
 // Cut closes every connection, and each new one at once.
-func (l *Link) Cut() { l.reset(cut) }
+func (l *FaultProxy) Cut() { l.reset(cut) }
 
 // Silence leaves connections open and lets nothing through, like a frozen server.
-func (l *Link) Silence() { l.mode.Store(silent) }
+func (l *FaultProxy) Silence() { l.mode.Store(silent) }
 
-// Forget drops all data on the open connections, as a NAT does that has forgotten them. New connections work.
-func (l *Link) Forget() { l.generation.Add(1) }
+// SilenceOpenConnections drops all data on the open connections, as a NAT does that has forgotten them. New connections work.
+func (l *FaultProxy) SilenceOpenConnections() { l.generation.Add(1) }
 
 // LoseReply lets the next request through, and closes its connection in place of the reply.
-func (l *Link) LoseReply() { l.mode.Store(losingReply) }
+func (l *FaultProxy) LoseReply() { l.mode.Store(losingReply) }
 
-// Mend ends the fault. It closes every open connection, and new ones work.
-func (l *Link) Mend() { l.reset(working) }
+// Restore ends the fault. It closes every open connection, and new ones work.
+func (l *FaultProxy) Restore() { l.reset(working) }
 
-func (l *Link) reset(mode int32) {
+func (l *FaultProxy) reset(mode int32) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.mode.Store(mode)
@@ -80,21 +80,21 @@ func (l *Link) reset(mode int32) {
 	}
 }
 
-func (l *Link) add(conn net.Conn) (usable bool) {
+func (l *FaultProxy) add(conn net.Conn) (usable bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.conns[conn] = true
 	return l.mode.Load() != cut
 }
 
-func (l *Link) remove(conn net.Conn) {
+func (l *FaultProxy) remove(conn net.Conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.conns, conn)
 	_ = conn.Close()
 }
 
-func (l *Link) relay(client net.Conn) {
+func (l *FaultProxy) relay(client net.Conn) {
 	defer l.remove(client)
 	if !l.add(client) {
 		return
@@ -121,7 +121,7 @@ func (l *Link) relay(client net.Conn) {
 }
 
 // copy forwards data until keepCopying returns false. It drops the data while the connection is silenced.
-func (l *Link) copy(to, from net.Conn, keepCopying func() bool) {
+func (l *FaultProxy) copy(to, from net.Conn, keepCopying func() bool) {
 	defer to.Close()
 	for generation, buf := l.generation.Load(), make([]byte, 32<<10); ; {
 		n, err := from.Read(buf)

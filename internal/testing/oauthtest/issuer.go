@@ -222,7 +222,7 @@ func (i *Issuer) Approve(address string) string {
 // Protect makes an upstream accept only this issuer's tokens. A call of a tool named "scope:X" also needs the scope X.
 func (i *Issuer) Protect(upstream *mcptest.Server) {
 	metadata := strings.TrimSuffix(upstream.URL, "/mcp") + "/metadata"
-	upstream.Gate(func(w http.ResponseWriter, r *http.Request) bool {
+	upstream.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		i.mu.Lock()

@@ -38,7 +38,7 @@ type Server struct {
 func Start(tb testing.TB) *Server {
 	tb.Helper()
 	if _, err := exec.LookPath(program); err != nil {
-		testkit.Lacking(tb, "real Redis: redis-server is not on PATH, so the embedded store stood in")
+		testkit.ReportUntested(tb, "real Redis: redis-server is not on PATH, so the embedded store stood in")
 		return Embedded(tb)
 	}
 	return Real(tb)
@@ -81,10 +81,10 @@ func (s *Server) Addr() string {
 	return u.Host
 }
 
-// Behind puts a fault-injecting proxy before the store. It returns the proxy, and the URL that leads through it.
-func (s *Server) Behind(tb testing.TB) (*nettest.Link, string) {
+// BehindProxy puts a fault-injecting proxy before the store. It returns the proxy, and the URL that leads through it.
+func (s *Server) BehindProxy(tb testing.TB) (*nettest.FaultProxy, string) {
 	tb.Helper()
-	proxy := nettest.NewLink(tb, s.Addr())
+	proxy := nettest.NewFaultProxy(tb, s.Addr())
 	return proxy, strings.Replace(s.URL, s.Addr(), proxy.Addr, 1)
 }
 

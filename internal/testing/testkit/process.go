@@ -84,7 +84,7 @@ func (p *Process) Wait() int {
 	p.tb.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(4 * Patience):
+	case <-time.After(4 * WaitLimit):
 		p.tb.Fatal("gave up waiting for a process to end")
 	}
 	return p.cmd.ProcessState.ExitCode()

@@ -15,14 +15,14 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Patience is how long a test waits for something that should happen at once. It is long
+// WaitLimit is how long a test waits for something that should happen at once. It is long
 // enough that a slow machine meets it, and only something that never happens exceeds it.
-const Patience = 30 * time.Second
+const WaitLimit = 30 * time.Second
 
 // Until waits for a condition, and fails the test if it does not come true.
 func Until(tb testing.TB, what string, holds func() bool) {
 	tb.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(WaitLimit); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			tb.Fatalf("gave up waiting until %s", what)
 		}
@@ -34,7 +34,7 @@ func Receive[T any](tb testing.TB, from <-chan T) (value T) {
 	tb.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(Patience):
+	case <-time.After(WaitLimit):
 		tb.Fatal("gave up waiting on a channel")
 	}
 	return value
@@ -50,8 +50,8 @@ func Go[T any](f func() T) <-chan T {
 	return result
 }
 
-// Together runs f in n goroutines at once, and returns the results.
-func Together[T any](n int, f func() T) []T {
+// Concurrently runs f in n goroutines at once, and returns the results.
+func Concurrently[T any](n int, f func() T) []T {
 	results := make([]T, n)
 	var wg sync.WaitGroup
 	for i := range results {
@@ -64,13 +64,13 @@ func Together[T any](n int, f func() T) []T {
 // Skip skips a test because this machine lacks something, and records it as untested.
 func Skip(tb testing.TB, why string) {
 	tb.Helper()
-	Lacking(tb, tb.Name()+": "+why)
+	ReportUntested(tb, tb.Name()+": "+why)
 	tb.Skip(why)
 }
 
-// Lacking records what cannot be tested on this machine, in the file that
+// ReportUntested records what cannot be tested on this machine, in the file that
 // TEST_SKIP_LOG names. If TEST_NO_SKIP is set, it fails the test instead.
-func Lacking(tb testing.TB, what string) {
+func ReportUntested(tb testing.TB, what string) {
 	tb.Helper()
 	if os.Getenv("TEST_NO_SKIP") != "" {
 		tb.Fatalf("nothing may be skipped: %s", what)

@@ -142,7 +142,7 @@ func (f *fixture) do(method, body string, header ...string) *httptest.ResponseRe
 }
 
 func (f *fixture) initialize(header ...string) *httptest.ResponseRecorder {
-	w := f.do(http.MethodPost, mcptest.Hello(mcptest.Legacy), header...)
+	w := f.do(http.MethodPost, mcptest.InitializeRequest(mcptest.Legacy), header...)
 	time.Sleep(time.Second) // on the fake clock, for an evicted session to end
 	synctest.Wait()
 	return w

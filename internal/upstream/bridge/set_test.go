@@ -178,7 +178,7 @@ func TestSSEServerCannotNameAnotherServerAsItsEndpoint(t *testing.T) {
 	other := mcptest.NewServer(t)
 	address, _ := startSSEServer(t, other.URL)
 	client := clientOf(t, apply(t, newSet(t), `mcpServers: {a: {url: "`+address+`/sse"}}`)[0])
-	client.Post(mcptest.Hello(mcptest.Legacy)).Refused(http.StatusOK, "points to another server")
+	client.Post(mcptest.InitializeRequest(mcptest.Legacy)).Refused(http.StatusOK, "points to another server")
 	require.Empty(t, other.All())
 }
 
@@ -193,7 +193,7 @@ func TestCrashEndsOnlyItsOwnSession(t *testing.T) {
 
 func TestCrashInTheHandshakeIsExplainedWithoutSecrets(t *testing.T) {
 	client := clientOf(t, apply(t, newSet(t), `mcpServers: {a: {command: SELF, args: [stdio], env: {CRASH_WITH: hush-hush}}}`)[0])
-	reply := client.Post(mcptest.Hello(mcptest.Legacy))
+	reply := client.Post(mcptest.InitializeRequest(mcptest.Legacy))
 	require.Equal(t, "exit status 3, after saying: cannot use [redacted]", reply.Get("error.message").Str)
 	require.Empty(t, reply.Header.Get("Mcp-Session-Id"))
 }

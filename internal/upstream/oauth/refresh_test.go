@@ -22,7 +22,7 @@ func TestConcurrentRequestsShareOneRefresh(t *testing.T) {
 	instances := []*oauth.SignIn{f.signedIn(), f.instance(), f.instance()}
 	f.expireToken()
 	var requests atomic.Int64
-	headers := testkit.Together(30, func() string {
+	headers := testkit.Concurrently(30, func() string {
 		header, _ := authorization(t.Context(), instances[requests.Add(1)%3])
 		return header
 	})

@@ -65,7 +65,7 @@ func TestMessagesArriveAsTheyWereSent(t *testing.T) {
 		reply := layertest.Serve(t, f.layer, c)
 		require.Equal(t, result, reply.Result().Raw)
 		require.Equal(t, mcptest.Progress, string(reply.Sent()[0].Raw))
-		got := f.docs.Got("write")[0]
+		got := f.docs.Requests("write")[0]
 		require.Equal(t, string(c.Message.Raw), got.Body)
 		require.Equal(t, string(c.Upstream.Session.Record().Upstream.ID), got.Session)
 		require.Equal(t, "trace", got.Header.Get("Traceparent"))
@@ -157,7 +157,7 @@ func TestLostSessionIsHealed(t *testing.T) {
 			f := setUp(t, "")
 			c := f.Connected("docs")
 			layertest.Serve(t, f.layer, layertest.Request(c, wire.SetLevel, `{"level":"error"}`)).Result()
-			f.docs.Forget(status)
+			f.docs.ForgetSessions(status)
 
 			layertest.Serve(t, f.layer, layertest.Tool(c, "write")).Result()
 			require.Equal(t, 1, f.docs.Count("write"))
@@ -176,14 +176,14 @@ func TestLostSessionIsHealed(t *testing.T) {
 	layertest.Run(t, "but not for a cancellation", func(t *testing.T) {
 		f := setUp(t, "")
 		c := f.Connected("docs")
-		f.docs.Forget(http.StatusNotFound)
+		f.docs.ForgetSessions(http.StatusNotFound)
 		require.Equal(t, "no answer", layertest.Serve(t, f.layer, layertest.Cancellation(c)).Outcome())
 		require.Equal(t, 1, f.docs.Count("initialize"))
 	})
 	layertest.Run(t, "but a call that was cancelled meanwhile is not sent", func(t *testing.T) {
 		f := setUp(t, "")
 		c := f.Connected("docs")
-		f.docs.Forget(http.StatusNotFound)
+		f.docs.ForgetSessions(http.StatusNotFound)
 		f.docs.On("initialize", slowly(time.Second, succeed))
 		reply := layertest.Start(t, f.layer, layertest.Tool(c, "write"))
 		f.Another().Adopt(c).Client.Session.Cancel(t.Context(), "1")
@@ -223,7 +223,7 @@ func TestWhatIsCancelledAtTheUpstream(t *testing.T) {
 			reply := layertest.Serve(t, endedAfter(time.Minute, row.cause, f.layer), layertest.Tool(row.client(f), "write"))
 			require.Equal(t, row.outcome, reply.Outcome())
 			require.Equal(t, row.cancellations, f.docs.Count("notifications/cancelled"))
-			for _, got := range f.docs.Got("notifications/cancelled") {
+			for _, got := range f.docs.Requests("notifications/cancelled") {
 				require.Equal(t, "1", got.Get("params.requestId").Raw)
 			}
 		})
@@ -350,7 +350,7 @@ func TestQuestions(t *testing.T) {
 		answer := layertest.Answer(other.Sessions.Attach(t.Context(), other.Adopt(c)), reply.Sent()[0].ID)
 		require.NoError(t, layertest.Serve(t, layerOn(other), answer).Err)
 		reply.Result()
-		require.Equal(t, `{"jsonrpc":"2.0","id":7,"result":{"action":"accept"}}`, f.docs.Got(mcptest.Answer)[0].Body)
+		require.Equal(t, `{"jsonrpc":"2.0","id":7,"result":{"action":"accept"}}`, f.docs.Requests(mcptest.Answer)[0].Body)
 	})
 	layertest.Run(t, "are declined for a client that takes no stream", func(t *testing.T) {
 		f := setUp(t, "")
@@ -358,14 +358,14 @@ func TestQuestions(t *testing.T) {
 		reply := layertest.Serve(t, layertest.JSONOnly(f.layer), layertest.Tool(f.Connected("docs"), "write"))
 		reply.Result()
 		require.Empty(t, reply.Events())
-		require.True(t, f.docs.Got(mcptest.Answer)[0].Get("error").Exists())
+		require.True(t, f.docs.Requests(mcptest.Answer)[0].Get("error").Exists())
 	})
 	layertest.Run(t, "of a lost session are never answered in the new one", func(t *testing.T) {
 		f := setUp(t, "")
 		f.askAndWait()
 		c := f.Connected("docs")
 		question := layertest.Start(t, f.layer, layertest.Tool(c, "write")).Sent()[0]
-		f.docs.Forget(http.StatusNotFound)
+		f.docs.ForgetSessions(http.StatusNotFound)
 		layertest.Serve(t, f.layer, layertest.Tool(c, "read")).Result()
 		require.ErrorIs(t, layertest.Serve(t, f.layer, layertest.Answer(c, question.ID)).Failure().Err, call.ErrStaleAnswer)
 		require.ErrorIs(t, layertest.Serve(t, f.layer, layertest.Answer(c, "7")).Err, call.ErrUnexpectedAnswer)
@@ -393,7 +393,7 @@ func TestCutStreamIsResumed(t *testing.T) {
 		cut := layertest.Serve(t, f.layer, layertest.Tool(c, "write"))
 		require.Equal(t, "no answer", cut.Outcome())
 		require.True(t, layertest.Serve(t, call.HandlerFunc(f.layer.Resume), resumption(c, cut)).Result().Get("resumed").Bool())
-		require.Equal(t, "e1", f.docs.Got(mcptest.Get)[0].Header.Get("Last-Event-ID"))
+		require.Equal(t, "e1", f.docs.Requests(mcptest.Get)[0].Header.Get("Last-Event-ID"))
 	})
 	layertest.Run(t, "by the gateway for a modern client", func(t *testing.T) {
 		f := cutOnce(t)
@@ -405,7 +405,7 @@ func TestCutStreamIsResumed(t *testing.T) {
 		f := cutOnce(t)
 		c := f.Connected("docs")
 		cut := layertest.Serve(t, f.layer, layertest.Tool(c, "write"))
-		f.docs.Forget(http.StatusNotFound)
+		f.docs.ForgetSessions(http.StatusNotFound)
 		layertest.Serve(t, f.layer, layertest.Tool(c, "read")).Result()
 		require.Equal(t, "upstream_error, executed: unknown", layertest.Serve(t, call.HandlerFunc(f.layer.Resume), resumption(c, cut)).Outcome())
 		require.Zero(t, f.docs.Count(mcptest.Get))

@@ -111,7 +111,7 @@ func TestHealingHasItsOwnTimeLimit(t *testing.T) {
 	lose := func(t *testing.T, initialize script) *layertest.Reply {
 		f := setUp(t, "call_timeout: 10s")
 		c := f.Connected("docs")
-		f.docs.Forget(http.StatusNotFound)
+		f.docs.ForgetSessions(http.StatusNotFound)
 		f.docs.On("initialize", initialize)
 		f.docs.On("write", hang)
 		return layertest.Serve(t, f.layer, layertest.Tool(c, "write"))
