@@ -16,8 +16,13 @@ type Access struct {
 	allow, deny []string
 }
 
+var unrestricted = Access{allow: []string{"*"}}
+
 // AccessTo returns the caller's access to an upstream.
 func (c *Caller) AccessTo(upstream string) (a Access) {
+	if len(c.Deny) == 0 && slices.Contains(c.Allow, config.Pattern{Upstream: "*", Tool: "*"}) {
+		return unrestricted // the usual case, which several layers ask about on every call
+	}
 	tools := func(patterns []config.Pattern, name string, fold func(string) string) (globs []string) {
 		for _, p := range patterns {
 			if match(fold(p.Upstream), name) {

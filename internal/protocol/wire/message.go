@@ -8,6 +8,7 @@ package wire
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 	"unsafe"
 
 	"github.com/tidwall/gjson"
@@ -127,6 +128,9 @@ func splice(raw []byte, path, value string) []byte {
 
 // Quote returns s as a JSON string.
 func Quote(s string) string {
+	if !strings.ContainsFunc(s, func(c rune) bool { return c < ' ' || c > '~' || c == '"' || c == '\\' }) {
+		return `"` + s + `"` // most names and ids, without the cost of an encoder
+	}
 	return string(encode(s))
 }
 

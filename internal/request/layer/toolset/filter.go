@@ -16,7 +16,7 @@ func (*Layer) Filter(ctx context.Context, w call.ResponseWriter, c call.Call) ca
 		w = privateWriter{w}
 	}
 	if !c.Access().Unrestricted() {
-		w = &filterWriter{w, c.Message.Method, func() (view, error) { return loadView(ctx, c) }}
+		w = newFilterWriter(ctx, w, c)
 	}
 	return w
 }
@@ -35,6 +35,10 @@ type filterWriter struct {
 	// method is that of the request, or "" if it is not known.
 	method wire.Method
 	view   func() (view, error)
+}
+
+func newFilterWriter(ctx context.Context, w call.ResponseWriter, c call.Call) *filterWriter {
+	return &filterWriter{w, c.Message.Method, func() (view, error) { return loadView(ctx, c) }}
 }
 
 func (w *filterWriter) mayListTools(data []byte) bool {
