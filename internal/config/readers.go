@@ -41,7 +41,7 @@ func (c Config) Change(name string, stored, changes Definition) (Definition, err
 		return next, nil
 	}
 	exposed := slices.Clone(credentialKeys)
-	if RedactURL(after.URL) != after.URL {
+	if RedactURL(after.URL) != after.URL || len(possibleKeysInPath(after.URL)) > 0 {
 		exposed = append(exposed, "url")
 	}
 	// Only the proxy is sent its password, but another CA lets another server pose as the proxy.

@@ -66,6 +66,8 @@ func TestWhichChangesNeedASecretAgain(t *testing.T) {
 		{key, `"proxy":""`, "headers"},
 		{key + `,"url":" https://a.test"`, `"url":" https://b.test"`, "headers"},
 		{login, ca, "proxy"},
+		{`"url":"https://a.test/s/sk.live.0123/mcp"`, ca, "url"},
+		{`"url":"https://a.test/team42/mcp"`, ca, ""},
 		{login, ca + "," + login, ""},
 		{login, `"url":"https://b.test"`, ""},
 		{key, `"url":"https://A.test:443/other"`, ""},

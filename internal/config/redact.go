@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"html"
+	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -22,8 +23,6 @@ var (
 	queryValue = regexp.MustCompile(`([?&#](?:[^=&#]*=)?)[^&#]+`)
 	// Hosted servers often put a key in the path.
 	longSegment = regexp.MustCompile(`[^/]/[\w=~%+-]{24,}`)
-	// A path segment such as "messages" is not taken for a key.
-	plainSegment = regexp.MustCompile(`^[a-z._-]{0,15}$`)
 )
 
 // RedactURL hides a URL's user, password and query values, and any path
@@ -48,19 +47,28 @@ func keysInPath(url string) (keys []string) {
 	return keys
 }
 
-// Secrets returns the parts of the connection's settings that callers must not see. That
-// includes the URL's path, since nothing says which part of a path is a key.
+// Secrets returns the parts of the connection's settings that callers must not see.
+// That includes the URL's path as a whole, since a key in it may look like any other word.
 func (c Connection) Secrets() []string {
 	secrets := c.credentials()
-	if u, err := url.Parse(c.URL); err == nil {
-		for _, path := range []string{u.EscapedPath(), u.Path} {
-			secrets = append(secrets, slices.DeleteFunc(strings.Split(path, "/"), plainSegment.MatchString)...)
-			if strings.Count(path, "/") > 1 {
-				secrets = append(secrets, path)
-			}
-		}
+	if u, err := url.Parse(c.URL); err == nil && strings.Count(u.Path, "/") > 1 {
+		secrets = append(secrets, u.EscapedPath(), u.Path)
 	}
-	return secrets
+	return slices.Concat(secrets, possibleKeysInPath(c.URL))
+}
+
+// possibleKeysInPath is keysInPath for uses in which hiding too much does little harm.
+func possibleKeysInPath(text string) []string {
+	u, err := url.Parse(text)
+	if err != nil {
+		return nil
+	}
+	return slices.DeleteFunc(strings.Split(u.Path, "/"), func(segment string) bool { return !mayBeKey(segment) })
+}
+
+// mayBeKey reports whether a value is too long or too irregular to be a setting such as "issues" or "acme-prod".
+func mayBeKey(value string) bool {
+	return len(value) >= 20 || len(value) >= 10 && strings.ContainsAny(value, "0123456789")
 }
 
 // HideCredentials hides the connection's credentials in text for an operator, who may see the rest of its URL.
@@ -69,8 +77,14 @@ func (c Connection) HideCredentials(text string) string { return Hide(text, c.cr
 // credentials returns the connection's credentials in each form in which a server may quote them.
 func (c Connection) credentials() []string {
 	secrets := slices.Concat(credentialsInURL(c.URL), credentialsInURL(c.Proxy), []string{c.OAuth.ClientSecret}, c.BridgedSecrets)
-	for _, value := range c.Headers {
-		secrets = append(secrets, value, afterScheme(value))
+	for name, value := range c.Headers {
+		if namesSecret(name) || mayBeKey(value) {
+			secrets = append(secrets, value, afterScheme(value))
+		}
+	}
+	cookies, _ := http.ParseCookie(c.Headers["Cookie"])
+	for _, cookie := range cookies {
+		secrets = append(secrets, cookie.Value)
 	}
 	return secrets
 }
@@ -84,9 +98,13 @@ func credentialsInURL(text string) []string {
 	password, _ := u.User.Password()
 	secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)), u.User.Username(), password)
 	for pair := range strings.SplitSeq(u.RawQuery, "&") {
-		encoded := pair[strings.Index(pair, "=")+1:]
+		name, encoded, named := strings.Cut(pair, "=")
 		decoded, _ := url.QueryUnescape(encoded)
-		secrets = append(secrets, encoded, decoded)
+		if !named {
+			secrets = append(secrets, pair)
+		} else if namesSecret(name) || len(name) < 3 || mayBeKey(decoded) { // a name such as "k" gives no hint
+			secrets = append(secrets, encoded, decoded)
+		}
 	}
 	return secrets
 }
@@ -149,18 +167,28 @@ func afterScheme(text string) string {
 	return token
 }
 
-// Hide replaces each of the secrets in text, also where it is escaped for a URL or for HTML.
+// Hide replaces each of the secrets in text, also where it is escaped for a URL, HTML or JSON.
 func Hide(text string, secrets ...string) string {
 	const shortest = 6 // anything shorter is more likely a word than a secret
 	// The longest go first, or a secret that contains another would be left in pieces.
 	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {
 		if len(secret) >= shortest && len(secret) <= len(text) {
-			for _, spelling := range []string{secret, url.QueryEscape(secret), url.PathEscape(secret), html.EscapeString(secret)} {
+			for _, spelling := range spellings(secret) {
 				text = strings.ReplaceAll(text, spelling, Hidden)
 			}
 		}
 	}
 	return text
+}
+
+var percentEscape = regexp.MustCompile(`%[0-9A-F]{2}`)
+
+func spellings(secret string) []string {
+	query := url.QueryEscape(secret)
+	return []string{
+		secret, query, percentEscape.ReplaceAllStringFunc(query, strings.ToLower), url.PathEscape(secret),
+		html.EscapeString(secret), strings.ReplaceAll(secret, "/", `\/`),
+	}
 }
 
 // Fingerprint changes with the connection's credentials. It is too short to confirm a guess at them.

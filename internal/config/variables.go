@@ -2,6 +2,7 @@ package config
 
 import (
 	"maps"
+	"reflect"
 	"regexp"
 	"runtime"
 	"slices"
@@ -57,6 +58,12 @@ func (b Bridged) Environment(gateway []string) []string {
 		return strings.HasPrefix(name, envPrefix) || slices.Contains(b.withheld, foldVariable(name))
 	})
 	return append(inherited, b.Env...)
+}
+
+// SameServer reports whether two entries start the same server. They may differ in the variables that are withheld from it.
+func (b Bridged) SameServer(other Bridged) bool {
+	b.withheld = other.withheld
+	return reflect.DeepEqual(b, other)
 }
 
 // divideVariables sorts the variables that the file uses into the server's own and those that are withheld from it.

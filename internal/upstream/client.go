@@ -57,7 +57,7 @@ var (
 func (c Client) Post(ctx context.Context, req Request) (*Response, error) {
 	header := c.headerFor(req.Session, req.Header)
 	header["Accept"], header["Content-Type"] = acceptEither, contentJSON
-	res, err := c.exchange(ctx, http.MethodPost, header, req.Message.Raw)
+	res, err := c.sendAuthorized(ctx, http.MethodPost, header, req.Message.Raw)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (c Client) OpenStream(ctx context.Context, req Request, lastEventID string)
 	if lastEventID != "" {
 		header.Set(mcp.HeaderLastEventID, lastEventID)
 	}
-	res, err := c.exchange(ctx, http.MethodGet, header, nil)
+	res, err := c.sendAuthorized(ctx, http.MethodGet, header, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ func (c Client) EndSession(ctx context.Context, session Session) {
 	}
 	ctx, cancel := BestEffort(ctx)
 	defer cancel()
-	if res, err := c.exchange(ctx, http.MethodDelete, c.headerFor(session, nil), nil); err == nil {
+	if res, err := c.sendAuthorized(ctx, http.MethodDelete, c.headerFor(session, nil), nil); err == nil {
 		res.discard()
 	}
 }

@@ -22,13 +22,13 @@ type Authorizer interface {
 type Renewer interface {
 	Authorizer
 	// Refused reports whether the request should be sent again with other credentials. Its error is an *Error.
-	Refused(ctx context.Context, refusal Refusal) (again bool, err error)
+	Refused(ctx context.Context, refusal TokenRefusal) (again bool, err error)
 	// Secrets returns the values that must not appear in an error.
 	Secrets() []string
 }
 
-// Refusal is a 401, or a 403 that asks for more scope.
-type Refusal struct {
+// TokenRefusal is a 401, or a 403 that asks for more scope.
+type TokenRefusal struct {
 	Challenge
 	// Sent is the Authorization header of the request.
 	Sent string
@@ -76,15 +76,15 @@ func challengeOf(header http.Header) (c Challenge) {
 	return c
 }
 
-// exchange sends a request, and sends it again if its token was refused and there is another.
-func (c Client) exchange(ctx context.Context, method string, header http.Header, body []byte) (*Response, error) {
+// sendAuthorized sends a request, and sends it again if its token was refused and there is another.
+func (c Client) sendAuthorized(ctx context.Context, method string, header http.Header, body []byte) (*Response, error) {
 	renewer, renews := c.Authorizer.(Renewer)
 	for earlier := 0; ; earlier++ {
 		res, err := c.followRedirects(ctx, method, header, body)
 		if err != nil || !renews || !res.refusesToken() {
 			return res, err
 		}
-		again, err := renewer.Refused(ctx, Refusal{challengeOf(res.http.Header), res.http.Request.Header.Get("Authorization"), earlier})
+		again, err := renewer.Refused(ctx, TokenRefusal{challengeOf(res.http.Header), res.http.Request.Header.Get("Authorization"), earlier})
 		if err == nil && (!again || earlier == MaxRefusals) {
 			return res, nil
 		}

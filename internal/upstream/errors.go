@@ -76,8 +76,8 @@ type Error struct {
 	Status int
 	// RetryAfter is the pause that a 429 or 503 asked for, or zero.
 	RetryAfter time.Duration
-	// Refusal is the body of a 4xx, without secrets. If Refusal.Failed is set, it is a JSON-RPC error.
-	Refusal wire.Message
+	// Body is the body of a 4xx, without secrets. If Body.Failed is set, it is a JSON-RPC error.
+	Body wire.Message
 	// Unsent marks a failure from before the request itself was sent, whatever the Fault.
 	Unsent bool
 	// Stale marks a reused connection that broke before any response. A server that
@@ -113,7 +113,7 @@ func (e *Error) Transient() bool {
 
 // Answers reports whether the upstream's refusal is a JSON-RPC error for the given request.
 func (e *Error) Answers(request wire.ID) bool {
-	return e.Refusal.Failed && e.Refusal.ID != "" && e.Refusal.ID.Matches(request)
+	return e.Body.Failed && e.Body.ID != "" && e.Body.ID.Matches(request)
 }
 
 // MayMeanLostSession reports whether the status is one with which servers refuse an unknown session. e may be nil.
@@ -257,7 +257,7 @@ func statusError(res *http.Response, body wire.Message, now time.Time) *Error {
 	case status == http.StatusNotFound && !body.Failed, status == http.StatusMethodNotAllowed, status == http.StatusGone:
 		e.Fault = WrongAddress
 	}
-	e.Refusal = body
+	e.Body = body
 	return e
 }
 

@@ -28,15 +28,15 @@ type Handshake struct {
 }
 
 // Offers reports whether the upstream has the capability.
-func (g Handshake) Offers(capability string) bool {
-	return gjson.Get(g.Result, "capabilities."+capability).IsObject()
+func (h Handshake) Offers(capability string) bool {
+	return gjson.Get(h.Result, "capabilities."+capability).IsObject()
 }
 
 // Server returns what the upstream calls itself.
-func (g Handshake) Server() (name, version string) {
-	info := gjson.Get(g.Result, "_meta."+gjson.Escape(mcp.MetaKeyServerInfo))
+func (h Handshake) Server() (name, version string) {
+	info := gjson.Get(h.Result, "_meta."+gjson.Escape(mcp.MetaKeyServerInfo))
 	if !info.Exists() {
-		info = gjson.Get(g.Result, "serverInfo")
+		info = gjson.Get(h.Result, "serverInfo")
 	}
 	short := func(key string) string { return fmt.Sprintf("%.100s", info.Get(key).Str) }
 	return short("name"), short("version")
@@ -92,7 +92,7 @@ func (c Client) Initialize(ctx context.Context, params string) (Handshake, error
 		return Handshake{}, err
 	}
 	if answer.Failed {
-		return Handshake{}, &Error{Fault: Rejected, Refusal: answer, Description: fmt.Sprintf("refused to open a session, saying %.200q", answer.ErrorText())}
+		return Handshake{}, &Error{Fault: Rejected, Body: answer, Description: fmt.Sprintf("refused to open a session, saying %.200q", answer.ErrorText())}
 	}
 	handshake := Handshake{Session{ID: id, Version: answer.ResultVersion()}, answer.Result()}
 	if handshake.Version == "" || handshake.Version.Modern() || strings.ContainsFunc(string(handshake.Version), func(c rune) bool { return c < ' ' }) {

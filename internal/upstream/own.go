@@ -27,7 +27,7 @@ func (c Client) call(ctx context.Context, session Session, method wire.Method, p
 	}
 	res, err := c.Post(ctx, Request{Message: request, Session: session, Header: header})
 	if e := AsError(err); e != nil && e.Fault == Rejected && e.Answers(request.ID) && method != wire.Ping {
-		return e.Refusal, "", nil
+		return e.Body, "", nil
 	}
 	if err != nil {
 		return wire.Message{}, "", err
@@ -81,7 +81,7 @@ func (c Client) DetectLostSession(ctx context.Context, session Session, sent wir
 	}
 	lost := &Error{Fault: SessionLost, Status: e.Status, Description: "has lost the session"}
 	everyServerHas := sent.Method == wire.CallTool || sent.Method == wire.Ping
-	aboutRequest := e.Answers(sent.ID) || e.Refusal.Failed && e.Refusal.ErrorCode() == wire.CodeMethodNotFound
+	aboutRequest := e.Answers(sent.ID) || e.Body.Failed && e.Body.ErrorCode() == wire.CodeMethodNotFound
 	if e.Status == http.StatusNotFound && everyServerHas && !aboutRequest {
 		return lost
 	}

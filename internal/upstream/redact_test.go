@@ -43,18 +43,24 @@ func TestErrorsLoseTheSecretsThatTheyQuote(t *testing.T) {
 		"URL-encoded text":    {400, url.QueryEscape},
 		"other JSON with 400": {400, func(q string) string { return `{"detail":` + strings.ReplaceAll(wire.Quote(q), "/", `\/`) + `}` }},
 		"JSON-RPC with 400":   {400, rpcError},
-		"JSON-RPC with 500":   {500, rpcError},
-		"JSON-RPC with 200":   {200, rpcError},
-		"escaped JSON-RPC":    {200, func(q string) string { return strings.ReplaceAll(rpcError(q), "SECRET", `\u0053ECRET`) }},
-		"large JSON-RPC":      {200, func(q string) string { return rpcError(large + q) }},
-		"on a stream":         {200, func(q string) string { return "data: " + rpcError(q) + "\n\n" }},
-		"tool error":          {200, toolError},
-		"pooled tool error":   {200, func(q string) string { return toolError(large[:64<<10] + q) }},
-		"large tool error":    {200, func(q string) string { return toolError(large + q) }},
+		"beside the error":    {400, func(q string) string { return `{"error":{"code":400},"request":` + wire.Quote(q) + `}` }},
+		"beside a result":     {400, func(q string) string { return `{"result":null,"errors":[` + wire.Quote(q) + `]}` }},
+		"JSON within a text":  {200, func(q string) string { return toolError(strings.ReplaceAll(q, "/t", `\/t`)) }},
+		"lower-case escapes": {400, func(q string) string {
+			return strings.NewReplacer("%2F", "%2f", "%2B", "%2b", "%3C", "%3c", "%3E", "%3e").Replace(url.QueryEscape(q))
+		}},
+		"JSON-RPC with 500": {500, rpcError},
+		"JSON-RPC with 200": {200, rpcError},
+		"escaped JSON-RPC":  {200, func(q string) string { return strings.ReplaceAll(rpcError(q), "SECRET", `\u0053ECRET`) }},
+		"large JSON-RPC":    {200, func(q string) string { return rpcError(large + q) }},
+		"on a stream":       {200, func(q string) string { return "data: " + rpcError(q) + "\n\n" }},
+		"tool error":        {200, toolError},
+		"pooled tool error": {200, func(q string) string { return toolError(large[:64<<10] + q) }},
+		"large tool error":  {200, func(q string) string { return toolError(large + q) }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				body := c.body(fmt.Sprintf("cannot POST %s with %s and %s", r.RequestURI, r.Header.Get("Authorization"), r.Header.Get("X-Key")))
+				body := c.body(fmt.Sprintf("cannot POST %s with %s, %s and %s", r.RequestURI, r.Header.Get("Authorization"), r.Header.Get("X-Key"), r.Cookies()[0].Value))
 				if strings.HasPrefix(body, "data:") {
 					w.Header().Set("Content-Type", "text/event-stream")
 				}
@@ -62,13 +68,13 @@ func TestErrorsLoseTheSecretsThatTheyQuote(t *testing.T) {
 				_, _ = io.WriteString(w, body)
 			}))
 			defer server.Close()
-			client := newClient(t, config.Connection{URL: server.URL + "/s/SECRET1/mcp?key=SECRET2", Headers: map[string]string{"X-Key": "SECRET<3>"}})
+			client := newClient(t, config.Connection{URL: server.URL + "/s/SECRET1/mcp?key=SECRET2", Headers: map[string]string{"X-Key": "SECRET<3>", "Cookie": "sid=SECRET4; theme=dark"}})
 			client.Authorizer = rotating{}
 
 			answer, err := post(t, client, write)
 			got := string(answer.Event.Data)
 			if err != nil {
-				got = string(AsError(err).Refusal.Raw)
+				got = string(AsError(err).Body.Raw)
 			} else {
 				require.Equal(t, wire.Response, wire.Inspect(answer.Event.Data).Kind)
 			}
@@ -84,10 +90,15 @@ func TestOnlySecretsInErrorsAreChanged(t *testing.T) {
 	for _, body := range []string{
 		`{"jsonrpc":"2.0","id":1,"error":{"code":-1, "message":"caf\u00e9 \/ \ud83d","data":[1.0,123456789]}}`,
 		`{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"a message about 123456789"}]}}`,
+		`{"jsonrpc":"2.0","id":1,"error":{"code":-32042,"message":"no issues","data":"https://app.example.com/team42/connect?workspace=acme-prod"}}`,
+		`{"jsonrpc":"2.0","id":1,"result":{"isError":true,"content":[{"type":"resource"}]}}`,
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) }))
 		defer server.Close()
-		client := newClient(t, config.Connection{URL: server.URL, Headers: map[string]string{"X-Account": "123456789", "X-Mode": "message"}})
+		client := newClient(t, config.Connection{
+			URL:     server.URL + "/team42/mcp?workspace=acme-prod",
+			Headers: map[string]string{"X-Token": "123456789", "X-Key": "message", "X-Toolsets": "issues", "X-Kind": "resource"},
+		})
 		answer, err := post(t, client, write)
 		require.NoError(t, err)
 		require.Equal(t, body, string(answer.Event.Data))

@@ -14,8 +14,8 @@ import (
 	"example.com/breakwater/internal/fleet/secret"
 )
 
-// putTimeout is how long Put keeps trying while the store does not answer.
-const putTimeout = 5 * time.Second
+// stallTimeout is how long Put and Read keep trying while the store does not answer.
+const stallTimeout = 5 * time.Second
 
 // The errors of Put and TryPut.
 var (
@@ -72,10 +72,15 @@ func (b Box) Put(ctx context.Context, name, text string) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), putTimeout)
+	return outlastStall(ctx, func() error { return b.service.Store.PutMail(ctx, b.id, 0, sealed) })
+}
+
+// outlastStall repeats an operation while the store is unavailable, for up to stallTimeout.
+func outlastStall(ctx context.Context, operation func() error) (err error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stallTimeout)
 	defer cancel()
 	_ = clock.Poll(ctx, func() bool { // after the timeout, err says more
-		err = b.service.Store.PutMail(ctx, b.id, 0, sealed)
+		err = operation()
 		return !errors.Is(err, fleet.ErrStoreUnavailable)
 	})
 	return err
@@ -98,8 +103,17 @@ func (b Box) seal(slots Slots) (Slots, error) {
 	return sealed, nil
 }
 
-// Read returns those of the named slots that are filled.
-func (b Box) Read(ctx context.Context, names ...string) (Slots, error) {
+// Read is TryRead for a caller that cannot come back later, and so has to outlast a stall of the store.
+func (b Box) Read(ctx context.Context, names ...string) (slots Slots, err error) {
+	err = outlastStall(ctx, func() (err error) {
+		slots, err = b.TryRead(ctx, names...)
+		return err
+	})
+	return slots, err
+}
+
+// TryRead returns those of the named slots that are filled.
+func (b Box) TryRead(ctx context.Context, names ...string) (Slots, error) {
 	slots, err := b.service.Store.ReadMail(ctx, b.id, names)
 	for name, stored := range slots {
 		if text, plain := strings.CutPrefix(stored, unencrypted); plain {

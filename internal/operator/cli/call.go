@@ -115,8 +115,8 @@ func (g *remote) call(ctx context.Context, key, name, tool, arguments string) (g
 
 func (g *remote) explainCall(e *upstream.Error, name string) error {
 	switch {
-	case e.Refusal.Failed:
-		return errors.New(sanitize(e.Refusal.ErrorText()))
+	case e.Body.Failed:
+		return errors.New(sanitize(e.Body.ErrorText()))
 	case e.Fault == upstream.Unreachable:
 		return g.unreachable(cmp.Or[error](e.Err, e))
 	case e.Fault == upstream.Unauthorized:

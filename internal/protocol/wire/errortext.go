@@ -8,32 +8,31 @@ import (
 )
 
 // IsError reports whether a response, or the start of one, is a JSON-RPC error.
-func IsError(raw []byte) bool { return hasMember(raw, `"error"`, "error") }
-
-// IsToolError reports whether a response, or the start of one, is a result with isError set.
-func IsToolError(raw []byte) bool { return hasMember(raw, `"isError"`, "result.isError") }
-
-// hasMember reports whether the value at path is neither missing, null nor false. It parses raw only if key is
-// in the first or last 64 KiB: the keys that say how a call ended come before or after an answer's large content.
-func hasMember(raw []byte, key, path string) bool {
-	const edge = 64 << 10
-	head, tail := raw[:min(len(raw), edge)], raw[max(len(raw)-edge, min(len(raw), edge/2)):]
-	mentioned := bytes.Contains(head, []byte(key)) || bytes.Contains(tail, []byte(key))
-	return mentioned && gjson.GetBytes(raw, path).Type > gjson.False
+func IsError(raw []byte) bool {
+	const head = 4 << 10 // an error has no large member before its own
+	return bytes.Contains(raw[:min(len(raw), head)], []byte(`"error"`)) && gjson.GetBytes(raw, "error").Type > gjson.False
 }
 
-// MapText returns the message with f applied to each string in its error or result.
-// If the message is not a JSON-RPC response, f is applied to all of its text.
+// IsToolError reports whether a response, or the start of one, is a result with isError set. It parses
+// raw only if that key is in the first or last 64 KiB, since it comes before or after any large content.
+func IsToolError(raw []byte) bool {
+	const edge = 64 << 10
+	key := []byte(`Error"`) // a search is fastest if its first byte is rare
+	head, tail := raw[:min(len(raw), edge)], raw[max(len(raw)-edge, min(len(raw), edge/2)):]
+	mentioned := bytes.Contains(head, key) || bytes.Contains(tail, key)
+	return mentioned && gjson.GetBytes(raw, "result.isError").Type > gjson.False
+}
+
+// MapText returns the message with f applied to each of its strings but the id.
+// If the message is not a JSON-RPC response, f is also applied to its text as a whole.
 func (m Message) MapText(f func(string) string) Message {
+	mapped := mapStrings(text(m.Raw), f)
 	if m.Kind != Response {
-		m.Raw = []byte(f(mapStrings(string(m.Raw), f)))
-		return m
+		mapped = f(mapped)
 	}
-	for _, member := range [...]string{"error", "result"} {
-		before := m.Get(member).Raw
-		if after := mapStrings(before, f); after != before {
-			m.Raw = splice(m.Raw, member, after)
-		}
+	m.Raw = []byte(mapped)
+	if m.Kind == Response && m.ID != "" && m.Get("id").Raw != string(m.ID) {
+		return m.WithID(m.ID)
 	}
 	return m
 }

@@ -28,7 +28,8 @@ type ResponseWriter interface {
 }
 
 // Asker puts an upstream's questions to a client. A ResponseWriter implements
-// it if it can do so for a client that has no session.
+// it if it can do so for a client that has no session. A layer that wraps the writer
+// between translate and forward has to pass this interface on, as with http.Flusher.
 type Asker interface {
 	// CanAsk reports whether the client can take such a question. If not, the gateway declines it.
 	CanAsk(question wire.Method) bool

@@ -119,7 +119,7 @@ func (r *reader) readAhead(ctx context.Context, known mailbox.Slots) mailbox.Slo
 	for i := range batch {
 		names = append(names, strconv.Itoa(r.next+i))
 	}
-	if slots, err := r.box.Read(ctx, names...); err == nil {
+	if slots, err := r.box.TryRead(ctx, names...); err == nil {
 		return slots
 	}
 	return known

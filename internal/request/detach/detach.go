@@ -177,7 +177,7 @@ func (r *running) AwaitsAnswer(ctx context.Context) (open bool, lastAnswer time.
 		return false, time.Time{}
 	}
 	answered := slotAnswered + strconv.Itoa(q.slot)
-	slots, _ := r.box.Read(ctx, answered) // while the store is unavailable, no answer can come
+	slots, _ := r.box.TryRead(ctx, answered) // while the store is unavailable, no answer can come
 	stamp, _, _ := strings.Cut(slots[answered], ".")
 	at, err := strconv.ParseInt(stamp, 10, 64)
 	return err != nil, time.UnixMilli(at)

@@ -255,6 +255,17 @@ func TestStoreThatStalls(t *testing.T) {
 		f.finish()
 		require.True(t, last.Result().Get("done").Bool())
 	})
+	layertest.Run(t, "an answer that arrives during the stall gets through", func(t *testing.T) {
+		f := setUp(t)
+		state := f.ask()
+		f.Store.Stop()
+		reply := f.answer(state)
+		layertest.Advance(4 * time.Second)
+		f.Store.Start()
+		layertest.Advance(time.Second)
+		f.finish()
+		require.True(t, reply.Result().Get("done").Bool())
+	})
 	layertest.Run(t, "the state survives a retry that got a 503", func(t *testing.T) {
 		f := setUp(t)
 		state := f.ask()

@@ -131,7 +131,12 @@ func (a *aggregateStream) update(ctx context.Context, readSession bool) error {
 		}
 		a.relaying[name] = true
 		r := &relay{streams: s, w: a.w, call: a.call.To(u), attach: s.Sessions.Attach, begun: true}
-		a.relays.Go(func() { r.keepRunning(ctx) })
+		a.relays.Go(func() {
+			r.keepRunning(ctx)
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			delete(a.relaying, name)
+		})
 	}
 	return nil
 }

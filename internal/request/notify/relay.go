@@ -17,6 +17,7 @@ import (
 	"example.com/breakwater/internal/request/listing"
 	"example.com/breakwater/internal/request/upstreamsession"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 // A stream that lasted this long was no failure, and the backoff starts again.
@@ -42,7 +43,8 @@ type relay struct {
 	begun bool
 }
 
-// keepRunning is run for a relay whose errors must not end the client's stream, which carries others too.
+// keepRunning calls run again after each error, for a relay that shares the client's stream with others.
+// A relay for a session on /mcp gives up if its upstream has been removed, since the session's stream can start another.
 func (r *relay) keepRunning(ctx context.Context) {
 	backoff, logged := breaker.Backoff{First: time.Second, Max: call.RecheckEvery}, ""
 	for restarts := 0; ; restarts++ {
@@ -53,7 +55,8 @@ func (r *relay) keepRunning(ctx context.Context) {
 			logged = err.Error()
 			r.call.Upstream.Log.Warn("a client is missing the upstream's notifications; trying again", "error", r.call.Upstream.HideCredentials(logged))
 		}
-		if clock.Sleep(ctx, backoff.Wait(restarts)) != nil {
+		_, removed := errors.AsType[registry.UnknownError](err)
+		if removed && own != nil || clock.Sleep(ctx, backoff.Wait(restarts)) != nil {
 			return
 		}
 	}

@@ -43,7 +43,7 @@ func (m *Manager) EndForOperator(ctx context.Context, ref session.Ref) error {
 	if ref.Upstream != session.All {
 		u, err := m.Registry.Locate(ctx, ref.Upstream, nil)
 		if err != nil { // the upstream has been removed, so only the record is left
-			s := m.Sessions.Find(ref, m.Registry.File().SessionTTL(), reads)
+			s := m.Records.Find(ref, m.Registry.File().SessionTTL(), reads)
 			reads.Send(ctx)
 			return s.End(ctx)
 		}

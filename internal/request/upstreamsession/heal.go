@@ -31,7 +31,7 @@ func Heal(ctx context.Context, c call.Call, client upstream.Client, lost session
 	if e == nil {
 		return lost, err
 	}
-	code := e.Refusal.ErrorCode()
+	code := e.Body.ErrorCode()
 	if c.Upstream.Session == c.Client.Session && (code == wire.CodeInvalidParams || code == wire.CodeUnsupportedVersion) {
 		return lost, giveUp(ctx, c, "it no longer accepts the client's handshake")
 	}

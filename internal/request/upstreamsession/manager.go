@@ -28,7 +28,7 @@ import (
 
 // Manager finds the upstream session for a call.
 type Manager struct {
-	Sessions *session.Manager
+	Records  *session.Manager
 	Registry *registry.Registry
 	Feed     *changefeed.Feed
 	Drain    *platform.Drain
@@ -40,7 +40,7 @@ type Manager struct {
 // Open stores a new session for a client whose initialize has been accepted. behind is the upstream session, or zero for none yet.
 func (m *Manager) Open(ctx context.Context, c call.Call, version wire.Version, behind upstream.Session) (session.ID, error) {
 	ref, ttl := m.refOf(c, "")
-	return m.Sessions.Open(ctx, session.Opening{
+	return m.Records.Open(ctx, session.Opening{
 		Caller: ref.Caller, Upstream: ref.Upstream, Endpoint: ref.Endpoint, TTL: ttl, Params: c.Message.Params, Version: version, UpstreamSession: behind,
 	})
 }
@@ -48,7 +48,7 @@ func (m *Manager) Open(ctx context.Context, c call.Call, version wire.Version, b
 // Find returns the client's own session with the given id. Once reads has been sent, its Check says whether it exists.
 func (m *Manager) Find(c call.Call, id session.ID, reads registry.Reads) *session.Session {
 	ref, ttl := m.refOf(c, id)
-	return m.Sessions.Find(ref, ttl, reads)
+	return m.Records.Find(ref, ttl, reads)
 }
 
 func (m *Manager) refOf(c call.Call, id session.ID) (_ session.Ref, ttl time.Duration) {
@@ -70,7 +70,7 @@ func (m *Manager) Prefetch(c call.Call, reads registry.Reads) {
 
 func (m *Manager) findDerived(c call.Call, owner string, reads registry.Reads) *session.Session {
 	u := c.Upstream
-	return m.Sessions.Find(session.DerivedRef(owner, c.Client.Caller.Name, u.Name, string(u.Endpoint.Key)), u.SessionTTL, reads)
+	return m.Records.Find(session.DerivedRef(owner, c.Client.Caller.Name, u.Name, string(u.Endpoint.Key)), u.SessionTTL, reads)
 }
 
 func (m *Manager) loadDerived(ctx context.Context, c call.Call, owner string) *session.Session {
@@ -95,7 +95,7 @@ func (m *Manager) Attach(ctx context.Context, c call.Call) call.Call {
 			return c
 		}
 	}
-	c.Upstream.Session = m.Sessions.Ensure(ctx, c.Upstream.Session, session.Opening{Params: record.Params, Version: record.Version, TTL: c.Upstream.SessionTTL})
+	c.Upstream.Session = m.Records.Ensure(ctx, c.Upstream.Session, session.Opening{Params: record.Params, Version: record.Version, TTL: c.Upstream.SessionTTL})
 	if !used {
 		own.Note(ctx, session.UsedUpstream(c.Upstream.Name))
 		m.WakeStream(ctx, c)
@@ -121,7 +121,7 @@ func (m *Manager) AttachShared(ctx context.Context, c call.Call, capabilities st
 // AttachDerived returns the call with the derived session of the given owner. If there is none, it stores one as o describes.
 func (m *Manager) AttachDerived(ctx context.Context, c call.Call, owner string, o session.Opening) call.Call {
 	o.TTL = c.Upstream.SessionTTL
-	c.Upstream.Era, c.Upstream.Session = call.Legacy, m.Sessions.Ensure(ctx, m.loadDerived(ctx, c, owner), o)
+	c.Upstream.Era, c.Upstream.Session = call.Legacy, m.Records.Ensure(ctx, m.loadDerived(ctx, c, owner), o)
 	return c
 }
 

@@ -8,6 +8,7 @@ import (
 	"net"
 	"reflect"
 	"sync"
+	"sync/atomic"
 
 	"example.com/breakwater/internal/config"
 )
@@ -23,7 +24,7 @@ type Set struct {
 
 type bridge struct {
 	// server and behind are the upstream as the config has it, and front is how the gateway reaches the bridge.
-	server        config.Bridged
+	server        atomic.Pointer[config.Bridged]
 	behind, front config.Connection
 	stop          func()
 }
@@ -63,7 +64,8 @@ func (s *Set) bridgeFor(u *config.Upstream, old *bridge) (*bridge, error) {
 			return nil, fmt.Errorf("its command %.80q is not on PATH, or cannot be run", command[0])
 		}
 	}
-	if old != nil && reflect.DeepEqual(old.server, *u.Bridged) && reflect.DeepEqual(old.behind, u.Connection) {
+	if old != nil && old.server.Load().SameServer(*u.Bridged) && reflect.DeepEqual(old.behind, u.Connection) {
+		old.server.Store(u.Bridged) // later processes are denied the variables that the file now uses
 		return old, nil
 	}
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
@@ -72,18 +74,20 @@ func (s *Set) bridgeFor(u *config.Upstream, old *bridge) (*bridge, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	server := &Server{Dial: Stream(u.Connection), Token: rand.Text(), MaxSessions: DefaultMaxSessions, Idle: DefaultIdle, ShowCause: true, Log: s.Log.With("upstream", u.Name)}
-	secrets := u.Secrets()
+	b, secrets := &bridge{behind: u.Connection, stop: stop}, u.Secrets()
+	b.server.Store(u.Bridged)
 	if len(u.Bridged.Command) > 0 {
-		server.Dial, secrets = Process(*u.Bridged, server.Log), u.Bridged.Secrets()
+		server.Dial = func(ctx context.Context) (Conn, error) { return Process(*b.server.Load(), server.Log)(ctx) }
+		secrets = u.Bridged.Secrets()
 	}
 	s.running.Go(func() {
 		if err := server.Serve(ctx, listener); err != nil {
 			server.Log.Error("the bridge has failed", "error", err)
 		}
 	})
-	front := config.Connection{URL: "http://" + listener.Addr().String() + "/mcp", BridgedSecrets: secrets}
-	front.Headers = map[string]string{"Authorization": "Bearer " + server.Token}
-	return &bridge{*u.Bridged, u.Connection, front, stop}, nil
+	b.front = config.Connection{URL: "http://" + listener.Addr().String() + "/mcp", BridgedSecrets: secrets}
+	b.front.Headers = map[string]string{"Authorization": "Bearer " + server.Token}
+	return b, nil
 }
 
 // Close returns once every bridge has ended, with all its processes.

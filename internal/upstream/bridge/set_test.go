@@ -150,6 +150,16 @@ mcpServers:
 	}
 }
 
+func TestNewVariableIsWithheldWithoutRestartingTheBridge(t *testing.T) {
+	t.Setenv("OTHER", "value-of-OTHER")
+	const files = "mcpServers:\n  files: {command: SELF, args: [stdio]}\n"
+	s := newSet(t)
+	running := clientOf(t, apply(t, s, files)[0]).Open(mcptest.Legacy)
+	reloaded := apply(t, s, files+`  web: {url: "https://web.test", headers: {A: "${OTHER}"}}`)[0]
+	require.Contains(t, running.Call("any").Result().Get("settings").Str, "value-of-OTHER")
+	require.NotContains(t, clientOf(t, reloaded).Open(mcptest.Legacy).Call("any").Result().Get("settings").Str, "value-of-OTHER")
+}
+
 func TestErrorsOfAProcessLoseItsSecrets(t *testing.T) {
 	u := apply(t, newSet(t), `mcpServers: {a: {command: SELF, args: [stdio, --token, hush-argument], env: {SERVER_KEY: hush-variable, SERVER_DATA: /srv/notes}}}`)[0]
 	require.Contains(t, errorOf(t, u), `"SERVER_KEY=[redacted]\nSERVER_DATA=/srv/notes\n--token\n[redacted]"`)

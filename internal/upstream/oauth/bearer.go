@@ -63,7 +63,7 @@ func (s *SignIn) Authorize(ctx context.Context, req *http.Request, _ []byte) err
 }
 
 // Refused implements upstream.Renewer.
-func (s *SignIn) Refused(ctx context.Context, refusal upstream.Refusal) (again bool, err error) {
+func (s *SignIn) Refused(ctx context.Context, refusal upstream.TokenRefusal) (again bool, err error) {
 	sent := strings.TrimPrefix(refusal.Sent, scheme)
 	r, err := s.vault.cached()
 	if err != nil || s.Keys.Empty() {
@@ -104,13 +104,13 @@ func takeForcedRefresh(ctx context.Context) bool {
 }
 
 // rejectsNewToken reports whether the upstream has rejected the token that was issued because of its last rejection.
-func (s *SignIn) rejectsNewToken(refusal upstream.Refusal) bool {
+func (s *SignIn) rejectsNewToken(refusal upstream.TokenRefusal) bool {
 	minted := s.lastIssued.Load()
 	return refusal.Earlier == upstream.MaxRefusals || refusal.Earlier > 0 && minted != nil && refusal.Sent == scheme+*minted
 }
 
 // recordRefusal adds what a refusal reveals to the record, and reports whether the record has changed.
-func (s *SignIn) recordRefusal(r *record, refusal upstream.Refusal, sent string) (changed bool) {
+func (s *SignIn) recordRefusal(r *record, refusal upstream.TokenRefusal, sent string) (changed bool) {
 	now, sentCurrent := s.Now(), sent != "" && sent == r.Access
 	switch {
 	case s.vault.unreadable(r.Token):

@@ -77,7 +77,7 @@ func TestRejectedTokenIsRefreshedButNotAgainAndAgain(t *testing.T) {
 	f := newFixture(t, config.OAuth{})
 	s := f.signedIn()
 	reject := func(earlier int) (again bool) {
-		again, err := s.Refused(t.Context(), upstream.Refusal{Sent: f.requireAccepted(s), Earlier: earlier})
+		again, err := s.Refused(t.Context(), upstream.TokenRefusal{Sent: f.requireAccepted(s), Earlier: earlier})
 		require.NoError(t, err)
 		return again
 	}
@@ -93,7 +93,7 @@ func TestMissingScopeIsRequestedAtTheNextLogin(t *testing.T) {
 	f := newFixture(t, config.OAuth{})
 	s := f.signedIn()
 	challenge := upstream.Challenge{Bearer: true, InsufficientScope: true, Scope: "admin"}
-	again, err := s.Refused(t.Context(), upstream.Refusal{Challenge: challenge, Sent: f.requireAccepted(s)})
+	again, err := s.Refused(t.Context(), upstream.TokenRefusal{Challenge: challenge, Sent: f.requireAccepted(s)})
 	require.NoError(t, err)
 	require.False(t, again)
 	invitation, err := f.instance().Login(t.Context(), f.store, gateway, false)

@@ -71,7 +71,7 @@ func (r *Registry) Shadowed(name string) bool {
 // refresh adds a read of the added upstreams to reads, unless the cached copy is recent enough.
 func (r *Registry) refresh(reads Reads) { r.read(reads, false, func(error) {}) }
 
-// Reread is Refresh that ignores the cache.
+// Reread is refresh that ignores the cache.
 func (r *Registry) Reread(reads Reads) { r.read(reads, true, func(error) {}) }
 
 // Sync reads the added upstreams now.

@@ -23,7 +23,7 @@ func (x *exchange) fail(ctx context.Context, err error) error {
 		return x.explain(err)
 	}
 	if rejection := rejectionOf(c.Message, x.attempt.Progress, e); rejection != nil {
-		if e.Refusal.Failed {
+		if e.Body.Failed {
 			x.admission.answered(ctx)
 		}
 		return rejection
@@ -58,9 +58,9 @@ func rejectionOf(m wire.Message, progress call.Progress, e *upstream.Error) *cal
 	case e.Fault == upstream.WrongAddress && m.Method == wire.Discover && e.Status >= http.StatusBadRequest:
 		// A legacy server may answer so to a method that it does not know. After a 400 the
 		// client falls back on initialize, which shows whether the address really is wrong.
-		return &call.Rejection{Status: http.StatusBadRequest, Body: e.Refusal}
+		return &call.Rejection{Status: http.StatusBadRequest, Body: e.Body}
 	case e.Fault == upstream.Rejected && (e.Status == http.StatusBadRequest || e.Status == http.StatusNotFound):
-		return &call.Rejection{Status: e.Status, Body: e.Refusal}
+		return &call.Rejection{Status: e.Status, Body: e.Body}
 	default:
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"example.com/breakwater/internal/protocol/sse"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/request/listing"
 )
 
 // Filter implements listing.Toolset. The writer also marks results as private if callers' rules differ.
@@ -15,7 +16,7 @@ func (*Layer) Filter(ctx context.Context, w call.ResponseWriter, c call.Call) ca
 	if c.Client.Caller.Private && c.Client.Era == call.Modern && c.Message.Method.Cacheable() {
 		w = privateWriter{w}
 	}
-	if !c.Access().Unrestricted() {
+	if viewOf(c.Client, listing.Source{Upstream: c.Upstream.Upstream}).hidesByName() {
 		w = newFilterWriter(ctx, w, c)
 	}
 	return w
@@ -34,11 +35,13 @@ type filterWriter struct {
 	call.ResponseWriter
 	// method is that of the request, or "" if it is not known.
 	method wire.Method
-	view   func() (view, error)
+	// forRequest is clear on a GET stream.
+	forRequest bool
+	view       func() (view, error)
 }
 
 func newFilterWriter(ctx context.Context, w call.ResponseWriter, c call.Call) *filterWriter {
-	return &filterWriter{w, c.Message.Method, func() (view, error) { return loadView(ctx, c) }}
+	return &filterWriter{w, c.Message.Method, c.Message.Kind == wire.Request, func() (view, error) { return loadView(ctx, c) }}
 }
 
 func (w *filterWriter) mayListTools(data []byte) bool {
@@ -50,6 +53,12 @@ func (w *filterWriter) Rewrites(answer []byte) bool {
 }
 
 func (w *filterWriter) Send(event sse.Event) (err error) {
+	if w.forRequest && wire.Inspect(event.Data).Kind == wire.Response { // it answers some other request
+		if event.ID == "" {
+			return nil
+		}
+		event.Data = nil // the client may still resume from its id
+	}
 	if event.Data, err = w.filter(event.Data); err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
 // Package toolset is the layer that decides which tools a caller sees, and under which names.
-// Listings and calls both ask view.check, so a tool can be called exactly if it is listed.
+// Listings and calls both ask view.check, so a tool that is hidden from a listing cannot be called.
 package toolset
 
 import (
@@ -51,6 +51,10 @@ func (v view) check(tool string) error {
 		return nil
 	}
 }
+
+// hidesByName reports whether check can hide a tool in the upstream's own listing, which then has to be
+// filtered. Approvals do not count, since a pinned upstream is always listed from its catalogue.
+func (v view) hidesByName() bool { return !v.access.Unrestricted() }
 
 func viewOf(client call.Client, source listing.Source) view {
 	v := view{access: client.Caller.AccessTo(source.Upstream.Name)}

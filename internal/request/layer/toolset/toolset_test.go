@@ -185,9 +185,15 @@ func TestHiddenToolsAreTakenOutOfAnyResponse(t *testing.T) {
 			c := f.client("docs", row.rule).With(wire.Message{Kind: wire.Request, ID: "1", Method: row.method, Name: "read"})
 			reply := layertest.Serve(t, handler, c)
 			require.Equal(t, row.want, reply.Result().Raw)
-			require.Equal(t, row.want, reply.Sent()[0].Result())
+			require.Equal(t, row.want == filtered, len(reply.Sent()) == 0, "only an unrestricted caller gets the answer to another request")
 		})
 	}
+	layertest.Run(t, "a GET stream", func(t *testing.T) {
+		f := setUp(t, "")
+		f.next.Script = listTwice
+		reply := layertest.Serve(t, f.layer.Resume(f.next), f.client("docs", "docs/read").With(wire.Message{}))
+		require.Equal(t, filtered, reply.Sent()[0].Result())
+	})
 }
 
 func TestLargeListingIsNotStreamedPastTheFilter(t *testing.T) {

@@ -46,7 +46,7 @@ func (l *Layer) askClient(ctx context.Context, w call.ResponseWriter, c call.Cal
 	}
 	results = make([]string, len(questions))
 	interrupted := clock.Poll(ctx, func() bool {
-		answers, _ := box.Read(ctx, open...) // the store may be back before the client has answered
+		answers, _ := box.TryRead(ctx, open...) // the store may be back before the client has answered
 		for slot, text := range answers {
 			i, _ := strconv.Atoi(slot)
 			answer := wire.Inspect([]byte(text))
