@@ -133,7 +133,7 @@ func (c Client) followRedirects(ctx context.Context, method string, header http.
 	}
 }
 
-func (c Client) roundTrip(ctx context.Context, method string, address *url.URL, header http.Header, body []byte) (_ *Response, err error) {
+func (c Client) roundTrip(ctx context.Context, method string, address *url.URL, header http.Header, body []byte) (*Response, error) {
 	req := &http.Request{Method: method, URL: address, Host: c.header.Get("Host"), Header: header}
 	if body != nil {
 		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
@@ -145,11 +145,9 @@ func (c Client) roundTrip(ctx context.Context, method string, address *url.URL, 
 			return nil, credentialError(ctx, err)
 		}
 	}
-	res := &Response{client: c}
-	res.ctx, res.cancel = context.WithCancel(ctx)
-	if res.http, err = c.send(res.ctx, req); err != nil { //nolint:bodyclose // Response.Close closes it
-		res.cancel()
+	res, err := c.send(ctx, req) //nolint:bodyclose // Response.Close closes it
+	if err != nil {
 		return nil, err
 	}
-	return res, nil
+	return &Response{ctx: ctx, client: c, http: res}, nil
 }

@@ -25,7 +25,6 @@ var ErrEndedEarly = &Error{Fault: Broken, Description: "ended the stream without
 // Response is what an upstream is sending back, as JSON or as a stream.
 type Response struct {
 	ctx    context.Context
-	cancel context.CancelFunc
 	client Client
 	http   *http.Response
 
@@ -58,16 +57,17 @@ func (r *Response) Close() {
 		r.discard()
 		return
 	}
-	_ = r.http.Body.Close()
-	r.cancel()
+	r.closeBody()
 }
+
+// closeBody also ends a read that is in progress.
+func (r *Response) closeBody() { _ = r.http.Body.Close() }
 
 // discard reads and closes a body that is of no interest, so that its connection can be reused.
 func (r *Response) discard() {
-	defer r.cancel()
-	defer time.AfterFunc(drainTimeout, r.cancel).Stop()
+	defer time.AfterFunc(drainTimeout, r.closeBody).Stop()
 	_, _ = io.Copy(io.Discard, r.http.Body)
-	_ = r.http.Body.Close()
+	r.closeBody()
 }
 
 func (r *Response) succeeded() bool { return r.http.StatusCode/100 == 2 }
@@ -83,7 +83,7 @@ func (r *Response) open(request wire.ID) (*Response, error) {
 		return r, nil
 	}
 	// The status says what happened, so a body that is slow or broken is not waited for.
-	timeout := time.AfterFunc(time.Second, r.cancel)
+	timeout := time.AfterFunc(time.Second, r.closeBody)
 	raw, _ := io.ReadAll(io.LimitReader(r.http.Body, readAhead))
 	timeout.Stop()
 	r.Close()
@@ -159,6 +159,11 @@ func (r *Response) readJSON() (Frame, error) {
 // readBody reads a body of up to readAhead bytes whole. Of a larger one it reads the start, and leaves the rest in Rest.
 func (r *Response) readBody() (sse.Event, error) {
 	body, size := &bodyReader{r.http.Body, r}, r.http.ContentLength
+	if size > 0 && size < sse.Large { // the usual answer needs no more memory than its length
+		data := make([]byte, size)
+		_, err := io.ReadFull(body, data)
+		return sse.Event{Data: data}, err
+	}
 	buf := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), sse.Large)+bytes.MinRead))
 	if _, err := buf.ReadFrom(io.LimitReader(body, sse.Large)); err != nil || buf.Len() < sse.Large {
 		return sse.Event{Data: buf.Bytes()}, err

@@ -3,6 +3,7 @@ package upstream
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"io"
 	"net"
@@ -167,6 +168,19 @@ func TestRequestIsSentAtMostOnce(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestBodyThatNeverEndsIsNotWaitedFor(t *testing.T) {
+	onBothTransports(t, func(t *testing.T, connect func(string) Client) {
+		for status, fault := range map[string]Fault{"202 Accepted": "", "500 Internal Server Error": ServerError} {
+			server := serveRaw(t, func(conn *net.TCPConn, _ int64) { send("HTTP/1.1 " + status + "\r\nContent-Length: 9\r\n\r\n")(conn) })
+			err := testkit.Receive(t, testkit.Go(func() error {
+				_, err := connect(server.url).Post(t.Context(), Request{Message: wire.NewNotification(wire.Initialized, "")})
+				return err
+			}))
+			require.Equal(t, fault, cmp.Or(AsError(err), new(Error)).Fault)
+		}
+	})
 }
 
 func TestRequestWithoutAConnectionHasNotRun(t *testing.T) {

@@ -33,6 +33,8 @@ type Upstream struct {
 	Credential *Credential
 
 	learned *atomic.Pointer[learnedVersion]
+	// allowedBy is the last stored status that did not block the upstream. Every call asks, and the status seldom changes.
+	allowedBy atomic.Pointer[state.Status]
 }
 
 // Client returns the client for the gateway's own requests, such as checks. It must not be used if there is a Problem.
@@ -61,6 +63,10 @@ func (e BlockedError) Error() string { return "blocked: " + string(e) }
 // Blocked returns nil if the upstream may be contacted, and otherwise a BlockedError.
 // If this instance has never read the status, it fails with fleet.ErrStoreUnavailable.
 func (u *Upstream) Blocked() error {
+	stored := u.Tracker.Status()
+	if stored != nil && stored == u.allowedBy.Load() {
+		return nil
+	}
 	status, known := u.Status()
 	if !known && !status.Admin.ByFile {
 		return fmt.Errorf("load the admin state: %w", fleet.ErrStoreUnavailable)
@@ -68,6 +74,7 @@ func (u *Upstream) Blocked() error {
 	if why := status.Blocked(u.Problem); why != "" {
 		return BlockedError(why)
 	}
+	u.allowedBy.Store(stored)
 	return nil
 }
 
