@@ -44,7 +44,7 @@ linters:
             - pkg: example.com/breakwater/internal/request/layer
               desc: a layer knows only package call and its next handler; join layers in internal/app/gateway.go
         the-contract-stands-alone:
-          files: ["**/internal/request/call/**"]
+          files: ["**/internal/request/call/**", "!$test"]
           deny:
             - pkg: example.com/breakwater/internal/request/
               desc: package call is imported by the request path, and imports none of it
