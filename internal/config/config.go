@@ -48,6 +48,21 @@ const (
 	BridgeAlways Bridge = "always"
 )
 
+// SessionMode says which clients share a session or a process of a legacy upstream.
+type SessionMode string
+
+// The values of session_mode. The zero value is PerClient.
+const (
+	PerClient SessionMode = "per_client"
+	Shared    SessionMode = "shared"
+)
+
+// ToolFilter holds include_tools and exclude_tools, as globs in which * is any text and ? any character.
+type ToolFilter struct {
+	// Include is nil if every tool is included. If it is empty but not nil, no tool is.
+	Include, Exclude []string
+}
+
 // NameLimit returns MaxToolName. With the default, a client can add its own prefix and stay under a limit of 64.
 func (c Config) NameLimit() int { return cmp.Or(c.MaxToolName, 48) }
 
@@ -84,6 +99,7 @@ type Upstream struct {
 	Bridge      Bridge
 	// PinTools hides a new or changed tool until it is approved.
 	PinTools bool
+	Tools    ToolFilter
 
 	ConnectTimeout time.Duration
 	ListTimeout    time.Duration
@@ -100,6 +116,7 @@ type Upstream struct {
 	AutoDisableAfter     time.Duration
 	AutoRecover          bool
 
+	SessionMode  SessionMode
 	HealSessions bool
 	SessionTTL   time.Duration
 }
@@ -119,24 +136,6 @@ type Connection struct {
 	OAuth OAuth
 	// BridgedSecrets are the secrets of the server behind the bridge at URL. They are not sent, only hidden in errors.
 	BridgedSecrets []string
-}
-
-// Grant is the OAuth grant type that obtains an upstream's first token.
-type Grant string
-
-// The grants. The zero value is AuthorizationCode.
-const (
-	AuthorizationCode Grant = "authorization_code"
-	ClientCredentials Grant = "client_credentials"
-)
-
-// OAuth holds the settings that discovery cannot find. All are optional.
-type OAuth struct {
-	ClientID, ClientSecret string
-	Scopes                 []string
-	Grant                  Grant
-	ClientMetadataURL      string
-	AuthURL, TokenURL      string
 }
 
 // HasFixedCredentials reports whether something other than OAuth fills the Authorization header.

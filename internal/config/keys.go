@@ -21,6 +21,8 @@ import (
 // value is a scalar from the file.
 type value struct {
 	text string
+	// key is the value's name in one of the mapKeys.
+	key string
 	// written is the text before ${VAR} was replaced. Errors quote this form, so that they show no variable's content.
 	written string
 	// untrimmed is text with the space around it.
@@ -39,7 +41,13 @@ func (v value) path() string {
 // setter parses a value and stores it.
 type setter func(value) error
 
-// keys returns every per-upstream key that takes a single value.
+// The setter of one of these keys is called for each item of a list, or for each member of a map.
+var (
+	listKeys = []string{"oauth.scopes", "include_tools", "exclude_tools"}
+	mapKeys  = []string{"oauth.auth_params", "oauth.token_params"}
+)
+
+// keys returns every per-upstream key that is not a block.
 func (u *Upstream) keys() map[string]setter {
 	return map[string]setter{
 		"url":         into(&u.URL, address("http", "https")),
@@ -51,7 +59,11 @@ func (u *Upstream) keys() map[string]setter {
 		"protocol":     into(&u.Protocol, protocol),
 		"bridge":       into(&u.Bridge, oneOf(BridgeAuto, BridgeAlways)),
 		"pin_tools":    into(&u.PinTools, flag),
+		"session_mode": into(&u.SessionMode, oneOf(PerClient, Shared)),
 		"startup_mode": into(&u.StartupMode, oneOf(Active, LazyLoading, Quarantined, Disabled)),
+
+		"include_tools": appendTo(&u.Tools.Include),
+		"exclude_tools": appendTo(&u.Tools.Exclude),
 
 		"connect_timeout":   into(&u.ConnectTimeout, duration),
 		"list_timeout":      into(&u.ListTimeout, duration),
@@ -77,15 +89,7 @@ func (u *Upstream) keys() map[string]setter {
 // blocks returns the per-upstream keys that take a block of keys, apart from headers.
 func (u *Upstream) blocks() map[string]map[string]setter {
 	return map[string]map[string]setter{
-		"oauth": {
-			"client_id":           into(&u.OAuth.ClientID, anyText),
-			"client_secret":       into(&u.OAuth.ClientSecret, anyText),
-			"grant":               into(&u.OAuth.Grant, oneOf(AuthorizationCode, ClientCredentials)),
-			"client_metadata_url": into(&u.OAuth.ClientMetadataURL, address("https")),
-			"auth_url":            into(&u.OAuth.AuthURL, address("http", "https")),
-			"token_url":           into(&u.OAuth.TokenURL, address("http", "https")),
-			"scopes":              func(v value) error { return addScopes(&u.OAuth.Scopes, v) },
-		},
+		"oauth": u.OAuth.keys(),
 		"aws_sigv4": {
 			"service": into(&u.SigV4.Service, signingName),
 			"region":  into(&u.SigV4.Region, region),
@@ -103,22 +107,14 @@ var (
 // fileOnly holds the keys that the admin API refuses, because they use the gateway's own machine or AWS identity.
 var fileOnly = append([]string{"aws_sigv4"}, processKeys...)
 
-func anyText(v value) (string, error) { return v.text, nil }
-
-// ValidScope reports whether OAuth allows text as the name of a scope.
-func ValidScope(text string) bool {
-	return text != "" && !strings.ContainsFunc(text, func(c rune) bool { return c <= ' ' || c > '~' || c == '"' || c == '\\' })
-}
-
-func addScopes(scopes *[]string, v value) error {
-	for scope := range strings.FieldsSeq(v.text) {
-		if !ValidScope(scope) {
-			return fmt.Errorf("%q is not a scope", v.written)
-		}
-		*scopes = append(*scopes, scope)
+func appendTo(list *[]string) setter {
+	return func(v value) error {
+		*list = append(slices.Clip(*list), v.text)
+		return nil
 	}
-	return nil
 }
+
+func anyText(v value) (string, error) { return v.text, nil }
 
 func matching(pattern, what string) func(value) (string, error) {
 	return func(v value) (string, error) {

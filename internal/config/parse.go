@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -215,6 +214,8 @@ func (p *parser) apply(u *Upstream, entries []entry) {
 			}
 		case block != nil:
 			p.applyBlock(u, e, block)
+		case slices.Contains(listKeys, e.key):
+			p.list(&u.Problem, e.key, e.value, set)
 		case set != nil:
 			p.scalar(&u.Problem, e.key, e.value, set)
 			if e.key == "url" && e.value.text != u.URL {
@@ -235,8 +236,15 @@ func (p *parser) applyBlock(u *Upstream, block entry, keys map[string]setter) {
 		switch set, what := keys[e.key], block.key+"."+e.key; {
 		case set == nil:
 			p.fail(e.line, "%s: %s", block.key, unknownMessage("key", e.key, slices.Sorted(maps.Keys(keys))))
-		case what == "oauth.scopes":
+		case slices.Contains(listKeys, what):
 			p.list(&u.Problem, what, e.value, set)
+		case slices.Contains(mapKeys, what):
+			for _, member := range p.block(what, e.value) {
+				p.scalar(&u.Problem, what+"."+member.key, member.value, func(v value) error {
+					v.key = member.key
+					return set(v)
+				})
+			}
 		default:
 			p.scalar(&u.Problem, what, e.value, set)
 		}
@@ -245,20 +253,6 @@ func (p *parser) applyBlock(u *Upstream, block entry, keys map[string]setter) {
 	if block.key == "aws_sigv4" && readInFull && u.SigV4.Service == "" {
 		p.fail(block.line, "aws_sigv4 needs a service")
 	}
-}
-
-func (c Connection) checkOAuth() error {
-	switch o := c.OAuth; {
-	case c.HasFixedCredentials() && !reflect.ValueOf(o).IsZero():
-		return errors.New("oauth cannot be combined with an Authorization header, aws_sigv4, or a user in the url")
-	case o.Grant == ClientCredentials && (o.ClientID == "" || o.ClientSecret == ""):
-		return errors.New("the client_credentials grant needs oauth.client_id and oauth.client_secret")
-	case o.ClientID == "" && (o.ClientSecret != "" || o.AuthURL != "" && o.ClientMetadataURL == ""):
-		return errors.New("oauth.client_id is missing")
-	case o.AuthURL != "" && o.TokenURL == "":
-		return errors.New("oauth.auth_url needs oauth.token_url")
-	}
-	return nil
 }
 
 func into[T any](field *T, parse func(value) (T, error)) setter {

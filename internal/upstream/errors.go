@@ -72,6 +72,8 @@ type Error struct {
 	// Description completes the sentence "The upstream ...". It names no address and
 	// no secret, so it may be shown to callers.
 	Description string
+	// Setting is the config key that cures the error, or "" if none is known to. Description names it too.
+	Setting string
 	// Status is the HTTP status, or zero if none arrived.
 	Status int
 	// RetryAfter is the pause that a 429 or 503 asked for, or zero.
