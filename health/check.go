@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet/lease"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/oauth"
@@ -67,7 +68,7 @@ func (c *check) run(ctx context.Context) (contacted bool, err error) {
 	case !planned || now.Before(next):
 		return false, c.finish(ctx, state.CheckResult{})
 	case c.provenByRecentCall(now):
-		return false, c.finish(ctx, c.passed(c.Circuit.LastSuccess, c.Record.Latency, nil))
+		return false, c.finish(ctx, c.passed(c.Circuit.LastSuccess, c.lastFindings()))
 	}
 	return true, c.contact(ctx, now)
 }
@@ -75,7 +76,7 @@ func (c *check) run(ctx context.Context) (contacted bool, err error) {
 // contact probes the upstream and stores the result. A new session replaces the
 // old one only after it has worked and been stored. The other session is ended.
 func (c *check) contact(ctx context.Context, began time.Time) (err error) {
-	p := &probe{u: c.u, record: c.Record, session: c.CheckSession, advance: func(phase state.Connection) { c.advance(ctx, phase) }}
+	p := &probe{u: c.u, status: c.Status, sleep: c.Sleep, advance: func(phase state.Connection) { c.advance(ctx, phase) }}
 	if c.onDemand || c.syncDue(began) || !c.Record.Connection.Connected() {
 		if p.known, err = c.u.Catalogue.Get(ctx, c.Catalogue.Revision); err != nil {
 			return errors.Join(err, c.finish(ctx, state.CheckResult{}))
@@ -90,25 +91,45 @@ func (c *check) contact(ctx context.Context, began time.Time) (err error) {
 		probeCtx = oauth.ForceRefreshOnce(ctx) // try a new token before declaring the credentials dead
 	}
 	stopRenewing := c.keepLease(ctx)
-	failure := p.run(probeCtx, c.Sleep)
+	failure := p.run(probeCtx)
 	result, err := c.conclude(ctx, p, began, upstream.AsError(failure))
+	ended := result.Passed && !p.habits.Borrowed && !p.session.Version.Modern() && !c.keepsSession(*result.Record)
+	if ended { // a client that waits for the lease to end then finds the place free
+		c.u.Client().EndSession(ctx, p.session)
+		result.Record.SessionEnded = true
+	}
 	stopRenewing()
 	if err == nil {
 		err = c.finish(ctx, result)
 	}
-	if err == nil && result.CheckSession != nil {
+	switch replaced := err == nil && result.CheckSession != nil; {
+	case replaced && !c.Record.SessionEnded && c.CheckSession.ID != p.session.ID:
 		c.u.Client().EndSession(ctx, c.CheckSession)
-	} else if p.opened {
+	case !replaced && p.opened && !ended:
 		c.u.Client().EndSession(ctx, p.session)
 	}
 	return cmp.Or(err, failure)
+}
+
+// keepsSession reports whether the checks keep their session for the next one. They do not if it
+// would cost a process or a client's place, unless the upstream is still starting or all clients share that session.
+func (c *check) keepsSession(r state.Record) bool {
+	switch {
+	case c.SessionMode == config.Shared:
+		return true
+	case c.OneSession:
+		return false
+	default:
+		return !c.startsProcess(r) || stillStarting(r)
+	}
 }
 
 // conclude turns the outcome of a probe into the result to store.
 func (c *check) conclude(ctx context.Context, p *probe, began time.Time, e *upstream.Error) (result state.CheckResult, err error) {
 	switch {
 	case e == nil:
-		result = c.passed(c.Now(), p.latency, p.listed)
+		p.habits.AnswersOnStream = c.u.Endpoint.Transport.AnswersOnStream() || p.habits.AnswersOnStream
+		result = c.passed(c.Now(), findings{latency: p.latency, slow: p.slow(), habits: p.habits, listed: p.listed})
 		if p.opened {
 			result.CheckSession = &p.session
 		}

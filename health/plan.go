@@ -19,6 +19,8 @@ const (
 	minCheckGap = time.Second
 	// A lazy upstream is checked like any other for this long after a call.
 	lazyActiveTime = 10 * time.Minute
+	// An upstream that lists no tools is listed again, less and less often, for this long.
+	startingTime = 2 * time.Minute
 )
 
 // signInRetryWaits are the waits after each rejection of the same credentials. The last wait repeats.
@@ -81,10 +83,29 @@ func (s upstreamState) wait(now time.Time) (wait time.Duration, planned bool) {
 	}
 	sync, syncs := s.nextSync()
 	wait = max(sync.Sub(r.CheckedAt), 0)
-	if !syncs || s.HealthCheckInterval > 0 && s.HealthCheckInterval < wait {
-		return s.HealthCheckInterval, s.HealthCheckInterval > 0
+	interval := s.HealthCheckInterval
+	if s.startsProcess(r) {
+		interval = 0 // a process is not started, or kept, just to be pinged
 	}
-	return wait, true
+	if !syncs || interval > 0 && interval < wait {
+		wait = interval
+	}
+	if r.Borrowed && !s.relistRequested() { // otherwise checks would keep alive a session that its client has abandoned
+		wait = max(wait, r.CheckedAt.Sub(latest(s.Circuit.LastSuccess, r.Since)))
+	}
+	return wait, syncs || interval > 0
+}
+
+// startsProcess reports whether each of the upstream's sessions is a process.
+func (s upstreamState) startsProcess(r state.Record) bool { return s.RunsProcess() || r.Process }
+
+// stillStarting reports whether the upstream has listed no tools, but only for a short time.
+func stillStarting(r state.Record) bool {
+	return !r.EmptySince.IsZero() && r.SyncedAt.Sub(r.EmptySince) < startingTime
+}
+
+func (s upstreamState) relistRequested() bool {
+	return !s.RelistAt.Equal(s.Record.Relisted) && !s.RelistAt.IsZero()
 }
 
 // unstableInterval is the time between checks while something is wrong. It defaults to the usual interval.
@@ -97,8 +118,11 @@ func (s upstreamState) nextSync() (at time.Time, planned bool) {
 	if s.Catalogue.Revision == "" { // a full Redis may have evicted the catalogue
 		return time.Time{}, true
 	}
-	if !s.RelistAt.Equal(s.Record.Relisted) && !s.RelistAt.IsZero() {
+	if s.relistRequested() {
 		return latest(s.RelistAt.Add(state.RelistGap), s.Record.SyncedAt.Add(minCheckGap)), true
+	}
+	if r := s.Record; stillStarting(r) {
+		return r.SyncedAt.Add(max(minCheckGap, r.SyncedAt.Sub(r.EmptySince)/3)), true
 	}
 	if s.Record.Partial && s.ToolSyncInterval > slowInterval {
 		return s.Record.SyncedAt.Add(slowInterval), true
@@ -127,14 +151,16 @@ func (s upstreamState) callsWork() bool {
 func (s upstreamState) idle(now time.Time) bool {
 	healthy := s.Record.Connection == state.Ready && !s.Record.Throttled && !s.Record.IssuerUnavailable && s.callsWork()
 	unused := now.Sub(latest(s.Circuit.LastSuccess, s.Circuit.LastFailure)) > lazyActiveTime
-	return s.Admin.State == state.LazyLoading && s.Catalogue.Revision != "" && healthy && unused
+	listed := s.Catalogue.Revision != "" && !stillStarting(s.Record)
+	return s.Admin.State == state.LazyLoading && listed && healthy && unused
 }
 
 // provenByRecentCall reports whether a recent successful call can replace the check that is due.
 func (s upstreamState) provenByRecentCall(now time.Time) bool {
 	success := s.Circuit.LastSuccess
 	recent := success.After(latest(s.Record.CheckedAt, s.Circuit.LastFailure)) && now.Sub(success) < s.HealthCheckInterval
-	return recent && s.Record.Connection.Connected() && s.callsWork() && !s.syncDue(now)
+	needsCheck := s.syncDue(now) || s.Record.Slow // only a check can find that it is no longer slow
+	return recent && s.Record.Connection.Connected() && s.callsWork() && !needsCheck
 }
 
 func latest(a, b time.Time) time.Time {

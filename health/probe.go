@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/catalogue"
@@ -11,54 +12,40 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// retryWaits are the waits before a check's second and third try.
+// retryWaits are the waits before the second and third try of a liveness request.
 var retryWaits = [...]time.Duration{500 * time.Millisecond, time.Second}
 
-// probe is the part of a check that talks to the upstream.
+// probe is the part of a check that talks to the upstream. It asks whether a client could use the upstream now.
 type probe struct {
 	u      *registry.Upstream
-	record state.Record
+	status state.Status
 	// known is the stored catalogue. It is nil unless a listing is due.
 	known *catalogue.Catalogue
 	// advance reports an in-progress state.
 	advance func(state.Connection)
+	sleep   func(context.Context, time.Duration) error
 
 	session   upstream.Session
 	handshake upstream.Handshake
-	latency   time.Duration
+	habits    state.Habits
+	// latency is how long the liveness request or the handshake took, and quickest how long the quickest step did.
+	latency, quickest time.Duration
 	// opened is set if session is new, and listed once the upstream has been listed.
 	opened bool
 	listed *catalogue.Catalogue
 	// listError is why a list other than the tools could not be updated.
 	listError *upstream.Error
-	// reached is set once a try has found the upstream alive.
+	// reached is set once the upstream has been found alive.
 	reached bool
-	// slowStep is set once a try has begun a handshake or a listing, which may take longer than probe_timeout.
-	slowStep bool
 }
 
-// run probes the upstream, and tries twice more after a transient fault.
-func (p *probe) run(ctx context.Context, sleep func(context.Context, time.Duration) error) error {
-	for try := 0; ; try++ {
-		p.slowStep, p.reached, p.listError = false, false, nil
-		err := p.try(ctx)
-		e := upstream.AsError(err)
-		transient := e != nil && (e.Transient() || e.Fault == upstream.Timeout && !p.slowStep)
-		// The scheduler retries a failed first contact.
-		if !transient || !p.record.Contacted || try == len(retryWaits) {
-			return err
-		}
-		if sleep(ctx, retryWaits[try]) != nil {
-			return upstream.Interrupted(ctx, false)
-		}
-	}
-}
-
-func (p *probe) try(ctx context.Context) error {
+func (p *probe) run(ctx context.Context) error {
 	p.advance(state.Connecting)
 	if signIn := p.u.Credential.SignIn; signIn != nil && signIn.NeedsToken() {
 		p.advance(state.Authenticating)
 	}
+	p.habits = p.status.Record.Habits
+	p.habits.Borrowed = false
 	if err := p.reach(ctx); err != nil {
 		return err
 	}
@@ -67,116 +54,98 @@ func (p *probe) try(ctx context.Context) error {
 	if p.known == nil && !p.opened {
 		return nil
 	}
-	return p.list(ctx)
+	return p.withRetries(ctx, p.list)
+}
+
+// withRetries tries twice more after a transient fault. The scheduler retries a failed first contact.
+func (p *probe) withRetries(ctx context.Context, step func(context.Context) error) error {
+	for try := 0; ; try++ {
+		err := step(ctx)
+		if e := upstream.AsError(err); e == nil || !e.Transient() || !p.status.Record.Contacted || try == len(retryWaits) {
+			return err
+		}
+		if p.sleep(ctx, retryWaits[try]) != nil {
+			return upstream.Interrupted(ctx, false)
+		}
+	}
 }
 
 // reach checks that the upstream is alive, on the stored session if possible and otherwise on a new one.
 func (p *probe) reach(ctx context.Context) error {
+	stored, record := p.status.CheckSession, p.status.Record
 	pinned := p.u.Protocol
-	usable := p.session.Version != "" && (pinned == "" || pinned.Modern() == p.session.Version.Modern())
+	usable := stored.Version != "" && !record.SessionEnded && (pinned == "" || pinned.Modern() == stored.Version.Modern())
 	neverListed := p.known != nil && p.known.Revision == ""
-	if !p.opened && (!usable || neverListed) {
-		return p.connect(ctx)
+	if !usable || neverListed {
+		return p.withRetries(ctx, p.connectOrBorrow)
 	}
 	// Even if a new session is needed, a ping detects a hung upstream sooner than a handshake does.
-	err := p.ping(ctx)
-	e, hasSession := upstream.AsError(err), p.session.ID != ""
-	failedBefore := p.record.Failures > 0 || !p.record.Contacted
-	switch {
-	case !p.record.Contacted && (e == nil || e.Fault != upstream.Timeout):
-		return p.connect(ctx)
-	case e == nil || p.opened:
+	err := p.test(ctx, stored)
+	switch e := upstream.AsError(err); {
+	case e == nil && !record.Contacted: // after a restart, the handshake has to be made again
+		if err := p.connect(ctx, pinned); !upstream.IsRejection(err) {
+			return err
+		}
+		return nil // it allows no second session
+	case e == nil:
+		return nil
+	case e.Fault == upstream.Timeout && stored.ID != "" && (record.Failures > 0 || !record.Contacted):
+		return p.replaceStuckSession(ctx, err)
+	case upstream.RefusalOf(e) == upstream.Refusal{} && e.Fault != upstream.Rejected && e.Fault != upstream.Malformed:
+		return err // a new session would fare no better
+	default:
+		return p.connectOrBorrow(ctx) // the upstream may have lost the session, or have been replaced
+	}
+}
+
+// replaceStuckSession makes a handshake that gets no longer than a ping. If that fails too, the error is stuck.
+func (p *probe) replaceStuckSession(ctx context.Context, stuck error) error {
+	ctx, cancel := upstream.WithTimeout(ctx, p.u.ProbeTimeout, "probe_timeout")
+	defer cancel()
+	if p.connect(ctx, p.status.CheckSession.Version) != nil {
+		return stuck
+	}
+	return nil
+}
+
+// connectOrBorrow opens a session. If the upstream refuses it because a client has the only one, the check uses the client's.
+func (p *probe) connectOrBorrow(ctx context.Context) error {
+	err := p.connect(ctx, p.u.Protocol)
+	clients := p.u.Tracker.ClientSession()
+	if !upstream.MayBeFull(err) || clients.Version == "" || p.u.SessionMode == config.Shared {
 		return err
-	case e.Fault == upstream.Rejected, e.Fault == upstream.WrongAddress, e.Fault == upstream.Unauthorized && hasSession:
-		return p.connect(ctx) // the upstream has lost the session, or has been replaced
-	case e.MayHaveRun() && hasSession && failedBefore && p.answersWithoutSession(ctx):
-		return p.connect(ctx) // only the session is stuck
 	}
-	return err
-}
-
-// ping sends the liveness request of the upstream's era. Any JSON-RPC answer to a ping counts as alive.
-func (p *probe) ping(ctx context.Context) (err error) {
-	ctx, cancel := upstream.WithTimeout(ctx, p.u.ProbeTimeout, "probe_timeout")
-	defer cancel()
-	defer p.measureLatency()()
-	if p.session.Version.Modern() {
-		p.handshake, err = p.u.Client().Discover(ctx)
-	} else {
-		_, err = p.u.Client().Call(ctx, p.session, wire.Ping, "")
+	if p.testOnce(ctx, clients) != nil {
+		return err
 	}
-	return err
+	p.habits.Borrowed = true
+	return nil
 }
 
-func (p *probe) answersWithoutSession(ctx context.Context) bool {
-	ctx, cancel := upstream.WithTimeout(ctx, p.u.ProbeTimeout, "probe_timeout")
-	defer cancel()
-	_, err := p.u.Client().Discover(ctx)
-	e := upstream.AsError(err)
-	return e == nil || e.Fault == upstream.Rejected || e.Fault == upstream.WrongAddress
-}
-
-// connect detects the upstream's era and makes the handshake.
-func (p *probe) connect(ctx context.Context) error {
+// connect detects the upstream's era, unless a revision is given, and makes the handshake.
+func (p *probe) connect(ctx context.Context, version wire.Version) error {
 	ctx, cancel := upstream.WithTimeout(ctx, p.u.ConnectTimeout, "connect_timeout")
 	defer cancel()
-	defer p.measureLatency()()
-	p.slowStep = true
-	handshake, err := p.u.Client().Connect(ctx, p.u.Protocol, p.record.Failures > 0)
+	began := time.Now()
+	handshake, err := p.u.Client().Connect(ctx, version)
 	if err != nil {
 		p.u.Client().EndSession(ctx, handshake.Session)
 		return err
 	}
+	p.latency = p.took(began)
 	p.session, p.handshake, p.opened = handshake.Session, handshake, true
+	p.habits = state.Habits{Process: handshake.StartedProcess}
 	return nil
 }
 
-func (p *probe) measureLatency() (stop func()) {
-	began := time.Now()
-	return func() { p.latency = time.Since(began) }
+// took returns how long a step that has succeeded took.
+func (p *probe) took(began time.Time) time.Duration {
+	took := time.Since(began)
+	if p.quickest == 0 || took < p.quickest {
+		p.quickest = took
+	}
+	return took
 }
 
-// list fetches each list that the upstream offers. Only the tools are required:
-// any other list that fails keeps its stored content.
-func (p *probe) list(ctx context.Context) error {
-	p.slowStep = true
-	handshake, lists := p.handshake, map[catalogue.Kind]string{}
-	if handshake.Result == "" {
-		handshake = upstream.Handshake{Session: p.session, Result: p.known.Handshake}
-	}
-	for _, kind := range catalogue.Kinds() {
-		lists[kind] = "[]"
-		if !handshake.Offers(kind.Capability()) {
-			continue
-		}
-		list, err := p.fetchList(ctx, kind)
-		switch e := upstream.AsError(err); {
-		case e == nil:
-			lists[kind] = list
-		case kind == catalogue.Tools, ctx.Err() != nil, e.RetryAfter > 0:
-			return err
-		default:
-			p.listError = e
-			if p.known != nil {
-				lists[kind] = string(p.known.List(kind))
-			}
-		}
-	}
-	name, version := handshake.Server()
-	p.listed = catalogue.New(catalogue.Server{Protocol: p.session.Version, Name: name, Version: version}, handshake.Result, lists)
-	return nil
-}
-
-func (p *probe) fetchList(ctx context.Context, kind catalogue.Kind) (string, error) {
-	ctx, cancel := upstream.WithTimeout(ctx, p.u.ListTimeout, "list_timeout")
-	defer cancel()
-	return catalogue.FetchAll(kind, func(method wire.Method, params string) (wire.Message, error) {
-		answer, err := p.u.Client().Call(ctx, p.session, method, params)
-		if e := upstream.AsError(err); e != nil {
-			named := *e
-			named.Description += ", for " + string(method)
-			return answer, &named
-		}
-		return answer, nil
-	})
-}
+// slow reports whether every step of the check took longer than probe_timeout. One step may be slow for reasons of its own, such as a process that starts.
+func (p *probe) slow() bool { return p.u.ProbeTimeout > 0 && p.quickest > p.u.ProbeTimeout }

@@ -1,7 +1,10 @@
 package health
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"net"
 	"time"
 
 	"example.com/breakwater/breaker"
@@ -13,12 +16,29 @@ import (
 // After this many failed checks in a row, the connection state is "error". If none got an answer, the circuit opens too.
 const failedCheckLimit = 3
 
+// findings are what a check that has passed has found out.
+type findings struct {
+	latency time.Duration
+	slow    bool
+	habits  state.Habits
+	// listed is nil if the check did not list the upstream.
+	listed *catalogue.Catalogue
+}
+
+// lastFindings stand for a check that a call has made unnecessary.
+func (s upstreamState) lastFindings() findings {
+	return findings{latency: s.Record.Latency, habits: s.Record.Habits}
+}
+
 // passed returns the result of a check that the upstream answered at the given time.
-func (s upstreamState) passed(at time.Time, latency time.Duration, listed *catalogue.Catalogue) state.CheckResult {
-	r := state.Record{Connection: state.Ready, Contacted: true, PassedAt: at, Latency: latency}
-	r.SyncedAt, r.Relisted, r.Partial = s.Record.SyncedAt, s.Record.Relisted, s.Record.Partial
+func (s upstreamState) passed(at time.Time, found findings) state.CheckResult {
+	r, listed := state.Record{Connection: state.Ready, Contacted: true, PassedAt: at, Latency: found.latency, Slow: found.slow, Habits: found.habits}, found.listed
+	r.SyncedAt, r.Relisted, r.Partial, r.EmptySince = s.Record.SyncedAt, s.Record.Relisted, s.Record.Partial, s.Record.EmptySince
 	if listed != nil {
-		r.SyncedAt, r.Relisted = at, s.RelistAt
+		r.SyncedAt, r.Relisted, r.EmptySince = at, s.RelistAt, time.Time{}
+	}
+	if listed != nil && listed.Counts[catalogue.Tools] == 0 {
+		r.EmptySince = cmp.Or(s.Record.EmptySince, at)
 	}
 	result := s.resultWith(r, at, "", "The upstream answers.")
 	result.Passed = true
@@ -42,6 +62,13 @@ func contents(c *catalogue.Catalogue) string {
 func (s upstreamState) failed(began, at time.Time, e *upstream.Error, alive bool) state.CheckResult {
 	r := s.Record
 	r.Cause, r.Silence, r.Rejections, r.Credentials = s.HideCredentials("The upstream "+e.Description+"."), state.Silence{}, 0, ""
+	r.Setting, r.Unreachable = e.Setting, e.Fault == upstream.Unreachable
+	if r.Setting == "" && !r.Contacted {
+		r.Setting = settingAtFault(e)
+	}
+	if r.Failures == 0 {
+		r.FailingSince = began
+	}
 	r.Throttled = e.Fault == upstream.Throttled || e.RetryAfter > 0
 	r.IssuerUnavailable = e.Fault == upstream.IssuerUnavailable
 	switch {
@@ -74,6 +101,19 @@ func (s upstreamState) failed(began, at time.Time, e *upstream.Error, alive bool
 		result.PauseUntil = at.Add(min(e.RetryAfter, s.MaxBackoff))
 	}
 	return result
+}
+
+// settingAtFault returns the config key that is probably wrong if an upstream that has never worked fails so, or "".
+func settingAtFault(e *upstream.Error) string {
+	_, unknownHost := errors.AsType[*net.DNSError](e)
+	switch {
+	case e.Fault == upstream.WrongAddress, e.Fault == upstream.Malformed, unknownHost:
+		return "url"
+	case e.Fault == upstream.Forbidden:
+		return "headers"
+	default:
+		return ""
+	}
 }
 
 // resultWith returns the result that stores a record, with an event if the connection state has changed.

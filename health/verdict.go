@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/state"
@@ -68,6 +69,8 @@ const (
 	minRecentCalls = 20
 	// A running scheduler may be this late, as when it is started each minute.
 	maxLateness = 2 * time.Minute
+	// crowdedFor is how long the verdict tells of a client that was refused a session.
+	crowdedFor = 15 * time.Minute
 )
 
 // facts are all that a verdict depends on.
@@ -80,7 +83,7 @@ type facts struct {
 }
 
 func judge(f facts) Verdict {
-	v := cmp.Or(f.disabledByOperator(), f.unhealthy(), f.degraded(), f.unchecked(), f.healthy())
+	v := cmp.Or(f.disabledByOperator(), f.unhealthy(), f.degraded(), f.impaired(), f.unchecked(), f.healthy())
 	v.Command = v.Action.Command(f.Name)
 	switch f.Admin.State {
 	case state.Disabled, state.AutoDisabled:
@@ -128,10 +131,35 @@ func (f facts) unhealthy() Verdict {
 		return verdict(Unhealthy, ActionConfigure, "Not set up correctly", "Correct the key or sign in again: "+f.Token.Unreadable+".")
 	case f.NeedsSignIn():
 		return verdict(Unhealthy, ActionLogin, "Needs sign-in", f.whySignIn())
-	case f.Record.Connection == state.Failed:
+	case f.Record.Connection == state.Failed && f.Record.Setting != "" && !f.callsSucceed():
+		return verdict(Unhealthy, ActionConfigure, "Not set up correctly", f.Record.Cause+" Correct its "+f.Record.Setting+" setting.")
+	case f.Record.Connection == state.Failed && !f.callsSucceed():
 		return verdict(Unhealthy, ActionRestart, "Checks are failing", f.Record.Cause)
 	case f.Circuit.State != breaker.Closed:
 		return verdict(Unhealthy, ActionRestart, "Calls are failing (circuit open)", f.LastError.Message)
+	}
+	return Verdict{}
+}
+
+// callsSucceed reports whether clients can use the upstream although its checks are failing.
+func (f facts) callsSucceed() bool {
+	success := f.Circuit.LastSuccess
+	recent := success.After(latest(f.Record.FailingSince, f.Circuit.LastFailure)) && f.now.Sub(success) < state.RecentWindow
+	goneSince := f.Record.Unreachable && f.Record.CheckedAt.After(success)
+	return recent && !goneSince && f.Circuit.State == breaker.Closed && !f.Record.FailingSince.IsZero()
+}
+
+// impaired covers an upstream that works, but not as well as it should.
+func (f facts) impaired() Verdict {
+	switch r := f.Record; {
+	case r.Connection == state.Failed:
+		return verdict(Degraded, ActionViewLogs, "Calls succeed, but checks fail", r.Cause)
+	case f.now.Sub(f.CrowdedAt) < crowdedFor && f.SessionMode != config.Shared:
+		return verdict(Degraded, ActionConfigure, "A second client was refused",
+			"It refused a new session while it had another. If it allows only one, set session_mode: shared, and restart the server if it still refuses.")
+	case r.Slow:
+		return verdict(Degraded, ActionConfigure, "Slow to answer",
+			fmt.Sprintf("Calls go through, but its answers take longer than probe_timeout (%v). If that is usual for it, raise probe_timeout.", f.ProbeTimeout))
 	}
 	return Verdict{}
 }

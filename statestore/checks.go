@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/upstream/state"
 )
 
@@ -83,7 +82,7 @@ func (s *Store) FinishCheck(ctx context.Context, lease state.Lease, f state.Chec
 		args = append(args, "admin", encode(f.Admin), "seen", f.Admin.Revision)
 	}
 	if f.CheckSession != nil {
-		args = append(args, "side", encodeUpstreamSession(session.UpstreamSession{Session: *f.CheckSession}))
+		args = args.withSession("side", *f.CheckSession)
 	}
 	if c := f.Catalogue; c != nil {
 		args = append(args, "summary", encode(c.Summary), "greeting", c.Handshake)

@@ -17,6 +17,7 @@ const (
 	// notePrefix keeps a note, whose name may hold a client's text, apart from a session's own fields.
 	notePrefix            = "note:"
 	upstreamSessionPrefix = "link:" // + endpoint
+	cookiesSuffix         = "_cookies"
 )
 
 // CreateSession implements session.Store.
@@ -26,6 +27,7 @@ func (s *Store) CreateSession(ctx context.Context, first session.Use, record ses
 		"params", record.Params, "version", string(record.Version), "created", micros(record.Created), "used", micros(first.At),
 		"target", first.Endpoint, upstreamSessionPrefix + first.Endpoint, encodeUpstreamSession(record.Upstream),
 	}}
+	create.args = append(create.args, noteArgs(session.CookiesOf(first.Endpoint, record.Upstream))...)
 	queues := s.queueSteps("queue/join", first.Ref, micros(first.At), expiry(first), decimal(limit))
 	queues[1].args[3] = "0" // the directory has no limit of its own
 
@@ -69,12 +71,15 @@ func (s *Store) EndSession(ctx context.Context, ref session.Ref) error {
 
 // SaveNotes implements session.Store.
 func (s *Store) SaveNotes(ctx context.Context, ref session.Ref, changes session.Notes) (session.Record, error) {
-	args := []string{"revision", rand.Text()}
-	for name, value := range changes {
+	f, err := s.onSession(ctx, "session/save_notes", ref, append(noteArgs(changes), "revision", rand.Text())...)
+	return recordOf(ref, f, err)
+}
+
+func noteArgs(notes session.Notes) (args []string) {
+	for name, value := range notes {
 		args = append(args, notePrefix+name, value)
 	}
-	f, err := s.onSession(ctx, "session/save_notes", ref, args...)
-	return recordOf(ref, f, err)
+	return args
 }
 
 // ClaimHeal implements session.Store.
@@ -86,7 +91,8 @@ func (s *Store) ClaimHeal(ctx context.Context, ref session.Ref, lease session.Le
 
 // ReplaceLink implements session.Store. It replaces a session's upstream session.
 func (s *Store) ReplaceLink(ctx context.Context, ref session.Ref, failed session.Generation, u session.UpstreamSession) (session.Record, error) {
-	f, err := s.onSession(ctx, "session/replace_upstream", ref, ref.Endpoint, string(failed), encodeUpstreamSession(u), rand.Text())
+	args := []string{ref.Endpoint, string(failed), encodeUpstreamSession(u), rand.Text()}
+	f, err := s.onSession(ctx, "session/replace_upstream", ref, append(args, noteArgs(session.CookiesOf(ref.Endpoint, u))...)...)
 	return recordOf(ref, f, err)
 }
 
@@ -128,6 +134,20 @@ func decodeUpstreamSession(text string) session.UpstreamSession {
 		Generation: session.Generation(generation),
 		Session:    upstream.Session{ID: upstream.SessionID(id), Version: wire.Version(version)},
 	}
+}
+
+// withSession adds a session that is stored with an upstream's checks, unless it is zero. Its cookies have a field of their own.
+func (n named) withSession(field string, s upstream.Session) named {
+	if s == (upstream.Session{}) {
+		return n
+	}
+	return append(n, field, encodeUpstreamSession(session.UpstreamSession{Session: s}), field+cookiesSuffix, string(s.Cookies))
+}
+
+func (f fields) upstreamSession(field string) upstream.Session {
+	s := decodeUpstreamSession(f[field]).Session
+	s.Cookies = upstream.Cookies(f[field+cookiesSuffix])
+	return s
 }
 
 func recordOf(ref session.Ref, f fields, err error) (session.Record, error) {

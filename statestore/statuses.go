@@ -42,19 +42,22 @@ func (b *Batch) ReadStatuses(keys []breaker.Key, now time.Time, done func([]stat
 
 func (f fields) status(now time.Time) state.Status {
 	s := state.Status{
-		Admin:        decode[state.Admin](f["admin"]),
-		Record:       decode[state.Record](f["record"]),
-		Circuit:      f.circuit(),
-		Catalogue:    decode[catalogue.Summary](f["summary"]),
-		CheckSession: decodeUpstreamSession(f["side"]).Session,
-		Token:        f.token(),
-		Approved:     f["approved"],
-		RelistAt:     f.time("relist_at"),
-		Wakes:        f.int("wakes"),
-		Phase:        state.Connection(f["phase"]),
-		LeaseUntil:   f.time("lease_until"),
-		Calls:        state.Tally{Calls: f.int("calls"), Failed: f.int("calls_failed")},
-		LastError:    decode[state.Event](f["error"]),
+		Admin:         decode[state.Admin](f["admin"]),
+		Record:        decode[state.Record](f["record"]),
+		Circuit:       f.circuit(),
+		Catalogue:     decode[catalogue.Summary](f["summary"]),
+		CheckSession:  f.upstreamSession("side"),
+		ClientSession: f.upstreamSession("client_session"),
+		OneSession:    f["one_session"] != "",
+		CrowdedAt:     f.time("crowded_at"),
+		Token:         f.token(),
+		Approved:      f["approved"],
+		RelistAt:      f.time("relist_at"),
+		Wakes:         f.int("wakes"),
+		Phase:         state.Connection(f["phase"]),
+		LeaseUntil:    f.time("lease_until"),
+		Calls:         state.Tally{Calls: f.int("calls"), Failed: f.int("calls_failed")},
+		LastError:     decode[state.Event](f["error"]),
 	}
 	if f["admin"] != "" && s.Admin.State == "" {
 		s.Admin.State = state.Quarantined // a damaged record must not let calls through
@@ -86,7 +89,10 @@ func trafficArgs(t state.Traffic) named {
 	return named{"calls", decimal(t.Calls), "failed", decimal(t.Failed), "minute", decimal(minuteOf(t.At))}.
 		add(t.Error != nil, "error", encode(t.Error)).
 		add(t.Wake, "wake", "1").
-		add(t.Relist, "relist", "1")
+		add(t.Relist, "relist", "1").
+		add(t.OneSession, "one_session", "1").
+		add(t.Crowded, "crowded", "1").
+		withSession("client_session", t.ClientSession)
 }
 
 // Decide makes an operator's change. It fails with state.ErrOvertaken if the admin state has changed meanwhile.

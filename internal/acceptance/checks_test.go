@@ -27,6 +27,11 @@ func TestChecksSpeakTheUpstreamsOwnEra(t *testing.T) {
 		"modern":               {mcptest.Result(mcptest.Discovery), mcptest.Modern, "server/discover"},
 		"only legacy versions": {mcptest.Result(`{"supportedVersions":["2025-11-25"]}`), mcptest.Legacy, "ping"},
 		"bad request":          {mcptest.Status(http.StatusBadRequest), mcptest.Legacy, "ping"},
+		"server error":         {mcptest.Status(http.StatusInternalServerError), mcptest.Legacy, "ping"},
+		"unauthorized":         {mcptest.Status(http.StatusUnauthorized), mcptest.Legacy, "ping"},
+		"forbidden":            {mcptest.Status(http.StatusForbidden), mcptest.Legacy, "ping"},
+		"dropped":              {drop, mcptest.Legacy, "ping"},
+		"garbage":              {func(x *mcptest.Exchange) { x.Respond(http.StatusOK, "<html>") }, mcptest.Legacy, "ping"},
 		"not found":            {mcptest.Status(http.StatusNotFound), mcptest.Legacy, "ping"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -50,15 +55,6 @@ func TestChecksSpeakTheUpstreamsOwnEra(t *testing.T) {
 	}
 }
 
-func TestServerErrorSaysNothingAboutTheEra(t *testing.T) {
-	f := newFleet(t)
-	f.upstream.On("server/discover", mcptest.Status(http.StatusInternalServerError))
-	f.tick(0)
-	require.Zero(t, f.upstream.Count("initialize"))
-	f.requireCheckDueIn(time.Second) // but a server that answers so again may just lack the method
-	f.requireStatus(healthyStatus)
-}
-
 func TestUpstreamThatChangesItsEraIsFollowed(t *testing.T) {
 	f := newFleet(t)
 	f.tick(0)
@@ -76,13 +72,13 @@ func TestFirstContactIsRetried(t *testing.T) {
 	for _, seconds := range []time.Duration{1, 2, 4, 8, 16, 10, 10} {
 		f.requireCheckDueIn(seconds * time.Second)
 	}
-	require.Len(t, f.upstream.All(), 8, "one request for each check")
+	require.Len(t, f.upstream.All(), 2*8, "one handshake of each era for each check")
 }
 
 func TestOneFailedCheckBlocksNoCallAndShortensTheInterval(t *testing.T) {
 	f := newFleet(t)
 	f.tick(0)
-	f.upstream.On("ping", drop)
+	f.breakUpstream()
 	f.requireCheckDueIn(checkInterval)
 	require.Equal(t, 3, f.upstream.Count("ping"))
 	require.Equal(t, 1500*time.Millisecond, time.Duration(f.slept.Load()))
@@ -90,16 +86,17 @@ func TestOneFailedCheckBlocksNoCallAndShortensTheInterval(t *testing.T) {
 	require.Equal(t, "The upstream dropped the connection before it had answered.", e.Get("health.detail").Str)
 	require.Equal(t, "breakwater logs docs", e.Get("health.command").Str)
 
-	f.upstream.On("ping", nil)
+	f.repairUpstream()
 	f.requireCheckDueIn(unstableInterval)
 	f.requireStatus(healthyStatus)
 	f.requireCheckDueIn(checkInterval)
 
-	f.upstream.On("ping", mcptest.Status(http.StatusForbidden))
+	client := f.openSession()
+	f.failChecks(mcptest.Status(http.StatusForbidden))
 	f.requireCheckDueIn(checkInterval)
 	f.requireStatus("active unstable closed: degraded view_logs")
-	f.client.Call("write").Result()
-	f.client.Call("write").Result()
+	client.Call("write").Result()
+	client.Call("write").Result()
 	require.JSONEq(t, `["ready","unstable","ready","unstable"]`, f.transitions("connection"))
 }
 
@@ -165,13 +162,26 @@ func TestHungUpstreamWhoseCallersGiveUpIsStillCutOff(t *testing.T) {
 func TestFailedChecksDoNotCutOffAnUpstreamWhoseCallsWork(t *testing.T) {
 	f := newFleet(t, "tool_sync_interval: 30s", "auto_disable_after: 0")
 	f.tick(0)
-	f.upstream.On("ping", drop)
-	f.upstream.On("server/discover", drop)
+	client := f.openSession()
+	f.failChecks(drop)
 	for range 6 {
 		f.tick(checkInterval)
-		f.client.Call("write").Result()
+		client.Call("write").Result()
 	}
+	f.a.Flush(t.Context())
+	f.b.Flush(t.Context())
+	require.Equal(t, "Calls succeed, but checks fail", f.requireStatus("active error closed: degraded view_logs").Get("health.summary").Str)
+
+	f.upstream.Stop()
+	f.tick(unstableInterval)
 	f.requireStatus("active error closed: unhealthy restart")
+}
+
+// failChecks scripts every request that a check makes, and leaves calls alone.
+func (f *fleet) failChecks(script func(*mcptest.Exchange)) {
+	for _, method := range []string{"ping", "tools/list", "server/discover", "initialize"} {
+		f.upstream.On(method, script)
+	}
 }
 
 func TestSuccessfulCallsReplaceChecksAndFailedCallsTriggerThem(t *testing.T) {
@@ -224,13 +234,26 @@ func TestDeadSessionIsReplacedBeforeItIsDropped(t *testing.T) {
 }
 
 func TestStuckSessionIsReplaced(t *testing.T) {
-	f := newFleet(t)
-	f.tick(0)
-	f.upstream.On("ping", mcptest.Status(http.StatusInternalServerError))
-	f.requireCheckDueIn(checkInterval)
-	f.requireCheckDueIn(unstableInterval)
-	f.requireStatus(healthyStatus)
-	require.Equal(t, 2, f.upstream.Count("initialize"))
+	t.Parallel()
+	for name, stuck := range map[string]func(*mcptest.Exchange){"failing": mcptest.Status(http.StatusInternalServerError), "hanging": hang} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t)
+			f.tick(0)
+			f.reconfigure("probe_timeout: 500ms")
+			old := f.upstream.Requests("tools/list")[0].Session
+			f.upstream.On(mcptest.Everything, func(x *mcptest.Exchange) {
+				if x.Session == old && x.Name != mcptest.Delete {
+					stuck(x)
+				} else {
+					x.Succeed()
+				}
+			})
+			f.tick(checkInterval)
+			f.tick(unstableInterval)
+			f.requireStatus(healthyStatus)
+			require.Equal(t, 2, f.upstream.Count("initialize"))
+		})
+	}
 }
 
 func TestLazyUpstreamIsListedOnceAndThenLeftAlone(t *testing.T) {

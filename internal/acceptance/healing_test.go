@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -48,7 +49,7 @@ func TestHealingRestoresTheSession(t *testing.T) {
 	f.upstream.ForgetSessions(http.StatusNotFound)
 	client.Call("write").Result()
 
-	after := f.upstream.All()[before+1:]
+	after := slices.DeleteFunc(f.upstream.All()[before:], func(r mcptest.Received) bool { return r.Refused || r.Name == "ping" })
 	require.Len(t, after, 5)
 	require.Equal(t, f.upstream.Requests("initialize")[0].Get("params").Raw, after[0].Get("params").Raw)
 	require.Equal(t, "notifications/initialized", after[1].Name)
@@ -95,6 +96,7 @@ func TestHalfMadeSessionIsDiscarded(t *testing.T) {
 	f.upstream.ForgetSessions(http.StatusNotFound)
 	f.upstream.On("logging/setLevel", failOnce(func(x *mcptest.Exchange) {
 		f.upstream.On("ping", failOnce(drop))
+		f.upstream.On("tools/list", failOnce(drop))
 		x.Respond(http.StatusOK, "garbage")
 	}))
 	client.Call("write").Failed("upstream_error", "no")

@@ -2,6 +2,7 @@ package acceptance
 
 import (
 	"net/http"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -45,9 +46,12 @@ func TestReadIsSentAgain(t *testing.T) {
 		} {
 			for _, fail := range ambiguousFailures {
 				f.upstream.On(method, failOnce(fail))
-				client.Request(method, params).Result()
+				reply := client.Request(method, params)
+				reply.Result()
+				id := reply.Get("id").Raw
+				tries := slices.DeleteFunc(f.upstream.Requests(method), func(r mcptest.Received) bool { return r.Get("id").Raw != id })
+				require.Len(t, tries, 2, method)
 			}
-			require.Equal(t, 2*len(ambiguousFailures), f.upstream.Count(method), method)
 		}
 	})
 }

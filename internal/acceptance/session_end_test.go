@@ -55,8 +55,9 @@ func TestUpstreamStreamThatCannotGoOnIsLogged(t *testing.T) {
 			f := prepareAggregateFleet(t, "defaults: {heal_sessions: false}")
 			offerAll(f.upstream, "docs")
 			f.upstream.On(mcptest.Get, mcptest.Status(http.StatusNotFound))
-			f.upstream.On("ping", mcptest.Status(http.StatusNotFound)) // so the session counts as lost
 			f = f.start()
+			f.upstream.On("ping", mcptest.Status(http.StatusNotFound)) // so the session counts as lost
+			f.upstream.On("tools/list", mcptest.Status(http.StatusNotFound))
 			defer listen(f).Close()
 			testkit.Until(t, "the log has the stream's error", func() bool {
 				return strings.Contains(f.log.String(), `missing the upstream's notifications; trying again" upstream=docs error="unknown session"`)

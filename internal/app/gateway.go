@@ -27,7 +27,9 @@ func (a *App) newGateway() call.Gateway {
 
 	// These stand beside the chain, and several layers use them.
 	a.drain = platform.NewDrain()
-	a.sessions = &upstreamsession.Manager{Records: session.NewManager(a.store, now), Registry: a.registry, Feed: feed, Drain: a.drain, Now: now}
+	a.sessions = &upstreamsession.Manager{
+		Records: session.NewManager(a.store, now), Registry: a.registry, Feed: feed, Drain: a.drain, Mail: mail, Check: a.scheduler.Check, Now: now,
+	}
 	a.detached = &detach.Calls{Mail: mail, Now: now}
 	streams := &notify.Streams{Registry: a.registry, Sessions: a.sessions, Feed: feed, Drain: a.drain}
 	subscribe := call.HandlerFunc(streams.Subscribe)

@@ -27,6 +27,9 @@ type Bridged struct {
 // processKeys describe a stdio server.
 var processKeys = []string{"command", "args", "env", "cwd", "envFile"}
 
+// RunsProcess reports whether the upstream is a stdio server.
+func (u Upstream) RunsProcess() bool { return u.Bridged != nil && len(u.Bridged.Command) > 0 }
+
 // Identity returns the server that the upstream's tokens, circuit and catalogue belong to.
 func (u Upstream) Identity() string { return cmp.Or(u.Behind, u.URL) }
 

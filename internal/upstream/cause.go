@@ -1,5 +1,12 @@
 package upstream
 
+import (
+	"fmt"
+	"net/url"
+
+	"example.com/breakwater/internal/config"
+)
+
 // A bridge tells the gateway why the server behind it has failed, which a bare 502 would not.
 const (
 	// CauseHeader is set on a bridge's error response. Its value is percent-encoded as by url.PathEscape,
@@ -9,4 +16,20 @@ const (
 	SettingHeader = "Breakwater-Setting"
 	// CauseEvent is the name of the last event on a stream that a bridge cannot finish. Its data is the cause, not encoded.
 	CauseEvent = "breakwater-cause"
+	// ProcessHeader is set on a bridge's answer to a handshake if that has started a process.
+	ProcessHeader = "Breakwater-Process"
 )
+
+// addBridgeCause puts a bridge's words in place of the status of its response.
+func (r *Response) addBridgeCause(e *Error) {
+	if cause, err := url.PathUnescape(r.http.Header.Get(CauseHeader)); err == nil && cause != "" {
+		e.Description, e.Setting = r.redactCause(cause), fmt.Sprintf("%.40s", r.http.Header.Get(SettingHeader))
+	}
+}
+
+func (r *Response) redactCause(cause string) string {
+	return fmt.Sprintf("%.1200s", config.Hide(cause, r.secrets()...))
+}
+
+// startedProcess reads ProcessHeader. r may be nil.
+func (r *Response) startedProcess() bool { return r != nil && r.http.Header.Get(ProcessHeader) != "" }

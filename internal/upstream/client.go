@@ -28,6 +28,7 @@ type SessionID string
 type Session struct {
 	ID      SessionID
 	Version wire.Version
+	Cookies Cookies
 }
 
 // Request is one message for the upstream.
@@ -36,6 +37,8 @@ type Request struct {
 	Session Session
 	// Header holds the client's headers that are to be passed on.
 	Header http.Header
+	// CookieJar, if it is not nil, is told when the response changes the session's cookies.
+	CookieJar CookieJar
 }
 
 // Client sends MCP messages to one address, with one credential.
@@ -43,6 +46,11 @@ type Client struct {
 	*Transport
 	// Authorizer is nil if the configured headers are all that a request needs.
 	Authorizer Authorizer
+}
+
+// CookieJar keeps a session's cookies for later requests.
+type CookieJar interface {
+	KeepCookies(ctx context.Context, cookies Cookies)
 }
 
 var (
@@ -61,11 +69,22 @@ func (c Client) Post(ctx context.Context, req Request) (*Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if req.Message.Kind != wire.Request && res.succeeded() {
+	res.session = req.Session
+	res.session.Cookies = c.cookiesAfter(req.Session.Cookies, res.http)
+	if res.session.Cookies != req.Session.Cookies && req.CookieJar != nil {
+		req.CookieJar.KeepCookies(ctx, res.session.Cookies)
+	}
+	switch {
+	case req.Message.Kind != wire.Request && res.succeeded():
 		res.discard()
 		return nil, nil
+	case res.promisesAnswer():
+		res.discard()
+		c.answersOnStream.Store(true)
+		return nil, ErrAnswerOnStream
+	default:
+		return res.open(req.Message.ID)
 	}
-	return res.open(req.Message.ID)
 }
 
 // OpenStream opens a session's GET stream, after the given event if that is not "".
@@ -109,6 +128,9 @@ func (c Client) headerFor(session Session, fromClient http.Header) http.Header {
 	}
 	maps.Copy(header, fromClient)
 	maps.Copy(header, c.header)
+	if session.Cookies != "" {
+		c.addCookies(header, session.Cookies)
+	}
 	return header
 }
 

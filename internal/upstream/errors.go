@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"reflect"
 	"slices"
 	"strconv"
@@ -52,6 +53,8 @@ const (
 const (
 	// Broken: the connection or the stream ended before the answer did.
 	Broken Fault = "broken"
+	// SessionBroken: the upstream no longer knew the session, and said so in a way that leaves open whether it ran the request.
+	SessionBroken Fault = "session_broken"
 	// Timeout: the answer did not come in time.
 	Timeout Fault = "timeout"
 	// ServerError: it answered 5xx.
@@ -87,6 +90,9 @@ type Error struct {
 	Stale bool
 	// Err is the underlying error, for logs. It may name addresses.
 	Err error
+
+	// refusal is zero unless the upstream has answered with a status that is not a success.
+	refusal Refusal
 }
 
 func (e *Error) Error() string {
@@ -101,7 +107,7 @@ func (e *Error) Unwrap() error { return e.Err }
 // MayHaveRun reports whether the upstream may have acted on the request.
 func (e *Error) MayHaveRun() bool {
 	switch e.Fault {
-	case Broken, Timeout, ServerError, Malformed, MessageTooLarge, NotDetached, Abandoned:
+	case Broken, SessionBroken, Timeout, ServerError, Malformed, MessageTooLarge, NotDetached, Abandoned:
 		return !e.Unsent
 	default:
 		return false
@@ -110,17 +116,12 @@ func (e *Error) MayHaveRun() bool {
 
 // Transient reports whether trying again in a moment may go better.
 func (e *Error) Transient() bool {
-	return e.RetryAfter == 0 && (e.Fault == Unreachable || e.Fault == Broken || e.Fault == ServerError)
+	return e.RetryAfter == 0 && (e.Fault == Unreachable || e.Fault == Broken || e.Fault == SessionBroken || e.Fault == ServerError)
 }
 
 // Answers reports whether the upstream's refusal is a JSON-RPC error for the given request.
 func (e *Error) Answers(request wire.ID) bool {
 	return e.Body.Failed && e.Body.ID != "" && e.Body.ID.Matches(request)
-}
-
-// MayMeanLostSession reports whether the status is one with which servers refuse an unknown session. e may be nil.
-func (e *Error) MayMeanLostSession() bool {
-	return e != nil && (e.Status == http.StatusBadRequest || e.Status == http.StatusNotFound)
 }
 
 // Reason returns the name by which callers and operators know this kind of error.
@@ -180,7 +181,8 @@ func transportError(ctx context.Context, err error, connected bool) *Error {
 	case ctx.Err() != nil:
 		return Interrupted(ctx, connected)
 	case !connected || refusedCertificate(err):
-		return &Error{Fault: Unreachable, Description: whyUnreachable(err), Err: err}
+		description, setting := whyUnreachable(err)
+		return &Error{Fault: Unreachable, Description: description, Setting: setting, Err: err}
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
 		return &Error{Fault: Broken, Description: "dropped the connection before it had answered", Err: err}
 	default:
@@ -188,27 +190,51 @@ func transportError(ctx context.Context, err error, connected bool) *Error {
 	}
 }
 
-func whyUnreachable(err error) string {
+// whyUnreachable describes a failure to connect, and returns the config key that cures it, if there is one.
+func whyUnreachable(err error) (description, setting string) {
 	op, _ := errors.AsType[*net.OpError](err)
 	timeout, _ := errors.AsType[net.Error](err)
+	refusal, byProxy := errors.AsType[proxyRefusal](err)
 	switch {
+	case byProxy && refusal < http.StatusInternalServerError:
+		return refusal.Error(), "proxy"
+	case byProxy:
+		return refusal.Error(), ""
 	case op != nil && op.Op == "proxyconnect":
-		return "cannot be reached through its proxy"
+		return "cannot be reached through its proxy", ""
 	case is[*net.DNSError](err):
-		return "has a host name that does not resolve"
+		return "has a host name that does not resolve", ""
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return "refused the connection"
+		return "refused the connection", ""
 	case is[*tls.CertificateVerificationError](err):
-		return "has a TLS certificate that the gateway does not trust (see the ca setting)"
+		return "has a TLS certificate that the gateway does not trust (see the ca setting)", "ca"
 	case refusedCertificate(err):
-		return "did not accept the gateway's TLS certificate (see the client_cert setting)"
+		return "did not accept the gateway's TLS certificate (see the client_cert setting)", "client_cert"
 	case is[tls.RecordHeaderError](err):
-		return "does not speak TLS, though its url begins with https"
+		return "does not speak TLS, though its url begins with https", "url"
 	case timeout != nil && timeout.Timeout():
-		return "did not accept a connection in time"
+		return "did not accept a connection in time", ""
 	default:
-		return "cannot be reached"
+		return "cannot be reached", ""
 	}
+}
+
+// proxyRefusal is the status with which an outbound proxy has turned the gateway away.
+type proxyRefusal int
+
+func (status proxyRefusal) Error() string {
+	if status == http.StatusProxyAuthRequired {
+		return "is behind a proxy that asks for credentials with HTTP 407 (put the user and password in the URL of the proxy setting, or of HTTPS_PROXY)"
+	}
+	return fmt.Sprintf("cannot be reached, since its proxy answered HTTP %d", int(status))
+}
+
+// checkTunnel gives a proxy's refusal of CONNECT a type. http.Transport would report only its text.
+func checkTunnel(_ context.Context, _ *url.URL, _ *http.Request, res *http.Response) error {
+	if res.StatusCode != http.StatusOK {
+		return proxyRefusal(res.StatusCode)
+	}
+	return nil
 }
 
 func is[T error](err error) bool {
@@ -252,6 +278,8 @@ func statusError(res *http.Response, body wire.Message, now time.Time) *Error {
 		e.Fault = Unauthorized
 	case status == http.StatusForbidden:
 		e.Fault = Forbidden
+	case status == http.StatusProxyAuthRequired:
+		e.Fault, e.Description, e.Setting = Unreachable, proxyRefusal(status).Error(), "proxy"
 	case status == http.StatusTooManyRequests:
 		e.Fault = Throttled
 	case status == http.StatusRequestEntityTooLarge:

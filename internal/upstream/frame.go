@@ -112,7 +112,15 @@ func (r *Response) pooledAnswer(event *sse.Event) (_ Frame, ok bool) {
 	return Frame{}, false
 }
 
-func carriesMessage(event *sse.Event) bool { return event.Name == "" || event.Name == "message" }
+func carriesMessage(event *sse.Event) bool { return event.Name == messageName(event.Name) }
+
+// messageName returns an event's name if that is one under which clients expect a message, and otherwise "".
+func messageName(name string) string {
+	if name == "message" {
+		return name
+	}
+	return ""
+}
 
 // parse returns an event as a frame.
 func (r *Response) parse(event sse.Event) Frame {

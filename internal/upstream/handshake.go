@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,11 +24,14 @@ type Handshake struct {
 	Session
 	// Result is JSON text.
 	Result string
+	// StartedProcess is set if the upstream is a bridge that runs a process for each session.
+	StartedProcess bool
 }
 
 // Offers reports whether the upstream has the capability.
 func (h Handshake) Offers(capability string) bool {
-	return gjson.Get(h.Result, "capabilities."+capability).IsObject()
+	declared := gjson.Get(h.Result, "capabilities."+capability)
+	return declared.Type == gjson.JSON || declared.Type == gjson.True
 }
 
 // Server returns what the upstream calls itself.
@@ -42,28 +44,6 @@ func (h Handshake) Server() (name, version string) {
 	return short("name"), short("version")
 }
 
-// Connect makes the handshake of the upstream's era, which it detects unless a
-// revision is pinned. A 5xx for server/discover says nothing about the era, but some
-// legacy servers answer so for any method that they lack. With after5xx set, Connect
-// then tries initialize too.
-//
-// With an error, the handshake may hold a session that is half open.
-func (c Client) Connect(ctx context.Context, pinned wire.Version, after5xx bool) (Handshake, error) {
-	if pinned == "" || pinned.Modern() {
-		handshake, err := c.Discover(ctx)
-		e := AsError(err)
-		if e == nil || pinned != "" {
-			return handshake, err
-		}
-		mayBeLegacy := IsRejection(e) || e.Fault == Malformed || after5xx && e.Fault == ServerError && e.Transient()
-		if !mayBeLegacy {
-			return handshake, err
-		}
-	}
-	version := cmp.Or(pinned, wire.LatestLegacy)
-	return c.Initialize(ctx, fmt.Sprintf(`{"protocolVersion":%q,"capabilities":%s,"clientInfo":%s}`, version, ownCapabilities, ownInfo))
-}
-
 // IsRejection reports whether a server turned a request down in a way that suggests it does not know the method or the era.
 func IsRejection(err error) bool {
 	e := AsError(err)
@@ -73,7 +53,7 @@ func IsRejection(err error) bool {
 // Discover sends server/discover. An upstream that does not speak the modern era gets a Rejected error.
 func (c Client) Discover(ctx context.Context) (Handshake, error) {
 	session := Session{Version: wire.LatestModern}
-	answer, err := c.Call(ctx, session, wire.Discover, "{}")
+	answer, res, err := c.call(ctx, session, wire.Discover, "{}")
 	if err != nil {
 		return Handshake{}, err
 	}
@@ -81,25 +61,32 @@ func (c Client) Discover(ctx context.Context) (Handshake, error) {
 	if !slices.ContainsFunc(versions, func(v gjson.Result) bool { return wire.Version(v.Str) == session.Version }) {
 		return Handshake{}, &Error{Fault: Rejected, Description: "does not speak revision " + string(session.Version)}
 	}
-	return Handshake{session, answer.Result()}, nil
+	return Handshake{Session: session, Result: answer.Result(), StartedProcess: res.startedProcess()}, nil
 }
 
 // Initialize opens a legacy session with the given initialize parameters. With an
 // error, the handshake may hold a session that is half open.
 func (c Client) Initialize(ctx context.Context, params string) (Handshake, error) {
-	answer, id, err := c.call(ctx, Session{}, wire.Initialize, params)
+	answer, res, err := c.call(ctx, Session{}, wire.Initialize, params)
 	if err != nil {
 		return Handshake{}, err
 	}
 	if answer.Failed {
-		return Handshake{}, &Error{Fault: Rejected, Body: answer, Description: fmt.Sprintf("refused to open a session, saying %.200q", answer.ErrorText())}
+		return Handshake{}, RefusedSession(answer)
 	}
-	handshake := Handshake{Session{ID: id, Version: answer.ResultVersion()}, answer.Result()}
-	if handshake.Version == "" || handshake.Version.Modern() || strings.ContainsFunc(string(handshake.Version), func(c rune) bool { return c < ' ' }) {
-		return Handshake{Session: Session{ID: id}}, malformed("answered initialize without a revision that has sessions")
+	handshake := Handshake{Session: res.Session(), Result: answer.Result(), StartedProcess: res.startedProcess()}
+	version := answer.ResultVersion()
+	if version == "" || version.Modern() || strings.ContainsFunc(string(version), func(c rune) bool { return c < ' ' }) {
+		return Handshake{Session: handshake.Session}, malformed("answered initialize without a revision that has sessions")
 	}
-	_, err = c.Post(ctx, Request{Message: wire.NewNotification(wire.Initialized, ""), Session: handshake.Session})
+	handshake.Version = version
+	_, err = c.Post(ctx, Request{Message: wire.NewNotification(wire.Initialized, ""), Session: handshake.Session, CookieJar: &handshake.Session})
 	return handshake, err
+}
+
+// RefusedSession returns the error for an upstream that has answered initialize with a JSON-RPC error.
+func RefusedSession(answer wire.Message) *Error {
+	return &Error{Fault: Rejected, Body: answer, Description: fmt.Sprintf("refused to open a session, saying %.200q", answer.ErrorText())}
 }
 
 // ownMeta is what each of the gateway's own modern requests carries.

@@ -1,10 +1,11 @@
 package upstream
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
+	"errors"
+	"math/rand/v2"
 	"net/http"
+	"strconv"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -18,39 +19,64 @@ func (c Client) Call(ctx context.Context, session Session, method wire.Method, p
 	return answer, err
 }
 
-func (c Client) call(ctx context.Context, session Session, method wire.Method, params string) (wire.Message, SessionID, error) {
-	// The id must not clash with one that the session's client has in flight.
-	request := wire.NewRequest(wire.StringID("breakwater-"+rand.Text()), method, params)
-	var header http.Header
-	if session.Version.Modern() {
-		request, header = request.WithParam("_meta", ownMeta(session.Version)), http.Header{mcp.HeaderMethod: {string(method)}}
+// call also returns the response, which is closed. It is nil if the answer came in any other way.
+func (c Client) call(ctx context.Context, session Session, method wire.Method, params string) (wire.Message, *Response, error) {
+	request := ownRequest(session, method, params)
+	res, err := c.Post(ctx, request)
+	if errors.Is(err, ErrAnswerOnStream) && session.Version.Legacy() {
+		answer, err := c.callOnStream(ctx, request)
+		return answer, nil, err
 	}
-	res, err := c.Post(ctx, Request{Message: request, Session: session, Header: header})
-	if e := AsError(err); e != nil && e.Fault == Rejected && e.Answers(request.ID) && method != wire.Ping {
-		return e.Body, "", nil
+	if e := AsError(err); e != nil && e.Fault == Rejected && e.Answers(request.Message.ID) && method != wire.Ping {
+		return e.Body, nil, nil
 	}
 	if err != nil {
-		return wire.Message{}, "", err
+		return wire.Message{}, nil, err
 	}
+	answer, err := c.readAnswer(ctx, res, res.Session())
+	return answer, res, err
+}
+
+func ownRequest(session Session, method wire.Method, params string) Request {
+	// Some servers take only numbers of 32 bits as ids. A large one does not clash with those of the session's client.
+	id := wire.ID(strconv.Itoa(1<<30 + rand.N(1<<30))) //nolint:gosec // it needs no secrecy
+	request := Request{Message: wire.NewRequest(id, method, params), Session: session}
+	if session.Version.Modern() {
+		request.Message, request.Header = request.Message.WithParam("_meta", ownMeta(session.Version)), http.Header{mcp.HeaderMethod: {string(method)}}
+	}
+	return request
+}
+
+// readAnswer reads the answer to one of the gateway's own requests, and closes the response.
+func (c Client) readAnswer(ctx context.Context, res *Response, session Session) (wire.Message, error) {
 	defer res.Close()
-	session.ID = cmp.Or(session.ID, res.SessionID())
-	answer, err := res.ReadFrames(c.Declining(ctx, session))
+	answer, err := res.ReadFrames(questionsTo(func(question Frame) error { return c.Decline(ctx, session, question.Message) }))
 	if err == nil {
 		err = answer.Buffer()
 	}
 	if err != nil {
-		return wire.Message{}, "", err
+		return wire.Message{}, err
 	}
-	return answer.Message, res.SessionID(), nil
+	return answer.Message, nil
 }
 
-// Declining returns a handler for ReadFrames that declines every question and ignores all other frames.
-func (c Client) Declining(ctx context.Context, session Session) func(Frame) error {
+// CollectQuestions makes a harmless request, and passes the questions that come with its response to handle.
+func (c Client) CollectQuestions(ctx context.Context, session Session, handle func(question Frame) error) error {
+	res, err := c.Post(ctx, ownRequest(session, wire.ListTools, "{}"))
+	if err != nil {
+		return err
+	}
+	defer res.Close()
+	_, err = res.ReadFrames(questionsTo(handle))
+	return err
+}
+
+func questionsTo(handle func(Frame) error) func(Frame) error {
 	return func(frame Frame) error {
 		if frame.Message.Kind != wire.Request {
 			return nil
 		}
-		return c.Decline(ctx, session, frame.Message)
+		return handle(frame)
 	}
 }
 
@@ -65,28 +91,4 @@ func (c Client) Decline(ctx context.Context, session Session, question wire.Mess
 		return &Error{Fault: Broken, Description: "asked a question and did not take the answer", Err: err}
 	}
 	return nil
-}
-
-// DetectLostSession takes the error of a request in a session. It returns a
-// SessionLost error if the upstream has forgotten that session, and otherwise err.
-//
-// The specification has a server say so with 404. Many say 400, which also means
-// a bad request, and some say 404 for a method, a resource or a GET route that
-// they lack. So a ping in the session decides, unless the status is beyond doubt.
-// sent is the message that failed, or the zero Message to ping in any case.
-func (c Client) DetectLostSession(ctx context.Context, session Session, sent wire.Message, err error) error {
-	e := AsError(err)
-	if session.ID == "" || !e.MayMeanLostSession() {
-		return err
-	}
-	lost := &Error{Fault: SessionLost, Status: e.Status, Description: "has lost the session"}
-	everyServerHas := sent.Method == wire.CallTool || sent.Method == wire.Ping
-	aboutRequest := e.Answers(sent.ID) || e.Body.Failed && e.Body.ErrorCode() == wire.CodeMethodNotFound
-	if e.Status == http.StatusNotFound && everyServerHas && !aboutRequest {
-		return lost
-	}
-	if _, pingErr := c.Call(ctx, session, wire.Ping, ""); AsError(pingErr).MayMeanLostSession() {
-		return lost
-	}
-	return err
 }

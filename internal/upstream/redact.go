@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 
@@ -26,6 +27,11 @@ func (r *Response) redactFrame(f *Frame) error {
 
 // redact hides the secrets in the body of an error, which need not be JSON-RPC.
 func (r *Response) redact(m wire.Message) wire.Message {
+	secrets := r.secrets()
+	return m.MapText(func(text string) string { return config.Hide(text, secrets...) })
+}
+
+func (r *Response) secrets() []string {
 	secrets := slices.Clone(r.client.Secrets)
 	if renewer, ok := r.client.Authorizer.(Renewer); ok {
 		secrets = append(secrets, renewer.Secrets()...)
@@ -36,5 +42,9 @@ func (r *Response) redact(m wire.Message) wire.Message {
 		_, afterScheme, _ := strings.Cut(sent, " ")
 		secrets = append(secrets, sent, afterScheme)
 	}
-	return m.MapText(func(text string) string { return config.Hide(text, secrets...) })
+	sentCookies, _ := http.ParseCookie(r.http.Request.Header.Get("Cookie")) // it fails if there are none
+	for _, cookie := range sentCookies {
+		secrets = append(secrets, cookie.Value)
+	}
+	return secrets
 }

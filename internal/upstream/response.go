@@ -1,7 +1,9 @@
 package upstream
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -27,6 +29,11 @@ type Response struct {
 	ctx    context.Context
 	client Client
 	http   *http.Response
+	// session is that of the request, with the cookies that this response has set.
+	session Session
+	// body is nil until the first frame is read. length is its size, or -1.
+	body   *bufio.Reader
+	length int64
 
 	// request is the id of the request whose answer is expected, or "" on a GET stream.
 	request    wire.ID
@@ -37,14 +44,25 @@ type Response struct {
 	buffer     *largeBuffer
 }
 
-// Streamed reports whether the response is an event stream.
+// Streamed reports whether the response is an event stream. Until a frame has been read, it goes by the content type.
 func (r *Response) Streamed() bool {
-	mediaType, _, _ := strings.Cut(r.http.Header.Get("Content-Type"), ";")
-	return strings.EqualFold(strings.TrimSpace(mediaType), sse.ContentType)
+	if r.body != nil {
+		return r.events != nil
+	}
+	return r.labelled(sse.ContentType)
 }
 
-// SessionID returns the session that the upstream opened with this response, if any.
-func (r *Response) SessionID() SessionID { return SessionID(r.http.Header.Get(mcp.HeaderSessionID)) }
+func (r *Response) labelled(mediaType string) bool {
+	label, _, _ := strings.Cut(r.http.Header.Get("Content-Type"), ";")
+	return strings.EqualFold(strings.TrimSpace(label), mediaType)
+}
+
+// Session returns the session that the request was in, or that the upstream has opened with this response.
+func (r *Response) Session() Session {
+	session := r.session
+	session.ID = cmp.Or(session.ID, SessionID(r.http.Header.Get(mcp.HeaderSessionID)))
+	return session
+}
 
 // OnProgress has f called whenever more of a JSON body or a large event arrives.
 // Comments on a stream do not count: a framework sends them for a hung tool too.
@@ -76,19 +94,20 @@ func (r *Response) succeeded() bool { return r.http.StatusCode/100 == 2 }
 func (r *Response) open(request wire.ID) (*Response, error) {
 	r.request = request
 	if r.succeeded() {
-		if r.Streamed() {
-			r.events = sse.NewReader(r.http.Body, readAhead)
-			r.events.NewBuffer = r.takeBuffer
-		}
 		return r, nil
 	}
 	// The status says what happened, so a body that is slow or broken is not waited for.
 	timeout := time.AfterFunc(time.Second, r.closeBody)
-	raw, _ := io.ReadAll(io.LimitReader(r.http.Body, readAhead))
+	var raw []byte
+	if body, _, err := content(r.http); err == nil {
+		raw, _ = io.ReadAll(io.LimitReader(body, readAhead))
+	}
 	timeout.Stop()
 	r.Close()
 	body := r.redact(wire.Inspect(raw))
 	failure := statusError(r.http, body, time.Now())
+	failure.refusal = refusalOf(r.http.StatusCode, body, request)
+	r.addBridgeCause(failure)
 	answered := body.Failed && request != "" && body.ID.Matches(request)
 	if answered && failure.Fault == ServerError && failure.RetryAfter == 0 {
 		// The server is working: it has answered this very request with a JSON-RPC error.
@@ -127,10 +146,45 @@ func (r *Response) next() (frame Frame, err error) {
 	case len(r.queue) > 0:
 		frame, r.queue = r.queue[0], r.queue[1:]
 		return frame, nil
+	case r.body == nil:
+		if err := r.begin(); err != nil {
+			return Frame{}, r.readError(err)
+		}
+		return r.next()
 	case r.events != nil:
 		return r.nextEvent()
 	default:
 		return r.readJSON()
+	}
+}
+
+// begin decides by the body's first bytes whether it is JSON or an event stream, since servers label either as the other.
+func (r *Response) begin() error {
+	const byteOrderMark, fieldStart = "\uFEFF", len("data:")
+	labelledStream := r.Streamed()
+	source, length, err := content(r.http)
+	if err != nil {
+		return err
+	}
+	r.body, r.length = bufio.NewReaderSize(source, fieldStart), length
+	for {
+		start, err := r.body.Peek(fieldStart)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		padding := len(start) - len(bytes.TrimLeft(bytes.TrimPrefix(start, []byte(byteOrderMark)), " \t\r\n"))
+		if padding == 0 {
+			if isJSON := len(start) > 0 && (start[0] == '{' || start[0] == '['); !isJSON && (labelledStream || sse.Begins(start)) {
+				r.events = sse.NewReader(r.body, readAhead)
+				r.events.NewBuffer = r.takeBuffer
+			}
+			return nil
+		}
+		_, _ = r.body.Discard(padding) // it has been peeked at
+		r.length -= int64(padding)
+		if !labelledStream && r.onProgress != nil {
+			r.onProgress()
+		}
 	}
 }
 
@@ -139,7 +193,6 @@ func (r *Response) readJSON() (Frame, error) {
 	if err != nil {
 		return Frame{}, err
 	}
-	event.Data = bytes.TrimPrefix(event.Data, []byte("\uFEFF"))
 	frame, ok := r.pooledAnswer(&event)
 	if !ok {
 		frame = r.parse(event)
@@ -151,6 +204,8 @@ func (r *Response) readJSON() (Frame, error) {
 		return Frame{}, malformed("sent an empty answer")
 	case frame.Message.Kind != 0:
 		return Frame{}, errNotTheAnswer
+	case r.enqueueBatch(event):
+		return r.next()
 	default:
 		return Frame{}, errNotJSONRPC
 	}
@@ -158,7 +213,7 @@ func (r *Response) readJSON() (Frame, error) {
 
 // readBody reads a body of up to readAhead bytes whole. Of a larger one it reads the start, and leaves the rest in Rest.
 func (r *Response) readBody() (sse.Event, error) {
-	body, size := &bodyReader{r.http.Body, r}, r.http.ContentLength
+	body, size := &bodyReader{r.body, r}, r.length
 	if size > 0 && size < sse.Large { // the usual answer needs no more memory than its length
 		data := make([]byte, size)
 		_, err := io.ReadFull(body, data)
@@ -180,7 +235,10 @@ func (r *Response) readBody() (sse.Event, error) {
 func (r *Response) nextEvent() (Frame, error) {
 	event, err := r.events.Next()
 	if err != nil {
-		return Frame{}, r.readError(err)
+		return r.lastFrame(err)
+	}
+	if event.Name == CauseEvent {
+		return Frame{}, &Error{Fault: Broken, Description: r.redactCause(string(event.Data))}
 	}
 	if event.Rest != nil {
 		event.Rest = &bodyReader{event.Rest, r}
@@ -196,20 +254,44 @@ func (r *Response) nextEvent() (Frame, error) {
 			return Frame{}, err
 		}
 	}
-	if len(bytes.TrimSpace(event.Data)) == 0 || !carriesMessage(event) {
-		return Frame{Event: *event}, nil
-	}
-	if frame := r.parse(*event); frame.Message.Kind != 0 {
+	frame := r.parse(*event)
+	switch {
+	case frame.answers != "":
+		frame.Event.Name = messageName(event.Name) // clients look at no other event
 		return frame, nil
+	case len(bytes.TrimSpace(event.Data)) == 0, !carriesMessage(event):
+		return Frame{Event: *event}, nil
+	case frame.Message.Kind != 0:
+		return frame, nil
+	case r.enqueueBatch(*event):
+		return r.next()
+	default: // a stray event, such as a home-made keep-alive
+		return Frame{Event: sse.Event{ID: event.ID, Retry: event.Retry}}, nil
 	}
-	for _, m := range wire.InspectBatch(event.Data) {
-		r.queue = append(r.queue, r.parse(sse.Event{Name: event.Name, Data: m.Raw}))
+}
+
+// lastFrame takes the error that has ended a stream. An answer that is complete counts even without the blank line after it.
+func (r *Response) lastFrame(err error) (Frame, error) {
+	if unfinished := r.events.Unfinished(); errors.Is(err, io.ErrUnexpectedEOF) && len(unfinished.Data) <= readAhead {
+		unfinished.Data = bytes.Clone(unfinished.Data) // it may be in the pooled buffer
+		if frame := r.parse(unfinished); frame.answers != "" {
+			return frame, nil
+		}
 	}
-	if len(r.queue) == 0 {
-		return Frame{}, malformed("sent an event that is not JSON-RPC")
+	return Frame{}, r.readError(err)
+}
+
+// enqueueBatch reports whether the event holds a JSON array of messages, which it then adds to the queue.
+func (r *Response) enqueueBatch(event sse.Event) bool {
+	batch := wire.InspectBatch(event.Data)
+	for i, m := range batch {
+		member := sse.Event{Name: event.Name, Data: m.Raw}
+		if i == len(batch)-1 {
+			member.ID = event.ID
+		}
+		r.queue = append(r.queue, r.parse(member))
 	}
-	r.queue[len(r.queue)-1].Event.ID = event.ID
-	return r.next()
+	return len(batch) > 0
 }
 
 func (r *Response) readError(err error) error {

@@ -10,17 +10,18 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/upstream/connpool"
 )
 
 const (
 	dialTimeout = 10 * time.Second
-	// Node and uvicorn close a connection that has been idle for 5 s. A write sent
-	// at that moment could be neither confirmed nor repeated, so the gateway closes first.
+	// Node and uvicorn close a connection that has been idle for 5 s.
 	idleTimeout  = 4 * time.Second
 	maxIdleConns = 256
 )
@@ -35,6 +36,8 @@ var DialTCP Dialer = (&net.Dialer{Timeout: dialTimeout}).DialContext
 type Transport struct {
 	// Secrets are hidden in every error from the server.
 	Secrets []string
+	// Keys seal the cookies of sessions, if there is a key.
+	Keys secret.Keyring
 
 	url    *url.URL
 	header http.Header
@@ -44,6 +47,11 @@ type Transport struct {
 	standard *http.Transport
 	// sockets holds the open connections of standard, for Thaw.
 	sockets sync.Map
+	// standardUsedAt is when standard last got a response, in Unix nanoseconds.
+	standardUsedAt atomic.Int64
+	idleLimit      connpool.IdleLimit
+
+	answersOnStream atomic.Bool
 }
 
 // NewTransport returns a transport with no connection yet. Its errors contain no secret.
@@ -52,11 +60,11 @@ func NewTransport(conn config.Connection, dial Dialer) (*Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Transport{header: http.Header{}, Secrets: conn.Secrets()}
+	t := &Transport{header: http.Header{}, Secrets: conn.Secrets(), idleLimit: connpool.IdleLimit{Max: idleTimeout}}
 	t.standard = &http.Transport{
 		DialContext: t.tracking(dial), Proxy: http.ProxyFromEnvironment, DisableCompression: true,
 		TLSClientConfig: tlsConfig, TLSHandshakeTimeout: dialTimeout, IdleConnTimeout: idleTimeout, MaxIdleConnsPerHost: maxIdleConns,
-		Protocols: new(http.Protocols),
+		Protocols: new(http.Protocols), OnProxyConnectResponse: checkTunnel,
 	}
 	// Go's HTTP/2 client sends a POST again when the server resets its stream
 	// with PROTOCOL_ERROR, though the server may have run it.
@@ -81,7 +89,7 @@ func NewTransport(conn config.Connection, dial Dialer) (*Transport, error) {
 	}
 	if proxy, err := t.standard.Proxy(&http.Request{URL: t.url}); proxy == nil && err == nil {
 		t.pool = connpool.New(t.url, connpool.Options{
-			DialContext: dial, TLSClientConfig: tlsConfig, TLSHandshakeTimeout: dialTimeout, IdleConnTimeout: idleTimeout, MaxIdleConns: maxIdleConns,
+			DialContext: dial, TLSClientConfig: tlsConfig, TLSHandshakeTimeout: dialTimeout, IdleConnTimeout: &t.idleLimit, MaxIdleConns: maxIdleConns,
 		})
 	}
 	return t, nil
@@ -97,26 +105,39 @@ func parseURL(key, text string) (*url.URL, error) {
 
 // send makes one round trip. Its error is an *Error that says whether the request may have arrived.
 func (t *Transport) send(ctx context.Context, req *http.Request) (*http.Response, error) {
-	var roundTripper http.RoundTripper = t.standard
+	roundTrip := t.roundTripStandard
 	if t.pool != nil && req.ContentLength <= connpool.MaxBody {
-		roundTripper = t.pool
+		roundTrip = t.pool.RoundTrip
 	}
 	// http.Transport asks for a second connection only if it wrote nothing to the
 	// first, so GetConn resets what is known. Both hooks run on this goroutine.
 	var got httptrace.GotConnInfo
-	res, err := roundTripper.RoundTrip(req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+	res, err := roundTrip(req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GetConn: func(string) { got = httptrace.GotConnInfo{} },
 		GotConn: func(info httptrace.GotConnInfo) { got = info },
 	})))
 	if err == nil {
+		t.idleLimit.Honour(res.Header)
 		return res, nil
 	}
 	e := transportError(ctx, err, got.Conn != nil)
 	e.Stale = e.Fault == Broken && got.Reused
+	if e.Stale {
+		t.idleLimit.ClosedAfter(got.IdleTime)
+	}
 	if e.Stale || errors.Is(err, syscall.ECONNREFUSED) {
 		t.Close() // a server that is stopping will not serve the other connections either
 	}
 	return nil, e
+}
+
+// roundTripStandard applies the idle limit to http.Transport, whose own limit cannot be changed.
+func (t *Transport) roundTripStandard(req *http.Request) (*http.Response, error) {
+	if limit := t.idleLimit.Get(); limit < idleTimeout && time.Since(time.Unix(0, t.standardUsedAt.Load())) > limit {
+		t.standard.CloseIdleConnections()
+	}
+	defer func() { t.standardUsedAt.Store(time.Now().UnixNano()) }()
+	return t.standard.RoundTrip(req)
 }
 
 // Close closes the idle connections. Requests in progress go on.

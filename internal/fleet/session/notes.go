@@ -24,6 +24,7 @@ const (
 	noteUpstream     = "side:" // + upstream
 	noteListens      = "listens"
 	noteStream       = "reached:" // + endpoint
+	noteRoots        = "roots"
 
 	maxSubscriptions     = 1000
 	maxSubscriptionBytes = 256 << 10
@@ -88,10 +89,31 @@ func StreamOpened(endpoint string, generation Generation) Notes {
 // Listens reports whether Listening has been noted.
 func (n Notes) Listens() bool { return n[noteListens] != "" }
 
+// StreamMissed notes that a call has waited in vain for the stream to be opened on an upstream session.
+func StreamMissed(endpoint string, generation Generation) Notes {
+	return Notes{noteStream + endpoint: string(generation) + missed}
+}
+
+const missed = " missed"
+
 // HasStream reports whether StreamOpened has been noted.
 func (n Notes) HasStream(endpoint string, generation Generation) bool {
 	return n[noteStream+endpoint] == string(generation)
 }
+
+// ExpectsStream reports whether neither StreamOpened nor StreamMissed has been noted.
+func (n Notes) ExpectsStream(endpoint string, generation Generation) bool {
+	return strings.TrimSuffix(n[noteStream+endpoint], missed) != string(generation)
+}
+
+// RootsPending notes that a new upstream session may ask for the client's roots, which has to come before its first call.
+func RootsPending() Notes { return Notes{noteRoots: "1"} }
+
+// RootsSettled undoes RootsPending.
+func RootsSettled() Notes { return Notes{noteRoots: ""} }
+
+// AwaitsRoots reports whether RootsPending has been noted.
+func (n Notes) AwaitsRoots() bool { return n[noteRoots] != "" }
 
 // Has reports whether the changes would change nothing.
 func (n Notes) Has(changes Notes) bool {

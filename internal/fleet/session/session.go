@@ -38,6 +38,9 @@ type Session struct {
 	unsavedNotes Notes
 	unsavedSwap  *swap
 
+	cookies newerCookies
+	proofs  map[proof]time.Time
+
 	replaced       context.Context // is cancelled when the current upstream session is replaced
 	signalReplaced context.CancelFunc
 }
@@ -225,6 +228,7 @@ func (s *Session) adopt(stored Record) {
 	if s.unsavedNotes != nil {
 		record.Notes = stored.Notes.with(s.unsavedNotes)
 	}
+	s.addCookies(&record)
 	if record.Upstream.Generation != s.record.Upstream.Generation {
 		s.notifyReplaced()
 	}

@@ -142,7 +142,7 @@ func (t *tester) secure(ctx context.Context) (string, error) {
 
 // signIn makes the handshake, which also shows the era.
 func (t *tester) signIn(ctx context.Context) (string, error) {
-	t.handshake, t.handshakeErr = t.Client.Connect(ctx, t.Protocol, true)
+	t.handshake, t.handshakeErr = t.Client.Connect(ctx, t.Protocol)
 	switch refused := upstream.AsError(t.handshakeErr); {
 	case t.handshakeErr == nil:
 		return "accepted, or not needed", nil
@@ -171,7 +171,7 @@ func (t *tester) era(context.Context) (string, error) {
 func (t *tester) list(ctx context.Context) (string, error) {
 	var counts []string
 	for _, kind := range catalogue.Kinds() {
-		if !t.handshake.Offers(kind.Capability()) {
+		if kind != catalogue.Tools && !t.handshake.Offers(kind.Capability()) {
 			continue
 		}
 		list, err := catalogue.FetchAll(kind, func(method wire.Method, params string) (wire.Message, error) {

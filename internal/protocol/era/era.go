@@ -163,6 +163,11 @@ func WithoutTasks(m wire.Message) wire.Message {
 	return m.Without("params.task", "params."+metaCapabilities+".extensions."+gjson.Escape("io.modelcontextprotocol/tasks"))
 }
 
+// HasRoots reports whether a client's initialize parameters declare that it tells servers where they may work.
+func HasRoots(initializeParams string) bool {
+	return gjson.Get(initializeParams, "capabilities.roots").IsObject()
+}
+
 // CanBeAsked reports whether a client's initialize parameters declare that it answers questions.
 func CanBeAsked(initializeParams string) bool {
 	return only(gjson.Get(initializeParams, "capabilities"), "elicitation", "sampling", "roots") != NoCapabilities

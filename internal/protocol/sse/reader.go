@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 )
 
 // ContentType is the media type of an event stream.
@@ -82,6 +83,14 @@ func (r *Reader) Next() (*Event, error) {
 			return r.event, nil
 		}
 	}
+}
+
+// Unfinished returns as much of an event as had arrived when Next failed.
+func (r *Reader) Unfinished() Event { return *r.event }
+
+// Begins reports whether the first five bytes of a body are those of an event stream.
+func Begins(start []byte) bool {
+	return slices.ContainsFunc([]string{"data:", "event", "id:", "retry", ":"}, func(field string) bool { return bytes.HasPrefix(start, []byte(field)) })
 }
 
 var (

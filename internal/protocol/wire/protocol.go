@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -23,6 +24,12 @@ const (
 // Versions lists the revisions that run over streamable HTTP, oldest first.
 func Versions() []Version {
 	return []Version{BatchVersion, mcp.ProtocolVersion20250618, LatestLegacy, LatestModern}
+}
+
+// Older returns the revisions with sessions that came before v, newest first. Servers on streamable HTTP answer with any of them.
+func (v Version) Older() []Version {
+	all := []Version{LatestLegacy, mcp.ProtocolVersion20250618, BatchVersion, mcp.ProtocolVersion20241105}
+	return slices.DeleteFunc(all, func(other Version) bool { return other >= v })
 }
 
 // Modern reports whether the revision has no sessions.
@@ -51,6 +58,8 @@ const (
 	GetPrompt    = Method(mcp.MethodPromptsGet)
 	ReadResource = Method(mcp.MethodResourcesRead)
 	Complete     = Method(mcp.MethodCompletionComplete)
+	// TaskResult is not answered until its task has ended.
+	TaskResult Method = "tasks/result"
 
 	Progress     Method = "notifications/progress"
 	Log          Method = "notifications/message"

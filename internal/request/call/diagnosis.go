@@ -25,6 +25,10 @@ type diagnosis struct {
 
 const adviceConfigure = "Trying again will not help until the gateway's operator has corrected its settings."
 
+func adviceSetting(key string) string {
+	return "Trying again will not help until the gateway's operator has corrected its " + key + " setting."
+}
+
 // blockedBy has the words for each registry.BlockedError.
 var blockedBy = map[reason.Reason]diagnosis{
 	reason.Disabled:      {problem: "is disabled", action: health.ActionEnable},
@@ -40,6 +44,7 @@ func diagnose(u *registry.Upstream, err error) (d diagnosis, ok bool) {
 	blocked, _ := errors.AsType[registry.BlockedError](err)
 	refusal, _ := errors.AsType[*breaker.Refusal](err)
 	tooLarge, _ := errors.AsType[*platform.TooLarge](err)
+	status, _ := u.Status()
 	switch why := reason.Reason(blocked); {
 	case tooLarge != nil:
 		d = diagnosis{reason: reason.TooLarge, problem: "sent more than can be passed on (" + tooLarge.Error() + ")", advice: "Ask for less at a time."}
@@ -51,6 +56,8 @@ func diagnose(u *registry.Upstream, err error) (d diagnosis, ok bool) {
 		d = diagnoseExchange(u, upstream.AsError(err))
 	case refusal != nil && refusal.Paused:
 		d = diagnosis{reason: reason.RateLimited, problem: "has asked for a pause"}.retryIn(refusal.RetryAfter)
+	case refusal != nil && status.Record.Setting != "":
+		d = diagnosis{reason: reason.CircuitOpen, problem: "keeps failing and is being left alone (its circuit is open)", advice: adviceSetting(status.Record.Setting), action: health.ActionConfigure}
 	case refusal != nil:
 		d = diagnosis{reason: reason.CircuitOpen, problem: "keeps failing and is being left alone (its circuit is open)", action: health.ActionRestart}.retryIn(refusal.RetryAfter)
 	case errors.Is(err, session.ErrTooManySubscriptions):
@@ -70,6 +77,7 @@ func needsOperator(u *registry.Upstream, why reason.Reason, problem string, acti
 
 func diagnoseExchange(u *registry.Upstream, e *upstream.Error) diagnosis {
 	d := diagnosis{reason: e.Reason(), problem: u.HideCredentials(e.Description)}
+	status, _ := u.Status()
 	switch cutoff := platform.AsCutoff(e); {
 	case e.RetryAfter > 0:
 		d = d.retryIn(min(e.RetryAfter, u.MaxBackoff))
@@ -77,6 +85,10 @@ func diagnoseExchange(u *registry.Upstream, e *upstream.Error) diagnosis {
 		d = diagnosis{reason: reason.Timeout, problem: "had not answered " + cutoff.When, advice: cutoff.Advice}
 	case errors.Is(e, ErrClientTooSlow):
 		d = diagnosis{reason: reason.Timeout, problem: "was still waiting for the client when the time ran out", advice: "Try again."}
+	case e.Setting != "":
+		d.advice, d.action = adviceSetting(e.Setting), health.ActionConfigure
+	case d.reason == reason.Misconfigured && status.Record.Setting != "": // a check has looked more closely
+		d.advice, d.action = status.Record.Cause+" "+adviceSetting(status.Record.Setting), health.ActionConfigure
 	case e.Fault == upstream.NoCredentials:
 		d.advice, d.action = adviceConfigure, health.ActionConfigure
 	case e.Fault == upstream.IssuerUnavailable:
@@ -93,6 +105,12 @@ func diagnoseExchange(u *registry.Upstream, e *upstream.Error) diagnosis {
 		d.advice = "Send or ask for less at a time."
 	case d.reason == reason.Misconfigured:
 		d.advice, d.action = "The gateway's operator should check its url.", health.ActionConfigure
+	case d.reason == reason.Timeout:
+		d.advice = "Try again in a moment; if it needs longer, the gateway's operator can raise that limit."
+	case e.Fault == upstream.SessionBroken:
+		d.advice = "Try again."
+	case d.reason != reason.Unreachable:
+		d.advice = "Try again in a moment; if it keeps failing, its operator should read its log."
 	default:
 		d.advice = "Try again in a moment; if it keeps failing, its operator should check that it is running."
 	}

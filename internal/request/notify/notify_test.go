@@ -14,7 +14,6 @@ import (
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
-	"example.com/breakwater/internal/request/upstreamsession"
 	"example.com/breakwater/internal/testing/layertest"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/upstream"
@@ -96,7 +95,7 @@ func TestClientsStreamStaysUp(t *testing.T) {
 		c, other := f.Connected("docs"), f.Another()
 		f.get(t, c)
 		c = other.Sessions.Attach(t.Context(), other.Adopt(c))
-		healed, err := upstreamsession.Heal(t.Context(), c, c.Upstream.Client(), c.Upstream.Session.Record().Upstream)
+		healed, err := f.Sessions.Heal(t.Context(), c, c.Upstream.Client(), c.Upstream.Session.Record().Upstream, nil)
 		require.NoError(t, err)
 		other.Sessions.WakeStream(t.Context(), c)
 		layertest.Advance(fleet.CacheTTL)

@@ -157,10 +157,17 @@ func (r *relay) opened(ctx context.Context, current session.UpstreamSession) {
 // relayStream opens the upstream's stream and passes it on until it ends.
 func (r *relay) relayStream(ctx context.Context, current session.UpstreamSession, reopen func()) error {
 	c, client := r.call, r.call.Upstream.Client()
-	if current.Missing() {
-		_, err := upstreamsession.Heal(ctx, c, client, current)
+	heal := func(suspicion *upstream.Suspicion) error {
+		_, err := r.streams.Sessions.Heal(ctx, c, client, current, suspicion)
 		return err
-	} else if current.Version.Modern() {
+	}
+	switch {
+	case c.Upstream.SharesSession(): // its one stream is nobody's, so the client hears only of changed catalogues
+		r.begin()
+		return errNoStream
+	case current.Missing():
+		return heal(nil)
+	case current.Version.Modern():
 		return r.relayModern(ctx, reopen)
 	}
 	slowHeaders := time.AfterFunc(time.Second, r.w.BeginStream) // some servers send none until they have an event
@@ -170,10 +177,15 @@ func (r *relay) relayStream(ctx context.Context, current session.UpstreamSession
 		r.opened(ctx, current)
 		return r.read(ctx, res, func(frame upstream.Frame) error { return r.pass(ctx, current, frame) })
 	}
-	switch e := upstream.AsError(client.DetectLostSession(ctx, current.Session, wire.Message{}, err)); {
-	case e.Fault == upstream.SessionLost:
-		_, err := upstreamsession.Heal(ctx, c, client, current)
-		return err
+	e := upstream.AsError(err)
+	if e.Status != http.StatusMethodNotAllowed && e.Status != http.StatusConflict { // those two are about the stream
+		if suspicion := upstreamsession.Suspect(ctx, c, client, current, upstream.RefusalOf(e)); suspicion != nil {
+			if err := heal(suspicion); !errors.Is(err, upstream.ErrCannotTell) {
+				return err
+			}
+		}
+	}
+	switch {
 	case !upstream.IsRejection(e), e.Status == http.StatusConflict: // with 409, it has yet to notice that the last stream is gone
 		return e
 	case r.at.Event != "":
@@ -202,6 +214,12 @@ func (r *relay) read(ctx context.Context, res *upstream.Response, handle func(up
 
 func (r *relay) pass(ctx context.Context, current session.UpstreamSession, frame upstream.Frame) error {
 	c := r.call
+	if frame.Message.Kind == wire.Response {
+		posted := r.streams.Sessions.PostAnswer(ctx, c.Upstream, current.Generation, frame.Message)
+		if posted && c.Upstream.AnswersOnStream() { // the call that is waiting for it passes it on
+			return nil
+		}
+	}
 	switch kind := frame.Message.Kind; {
 	case kind == 0 && c.Client.Route.Aggregated():
 		return nil // an event id means nothing on a merged stream

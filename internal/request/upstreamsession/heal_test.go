@@ -17,8 +17,8 @@ import (
 	"example.com/breakwater/internal/upstream"
 )
 
-func heal(t *testing.T, c call.Call) (session.UpstreamSession, error) {
-	return upstreamsession.Heal(t.Context(), c, c.Upstream.Client(), c.Upstream.Session.Record().Upstream)
+func heal(t *testing.T, in *layertest.Instance, c call.Call) (session.UpstreamSession, error) {
+	return in.Sessions.Heal(t.Context(), c, c.Upstream.Client(), c.Upstream.Session.Record().Upstream, nil)
 }
 
 // lost returns a call whose session has a log level and a subscription, and which the upstream "docs" has forgotten.
@@ -35,7 +35,7 @@ func TestHealRepeatsTheHandshakeAndTheSettings(t *testing.T) {
 		in, c := lost(t, "")
 		before, other := c.Upstream.Session.Record().Upstream, in.Another()
 		elsewhere := attach(t, other, c, "docs")
-		healed, err := heal(t, c)
+		healed, err := heal(t, in, c)
 		require.NoError(t, err)
 		require.NotEqual(t, before.Generation, healed.Generation)
 
@@ -63,7 +63,7 @@ func TestOneInstanceHealsWhileTheOthersWait(t *testing.T) {
 		var results []<-chan session.UpstreamSession
 		for _, c := range []call.Call{c, c, attach(t, in.Another(), c, "docs")} {
 			results = append(results, testkit.Go(func() session.UpstreamSession {
-				healed, _ := heal(t, c)
+				healed, _ := heal(t, in, c)
 				return healed
 			}))
 		}
@@ -87,7 +87,8 @@ func TestHowHealingEnds(t *testing.T) {
 	}{
 		"a subscription is refused":    {"", map[string]script{"resources/subscribe": refuse}, healed},
 		"a subscription keeps failing": {"", map[string]script{"resources/subscribe": broken}, healed},
-		"the new session is broken":    {"", map[string]script{"resources/subscribe": broken, "ping": broken}, kept},
+		"the new session is broken":    {"", map[string]script{"resources/subscribe": broken, "ping": broken, "tools/list": broken}, kept},
+		"only ping is broken":          {"", map[string]script{"resources/subscribe": broken, "ping": broken}, healed},
 		"the handshake fails":          {"", map[string]script{"initialize": broken}, kept},
 		"the handshake hangs":          {"", map[string]script{"initialize": (*mcptest.Exchange).Hang}, kept},
 		"the handshake is refused":     {"", map[string]script{"initialize": refuse}, ended},
@@ -98,7 +99,7 @@ func TestHowHealingEnds(t *testing.T) {
 			for method, script := range row.scripts {
 				in.Server("docs").On(method, script)
 			}
-			current, err := heal(t, c)
+			current, err := heal(t, in, c)
 			require.Equal(t, row.want == healed, current.ID != "forgotten")
 			require.Equal(t, row.want == healed, in.Server("docs").Sessions() == 1, "no half-open session is left at the upstream")
 			require.Equal(t, row.want == ended, in.Store.Sessions() == 0)
@@ -119,7 +120,7 @@ func TestHealAlsoWorks(t *testing.T) {
 	layertest.Run(t, "without the store", func(t *testing.T) {
 		in, c := lost(t, "")
 		in.Store.Stop()
-		healed, err := heal(t, c)
+		healed, err := heal(t, in, c)
 		require.NoError(t, err)
 		in.Store.Start()
 		require.NoError(t, c.Upstream.Session.Reload(t.Context()))
@@ -128,7 +129,7 @@ func TestHealAlsoWorks(t *testing.T) {
 	layertest.Run(t, "on an upstream that has become modern", func(t *testing.T) {
 		in, c := lost(t, "")
 		in.Server("docs").SpeakOnly(mcptest.Modern)
-		healed, err := heal(t, c)
+		healed, err := heal(t, in, c)
 		require.NoError(t, err)
 		require.Equal(t, upstream.Session{Version: mcptest.Modern}, healed.Session)
 	})

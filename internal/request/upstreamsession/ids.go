@@ -64,13 +64,29 @@ type Position struct {
 	// With it, a call that cannot be resumed can still be answered with an error.
 	Request wire.ID
 	// LastHeard is when the upstream last sent something for the request, in Unix seconds.
-	// Without it, a call that is resumed again and again would never time out.
+	// Without it, a call that is resumed again and again would never time out. It is zero if the call may be silent.
 	LastHeard int64
 	// Event is the upstream's own event id, or "" for the start of the stream.
 	Event string
 	// nonce makes the id differ from an earlier one for the same place. A client
 	// gives up on a stream whose id has not changed over several reconnections.
 	nonce string
+}
+
+// finishedNonce marks the position after a request's answer. No random nonce is in lower case.
+const finishedNonce = "end"
+
+// Finished reports whether the request has been answered, so that there is nothing to resume.
+func (p Position) Finished() bool { return p.nonce == finishedNonce }
+
+// FinalEventID returns the id for the last event of a call. Some clients resume every stream that has ended in an error.
+func FinalEventID(c call.Call, generation session.Generation) string {
+	return Position{Tag: TagOf(c, generation), Request: c.Message.ID, nonce: finishedNonce}.String()
+}
+
+// MayBeSilent reports whether the upstream is expected to send nothing until some other work has ended.
+func MayBeSilent(c call.Call) bool {
+	return c.Message.Method == wire.TaskResult || c.Resumes() && PositionOf(c).LastHeard == 0
 }
 
 func (p Position) String() string {
@@ -96,10 +112,15 @@ func parsePosition(text string) Position {
 }
 
 // OfferResume sends the client a fresh event id to reconnect with, and reports whether it did.
-// Clients before 2025-11-25 do not expect an event without a message, and get none.
 func OfferResume(w call.ResponseWriter, c call.Call, at Position) bool {
 	at.nonce = rand.Text()[:6]
-	return c.Client.Session.Record().Version >= wire.LatestLegacy && w.Send(sse.Event{ID: at.String(), Data: []byte{}}) == nil
+	return SendEventID(w, c, at.String())
+}
+
+// SendEventID sends an event that has only an id, and reports whether it did.
+// Clients before 2025-11-25 do not expect an event without a message, and get none.
+func SendEventID(w call.ResponseWriter, c call.Call, id string) bool {
+	return c.Client.Session.Record().Version >= wire.LatestLegacy && w.Send(sse.Event{ID: id, Data: []byte{}}) == nil
 }
 
 // ForClient returns a frame from the given upstream session as the client is to see it, with its
@@ -113,7 +134,11 @@ func (m *Manager) ForClient(ctx context.Context, c call.Call, generation session
 	// A client resumes one stream at a time. So it can resume neither a batch, nor the GET streams that /mcp merges.
 	merged := c.Client.Batched || request == "" && c.Client.Route.Aggregated()
 	if frame.Event.ID != "" && c.Client.Era == call.Legacy && !merged {
-		event.ID = Position{Tag: tag, Request: request, LastHeard: m.Now().Unix(), Event: frame.Event.ID}.String()
+		at := Position{Tag: tag, Request: request, Event: frame.Event.ID}
+		if !MayBeSilent(c) {
+			at.LastHeard = m.Now().Unix()
+		}
+		event.ID = at.String()
 	}
 	if message := frame.Message; message.Kind == wire.Request {
 		event.Data = message.WithID(tag.QuestionID(message.ID)).Raw

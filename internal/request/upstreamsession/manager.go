@@ -5,6 +5,7 @@
 //	legacy client on /mcp/{name}  the client's own session
 //	legacy client on /mcp         a derived session for each upstream that the client uses
 //	modern client                 a derived session for each caller and set of capabilities
+//	any, with session_mode shared one derived session for all, which holds the session of the checks
 //
 // A derived session has an id that every instance can compute and that no client knows.
 // The upstream hears of it only when the first message needs it, by way of Heal.
@@ -17,6 +18,7 @@ import (
 	"time"
 
 	"example.com/breakwater/internal/fleet/changefeed"
+	"example.com/breakwater/internal/fleet/mailbox"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/protocol/era"
@@ -32,9 +34,12 @@ type Manager struct {
 	Registry *registry.Registry
 	Feed     *changefeed.Feed
 	Drain    *platform.Drain
-	Now      func() time.Time
+	Mail     mailbox.Service
+	// Check checks an upstream now.
+	Check func(context.Context, *registry.Upstream) error
+	Now   func() time.Time
 
-	decliners decliners
+	listeners listeners
 }
 
 // Open stores a new session for a client whose initialize has been accepted. behind is the upstream session, or zero for none yet.
@@ -61,16 +66,25 @@ func (m *Manager) refOf(c call.Call, id session.ID) (_ session.Ref, ttl time.Dur
 
 // Prefetch adds to reads the derived session that the call will need, so that attaching it costs no round trip.
 func (m *Manager) Prefetch(c call.Call, reads registry.Reads) {
-	if c.Client.Era == call.Modern && c.Upstream.Version().Legacy() {
+	if c.Upstream.SharesSession() {
+		m.findDerived(c, everybody, reads)
+	} else if c.Client.Era == call.Modern && c.Upstream.Version().Legacy() {
 		m.findDerived(c, Capabilities(c), reads)
-	} else if c.Client.Session != nil && c.Client.Route.Aggregated() {
+	}
+	if c.Client.Session != nil && c.Client.Route.Aggregated() {
 		m.findDerived(c, string(c.Client.Session.ID()), reads)
 	}
 }
 
+// everybody is the owner and the caller of the one derived session of an upstream with session_mode: shared.
+const everybody = "*"
+
 func (m *Manager) findDerived(c call.Call, owner string, reads registry.Reads) *session.Session {
-	u := c.Upstream
-	return m.Records.Find(session.DerivedRef(owner, c.Client.Caller.Name, u.Name, string(u.Endpoint.Key)), u.SessionTTL, reads)
+	u, caller := c.Upstream, c.Client.Caller.Name
+	if owner == everybody {
+		caller = everybody
+	}
+	return m.Records.Find(session.DerivedRef(owner, caller, u.Name, string(u.Endpoint.Key)), u.SessionTTL, reads)
 }
 
 func (m *Manager) loadDerived(ctx context.Context, c call.Call, owner string) *session.Session {
@@ -115,7 +129,11 @@ func Capabilities(c call.Call) string {
 
 // AttachShared returns a modern client's call with the upstream session that its caller's requests with these capabilities share.
 func (m *Manager) AttachShared(ctx context.Context, c call.Call, capabilities string) call.Call {
-	return m.AttachDerived(ctx, c, capabilities, session.Opening{Params: era.InitializeParams(capabilities), Version: wire.LatestLegacy})
+	owner := capabilities
+	if c.Upstream.SharesSession() {
+		owner = everybody
+	}
+	return m.AttachDerived(ctx, c, owner, session.Opening{Params: era.InitializeParams(capabilities), Version: wire.LatestLegacy})
 }
 
 // AttachDerived returns the call with the derived session of the given owner. If there is none, it stores one as o describes.

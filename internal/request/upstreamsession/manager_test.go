@@ -28,7 +28,7 @@ func attach(t *testing.T, in *layertest.Instance, c call.Call, name string) call
 // use is attach for a session that the upstream then gets to know.
 func use(t *testing.T, in *layertest.Instance, c call.Call, name string) call.Call {
 	c = attach(t, in, c, name)
-	_, err := heal(t, c)
+	_, err := heal(t, in, c)
 	require.NoError(t, err)
 	return c
 }
@@ -200,7 +200,9 @@ func TestQuestionsOnASharedSessionsStreamAreDeclined(t *testing.T) {
 			closed <- time.Now()
 		}, mcptest.Status(http.StatusMethodNotAllowed)))
 		decline := func() (release func()) {
-			return in.Sessions.DeclineQuestions(t.Context(), c.Upstream.Upstream, c.Upstream.Client(), c.Upstream.Session.Record().Upstream)
+			ready, release := in.Sessions.Listen(c, c.Upstream.Client(), c.Upstream.Session.Record().Upstream.Generation)
+			<-ready
+			return release
 		}
 		first, second := decline(), decline()
 		first()

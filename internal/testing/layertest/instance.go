@@ -91,7 +91,7 @@ func newInstance(t *testing.T, store *Store, servers network, file config.Config
 	}
 	in.Registry = registry.New(registry.Options{Store: store, Reads: store.Reads, Dial: servers.dial, Now: time.Now, Log: in.Log.Logger()})
 	in.Feed = &changefeed.Feed{Store: store, Registry: in.Registry}
-	in.Sessions = &upstreamsession.Manager{Records: session.NewManager(store, time.Now), Registry: in.Registry, Feed: in.Feed, Drain: in.Drain, Now: time.Now}
+	in.Sessions = &upstreamsession.Manager{Records: session.NewManager(store, time.Now), Registry: in.Registry, Feed: in.Feed, Drain: in.Drain, Mail: in.Mail, Now: time.Now}
 	in.Detached = &detach.Calls{Mail: in.Mail, Now: time.Now}
 	in.callers.Apply(config.Access{})
 	in.Registry.Apply(file)

@@ -1,6 +1,7 @@
 package layertest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"maps"
@@ -157,6 +158,10 @@ func (u *storedUpstream) add(traffic state.Traffic) {
 	u.Calls.Failed += traffic.Failed
 	if traffic.Error != nil {
 		u.LastError = *traffic.Error
+	}
+	u.ClientSession, u.OneSession = cmp.Or(traffic.ClientSession, u.ClientSession), u.OneSession || traffic.OneSession
+	if traffic.Crowded {
+		u.CrowdedAt = traffic.At
 	}
 	if traffic.Wake {
 		u.Wakes++

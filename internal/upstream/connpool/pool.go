@@ -24,12 +24,15 @@ import (
 // buffers, so writing it cannot block on a server that answers before it reads.
 const MaxBody = 32 << 10
 
+// sweepEvery is how often idle connections are looked at, and so how exactly the pool learns when the server closes them.
+const sweepEvery = 250 * time.Millisecond
+
 // Options have the same meaning as the fields of http.Transport.
 type Options struct {
 	DialContext         func(ctx context.Context, network, address string) (net.Conn, error)
 	TLSClientConfig     *tls.Config
 	TLSHandshakeTimeout time.Duration
-	IdleConnTimeout     time.Duration
+	IdleConnTimeout     *IdleLimit
 	MaxIdleConns        int
 }
 
@@ -101,7 +104,11 @@ func (p *Pool) get(ctx context.Context) (_ *conn, err error) {
 		}
 	}
 	if trace != nil && trace.GotConn != nil {
-		trace.GotConn(httptrace.GotConnInfo{Conn: c.Conn, Reused: reused})
+		info := httptrace.GotConnInfo{Conn: c.Conn, Reused: reused, WasIdle: reused}
+		if reused {
+			info.IdleTime = time.Since(c.idleSince)
+		}
+		trace.GotConn(info)
 	}
 	return c, nil
 }
@@ -119,11 +126,24 @@ func (p *Pool) takeIdle() (_ *conn, epoch int) {
 		c := p.idle[last]
 		p.idle = slices.Delete(p.idle, last, last+1)
 		p.mu.Unlock()
-		if time.Since(c.idleSince) < p.options.IdleConnTimeout && !c.readable() {
+		if p.usable(c) {
 			return c, epoch
 		}
 		c.abort()
 	}
+}
+
+// usable reports whether an idle connection can take a request. It learns from one that the server has closed.
+func (p *Pool) usable(c *conn) bool {
+	idleFor := time.Since(c.idleSince)
+	if idleFor >= p.options.IdleConnTimeout.Get() {
+		return false
+	}
+	if c.readable() {
+		p.options.IdleConnTimeout.ClosedAfter(idleFor)
+		return false
+	}
+	return true
 }
 
 func (p *Pool) putIdle(c *conn) {
@@ -136,28 +156,32 @@ func (p *Pool) putIdle(c *conn) {
 	c.idleSince = time.Now()
 	p.idle = append(p.idle, c)
 	if p.sweep == nil {
-		p.sweep = time.AfterFunc(p.options.IdleConnTimeout, func() { p.closeIdleFor(p.options.IdleConnTimeout) })
+		p.sweep = time.AfterFunc(sweepEvery, p.closeUnusable)
 	}
 }
 
 // CloseIdleConnections closes the idle connections now, and the others when their responses end.
 func (p *Pool) CloseIdleConnections() {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.epoch++
-	p.mu.Unlock()
-	p.closeIdleFor(0)
+	p.closeOldestWhile(func(*conn) bool { return true })
 }
 
-// closeIdleFor closes the connections that have been idle for at least d.
-func (p *Pool) closeIdleFor(d time.Duration) {
+func (p *Pool) closeUnusable() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for len(p.idle) > 0 && time.Since(p.idle[0].idleSince) >= d {
+	p.closeOldestWhile(func(c *conn) bool { return !p.usable(c) })
+}
+
+// closeOldestWhile must be called with the lock held.
+func (p *Pool) closeOldestWhile(unwanted func(*conn) bool) {
+	for len(p.idle) > 0 && unwanted(p.idle[0]) {
 		p.idle[0].abort()
 		p.idle = slices.Delete(p.idle, 0, 1)
 	}
 	if len(p.idle) > 0 {
-		p.sweep.Reset(p.options.IdleConnTimeout - time.Since(p.idle[0].idleSince))
+		p.sweep.Reset(sweepEvery)
 	} else if p.sweep != nil {
 		p.sweep.Stop()
 		p.sweep = nil

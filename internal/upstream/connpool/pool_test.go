@@ -66,7 +66,7 @@ func readHello(t *testing.T, body io.ReadCloser) {
 }
 
 func TestPoolKeepsAtMostMaxIdleConns(t *testing.T) {
-	c := serve(t, Options{MaxIdleConns: 2, IdleConnTimeout: time.Hour}, hello)
+	c := serve(t, Options{MaxIdleConns: 2, IdleConnTimeout: &IdleLimit{Max: time.Hour}}, hello)
 	for _, body := range []io.ReadCloser{c.get(t.Context(), t), c.get(t.Context(), t), c.get(t.Context(), t)} {
 		readHello(t, body)
 	}
@@ -76,20 +76,20 @@ func TestPoolKeepsAtMostMaxIdleConns(t *testing.T) {
 }
 
 func TestIdleConnectionIsClosedInTime(t *testing.T) {
-	c := serve(t, Options{MaxIdleConns: 2, IdleConnTimeout: time.Millisecond}, hello)
+	c := serve(t, Options{MaxIdleConns: 2, IdleConnTimeout: &IdleLimit{Max: time.Millisecond}}, hello)
 	readHello(t, c.get(t.Context(), t))
 	testkit.Until(t, "the connection is closed", func() bool { return c.open.Load() == 0 })
 }
 
 func TestUnreadBodyClosesItsConnection(t *testing.T) {
-	c := serve(t, Options{MaxIdleConns: 2, IdleConnTimeout: time.Hour}, hello)
+	c := serve(t, Options{MaxIdleConns: 2, IdleConnTimeout: &IdleLimit{Max: time.Hour}}, hello)
 	require.NoError(t, c.get(t.Context(), t).Close())
 	readHello(t, c.get(t.Context(), t))
 	require.EqualValues(t, 2, c.opened.Load())
 }
 
 func TestContextEndsAStream(t *testing.T) {
-	c := serve(t, Options{MaxIdleConns: 2, IdleConnTimeout: time.Hour}, func(w http.ResponseWriter, r *http.Request) {
+	c := serve(t, Options{MaxIdleConns: 2, IdleConnTimeout: &IdleLimit{Max: time.Hour}}, func(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 	})

@@ -125,6 +125,8 @@ func (r *Registry) connect(u *Upstream) {
 		var err error
 		if u.Endpoint.Transport, err = upstream.NewTransport(u.Connection, r.Dial); err != nil {
 			u.Problem = err.Error()
+		} else {
+			u.Endpoint.Transport.Keys = r.Keys
 		}
 	}
 	u.Credential = r.newCredential(u)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
 )
@@ -25,6 +26,17 @@ func (u *Upstream) Version() wire.Version {
 		return cmp.Or(u.Protocol, learned.version)
 	}
 	return cmp.Or(u.Protocol, checked)
+}
+
+// SharesSession reports whether all clients use the session of the checks. A modern upstream has no session to share.
+func (u *Upstream) SharesSession() bool {
+	return u.SessionMode == config.Shared && !u.Version().Modern()
+}
+
+// AnswersOnStream reports whether the upstream is known to send answers on a session's GET stream.
+func (u *Upstream) AnswersOnStream() bool {
+	status := u.Tracker.Status()
+	return status != nil && status.Record.AnswersOnStream || u.Endpoint.Transport != nil && u.Endpoint.Transport.AnswersOnStream()
 }
 
 // LearnVersion corrects what Version returns on this instance.
@@ -52,6 +64,8 @@ func (u *Upstream) DetectModern(ctx context.Context) bool {
 	if u.Protocol != "" {
 		return false
 	}
+	ctx, cancel := upstream.WithTimeout(ctx, 2*u.ProbeTimeout, "probe_timeout")
+	defer cancel()
 	if _, err := u.Client().Discover(ctx); err != nil {
 		return !upstream.IsRejection(err) && u.Version().Modern() // after an outage, the known version is still valid
 	}

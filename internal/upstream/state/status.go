@@ -19,6 +19,12 @@ type Status struct {
 	Catalogue catalogue.Summary
 	// CheckSession is the one session that all checks use. Its Version is "" before the first handshake.
 	CheckSession upstream.Session
+	// ClientSession is the latest session that was opened for a client. Checks use it if the upstream allows no other.
+	ClientSession upstream.Session
+	// OneSession is set once a client has been refused because the checks had a session.
+	OneSession bool
+	// CrowdedAt is when a client was last refused a session while the upstream had another.
+	CrowdedAt time.Time
 
 	// Wakes counts the calls that have asked for a check.
 	Wakes int64
@@ -64,9 +70,20 @@ type Record struct {
 	// Wakes is what Status.Wakes was when the last check began.
 	Wakes int64 `json:"wakes,omitempty"`
 
-	// Failures counts the failed checks in a row, and Cause is why the last one failed.
-	Failures int    `json:"failures,omitempty"`
-	Cause    string `json:"cause,omitempty"`
+	// EmptySince is set while the upstream lists no tools. It may still be starting.
+	EmptySince time.Time `json:"empty_since,omitzero"`
+	// Slow is set if the last check got its answer, but later than probe_timeout.
+	Slow bool `json:"slow,omitempty"`
+	Habits
+
+	// Failures counts the failed checks in a row, which began at FailingSince. Cause is why the
+	// last one failed, and Setting is the config key that cures it, if one is known to.
+	Failures     int       `json:"failures,omitempty"`
+	FailingSince time.Time `json:"failing_since,omitzero"`
+	Cause        string    `json:"cause,omitempty"`
+	Setting      string    `json:"setting,omitempty"`
+	// Unreachable is set if the last check got no connection.
+	Unreachable bool `json:"unreachable,omitempty"`
 	// Silence counts the failed checks that point to an outage.
 	Silence Silence `json:"silence,omitzero"`
 	// Throttled is set if the last check was rate-limited.
@@ -79,6 +96,20 @@ type Record struct {
 	Grant string `json:"grant,omitempty"`
 	// IssuerUnavailable is set if the last check could not get a token because of a transient failure.
 	IssuerUnavailable bool `json:"stranded,omitempty"`
+}
+
+// Habits are what checks have learned about how to treat an upstream.
+type Habits struct {
+	// NoPing is set if a listing shows that the upstream is alive, and the usual request does not.
+	NoPing bool `json:"no_ping,omitempty"`
+	// AnswersOnStream is set if it sends answers on the session's GET stream.
+	AnswersOnStream bool `json:"answers_on_stream,omitempty"`
+	// Process is set if each of its sessions is a process behind a bridge.
+	Process bool `json:"process,omitempty"`
+	// SessionEnded is set if the checks have ended Status.CheckSession.
+	SessionEnded bool `json:"session_ended,omitempty"`
+	// Borrowed is set if the last check had to use Status.ClientSession.
+	Borrowed bool `json:"borrowed,omitempty"`
 }
 
 // Silence is a run of checks that got no answer, with no successful call among them.

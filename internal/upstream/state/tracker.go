@@ -7,6 +7,7 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/upstream"
 )
 
 // Traffic is what an instance reports about an upstream's calls.
@@ -17,6 +18,9 @@ type Traffic struct {
 	Error *Event
 	// Wake asks for a check, and Relist for a check that lists the upstream.
 	Wake, Relist bool
+	// These set the fields of Status with the same names, unless they are zero.
+	ClientSession       upstream.Session
+	OneSession, Crowded bool
 }
 
 // Store takes the reports of calls.
@@ -40,11 +44,13 @@ type Tracker struct {
 	store Store
 	now   func() time.Time
 
-	mu              sync.Mutex
-	status          *Status
-	fresh           fleet.Freshness
-	unreported      Tally
-	relisted        time.Time
+	mu         sync.Mutex
+	status     *Status
+	fresh      fleet.Freshness
+	unreported Tally
+	relisted   time.Time
+	// opened is the latest session of a client, if the store has yet to hear of it.
+	opened          upstream.Session
 	unreportedSince time.Time // when the first of the unreported calls ended
 }
 
@@ -112,7 +118,8 @@ func (t *Tracker) Answered() {
 
 // Failed records a call's error at once. failed is false if the caller is to blame, and wake asks for a check.
 func (t *Tracker) Failed(ctx context.Context, problem Event, failed, wake bool) {
-	traffic := Traffic{At: t.now(), Tally: t.take(0), Error: &problem, Wake: wake}
+	traffic := t.take(0)
+	traffic.At, traffic.Error, traffic.Wake = t.now(), &problem, wake
 	traffic.Calls++
 	if failed {
 		traffic.Failed++
@@ -137,20 +144,53 @@ func (t *Tracker) ListChanged(ctx context.Context) {
 	}
 }
 
-// Flush adds the unreported calls to r if the oldest has waited that long, and reports whether it added any.
-func (t *Tracker) Flush(r Reader, waited time.Duration) bool {
-	tally := t.take(waited)
-	if tally.Calls > 0 {
-		r.AddTraffic(t.key, Traffic{At: t.now(), Tally: tally})
-	}
-	return tally.Calls > 0
-}
-
-func (t *Tracker) take(waited time.Duration) (tally Tally) {
+// Opened notes a session that has been opened for a client. It is reported along with the calls.
+func (t *Tracker) Opened(session upstream.Session) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.unreported.Calls > 0 && (waited == 0 || t.now().Sub(t.unreportedSince) >= waited) {
-		tally, t.unreported = t.unreported, Tally{}
+	t.opened = session
+}
+
+// ClientSession returns the latest session of a client that this instance knows of, or zero.
+func (t *Tracker) ClientSession() upstream.Session {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.opened == (upstream.Session{}) && t.status != nil {
+		return t.status.ClientSession
 	}
-	return tally
+	return t.opened
+}
+
+// AllowsOneSession records that a client got a session only after the checks had given up theirs.
+func (t *Tracker) AllowsOneSession(ctx context.Context, opened upstream.Session) {
+	t.report(ctx, Traffic{OneSession: true, ClientSession: opened})
+}
+
+// Crowded records that a client was refused a session while the upstream had another.
+func (t *Tracker) Crowded(ctx context.Context) { t.report(ctx, Traffic{Crowded: true}) }
+
+func (t *Tracker) report(ctx context.Context, traffic Traffic) {
+	traffic.At = t.now()
+	_ = t.store.RecordTraffic(ctx, t.key, traffic) // if this fails, the next refusal shows the same
+}
+
+// Flush adds the unreported calls to r if the oldest has waited that long, and reports whether it added any.
+func (t *Tracker) Flush(r Reader, waited time.Duration) bool {
+	traffic := t.take(waited)
+	if traffic == (Traffic{}) {
+		return false
+	}
+	traffic.At = t.now()
+	r.AddTraffic(t.key, traffic)
+	return true
+}
+
+func (t *Tracker) take(waited time.Duration) (traffic Traffic) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if waited == 0 || t.unreported.Calls > 0 && t.now().Sub(t.unreportedSince) >= waited {
+		traffic.Tally, t.unreported = t.unreported, Tally{}
+		traffic.ClientSession, t.opened = t.opened, upstream.Session{}
+	}
+	return traffic
 }

@@ -1,7 +1,7 @@
 -- Stores what a check found, with its events, and ends its lease. Without the
 -- lease it changes nothing.
 -- ARGV holder; wakes; and the fields of a state.CheckResult that are set: next; record; side (the
---      check's session); summary, greeting (the handshake) and list:KIND; event:1...; error; passed;
+--      check's session) and side_cookies; summary, greeting (the handshake) and list:KIND; event:1...; error; passed;
 --      silent_since; open_until; pause_until; admin, with the revision seen, its own, and admin_event
 
 if repeated() then
@@ -11,7 +11,7 @@ if not holds_lease() then
   return {}
 end
 
-for _, field in ipairs({ 'record', 'side' }) do
+for _, field in ipairs({ 'record', 'side', 'side_cookies' }) do
   if arg[field] then
     redis.call('HSET', checks, field, arg[field])
   end

@@ -1,5 +1,6 @@
 -- Counts calls, in all and for their minute, and puts an idle upstream back on the schedule.
--- ARGV calls; failed; minute; and optionally an error, wake and relist
+-- ARGV calls; failed; minute; and optionally an error, wake, relist, one_session, crowded,
+--      and client_session with client_session_cookies
 
 if repeated() then
   return applied()
@@ -19,6 +20,15 @@ note_error(arg.error)
 redis.call('ZADD', schedule, 'NX', arg.now, arg.key)
 if arg.relist then
   redis.call('HSET', checks, 'relist_at', arg.now)
+end
+if arg.client_session then
+  redis.call('HSET', checks, 'client_session', arg.client_session, 'client_session_cookies', arg.client_session_cookies)
+end
+if arg.one_session then
+  redis.call('HSET', checks, 'one_session', '1')
+end
+if arg.crowded then
+  redis.call('HSET', checks, 'crowded_at', arg.now)
 end
 if arg.wake then
   wake()

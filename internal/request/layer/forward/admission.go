@@ -8,6 +8,7 @@ import (
 	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/request/upstreamsession"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/internal/upstream/state"
@@ -71,6 +72,8 @@ func (a *admission) failed(ctx context.Context, c call.Call, e *upstream.Error) 
 // concernsUpstream reports whether an error says something about the upstream as a whole.
 func concernsUpstream(c call.Call, e *upstream.Error) bool {
 	switch {
+	case e.Fault == upstream.Timeout && upstreamsession.MayBeSilent(c), e.Setting == "session_mode":
+		return false
 	case c.Resumes():
 		return e.Fault == upstream.Timeout // any other error follows from how the first stream ended
 	case e.Fault == upstream.WrongAddress:

@@ -9,12 +9,21 @@ import (
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/request/upstreamsession"
 	"example.com/breakwater/internal/upstream"
 )
 
 // fail reports a call that has ended in an error, and returns what the client is told.
 // It returns nil if the client is to resume the call, or to subscribe again.
 func (x *exchange) fail(ctx context.Context, err error) error {
+	err = x.report(ctx, err)
+	if err != nil && x.attempt.Progress == call.Resumable {
+		upstreamsession.SendEventID(x.w, x.call, upstreamsession.FinalEventID(x.call, x.session.Generation))
+	}
+	return err
+}
+
+func (x *exchange) report(ctx context.Context, err error) error {
 	c, e, cutoff := x.call, upstream.AsError(err), platform.AsCutoff(err)
 	if c.Message.Method == wire.Listen && call.ShouldReconnect(err) {
 		return call.EndSubscription(x.w, c)

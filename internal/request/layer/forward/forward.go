@@ -55,21 +55,6 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 // isFollowUp reports whether a message belongs to a call that is already under way.
 func isFollowUp(m wire.Message) bool { return m.Kind == wire.Response || m.Method == wire.Cancelled }
 
-// initialize forwards a legacy client's handshake. When the answer comes, relay opens the client's session.
-func (l *Layer) initialize(ctx context.Context, w call.ResponseWriter, c call.Call) error {
-	if pinned := c.Upstream.Protocol; pinned != "" {
-		c.Message = c.Message.WithParam("protocolVersion", wire.Quote(string(pinned)))
-	}
-	x := l.newExchange(w, c)
-	return x.run(ctx, func(ctx context.Context) error {
-		err := x.sendWithRetries(ctx)
-		if upstream.IsRejection(err) && c.Upstream.DetectModern(ctx) {
-			return call.ErrOtherEra
-		}
-		return err
-	})
-}
-
 // subscribe forwards subscriptions/listen. That request never ends by itself, so
 // the gateway ends it on shutdown, and when the caller may no longer use the upstream.
 func (l *Layer) subscribe(ctx context.Context, w call.ResponseWriter, c call.Call) error {
@@ -88,7 +73,7 @@ func (l *Layer) subscribe(ctx context.Context, w call.ResponseWriter, c call.Cal
 func (l *Layer) Handshake(ctx context.Context, c call.Call) (handshake upstream.Handshake, err error) {
 	x := l.newExchange(call.MessageWriter{}, c)
 	err = x.run(ctx, func(ctx context.Context) (err error) {
-		handshake, err = x.client.Connect(ctx, c.Upstream.Version(), false)
+		handshake, err = x.client.Connect(ctx, c.Upstream.Version())
 		x.client.EndSession(ctx, handshake.Session)
 		if err == nil {
 			x.admission.ticket.Succeed(ctx)
@@ -114,7 +99,9 @@ type exchange struct {
 	// session is the upstream session in use, or zero for none. healed is set if this call has had it replaced.
 	session session.UpstreamSession
 	healed  bool
-	attempt call.Attempt
+	// suspicion is set from when the session seems lost until it has been replaced.
+	suspicion *upstream.Suspicion
+	attempt   call.Attempt
 }
 
 func (l *Layer) newExchange(w call.ResponseWriter, c call.Call) *exchange {

@@ -169,6 +169,7 @@ func TestLostSessionIsHealed(t *testing.T) {
 		f := setUp(t, "")
 		f.docs.On("write", mcptest.Status(http.StatusNotFound))
 		f.docs.On("ping", mcptest.Status(http.StatusNotFound))
+		f.docs.On("tools/list", mcptest.Status(http.StatusNotFound))
 		require.Equal(t, "upstream_error, executed: no", layertest.Serve(t, f.layer, layertest.Tool(f.Connected("docs"), "write")).Outcome())
 		require.Equal(t, 3, f.docs.Count("write"))
 		require.Equal(t, 1, f.Status("docs").Circuit.Failures)

@@ -3,14 +3,14 @@ package forward
 import (
 	"cmp"
 	"context"
-	"errors"
+	"fmt"
 
-	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/protocol/sse"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/listing"
+	"example.com/breakwater/internal/request/upstreamsession"
 	"example.com/breakwater/internal/upstream"
 )
 
@@ -22,6 +22,10 @@ type relay struct {
 	exchange *exchange
 	// lastEvent is the upstream's id of the latest event.
 	lastEvent string
+	// retry is the upstream's latest wish for how long to wait before resuming, in milliseconds.
+	retry string
+	// heard is set once something other than the answer has come, which shows that the upstream knew the session.
+	heard bool
 	// early holds what came before the answer to initialize. The answer has to be known first, since it sets a header.
 	early []sse.Event
 }
@@ -30,13 +34,13 @@ type relay struct {
 func (r *relay) read(ctx context.Context, res *upstream.Response) error {
 	defer res.Close()
 	x := r.exchange
-	x.attempt.Progress.Reach(call.MaybeSent)
 	res.OnProgress(x.timeout.heard)
 	if res.Streamed() && !x.call.OpensSession() {
 		x.w.BeginStream()
 	}
 	answer, err := res.ReadFrames(func(frame upstream.Frame) error {
-		r.lastEvent = cmp.Or(frame.Event.ID, r.lastEvent)
+		x.attempt.Progress.Reach(call.MaybeSent)
+		r.lastEvent, r.retry, r.heard = cmp.Or(frame.Event.ID, r.lastEvent), cmp.Or(frame.Event.Retry, r.retry), true
 		if frame.Message.Kind != 0 {
 			r.signOfLife(ctx)
 		}
@@ -47,10 +51,29 @@ func (r *relay) read(ctx context.Context, res *upstream.Response) error {
 		}
 		return r.pass(ctx, res, frame)
 	})
+	if err == nil && answer.Message.Failed {
+		if err := r.takeRefusal(ctx, res, answer.Message); err != nil {
+			return err
+		}
+	}
+	x.attempt.Progress.Reach(call.MaybeSent)
 	if err != nil {
 		return err
 	}
-	return r.answer(ctx, res, answer)
+	return r.answer(ctx, answer, res.Session(), res.Streamed())
+}
+
+// takeRefusal returns an error in place of a JSON-RPC error that the gateway may be able to cure, and otherwise nil.
+func (r *relay) takeRefusal(ctx context.Context, res *upstream.Response, answer wire.Message) error {
+	x := r.exchange
+	switch {
+	case x.call.OpensSession():
+		return upstream.RefusedSession(answer)
+	case r.heard, x.call.Resumes():
+		return nil
+	default:
+		return x.detectLostSession(ctx, res.RefusalIn(answer), fmt.Sprintf("answered with the error %.200q", answer.ErrorText()))
+	}
 }
 
 // signOfLife notes a message that is not the answer. The circuit judges most calls by how
@@ -75,7 +98,7 @@ func (r *relay) pass(ctx context.Context, res *upstream.Response, frame upstream
 	case listing.InterceptChange(ctx, x.call, m):
 		return nil
 	case cannotAsk:
-		return x.client.Decline(ctx, upstream.Session{ID: cmp.Or(x.session.ID, res.SessionID()), Version: x.session.Version}, m)
+		return x.client.Decline(ctx, cmp.Or(x.session.Session, res.Session()), m)
 	case !x.w.Streams():
 		return nil
 	case x.call.OpensSession():
@@ -97,11 +120,8 @@ func (r *relay) pass(ctx context.Context, res *upstream.Response, frame upstream
 }
 
 // answer sends the client the answer. It writes to the store first, because the client's next request may reach another instance.
-func (r *relay) answer(ctx context.Context, res *upstream.Response, answer upstream.Frame) error {
+func (r *relay) answer(ctx context.Context, answer upstream.Frame, in upstream.Session, streamed bool) error {
 	x := r.exchange
-	if x.call.OpensSession() && answer.Message.Failed && x.call.Upstream.DetectModern(ctx) {
-		return call.ErrOtherEra
-	}
 	if x.w.Rewrites(answer.Event.Data) {
 		if err := answer.Buffer(); err != nil {
 			return err
@@ -115,11 +135,14 @@ func (r *relay) answer(ctx context.Context, res *upstream.Response, answer upstr
 		x.admission.ticket.Succeed(ctx)
 	}
 	if !answer.Message.Failed {
-		if err := r.updateSession(ctx, res, answer.Message); err != nil {
+		if err := r.updateSession(ctx, in, answer.Message); err != nil {
 			return err
 		}
 	}
 	event := x.layer.Sessions.ForClient(ctx, x.call, x.session.Generation, answer)
+	if event.ID != "" || x.attempt.Progress == call.Resumable {
+		event.ID = upstreamsession.FinalEventID(x.call, x.session.Generation)
+	}
 	if arriving {
 		event.Rest = timedReader{event.Rest, x.timeout}
 	}
@@ -130,7 +153,7 @@ func (r *relay) answer(ctx context.Context, res *upstream.Response, answer upstr
 			return err
 		}
 	}
-	err := x.w.Answer(event, res.Streamed())
+	err := x.w.Answer(event, streamed)
 	if err == nil && arriving {
 		x.admission.answered(ctx)
 	}
@@ -138,7 +161,7 @@ func (r *relay) answer(ctx context.Context, res *upstream.Response, answer upstr
 }
 
 // updateSession stores what a successful request has done to its session: opened it, or changed a setting that healing has to restore.
-func (r *relay) updateSession(ctx context.Context, res *upstream.Response, answer wire.Message) error {
+func (r *relay) updateSession(ctx context.Context, in upstream.Session, answer wire.Message) error {
 	x, c := r.exchange, r.exchange.call
 	if !c.OpensSession() {
 		if changes := session.ChangesOf(c.Message); changes != nil && c.Upstream.Session != nil {
@@ -146,29 +169,13 @@ func (r *relay) updateSession(ctx context.Context, res *upstream.Response, answe
 		}
 		return nil
 	}
-	opened := upstream.Session{ID: res.SessionID(), Version: answer.ResultVersion()}
+	opened := upstream.Session{ID: in.ID, Version: answer.ResultVersion(), Cookies: in.Cookies}
 	id, err := x.layer.Sessions.Open(ctx, c, opened.Version, opened)
 	if err != nil {
 		x.client.EndSession(ctx, opened)
 		return err
 	}
+	x.session.Session = opened
 	x.w.SetSession(id)
 	return nil
-}
-
-// pollForAnswer takes the result of read. A legacy upstream may close a stream
-// for its client to resume, which a modern client cannot do. So the gateway does.
-func (r *relay) pollForAnswer(ctx context.Context, err error) error {
-	x := r.exchange
-	for polls := 0; errors.Is(err, upstream.ErrEndedEarly) && r.lastEvent != ""; polls++ {
-		if clock.Sleep(ctx, retryBackoff.Wait(polls)) != nil {
-			return upstream.Interrupted(ctx, true)
-		}
-		res, refused := x.client.OpenStream(ctx, upstream.Request{Message: x.call.Message, Session: x.session.Session}, r.lastEvent)
-		if refused != nil {
-			return err
-		}
-		err = r.read(ctx, res)
-	}
-	return err
 }

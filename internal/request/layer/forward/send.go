@@ -18,11 +18,16 @@ import (
 func (x *exchange) sendWithRetries(ctx context.Context) error {
 	// A session that is marked modern was routed here before another instance replaced it.
 	lost := x.call.Upstream.Session != nil && (x.session.Missing() || x.session.Version.Modern())
+	// refused is the upstream's own refusal, which stands if the session turns out not to be lost.
+	var refused error
 	for try := 1; ; try++ {
 		var err error
 		if lost {
 			err = x.heal(ctx)
 			lost = err != nil
+		}
+		if errors.Is(err, upstream.ErrCannotTell) {
+			return refused
 		}
 		if !lost {
 			err = x.sendWhenListening(ctx, try)
@@ -35,7 +40,7 @@ func (x *exchange) sendWithRetries(ctx context.Context) error {
 		case giveUp:
 			return err
 		case healAndResend:
-			lost = true
+			lost, refused = x.suspicion != nil, e.Err
 		case resend:
 			if clock.Sleep(ctx, retryBackoff.Wait(try-1)) != nil {
 				return err
@@ -59,14 +64,6 @@ func (x *exchange) describe(ctx context.Context, try int, e *upstream.Error) fai
 	}
 }
 
-// heal replaces the upstream session. That has its own time limit, and does not count toward call_timeout.
-func (x *exchange) heal(ctx context.Context) (err error) {
-	defer x.timeout.pause()()
-	x.session, err = upstreamsession.Heal(ctx, x.call, x.client, x.session)
-	x.healed = err == nil
-	return err
-}
-
 // sendWhenListening waits until the upstream's GET stream has a reader, so that no question is missed, and then sends the message.
 func (x *exchange) sendWhenListening(ctx context.Context, try int) error {
 	c, sessions := x.call, x.layer.Sessions
@@ -77,14 +74,16 @@ func (x *exchange) sendWhenListening(ctx context.Context, try int) error {
 	if x.healed && c.Message.Method == wire.Initialized {
 		return nil // healing has sent it
 	}
-	if x.asker != nil && c.Client.Era == call.Modern {
-		defer sessions.DeclineQuestions(ctx, c.Upstream.Upstream, x.client, x.session)()
-	}
 	delayed := x.healed || try > 1
 	if upstreamsession.AwaitsStream(c, x.session) {
 		resume := x.timeout.pause()
 		sessions.AwaitStream(ctx, c, x.session)
 		resume()
+		delayed = true
+	}
+	defer x.listen(ctx)()
+	if x.awaitsRoots() {
+		x.settleRoots(ctx)
 		delayed = true
 	}
 	if delayed && x.cancelled(ctx) {
@@ -96,23 +95,31 @@ func (x *exchange) sendWhenListening(ctx context.Context, try int) error {
 // send sends a message once, and relays what comes back.
 func (x *exchange) send(ctx context.Context, m wire.Message) error {
 	r := relay{exchange: x}
-	res, err := x.client.Post(ctx, upstream.Request{Message: m, Session: x.session.Session, Header: x.call.ForwardedHeader()})
+	res, err := x.client.Post(ctx, upstream.Request{Message: m, Session: x.session.Session, Header: x.call.ForwardedHeader(), CookieJar: x})
 	switch {
-	case err != nil && x.healed: // a 404 for a session this new may well mean something else
-		err = x.client.DetectLostSession(ctx, x.session.Session, wire.Message{}, err)
-	case err != nil:
-		err = x.client.DetectLostSession(ctx, x.session.Session, m, err)
 	case res != nil:
 		err = r.read(ctx, res)
+	case errors.Is(err, upstream.ErrAnswerOnStream) && x.call.Upstream.Session != nil:
+		err = r.readFromStream(ctx)
+	case err != nil:
+		err = x.checkRefusal(ctx, upstream.AsError(err))
 	}
-	if x.call.Client.Era == call.Modern && x.call.Upstream.Session != nil {
-		err = r.pollForAnswer(ctx, err)
+	if err != nil && x.call.Client.Era == call.Modern && x.call.Upstream.Session != nil {
+		err = r.resumeForClient(ctx, err)
 	}
 	if e := upstream.AsError(err); e != nil && e.MayHaveRun() {
 		x.attempt.Progress.Reach(call.MaybeSent)
 	}
 	x.cancelIfOrphaned(ctx, err)
 	return err
+}
+
+// KeepCookies implements upstream.CookieJar.
+func (x *exchange) KeepCookies(ctx context.Context, cookies upstream.Cookies) {
+	if s := x.call.Upstream.Session; s != nil {
+		x.session.Cookies = cookies
+		s.KeepCookies(ctx, x.session.Generation, cookies)
+	}
 }
 
 // cancelIfOrphaned tells a legacy upstream to stop work for a client that will neither come back
@@ -172,5 +179,9 @@ func (x *exchange) sendAnswer(ctx context.Context, m wire.Message) error {
 	x.session = current
 	// The call's timeout restarts even if the answer gets lost. Otherwise the call would never time out.
 	x.layer.Sessions.CloseQuestion(ctx, x.call, tag.Generation, question)
-	return x.send(ctx, m.WithID(question))
+	err = x.send(ctx, m.WithID(question))
+	if upstream.IsRejection(err) && x.call.Client.Era == call.Legacy {
+		return nil // it has stopped waiting for the answer. With an error, some clients would end their session
+	}
+	return err
 }

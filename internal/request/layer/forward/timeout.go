@@ -40,7 +40,9 @@ func limitsFor(c call.Call, now time.Time) limits {
 		return limits{total: cmp.Or(u.ListTimeout, never), silence: never, setting: "list_timeout"}
 	}
 	l := limits{total: call.MaxDuration, silence: cmp.Or(u.CallTimeout, never), setting: "the limit for any call"}
-	if c.Resumes() {
+	if upstreamsession.MayBeSilent(c) {
+		l.silence = never
+	} else if c.Resumes() {
 		lastHeard := time.Unix(upstreamsession.PositionOf(c).LastHeard+1, 0)
 		l.silentFor = max(min(now.Sub(lastHeard), l.silence-resumeGrace), 0)
 	}

@@ -51,7 +51,8 @@ func (l *Layer) Post(next call.Handler) call.Handler {
 // Get resolves a GET, which either opens a session's notification stream or resumes the stream of one of its requests.
 func (l *Layer) Get(stream, resume call.Handler) call.Handler {
 	return call.HandlerFunc(func(ctx context.Context, w call.ResponseWriter, c call.Call) error {
-		request := upstreamsession.PositionOf(c).Request
+		at := upstreamsession.PositionOf(c)
+		request := at.Request
 		if request == "" && c.Client.Platform.Function {
 			return local.NoIdleStream(c)
 		}
@@ -59,6 +60,8 @@ func (l *Layer) Get(stream, resume call.Handler) call.Handler {
 		switch {
 		case err != nil:
 			return err
+		case at.Finished():
+			return &call.Refusal{Status: http.StatusNoContent} // this tells a client of an event stream not to come back
 		case request == "":
 			return stream.Serve(ctx, w, c)
 		default:
@@ -94,9 +97,7 @@ func (l *Layer) resolveSession(ctx context.Context, c call.Call) (call.Call, err
 }
 
 func (l *Layer) resolve(ctx context.Context, c call.Call) (call.Call, error) {
-	if headerVersion(c).Modern() || c.Message.Version != "" && !c.Message.Version.Legacy() {
-		c.Client.Era = call.Modern
-	}
+	c.Client.Era = eraOf(c)
 	name := c.Client.Route.Upstream
 	if c.Client.Route.Aggregated() {
 		name = l.UpstreamOf(ctx, c)
@@ -125,6 +126,17 @@ func (l *Layer) resolve(ctx context.Context, c call.Call) (call.Call, error) {
 	read(nil, reads)
 	reads.Send(ctx)
 	return c, throttled
+}
+
+func eraOf(c call.Call) call.Era {
+	switch m := c.Message; {
+	case m.Version != "" && !m.Version.Legacy():
+		return call.Modern
+	case headerVersion(c).Modern() && m.Method != wire.Initialize: // a client that falls back on initialize may leave the header set
+		return call.Modern
+	default:
+		return call.Legacy
+	}
 }
 
 // mayUse applies the caller's rules before the upstream is looked up, so that a refusal does not reveal whether

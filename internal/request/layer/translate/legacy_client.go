@@ -13,7 +13,6 @@ import (
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/local"
-	"example.com/breakwater/internal/request/upstreamsession"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/catalogue"
 )
@@ -47,7 +46,11 @@ func (l *Layer) callModern(ctx context.Context, w call.MessageWriter, c call.Cal
 		answer = m
 		return nil
 	}
-	err = l.sendModern(ctx, w, c)
+	send := l.sendModern
+	if c.Upstream.SharesSession() {
+		send = l.sendAsModernClient
+	}
+	err = send(ctx, w, c)
 	if refusal, ok := call.RejectedWith(err); ok {
 		return refusal, nil
 	}
@@ -80,8 +83,8 @@ func (l *Layer) legacyToModern(ctx context.Context, w call.ResponseWriter, c cal
 	ctx, cancel := context.WithTimeoutCause(ctx, call.MaxDuration, call.ErrClientTooSlow)
 	defer cancel()
 	progress, err := l.callInRounds(ctx, w, c)
-	if errors.Is(err, call.ErrOtherEra) && progress == call.NotSent { // the next try needs a legacy session
-		if _, healErr := upstreamsession.Heal(ctx, c, c.Upstream.Client(), c.Upstream.Session.Record().Upstream); healErr != nil {
+	if errors.Is(err, call.ErrOtherEra) && progress == call.NotSent && !c.Upstream.SharesSession() { // the next try needs a legacy session
+		if _, healErr := l.Sessions.Heal(ctx, c, c.Upstream.Client(), c.Upstream.Session.Record().Upstream, nil); healErr != nil {
 			err = healErr
 		}
 	}

@@ -67,6 +67,14 @@ func (l *Layer) continueOnLegacy(ctx context.Context, client modernClient) error
 
 // discoverOnLegacy answers server/discover with what the upstream answers to initialize.
 func (l *Layer) discoverOnLegacy(ctx context.Context, w call.ResponseWriter, c call.Call) error {
+	if status, _ := c.Upstream.Status(); c.Upstream.SharesSession() && status.Catalogue.Revision == "" { // only a check may make the handshake
+		opened, err := l.Sessions.SessionOfChecks(ctx, c.Upstream.Upstream, "")
+		if err != nil {
+			return c.Explain(err)
+		} else if opened.Version.Modern() {
+			return call.ErrOtherEra
+		}
+	}
 	if known, err := c.Upstream.ApprovedCatalogue(ctx); err == nil && known.Handshake != "" && !era.IsModern(known.Handshake) {
 		return local.Result(w, c, era.DiscoverResult(known.Handshake))
 	}

@@ -33,7 +33,6 @@ func (l *Layer) askClient(ctx context.Context, w call.ResponseWriter, c call.Cal
 	if err := box.Open(ctx, call.MaxDuration, mailbox.Slots{"open": ""}); err != nil {
 		return nil, err
 	}
-	defer box.Close(ctx)
 	tag := upstreamsession.TagOf(c, c.Upstream.Session.Record().Upstream.Generation)
 	idOf := func(slot string) wire.ID { return tag.QuestionID(wire.StringID(token + "." + slot)) }
 
@@ -60,6 +59,10 @@ func (l *Layer) askClient(ctx context.Context, w call.ResponseWriter, c call.Cal
 	})
 	if interrupted != nil {
 		err = upstream.Interrupted(ctx, true)
+	}
+	// The mailbox of a cancelled question is left to expire. If a late answer were refused, some clients would end their session.
+	if len(open) == 0 {
+		box.Close(ctx)
 	}
 	for _, slot := range open {
 		err = cmp.Or(err, call.Send(w, wire.NewCancellation(idOf(slot), "the call has ended")))

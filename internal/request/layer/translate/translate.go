@@ -50,17 +50,24 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 
 func (l *Layer) byEra(ctx context.Context, w call.ResponseWriter, c call.Call) error {
 	switch {
-	case c.Client.Era == call.Modern && c.Upstream.Version().Legacy():
+	case c.Client.Era == call.Modern && (c.Upstream.Version().Legacy() || c.Upstream.SharesSession()):
 		return l.modernToLegacy(ctx, w, c)
 	case c.Client.Era == call.Modern:
 		return l.sendModern(ctx, w, c)
-	case c.OpensSession() && c.Upstream.Protocol.Modern():
+	case c.OpensSession() && (c.Upstream.Protocol.Modern() || c.Upstream.SharesSession()):
 		return call.ErrOtherEra
-	case !c.OpensSession() && c.Upstream.Session.Record().Upstream.Version.Modern():
+	case !c.OpensSession() && (c.Upstream.Session.Record().Upstream.Version.Modern() || c.Upstream.SharesSession()):
 		return l.legacyToModern(ctx, w, c)
 	default:
 		return l.Next.Serve(ctx, w, c)
 	}
+}
+
+// sendAsModernClient sends a legacy client's message, which is modern by now, to a legacy upstream with session_mode: shared.
+// Modern clients always share a session, so their path already keeps each client's ids, progress and questions apart.
+func (l *Layer) sendAsModernClient(ctx context.Context, w call.ResponseWriter, c call.Call) error {
+	c.Client.Era, c.Client.Session, c.Message.Version = call.Modern, nil, wire.LatestModern
+	return l.Serve(ctx, w, c)
 }
 
 // sendModern sends a modern message, and returns call.ErrOtherEra if the upstream turns out to be of the legacy era.

@@ -1,0 +1,64 @@
+package session
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"example.com/breakwater/internal/upstream"
+)
+
+const (
+	// noteCookies is followed by an endpoint. It holds a generation, a space, and the cookies of that upstream session.
+	noteCookies = "cookies:"
+	// saveCookiesEvery spares the store a write for each call. Some balancers change their cookie with every response.
+	saveCookiesEvery = time.Second
+)
+
+// CookiesOf returns the note that holds an upstream session's cookies, or nil if it has none.
+func CookiesOf(endpoint string, u UpstreamSession) Notes {
+	if u.Cookies == "" {
+		return nil
+	}
+	return cookieNote(endpoint, u)
+}
+
+func cookieNote(endpoint string, u UpstreamSession) Notes {
+	return Notes{noteCookies + endpoint: string(u.Generation) + " " + string(u.Cookies)}
+}
+
+// newerCookies are cookies that only this instance has. They hold until the note that they replace changes.
+type newerCookies struct {
+	replace, note string
+	savedAt       time.Time
+}
+
+// KeepCookies replaces the cookies of one generation of the upstream session.
+func (s *Session) KeepCookies(ctx context.Context, generation Generation, cookies upstream.Cookies) {
+	name, now := noteCookies+s.ref.Endpoint, s.manager.now()
+	changes := cookieNote(s.ref.Endpoint, UpstreamSession{generation, upstream.Session{Cookies: cookies}})
+	s.mu.Lock()
+	current := s.record.Upstream.Generation == generation
+	save := current && now.Sub(s.cookies.savedAt) >= saveCookiesEvery
+	if save {
+		s.cookies = newerCookies{savedAt: now}
+	} else if current {
+		s.cookies.replace, s.cookies.note = s.record.Notes[name], changes[name]
+		s.adopt(s.stored)
+	}
+	s.mu.Unlock()
+	if save {
+		s.Note(ctx, changes)
+	}
+}
+
+// addCookies gives a record's upstream session its latest cookies. s.mu must be held.
+func (s *Session) addCookies(record *Record) {
+	note := record.Notes[noteCookies+s.ref.Endpoint]
+	if s.cookies.note != "" && s.cookies.replace == note {
+		note = s.cookies.note
+	}
+	if generation, cookies, found := strings.Cut(note, " "); found && Generation(generation) == record.Upstream.Generation {
+		record.Upstream.Cookies = upstream.Cookies(cookies)
+	}
+}

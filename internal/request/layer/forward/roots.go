@@ -1,0 +1,62 @@
+package forward
+
+import (
+	"context"
+	"time"
+
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/upstream"
+)
+
+// A server asks for the client's roots as soon as a session opens, and then works only within them. A client
+// that connects directly has answered long before its first call. The gateway opens a session only when a call
+// needs one, so that call has to wait, or it could write where the client would not have allowed it.
+
+const (
+	// settleTime is how long a server gets to ask, and then to act on the answer.
+	settleTime = 100 * time.Millisecond
+	// rootsWait bounds the whole wait.
+	rootsWait = 10 * time.Second
+)
+
+func (x *exchange) awaitsRoots() bool {
+	c := x.call
+	return c.Client.Era == call.Legacy && x.asker != nil && era.Continuable(c.Message.Method) && c.Upstream.Session.Record().Notes.AwaitsRoots()
+}
+
+// settleRoots returns when the opening questions of a new upstream session have been answered.
+func (x *exchange) settleRoots(ctx context.Context) {
+	defer x.timeout.pause()()
+	s, generation := x.call.Upstream.Session, x.session.Generation
+	waiting, cancel := context.WithTimeout(ctx, rootsWait)
+	defer cancel()
+	_ = clock.Sleep(waiting, settleTime/2) // if the time is up, so it is for the next step
+	x.collectQuestions(waiting)
+	quietSince, lastAnswer := time.Now(), time.Time{}
+	_ = clock.Poll(waiting, func() bool { // a client that does not answer does not get to block its calls for ever
+		_ = s.Reload(waiting) // if this fails, the cached session has to do
+		notes := s.Record().Notes
+		if answered := notes.LastAnswer(""); notes.AwaitsAnswer(generation, "", time.Time{}) || !answered.Equal(lastAnswer) {
+			quietSince, lastAnswer = time.Now(), answered
+		}
+		return time.Since(quietSince) >= settleTime
+	})
+	if ctx.Err() == nil {
+		s.Note(ctx, session.RootsSettled())
+	}
+}
+
+// collectQuestions makes a harmless request. A server that has no GET stream to ask on sends its questions with the response.
+func (x *exchange) collectQuestions(ctx context.Context) {
+	_ = x.client.CollectQuestions(ctx, x.session.Session, func(question upstream.Frame) error { // if this fails, so will the call
+		if !x.asker.CanAsk(question.Message.Method) {
+			return x.client.Decline(ctx, x.session.Session, question.Message)
+		}
+		question.Event.ID = "" // the call that the client could resume from it has not been sent yet
+		return x.w.Send(x.layer.Sessions.ForClient(ctx, x.call.With(wire.Message{}), x.session.Generation, question))
+	})
+}

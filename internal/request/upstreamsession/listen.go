@@ -1,0 +1,166 @@
+package upstreamsession
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/upstream"
+)
+
+// Where no client reads an upstream session's GET stream, the gateway does. It answers pings, or the server
+// would end the session, and it passes answers to their calls. Nothing says which client a question there
+// is for, so each is declined, and its tool does not hang.
+
+const (
+	// A stream stays open this long after the last call. A legacy client may yet open the stream itself, and a session has only one.
+	lingerForModern = 5 * time.Minute
+	lingerForLegacy = 4 * time.Second
+	// maxLingering bounds the streams that an instance keeps open between calls.
+	maxLingering = 1000
+)
+
+// listeners are the GET streams that an instance reads by itself.
+type listeners struct {
+	mu      sync.Mutex
+	open    map[listenerKey]*listener
+	running sync.WaitGroup
+	// lateHeaders holds the names of the upstreams that send no headers until they have an event.
+	lateHeaders sync.Map
+}
+
+type listenerKey struct {
+	session    session.ID
+	generation session.Generation
+}
+
+type listener struct {
+	ready chan struct{}
+	calls int
+	// idleUntil is when the stream closes, unless there are calls. A timer looks at it, so that calls need not reset one.
+	idleUntil time.Time
+	timer     *time.Timer
+}
+
+// Listen reads the GET stream of a call's upstream session, until some time after release has been called.
+// ready is closed once that stream is open, or has been waited for long enough.
+func (m *Manager) Listen(c call.Call, client upstream.Client, generation session.Generation) (ready <-chan struct{}, release func()) {
+	all, key := &m.listeners, listenerKey{c.Upstream.Session.ID(), generation}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	l := all.open[key]
+	if l == nil {
+		l = m.startListener(key, c.Upstream, client)
+	}
+	l.calls++
+	linger := lingerForLegacy
+	if c.Client.Platform.Function || len(all.open) > maxLingering {
+		linger = 0
+	} else if c.Client.Era == call.Modern {
+		linger = lingerForModern
+	}
+	return l.ready, func() {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		l.calls--
+		l.idleUntil = time.Now().Add(linger)
+		if linger == 0 {
+			l.timer.Reset(0)
+		}
+	}
+}
+
+// startListener must be called with the lock held.
+func (m *Manager) startListener(key listenerKey, u call.Upstream, client upstream.Client) *listener {
+	all, l := &m.listeners, &listener{ready: make(chan struct{})}
+	ctx, cancel := m.Drain.Until(context.Background())
+	stopWatching := u.Session.OnReplaced(key.generation, func() { cancel(nil) })
+	l.timer = time.AfterFunc(lingerForLegacy, func() {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		if left := time.Until(l.idleUntil); l.calls > 0 || left > 0 {
+			l.timer.Reset(min(max(left, time.Second), lingerForLegacy))
+			return
+		}
+		cancel(nil)
+		stopWatching()
+		delete(all.open, key)
+	})
+	if all.open == nil {
+		all.open = map[listenerKey]*listener{}
+	}
+	all.open[key] = l
+
+	wait := streamWait
+	if _, late := all.lateHeaders.Load(u.Name); late {
+		wait /= 20 // no headers will come, so the GET only gets a head start
+	}
+	stopWaiting := sync.OnceFunc(func() { close(l.ready) })
+	timeout := time.AfterFunc(wait, func() {
+		all.lateHeaders.Store(u.Name, true)
+		stopWaiting()
+	})
+	all.running.Go(func() {
+		m.keepListening(ctx, u, client, func() {
+			timeout.Stop()
+			stopWaiting()
+		})
+	})
+	return l
+}
+
+var errUnwanted = errors.New("the upstream has been changed or taken out of service")
+
+// keepListening reopens the stream until ctx ends or the upstream rejects it. It calls tried after each attempt to open it.
+func (m *Manager) keepListening(ctx context.Context, u call.Upstream, client upstream.Client, tried func()) {
+	wanted := func() bool {
+		current, err := m.Registry.Locate(ctx, u.Name, nil)
+		return err == nil && current.Endpoint.Transport == client.Transport && current.Blocked() == nil
+	}
+	for failures := 0; ; failures++ {
+		s, err := u.Session.Record().Upstream, errUnwanted
+		var res *upstream.Response
+		if wanted() && u.Reachable() {
+			res, err = client.OpenStream(ctx, upstream.Request{Session: s.Session}, "")
+		}
+		tried()
+		if res != nil {
+			_, err = res.ReadFrames(func(frame upstream.Frame) error {
+				if !wanted() {
+					return errUnwanted
+				}
+				return m.handleStreamed(ctx, u, client, s, frame.Message)
+			})
+			res.Close()
+		}
+		if ctx.Err() == nil {
+			u.Log.Debug("the upstream's GET stream has ended", "error", u.HideCredentials(err.Error()))
+		}
+		rejected := upstream.IsRejection(err) && upstream.AsError(err).Status != http.StatusConflict // 409 says that another instance has the stream
+		if rejected || clock.Sleep(ctx, ReopenBackoff.Wait(failures)) != nil {
+			return
+		}
+	}
+}
+
+// handleStreamed acts on one message from a stream that no client reads.
+func (m *Manager) handleStreamed(ctx context.Context, u call.Upstream, client upstream.Client, s session.UpstreamSession, message wire.Message) error {
+	switch {
+	case message.Kind == wire.Request:
+		return client.Decline(ctx, s.Session, message)
+	case message.Kind == wire.Response:
+		m.PostAnswer(ctx, u, s.Generation, message)
+	case message.Method.ListChanged() != "":
+		u.Tracker.ListChanged(ctx)
+	}
+	return nil
+}
+
+// Wait returns once the gateway's own GET streams have closed, which they do when the drain begins.
+func (m *Manager) Wait() { m.listeners.running.Wait() }

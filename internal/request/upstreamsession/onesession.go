@@ -1,0 +1,92 @@
+package upstreamsession
+
+import (
+	"context"
+	"time"
+
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/state"
+)
+
+// Some servers allow only one session, or take a lock so that only one process can run. The checks then
+// give way to a client. With session_mode: shared, all clients use the session of the checks instead.
+
+// checkWait bounds the wait for a check that is running, and may be about to open or end a session.
+const checkWait = 15 * time.Second
+
+// OpenAheadOfChecks calls open, which makes a client's handshake. If the upstream
+// refuses that while the checks have a session, it ends theirs and calls open again.
+func (m *Manager) OpenAheadOfChecks(ctx context.Context, u *registry.Upstream, open func() (upstream.Session, error)) (upstream.Session, error) {
+	opened, err := open()
+	if upstream.MayBeFull(err) {
+		opened, err = m.makeRoom(ctx, u, open, err)
+	}
+	if err == nil {
+		u.Tracker.Opened(opened)
+	}
+	return opened, err
+}
+
+func (m *Manager) makeRoom(ctx context.Context, u *registry.Upstream, open func() (upstream.Session, error), err error) (opened upstream.Session, _ error) {
+	status, waited := m.statusAfterCheck(ctx, u)
+	checksHaveOne := !status.Record.SessionEnded && isOpen(ctx, u, status.CheckSession)
+	if waited || checksHaveOne && upstream.AsError(err).Transient() { // the refusal may have passed by itself
+		if opened, err = open(); !upstream.MayBeFull(err) {
+			return opened, err
+		}
+	}
+	if checksHaveOne {
+		u.Client().EndSession(ctx, status.CheckSession)
+		if opened, err = open(); err == nil {
+			u.Tracker.AllowsOneSession(ctx, opened)
+		}
+	}
+	if upstream.MayBeFull(err) && (checksHaveOne || isOpen(ctx, u, u.Tracker.ClientSession())) {
+		u.Tracker.Crowded(ctx)
+		explained := *upstream.AsError(err)
+		explained.Description += ", while it had another session (if it allows only one, its entry needs session_mode: shared)"
+		explained.Setting = "session_mode"
+		err = &explained
+	}
+	return opened, err
+}
+
+// isOpen reports whether the upstream knows a legacy session, which may be zero.
+func isOpen(ctx context.Context, u *registry.Upstream, s upstream.Session) bool {
+	ctx, cancel := upstream.WithTimeout(ctx, u.ProbeTimeout, "probe_timeout")
+	defer cancel()
+	return s.Version != "" && !s.Version.Modern() && u.Client().Knows(ctx, s)
+}
+
+// statusAfterCheck reads the upstream's status once no check is running. It does not wait for the checks of a failing upstream.
+func (m *Manager) statusAfterCheck(ctx context.Context, u *registry.Upstream) (status state.Status, waited bool) {
+	ctx, cancel := context.WithTimeout(ctx, checkWait)
+	defer cancel()
+	_ = clock.Poll(ctx, func() bool { // after the timeout, the last status has to do
+		_, err := m.Registry.Statuses(ctx, u)
+		status, _ = u.Status()
+		running := err == nil && m.Now().Before(status.LeaseUntil) && status.Record.Failures == 0
+		waited = waited || running
+		return !running
+	})
+	return status, waited
+}
+
+// SessionOfChecks returns the session that all clients of a shared upstream use. If the
+// checks have none that works, or only the lost one, it runs a check, which opens another.
+func (m *Manager) SessionOfChecks(ctx context.Context, u *registry.Upstream, lost upstream.SessionID) (upstream.Session, error) {
+	status, _ := m.statusAfterCheck(ctx, u)
+	if s := status.CheckSession; (s.ID != lost || lost == "") && isOpen(ctx, u, s) {
+		return s, nil
+	}
+	if err := m.Check(ctx, u); err != nil {
+		return upstream.Session{}, err
+	}
+	statuses, err := m.Registry.Statuses(ctx, u)
+	if err != nil {
+		return upstream.Session{}, err
+	}
+	return statuses[0].CheckSession, nil
+}

@@ -1,0 +1,52 @@
+package upstream
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/protocol/wire"
+)
+
+// Some legacy servers answer a request with 202, and send the answer on the session's GET stream, as with HTTP+SSE.
+
+// ErrAnswerOnStream is the error of Post for such a request.
+var ErrAnswerOnStream = &Error{Fault: Malformed, Description: "accepted the request with HTTP 202, but sent no answer"}
+
+// AnswersOnStream reports whether Post has ever failed with ErrAnswerOnStream.
+func (t *Transport) AnswersOnStream() bool { return t.answersOnStream.Load() }
+
+// promisesAnswer reports whether a response is 202 and has no answer in its body.
+func (r *Response) promisesAnswer() bool {
+	return r.http.StatusCode == http.StatusAccepted && (r.http.ContentLength == 0 || !r.Streamed() && !r.labelled("application/json"))
+}
+
+// repeatAfter is how long a new GET stream gets to bring an answer that the upstream has kept for it.
+const repeatAfter = 200 * time.Millisecond
+
+// callOnStream reads the answer to one of the gateway's own requests from the GET stream. The upstream may
+// have dropped that answer for want of a stream, so the request is sent once more. All own requests allow that.
+func (c Client) callOnStream(ctx context.Context, request Request) (wire.Message, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	repeated := make(chan struct{})
+	defer func() {
+		cancel()
+		<-repeated
+	}()
+	go func() {
+		defer close(repeated)
+		if clock.Sleep(ctx, repeatAfter) == nil {
+			if res, _ := c.Post(ctx, request); res != nil { // only the stream's answer counts
+				res.Close()
+			}
+		}
+	}()
+	res, err := c.OpenStream(ctx, request, "")
+	if IsRejection(err) {
+		return wire.Message{}, ErrAnswerOnStream
+	} else if err != nil {
+		return wire.Message{}, err
+	}
+	return c.readAnswer(ctx, res, request.Session)
+}
