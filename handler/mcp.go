@@ -41,6 +41,8 @@ func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	switch failure, _ := errors.AsType[*call.Failure](err); {
+	case errors.Is(err, call.ErrFinished):
+		out.status(http.StatusNoContent) // this tells the client of an event stream not to come back
 	case clientLeft(r, err):
 		out.abandon()
 	case failure != nil && failure.Unwanted && out.stream:

@@ -22,6 +22,8 @@ var (
 	ErrClientTooSlow = errors.New("the time ran out while waiting for the client")
 	// ErrStaleAnswer refuses the answer to a question from an upstream session that has been replaced.
 	ErrStaleAnswer = errors.New("the question is from an earlier session")
+	// ErrFinished turns away a client that resumes a request that has been answered.
+	ErrFinished = errors.New("there is nothing left to resume")
 	// ErrUnexpectedAnswer refuses a response that matches no open question.
 	ErrUnexpectedAnswer = &wire.Error{Code: wire.CodeInvalidRequest, Message: "this response answers no request: its id is not one that the gateway sent, or is still waiting on"}
 )

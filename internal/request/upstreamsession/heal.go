@@ -35,8 +35,12 @@ func (m *Manager) Heal(ctx context.Context, c call.Call, client upstream.Client,
 	defer cancel()
 	h := &healer{manager: m, call: c, client: client, unconfirmed: suspicion}
 	healed, err := c.Upstream.Session.Heal(ctx, lost.Generation, h)
+	// Another request may have replaced the session, and its replacement may be refused in the same way.
+	if err == nil && !healed.Version.Modern() && errors.Is(h.confirm(ctx, healed.Session), upstream.ErrCannotTell) {
+		healed, err = c.Upstream.Session.Heal(ctx, healed.Generation, h)
+	}
 	if err == nil && !healed.Version.Modern() {
-		err = h.confirm(ctx, healed.Session) // another request may have replaced the session, for a refusal of its own
+		err = h.confirm(ctx, healed.Session)
 	}
 	switch {
 	case err == nil:

@@ -61,7 +61,7 @@ func (l *Layer) Get(stream, resume call.Handler) call.Handler {
 		case err != nil:
 			return err
 		case at.Finished():
-			return &call.Refusal{Status: http.StatusNoContent} // this tells a client of an event stream not to come back
+			return call.ErrFinished
 		case request == "":
 			return stream.Serve(ctx, w, c)
 		default:
