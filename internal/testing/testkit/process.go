@@ -33,7 +33,7 @@ func Start(tb testing.TB, env []string, program string, args ...string) *Process
 	home := tb.TempDir()
 	p.cmd.Env = append(slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		return strings.HasPrefix(pair, "BREAKWATER_") || strings.HasPrefix(pair, "AWS_") || strings.Contains(strings.ToUpper(pair), "_PROXY=")
-	}), append([]string{"HOME=" + home, "XDG_CONFIG_HOME=" + home, "AWS_EC2_METADATA_DISABLED=true"}, env...)...)
+	}), append([]string{"HOME=" + home, "XDG_CONFIG_HOME=" + home, "XDG_STATE_HOME=", "AWS_EC2_METADATA_DISABLED=true"}, env...)...)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = home, p.Output, p.Output, time.Second
 	p.cmd.SysProcAttr = endWithParent()
 	p.Started = time.Now()
