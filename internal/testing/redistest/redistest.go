@@ -49,7 +49,7 @@ func Embedded(tb testing.TB) *Server {
 	tb.Helper()
 	embedded, err := memstore.Start()
 	require.NoError(tb, err)
-	tb.Cleanup(embedded.Close)
+	tb.Cleanup(func() { require.NoError(tb, embedded.Close()) })
 	return standalone(tb, embedded.URL())
 }
 
