@@ -97,7 +97,7 @@ func TestImportAddsWhatItCanAndSaysWhyNotTheRest(t *testing.T) {
 		"lacking": {"url": "${NO_SUCH_VARIABLE}"}}}`, f.upstream.URL, f.b.base))
 	output := f.runCommand(1, "import", file, "--approve")
 	for _, line := range []string{
-		`✓ my-wiki +Connected`, `! my-wiki +Note .*excludeTools`, `- off +Disabled`, `- docs +Skipped .*already`,
+		`✓ my-wiki +Connected`, `- my-wiki +Tools +without x`, `- off +Disabled`, `- docs +Skipped .*already`,
 		`- self +Skipped`, `! files +Skipped .*breakwater bridge -- npx`, `✗ lacking +Not added .*NO_SUCH_VARIABLE`,
 	} {
 		require.Regexp(t, line, output)

@@ -1,7 +1,9 @@
 package app
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"example.com/breakwater/internal/caller"
@@ -43,13 +45,17 @@ func (a *App) load(ctx context.Context) {
 		}
 		return
 	}
+	wasStale := a.registry.File().Stale != ""
+	cfg = cfg.WithLastGood(a.registry.File())
 	changed, wasBroken := a.apply(cfg), a.configError.Swap(nil) != nil
-	if changed || wasBroken {
+	mended := wasBroken || wasStale && cfg.Stale == ""
+	if changed || mended {
 		a.log.Info("config reloaded", "upstreams", len(cfg.Upstreams))
 	}
 }
 
 func (a *App) apply(cfg config.Config) (changed bool) {
+	a.reportChanges(a.registry.File(), cfg)
 	upstreamsChanged, callersChanged := a.registry.Apply(cfg), a.callers.Apply(cfg.Access)
 	if !callersChanged || a.options.NoRoutes {
 		return upstreamsChanged
@@ -69,9 +75,22 @@ func (a *App) apply(cfg config.Config) (changed bool) {
 	return true
 }
 
+// reportChanges logs what is newly wrong with a config, so that each reload does not say it again.
+func (a *App) reportChanges(before, after config.Config) {
+	for _, warning := range after.Warnings {
+		if !slices.Contains(before.Warnings, warning) {
+			a.log.Warn("a part of the config may not do what is meant", "warning", warning)
+		}
+	}
+	if after.Stale != "" && after.Stale != before.Stale {
+		a.log.Error("an upstream's entry is broken; its last good settings stay in force", "error", after.Stale)
+	}
+}
+
 func (a *App) configProblem() string {
 	if broken := a.configError.Load(); broken != nil {
 		return "The last good config is in force. " + *broken
 	}
-	return a.registry.File().Problem
+	file := a.registry.File()
+	return cmp.Or(file.Problem, file.Stale)
 }

@@ -27,7 +27,7 @@ func TestMistakesAboutTrustAreNamedWithoutTheirSecrets(t *testing.T) {
 		"defaults: {oauth: {scopes: ['a\"b']}}":                          "not a scope",
 		"defaults: {oauth: {scopes: a}, headers: {authorization: hush}}": "cannot be combined",
 	} {
-		_, err := Source("mcpServers: {docs: {url: 'https://docs'}}\n" + text).Load()
+		err := allMistakes(Source("mcpServers: {docs: {url: 'https://docs'}}\n" + text).Load())
 		require.ErrorContains(t, err, want, text)
 		require.NotContains(t, err.Error(), "hush", text)
 	}

@@ -14,6 +14,8 @@ import (
 type Bridged struct {
 	// Command is the program of a stdio server and its arguments. Without one, the upstream's URL is an HTTP+SSE stream.
 	Command []string
+	// Shown is the command for an operator to read: as it is written, and without its secrets.
+	Shown string
 	// Env holds NAME=VALUE.
 	Env []string
 	Dir string
@@ -32,6 +34,9 @@ func (u Upstream) RunsProcess() bool { return u.Bridged != nil && len(u.Bridged.
 
 // Identity returns the server that the upstream's tokens, circuit and catalogue belong to.
 func (u Upstream) Identity() string { return cmp.Or(u.Behind, u.URL) }
+
+// NeedsOnlyBridge reports whether the upstream would work if a bridge were run for it.
+func (u Upstream) NeedsOnlyBridge() bool { return u.Bridged != nil && u.Bridged.Ready }
 
 // bridge sets u.Bridged if the server needs a bridge. u.Problem then gives the command that runs one.
 func (p *parser) bridge(u *Upstream, entries []entry) {
@@ -67,7 +72,14 @@ func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (command stri
 		return nil
 	}
 	p.scalar(&u.Problem, "command", find(entries, "command"), word)
-	b.Dir = p.origin.Dir
+	start := p.origin.processDir()
+	b.Dir = start
+	fromStart := func(set setter) setter {
+		return func(v value) error {
+			v.dir = start
+			return set(v)
+		}
+	}
 	for _, e := range entries {
 		switch {
 		case e.value.shape == shapeNull:
@@ -75,9 +87,9 @@ func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (command stri
 		case e.key == "args":
 			p.list(&u.Problem, e.key, escapeShellOnly(e.value), word)
 		case e.key == "cwd":
-			p.scalar(&u.Problem, e.key, e.value, into(&b.Dir, func(v value) (string, error) { return v.path(), nil }))
+			p.scalar(&u.Problem, e.key, e.value, fromStart(into(&b.Dir, func(v value) (string, error) { return v.path(), nil })))
 		case e.key == "envFile":
-			p.scalar(&u.Problem, e.key, e.value, b.readEnv)
+			p.scalar(&u.Problem, e.key, e.value, fromStart(b.readEnv))
 		case e.key == "env":
 			for _, variable := range p.block(e.key, e.value) {
 				command += shellWord(variable.key) + "=… "
@@ -88,14 +100,15 @@ func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (command stri
 			}
 		}
 	}
-	if find(entries, "cwd") != nil {
+	if find(entries, "cwd") != nil || start != p.origin.Dir {
 		command = "cd " + shellWord(b.Dir) + " && " + command
 	}
-	command += "breakwater bridge --"
-	for _, word := range RedactCommand(shown) {
-		command += " " + shellWord(word)
+	shown = RedactCommand(shown)
+	for i, word := range shown {
+		shown[i] = shellWord(word)
 	}
-	return command
+	b.Shown = strings.Join(shown, " ")
+	return command + "breakwater bridge -- " + b.Shown
 }
 
 // escapeShellOnly escapes the references in args that only a shell understands, such as ${1}, so that they are not expanded.
@@ -104,6 +117,7 @@ func escapeShellOnly(args *node) *node {
 	escaped.items = make([]*node, len(args.items))
 	for i, item := range args.items {
 		escaped.items[i] = new(*item)
+		escaped.items[i].script = i > 0 && scriptOption.MatchString(args.items[i-1].text)
 		escaped.items[i].text = braced.ReplaceAllStringFunc(item.text, func(text string) string {
 			if rest, bare := strings.CutPrefix(text, "${"); bare && !reference.MatchString(rest) && !editorInput.MatchString(rest) && rest != "/}" {
 				return "$" + text
@@ -133,6 +147,7 @@ func (b *Bridged) readEnv(v value) error {
 var (
 	secretOption  = regexp.MustCompile(`(?i)^(-*[\w.-]*(?:key|token|secret|passw|auth|header)[\w.-]*)(=.*)?$`)
 	secretInside  = regexp.MustCompile(`(?is)(key|token|secret|passw|pwd|auth|credential|bearer).*[\s=:]|^\s*[{[]`)
+	scriptOption  = regexp.MustCompile(`(?i)^(-[a-z]{0,3}c|/c|-command)$`)
 	braced        = regexp.MustCompile(`\$+\{[^{}]*\}`)
 	keyLike       = regexp.MustCompile(`^[\w=+.-]*\d[\w=+.-]*$`)
 	shellVariable = regexp.MustCompile(`\$\{[A-Za-z_]\w*(:-[\w@%+=:,./-]*)?\}`)

@@ -20,12 +20,20 @@ type Config struct {
 	MaxToolName int
 	// Problem says why a setting outside the upstreams cannot be used, such as an unset variable.
 	Problem string
+	// Mistakes are those in upstreams' entries, each as FILE:LINE: MESSAGE. Each of those upstreams has a Problem.
+	Mistakes []string
+	// Warnings are about what is ignored, or may not mean what its author thinks.
+	Warnings []string
+	// Stale names the upstreams that keep their settings from an earlier config, and says why. Only WithLastGood sets it.
+	Stale string
 
 	// Definitions holds each upstream in the form that the admin API takes, with its secrets. Only LoadPortable fills it in.
 	Definitions map[string]Definition
 
 	// template holds the file's defaults for upstreams from the admin API.
 	template *Upstream
+	// variables names the variables that the file uses.
+	variables []string
 }
 
 // StartupMode is the admin state that an upstream has until one is stored.
@@ -92,6 +100,9 @@ type Upstream struct {
 	Problem string
 	// Warning names the entry's keys that the gateway ignores.
 	Warning string
+	// mistake is the first of the entry's Config.Mistakes, and restrictionUnread is set if a key that restricts could not be read.
+	mistake           string
+	restrictionUnread bool
 
 	// Protocol is the only protocol version to use, or "" for any.
 	Protocol    wire.Version

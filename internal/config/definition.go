@@ -153,19 +153,23 @@ func (d Definition) withSecretsOf(old Definition) Definition {
 	return d
 }
 
-// RedactedDefinition returns the url and headers of an upstream from the file, without their secrets.
+// RedactedDefinition returns the url, headers, tool filters and session_mode of an upstream from the file, without their secrets.
 func (u Upstream) RedactedDefinition() Definition {
 	d := Definition{"url": encode(strings.TrimSpace(cmp.Or(u.WrittenURL, u.URL)))}
 	if len(u.Headers) > 0 {
 		d["headers"] = encode(u.Headers)
 	}
+	if u.SessionMode != "" {
+		d["session_mode"] = encode(string(u.SessionMode))
+	}
+	u.Tools.addTo(d)
 	return d.Redacted()
 }
 
 // String returns the definition as JSON text.
 func (d Definition) String() string { return string(encode(d)) }
 
-func encode[T string | map[string]string | Definition | []json.RawMessage](value T) json.RawMessage {
+func encode[T string | []string | map[string]string | Definition | []json.RawMessage](value T) json.RawMessage {
 	text, _ := json.Marshal(value) //nolint:errchkjson // strings, and JSON that has been parsed
 	return text
 }

@@ -67,7 +67,6 @@ func TestPortableDefinitionMeansTheSameToTheAPI(t *testing.T) {
 			added, err := Config{}.Define(u.Name, cfg.Definitions[u.Name])
 			require.NoError(t, err)
 			u.StartupMode, u.PinTools, u.WrittenURL = added.StartupMode, true, ""
-			u.Warning = "" // it is about the file
 			require.Equal(t, u, added)
 		}
 	}

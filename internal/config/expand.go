@@ -12,6 +12,14 @@ type missingError string
 
 func (e missingError) Error() string { return string(e) }
 
+// foreignError reports a reference that only the program that wrote the file can follow.
+type foreignError string
+
+func (e foreignError) Error() string { return string(e) }
+
+// foreignReference matches the rest of a reference such as ${process.env.NAME} or ${config:editor.path}.
+var foreignReference = regexp.MustCompile(`^(?:[A-Za-z_]\w*[.:][A-Za-z_][\w.:-]*|\{[^{}]*\})\}`)
+
 var reference = regexp.MustCompile(`^(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)
 
 var editorInput = regexp.MustCompile(`^input:([^}]*)\}`)
@@ -32,9 +40,15 @@ func expand(text string, getenv func(string) (string, bool)) (string, error) {
 			text = after
 			continue
 		}
+		if rest, isSeparator := strings.CutPrefix(after, "/}"); isSeparator {
+			after = "pathSeparator}" + rest
+		}
 		match := reference.FindStringSubmatch(after)
 		if input := editorInput.FindStringSubmatch(after); input != nil {
 			return "", missingError(fmt.Sprintf("only an editor can ask for the input %.80q; put a ${VARIABLE} in its place", input[1]))
+		}
+		if match == nil && foreignReference.MatchString(after) {
+			return "", foreignError("only another program can follow this reference; write ${NAME} for an environment variable")
 		}
 		if match == nil {
 			return "", errors.New("a reference must be written ${NAME} or ${NAME:-fallback}; write $${ for a literal ${")

@@ -43,7 +43,7 @@ type setter func(value) error
 
 // The setter of one of these keys is called for each item of a list, or for each member of a map.
 var (
-	listKeys = []string{"oauth.scopes", "include_tools", "exclude_tools"}
+	listKeys = []string{"oauth.scopes"}
 	mapKeys  = []string{"oauth.auth_params", "oauth.token_params"}
 )
 
@@ -62,8 +62,8 @@ func (u *Upstream) keys() map[string]setter {
 		"session_mode": into(&u.SessionMode, oneOf(PerClient, Shared)),
 		"startup_mode": into(&u.StartupMode, oneOf(Active, LazyLoading, Quarantined, Disabled)),
 
-		"include_tools": appendTo(&u.Tools.Include),
-		"exclude_tools": appendTo(&u.Tools.Exclude),
+		"include_tools": appendPattern(&u.Tools.Include),
+		"exclude_tools": appendPattern(&u.Tools.Exclude),
 
 		"connect_timeout":   into(&u.ConnectTimeout, duration),
 		"list_timeout":      into(&u.ListTimeout, duration),
@@ -106,13 +106,6 @@ var (
 
 // fileOnly holds the keys that the admin API refuses, because they use the gateway's own machine or AWS identity.
 var fileOnly = append([]string{"aws_sigv4"}, processKeys...)
-
-func appendTo(list *[]string) setter {
-	return func(v value) error {
-		*list = append(slices.Clip(*list), v.text)
-		return nil
-	}
-}
 
 func anyText(v value) (string, error) { return v.text, nil }
 

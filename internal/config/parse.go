@@ -5,41 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 )
 
-// Origin says where a document comes from, and how its variables and paths are resolved.
-type Origin struct {
-	// Name identifies the document in errors.
-	Name string
-	// Dir is where relative paths start.
-	Dir string
-	// Getenv resolves ${VAR}.
-	Getenv func(name string) (string, bool)
-	// Portable makes Parse fill in Config.Definitions.
-	Portable bool
-}
-
-// lookup is Getenv, with the variables that editors add.
-func (o Origin) lookup(name string) (string, bool) {
-	switch content, set := o.Getenv(name); {
-	case !set && name == "userHome":
-		return o.Getenv("HOME")
-	case !set && name == "workspaceFolder":
-		dir, err := filepath.Abs(o.Dir)
-		if strings.HasPrefix(filepath.Base(dir), ".") { // such as .vscode
-			dir = filepath.Dir(dir)
-		}
-		return dir, err == nil
-	default:
-		return content, set
-	}
-}
-
-// Parse reads a config document, and reports all of its mistakes at once.
+// Parse reads a config document. If it has to reject the document, it reports all of the mistakes at once.
+// Otherwise the mistakes in upstreams' entries are in Config.Mistakes.
 func Parse(data []byte, origin Origin) (Config, error) {
 	root, err := parseSyntax(data, origin.Name)
 	if err != nil {
@@ -47,50 +19,31 @@ func Parse(data []byte, origin Origin) (Config, error) {
 	}
 	p := &parser{origin: origin}
 	cfg := p.document(root)
-	if len(p.mistakes) == 0 {
-		return cfg, nil
+	if len(p.mistakes) > 0 {
+		return Config{}, errors.New(strings.Join(describe(origin.Name, slices.Concat(p.mistakes, p.contained)), "\n"))
 	}
-	slices.SortStableFunc(p.mistakes, func(a, b mistake) int { return cmp.Compare(a.line, b.line) })
-	var errs []error
-	for _, m := range p.mistakes {
-		errs = append(errs, fmt.Errorf("%s:%d: %s", origin.Name, m.line, m.message))
-	}
-	return Config{}, errors.Join(errs...)
-}
-
-type mistake struct {
-	line    int
-	message string
+	cfg.Mistakes, cfg.Warnings = describe(origin.Name, p.contained), p.allWarnings()
+	return cfg, nil
 }
 
 type parser struct {
+	findings
 	origin Origin
-	// fromAPI rules out references to variables and files.
-	fromAPI  bool
-	mistakes []mistake
-}
-
-// fail records a mistake. It skips duplicates, since a mistake in the defaults is found again for each upstream.
-func (p *parser) fail(line int, format string, args ...any) {
-	if m := (mistake{line, fmt.Sprintf(format, args...)}); !slices.Contains(p.mistakes, m) {
-		p.mistakes = append(p.mistakes, m)
-	}
+	// fromAPI rules out references to variables and files, and other programs' keys.
+	fromAPI bool
+	// contained are the mistakes that affect only their own upstream.
+	contained []mistake
 }
 
 func (p *parser) document(root *node) Config {
 	cfg := Config{Definitions: map[string]Definition{}}
-	var servers, defaults []entry
-	found, blank := false, new(Upstream)
+	servers, serverKeys := p.servers(root)
+	settings, settingKeys := topRestrictions(root)
+	var defaults []entry
 	for _, e := range p.block("the file", root) {
 		switch {
-		case e.key == "mcp" && find(e.value.entries, "servers") != nil:
-			e.value = find(e.value.entries, "servers")
-			fallthrough
-		case e.key == "mcpServers", e.key == "servers":
-			if found {
-				p.fail(e.line, "the file has its upstreams in two blocks; keep them in one")
-			}
-			servers, found = p.servers(e), true
+		case serverKeys[e.key], slices.Contains(settingKeys, e.key):
+			continue
 		case e.key == "defaults":
 			defaults = p.block(e.key, e.value)
 		case e.key == "notify_url":
@@ -101,30 +54,57 @@ func (p *parser) document(root *node) Config {
 			p.callers(&cfg, e)
 		case e.key == "jwt":
 			p.jwt(&cfg, e)
-		case blank.keys()[e.key] != nil || blank.blocks()[e.key] != nil || e.key == "headers":
-			p.fail(e.line, "%q belongs in an upstream, or in defaults", e.key)
-		case !foreignTopKey(e.key):
-			p.fail(e.line, "%s", unknownMessage("top-level key", e.key, topKeys))
+		default:
+			p.unknownTopKey(e, !serverKeys["mcpServers"])
 		}
 	}
-	if !found && len(p.mistakes) == 0 {
+	if len(serverKeys) == 0 && len(p.mistakes) == 0 {
 		p.fail(root.line, `there is no "mcpServers" block`)
 	}
-	p.apply(blank, defaults) // checks them even where every upstream overrides them
+	p.apply(new(Upstream), defaults) // checks them even where every upstream overrides them
 	cfg.template = p.templateOf(defaults)
+	p.strayNames(settings, servers)
 
-	variables := p.variablesIn(root)
-	for _, e := range servers {
-		u, entries := p.upstream(e, defaults)
-		if u.Bridged != nil && len(u.Bridged.Command) > 0 {
-			u.Bridged.divideVariables(variables, p.variablesIn(e.value))
-		}
+	variables, own := p.variablesIn(root), make([]map[string]string, len(servers))
+	for i, s := range servers {
+		u, entries, written := p.containedUpstream(s, defaults, settings)
+		own[i] = p.variablesIn(&node{items: []*node{s.value}, entries: written})
+		maps.Copy(variables, own[i])
 		cfg.Upstreams = append(cfg.Upstreams, u)
-		if p.origin.Portable && len(p.mistakes) == 0 {
+		if p.origin.Portable && u.Problem == "" && len(p.mistakes) == 0 {
 			cfg.Definitions[u.Name] = p.portable(u, entries)
 		}
 	}
+	cfg.variables = slices.Sorted(maps.Keys(variables))
+	for i, u := range cfg.Upstreams {
+		if u.Bridged != nil && len(u.Bridged.Command) > 0 {
+			u.Bridged.divideVariables(cfg.variables, own[i])
+		}
+	}
 	return cfg
+}
+
+// containedUpstream reads an entry, and makes its mistakes the upstream's Problem. It also returns the entry's
+// keys in the gateway's spelling, with the defaults and without.
+func (p *parser) containedUpstream(s server, defaults, restrictions []entry) (u Upstream, entries, own []entry) {
+	before := len(p.mistakes)
+	u = NewUpstream(s.key, "")
+	own = p.normalize(&u, p.block(fmt.Sprintf("upstream %q", s.key), s.value))
+	entries = p.withDefaults(own, defaults)
+	p.apply(&u, entries)
+	u.StartupMode = cmp.Or(u.StartupMode, Active) // its value may have been unreadable
+	u.restrict(restrictions, s.writtenName)
+	p.checkTogether(&u, s.entry, own, entries, len(p.mistakes) == before)
+	p.bridge(&u, entries)
+
+	if mistakes := p.takeSince(before); len(mistakes) > 0 {
+		p.contained = append(p.contained, mistakes...)
+		u.Problem, u.mistake = fmt.Sprintf("line %d: %s", mistakes[0].line, mistakes[0].message), describe(p.origin.Name, mistakes)[0]
+		if u.Bridged != nil {
+			u.Bridged.Ready = false
+		}
+	}
+	return u, entries, own
 }
 
 // block returns the entries of a map, where an empty block may be written as null.
@@ -134,7 +114,7 @@ func (p *parser) block(what string, n *node) []entry {
 	}
 	firstLine := make(map[string]int, len(n.entries))
 	for _, e := range n.entries {
-		if line, repeated := firstLine[e.key]; repeated {
+		if line, repeated := firstLine[e.key]; repeated && !isComment(e.key) {
 			p.fail(e.line, "%q is already set on line %d", e.key, line)
 			continue
 		}
@@ -154,19 +134,15 @@ func checkName(name string) error {
 	return nil
 }
 
-func (p *parser) upstream(server entry, defaults []entry) (Upstream, []entry) {
-	if err := checkName(server.key); err != nil {
-		p.fail(server.line, "%s", err.Error())
-	}
-	before := len(p.mistakes)
-	own := p.normalize(p.block(fmt.Sprintf("upstream %q", server.key), server.value))
-	entries := p.withDefaults(own, defaults)
-	u := NewUpstream(server.key, "")
-	p.apply(&u, entries)
-	u.Warning = ignoredKeysWarning(server.value.entries)
-
+// checkTogether checks the keys that need or exclude each other. readInFull is false if one of them has a mistake of its own.
+func (p *parser) checkTogether(u *Upstream, server entry, own, entries []entry, readInFull bool) {
 	has := func(key string) bool { return find(entries, key) != nil }
-	if !has("url") && !has("command") && len(p.mistakes) == before {
+	// Editors keep such entries for servers that they define elsewhere.
+	definedElsewhere := u.StartupMode == Disabled || has("settings") || server.value.at("enabled") != nil || server.value.textAt("source") == "extension"
+	switch located := has("url") || has("command"); {
+	case !located && definedElsewhere:
+		u.Problem = cmp.Or(u.Problem, fmt.Sprintf("line %d: it has no url or command", server.line))
+	case !located && readInFull && u.Problem == "":
 		p.fail(server.line, "upstream %q has no url or command", u.Name)
 	}
 	if find(own, "url") != nil && has("command") {
@@ -178,14 +154,12 @@ func (p *parser) upstream(server entry, defaults []entry) (Upstream, []entry) {
 	if _, clash := u.Headers["Authorization"]; clash && u.SigV4.Service != "" {
 		p.fail(server.line, "upstream %q cannot have both aws_sigv4 and an Authorization header", u.Name)
 	}
-	if err := u.checkOAuth(); err != nil && u.Problem == "" && len(p.mistakes) == before {
+	if err := u.checkOAuth(); err != nil && u.Problem == "" && readInFull {
 		p.fail(server.line, "upstream %q: %v", u.Name, err)
 	}
 	if _, err := u.TLS(); err != nil && u.Problem == "" {
 		u.Problem = err.Error()
 	}
-	p.bridge(&u, entries)
-	return u, entries
 }
 
 // withDefaults fills in the keys that an upstream leaves out. Headers are
@@ -203,6 +177,7 @@ func (p *parser) withDefaults(own, defaults []entry) []entry {
 
 func (p *parser) apply(u *Upstream, entries []entry) {
 	keys, blocks := u.keys(), u.blocks()
+	var alsoExcluded []entry
 	for _, e := range entries {
 		switch set, block := keys[e.key], blocks[e.key]; {
 		case p.fromAPI && slices.Contains(fileOnly, e.key):
@@ -214,19 +189,36 @@ func (p *parser) apply(u *Upstream, entries []entry) {
 			}
 		case block != nil:
 			p.applyBlock(u, e, block)
+		case e.key == alsoExclude && !p.fromAPI:
+			alsoExcluded = append(alsoExcluded, e)
+		case e.key == "include_tools", e.key == "exclude_tools":
+			p.toolFilter(u, e)
 		case slices.Contains(listKeys, e.key):
 			p.list(&u.Problem, e.key, e.value, set)
 		case set != nil:
-			p.scalar(&u.Problem, e.key, e.value, set)
-			if e.key == "url" && e.value.text != u.URL {
-				u.WrittenURL = e.value.text
-			}
+			p.single(u, e, set)
 		case !slices.Contains(processKeys, e.key): // parser.bridge reads those
-			known := slices.AppendSeq([]string{"headers", "command", "args", "env"}, maps.Keys(keys))
-			known = slices.AppendSeq(known, maps.Keys(blocks))
-			slices.Sort(known)
-			p.fail(e.line, "%s", unknownMessage("key", e.key, known))
+			p.unknownKey(u, e)
 		}
+	}
+	for _, e := range alsoExcluded { // last, since exclude_tools replaces what was there
+		p.toolFilter(u, e)
+	}
+}
+
+// single reads a key that takes one value.
+func (p *parser) single(u *Upstream, e entry, set setter) {
+	read := false
+	p.scalar(&u.Problem, e.key, e.value, func(v value) error {
+		err := set(v)
+		read = err == nil
+		return err
+	})
+	switch {
+	case e.key == "url" && e.value.text != u.URL:
+		u.WrittenURL = e.value.text
+	case !read && (e.key == "startup_mode" || e.key == "pin_tools"):
+		u.restrictionUnread = true
 	}
 }
 
@@ -235,7 +227,7 @@ func (p *parser) applyBlock(u *Upstream, block entry, keys map[string]setter) {
 	for _, e := range p.block(block.key, block.value) {
 		switch set, what := keys[e.key], block.key+"."+e.key; {
 		case set == nil:
-			p.fail(e.line, "%s: %s", block.key, unknownMessage("key", e.key, slices.Sorted(maps.Keys(keys))))
+			p.unknownInBlock(block.key, e, slices.Sorted(maps.Keys(keys)))
 		case slices.Contains(listKeys, what):
 			p.list(&u.Problem, what, e.value, set)
 		case slices.Contains(mapKeys, what):
@@ -264,34 +256,46 @@ func into[T any](field *T, parse func(value) (T, error)) setter {
 
 // list calls scalar for each item of a list. A single value counts as a list of one.
 func (p *parser) list(problem *string, what string, n *node, set setter) {
-	items := n.items
-	if n.shape != shapeList {
-		items = []*node{n}
-	}
-	for _, item := range items {
+	for _, item := range n.asList() {
 		p.scalar(problem, what, item, set)
 	}
 }
 
-// scalar reads one value. Wrong text in the file is a mistake, which rejects the whole file. A missing
-// variable or file is only stored in problem, so that it affects just the section that uses it.
+// scalar reads one value. Wrong text is a mistake. What only this machine lacks, such as a variable, or what
+// only another program can supply, is stored in problem, so that it affects just the section that uses it.
 func (p *parser) scalar(problem *string, what string, n *node, set setter) {
 	if n.shape != shapeScalar {
 		p.fail(n.line, "%s must be %s, not %s", what, shapeScalar, n.shape)
 		return
 	}
-	text, err := p.expand(n.text)
+	text, err := p.expand(n)
+	if err == nil && !p.fromAPI && !n.script && p.origin.seemsToRefer(p.origin.canonical(n)) {
+		p.keepLiteral(n.line)
+	}
 	if err == nil {
-		err = set(value{text: strings.TrimSpace(text), untrimmed: text, written: n.text, dir: p.origin.Dir, noFiles: p.fromAPI})
+		err = set(value{text: strings.TrimSpace(text), untrimmed: text, written: p.written(n), dir: p.origin.Dir, noFiles: p.fromAPI})
 	}
 	if _, absent := errors.AsType[missingError](err); absent {
 		*problem = cmp.Or(*problem, fmt.Sprintf("%s: %v", what, err))
+	} else if _, foreign := errors.AsType[foreignError](err); foreign {
+		*problem = cmp.Or(*problem, fmt.Sprintf("line %d: %s: %v", n.line, what, err))
 	} else if err != nil {
 		p.fail(n.line, "%s: %v", what, err)
 	}
 }
 
-func (p *parser) expand(text string) (string, error) {
+func (p *parser) written(n *node) string {
+	if p.fromAPI {
+		return n.text
+	}
+	return p.origin.canonical(n)
+}
+
+func (p *parser) expand(n *node) (string, error) {
+	text := p.written(n)
+	if !p.fromAPI && fileReference.MatchString(text) {
+		return "", foreignError("the gateway does not read {file:…}; put a ${VARIABLE} in its place")
+	}
 	if !p.fromAPI {
 		return expand(text, p.origin.lookup)
 	}

@@ -98,7 +98,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"{\n\n\"defaults\": {\"protocol\": \"2025\"}}":                         `mcp.conf:3: protocol: unknown value "2025"`,
 		"mcpServers: \xff":                                                     "save it as UTF-8",
 	} {
-		_, err := Parse([]byte(document), testOrigin)
+		err := allMistakes(Parse([]byte(document), testOrigin))
 		require.ErrorContains(t, err, want, document)
 		require.NotContains(t, err.Error(), "hunter2")
 	}

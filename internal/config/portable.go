@@ -9,20 +9,22 @@ import (
 // portable returns an upstream's keys with each variable and file replaced by its content, for the admin API.
 func (p *parser) portable(u Upstream, entries []entry) Definition {
 	d, pem := Definition{}, map[string]string{"ca": u.CA, "client_cert": u.ClientCert, "client_key": u.ClientKey}
+	known := upstreamKeys()
 	for _, e := range entries {
 		if pem[e.key] != "" {
 			d[e.key] = encode(pem[e.key])
-		} else if e.key != "type" && !slices.Contains(processKeys, e.key) {
+		} else if e.key != "type" && slices.Contains(known, e.key) && !slices.Contains(processKeys, e.key) {
 			d[e.key] = p.json(e.value)
 		}
 	}
+	u.Tools.addTo(d)
 	return d
 }
 
 func (p *parser) json(n *node) json.RawMessage {
 	switch n.shape {
 	case shapeScalar:
-		text, _ := p.expand(n.text) // any error is already the upstream's Problem
+		text, _ := p.expand(n) // any error is already the upstream's Problem
 		return encode(strings.TrimSpace(text))
 	case shapeMap:
 		block := Definition{}

@@ -27,6 +27,8 @@ type Settings struct {
 	RedisMode string
 	KeyPrefix string
 	Config    Source
+	// StateDir is where the local command saves its embedded store, or "" for the user's state directory.
+	StateDir string
 	// Scheduler says whether serve also runs the scheduler.
 	Scheduler bool
 	// AdminToken gives full control, and ViewerToken health and history. Either may be "".
@@ -77,6 +79,7 @@ type environment struct {
 	RedisMode      string `split_words:"true"`
 	KeyPrefix      string `split_words:"true"`
 	Config         string
+	StateDir       string `split_words:"true"`
 	Scheduler      string
 	AdminToken     string `split_words:"true"`
 	ViewerToken    string `split_words:"true"`
@@ -103,6 +106,7 @@ func LoadSettings(resolve func(values ...*string) error) (Settings, error) {
 	}
 	s := DefaultSettings()
 	s.Config, s.RedisURL = Source(env.Config), strings.TrimSpace(env.RedisURL)
+	s.StateDir = strings.TrimSpace(env.StateDir)
 	s.AdminToken, s.ViewerToken = strings.TrimSpace(env.AdminToken), strings.TrimSpace(env.ViewerToken)
 	return s, errors.Join(
 		variable("ADDR", env.Addr, listenAddress, &s.Addr),

@@ -45,7 +45,7 @@ func (s Source) Parse(data []byte) (Config, error) {
 	if len(data) > MaxSize {
 		return Config{}, fmt.Errorf("%s: %w", s, errTooLarge)
 	}
-	return Parse(data, Origin{Name: s.String(), Dir: ".", Getenv: os.LookupEnv})
+	return Parse(data, Origin{Name: s.String(), Dir: ".", Getenv: os.LookupEnv, noFile: true})
 }
 
 var errTooLarge = errors.New("it is larger than 8 MiB")

@@ -18,6 +18,34 @@ func unknownMessage[T ~string](what, got string, valid []T) string {
 	return fmt.Sprintf("unknown %s %q; the choices are %s", what, got, strings.Join(names, ", "))
 }
 
+// fold returns a key without what differs between naming styles: letter case, hyphens and underscores.
+func fold(key string) string { return separators.Replace(strings.ToLower(key)) }
+
+var separators = strings.NewReplacer("_", "", "-", "", " ", "")
+
+// nearMiss returns the key that got is probably a slip for. The shorter a key is, the closer got
+// has to be, since other programs have many short keys that are two edits from one of the gateway's.
+func nearMiss(got string, keys []string) (meant string, ok bool) {
+	const longest = 64 // no valid spelling comes close
+	got, fewest := fold(got[:min(len(got), longest)]), longest
+	for _, key := range keys {
+		folded, allowed := fold(key), 2
+		switch {
+		case len(folded) < 3:
+			allowed = 0
+		case len(folded) < 9:
+			allowed = 1
+		}
+		if max(len(got)-len(folded), len(folded)-len(got)) > allowed {
+			continue
+		}
+		if edits := distance(got, folded); edits <= allowed && edits < fewest {
+			meant, fewest = key, edits
+		}
+	}
+	return meant, meant != ""
+}
+
 // nearest returns the candidate that is the fewest edits away, letter case aside.
 func nearest[T ~string](got string, candidates []T) (best T, edits int) {
 	const longest = 64 // no valid spelling comes close
@@ -30,23 +58,25 @@ func nearest[T ~string](got string, candidates []T) (best T, edits int) {
 	return best, edits
 }
 
-// distance is the Levenshtein distance over bytes.
+// distance counts the bytes to add, remove, replace or swap with a neighbour, to turn a into b.
 func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
+	beforeLast, last, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range last {
+		last[j] = j
 	}
 	for i := range len(a) {
-		diagonal := row[0]
 		row[0] = i + 1
 		for j := range len(b) {
-			replace := diagonal
+			replace := last[j]
 			if a[i] != b[j] {
 				replace++
 			}
-			diagonal = row[j+1]
-			row[j+1] = min(replace, row[j]+1, row[j+1]+1)
+			row[j+1] = min(replace, row[j]+1, last[j+1]+1)
+			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				row[j+1] = min(row[j+1], beforeLast[j-1]+1)
+			}
 		}
+		beforeLast, last, row = last, row, beforeLast
 	}
-	return row[len(b)]
+	return last[len(b)]
 }

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// node is a value of a JSON or YAML document. A scalar is kept as text until
+// node is a value of a JSON, YAML or TOML document. A scalar is kept as text until
 // its key's setter parses it, so `007` in a header stays 007.
 type node struct {
 	shape   shape
@@ -24,6 +24,8 @@ type node struct {
 	text    string
 	entries []entry
 	items   []*node
+	// script marks text for a shell, in which $NAME is the shell's to expand.
+	script bool
 }
 
 type entry struct {
@@ -41,15 +43,34 @@ const (
 	shapeList   shape = "a list"
 )
 
-// parseSyntax reads a document as JSON with comments if it begins like JSON
-// and has no YAML extension. Otherwise it reads YAML.
+// parseSyntax reads a document in any of the encodings and formats.
 func parseSyntax(data []byte, name string) (*node, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil || !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
 		return nil, errors.New("the file is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as UTF-8")
 	}
-	ext := strings.ToLower(filepath.Ext(name))
-	if bytes.IndexAny(bytes.TrimSpace(data), "{[/") == 0 && ext != ".yaml" && ext != ".yml" {
+	if bytes.IndexByte(data, '\n') < 0 {
+		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	}
+	root, err := parseFormat(data, strings.ToLower(filepath.Ext(name)))
+	switch space := bytes.Index(data, []byte("\u00a0")); { // both come with text that is copied from a web page
+	case err != nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")):
+		err = errors.New("it begins with a Markdown code fence; remove the lines with ```")
+	case err != nil && space >= 0:
+		err = fmt.Errorf("%w; line %d has a no-break space, so type that again", err, 1+bytes.Count(data[:space], []byte("\n")))
+	}
+	return root, err
+}
+
+// parseFormat reads YAML or TOML if the extension says so. Otherwise it goes by how
+// the document begins: like TOML, like JSON with comments, or else as YAML.
+func parseFormat(data []byte, ext string) (*node, error) {
+	switch {
+	case ext == ".yaml", ext == ".yml":
+		return parseYAML(data)
+	case ext == ".toml", tomlStart.Match(data):
+		return parseTOML(data)
+	case bytes.IndexAny(bytes.TrimSpace(data), "{[/") == 0:
 		return parseJSON(data)
 	}
 	return parseYAML(data)

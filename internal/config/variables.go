@@ -1,7 +1,6 @@
 package config
 
 import (
-	"maps"
 	"reflect"
 	"regexp"
 	"runtime"
@@ -26,7 +25,7 @@ func (p *parser) variablesIn(root *node) map[string]string {
 			return
 		}
 		seen[n] = true
-		for _, match := range variableUse.FindAllStringSubmatch(n.text, -1) {
+		for _, match := range variableUse.FindAllStringSubmatch(p.origin.canonical(n), -1) {
 			if content, set := p.origin.Getenv(match[1]); set && !systemVariable.MatchString(match[1]) {
 				values[foldVariable(match[1])] = content
 			}
@@ -62,17 +61,29 @@ func (b Bridged) Environment(gateway []string) []string {
 
 // SameServer reports whether two entries start the same server. They may differ in the variables that are withheld from it.
 func (b Bridged) SameServer(other Bridged) bool {
-	b.withheld = other.withheld
+	b.withheld, b.Shown = other.withheld, other.Shown
 	return reflect.DeepEqual(b, other)
 }
 
 // divideVariables sorts the variables that the file uses into the server's own and those that are withheld from it.
-func (b *Bridged) divideVariables(inFile, inEntry map[string]string) {
-	for _, name := range slices.Sorted(maps.Keys(inFile)) {
+func (b *Bridged) divideVariables(inFile []string, inEntry map[string]string) {
+	for _, name := range inFile {
 		if content, own := inEntry[name]; own {
 			b.variables = append(b.variables, name+"="+content)
 		} else {
 			b.withheld = append(b.withheld, name)
 		}
 	}
+}
+
+// withholding returns the server with those of a later file's variables withheld too that its own entry does not use.
+func (b Bridged) withholding(inFile []string) *Bridged {
+	b.withheld = slices.Clone(b.withheld)
+	for _, name := range inFile {
+		own := slices.ContainsFunc(b.variables, func(pair string) bool { return strings.HasPrefix(pair, name+"=") })
+		if !own && !slices.Contains(b.withheld, name) {
+			b.withheld = append(b.withheld, name)
+		}
+	}
+	return &b
 }

@@ -3,22 +3,27 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/platform/cloud"
 )
 
 func checkCommand() *cobra.Command {
-	return &cobra.Command{
+	strict := false
+	command := &cobra.Command{
 		Use:   "check [FILE]",
 		Short: "Validate a config without contacting its upstreams, and list them",
 		Long: `Validate a config without contacting its upstreams, and list them. FILE defaults to BREAKWATER_CONFIG.
 
-It fails on a mistake that would stop the gateway. A problem that may be specific to
-this machine, such as an unset variable, is shown beside its upstream.`,
+It fails on a mistake, also on one that would affect only its own upstream. It warns of what may be
+specific to this machine, such as an unset variable, of unknown keys, and of rules that name no upstream.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			settings, err := config.LoadSettings(func(secrets ...*string) error {
@@ -43,34 +48,83 @@ this machine, such as an unset variable, is shown beside its upstream.`,
 			if err != nil {
 				return err
 			}
-			screenOf(cmd.OutOrStdout()).config(cfg)
+			warnings := screenOf(cmd.OutOrStdout()).config(cfg)
+			switch {
+			case cfg.Mistakes != nil:
+				return errors.New(sanitizeLines(strings.Join(cfg.Mistakes, "\n")))
+			case strict && warnings > 0:
+				return errors.New("--strict allows no warnings")
+			}
 			return nil
 		},
 	}
+	command.Flags().BoolVar(&strict, "strict", false, "also fail on any warning")
+	return command
 }
 
-func (s screen) config(cfg config.Config) {
-	var rows []row
-	needsBridge := false
+// config lists a config's upstreams and what is wrong with it, and returns the number of warnings.
+func (s screen) config(cfg config.Config) (warnings int) {
+	var upstreams, notes []row
 	for _, u := range cfg.Upstreams {
-		mark := good
-		if u.Problem != "" {
-			mark = warning
+		upstreams = append(upstreams, upstreamRows(u)...)
+	}
+	if upstreams == nil {
+		notes = append(notes, row{neutral, []string{"The config has no upstreams."}})
+	}
+	for _, text := range slices.Concat([]string{cfg.Problem}, cfg.Warnings, strayRules(cfg)) {
+		if text != "" {
+			notes = append(notes, row{warning, []string{text}})
 		}
-		rows = append(rows, row{mark, []string{u.Name, string(u.StartupMode), cmp.Or(u.Problem, u.RedactedDefinition().Text("url"))}})
-		if u.Warning != "" {
-			rows = append(rows, row{warning, []string{u.Name, "", u.Warning}})
+	}
+	if slices.ContainsFunc(cfg.Upstreams, config.Upstream.NeedsOnlyBridge) {
+		notes = append(notes, row{neutral, []string{"`breakwater local` runs stdio and HTTP+SSE servers by itself. With serve or on Lambda, each needs `breakwater bridge`."}})
+	}
+	s.table(upstreams...)
+	s.table(notes...)
+	for _, r := range slices.Concat(upstreams, notes) {
+		if r.severity == warning {
+			warnings++
 		}
-		needsBridge = needsBridge || u.Bridged != nil
 	}
-	s.table(rows...)
-	if rows == nil {
-		s.line(neutral, "The config has no upstreams.")
+	return warnings
+}
+
+func upstreamRows(u config.Upstream) []row {
+	mark, text := good, u.RedactedDefinition().Text("url")
+	switch {
+	case u.NeedsOnlyBridge() && len(u.Bridged.Command) > 0:
+		text = "stdio: " + u.Bridged.Shown
+	case u.NeedsOnlyBridge():
+		text = "HTTP+SSE: " + text
+	case u.Problem != "":
+		mark, text = warning, u.Problem
 	}
-	if cfg.Problem != "" {
-		s.line(warning, cfg.Problem)
+	rows := []row{{mark, []string{u.Name, string(u.StartupMode), text}}}
+	if filter := u.Tools.String(); filter != "" {
+		rows = append(rows, row{neutral, []string{u.Name, "tools", filter}})
 	}
-	if needsBridge {
-		s.line(neutral, "breakwater-local (cmd/local) runs those bridges by itself.")
+	if u.Warning != "" {
+		rows = append(rows, row{warning, []string{u.Name, "", u.Warning}})
 	}
+	return rows
+}
+
+// strayRules describes the callers' and groups' rules that name no upstream of the config.
+func strayRules(cfg config.Config) (warnings []string) {
+	var names []string
+	for _, u := range cfg.Upstreams {
+		names = append(names, u.Name)
+	}
+	check := func(owner string, rules config.Rules) {
+		for _, stray := range caller.StrayRules(rules, names) {
+			warnings = append(warnings, fmt.Sprintf("%s: %s names no upstream of this config", owner, stray))
+		}
+	}
+	for _, c := range cfg.Access.Callers {
+		check(fmt.Sprintf("caller %q", c.Name), c.Rules)
+	}
+	for _, group := range slices.Sorted(maps.Keys(cfg.Access.JWT.Groups)) {
+		check(fmt.Sprintf("group %.80q", group), cfg.Access.JWT.Groups[group])
+	}
+	return warnings
 }

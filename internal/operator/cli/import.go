@@ -34,7 +34,13 @@ Names that the gateway already has are skipped, so the command can be run again.
 				return err
 			}
 			var rows []row
-			defer func() { screenOf(cmd.OutOrStdout()).table(rows...) }()
+			defer func() {
+				out := screenOf(cmd.OutOrStdout())
+				out.table(rows...)
+				for _, text := range cfg.Warnings {
+					out.line(warning, text)
+				}
+			}()
 			for _, u := range cfg.Upstreams {
 				outcome, stop := g.importOne(cmd.Context(), u, cfg.Definitions[u.Name], approve)
 				if stop != nil {
@@ -43,6 +49,9 @@ Names that the gateway already has are skipped, so the command can be run again.
 				rows = append(rows, outcome)
 				if outcome.severity == bad && outcome.cells[1] == notAdded {
 					err = exit(1)
+				}
+				if filter := u.Tools.String(); filter != "" {
+					rows = append(rows, row{neutral, []string{u.Name, "Tools", filter}})
 				}
 				if u.Warning != "" {
 					rows = append(rows, row{warning, []string{u.Name, "Note", u.Warning}})
@@ -60,7 +69,7 @@ const notAdded = "Not added"
 // importOne adds an upstream and describes the outcome. It returns an error only if the whole import should stop.
 func (g *remote) importOne(ctx context.Context, u config.Upstream, d config.Definition, approve bool) (row, error) {
 	switch {
-	case u.Bridged != nil:
+	case u.Bridged != nil, u.Problem != "" && u.StartupMode == config.Disabled:
 		return row{warning, []string{u.Name, "Skipped", u.Problem}}, nil
 	case u.Problem != "":
 		return row{bad, []string{u.Name, notAdded, u.Problem}}, nil

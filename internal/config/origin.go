@@ -1,0 +1,66 @@
+package config
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Origin says where a document comes from, and how its variables and paths are resolved.
+type Origin struct {
+	// Name identifies the document in errors.
+	Name string
+	// Dir is where relative paths start.
+	Dir string
+	// Getenv resolves ${VAR}.
+	Getenv func(name string) (string, bool)
+	// Portable makes Parse fill in Config.Definitions.
+	Portable bool
+
+	// noFile is set for a document that is not in Dir.
+	noFile bool
+}
+
+// editorSubfolders are where editors keep the file within their own folder, as in .kiro/settings.
+var editorSubfolders = []string{"settings", "mcp", "mcpServers", "agents", "cli-agents"}
+
+// processDir is where a stdio server starts: the project's root if the file is in an editor's folder, such as .vscode, and otherwise Dir.
+func (o Origin) processDir() string {
+	dir, err := filepath.Abs(o.Dir)
+	if err != nil || o.noFile {
+		return o.Dir
+	}
+	if slices.Contains(editorSubfolders, filepath.Base(dir)) {
+		dir = filepath.Dir(dir)
+	}
+	if name := filepath.Base(dir); strings.HasPrefix(name, ".") && name != ".breakwater" && name != ".config" {
+		return filepath.Dir(dir)
+	}
+	return o.Dir
+}
+
+// lookup is Getenv, with the variables that editors add.
+func (o Origin) lookup(name string) (string, bool) {
+	if content, set := o.Getenv(name); set {
+		return content, true
+	}
+	switch name {
+	case "userHome":
+		home, _ := o.Getenv("HOME")
+		profile, _ := o.Getenv("USERPROFILE")
+		return cmp.Or(home, profile), home != "" || profile != ""
+	case "workspaceFolder", "workspaceRoot", "workspacePath", "CLAUDE_PROJECT_DIR", "CLAUDE_PLUGIN_ROOT":
+		dir, err := filepath.Abs(o.processDir())
+		return dir, err == nil
+	case "workspaceFolderBasename":
+		dir, err := filepath.Abs(o.processDir())
+		return filepath.Base(dir), err == nil
+	case "extensionPath":
+		dir, err := filepath.Abs(o.Dir)
+		return dir, err == nil
+	case "pathSeparator":
+		return string(filepath.Separator), true
+	}
+	return "", false
+}
