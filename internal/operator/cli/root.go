@@ -26,9 +26,20 @@ type exit int
 
 func (e exit) Error() string { return fmt.Sprint("exit code ", int(e)) }
 
-// Run runs a command line, and returns its exit code.
+// Program holds what is decided when the program is built.
+type Program struct {
+	// UsualRedis is where the local command looks for a Redis, or "" for nowhere.
+	UsualRedis string
+}
+
+// Run runs a command line of a program that looks for no Redis by itself.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	root := newRoot()
+	return Program{}.Run(ctx, args, stdin, stdout, stderr)
+}
+
+// Run runs a command line, and returns its exit code.
+func (p Program) Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := p.newRoot()
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)
@@ -44,7 +55,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	return 1
 }
 
-func newRoot() *cobra.Command {
+func (p Program) newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "breakwater",
 		Short:         "An MCP gateway that keeps calls working when servers restart, hang or fail",
@@ -68,7 +79,7 @@ func newRoot() *cobra.Command {
 	}
 	g := new(remote)
 	keygen := printCommand("keygen", "Print a new key, for BREAKWATER_SECRET_KEY, a token or a caller", secret.NewKey)
-	add("Run:", nil, serveCommand(), tickCommand(), bridgeCommand(), checkCommand(), doctorCommand(), keygen)
+	add("Run:", nil, localCommand(p.UsualRedis), serveCommand(), tickCommand(), bridgeCommand(), checkCommand(), doctorCommand(), keygen)
 	add("Inspect a gateway:", g, statusCommand(g), logsCommand(g), toolsCommand(g), callCommand(g), sessionsCommand(g))
 	changes := []*cobra.Command{addCommand(g), importCommand(g), removeCommand(g)}
 	for _, action := range admin.Actions() {

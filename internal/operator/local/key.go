@@ -1,4 +1,4 @@
-package main
+package local
 
 import (
 	"errors"
@@ -10,13 +10,18 @@ import (
 	"example.com/breakwater/internal/fleet/secret"
 )
 
-// userKey returns the secret key in the user's config directory, and creates it the first time.
+// userKey returns the secret key in the user's config directory.
 func userKey() (secret.Keyring, error) {
 	dir, err := os.UserConfigDir()
 	if err != nil {
 		return secret.Keyring{}, fmt.Errorf("find a place for the secret key: %w; set BREAKWATER_SECRET_KEY", err)
 	}
-	path := filepath.Join(dir, "breakwater", "secret.key")
+	return keyIn(filepath.Join(dir, "breakwater"))
+}
+
+// keyIn returns the secret key that is kept in a directory, and creates it the first time.
+func keyIn(dir string) (secret.Keyring, error) {
+	path := filepath.Join(dir, "secret.key")
 	text, err := os.ReadFile(path) //nolint:gosec // the user's own file
 	if errors.Is(err, fs.ErrNotExist) {
 		text, err = createKey(path)
