@@ -95,17 +95,24 @@ func (d Definition) Redacted() Definition {
 	if d.Text("client_key") != "" {
 		shown["client_key"] = encode(Hidden)
 	}
-	if oauth := d.block("oauth"); oauth["client_secret"] != nil {
-		oauth["client_secret"] = encode(Hidden)
+	if oauth := d.block("oauth"); oauth["client_secret"] != nil || len(oauth.block("token_params")) > 0 {
+		if oauth["client_secret"] != nil {
+			oauth["client_secret"] = encode(Hidden)
+		}
+		oauth.hideValuesOf("token_params")
 		shown["oauth"] = encode(oauth)
 	}
-	if headers := d.block("headers"); len(headers) > 0 {
-		for name := range headers {
-			headers[name] = encode(Hidden)
-		}
-		shown["headers"] = encode(headers)
-	}
+	shown.hideValuesOf("headers")
 	return shown
+}
+
+func (d Definition) hideValuesOf(key string) {
+	if block := d.block(key); len(block) > 0 {
+		for name := range block {
+			block[name] = encode(Hidden)
+		}
+		d[key] = encode(block)
+	}
 }
 
 // With returns the definition with changes made. A null removes its key, and a secret
@@ -148,6 +155,8 @@ func (d Definition) withSecretsOf(old Definition) Definition {
 	for name := range d {
 		if d.Text(name) == Hidden && old[name] != nil {
 			d[name] = old[name]
+		} else if inner := d.block(name); inner != nil && old[name] != nil {
+			d[name] = encode(inner.withSecretsOf(old.block(name)))
 		}
 	}
 	return d

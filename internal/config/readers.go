@@ -15,7 +15,11 @@ func (c Connection) Readers() string {
 	if u, err := url.Parse(c.URL); err == nil {
 		server = OriginOf(u)
 	}
-	return fmt.Sprintf("%q", []string{server, c.Headers["Host"], c.Proxy, c.CA, c.OAuth.TokenURL})
+	readers := []string{server, c.Headers["Host"], c.Proxy, c.CA, c.OAuth.TokenURL}
+	if c.OAuth.Issuer != "" { // the result is stored, so it stays the same for a connection without this key
+		readers = append(readers, c.OAuth.Issuer)
+	}
+	return fmt.Sprintf("%q", readers)
 }
 
 // HasDefaultReaders reports whether a connection has only the Readers that its URL and the file's defaults give it.

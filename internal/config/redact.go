@@ -76,7 +76,7 @@ func (c Connection) HideCredentials(text string) string { return Hide(text, c.cr
 
 // credentials returns the connection's credentials in each form in which a server may quote them.
 func (c Connection) credentials() []string {
-	secrets := slices.Concat(credentialsInURL(c.URL), credentialsInURL(c.Proxy), []string{c.OAuth.ClientSecret}, c.BridgedSecrets)
+	secrets := slices.Concat(credentialsInURL(c.URL), credentialsInURL(c.Proxy), c.OAuth.Secrets(), c.BridgedSecrets)
 	for name, value := range c.Headers {
 		if namesSecret(name) || mayBeKey(value) {
 			secrets = append(secrets, value, afterScheme(value))
@@ -193,6 +193,6 @@ func spellings(secret string) []string {
 
 // Fingerprint changes with the connection's credentials. It is too short to confirm a guess at them.
 func (c Connection) Fingerprint() string {
-	sum := sha256.Sum256(fmt.Append(nil, c.Headers, c.ClientCert, c.SigV4, c.OAuth))
+	sum := sha256.Sum256(fmt.Append(nil, c.Headers, c.ClientCert, c.SigV4, " ", c.OAuth.fingerprinted()))
 	return hex.EncodeToString(sum[:3])
 }
