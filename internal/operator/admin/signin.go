@@ -27,10 +27,13 @@ func (s *Service) login(ctx context.Context, up *registry.Upstream, status state
 	defer cancel()
 	invitation, err := up.Credential.SignIn.Login(ctx, s.Logins, order.Base, order.Action == Reregister)
 	if errors.Is(err, oauth.ErrNotOffered) {
-		if e := upstream.AsError(s.Scheduler.Check(ctx, up)); e != nil && e.Fault == upstream.Unauthorized {
-			return none, CheckFailed("cannot sign in: " + err.Error() + "; give it headers, or oauth.client_id, oauth.auth_url and oauth.token_url")
+		if e := upstream.AsError(s.Scheduler.Check(ctx, up)); e == nil || e.Fault != upstream.Unauthorized {
+			return none, nil
 		}
-		return none, nil
+		invitation, err = up.Credential.SignIn.LoginWithoutMetadata(ctx, s.Logins, order.Base, order.Action == Reregister)
+	}
+	if errors.Is(err, oauth.ErrNotOffered) {
+		return none, CheckFailed("cannot sign in: " + err.Error() + "; give it headers, or oauth.issuer, or oauth.client_id, oauth.auth_url and oauth.token_url")
 	}
 	if err != nil || invitation.URL != "" {
 		return invitation, signInError(up, err)

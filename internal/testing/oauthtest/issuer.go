@@ -19,6 +19,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
 
 	"example.com/breakwater/internal/testing/mcptest"
 )
@@ -47,6 +48,9 @@ type Issuer struct {
 	secrets []string
 	counts  map[string]int
 	scripts map[string]http.HandlerFunc
+	// overrides is a JSON object whose members replace those of the metadata.
+	overrides     string
+	limitsClients bool
 }
 
 type grant struct {
@@ -73,6 +77,20 @@ func (i *Issuer) On(path string, script http.HandlerFunc) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.scripts[path] = script
+}
+
+// Describe replaces members of the issuer's metadata with those of a JSON object.
+func (i *Issuer) Describe(overrides string) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.overrides = overrides
+}
+
+// LimitClients sets whether a registration's answer says that the client has only the scopes that it asked for.
+func (i *Issuer) LimitClients(limit bool) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.limitsClients = limit
 }
 
 // Count returns the number of requests for a path or a grant type.
@@ -126,6 +144,9 @@ func (i *Issuer) Answer(w http.ResponseWriter, r *http.Request) {
 		body = fmt.Sprintf(`{"issuer":"%[1]s","authorization_endpoint":"%[1]s/authorize","token_endpoint":"%[1]s/token","jwks_uri":"%[1]s/keys",`+
 			`"registration_endpoint":"%[1]s/register","revocation_endpoint":"%[1]s/revoke","code_challenge_methods_supported":["S256"],`+
 			`"token_endpoint_auth_methods_supported":["client_secret_basic"],"authorization_response_iss_parameter_supported":true}`, i.URL)
+		for name, value := range gjson.Parse(i.overrides).Map() {
+			body, _ = sjson.SetRaw(body, name, value.Raw)
+		}
 	case "/keys":
 		body = i.keySet()
 	case "/register":
@@ -133,6 +154,9 @@ func (i *Issuer) Answer(w http.ResponseWriter, r *http.Request) {
 		id, secret := rand.Text(), i.issue(grant{})
 		i.clients[id], status = secret, http.StatusCreated
 		body = fmt.Sprintf(`{"client_id":%q,"client_secret":%q,"redirect_uris":%s}`, id, secret, gjson.GetBytes(request, "redirect_uris").Raw)
+		if i.limitsClients {
+			body, _ = sjson.Set(body, "scope", gjson.GetBytes(request, "scope").Str)
+		}
 	case "/token":
 		status, body = i.token(r)
 	case "/revoke":

@@ -4,52 +4,58 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/egress"
 )
 
-// Metadata is what an authorization server says about itself (RFC 8414). Its JSON form is stored.
-type Metadata struct {
-	Issuer           string   `json:"issuer,omitempty"`
-	AuthURL          string   `json:"authorization_endpoint,omitempty"`
-	TokenURL         string   `json:"token_endpoint,omitempty"`
-	RegistrationURL  string   `json:"registration_endpoint,omitempty"`
-	RevocationURL    string   `json:"revocation_endpoint,omitempty"`
-	JWKSURL          string   `json:"jwks_uri,omitempty"`
-	Scopes           []string `json:"scopes_supported,omitempty"`
-	AuthMethods      []string `json:"token_endpoint_auth_methods_supported,omitempty"`
-	ChallengeMethods []string `json:"code_challenge_methods_supported,omitempty"`
-	SendsIssuer      bool     `json:"authorization_response_iss_parameter_supported,omitempty"`
-	ReadsClientURLs  bool     `json:"client_id_metadata_document_supported,omitempty"`
-}
+const (
+	// optionalDiscoveryTimeout bounds discovery when the config has every endpoint that is needed.
+	optionalDiscoveryTimeout = 5 * time.Second
+
+	setIssuer    = "set oauth.issuer, or oauth.auth_url and oauth.token_url"
+	setEndpoints = "set oauth.auth_url and oauth.token_url"
+)
 
 // server is where an upstream's tokens come from. Its JSON form is stored.
 type server struct {
 	Metadata
+	// FoundUnder is the issuer whose address gave the metadata, if that is not the issuer that the metadata names.
+	FoundUnder string `json:"found_under,omitempty"`
+	// AnyIssuer is set if the config has other endpoints than the metadata, so that the issuer of a callback is not known.
+	AnyIssuer bool `json:"any_issuer,omitempty"`
 	// Resource is the issuer's name for the upstream (RFC 8707), and ResourceScopes the scopes that the upstream offers.
 	Resource       string   `json:"resource,omitempty"`
 	ResourceScopes []string `json:"resource_scopes,omitempty"`
-	// Zone is the upstream's zone at the time when it named this server.
+	// Zone is that of whoever named this server, at that time: the upstream, or the configured issuer.
 	Zone egress.Zone `json:"zone,omitempty"`
+
+	// guessed is set if the endpoints are only the defaults for an upstream without metadata.
+	guessed bool
 }
 
-// resource is what an upstream says about itself (RFC 9728).
-type resource struct {
-	Resource string   `json:"resource"`
-	Issuers  []string `json:"authorization_servers"`
-	Scopes   []string `json:"scopes_supported"`
+// identity returns what a client is bound to. Any server can claim an issuer's name, so where it was found comes first.
+func (s server) identity() string { return cmp.Or(s.FoundUnder, s.Issuer) }
+
+// sent reports whether a callback with these iss parameters is from this server (RFC 9207).
+func (s server) sent(iss []string) bool {
+	switch {
+	case s.Issuer == "" || s.AnyIssuer:
+		return true
+	case len(iss) == 0:
+		return !s.SendsIssuer
+	default:
+		return len(iss) == 1 && fitsIssuer(iss[0], s.Issuer)
+	}
 }
 
-// ErrNotOffered is in the chain of the error for an upstream that names no authorization server.
-var ErrNotOffered = errors.New("it publishes no OAuth metadata")
-
-// discover finds the upstream's authorization server. Configured URLs take precedence over discovered ones.
+// discover finds the upstream's authorization server. A configured endpoint replaces only that endpoint.
 func (a authServer) discover(ctx context.Context, challenge upstream.Challenge) (server, error) {
 	settings := a.Connection.OAuth
 	upstreamURL, err := url.Parse(a.Connection.URL)
@@ -57,100 +63,162 @@ func (a authServer) discover(ctx context.Context, challenge upstream.Challenge) 
 		return server{}, permanent("its url is not valid")
 	}
 	upstreamURL.RawQuery, upstreamURL.Fragment = "", ""
-	name := upstreamURL.String()
-	if config.RedactURL(name) != name { // the URL holds a secret, and the name goes to the issuer through a browser
-		name = config.OriginOf(upstreamURL)
+	configIsEnough := settings.TokenURL != "" && (settings.AuthURL != "" || a.usesClientCredentials())
+	if configIsEnough {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, optionalDiscoveryTimeout)
+		defer cancel()
 	}
-	found := server{Resource: name, Zone: a.Network.ZoneOf(ctx, upstreamURL.Hostname())}
-	if settings.TokenURL != "" && (settings.AuthURL != "" || settings.Grant == config.ClientCredentials) {
-		found.AuthURL, found.TokenURL = settings.AuthURL, settings.TokenURL
-		return found, nil
+	found, err := a.readMetadata(ctx, upstreamURL, challenge)
+	notOffered := errors.Is(err, ErrNotOffered)
+	switch {
+	case err == nil:
+	case configIsEnough, notOffered && settings.TokenURL != "":
+		a.Log.Debug("signing in with the configured endpoints alone", "because", a.Connection.HideCredentials(err.Error()))
+		found.Metadata, found.FoundUnder = Metadata{Issuer: settings.Issuer}, ""
+	case notOffered && settings.AuthURL != "":
+		return server{}, permanent("%v; set oauth.token_url too", err)
+	case notOffered:
+		return found.withDefaultEndpoints(config.OriginOf(upstreamURL)), nil
+	default:
+		return server{}, err
+	}
+	return found.withEndpointsOf(settings, upstreamURL)
+}
+
+// readMetadata reads the upstream's metadata and then its issuer's. With an error, it returns what it has learnt of the upstream.
+func (a authServer) readMetadata(ctx context.Context, upstreamURL *url.URL, challenge upstream.Challenge) (server, error) {
+	trusted, origin := a.Connection.OAuth.Issuer, config.OriginOf(upstreamURL)
+	found := server{Resource: upstreamURL.String(), Zone: a.Network.ZoneOf(ctx, upstreamURL.Hostname())}
+	if config.RedactURL(found.Resource) != found.Resource { // the URL holds a secret, and the name goes to the issuer through a browser
+		found.Resource = origin
 	}
 	client, err := a.Network.Client(a.Connection, found.Zone)
 	if err != nil {
-		return server{}, err
+		return found, err
 	}
-	described, err := fetchResource(ctx, client, upstreamURL, challenge.ResourceMetadata)
-	issuer := config.OriginOf(upstreamURL) // before resource metadata, an MCP server was its own issuer
+	described, undescribed := a.fetchResource(ctx, client, upstreamURL, challenge.ResourceMetadata)
+	if _, foreign := errors.AsType[*foreignResourceError](undescribed); foreign {
+		return found, undescribed
+	}
+	if covers(described.Resource, upstreamURL) {
+		found.Resource = described.Resource
+	}
+	found.ResourceScopes = described.Scopes
+
+	named := origin // before resource metadata, an MCP server was its own issuer
+	if len(described.Issuers) > 0 {
+		named = described.Issuers[max(slices.IndexFunc(described.Issuers, func(issuer string) bool { return sameIssuer(issuer, trusted) }), 0)]
+	}
+	if err = checkURLs(upstreamURL, named); err == nil {
+		found.Metadata, err = fetchMetadata(ctx, client, named, cmp.Or(trusted, named))
+	}
+	if !sameIssuer(named, found.Issuer) {
+		found.FoundUnder = named
+	}
 	switch {
 	case err == nil:
-		issuer, found.Resource, found.ResourceScopes = described.Issuers[0], described.Resource, described.Scopes
+		return found, nil
+	case trusted != "":
+		return a.askTrustedIssuer(ctx, found)
+	case found.Issuer != "":
+		return found, withAdvice(err, fmt.Sprintf("if you trust that issuer, set oauth.issuer to %.200q", found.Issuer))
 	case !errors.Is(err, ErrNotOffered):
-		return server{}, err
+		return found, withAdvice(err, "to get past that, "+setIssuer)
+	case len(described.Issuers) > 0:
+		return found, permanent("its issuer %.200q publishes no metadata; %s", named, setIssuer)
+	case undescribed == nil:
+		return found, permanent("its metadata names no authorization server; %s", setIssuer)
+	default:
+		return found, withAdvice(undescribed, "to get past that, "+setIssuer)
 	}
-	if err := checkURLs(upstreamURL, issuer); err != nil {
-		return server{}, err
-	}
-	found.Metadata, err = FetchMetadata(ctx, client, issuer)
-	if errors.Is(err, ErrNotOffered) && described.Resource != "" {
-		return server{}, permanent("its issuer %.200q publishes no metadata; set oauth.auth_url and oauth.token_url", issuer)
-	} else if err != nil {
-		return server{}, err
-	}
-	if found.TokenURL == "" {
-		return server{}, permanent("its issuer names no token endpoint")
-	}
-	err = checkURLs(upstreamURL, found.AuthURL, found.TokenURL, found.RegistrationURL, found.RevocationURL)
-	found.TokenURL = cmp.Or(settings.TokenURL, found.TokenURL)
-	return found, err
 }
 
-// fetchResource fetches an upstream's own metadata, from the address that its challenge named, or by default from the well-known ones.
-func fetchResource(ctx context.Context, client *http.Client, upstreamURL *url.URL, named string) (resource, error) {
-	root := config.OriginOf(upstreamURL) + "/.well-known/oauth-protected-resource"
-	addresses := slices.Compact([]string{root + strings.TrimSuffix(upstreamURL.EscapedPath(), "/"), root})
-	if named != "" {
-		addresses = []string{named}
-	}
-	if err := checkURLs(upstreamURL, addresses...); err != nil {
-		return resource{}, err
-	}
-	r, err := fetchFirst[resource](ctx, client, addresses)
-	switch {
-	case err != nil:
-		return resource{}, err
-	case !covers(r.Resource, upstreamURL):
-		// The token would be valid for another server, and this upstream could use it there.
-		return resource{}, permanent("its metadata is for the resource %.200q, which is not its url", config.RedactURL(r.Resource))
-	case len(r.Issuers) == 0:
-		return resource{}, permanent("its metadata names no authorization server")
-	}
-	return r, nil
-}
-
-// covers reports whether a resource is the upstream, or a parent path on the same server.
-func covers(resource string, upstreamURL *url.URL) bool {
-	u, err := url.Parse(resource)
-	return err == nil && config.OriginOf(u) == config.OriginOf(upstreamURL) && strings.HasPrefix(upstreamURL.Path+"/", strings.TrimSuffix(u.Path, "/")+"/")
-}
-
-// FetchMetadata reads an issuer's metadata from the well-known addresses of OAuth and OpenID Connect.
-func FetchMetadata(ctx context.Context, client *http.Client, issuer string) (Metadata, error) {
-	u, err := url.Parse(issuer)
+// askTrustedIssuer reads the metadata of the configured issuer from its own address, after the upstream has not led to it.
+// found has any other metadata that the upstream did lead to.
+func (a authServer) askTrustedIssuer(ctx context.Context, found server) (server, error) {
+	trusted := a.Connection.OAuth.Issuer
+	zone := a.zoneOf(ctx, trusted)
+	client, err := a.Network.Client(a.Connection, zone)
 	if err != nil {
-		return Metadata{}, permanent("its issuer is not a valid URL")
+		return found, err
 	}
-	const oauth, openID = "/.well-known/oauth-authorization-server", "/.well-known/openid-configuration"
-	origin, path := config.OriginOf(u), strings.TrimSuffix(u.EscapedPath(), "/")
-	m, err := fetchFirst[Metadata](ctx, client, slices.Compact([]string{origin + oauth + path, origin + openID + path, origin + path + openID}))
-	if err == nil && strings.TrimSuffix(m.Issuer, "/") != strings.TrimSuffix(issuer, "/") {
-		return Metadata{}, permanent("the metadata of the issuer %.200q is that of %.200q", issuer, m.Issuer)
+	own, err := FetchMetadata(ctx, client, trusted)
+	switch {
+	case err == nil:
+		found.Metadata, found.FoundUnder, found.Zone = own, "", zone
+	case mayBeOf(found.Metadata, trusted):
+		found.Issuer = trusted
+	case mayBeOf(own, trusted):
+		found.Metadata, found.FoundUnder, found.Zone = own, "", zone
+		found.Issuer = trusted
+	case !errors.Is(err, ErrNotOffered):
+		return found, withAdvice(err, "check oauth.issuer, or "+setEndpoints)
+	case found.Issuer != "":
+		return found, permanent("its metadata is that of the issuer %.200q, but oauth.issuer is %.200q, which publishes none", found.Issuer, trusted)
+	default:
+		return found, permanent("the issuer %.200q publishes no metadata; check oauth.issuer, or %s", trusted, setEndpoints)
 	}
-	return m, err
+	return found, nil
 }
 
-// checkURLs refuses addresses that are not HTTP URLs, or that use plain HTTP when the upstream uses HTTPS.
-func checkURLs(upstreamURL *url.URL, addresses ...string) error {
-	for _, address := range addresses {
-		if address == "" {
-			continue
-		}
-		switch u, err := url.Parse(address); {
-		case err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http":
-			return permanent("its metadata has %.200q in place of a web address", config.RedactURL(address))
-		case u.Scheme == "http" && upstreamURL.Scheme == "https":
-			return permanent("its metadata leads to %.200q, which is not https", config.RedactURL(address))
-		}
+// mayBeOf reports whether metadata that does not name an issuer exactly has either no name, or a pattern that fits.
+func mayBeOf(m Metadata, issuer string) bool {
+	return m.TokenURL != "" && (m.Issuer == "" || fitsIssuer(issuer, m.Issuer))
+}
+
+func (a authServer) zoneOf(ctx context.Context, address string) egress.Zone {
+	u, err := url.Parse(address)
+	if err != nil {
+		return egress.Public
 	}
-	return nil
+	return a.Network.ZoneOf(ctx, u.Hostname())
+}
+
+// withDefaultEndpoints returns the server of an upstream without metadata, as MCP's revision 2025-03-26 has it.
+func (s server) withDefaultEndpoints(origin string) server {
+	s.Metadata = Metadata{AuthURL: origin + "/authorize", TokenURL: origin + "/token", RegistrationURL: origin + "/register", ChallengeMethods: []string{"S256"}}
+	s.FoundUnder, s.guessed = origin, true
+	return s
+}
+
+// withEndpointsOf returns the server with the configured endpoints, after checking the discovered ones that remain.
+func (s server) withEndpointsOf(settings config.OAuth, upstreamURL *url.URL) (server, error) {
+	if settings.TokenURL != "" {
+		s = s.limitedTo(settings)
+	}
+	if checkURLs(upstreamURL, s.RevocationURL) != nil {
+		s.RevocationURL = ""
+	}
+	if checkURLs(upstreamURL, s.RegistrationURL) != nil {
+		s.RegistrationURL = ""
+	}
+	if err := checkURLs(upstreamURL, s.TokenURL); err != nil && settings.TokenURL == "" {
+		return server{}, withAdvice(err, "set oauth.token_url")
+	}
+	if err := checkURLs(upstreamURL, s.AuthURL); err != nil && settings.AuthURL == "" && settings.Grant != config.ClientCredentials {
+		return server{}, withAdvice(err, "set oauth.auth_url")
+	}
+	s.AuthURL, s.TokenURL = cmp.Or(settings.AuthURL, s.AuthURL), cmp.Or(settings.TokenURL, s.TokenURL)
+	if s.TokenURL == "" {
+		return server{}, permanent("its issuer names no token endpoint; set oauth.token_url")
+	}
+	return s, nil
+}
+
+// limitedTo drops what an upstream must not decide once the operator has named the token endpoint.
+func (s server) limitedTo(settings config.OAuth) server {
+	if !sameOrigin(s.RevocationURL, settings.TokenURL) { // it would be sent the tokens and the client's secret
+		s.RevocationURL = ""
+	}
+	// With both endpoints fixed, no other issuer can obtain the code, and the metadata may be about another one.
+	endpoint, _, _ := strings.Cut(settings.AuthURL, "?")
+	s.AnyIssuer = settings.Issuer == "" && settings.AuthURL != "" && endpoint != s.AuthURL
+	return s
+}
+
+func sameOrigin(a, b string) bool {
+	first, errFirst := url.Parse(a)
+	second, errSecond := url.Parse(b)
+	return errFirst == nil && errSecond == nil && config.OriginOf(first) == config.OriginOf(second)
 }

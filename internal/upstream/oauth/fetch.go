@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,12 +22,25 @@ type Error struct {
 	Permanent bool
 	// Code is the server's OAuth error code, if it sent one. It is not for display.
 	Code string
+	// unclear is set for an answer that may be either a refusal or a passing failure.
+	unclear bool
 }
 
 func (e *Error) Error() string { return e.Message }
 
 func permanent(format string, args ...any) *Error {
 	return &Error{Message: fmt.Sprintf(format, args...), Permanent: true}
+}
+
+// withAdvice adds to the message of an *Error what the operator can do. It returns any other error as it is.
+func withAdvice(err error, advice string) error {
+	e, ok := errors.AsType[*Error](err)
+	if !ok {
+		return err
+	}
+	advised := *e
+	advised.Message += "; " + advice
+	return &advised
 }
 
 // unanswered describes a request that got no valid response. It names only the host, since a URL may hold a key.
@@ -52,7 +66,7 @@ func transient(status int) bool {
 }
 
 // Fetch makes a GET, or a POST if there is a body, and decodes a JSON answer of any status.
-// A success that cannot be decoded has the status 0. The error is an *Error.
+// A success that is not JSON has the status 0. The error is an *Error.
 func Fetch[T any](ctx context.Context, client *http.Client, address, body string) (value T, status int, err error) {
 	method := http.MethodGet
 	if body != "" {
@@ -77,18 +91,32 @@ func Fetch[T any](ctx context.Context, client *http.Client, address, body string
 		return value, 0, unanswered(address, err)
 	case transient(res.StatusCode):
 		return value, 0, &Error{Message: fmt.Sprintf("%s answered HTTP %d", hostOf(address), res.StatusCode)}
-	case json.Unmarshal(data, &value) != nil && res.StatusCode/100 == 2:
+	}
+	err = json.Unmarshal(data, &value)
+	_, onlyWrongTypes := errors.AsType[*json.UnmarshalTypeError](err) // the other fields have been read
+	if err != nil && !onlyWrongTypes && res.StatusCode/100 == 2 {
 		return value, 0, nil
 	}
 	return value, res.StatusCode, nil
 }
 
-// fetchFirst returns the document at the first of the addresses that has one.
-func fetchFirst[T any](ctx context.Context, client *http.Client, addresses []string) (T, error) {
+// fetchFirst returns the first document at the addresses that passes check, which returns ErrNotOffered for JSON
+// that is something else. Failing that, it returns the first document that check refused, with the error of check,
+// or else the first failure to get an answer, or else ErrNotOffered.
+func fetchFirst[T any](ctx context.Context, client *http.Client, addresses []string, check func(T) error) (refused T, _ error) {
+	var refusal, failure error
 	for _, address := range addresses {
-		if document, status, err := Fetch[T](ctx, client, address, ""); err != nil || status == http.StatusOK {
-			return document, err
+		document, status, err := Fetch[T](ctx, client, address, "")
+		if status != http.StatusOK {
+			failure = cmp.Or(failure, err)
+			continue
+		}
+		if err = check(document); err == nil {
+			return document, nil
+		}
+		if refusal == nil && !errors.Is(err, ErrNotOffered) {
+			refused, refusal = document, err
 		}
 	}
-	return *new(T), ErrNotOffered
+	return refused, cmp.Or(refusal, failure, ErrNotOffered)
 }

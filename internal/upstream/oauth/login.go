@@ -87,38 +87,60 @@ var ErrSettingsChanged = errors.New("the upstream's settings have changed since 
 // ErrNoAddress is the error of a login that would have nowhere to come back to.
 var ErrNoAddress = errors.New("the issuer has to send the browser back to the gateway; set BREAKWATER_PUBLIC_URL")
 
+// loginRequest is what an operator has asked of a login.
+type loginRequest struct {
+	base       string
+	reregister bool
+	// mayGuess allows the default endpoints of an upstream that publishes no metadata.
+	mayGuess bool
+}
+
 // Login starts a sign-in, always with a new discovery. With client credentials it also completes the sign-in, and the
 // invitation is zero. base is the gateway's public URL. reregister drops the registered client and the missing scopes.
 func (s *SignIn) Login(ctx context.Context, logins Logins, base string, reregister bool) (Invitation, error) {
+	return s.login(ctx, logins, loginRequest{base: base, reregister: reregister, mayGuess: s.usesClientCredentials()})
+}
+
+// LoginWithoutMetadata is for an upstream that is known to want credentials, after Login has failed with ErrNotOffered.
+// It uses the default endpoints of MCP's revision 2025-03-26.
+func (s *SignIn) LoginWithoutMetadata(ctx context.Context, logins Logins, base string, reregister bool) (Invitation, error) {
+	return s.login(ctx, logins, loginRequest{base: base, reregister: reregister, mayGuess: true})
+}
+
+func (s *SignIn) login(ctx context.Context, logins Logins, l loginRequest) (Invitation, error) {
 	r, err := s.vault.read(ctx)
 	if err != nil {
 		return Invitation{}, err
 	}
-	if reregister {
+	if l.reregister {
 		r.Registered, r.MissingScopes = client{}, nil
 	}
 	g, err := s.issuer.prepareGrant(ctx, r)
 	switch {
 	case err != nil:
 		return Invitation{}, err
+	case g.Server.guessed && !l.mayGuess:
+		return Invitation{}, ErrNotOffered
+	case g.Server.guessed && s.Keys.Empty():
+		return Invitation{}, fmt.Errorf("%w, and its default endpoints are not tried while %w", ErrNotOffered, secret.ErrNoKey)
 	case s.Keys.Empty():
 		return Invitation{}, fmt.Errorf("its tokens would have to be encrypted, but %w", secret.ErrNoKey)
 	case s.usesClientCredentials():
 		return Invitation{}, s.loginWithClientCredentials(ctx, g, r.Registered)
-	case base == "":
+	case l.base == "":
 		return Invitation{}, ErrNoAddress
 	case g.Server.AuthURL == "":
-		return Invitation{}, permanent("its issuer names no authorization endpoint; it may want oauth.grant: client_credentials")
-	case g.Server.Issuer != "" && !slices.Contains(g.Server.ChallengeMethods, "S256"):
-		return Invitation{}, permanent("its issuer does not say that it supports PKCE; if it does, set oauth.auth_url and oauth.token_url")
+		return Invitation{}, permanent("its issuer names no authorization endpoint; set oauth.auth_url, or oauth.grant: client_credentials")
+	case s.Connection.OAuth.AuthURL == "" && !slices.Contains(g.Server.ChallengeMethods, "S256"):
+		return Invitation{}, permanent("its issuer does not say that it supports PKCE; if it does, set oauth.auth_url to %.200q", g.Server.AuthURL)
 	}
-	if g.Client, err = s.issuer.chooseClient(ctx, g.Server, r.Registered, base); err != nil {
+	if g.Client, err = s.issuer.chooseClient(ctx, g, r, l); err != nil {
 		return Invitation{}, err
 	}
 	err = s.vault.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool {
-		changed := (r.Registered != g.Client || reregister) && !s.vault.unreadable(r.Token)
+		changed := (r.Registered != g.Client || l.reregister) && !s.vault.unreadable(r.Token)
 		r.Registered = g.Client
-		if reregister {
+		if l.reregister {
 			r.MissingScopes = nil
 		}
 		return changed
@@ -126,7 +148,7 @@ func (s *SignIn) Login(ctx context.Context, logins Logins, base string, reregist
 	if err != nil {
 		return Invitation{}, err
 	}
-	return s.invite(ctx, logins, g, base+CallbackPath)
+	return s.invite(ctx, logins, g, l.base+CallbackPath)
 }
 
 // prepareGrant finds the server to ask, and the scopes to ask it for.
@@ -141,19 +163,27 @@ func (a authServer) prepareGrant(ctx context.Context, r record) (g grant, err er
 	if g.Server, err = a.discover(ctx, challenge); err != nil {
 		return g, err
 	}
-	g.Scopes = a.Connection.OAuth.Scopes
-	if len(g.Scopes) == 0 {
-		g.Scopes = strings.Fields(cmp.Or(challenge.Scope, strings.Join(g.Server.ResourceScopes, " ")))
+	g.Scopes = a.chooseScopes(g.Server, challenge, r)
+	g.Server.Scopes, g.Server.ResourceScopes = nil, nil
+	return g, nil
+}
+
+const offlineAccess = "offline_access"
+
+// chooseScopes returns the configured scopes or else the upstream's, with those that calls have lacked.
+func (a authServer) chooseScopes(srv server, challenge upstream.Challenge, r record) []string {
+	if configured := a.Connection.OAuth.Scopes; len(configured) > 0 {
+		return union(configured, r.MissingScopes)
 	}
+	scopes := strings.Fields(cmp.Or(challenge.Scope, strings.Join(srv.ResourceScopes, " ")))
 	if len(r.MissingScopes) > 0 {
-		g.Scopes = union(g.Scopes, r.Scopes, r.MissingScopes)
+		scopes = slices.Concat(scopes, r.Scopes, r.MissingScopes)
 	}
 	// As the only scope, offline_access would replace the issuer's default scope.
-	if offline := "offline_access"; len(g.Scopes) > 0 && !a.usesClientCredentials() && slices.Contains(g.Server.Scopes, offline) {
-		g.Scopes = union(g.Scopes, []string{offline})
+	if len(scopes) > 0 && !a.usesClientCredentials() && slices.Contains(srv.Scopes, offlineAccess) {
+		scopes = append(scopes, offlineAccess)
 	}
-	g.Scopes, g.Server.Scopes, g.Server.ResourceScopes = union(g.Scopes), nil, nil
-	return g, nil
+	return union(scopes)
 }
 
 func (s *SignIn) loginWithClientCredentials(ctx context.Context, g grant, known client) (err error) {
@@ -176,14 +206,43 @@ func (s *SignIn) loginWithClientCredentials(ctx context.Context, g grant, known 
 func (s *SignIn) invite(ctx context.Context, logins Logins, g grant, redirect string) (Invitation, error) {
 	f := flow{Key: s.Key, Grant: g, Verifier: oauth2.GenerateVerifier(), Redirect: redirect, Readers: s.Connection.Readers()}
 	parameter := rand.Text()
+	address, err := s.issuer.authorizationURL(f, parameter)
+	if err != nil {
+		return Invitation{}, err
+	}
 	id, now := idOf(parameter), s.Now()
 	sealed, err := seal(s.Keys, f, id.sealLabel())
 	if err == nil {
 		err = logins.BeginLogin(ctx, id, sealed, now, now.Add(loginTimeout))
 	}
-	request := oauth2.Config{ClientID: g.Client.ID, Endpoint: oauth2.Endpoint{AuthURL: g.Server.AuthURL}, RedirectURL: f.Redirect, Scopes: g.Scopes}
-	address := request.AuthCodeURL(parameter, oauth2.S256ChallengeOption(f.Verifier), oauth2.SetAuthURLParam("resource", g.Server.Resource))
 	return Invitation{id, address}, err
+}
+
+// authorizationURL returns the address at which a person approves a login. It keeps the endpoint's own query.
+func (a authServer) authorizationURL(f flow, state string) (string, error) {
+	g, settings := f.Grant, a.Connection.OAuth
+	address, err := url.Parse(g.Server.AuthURL)
+	if err != nil {
+		return "", permanent("its authorization endpoint is not a valid URL; set oauth.auth_url")
+	}
+	query := address.Query()
+	if len(settings.Scopes) > 0 || !query.Has("scope") {
+		setParam(query, "scope", strings.Join(g.Scopes, " "))
+	}
+	if slices.Contains(g.Scopes, offlineAccess) && !query.Has("prompt") {
+		query.Set("prompt", "consent") // without it, OpenID Connect has the issuer ignore offline_access
+	}
+	for name, value := range settings.AuthParams {
+		setParam(query, name, value)
+	}
+	for name, value := range map[string]string{
+		"response_type": "code", "client_id": g.Client.ID, "redirect_uri": f.Redirect, "resource": settings.Resource.Or(g.Server.Resource),
+		"state": state, "code_challenge": oauth2.S256ChallengeFromVerifier(f.Verifier), "code_challenge_method": "S256",
+	} {
+		setParam(query, name, value)
+	}
+	address.RawQuery = query.Encode()
+	return address.String(), nil
 }
 
 // Callback is an issuer's answer to a login.
@@ -215,16 +274,19 @@ func (c Callback) Key() breaker.Key { return c.flow.Key }
 // Complete redeems a callback's code and stores the tokens.
 func (s *SignIn) Complete(ctx context.Context, c Callback) error {
 	g, query := c.flow.Grant, c.query
-	switch issuer := g.Server.Issuer; {
+	switch {
 	case !s.vault.hasReaders(c.flow.Readers):
 		return ErrSettingsChanged
-	case issuer != "" && (query.Has("iss") || g.Server.SendsIssuer) && !slices.Equal(query["iss"], []string{issuer}):
-		return permanent("the answer does not come from the issuer that was asked") // so none of its text may be shown (RFC 9207)
+	case !g.Server.sent(query["iss"]): // so none of the answer's text may be shown (RFC 9207)
+		return permanent("the answer does not come from the issuer that was asked, %.200q; "+
+			"if that issuer goes by another name, set oauth.issuer to it, with oauth.auth_url and oauth.token_url", g.Server.Issuer)
 	case query.Has("error"):
 		if query.Get("error") == invalidScope {
 			s.vault.forgetMissingScopes(ctx)
 		}
-		return permanent("its issuer answered %s", quoteError(query.Get("error"), query.Get("error_description"), s.issuer.secretsOf(g, query["code"]...)))
+		refusal := permanent("its issuer answered %s", quoteError(query.Get("error"), query.Get("error_description"), s.issuer.secretsOf(g, query["code"]...)))
+		refusal.Code = query.Get("error")
+		return s.issuer.advise(refusal, g, "auth_params")
 	case query.Get("code") == "":
 		return permanent("the answer has no code")
 	}

@@ -22,6 +22,8 @@ const (
 	leaseTime      = 25 * time.Second
 	// minRefreshInterval keeps very short-lived tokens from being refreshed without a pause.
 	minRefreshInterval = 5 * time.Second
+	// maxUnclearAnswers in a row, which take over three minutes, count as a refusal. Some issuers have their own codes for a dead grant.
+	maxUnclearAnswers = 10
 )
 
 var refreshBackoff = breaker.Backoff{First: 2 * time.Second, Max: 30 * time.Second}
@@ -150,12 +152,16 @@ func (s *SignIn) recordFailure(r *record, c *state.TokenChange, err error, rejec
 		e = &Error{Message: err.Error(), Permanent: errors.Is(err, ErrNotOffered)}
 	}
 	c.Error = &state.Event{Type: state.RefreshFailed, Class: string(reason.Unreachable), Message: "The token could not be refreshed: " + e.Message + "."}
-	if !e.Permanent {
+	r.UnclearAnswers++
+	if !e.unclear {
+		r.UnclearAnswers = 0
+	}
+	if !e.Permanent && r.UnclearAnswers < maxUnclearAnswers {
 		r.RefreshAt, r.RefreshError = c.At.Add(refreshBackoff.Wait(r.RefreshFailures)), e.Message
 		r.RefreshFailures++
 		return
 	}
-	r.Unusable = rejected || s.needsToken(*r)
+	r.Unusable, r.UnclearAnswers = rejected || s.needsToken(*r), 0
 	r.Refusal, r.Credentials, r.RefreshAt, r.RefreshError, r.RefreshFailures = e.Message, s.vault.fingerprint, time.Time{}, "", 0
 	c.Error.Class, c.Wake = string(reason.NeedsReauth), r.Unusable
 	if e.Code == invalidScope {
@@ -191,7 +197,7 @@ func (n *renewal) apply(r *record) bool {
 
 // setToken sets a new token, and plans its refresh for when three quarters of its lifetime are over.
 func (r *record) setToken(g grant, issued Issued, issuedAt time.Time, refreshable bool) {
-	r.grant, r.Access, r.Refresh = g, issued.Access, issued.Refresh
+	r.grant, r.Access, r.Refresh, r.UnclearAnswers = g, issued.Access, issued.Refresh, 0
 	r.Token = state.Token{
 		Grant: r.Grant, ReconnectAt: r.ReconnectAt, Revision: r.Revision, Sealed: r.Sealed,
 		Serial: r.Serial + 1, Held: issued.Access != "", Refreshable: refreshable,

@@ -21,16 +21,19 @@ func (s *SignIn) Put(ctx context.Context, issued Issued, clientID string) error 
 	if id := cmp.Or(clientID, s.Connection.OAuth.ClientID, r.Registered.ID); id != "" && issued.Refresh != "" {
 		// The issuer is fixed now, so that the upstream cannot redirect the refresh token to another issuer later.
 		g, err = s.issuer.prepareGrant(ctx, r)
-		offered := !errors.Is(err, ErrNotOffered)
+		if g.Server.guessed { // a token from elsewhere says nothing about the upstream's default endpoints
+			g, err = grant{}, ErrNotOffered
+		}
+		offered, issuer := !errors.Is(err, ErrNotOffered), g.Server.identity()
 		if offered && err != nil {
 			return err
 		}
-		g.Client = client{ID: id, Issuer: g.Server.Issuer}
+		g.Client = client{ID: id, Issuer: issuer}
 		if id == r.Registered.ID {
 			g.Client = r.Registered
 		}
-		bothKnown := g.Client.Issuer != "" && g.Server.Issuer != ""
-		if offered && g.Client.Issuer != g.Server.Issuer && (bothKnown || g.Client.Secret != "") {
+		bothKnown := g.Client.Issuer != "" && issuer != ""
+		if offered && g.Client.Issuer != issuer && (bothKnown || g.Client.Secret != "") {
 			return permanent("its issuer is no longer that of the client; run `breakwater reregister %s`", s.Key.Name())
 		}
 	}

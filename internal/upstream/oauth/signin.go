@@ -1,6 +1,6 @@
 // Package oauth signs the gateway in to upstreams, and keeps it signed in.
 //
-//	discover  find an upstream's authorization server     discover.go
+//	discover  find an upstream's authorization server     discover.go, metadata.go
 //	register  get an identity there                       register.go
 //	login     have a person approve, on any instance      login.go
 //	use       add the token, and act on its rejection     bearer.go

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -54,7 +53,7 @@ func (a authServer) secretOf(c client) string {
 func (a authServer) secretsOf(g grant, extra ...string) []string {
 	secret := a.secretOf(g.Client)
 	header := base64.StdEncoding.EncodeToString([]byte(url.QueryEscape(g.Client.ID) + ":" + url.QueryEscape(secret)))
-	secrets := slices.Concat(a.vault.tokens(), extra, []string{secret, header, g.Access, g.Refresh})
+	secrets := slices.Concat(a.vault.tokens(), a.Connection.OAuth.Secrets(), extra, []string{secret, header, g.Access, g.Refresh})
 	for _, text := range secrets {
 		quoted := strconv.Quote(text)
 		secrets = append(secrets, quoted[1:len(quoted)-1])
@@ -62,9 +61,22 @@ func (a authServer) secretsOf(g grant, extra ...string) []string {
 	return secrets
 }
 
-// requestToken makes one request for a token. The error is an *Error.
+// settingsFor returns the settings for a grant's token requests. A grant from before the config
+// named another client or server gets none of them, since they may hold that server's secrets.
+func (a authServer) settingsFor(g grant) config.OAuth {
+	settings := a.Connection.OAuth
+	otherClient := settings.ClientID != "" && settings.ClientID != g.Client.ID
+	otherEndpoint := settings.TokenURL != "" && settings.TokenURL != g.Server.TokenURL
+	otherIssuer := settings.Issuer != "" && !sameIssuer(settings.Issuer, g.Server.Issuer)
+	if otherClient || otherEndpoint || otherIssuer {
+		return config.OAuth{Resource: settings.Resource}
+	}
+	return settings
+}
+
+// requestToken asks for a token. The error is an *Error.
 func (a authServer) requestToken(ctx context.Context, g grant, form url.Values) (Issued, error) {
-	address, zone := g.Server.TokenURL, g.Server.Zone
+	address, zone, settings := g.Server.TokenURL, g.Server.Zone, a.settingsFor(g)
 	if address == a.Connection.OAuth.TokenURL {
 		zone = egress.Anywhere
 	}
@@ -72,29 +84,72 @@ func (a authServer) requestToken(ctx context.Context, g grant, form url.Values) 
 	if err != nil {
 		return Issued{}, permanent("%v", err)
 	}
-	form.Set("resource", g.Server.Resource)
-	// This one config serves every grant, since it lets the form name its own.
-	request := clientcredentials.Config{ClientID: g.Client.ID, ClientSecret: a.secretOf(g.Client), TokenURL: address, EndpointParams: form}
-	ask := func(style oauth2.AuthStyle) (*oauth2.Token, *Error) {
-		request.AuthStyle = style // with auto-detection, the library would send a refresh token twice
-		token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, httpClient))
-		return token, tokenError(address, err, a.secretsOf(g, form.Get("code"), form.Get("code_verifier")))
+	setParam(form, "resource", settings.Resource.Or(g.Server.Resource))
+	for name, value := range settings.TokenParams {
+		setParam(form, name, value)
 	}
-	style := oauth2.AuthStyleInParams
-	if request.ClientSecret != "" && g.usesBasic() {
-		style = oauth2.AuthStyleInHeader
+	request := tokenRequest{
+		address: address, form: form, clientID: g.Client.ID, clientSecret: a.secretOf(g.Client),
+		secrets: a.secretsOf(g, form.Get("code"), form.Get("code_verifier")),
 	}
-	token, failure := ask(style)
-	if failure != nil && failure.Code == invalidClient && style == oauth2.AuthStyleInHeader {
-		token, failure = ask(oauth2.AuthStyleInParams) // the client may have been registered for client_secret_post
-	}
+	token, failure := request.sendAs(context.WithValue(ctx, oauth2.HTTPClient, httpClient), g)
 	switch {
+	case failure != nil && g.Server.guessed && !failure.Permanent:
+		return Issued{}, withAdvice(failure, "the upstream publishes no OAuth metadata, so set oauth.token_url or oauth.issuer")
 	case failure != nil:
-		return Issued{}, failure
+		return Issued{}, a.advise(failure, g, "token_params")
 	case !Usable(token.AccessToken) || strings.EqualFold(token.TokenType, "DPoP"):
 		return Issued{}, permanent("%s issued something other than a bearer token", hostOf(address))
 	}
 	return Issued{token.AccessToken, token.RefreshToken, Lifetime(fmt.Sprint(token.Extra("expires_in")))}, nil
+}
+
+// setParam sets a parameter, or removes it if the value is empty.
+func setParam(params url.Values, name, value string) {
+	if value == "" {
+		params.Del(name)
+	} else {
+		params.Set(name, value)
+	}
+}
+
+// tokenRequest is a request to a token endpoint.
+type tokenRequest struct {
+	address, clientID, clientSecret string
+	form                            url.Values
+	// secrets are hidden in its errors.
+	secrets []string
+}
+
+// sendAs authenticates the request in the way that the grant's client is expected to. A configured client may have
+// been registered for another way, so those are tried if the issuer refuses the client, which spends no code or token.
+func (r tokenRequest) sendAs(ctx context.Context, g grant) (*oauth2.Token, *Error) {
+	if r.clientSecret == "" || !g.usesBasic() {
+		return r.send(ctx, oauth2.AuthStyleInParams)
+	}
+	token, failure := r.send(ctx, oauth2.AuthStyleInHeader)
+	if failure.hasCode(invalidClient) {
+		token, failure = r.send(ctx, oauth2.AuthStyleInParams)
+	}
+	if !failure.hasCode(invalidClient, invalidRequest) {
+		return token, failure
+	}
+	// Some issuers want client_id in the form beside the header. Others refuse that, so it comes last.
+	r.form.Set("client_id", r.clientID)
+	token, last := r.send(ctx, oauth2.AuthStyleInHeader)
+	gotFurther := failure.hasCode(invalidClient) && !last.hasCode(invalidClient, invalidRequest)
+	if last == nil || gotFurther {
+		return token, last
+	}
+	return nil, failure
+}
+
+// send makes one request. The style is never left to the library, which would send a refresh token again after any error.
+func (r tokenRequest) send(ctx context.Context, style oauth2.AuthStyle) (*oauth2.Token, *Error) {
+	// This one config serves every grant, since it lets the form name its own.
+	request := clientcredentials.Config{ClientID: r.clientID, ClientSecret: r.clientSecret, TokenURL: r.address, EndpointParams: r.form, AuthStyle: style}
+	token, err := request.Token(ctx)
+	return token, tokenError(r.address, err, r.secrets)
 }
 
 // usesBasic reports whether the client sends its secret in a header. Its registration takes precedence over the server's metadata.
@@ -103,36 +158,6 @@ func (g grant) usesBasic() bool {
 		return method == basic
 	}
 	return preferred(g.Server.AuthMethods, basic, post) == basic
-}
-
-const invalidClient, invalidScope = "invalid_client", "invalid_scope"
-
-// tokenError classifies a failed token request. Only a refusal with an OAuth error code is permanent.
-func tokenError(address string, err error, secrets []string) *Error {
-	answer, answered := errors.AsType[*oauth2.RetrieveError](err)
-	switch _, unsent := errors.AsType[*url.Error](err); {
-	case err == nil:
-		return nil
-	case unsent:
-		return unanswered(address, err, secrets...)
-	case !answered:
-		return &Error{Message: hostOf(address) + " answered without a token"}
-	}
-	status := answer.Response.StatusCode
-	e := &Error{Code: answer.ErrorCode, Message: fmt.Sprintf("%s answered HTTP %d", hostOf(address), status)}
-	if status == http.StatusUnauthorized {
-		e.Code = cmp.Or(e.Code, invalidClient)
-	}
-	if answer.ErrorCode != "" {
-		e.Message += ", " + quoteError(answer.ErrorCode, answer.ErrorDescription, secrets)
-	}
-	e.Permanent = !transient(status) && !slices.Contains([]string{"", "server_error", "temporarily_unavailable", "slow_down"}, answer.ErrorCode)
-	return e
-}
-
-// quoteError quotes an issuer's error code and description, without the secrets.
-func quoteError(code, description string, secrets []string) string {
-	return fmt.Sprintf("%.200q", config.Hide(strings.TrimSuffix(code+": "+description, ": "), secrets...))
 }
 
 // revoke tells the issuer that a grant is no longer needed (RFC 7009).

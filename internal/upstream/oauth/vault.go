@@ -61,6 +61,8 @@ type secrets struct {
 	Challenge     upstream.Challenge `json:"challenge,omitzero"`
 	MissingScopes []string           `json:"wanted,omitempty"`
 	Readers       string             `json:"readers,omitempty"`
+	// UnclearAnswers counts the latest refreshes in a row whose error code the gateway does not know.
+	UnclearAnswers int `json:"unclear_answers,omitempty"`
 }
 
 // hasReaders takes config.Connection.Readers as it was when something was sealed. Releases that did not record it leave it empty.
