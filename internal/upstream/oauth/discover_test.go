@@ -53,6 +53,19 @@ func TestDiscoveryGoesOnPastWhatIsNotMetadata(t *testing.T) {
 	}
 }
 
+func TestWellKnownAddressesFollowTheOneInTheChallenge(t *testing.T) {
+	f := newFixture(t, config.OAuth{})
+	for _, named := range []string{"metadata", f.issuer.URL + "/missing"} {
+		paths := map[string]http.HandlerFunc{"/mcp": func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("WWW-Authenticate", fmt.Sprintf("Bearer resource_metadata=%q", named))
+			w.WriteHeader(http.StatusUnauthorized)
+		}}
+		paths[resourcePath] = resourceMetadata(f.upstream.URL, f.issuer.URL)
+		f.serveUpstream(paths)
+		require.Equal(t, "basic", f.invitation().Get("scope"), named)
+	}
+}
+
 func TestOneFieldOfTheWrongTypeDoesNotSpoilMetadata(t *testing.T) {
 	f := newFixture(t, config.OAuth{})
 	f.issuer.Describe(`{"scopes_supported":"basic"}`)

@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -26,10 +27,8 @@ type resource struct {
 func (a authServer) fetchResource(ctx context.Context, client *http.Client, upstreamURL *url.URL, named string) (resource, error) {
 	root := config.OriginOf(upstreamURL) + "/.well-known/oauth-protected-resource"
 	addresses := slices.Compact([]string{root + strings.TrimSuffix(upstreamURL.EscapedPath(), "/"), root})
-	if err := checkURLs(upstreamURL, named); err != nil {
-		return resource{}, withAdvice(err, setIssuer)
-	}
-	if named != "" {
+	unusable := checkURLs(upstreamURL, named) // behind a proxy, a server may name its own address with the wrong scheme
+	if named != "" && unusable == nil {
 		addresses = slices.Insert(slices.DeleteFunc(addresses, func(address string) bool { return address == named }), 0, named)
 	}
 	r, err := fetchFirst(ctx, client, addresses, func(r resource) error {
@@ -44,6 +43,9 @@ func (a authServer) fetchResource(ctx context.Context, client *http.Client, upst
 			return nil
 		}
 	})
+	if errors.Is(err, ErrNotOffered) {
+		err = cmp.Or(unusable, err)
+	}
 	if err != nil {
 		return resource{}, err
 	}

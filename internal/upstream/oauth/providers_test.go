@@ -80,7 +80,8 @@ func TestRegistrationIsSentAgainWithoutScopesThatAreRefused(t *testing.T) {
 	f.watch("/register", func(w http.ResponseWriter, r *http.Request, body string) bool {
 		return refuseIf(http.StatusBadRequest, "invalid_client_metadata", func(*http.Request) bool { return gjson.Get(body, "scope").Exists() })(w, r, body)
 	})
-	require.Equal(t, f.invitation().Get("client_id"), f.invitation().Get("client_id"))
+	first := f.invitation().Get("client_id")
+	require.Equal(t, first, f.invitation().Get("client_id"))
 	require.Equal(t, 2, f.issuer.Count("/register"))
 }
 

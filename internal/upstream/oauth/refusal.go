@@ -25,11 +25,9 @@ const (
 )
 
 var (
-	// refusalCodes say that the grant or the client is no longer good.
-	refusalCodes = []string{
-		invalidGrant, invalidClient, invalidScope, unauthorizedClient, unsupportedGrant,
-		"access_denied", "interaction_required", "login_required", "consent_required",
-	}
+	// loginCodes say that a person has to sign in again, and refusalCodes that the grant or the client is not good for any reason.
+	loginCodes   = []string{invalidGrant, "interaction_required", "login_required", "consent_required"}
+	refusalCodes = slices.Concat(loginCodes, []string{invalidClient, invalidScope, unauthorizedClient, unsupportedGrant, "access_denied"})
 	// outageCodes say that the fault is the issuer's own. So does an answer without a code, which may be a proxy's.
 	outageCodes = []string{"", "server_error", "internal_error", "temporarily_unavailable", "slow_down"}
 )
@@ -72,7 +70,7 @@ func quoteError(code, description string, secrets []string) string {
 func (a authServer) advise(e *Error, g grant, paramsKey string) error {
 	settings := a.Connection.OAuth
 	switch {
-	case !e.Permanent && !e.unclear, e.hasCode(invalidGrant):
+	case !e.Permanent && !e.unclear, e.hasCode(loginCodes...):
 		return e
 	case e.hasCode(invalidScope):
 		return withAdvice(e, "set oauth.scopes to scopes that it grants")
