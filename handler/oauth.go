@@ -23,7 +23,7 @@ func (h *handler) refuseCaller(w http.ResponseWriter, r *http.Request, err error
 			challenge = append(challenge, `error="invalid_token"`)
 		}
 		if jwt := h.Callers.JWT(); jwt.Issuer != "" {
-			challenge = append(challenge, fmt.Sprintf("resource_metadata=%q", h.guard.publicURL(r)+resourcePath+r.URL.EscapedPath()))
+			challenge = append(challenge, fmt.Sprintf("resource_metadata=%q", h.guard.publicURL(r)+resourcePath+r.URL.EscapedPath()+queryOf(r)))
 			if len(jwt.Scopes) > 0 {
 				challenge = append(challenge, fmt.Sprintf("scope=%q", strings.Join(jwt.Scopes, " ")))
 			}
@@ -32,6 +32,15 @@ func (h *handler) refuseCaller(w http.ResponseWriter, r *http.Request, err error
 	}
 	h.Log.Info("a caller was refused", "upstream", fmt.Sprintf("%.80s", routeOf(r.URL).Upstream), "because", message)
 	http.Error(w, message, status)
+}
+
+// queryOf returns a request's query as the client wrote it, with its question mark. The query is part of a
+// resource's name, and clients compare that name with their URL letter by letter (RFC 9728).
+func queryOf(r *http.Request) string {
+	if r.URL.RawQuery == "" {
+		return ""
+	}
+	return "?" + r.URL.RawQuery
 }
 
 // serveResource tells clients where to get a token (RFC 9728). It is the same whether or not the upstream exists.
@@ -47,7 +56,7 @@ func (h *handler) serveResource(w http.ResponseWriter, r *http.Request) {
 		Issuers  []string `json:"authorization_servers"`
 		Methods  []string `json:"bearer_methods_supported"`
 		Scopes   []string `json:"scopes_supported,omitempty"`
-	}{h.guard.publicURL(r) + below, "Breakwater", []string{jwt.Issuer}, []string{"header"}, jwt.Scopes}))
+	}{h.guard.publicURL(r) + below + queryOf(r), "Breakwater", []string{jwt.Issuer}, []string{"header"}, jwt.Scopes}))
 }
 
 // serveClient describes the gateway to the issuers of upstreams' tokens.

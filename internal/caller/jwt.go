@@ -88,6 +88,7 @@ func (i *issuer) identify(ctx context.Context, raw string, digest [sha256.Size]b
 func (i *issuer) accepts(audience string) bool {
 	return slices.ContainsFunc(i.Audiences, func(own string) bool {
 		below, ok := strings.CutPrefix(audience, strings.TrimSuffix(own, "/"))
+		below, _, _ = strings.Cut(below, "?") // as in /mcp?upstreams=docs
 		isRoute := below == "/" || below == "/mcp" || strings.HasPrefix(below, "/mcp/")
 		return audience == own || ok && strings.Contains(own, "://") && isRoute
 	})
