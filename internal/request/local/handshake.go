@@ -53,7 +53,12 @@ func LimitCapabilities(c call.Call, answer wire.Message) wire.Message {
 		}
 	}
 	if !beyondTools {
-		answer = answer.Without(in+"prompts", in+"resources", in+"completions", in+"logging", in+"tasks", in+"extensions")
+		const tasksKey = `io\.modelcontextprotocol/tasks` // an allowed tool may run as a task
+		tasks := answer.Get(in + "extensions." + tasksKey)
+		answer = answer.Without(in+"prompts", in+"resources", in+"completions", in+"logging", in+"extensions")
+		if tasks.Exists() {
+			answer = answer.With(in+"extensions."+tasksKey, tasks.Raw)
+		}
 	}
 	cannotSubscribe := c.Client.Era == call.Modern && !aggregated && !beyondTools
 	if c.Client.Platform.Function || cannotSubscribe {
