@@ -4,6 +4,7 @@ import (
 	"example.com/breakwater/internal/fleet/changefeed"
 	"example.com/breakwater/internal/fleet/mailbox"
 	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/fleet/taskowner"
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/detach"
@@ -12,6 +13,7 @@ import (
 	"example.com/breakwater/internal/request/layer/observe"
 	"example.com/breakwater/internal/request/layer/passthrough"
 	"example.com/breakwater/internal/request/layer/resolve"
+	"example.com/breakwater/internal/request/layer/tasks"
 	"example.com/breakwater/internal/request/layer/toolset"
 	"example.com/breakwater/internal/request/layer/translate"
 	"example.com/breakwater/internal/request/notify"
@@ -20,7 +22,7 @@ import (
 
 // newGateway joins the layers of the request path. It is built from the upstream's end:
 //
-//	observe → resolve → aggregate or passthrough → toolset → translate → forward
+//	observe → resolve → aggregate or passthrough → toolset → tasks → translate → forward
 func (a *App) newGateway() call.Gateway {
 	now, feed := a.options.Now, &changefeed.Feed{Store: a.store, Registry: a.registry}
 	mail := mailbox.Service{Store: a.store, Keys: a.options.Settings.SecretKey}
@@ -36,14 +38,16 @@ func (a *App) newGateway() call.Gateway {
 
 	forwarder := &forward.Layer{Registry: a.registry, Sessions: a.sessions, Drain: a.drain, Now: now}
 	translator := &translate.Layer{Next: forwarder, Handshake: forwarder.Handshake, Subscribe: subscribe, Sessions: a.sessions, Detached: a.detached, Mail: mail}
-	tools := &toolset.Layer{Next: translator, Registry: a.registry, Detached: a.detached}
+	taskGuard := &tasks.Layer{Owners: &taskowner.Owners{Store: a.store.TaskOwners(), Now: now}}
+	tools := &toolset.Layer{Next: taskGuard.Guard(translator), Registry: a.registry, Detached: a.detached}
 	streams.Toolset = tools
-	all := &aggregate.Layer{Next: tools, Subscribe: subscribe, Toolset: tools, Registry: a.registry, Sessions: a.sessions, Feed: feed, Monitor: a.monitor}
-	one := &passthrough.Layer{Next: tools, Subscribe: subscribe, Toolset: tools, Registry: a.registry, Sessions: a.sessions}
+	all := &aggregate.Layer{Next: tools, Subscribe: taskGuard.Guard(subscribe), Toolset: tools, Registry: a.registry, Sessions: a.sessions, Feed: feed, Monitor: a.monitor}
+	one := &passthrough.Layer{Next: tools, Subscribe: taskGuard.Guard(subscribe), Toolset: tools, Registry: a.registry, Sessions: a.sessions}
 	resolver := &resolve.Layer{Registry: a.registry, Sessions: a.sessions, UpstreamOf: all.UpstreamOf, Now: now}
 
-	stream := call.ByRoute(call.HandlerFunc(streams.Aggregate), call.HandlerFunc(streams.Passthrough))
-	resume := tools.Resume(call.HandlerFunc(forwarder.Resume)) // a resumed call is always legacy on both ends, so it skips translate
+	stream := taskGuard.Guard(call.ByRoute(call.HandlerFunc(streams.Aggregate), call.HandlerFunc(streams.Passthrough)))
+	// A resumed call is always legacy on both ends, so it skips translate.
+	resume := tools.Resume(taskGuard.Guard(call.HandlerFunc(forwarder.Resume)))
 	return call.Gateway{
 		Post:   &observe.Layer{Next: resolver.Post(call.ByRoute(all, one)), Observer: a.observer, Registry: a.registry, Log: a.log},
 		Get:    resolver.Get(stream, call.ByRoute(all.Resume(resume), resume)),

@@ -77,6 +77,8 @@ func (a Access) Allows(m wire.Message) bool {
 		return a.Any()
 	case m.Kind == wire.Notification && method.IsNotification():
 		return a.Any()
+	case m.OnlyAboutTasks(): // an allowed tool may have started one, and the tasks layer keeps each to its caller
+		return a.Any()
 	default:
 		return a.BeyondTools() && !method.Resembles(wire.CallTool) && !method.Resembles(wire.ListTools)
 	}

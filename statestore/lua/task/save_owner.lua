@@ -1,0 +1,6 @@
+-- Records whose a task is.
+-- KEYS   the record (a string)
+-- ARGV   the owner; the record's lifetime
+
+redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+return {}
