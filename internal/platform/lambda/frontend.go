@@ -133,6 +133,7 @@ func fromREST(event []byte) (eventRequest, error) {
 		path = withoutStage(path, e.RequestContext.Stage)
 	}
 	query := url.Values(valuesOf(e.QueryStringParameters, e.MultiValueQueryStringParameters)).Encode()
+	query = strings.ReplaceAll(query, "%2C", ",") // as people write ?upstreams=a,b, which a client expects back in the resource metadata
 	return eventRequest{e.HTTPMethod, path, query, headerOf(e.Headers, e.MultiValueHeaders), e.Body, e.IsBase64Encoded}, err
 }
 
