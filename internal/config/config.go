@@ -95,6 +95,8 @@ type Upstream struct {
 	// Bridged is set for a server that needs a bridge. Once URL is a bridge's address, Behind identifies the server.
 	Bridged *Bridged
 	Behind  string
+	// BehindSSE is the connection to the HTTP+SSE server behind the bridge at URL, or nil.
+	BehindSSE *Connection
 	// Problem says why the upstream cannot be used as configured, such as an
 	// unset variable. It affects no other upstream, and holds no secret.
 	Problem string
