@@ -170,7 +170,7 @@ func (f facts) whySignIn() string {
 		return "It cannot be given a token: " + f.Token.Refusal + "."
 	case f.Token.Held:
 		return "It rejects the gateway's token."
-	case len(f.Headers) > 0 || f.HasFixedCredentials():
+	case len(f.Server().Headers) > 0 || f.HasFixedCredentials():
 		return "It rejects the gateway's credentials. If they are in its headers, correct them there."
 	}
 	return "It asks for credentials."
