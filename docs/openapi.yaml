@@ -58,6 +58,7 @@ paths:
       operationId: addUpstream
       summary: Add an upstream
       description: It starts quarantined unless startup_mode says otherwise.
+      parameters: [{ $ref: "#/components/parameters/check" }]
       requestBody:
         required: true
         content: { application/json: { schema: { $ref: "#/components/schemas/Definition", required: [name, url] } } }
@@ -98,6 +99,7 @@ paths:
       operationId: act
       summary: Move an upstream to another admin state, or contact it now
       description: An action that its state rules out gets 409, with the allowed ones. A refresh-tools or login that the upstream or its issuer fails gets 502.
+      parameters: [{ $ref: "#/components/parameters/check" }]
       requestBody:
         content:
           application/json:
@@ -278,6 +280,7 @@ components:
   parameters:
     name: { name: name, in: path, required: true, schema: { type: string } }
     upstream: { name: upstream, in: query, schema: { type: string } }
+    check: { name: check, in: query, schema: { type: boolean, default: false }, description: "If the upstream is then active and unchecked, wait up to 25 s for its first check." }
     class:
       name: class
       in: query

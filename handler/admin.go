@@ -33,8 +33,22 @@ func (a adminAPI) addUpstream(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	added, err := a.service.Add(r.Context(), definition)
+	added, err := a.checkIfAsked(r, func() (admin.Upstream, error) { return a.service.Add(r.Context(), definition) })
 	return respond(w, http.StatusCreated, added, err)
+}
+
+// checkIfAsked makes a change. With ?check=true, it also waits for the upstream's first check.
+func (a adminAPI) checkIfAsked(r *http.Request, change func() (admin.Upstream, error)) (admin.Upstream, error) {
+	p := &parameters{Values: r.URL.Query()} // these routes ignore other parameters
+	check := p.oneOf("check", "false", "true") == "true"
+	switch {
+	case p.err != nil:
+		return admin.Upstream{}, p.err
+	case check:
+		return a.service.WithFirstCheck(r.Context(), change)
+	default:
+		return change()
+	}
 }
 
 func (a adminAPI) getUpstream(w http.ResponseWriter, r *http.Request) error {
@@ -70,7 +84,7 @@ func (a adminAPI) act(w http.ResponseWriter, r *http.Request) error {
 			}
 		}
 	}
-	upstream, err := a.service.Act(r.Context(), mux.Vars(r)["name"], request)
+	upstream, err := a.checkIfAsked(r, func() (admin.Upstream, error) { return a.service.Act(r.Context(), mux.Vars(r)["name"], request) })
 	return respond(w, http.StatusOK, upstream, err)
 }
 

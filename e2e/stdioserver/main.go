@@ -1,4 +1,6 @@
 // Command stdioserver is a server for the tests of the bridge: over stdio, or over HTTP+SSE at the address that it is given.
+//
+// With WORK_DIR it has two more tools, and with LOCK_FILE it takes a lock. With MODERN it refuses initialize.
 package main
 
 import (
@@ -30,6 +32,15 @@ func main() {
 		os.Exit(1)
 		return ""
 	})
+	if dir := os.Getenv("WORK_DIR"); dir != "" {
+		addSlowTools(server, dir)
+	}
+	if path := os.Getenv("LOCK_FILE"); path != "" {
+		defer lock(path).Close()
+	}
+	if os.Getenv("MODERN") != "" {
+		server.AddReceivingMiddleware(refuseInitialize)
+	}
 	if len(os.Args) > 1 {
 		log.Fatal(http.ListenAndServe(os.Args[1], mcp.NewSSEHandler(func(*http.Request) *mcp.Server { return server }, nil))) //nolint:gosec // on loopback
 	}

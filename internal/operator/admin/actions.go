@@ -10,6 +10,7 @@ import (
 
 	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/bridge"
 	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/oauth"
 	"example.com/breakwater/internal/upstream/registry"
@@ -137,15 +138,18 @@ func (s *Service) contact(ctx context.Context, up *registry.Upstream, status sta
 	if err := mayContact(up, status, action); err != nil {
 		return err
 	}
+	ctx, cancel := upstream.WithTimeout(ctx, checkTimeout, "the limit for "+string(action))
+	defer cancel()
 	if action == Restart {
 		restarted := state.Event{Type: state.Restarted, Message: "An operator ran restart."}
 		decision := state.Decision{At: s.Now(), Admin: state.Admin{Revision: status.Admin.Revision}, Reset: true, Event: restarted}
 		if err := s.Store.Decide(ctx, up.Key, decision); err != nil {
 			return err
 		}
+		if finished, err := restartProcesses(ctx, up); err != nil || !finished {
+			return err // the scheduler checks the upstream once its calls have finished
+		}
 	}
-	ctx, cancel := upstream.WithTimeout(ctx, checkTimeout, "the limit for "+string(action))
-	defer cancel()
 	err := s.Scheduler.Check(ctx, up)
 	switch e := upstream.AsError(err); {
 	case e == nil && !errors.Is(err, state.ErrOvertaken):
@@ -157,6 +161,35 @@ func (s *Service) contact(ctx context.Context, up *registry.Upstream, status sta
 	default:
 		return CheckFailed(up.HideCredentials("the upstream " + e.Description))
 	}
+}
+
+// restartProcesses replaces the processes of a stdio server that this instance runs, and reports whether the old ones are gone.
+func restartProcesses(ctx context.Context, up *registry.Upstream) (finished bool, err error) {
+	if up.Bridged == nil || len(up.Bridged.Command) == 0 {
+		return true, nil
+	}
+	return bridge.Restart(ctx, up.Connection)
+}
+
+// WithFirstCheck makes a change. If that leaves an active upstream unchecked, it checks the upstream before
+// it returns it. The change has succeeded whatever the check finds. Both together get checkTimeout.
+func (s *Service) WithFirstCheck(ctx context.Context, change func() (Upstream, error)) (Upstream, error) {
+	limited, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	changed, err := change()
+	if err != nil || changed.State != state.Active {
+		return changed, err
+	}
+	_ = s.change(limited, changed.Name, func(up *registry.Upstream, status state.Status) error { // the verdict shows the result
+		if !status.Record.CheckedAt.IsZero() || mayContact(up, status, RefreshTools) != nil {
+			return nil
+		}
+		return s.Scheduler.Check(limited, up)
+	})
+	if checked, err := s.describe(ctx, changed.Name); err == nil {
+		changed.Entry = checked.Entry
+	}
+	return changed, nil
 }
 
 // mayContact returns why an operator's action must not contact the upstream, or nil.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"os/exec"
 	"runtime"
@@ -41,6 +42,9 @@ func actionCommand(g *remote, action admin.Action) *cobra.Command {
 		Args:  cobra.ExactArgs(1), ValidArgsFunction: g.completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			req := post(nil, "admin", "upstreams", args[0], string(action))
+			if action == "enable" || action == "approve" {
+				req = withFirstCheck(req)
+			}
 			if cmd.Flags().Changed("digest") { // an empty digest must be refused, and not approve the current tools
 				req.body = []byte(wire.Object("digest", digest))
 			}
@@ -65,6 +69,12 @@ func actionCommand(g *remote, action admin.Action) *cobra.Command {
 		command.Flags().StringVar(&digest, "digest", "", "approve only if the tools still have this digest, which the tools command shows")
 	}
 	return command
+}
+
+// withFirstCheck has the gateway answer a request only once it has checked the upstream.
+func withFirstCheck(req request) request {
+	req.query = url.Values{"check": {"true"}}
+	return req
 }
 
 // awaitLogin polls until the user has approved a sign-in, and returns the upstream's health afterwards.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -16,13 +17,14 @@ import (
 
 	"example.com/breakwater/internal/app"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream/bridge"
 )
 
 type bridgeOptions struct {
 	bridge.Server
-	addr, sse string
-	headers   []string
+	addr, sse, protocol string
+	headers             []string
 }
 
 func bridgeCommand() *cobra.Command {
@@ -48,6 +50,7 @@ BREAKWATER_LOG_LEVEL=debug shows what the processes write to standard error.`,
 	flags.StringVar(&b.Token, "token", "", "the bearer token that requests need (default $BREAKWATER_BRIDGE_TOKEN)")
 	flags.IntVar(&b.MaxSessions, "max-sessions", bridge.DefaultMaxSessions, "above this limit, end the session that has been idle longest")
 	flags.DurationVar(&b.Idle, "idle", bridge.DefaultIdle, "end a session with no request open for this long; 0 for never")
+	flags.StringVar(&b.protocol, "protocol", "", "serve the command in the era of this `REVISION`, instead of finding its era")
 	flags.StringVar(&b.sse, "sse", "", "the `URL` of an HTTP+SSE server's stream")
 	flags.StringArrayVarP(&b.headers, "header", "H", nil, "a header to send that server, as 'Name: value'")
 	return command
@@ -68,16 +71,19 @@ func (b *bridgeOptions) prepare(command []string) error {
 		return errors.New("the bridge needs --token unless it listens on loopback; `breakwater keygen` makes one")
 	case b.MaxSessions < 1 || !validIdle:
 		return errors.New("--max-sessions must be at least 1, and --idle 0 or a time such as 10m")
+	case b.protocol != "" && (b.sse != "" || !slices.Contains(wire.Versions(), wire.Version(b.protocol))):
+		return fmt.Errorf("--protocol is for a command, and takes one of %s", wire.Versions())
 	case b.sse == "" && len(headers) > 0:
 		return errors.New("--header is for --sse; a command takes its settings from the environment")
 	case b.sse == "":
-		b.Dial = bridge.Process(config.Bridged{Command: command}, b.Log)
+		b.Backend = bridge.Process(config.Bridged{Command: command}, b.Log)
+		b.Backend.Protocol = wire.Version(b.protocol)
 		_, err = exec.LookPath(command[0])
 		return err
 	case parseHTTPURL(b.sse) == nil:
 		return errors.New("--sse must be an address such as https://old.example.com/sse")
 	default:
-		b.Dial = bridge.Stream(config.Connection{URL: b.sse, Headers: headers})
+		b.Backend = bridge.Stream(config.Connection{URL: b.sse, Headers: headers})
 		return nil
 	}
 }

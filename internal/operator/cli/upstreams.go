@@ -34,15 +34,17 @@ func addCommand(g *remote) *cobra.Command {
 			if approve && d["startup_mode"] == nil {
 				d["startup_mode"] = quoted(string(config.Active))
 			}
-			added, err := g.add(cmd.Context(), args[0], d)
+			added, err := fetch[admin.Upstream](cmd.Context(), g, withFirstCheck(addRequest(args[0], d)))
 			if err != nil {
 				return err
 			}
 			out := screenOf(cmd.OutOrStdout())
-			out.table(rowOf(added.Entry))
-			if added.State == state.Quarantined {
-				fmt.Fprintln(out, "  To read its tools first: breakwater tools", sanitize(added.Name))
+			if added.State != state.Quarantined {
+				out.entry(added.Entry)
+				return nil
 			}
+			out.table(rowOf(added.Entry))
+			fmt.Fprintln(out, "  To read its tools first: breakwater tools", sanitize(added.Name))
 			return nil
 		},
 	}
@@ -94,9 +96,13 @@ func parseHeaders(lines []string) (map[string]string, error) {
 	return headers, nil
 }
 
-func (g *remote) add(ctx context.Context, name string, d config.Definition) (admin.Upstream, error) {
+func addRequest(name string, d config.Definition) request {
 	d["name"] = quoted(name)
-	return fetch[admin.Upstream](ctx, g, post([]byte(d.String()), "admin", "upstreams"))
+	return post([]byte(d.String()), "admin", "upstreams")
+}
+
+func (g *remote) add(ctx context.Context, name string, d config.Definition) (admin.Upstream, error) {
+	return fetch[admin.Upstream](ctx, g, addRequest(name, d))
 }
 
 func removeCommand(g *remote) *cobra.Command {

@@ -3,18 +3,14 @@ package bridge
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"example.com/breakwater/internal/config"
@@ -26,22 +22,23 @@ const grace = time.Second
 // process is a Conn over a child's standard streams, with a message on each line.
 type process struct {
 	stdin, stdout *os.File
-	lines         *bufio.Scanner
+	output        *lineReader
 	group         processGroup
 	// writing is a lock that is held while a message is written.
 	writing chan struct{}
 
-	exited  chan struct{}
-	exitErr error
-	stderr  stderrLog
+	exited chan struct{}
+	// exitStatus is set once exited is closed.
+	exitStatus string
+	stderr     stderrLog
 }
 
-// Process returns a Server.Dial that starts a stdio server.
-func Process(server config.Bridged, log *slog.Logger) func(context.Context) (Conn, error) {
-	return func(context.Context) (Conn, error) {
+// Process returns the backend that starts a stdio server.
+func Process(server config.Bridged, log *slog.Logger) Backend {
+	return Backend{secrets: server.Secrets(), Dial: func(context.Context) (Conn, error) {
 		program, err := findProgram(server)
 		if err != nil {
-			return nil, err
+			return nil, notStarted(err)
 		}
 		cmd := exec.Command(program, server.Command[1:]...) //nolint:gosec,noctx // the operator names it, and Close ends it
 		cmd.Env = server.Environment(os.Environ())
@@ -50,10 +47,14 @@ func Process(server config.Bridged, log *slog.Logger) func(context.Context) (Con
 		p.stderr.secrets, p.stderr.log = stderrSecrets(server), log
 		cmd.Stderr = &p.stderr
 		if err := p.start(cmd); err != nil {
-			return nil, fmt.Errorf("start %s: %w", server.Command[0], err)
+			return nil, notStarted(err)
 		}
 		return p, nil
-	}
+	}}
+}
+
+func notStarted(err error) error {
+	return &failure{cause: "could not be started", detail: ": " + err.Error()}
 }
 
 // findProgram resolves a server's program against the server's directory, and on the server's PATH if it sets one.
@@ -95,10 +96,10 @@ func (p *process) start(cmd *exec.Cmd) error {
 	if p.group, err = startGroup(cmd); err != nil {
 		return errors.Join(err, stdin.Close(), stdout.Close())
 	}
-	p.stdin, p.stdout, p.lines = stdin, stdout, bufio.NewScanner(stdout)
-	p.lines.Buffer(nil, maxMessage)
+	p.stdin, p.stdout, p.output = stdin, stdout, newLineReader(stdout)
 	go func() {
-		p.exitErr = cmd.Wait()
+		_ = cmd.Wait() // ProcessState says how it ended
+		p.exitStatus = cmd.ProcessState.String()
 		close(p.exited)
 		p.group.kill() // its descendants could keep its output open
 	}()
@@ -120,7 +121,7 @@ func (p *process) Send(ctx context.Context, message []byte) error {
 		}
 		return c
 	}, message)
-	_ = p.stdin.SetWriteDeadline(time.Now().Add(30 * time.Second)) // not every system has one for a pipe
+	_ = p.stdin.SetWriteDeadline(time.Now().Add(writeTimeout)) // not every system has one for a pipe
 	if _, err := p.stdin.Write(append(line, '\n')); err != nil {
 		return ErrGone // a line without its newline is not a message
 	}
@@ -129,17 +130,21 @@ func (p *process) Send(ctx context.Context, message []byte) error {
 
 // Receive implements Conn.
 func (p *process) Receive() ([]byte, error) {
-	if p.lines.Scan() {
-		return bytes.Clone(p.lines.Bytes()), nil
+	message, err := p.output.next()
+	if err == nil {
+		return message, nil
 	}
-	err := cmp.Or(p.lines.Err(), io.EOF)
-	if p.waitExit(grace / 5) {
-		err = cmp.Or(p.exitErr, errors.New("the process has exited"))
+	if errors.Is(err, bufio.ErrTooLong) {
+		return nil, errTooLarge
 	}
-	if text := p.stderr.last.Load(); text != nil {
-		err = fmt.Errorf("%w, after saying: %s", err, *text)
+	f := &failure{cause: "has closed its standard output"}
+	if p.waitExit(grace) {
+		f.cause = "has stopped with " + p.exitStatus
 	}
-	return nil, err
+	if words := p.stderr.lastWords(); words != "" {
+		f.detail = ", after saying: " + words
+	}
+	return nil, f
 }
 
 func (p *process) waitExit(d time.Duration) (exited bool) {
@@ -161,34 +166,4 @@ func (p *process) Close() {
 	p.group.kill()
 	<-p.exited
 	_ = p.stdout.Close()
-}
-
-// stderrLog logs a child's standard error without its secrets, and keeps the last piece for error messages.
-type stderrLog struct {
-	secrets []string
-	log     *slog.Logger
-	last    atomic.Pointer[string]
-}
-
-// stderrSecrets is stricter than Bridged.Secrets: it includes the value of every variable.
-func stderrSecrets(server config.Bridged) []string {
-	secrets, hidden := server.Secrets(), slices.Clone(server.Env)
-	for i, shown := range config.RedactCommand(server.Command) {
-		if arg := server.Command[i]; shown != arg {
-			secrets, hidden = append(secrets, arg), append(hidden, arg)
-		}
-	}
-	for _, pair := range hidden {
-		_, value, _ := strings.Cut(pair, "=")
-		secrets = append(secrets, value)
-	}
-	return secrets
-}
-
-func (l *stderrLog) Write(p []byte) (int, error) {
-	if text := fmt.Sprintf("%.1000s", config.Hide(strings.TrimSpace(string(p)), l.secrets...)); text != "" {
-		l.log.Debug("the server wrote to standard error", "text", text)
-		l.last.Store(&text)
-	}
-	return len(p), nil
 }

@@ -1,13 +1,17 @@
-// Package bridge serves a stdio or an HTTP+SSE server over streamable HTTP, with one
-// process or stream for each session. `breakwater bridge` and cmd/local run it.
+// Package bridge serves a stdio or an HTTP+SSE server over streamable HTTP. `breakwater bridge` and cmd/local run it.
 //
-// A session ends with its process or stream. The gateway then gets 404, and heals the session as for any upstream.
+//	serve    check a request, and say why it has failed       server.go, failure.go
+//	open     start the server, and find its era                opener.go, handshake.go, pool.go
+//	send     pass a request on, when it is its turn            relay.go, turn.go, modern.go
+//	route    give each message to the client that it is for    route.go
+//
+// A legacy server gets one process or stream for each session. When that ends, the gateway gets 404, and
+// heals the session as for any upstream. A server that speaks only the modern era gets one process for all.
 package bridge
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
@@ -49,9 +53,21 @@ type Conn interface {
 // ErrGone says that a connection had ended before a message was sent.
 var ErrGone = errors.New("the server is gone")
 
+// Backend is the server behind a bridge.
+type Backend struct {
+	Dial func(context.Context) (Conn, error)
+	// Protocol is a revision of the era in which to serve the server, or "" to find that out.
+	Protocol wire.Version
+	// CallTimeout is how long the gateway waits for a call, or zero if that is not known.
+	CallTimeout time.Duration
+
+	// secrets are hidden in the server's errors.
+	secrets []string
+}
+
 // Server is a streamable HTTP endpoint, on any path. Start it with Serve.
 type Server struct {
-	Dial func(context.Context) (Conn, error)
+	Backend Backend
 	// Token is the bearer token that every request needs, unless it is "".
 	Token       string
 	MaxSessions int
@@ -59,30 +75,34 @@ type Server struct {
 	Idle time.Duration
 	// Drain is how long calls get to finish after Serve's context ends.
 	Drain time.Duration
-	// ShowCause tells the client why a handshake failed. The cause may quote the server.
+	// ShowCause lets the cause of a failure quote the server.
 	ShowCause bool
 	Log       *slog.Logger
 
 	// serving is the context of Serve.
-	serving  context.Context
-	mu       sync.Mutex
-	sessions map[string]*session
-	// slots counts the sessions, including those that are being opened or closed.
-	slots   int
-	closed  bool
-	running sync.WaitGroup
+	serving context.Context
+	prepare sync.Once
+	pool    *pool
+	opener  *opener
+}
+
+func (s *Server) init() {
+	s.prepare.Do(func() {
+		s.pool = &pool{limit: s.MaxSessions, sessions: map[string]*session{}}
+		s.opener = &opener{pool: s.pool, log: s.Log, backend: s.Backend}
+	})
 }
 
 // Serve answers until ctx ends, and then ends every session.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	server := &http.Server{Handler: s, ReadHeaderTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelError)}
-	s.serving, s.sessions = ctx, map[string]*session{}
-	defer s.running.Wait()
-	defer s.endAll()
+	s.init()
+	s.serving = ctx
+	defer s.pool.close()
 	if s.Idle > 0 {
-		stop := clock.Every(min(s.Idle/2, 10*time.Second), s.endIdle)
+		stop := clock.Every(min(s.Idle/2, 10*time.Second), func() { s.pool.endIdle(s.Idle) })
 		defer stop()
 	}
+	server := &http.Server{Handler: s, ReadHeaderTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelError)}
 	defer server.Close()
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
@@ -97,90 +117,91 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	return nil
 }
 
-// endAll ends every session, and refuses new ones.
-func (s *Server) endAll() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closed = true
-	for _, sess := range s.sessions {
-		sess.end()
+func (s *Server) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
+	w := &responseWriter{ResponseWriter: rw}
+	ctx, err := s.authorize(r)
+	if err == nil {
+		err = s.serve(ctx, w, r)
 	}
-}
-
-func (s *Server) endIdle() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, sess := range s.sessions {
-		if sess.idleFor() >= s.Idle {
-			sess.end()
-		}
-	}
-}
-
-// httpError is sent to the client as it is.
-type httpError struct {
-	status  int
-	message string
-}
-
-func (e *httpError) Error() string { return e.message }
-
-var errNoSession = &httpError{http.StatusNotFound, "unknown session"}
-
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	err := s.serve(w, r)
-	if refused, ok := errors.AsType[*httpError](err); ok {
-		if refused.status == http.StatusServiceUnavailable {
-			w.Header().Set("Retry-After", "1")
-		}
-		http.Error(w, refused.message, refused.status)
-	} else if err != nil {
-		http.Error(w, "the server behind the bridge has failed; the bridge's log says why", http.StatusBadGateway)
+	if err != nil {
+		s.report(w, err)
 	}
 }
 
 // authorize checks the token. It also keeps out web pages, which could otherwise start processes through a browser.
-func (s *Server) authorize(r *http.Request) error {
-	given, want := sha256.Sum256([]byte(r.Header.Get("Authorization"))), sha256.Sum256([]byte("Bearer "+s.Token))
+// If the token is in tokenHeader, Authorization is meant for the server, and the returned context carries it.
+func (s *Server) authorize(r *http.Request) (context.Context, error) {
+	ctx, token := r.Context(), r.Header.Get("Authorization")
+	if own := r.Header.Get(tokenHeader); own != "" {
+		ctx, token = withAuthorization(ctx, token), own
+	}
+	given, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte("Bearer "+s.Token))
 	switch {
 	case r.Header.Get("Origin") != "", s.Token == "" && !config.Loopback((&url.URL{Host: r.Host}).Hostname()):
-		return &httpError{http.StatusForbidden, "the bridge serves no web page, and without --token only loopback"}
+		return nil, &httpError{http.StatusForbidden, "the bridge serves no web page, and without --token only loopback"}
 	case s.Token != "" && subtle.ConstantTimeCompare(given[:], want[:]) != 1:
-		return &httpError{http.StatusUnauthorized, "this needs the bridge's token, as Authorization: Bearer TOKEN"}
+		return nil, &httpError{http.StatusUnauthorized, "this needs the bridge's token, as Authorization: Bearer TOKEN"}
 	default:
-		return nil
+		return ctx, nil
 	}
 }
 
-func (s *Server) serve(w http.ResponseWriter, r *http.Request) error {
-	if err := s.authorize(r); err != nil {
-		return err
+func (s *Server) serve(ctx context.Context, w *responseWriter, r *http.Request) error {
+	if action := r.Header.Get(actionHeader); action != "" {
+		return s.act(ctx, w, action)
 	}
-	m, err := readMessage(w, r)
+	m, err := readMessage(w.ResponseWriter, r)
 	if err != nil {
 		return err
 	}
 	id := r.Header.Get(mcp.HeaderSessionID)
-	s.mu.Lock()
-	sess := s.sessions[id]
-	s.mu.Unlock()
 	switch {
-	case id == "" && m.Method == wire.Initialize && m.Kind == wire.Request:
-		return s.explain(w, m, s.initialize(w, r, m))
-	case id == "":
-		return &httpError{http.StatusBadRequest, "send initialize first"}
-	case sess == nil || sess.ctx.Err() != nil:
-		return errNoSession
-	case r.Method == http.MethodPost:
-		return sess.post(w, r, m)
-	case r.Method == http.MethodGet:
-		return sess.listen(s.serving, w, r)
-	case r.Method == http.MethodDelete:
-		sess.end()
-		w.WriteHeader(http.StatusNoContent)
+	case id != "":
+		return s.serveSession(ctx, w, r.Method, id, m)
+	case m.Method == wire.Initialize && m.Kind == wire.Request:
+		return s.initialize(ctx, w, m)
+	case m.Kind == wire.Request && m.Version != "":
+		return s.serveModern(ctx, w, m)
+	case m.Kind == wire.Notification && wire.Version(r.Header.Get(mcp.HeaderProtocolVersion)).Modern():
+		w.WriteHeader(http.StatusAccepted) // a modern client cancels by hanging up, and has no other notification to send
 		return nil
 	default:
+		return errInitializeFirst
+	}
+}
+
+func (s *Server) serveSession(ctx context.Context, w *responseWriter, method, id string, m wire.Message) error {
+	sess := s.pool.find(id)
+	switch {
+	case sess == nil:
+		return errNoSession
+	case m.Kind == wire.Request:
+		return sess.call(ctx, m, w.message)
+	case method == http.MethodPost:
+		if err := sess.tell(ctx, m); err != nil {
+			return err
+		}
+		w.WriteHeader(http.StatusAccepted)
+	case method == http.MethodGet:
+		ctx, cancel := s.untilShutdown(ctx)
+		defer cancel()
+		sess.listen(ctx, w)
+	case method == http.MethodDelete:
+		sess.end(errEnded)
+		w.WriteHeader(http.StatusNoContent)
+	default:
 		return &httpError{http.StatusMethodNotAllowed, "an MCP endpoint takes POST, GET and DELETE"}
+	}
+	return nil
+}
+
+// untilShutdown returns the context for a stream, which has no end to wait for, and so ends as soon as the shutdown begins.
+func (s *Server) untilShutdown(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(s.serving, func() { cancel(errEnded) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
 	}
 }
 
@@ -199,95 +220,20 @@ func readMessage(w http.ResponseWriter, r *http.Request) (wire.Message, error) {
 	return body.Messages[0], nil
 }
 
-func (s *Server) initialize(w http.ResponseWriter, r *http.Request, request wire.Message) error {
-	if err := s.takeSlot(r.Context()); err != nil {
-		return err
+func (s *Server) initialize(ctx context.Context, w *responseWriter, request wire.Message) error {
+	sess, result := s.opener.forInitialize(ctx, request)
+	for errors.Is(result.err, errSuperseded) { // only another restart repeats this
+		sess, result = s.opener.forInitialize(ctx, request)
 	}
-	release := func(id string) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.sessions, id)
-		s.slots--
-		s.running.Done()
+	switch {
+	case result.err != nil:
+		return result.err
+	case result.era == modernEra:
+		asked := wire.Version(request.Param("protocolVersion"))
+		refusal := wire.UnsupportedVersion("the server speaks only revision "+string(wire.LatestModern), asked, wire.LatestModern)
+		return w.modernMessage(refusal.Response(request.ID))
+	case result.opened():
+		w.Header().Set(mcp.HeaderSessionID, sess.id)
 	}
-	conn, err := s.Dial(r.Context())
-	if err != nil {
-		s.Log.Error("cannot reach the server behind the bridge", "error", err)
-		release("")
-		return err
-	}
-	id, sess := rand.Text(), newSession(conn, s.Log)
-	s.mu.Lock()
-	s.sessions[id] = sess
-	if s.closed {
-		sess.end()
-	}
-	s.mu.Unlock()
-	go func() {
-		defer release(id)
-		sess.run()
-	}()
-	w.Header().Set(mcp.HeaderSessionID, id)
-	err = sess.post(w, r, request)
-	gone := errors.Is(err, errNoSession) || errors.Is(err, io.ErrUnexpectedEOF)
-	if gone {
-		select {
-		case <-sess.ended: // sess.cause is now set
-			err = cmp.Or(sess.cause, ErrGone)
-		case <-r.Context().Done():
-		}
-	}
-	if err != nil || !sess.initialized.Load() {
-		sess.end()
-	}
-	return err
-}
-
-// explain answers a failed handshake with its cause as a JSON-RPC error, if ShowCause is set.
-func (s *Server) explain(w http.ResponseWriter, request wire.Message, err error) error {
-	if _, refused := errors.AsType[*httpError](err); err == nil || refused || !s.ShowCause {
-		return err
-	}
-	w.Header().Del(mcp.HeaderSessionID)
-	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write((&wire.Error{Code: wire.CodeInternal, Message: err.Error()}).Response(request.ID).Raw)
-	return nil
-}
-
-// takeSlot reserves a slot for a new session. It first waits until the sessions that are ending have closed their connections.
-func (s *Server) takeSlot(ctx context.Context) error {
-	for {
-		if taken, err := s.tryTakeSlot(); taken || err != nil {
-			return err
-		}
-		if err := clock.Sleep(ctx, 5*time.Millisecond); err != nil {
-			return err
-		}
-	}
-}
-
-// tryTakeSlot ends the session that has been idle longest if every slot is in use. The caller then tries again.
-func (s *Server) tryTakeSlot() (taken bool, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var idlest *session
-	for _, sess := range s.sessions {
-		if sess.ctx.Err() != nil && !s.closed {
-			return false, nil
-		}
-		if sess.idleFor() > 0 && (idlest == nil || sess.idleFor() > idlest.idleFor()) {
-			idlest = sess
-		}
-	}
-	full := s.slots >= s.MaxSessions
-	if s.closed || full && idlest == nil {
-		return false, &httpError{http.StatusServiceUnavailable, fmt.Sprintf("all %d sessions of the bridge are in use (--max-sessions)", s.MaxSessions)}
-	}
-	if full {
-		idlest.end()
-		return false, nil
-	}
-	s.slots++
-	s.running.Add(1)
-	return true, nil
+	return w.message(result.answer.WithID(request.ID))
 }

@@ -110,7 +110,7 @@ func withServer(t *testing.T, test func(*testing.T, *fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{t: t, Server: &Server{MaxSessions: 2, Idle: DefaultIdle, Log: slog.New(slog.DiscardHandler)}}
-		f.Dial = func(context.Context) (Conn, error) {
+		f.Backend.Dial = func(context.Context) (Conn, error) {
 			f.dialed = &fakeConn{make(chan string, 10), make(chan string, 10), make(chan struct{})}
 			return f.dialed, nil
 		}
@@ -236,7 +236,7 @@ func TestSessionLimitEvictsTheLongestIdleAndNeverABusySession(t *testing.T) {
 
 func TestFailedDialFreesItsSlotAndHidesItsCause(t *testing.T) {
 	withServer(t, func(t *testing.T, f *fixture) {
-		f.Dial = func(context.Context) (Conn, error) { return nil, errors.New("hush") }
+		f.opener.use(Backend{Dial: func(context.Context) (Conn, error) { return nil, errors.New("hush") }})
 		for range f.MaxSessions + 1 {
 			w := f.initialize()
 			require.Equal(t, http.StatusBadGateway, w.Code)

@@ -2,165 +2,159 @@ package bridge
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
-	"io"
 	"log/slog"
-	"net/http"
 	"slices"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"example.com/breakwater/internal/protocol/sse"
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/protocol/wire"
 )
 
-// maxQueued is how many of a server's messages are kept while no response is open. The oldest are dropped.
-const maxQueued = 100
+const (
+	// drainLimit is how long the calls in flight get to finish when their server is restarted.
+	drainLimit = 30 * time.Second
+	// openingGrace is how long a restart spares a new session, so that the messages which follow a handshake find it.
+	openingGrace = time.Second
+	// recheckEvery is how often those who wait on a session look at the clock.
+	recheckEvery = 100 * time.Millisecond
+)
 
-// session routes the messages from one connection to the open HTTP responses.
+// session is one process or stream of the server, and the exchanges that use it.
 type session struct {
-	conn Conn
-	log  *slog.Logger
-	ctx  context.Context
-	end  context.CancelFunc
-	// initialized is set once the server has accepted the handshake.
-	initialized atomic.Bool
-	// ended is closed once nothing more can be received. cause then says why.
-	ended chan struct{}
-	cause error
+	id  string
+	log *slog.Logger
+	// backend and conn are set by connect, before any exchange begins.
+	backend Backend
+	conn    Conn
+	// ctx ends with the session, and its cause says why.
+	ctx context.Context
+	end context.CancelCauseFunc
+	// disconnected is closed once nothing more can be received. lastError then says why.
+	disconnected chan struct{}
+	lastError    error
 
-	mu        sync.Mutex
-	responses []*response
-	queued    []wire.Message
-	usedAt    time.Time
+	mu     sync.Mutex
+	router router
+	// changed is closed and replaced whenever an exchange has moved on.
+	changed chan struct{}
+	// openedAt is when the server accepted the handshake, and is zero until then.
+	openedAt, usedAt time.Time
+	// retiring is set once the session is to end as soon as its calls have finished.
+	retiring bool
+	// called is set once the server has been asked for more than its listings.
+	called bool
 }
 
-// response is an open HTTP response. Its request is zero if it is the GET stream.
-type response struct {
-	request wire.Message
-	token   wire.ID
-	out     chan wire.Message
-	ctx     context.Context
-	close   context.CancelFunc
-}
-
-func newSession(conn Conn, log *slog.Logger) *session {
-	s := &session{conn: conn, log: log, ended: make(chan struct{}), usedAt: time.Now().Add(time.Second)} // not idle until its handshake arrives
-	s.ctx, s.end = context.WithCancel(context.Background())
+func newSession(a audience, log *slog.Logger) *session {
+	s := &session{id: rand.Text(), log: log, router: router{audience: a}, disconnected: make(chan struct{}), changed: make(chan struct{})}
+	s.ctx, s.end = context.WithCancelCause(context.Background())
 	return s
 }
 
-// idleFor returns how long the session has had no open response.
-func (s *session) idleFor() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.responses) > 0 {
-		return 0
+// connect starts the process or opens the stream. It calls gone once that has ended again, or has failed to start.
+func (s *session) connect(ctx context.Context, backend Backend, gone func()) error {
+	conn, err := backend.Dial(ctx)
+	if err != nil {
+		s.end(err)
+		gone()
+		return err
 	}
-	return time.Since(s.usedAt)
+	s.backend, s.conn = backend, conn
+	// A server may quote the token that opened its stream long after the gateway has replaced it.
+	if authorization, given := authorizationOf(ctx); given {
+		_, token, _ := strings.Cut(authorization, " ")
+		s.backend.secrets = slices.Concat(backend.secrets, []string{token})
+	}
+	context.AfterFunc(s.ctx, func() {
+		conn.Close()
+		<-s.disconnected
+		gone()
+	})
+	go func() {
+		s.lastError = s.receiveAll()
+		if s.ctx.Err() == nil {
+			s.log.Warn("the server behind the bridge has ended a session", "error", s.lastError)
+		}
+		s.end(s.lastError)
+		close(s.disconnected)
+	}()
+	return nil
 }
 
-// run returns when the session has ended and its connection is closed.
-func (s *session) run() {
-	closeConn := sync.OnceFunc(s.conn.Close)
-	defer closeConn()
-	defer s.end()
-	context.AfterFunc(s.ctx, closeConn)
+func (s *session) receiveAll() error {
 	for {
 		raw, err := s.conn.Receive()
 		if err != nil {
-			s.cause = err
-			if s.ctx.Err() == nil || !s.initialized.Load() {
-				s.log.Warn("the server behind the bridge has ended a session", "error", err)
+			return err
+		}
+		for _, m := range messagesIn(raw) {
+			// The gateway hides secrets too, but after a reload it knows only those of the new process.
+			if m.Failed || m.Kind == wire.Response && wire.IsToolError(m.Raw) {
+				m = m.MapText(func(text string) string { return config.Hide(text, s.backend.secrets...) })
 			}
-			close(s.ended)
-			return
-		}
-		messages := wire.InspectBatch(raw)
-		if m := wire.Inspect(raw); m.Kind != 0 { // anything else is a server that logs to the wrong stream
-			messages = append(messages, m)
-		}
-		for _, m := range messages {
 			s.deliver(m)
 		}
 	}
 }
 
+// deliver hands a message to its exchanges. If those end meanwhile, it is routed again.
 func (s *session) deliver(m wire.Message) {
-	for res := s.responseFor(m); res != nil; res = s.responseFor(m) {
-		select {
-		case res.out <- m:
-			return
-		case <-res.ctx.Done():
-		}
-	}
-}
-
-// responseFor returns the response that a message belongs on. If none is open, it queues or drops the message.
-// A connection does not say which call a question or a log message belongs to. They go to the
-// latest call, because every kind of client reads that response.
-func (s *session) responseFor(m wire.Message) *response {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	token, _ := wire.ParseID(m.Get("params.progressToken").Raw)
-	var call, stream *response
-	for _, res := range s.responses {
-		if res.ctx.Err() != nil {
-			continue
-		}
-		answers := m.Kind == wire.Response && m.ID.Matches(res.request.ID)
-		reportsProgress := token != "" && token.Matches(res.token)
-		switch {
-		case res.request.Kind != wire.Request:
-			stream = res
-		case answers, reportsProgress:
-			return res
-		case res.request.Method != wire.Initialize && res.request.Method != wire.Ping:
-			call = res
-		}
-	}
-	aboutSession := m.Method == wire.Updated || m.Method.ListChanged() != ""
-	switch {
-	case m.Kind == wire.Response || m.Method == wire.Progress:
-		return nil
-	case stream != nil && (call == nil || aboutSession):
-		return stream
-	case call == nil:
-		s.queued = append(s.queued[max(len(s.queued)+1-maxQueued, 0):], m)
-	}
-	return call
-}
-
-// openResponse adds a response, and returns the queued messages that belong on it: all for the GET stream, and questions for a call.
-func (s *session) openResponse(ctx context.Context, request wire.Message) (res *response, queued []wire.Message, closeResponse func()) {
-	res = &response{request: request, out: make(chan wire.Message)}
-	res.token, _ = wire.ParseID(request.Get("params._meta.progressToken").Raw)
-	res.ctx, res.close = context.WithCancel(ctx)
-	stop := context.AfterFunc(s.ctx, res.close)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.responses = append(s.responses, res)
-	s.queued = slices.DeleteFunc(s.queued, func(m wire.Message) bool {
-		belongs := request.Kind == 0 || m.Kind == wire.Request && request.Method != wire.Ping
-		if belongs {
-			queued = append(queued, m)
-		}
-		return belongs
-	})
-	return res, queued, func() {
-		stop()
-		res.close()
+	for delivered := false; !delivered; {
 		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.responses, s.usedAt = slices.DeleteFunc(s.responses, func(other *response) bool { return other == res }), time.Now()
+		to, reply := s.router.route(m)
+		s.announce()
+		s.mu.Unlock()
+		if reply.Kind != 0 {
+			go s.sendAndForget(reply) // the server may not read until its output has been read
+		}
+		delivered = len(to) == 0
+		for _, x := range to {
+			select {
+			case x.out <- m:
+				delivered = true
+			case <-x.ctx.Done():
+			}
+		}
 	}
 }
 
+// announce wakes those who wait in await. s.mu must be held.
+func (s *session) announce() {
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+// await returns once done has returned true, or else why ctx has ended. It calls done with s.mu held.
+func (s *session) await(ctx context.Context, done func() bool) error {
+	for ctx.Err() == nil {
+		s.mu.Lock()
+		isDone, changed := done(), s.changed
+		s.mu.Unlock()
+		if isDone {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-time.After(recheckEvery):
+		case <-ctx.Done():
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// send fails with errNoSession if the message has certainly not arrived.
 func (s *session) send(ctx context.Context, m wire.Message) error {
 	err := s.conn.Send(ctx, m.Raw)
 	if errors.Is(err, ErrGone) {
-		s.end()
+		select {
+		case <-s.ctx.Done(): // the receiving side has found out why, which the calls in flight are told
+		case <-time.After(grace):
+			s.end(&failure{cause: "no longer takes messages"})
+		}
 		return errNoSession
 	}
 	if err != nil && ctx.Err() == nil {
@@ -169,82 +163,72 @@ func (s *session) send(ctx context.Context, m wire.Message) error {
 	return err
 }
 
-func (s *session) post(w http.ResponseWriter, r *http.Request, m wire.Message) error {
-	if m.Kind != wire.Request {
-		if err := s.send(r.Context(), m); err != nil {
-			return err
-		}
-		s.cancelResponse(m.CancelledID())
-		w.WriteHeader(http.StatusAccepted)
-		return nil
-	}
-	res, queued, closeResponse := s.openResponse(r.Context(), m)
-	defer closeResponse()
-	// A server may stop reading until its output has been read, so receive while sending.
-	sent := make(chan error, 1)
-	go func() { sent <- s.send(res.ctx, m) }()
-	for sent != nil {
-		select {
-		case early := <-res.out:
-			queued = append(queued, early)
-		case err := <-sent:
-			if err != nil {
-				return err
-			}
-			sent = nil
-		}
-	}
-	if !s.relay(w, res, queued) {
-		return io.ErrUnexpectedEOF
-	}
-	return nil
+// sendAndForget sends a message of the bridge's own. send logs a failure, and there is nobody else to tell.
+func (s *session) sendAndForget(m wire.Message) {
+	ctx, cancel := context.WithTimeout(s.ctx, writeTimeout)
+	defer cancel()
+	_ = s.send(ctx, m)
 }
 
-// cancelResponse ends the response to a cancelled request, which will get no answer.
-func (s *session) cancelResponse(id wire.ID) {
+// idleFor returns how long an opened session has had no response open. s.mu must be held.
+func (s *session) idleFor() time.Duration {
+	hasClient := func(x *exchange) bool { return !x.orphaned() }
+	if s.openedAt.IsZero() || slices.ContainsFunc(s.router.exchanges, hasClient) {
+		return 0
+	}
+	return time.Since(s.usedAt)
+}
+
+// status is a session's state at one moment.
+type status struct {
+	idleFor          time.Duration
+	opened, retiring bool
+}
+
+func (s *session) status() status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, res := range s.responses {
-		if id != "" && id.Matches(res.request.ID) {
-			res.close()
-		}
+	return status{s.idleFor(), !s.openedAt.IsZero(), s.retiring}
+}
+
+// endIfIdle ends the session if it has been idle for longer than d. No request can slip in between the two.
+func (s *session) endIfIdle(d time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.idleFor() > d {
+		s.end(errEnded)
 	}
 }
 
-// listen serves the GET stream, which ends as soon as the server begins to shut down.
-func (s *session) listen(serving context.Context, w http.ResponseWriter, r *http.Request) error {
-	res, queued, closeResponse := s.openResponse(r.Context(), wire.Message{})
-	defer closeResponse()
-	stop := context.AfterFunc(serving, res.close)
-	defer stop()
-	w.Header().Set("Content-Type", sse.ContentType)
-	_ = http.NewResponseController(w).Flush() // if this fails, so does the next write
-	s.relay(w, res, queued)
-	return nil
+// retire ends the session once its calls have finished, or after drainLimit. New calls wait, and are then sent to another session.
+// A session that has not opened yet has no calls, and ends at once with errSuperseded.
+func (s *session) retire() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.retireLocked()
 }
 
-// relay writes a response's messages up to the answer, and reports whether it has written any.
-func (s *session) relay(w http.ResponseWriter, res *response, queued []wire.Message) (begun bool) {
-	control := http.NewResponseController(w)
-	for {
-		var m wire.Message
-		if len(queued) > 0 {
-			m, queued = queued[0], queued[1:]
-		} else {
-			select {
-			case m = <-res.out:
-			case <-res.ctx.Done():
-				return begun
-			}
-		}
-		if m.Kind == wire.Response && !m.Failed {
-			s.initialized.Store(true)
-		}
-		w.Header().Set("Content-Type", sse.ContentType)
-		_ = control.SetWriteDeadline(time.Now().Add(30 * time.Second)) // otherwise one slow client could stall the whole session
-		begun = true
-		if sse.Write(w, sse.Event{Data: m.Raw}) != nil || m.Kind == wire.Response || control.Flush() != nil {
-			return true
-		}
+func (s *session) retireLocked() {
+	if s.retiring {
+		return
 	}
+	s.retiring = true
+	if s.openedAt.IsZero() {
+		s.end(errSuperseded)
+	}
+	inFlight := func(x *exchange) bool { return x.stage == running && x.method != wire.Listen }
+	drained := func() bool {
+		if time.Since(s.openedAt) >= openingGrace && !slices.ContainsFunc(s.router.exchanges, inFlight) {
+			s.end(errEnded)
+		}
+		return s.ctx.Err() != nil
+	}
+	if drained() {
+		return
+	}
+	go func() {
+		ctx, cancel := context.WithTimeoutCause(s.ctx, drainLimit, errDrainOver)
+		defer cancel()
+		s.end(s.await(ctx, drained))
+	}()
 }

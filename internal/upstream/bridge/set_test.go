@@ -74,7 +74,7 @@ func apply(t *testing.T, s *Set, document string) []config.Upstream {
 func clientOf(t *testing.T, u config.Upstream) *mcptest.Client {
 	t.Helper()
 	require.Empty(t, u.Problem)
-	return mcptest.NewClient(t, u.URL).With("Authorization", u.Headers["Authorization"])
+	return mcptest.NewClient(t, u.URL).With("Authorization", u.Headers["Authorization"], tokenHeader, u.Headers[tokenHeader])
 }
 
 // errorOf calls the tool "fail" as the gateway would, and returns the answer.
@@ -188,7 +188,7 @@ func TestSSEServerCannotNameAnotherServerAsItsEndpoint(t *testing.T) {
 	other := mcptest.NewServer(t)
 	address, _ := startSSEServer(t, other.URL)
 	client := clientOf(t, apply(t, newSet(t), `mcpServers: {a: {url: "`+address+`/sse"}}`)[0])
-	client.Post(mcptest.InitializeRequest(mcptest.Legacy)).Refused(http.StatusOK, "points to another server")
+	client.Post(mcptest.InitializeRequest(mcptest.Legacy)).Refused(http.StatusBadGateway, "points to another server")
 	require.Empty(t, other.All())
 }
 
@@ -196,7 +196,7 @@ func TestCrashEndsOnlyItsOwnSession(t *testing.T) {
 	client := clientOf(t, apply(t, newSet(t), `mcpServers: {a: {command: SELF, args: [stdio]}}`)[0])
 	first, second := client.Open(mcptest.Legacy), client.Open(mcptest.Legacy)
 	require.NotEqual(t, first.Call("any").Result().Get("pid").Int(), second.Call("any").Result().Get("pid").Int())
-	first.Call("crash").Refused(http.StatusBadGateway, "has failed") // 404 would say that the call never ran
+	first.Call("crash").Refused(http.StatusBadGateway, "exit status 3") // 404 would say that the call never ran
 	first.Call("any").Refused(http.StatusNotFound, "unknown session")
 	second.Call("any").Result()
 }
@@ -204,7 +204,8 @@ func TestCrashEndsOnlyItsOwnSession(t *testing.T) {
 func TestCrashInTheHandshakeIsExplainedWithoutSecrets(t *testing.T) {
 	client := clientOf(t, apply(t, newSet(t), `mcpServers: {a: {command: SELF, args: [stdio], env: {CRASH_WITH: hush-hush}}}`)[0])
 	reply := client.Post(mcptest.InitializeRequest(mcptest.Legacy))
-	require.Equal(t, "exit status 3, after saying: cannot use [redacted]", reply.Get("error.message").Str)
+	require.Equal(t, http.StatusBadGateway, reply.Status)
+	require.Equal(t, "has stopped with exit status 3, after saying: cannot use [redacted]", causeIn(t, reply.Header))
 	require.Empty(t, reply.Header.Get("Mcp-Session-Id"))
 }
 
@@ -218,13 +219,14 @@ func TestReloadRestartsOnlyTheBridgesThatChanged(t *testing.T) {
 	s := newSet(t)
 	before := apply(t, s, fmt.Sprintf(document, "1s", "removed"))
 	session := clientOf(t, before[0]).Open(mcptest.Legacy)
+	changed := clientOf(t, before[1]).Open(mcptest.Legacy)
 	stream := clientOf(t, before[2]).Open(mcptest.Legacy).Listen()
 	after := apply(t, s, fmt.Sprintf(document, "2s", "added"))
 
 	require.Equal(t, before[0].Connection, after[0].Connection)
 	session.Call("any").Result()
-	require.NotEqual(t, before[1].URL, after[1].URL)
-	require.Equal(t, before[1].Identity(), after[1].Identity(), "its catalogue and approvals outlast the bridge's port")
+	changed.Call("any").Refused(http.StatusNotFound, "unknown session")
+	require.Equal(t, before[1].Identity(), after[1].Identity(), "its catalogue and approvals outlast the restart")
 	testkit.Receive(t, testkit.Go(stream.Finish))
 	require.Contains(t, after[3].Problem, `"no-such-program" is not on PATH`)
 	require.Equal(t, "https://web.test", after[4].URL)

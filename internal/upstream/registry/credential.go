@@ -5,6 +5,7 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/bridge"
 	"example.com/breakwater/internal/upstream/egress"
 	"example.com/breakwater/internal/upstream/oauth"
 	"example.com/breakwater/internal/upstream/state"
@@ -46,10 +47,18 @@ func (c *Credential) effective(stored state.Token) state.Token {
 // SignInOf gives access to an upstream's stored sign-in, whether or not its config uses OAuth.
 func (r *Registry) SignInOf(u *Upstream) *oauth.SignIn {
 	return oauth.New(oauth.Options{
-		Key: u.Key, Connection: u.Connection, Tracker: u.Tracker, Store: tokenStore{r.Store, r, u},
+		Key: u.Key, Connection: u.Server(), Tracker: u.Tracker, Store: tokenStore{r.Store, r, u},
 		Keys: r.Keys, Network: egress.System(), Now: r.Now, Log: u.Log,
-		Challenge: func(ctx context.Context) (upstream.Challenge, error) { return u.Endpoint.Transport.Challenge(ctx) },
+		Challenge: u.challenge,
 	})
+}
+
+// challenge asks the upstream how to sign in.
+func (u *Upstream) challenge(ctx context.Context) (upstream.Challenge, error) {
+	if u.BehindSSE != nil {
+		return bridge.Challenge(ctx, u.Connection)
+	}
+	return u.Endpoint.Transport.Challenge(ctx)
 }
 
 // tokenStore refuses a token that was obtained under a definition whose tokens have since been dropped.

@@ -88,6 +88,11 @@ func (u *Upstream) sharesState(next *Upstream) bool {
 	return u.Key == next.Key && (!changedByAPI || u.Readers() == next.Readers())
 }
 
+// connectsAs reports whether two upstreams can use the same connections and the same credential.
+func (u *Upstream) connectsAs(other *Upstream) bool {
+	return reflect.DeepEqual(u.Connection, other.Connection) && reflect.DeepEqual(u.BehindSSE, other.BehindSSE)
+}
+
 // newUpstream returns the Upstream for a config entry. It reuses the caches and connections of old, which may be nil, where they still apply.
 func (r *Registry) newUpstream(entry config.Upstream, added *Added, old *Upstream) *Upstream {
 	if old != nil && old.Added == added && reflect.DeepEqual(old.Upstream, entry) {
@@ -105,7 +110,7 @@ func (r *Registry) newUpstream(entry config.Upstream, added *Added, old *Upstrea
 		u.Problem = "oauth: " + secret.ErrNoKey.Error()
 	}
 	u.Endpoint = r.newEndpoint(u, old)
-	if u.Problem == "" && old != nil && old.Problem == "" && reflect.DeepEqual(old.Connection, u.Connection) {
+	if u.Problem == "" && old != nil && old.Problem == "" && old.connectsAs(u) {
 		u.Endpoint.Transport, u.Credential = old.Endpoint.Transport, old.Credential
 	} else {
 		r.connect(u)
