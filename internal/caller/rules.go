@@ -3,10 +3,9 @@ package caller
 import (
 	"maps"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/glob"
 	"example.com/breakwater/internal/protocol/wire"
 )
 
@@ -25,13 +24,13 @@ func (c *Caller) AccessTo(upstream string) (a Access) {
 	}
 	tools := func(patterns []config.Pattern, name string, fold func(string) string) (globs []string) {
 		for _, p := range patterns {
-			if match(fold(p.Upstream), name) {
+			if glob.Match(fold(p.Upstream), name) {
 				globs = append(globs, fold(p.Tool))
 			}
 		}
 		return globs
 	}
-	a.deny = tools(c.Deny, normalize(upstream), normalize)
+	a.deny = tools(c.Deny, glob.Normalize(upstream), glob.Normalize)
 	if !slices.Contains(a.deny, "*") {
 		a.allow = tools(c.Allow, upstream, func(text string) string { return text })
 	}
@@ -42,9 +41,6 @@ func (c *Caller) AccessTo(upstream string) (a Access) {
 func (c *Caller) BeyondTools() bool {
 	return slices.ContainsFunc(c.Allow, func(p config.Pattern) bool { return p.Tool == "*" })
 }
-
-// normalize is applied to names before a deny rule is matched, since some servers ignore case and surrounding space.
-func normalize(name string) string { return strings.ToLower(strings.ToUpper(strings.TrimSpace(name))) }
 
 // Any reports whether the caller may use the upstream at all.
 func (a Access) Any() bool { return len(a.allow) > 0 }
@@ -60,10 +56,10 @@ func (a Access) AllowsTool(name string) bool {
 	if a.Unrestricted() {
 		return true
 	}
-	normalized := normalize(name)
+	normalized := glob.Normalize(name)
 	return name != "" && // a name that is not a JSON string is "" here, but an upstream may convert it to one
-		slices.ContainsFunc(a.allow, func(glob string) bool { return match(glob, name) }) &&
-		!slices.ContainsFunc(a.deny, func(glob string) bool { return match(glob, normalized) })
+		slices.ContainsFunc(a.allow, func(pattern string) bool { return glob.Match(pattern, name) }) &&
+		!slices.ContainsFunc(a.deny, func(pattern string) bool { return glob.Match(pattern, normalized) })
 }
 
 // Allows reports whether the caller may send a message.
@@ -82,29 +78,6 @@ func (a Access) Allows(m wire.Message) bool {
 	default:
 		return a.BeyondTools() && !method.Resembles(wire.CallTool) && !method.Resembles(wire.ListTools)
 	}
-}
-
-// match reports whether text fits a glob, in time that is at worst the product of their lengths.
-func match(glob, text string) bool {
-	// Where to resume if the latest * has to match more text.
-	var afterStar, untaken string
-	for starred := false; text != ""; {
-		_, size := utf8.DecodeRuneInString(text)
-		switch {
-		case strings.HasPrefix(glob, "*"):
-			starred, glob, afterStar, untaken = true, glob[1:], glob[1:], text
-		case strings.HasPrefix(glob, "?"):
-			glob, text = glob[1:], text[size:]
-		case strings.HasPrefix(glob, text[:size]):
-			glob, text = glob[size:], text[size:]
-		case starred:
-			_, size = utf8.DecodeRuneInString(untaken)
-			glob, text, untaken = afterStar, untaken[size:], untaken[size:]
-		default:
-			return false
-		}
-	}
-	return strings.Trim(glob, "*") == ""
 }
 
 // combine returns the rules of a member of several groups: all that any allows, nothing that any denies, and the highest rate.
@@ -126,7 +99,7 @@ func UnmatchedDenies(access config.Access, upstreams []string) (idle []string) {
 		all = append(all, c.Rules)
 	}
 	for _, p := range combine(all).Deny {
-		if p.Upstream != "*" && !slices.ContainsFunc(upstreams, func(name string) bool { return match(normalize(p.Upstream), normalize(name)) }) {
+		if p.Upstream != "*" && !slices.ContainsFunc(upstreams, func(name string) bool { return glob.Match(glob.Normalize(p.Upstream), glob.Normalize(name)) }) {
 			idle = append(idle, p.Upstream)
 		}
 	}
