@@ -408,10 +408,26 @@ components:
       properties:
         url: { type: string, description: "After login or reregister, where a person is to approve it." }
         flow_id: { type: string, description: "With url, the login to poll." }
-        digest: { type: string, description: "With catalogue, stands for its tools." }
+        digest: { type: string, description: "With catalogue, stands for its tools and the instructions." }
+        instructions: { type: string, description: "With catalogue, what the upstream's handshake tells models." }
+        hidden_tools: { type: integer, description: "With catalogue, how many tools include_tools and exclude_tools hide." }
+        flaws:
+          type: array
+          description: With catalogue, the entries that /mcp mends or leaves out.
+          items:
+            type: object
+            required: [kind, name, outcome, problem]
+            additionalProperties: false
+            properties:
+              kind: { enum: [tools, prompts, resources, resourceTemplates] }
+              name: { type: string, description: "Its name or URI, or else its position, as in #3." }
+              outcome: { enum: [mended, left_out, needs_task] }
+              problem: { type: string }
         pending:
           type: array
-          description: With catalogue, the tools that await approval. A new one has no approved.
+          description: >-
+            With catalogue, the tools that await approval. A new one has no approved. Instructions that await approval are
+            an item named (instructions), whose objects have the one member instructions.
           items:
             type: object
             required: [name, current]
@@ -420,7 +436,7 @@ components:
         config: { $ref: "#/components/schemas/Definition", description: "Secrets read [redacted]. For an upstream from the file it has only url and headers." }
         catalogue:
           type: object
-          description: Each listing as the upstream wrote it. Only GET and refresh-tools return it.
+          description: Each listing as the upstream wrote it, without hidden tools. Only GET and refresh-tools return it.
           required: [tools, prompts, resources, resourceTemplates]
           additionalProperties: { type: array, items: { type: object } }
     Definition:

@@ -3,6 +3,7 @@ package health
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"example.com/breakwater/internal/upstream/catalogue"
@@ -92,25 +93,39 @@ func (m *Monitor) read(ctx context.Context, upstreams []*registry.Upstream) (ent
 			f.Status, _ = u.Status()
 			f.Circuit = u.Endpoint.Breaker.Seen()
 		}
-		if f.Admin.State.Serves() {
-			f.PendingTools = pendingTools(ctx, u, f.Status)
-		}
+		f.narrowToOffered(ctx, u)
 		entries[i] = f.entry()
 	}
 	return entries, pulse, err
 }
 
-// pendingTools counts the tools that await approval. It reads the store once for each change of the tools.
-func pendingTools(ctx context.Context, u *registry.Upstream, status state.Status) int {
-	switch {
-	case !u.PinTools || status.Approved == status.Catalogue.Digests[catalogue.Tools]:
-		return 0
-	case status.Approved == "":
-		return status.Catalogue.Counts[catalogue.Tools]
+// narrowToOffered leaves the tools that the upstream's filters hide out of the catalogue's summary, and
+// counts what awaits approval. It reads the store at most once for each change of the catalogue.
+// If that fails, the report says that the store is unavailable.
+func (f *facts) narrowToOffered(ctx context.Context, u *registry.Upstream) {
+	if !u.Tools.IsZero() && f.Catalogue.Revision != "" {
+		listed, err := u.ListedCatalogue(ctx)
+		if err != nil {
+			return
+		}
+		f.Catalogue = listed.Filtered(u.Tools).Summary
 	}
-	offered, err := u.ApprovedCatalogue(ctx)
+	summary := f.Catalogue
+	allApproved := f.Approved == cmp.Or(summary.ApprovalDigest, summary.Digests[catalogue.Tools])
+	if !u.PinTools || allApproved || !f.Admin.State.Serves() {
+		return
+	}
+	if f.Approved == "" {
+		f.PendingTools, f.pendingInstructions = summary.Counts[catalogue.Tools], summary.ApprovalDigest != ""
+		return
+	}
+	approved, err := u.ApprovedCatalogue(ctx)
 	if err != nil {
-		return 0 // the report says that the store is unavailable
+		return
 	}
-	return len(offered.Pending)
+	f.PendingTools, f.Catalogue.Flaws = len(approved.Pending), approved.Flaws
+	f.pendingInstructions = slices.ContainsFunc(approved.Pending, catalogue.Change.IsInstructions)
+	if f.pendingInstructions {
+		f.PendingTools--
+	}
 }

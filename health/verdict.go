@@ -80,10 +80,12 @@ type facts struct {
 	pulse state.Heartbeat
 	// storeUnavailable says that the status is only what this instance last knew.
 	storeUnavailable bool
+	// pendingInstructions says that the upstream's instructions await approval.
+	pendingInstructions bool
 }
 
 func judge(f facts) Verdict {
-	v := cmp.Or(f.disabledByOperator(), f.unhealthy(), f.degraded(), f.impaired(), f.unchecked(), f.healthy())
+	v := cmp.Or(f.disabledByOperator(), f.unhealthy(), f.degraded(), f.impaired(), f.unchecked(), f.withFlaws(f.healthy()))
 	v.Command = v.Action.Command(f.Name)
 	switch f.Admin.State {
 	case state.Disabled, state.AutoDisabled:
@@ -212,6 +214,8 @@ func (f facts) degraded() Verdict {
 	case !f.Token.ExpiresAt.IsZero() && !f.Token.Renewable() && left <= time.Hour:
 		minutes := max(left+time.Minute-1, 0) / time.Minute
 		return verdict(Degraded, ActionLogin, fmt.Sprintf("Token expiring in %dm", minutes), "It cannot be refreshed.")
+	case f.pendingInstructions:
+		return f.instructionsPending()
 	case f.PendingTools > 0:
 		return verdict(Degraded, ActionApprove, count(f.PendingTools, "changed tool")+" awaiting approval", "They are hidden until they are approved.")
 	}

@@ -39,9 +39,10 @@ func (a *App) newGateway() call.Gateway {
 	forwarder := &forward.Layer{Registry: a.registry, Sessions: a.sessions, Drain: a.drain, Now: now}
 	translator := &translate.Layer{Next: forwarder, Handshake: forwarder.Handshake, Subscribe: subscribe, Sessions: a.sessions, Detached: a.detached, Mail: mail}
 	taskGuard := &tasks.Layer{Owners: &taskowner.Owners{Store: a.store.TaskOwners(), Now: now}}
-	tools := &toolset.Layer{Next: taskGuard.Guard(translator), Registry: a.registry, Detached: a.detached}
+	tools := &toolset.Layer{Next: taskGuard.Guard(translator), Registry: a.registry, Sessions: a.sessions, Detached: a.detached}
 	streams.Toolset = tools
 	all := &aggregate.Layer{Next: tools, Subscribe: taskGuard.Guard(subscribe), Toolset: tools, Registry: a.registry, Sessions: a.sessions, Feed: feed, Monitor: a.monitor}
+	all.RunsScheduler = a.options.Settings.Scheduler
 	one := &passthrough.Layer{Next: tools, Subscribe: taskGuard.Guard(subscribe), Toolset: tools, Registry: a.registry, Sessions: a.sessions}
 	resolver := &resolve.Layer{Registry: a.registry, Sessions: a.sessions, UpstreamOf: all.UpstreamOf, Now: now}
 

@@ -1,175 +1,33 @@
 package config
 
 import (
-	"errors"
-	"fmt"
-	"regexp"
 	"slices"
-	"strings"
+
+	"example.com/breakwater/internal/glob"
 )
 
-// The bounds of include_tools and of exclude_tools.
-const (
-	maxPatterns      = 1000
-	maxPatternLength = 256
-)
+// IsZero reports whether the filter hides nothing because neither key is set.
+func (f ToolFilter) IsZero() bool { return f.Include == nil && len(f.Exclude) == 0 }
 
-// Other programs' names for the two filters. They are compared folded.
-var (
-	includeSpellings = []string{"includeTools", "includedTools", "enabledTools", "allowedTools", "allowTools", "availableTools", "toolAllowlist"}
-	excludeSpellings = []string{
-		"excludeTools", "excludedTools", "disabledTools", "disallowedTools", "deniedTools", "denyTools", "blockedTools", "toolDenylist", "toolBlocklist",
-	}
-)
-
-// alsoExclude is the key that normalize gives to other programs' exclusions. They add to exclude_tools, also to that of the defaults.
-const alsoExclude = "exclude_tools (from another key)"
-
-// notAGlob finds lists in one string, and the syntax of regular expressions and of richer globs.
-var notAGlob = regexp.MustCompile(`[\[\]{}()|,^$\\\s\pC]|^!|(^|[_-])\.[*+]`)
-
-var stars = regexp.MustCompile(`\*+`)
-
-func appendPattern(list *[]string) setter {
-	return func(v value) error {
-		pattern := stars.ReplaceAllString(v.text, "*")
-		switch {
-		case pattern == "":
-			return errors.New("a pattern is empty")
-		case len(pattern) > maxPatternLength:
-			return fmt.Errorf("a pattern is longer than %d bytes", maxPatternLength)
-		case notAGlob.MatchString(pattern):
-			return fmt.Errorf("%q is not a pattern: give one for each item, whose only wildcards are * for any text and ? for any character", v.written)
-		case slices.Contains(*list, pattern):
-			return nil
-		case len(*list) == maxPatterns:
-			return fmt.Errorf("it has more than %d patterns", maxPatterns)
-		}
-		*list = append(slices.Clip(*list), pattern)
-		return nil
-	}
+// Equal reports whether two filters have the same globs.
+func (f ToolFilter) Equal(other ToolFilter) bool {
+	return (f.Include == nil) == (other.Include == nil) && slices.Equal(f.Include, other.Include) && slices.Equal(f.Exclude, other.Exclude)
 }
 
-// toolFilter reads one of the filters.
-func (p *parser) toolFilter(u *Upstream, e entry) {
-	key, before, problem := e.key, len(p.mistakes), ""
-	switch key {
-	case "include_tools":
-		u.Tools.Include = []string{}
-	case "exclude_tools":
-		u.Tools.Exclude = nil
+// HiddenBy returns the config key that hides a tool, or "" if neither does. The globs are matched as
+// a caller's are: include_tools exactly, like allow, and exclude_tools in any spelling, like deny.
+func (f ToolFilter) HiddenBy(tool string) string {
+	// A name that is not a JSON string is "" here, but an upstream may convert it to one.
+	included := func(pattern string) bool { return tool != "" && glob.Match(pattern, tool) }
+	excluded := func(pattern string) bool {
+		return tool == "" || glob.Match(glob.Normalize(pattern), glob.Normalize(tool))
+	}
+	switch {
+	case slices.ContainsFunc(f.Exclude, excluded):
+		return "exclude_tools"
+	case f.Include != nil && !slices.ContainsFunc(f.Include, included):
+		return "include_tools"
 	default:
-		key = "exclude_tools"
-	}
-	p.list(&problem, key, e.value, u.keys()[key])
-	if u.Problem == "" {
-		u.Problem = problem
-	}
-	u.restrictionUnread = u.restrictionUnread || problem != "" || len(p.mistakes) > before
-}
-
-// foreignFilter returns the filters that another program's key stands for, and whether it is such a key.
-func foreignFilter(e entry) (filters []entry, ok bool) {
-	spelledAs := func(spelling string) bool { return fold(spelling) == fold(e.key) }
-	switch {
-	case e.key == "include_tools" || e.key == "exclude_tools":
-		return nil, false
-	case e.key == "available_tools" && e.value.isEmpty(): // Goose writes this for all tools
-		return nil, true
-	case slices.ContainsFunc(excludeSpellings, spelledAs):
-		return exclusion(e), true
-	case e.key == "tools" && e.value.shape == shapeMap:
-		return toolSettings(e.value), true
-	case e.key == "tools" || slices.ContainsFunc(includeSpellings, spelledAs):
-		return inclusion(e), true
-	}
-	return nil, false
-}
-
-func inclusion(e entry) []entry {
-	names := toolNames(e.value)
-	everything := e.value.isTrue() || slices.ContainsFunc(names.items, func(n *node) bool { return n.text == "*" })
-	if everything || e.value.shape == shapeNull {
-		return nil
-	}
-	return []entry{{"include_tools", e.line, names}}
-}
-
-func exclusion(e entry) []entry {
-	if e.value.isEmpty() {
-		return nil
-	}
-	return []entry{{alsoExclude, e.line, toolNames(e.value)}}
-}
-
-// toolNames returns another program's list of tools as patterns. It may be one string with commas, or hold blocks with a name.
-func toolNames(written *node) *node {
-	list := &node{shape: shapeList, line: written.line}
-	add := func(name string, line int) { // such a list has exact names, and a name may have a space
-		list.items = append(list.items, scalarNode(strings.ReplaceAll(strings.TrimSpace(name), " ", "?"), line))
-	}
-	for _, item := range written.asList() {
-		switch name := item.textAt("name"); {
-		case name != "" && !switchedOff(item):
-			add(name, item.line)
-		case name != "", item.isFalse():
-			continue
-		case item.shape != shapeScalar:
-			list.items = append(list.items, item) // which is reported as a mistake
-		default:
-			for name := range strings.FieldsFuncSeq(item.text, func(c rune) bool { return c == ',' }) {
-				add(name, item.line)
-			}
-		}
-	}
-	return list
-}
-
-// toolSettings reads a block that has lists of tools, or settings for each tool.
-func toolSettings(block *node) (filters []entry) {
-	for _, e := range block.entries {
-		key, isList := fold(e.key), e.value.shape == shapeList
-		switch {
-		case isList && (denyWords.MatchString(key) || key == "disabled"):
-			filters = append(filters, exclusion(e)...)
-		case isList && (allowWords.MatchString(key) || key == "include" || key == "enabled"):
-			filters = append(filters, inclusion(e)...)
-		case isList:
-			filters = append(filters, entry{"tools.filter." + e.key, e.line, e.value}) // an unknown key that restricts
-		case switchedOff(e.value):
-			filters = append(filters, exclusion(scalarEntry("", e.key, e.line))...)
-		}
-	}
-	return filters
-}
-
-// switchedOff reports whether a tool's setting takes the tool away.
-func switchedOff(n *node) bool {
-	enabled, disabled := n.at("enabled"), n.at("disabled")
-	return n.isFalse() || n.text == "deny" || n.textAt("*") == "deny" || enabled != nil && enabled.isFalse() || disabled != nil && disabled.isTrue()
-}
-
-// String describes the filter for an operator, or returns "" if it lets all tools through.
-func (f ToolFilter) String() string {
-	var parts []string
-	switch {
-	case len(f.Include) > 0:
-		parts = append(parts, "only "+someOf(f.Include))
-	case f.Include != nil:
-		return "no tools"
-	}
-	if len(f.Exclude) > 0 {
-		parts = append(parts, "without "+someOf(f.Exclude))
-	}
-	return strings.Join(parts, "; ")
-}
-
-// addTo puts the filter into a definition.
-func (f ToolFilter) addTo(d Definition) {
-	if f.Include != nil {
-		d["include_tools"] = encode(f.Include)
-	}
-	if f.Exclude != nil {
-		d["exclude_tools"] = encode(f.Exclude)
+		return ""
 	}
 }

@@ -123,7 +123,7 @@ func (s *Service) approve(ctx context.Context, up *registry.Upstream, status sta
 	if err != nil {
 		return err
 	}
-	approval := listed.Approval()
+	approval := listed.Filtered(up.Tools).Approval() // a hidden tool has not been reviewed
 	if digest != "" && digest != approval.Digest {
 		return &Conflict{Message: "its tools are no longer those of that digest; read them again", Allowed: []Action{RefreshTools}}
 	}

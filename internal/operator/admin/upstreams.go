@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,7 +9,6 @@ import (
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/oauth"
 	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/internal/upstream/state"
@@ -23,11 +21,7 @@ type Upstream struct {
 	Source string `json:"source"`
 	// Config has no secret in it. For an upstream from the file it holds only url and headers.
 	Config config.Definition `json:"config"`
-	// Catalogue holds each listing as the upstream wrote it. Only Get and refresh-tools fill it in.
-	Catalogue map[catalogue.Kind]json.RawMessage `json:"catalogue,omitempty"`
-	// Digest identifies the tools in Catalogue, and Pending lists the ones that await approval.
-	Digest  string             `json:"digest,omitempty"`
-	Pending []catalogue.Change `json:"pending,omitempty"`
+	Offer
 	// Invitation is filled in by a login that needs a person.
 	oauth.Invitation
 }
@@ -56,24 +50,8 @@ func (s *Service) Get(ctx context.Context, name string) (Upstream, error) {
 		return Upstream{}, err
 	}
 	u := s.view(ctx, up)[0]
-	status, _ := up.Status()
-	listed, err := up.Catalogue.Get(ctx, status.Catalogue.Revision)
-	if err != nil {
-		return Upstream{}, err
-	}
-	u.Digest = listed.Digests[catalogue.Tools]
-	if up.PinTools {
-		offered, err := up.Catalogue.Pinned(ctx, listed, status.Approved)
-		if err != nil {
-			return Upstream{}, err
-		}
-		u.Pending = offered.Pending
-	}
-	u.Catalogue = map[catalogue.Kind]json.RawMessage{}
-	for _, kind := range catalogue.Kinds() {
-		u.Catalogue[kind] = listed.List(kind)
-	}
-	return u, nil
+	u.Offer, err = offerOf(ctx, up)
+	return u, err
 }
 
 func (s *Service) view(ctx context.Context, targets ...*registry.Upstream) []Upstream {

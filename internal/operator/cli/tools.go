@@ -12,6 +12,8 @@ import (
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/operator/admin"
+	"example.com/breakwater/internal/protocol/mend"
+	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/state"
 )
@@ -20,7 +22,7 @@ func toolsCommand(g *remote) *cobra.Command {
 	asJSON := false
 	command := &cobra.Command{
 		Use:   "tools [NAME]",
-		Short: "List the tools, and for one upstream show those that await approval",
+		Short: "List the tools and their flaws, and for one upstream show what awaits approval",
 		Args:  cobra.MaximumNArgs(1), ValidArgsFunction: g.completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			out := screenOf(cmd.OutOrStdout())
@@ -37,7 +39,9 @@ func toolsCommand(g *remote) *cobra.Command {
 				return nil
 			}
 			out.tools(upstreams)
+			out.flaws(upstreams)
 			if len(args) == 1 {
+				out.instructions(upstreams[0])
 				out.pending(upstreams[0])
 			}
 			return nil
@@ -81,7 +85,12 @@ func (s screen) tools(upstreams []admin.Upstream) {
 		}
 		for _, tool := range tools {
 			name, mark := tool.Get("name").Str, good
-			if slices.ContainsFunc(u.Pending, func(c catalogue.Change) bool { return c.Name == name }) {
+			isLeftOut := func(f catalogue.Flaw) bool {
+				return f.Kind == catalogue.Tools && f.Name == name && f.Outcome == mend.LeftOut
+			}
+			if slices.ContainsFunc(u.Flaws, isLeftOut) {
+				mark = bad
+			} else if slices.ContainsFunc(u.Pending, func(c catalogue.Change) bool { return c.Name == name }) {
 				mark = warning
 			} else if !u.State.Serves() {
 				mark = neutral
@@ -89,19 +98,56 @@ func (s screen) tools(upstreams []admin.Upstream) {
 			about, _, _ := strings.Cut(strings.TrimSpace(tool.Get("description").Str), "\n")
 			rows = append(rows, row{mark, []string{u.Name, name, fmt.Sprintf("%.100s", about)}})
 		}
+		if u.HiddenTools > 0 {
+			rows = append(rows, row{neutral, []string{u.Name, fmt.Sprintf("(%d hidden)", u.HiddenTools), "by include_tools or exclude_tools"}})
+		}
 	}
 	s.table(rows...)
+}
+
+// flaws names the definitions that /mcp mends or leaves out.
+func (s screen) flaws(upstreams []admin.Upstream) {
+	var rows []row
+	for _, u := range upstreams {
+		for _, flaw := range u.Flaws {
+			mark, outcome := neutral, "left out"
+			switch flaw.Outcome {
+			case mend.Mended:
+				outcome = "mended"
+			case mend.LeftOut:
+				mark = bad
+			case mend.NeedsTask:
+				flaw.Problem += "; use /mcp/" + u.Name
+			}
+			rows = append(rows, row{mark, []string{u.Name, fmt.Sprintf("%s %.100s", flaw.Kind.Noun(), flaw.Name), outcome + ": " + flaw.Problem}})
+		}
+	}
+	if len(rows) > 0 {
+		fmt.Fprint(s, "\nOn /mcp:\n")
+		s.table(rows...)
+	}
+}
+
+// instructions shows the upstream's instructions, unless pending is about to.
+func (s screen) instructions(u admin.Upstream) {
+	if u.Instructions != "" && !slices.ContainsFunc(u.Pending, catalogue.Change.IsInstructions) {
+		fmt.Fprintf(s, "\nIts instructions:\n  %s\n", strings.Join(linesOfText(u.Instructions), "\n  "))
+	}
 }
 
 // pending shows, as a diff, everything that an approval would accept.
 func (s screen) pending(u admin.Upstream) {
 	for _, change := range u.Pending {
 		was, is := linesOf(change.Approved), linesOf(change.Current)
-		heading := "has changed"
-		if was == nil {
-			heading = "is new"
+		heading, changed, added := sanitize(change.Name), "has changed", "is new"
+		if change.IsInstructions() {
+			was, is = linesOfText(gjson.GetBytes(change.Approved, "instructions").Str), linesOfText(gjson.GetBytes(change.Current, "instructions").Str)
+			heading, changed, added = "Its instructions", "have changed", "are new"
 		}
-		fmt.Fprintf(s, "\n%s %s:\n", sanitize(change.Name), heading)
+		if was == nil {
+			changed = added
+		}
+		fmt.Fprintf(s, "\n%s %s:\n", heading, changed)
 		for len(was) > 0 || len(is) > 0 {
 			switch {
 			case len(was) > 0 && len(is) > 0 && was[0] == is[0]:
@@ -119,6 +165,14 @@ func (s screen) pending(u admin.Upstream) {
 	if len(u.Pending) > 0 || u.State == state.Quarantined {
 		fmt.Fprintf(s, "\nTo accept exactly these: breakwater approve %s --digest %s\n", sanitize(u.Name), sanitize(u.Digest))
 	}
+}
+
+// linesOfText returns each line as a JSON string, in which hidden characters show.
+func linesOfText(text string) (lines []string) {
+	for line := range strings.Lines(text) {
+		lines = append(lines, formatJSON([]byte(wire.Quote(strings.TrimSuffix(line, "\n")))))
+	}
+	return lines
 }
 
 func linesOf(definition []byte) []string {

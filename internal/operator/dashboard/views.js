@@ -83,12 +83,22 @@ function toolRow(tool) {
     el("pre", {}, escapeHidden(JSON.stringify(tool, null, 2)))));
 }
 
+const flawOutcomes = { mended: "is mended", left_out: "is left out", needs_task: "is left out" };
+
+const flawRow = (flaw) => el("li", {}, el("strong", {}, escapeHidden(flaw.name)), ` ${flawOutcomes[flaw.outcome]}: `, el("span.muted", {}, escapeHidden(flaw.problem)));
+
 function actionsFor(u) {
   const approve = u.pending?.length ? ["approve"] : [];
   const signIn = u.token_expires_at ? ["login", "logout"] : u.health.action === "login" ? ["login"] : [];
   if (u.state === "quarantined") return [...(u.digest ? ["approve"] : []), "refresh-tools", "login", "disable"];
   if (u.state.endsWith("disabled")) return ["enable"];
   return [...approve, ...signIn, "restart", "refresh-tools", u.state === "active" ? "lazy" : "enable", "quarantine", "disable"];
+}
+
+function changeLabel({ approved, current }) {
+  const isTool = "name" in current;
+  if (approved) return isTool ? " has changed" : " have changed";
+  return isTool ? " is new" : " are new";
 }
 
 // detailsOf builds an upstream's dialog. full is the admin API's view of the upstream, and is missing without the admin token.
@@ -107,8 +117,11 @@ function detailsOf({ entry, full, errors, message, link }, on) {
     message && el("p.alert.unhealthy", { role: "alert" }, message),
     link && el("p.alert.degraded", {}, el("a", { href: link, target: "_blank", rel: "noopener noreferrer", "data-key": "link" }, "Approve the sign-in at its issuer"), " within 30 minutes."),
     full?.pending?.length > 0 && list("Awaiting approval", full.pending.map((change) =>
-      el("li", {}, el("strong", {}, change.name), change.approved ? " has changed" : " is new", diff(change.approved, change.current)))),
+      el("li", {}, el("strong", {}, change.name), changeLabel(change), diff(change.approved, change.current)))),
     list("Recent errors", errors?.slice(0, 10).map((e) => eventRow({ ...e, upstream: "" })), "None."),
     list("Tools", full?.catalogue.tools.map(toolRow), full ? "None have been listed." : "Tools and actions need the admin token."),
+    full?.hidden_tools > 0 && el("p.muted.small", {}, `include_tools or exclude_tools hides ${full.hidden_tools} more.`),
+    full?.flaws?.length > 0 && list("On /mcp", full.flaws.map(flawRow)),
+    full?.instructions && list("Instructions", [el("li", {}, el("pre", {}, escapeHidden(full.instructions)))]),
   ];
 }

@@ -119,11 +119,18 @@ func EntryOf(m wire.Message) (kind catalogue.Kind, name string) {
 
 // InterceptChange asks for a new catalogue if m is an upstream's list_changed. It returns true if m must not be
 // relayed, because c's client lists from the catalogue. That client is notified after the catalogue has been refreshed.
+// A client whose session may have tools of its own is notified at once, and from then on lists them in that session.
 func InterceptChange(ctx context.Context, c call.Call, m wire.Message) bool {
 	list := m.Method.ListChanged()
 	if list == "" {
 		return false
 	}
 	c.Upstream.Tracker.ListChanged(ctx)
-	return c.Client.Route.Aggregated() || list == string(catalogue.Tools) && c.Upstream.PinTools
+	if list != string(catalogue.Tools) {
+		return c.Client.Route.Aggregated()
+	}
+	if noteOwnTools(ctx, c) {
+		return false
+	}
+	return c.Client.Route.Aggregated() || c.Upstream.PinTools
 }

@@ -64,7 +64,7 @@ func (n *notifier) announce(ctx context.Context) error {
 	n.announced, n.detectsChanges = current, n.detectsChanges || len(previous) > 0
 	for _, list := range n.lists {
 		if n.detectsChanges && current[list] != previous[list] {
-			if err := n.send(wire.NewNotification(wire.Method("notifications/"+list+"/list_changed"), "")); err != nil {
+			if err := n.send(listChanged(list)); err != nil {
 				return err
 			}
 		}

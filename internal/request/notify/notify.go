@@ -130,9 +130,11 @@ func (a *aggregateStream) update(ctx context.Context, readSession bool) error {
 			continue
 		}
 		a.relaying[name] = true
-		r := &relay{streams: s, w: a.w, call: a.call.To(u), attach: s.Sessions.Attach, begun: true}
+		w, stopWatching := a.watchSessionTools(ctx, name)
+		r := &relay{streams: s, w: w, call: a.call.To(u), attach: s.Sessions.Attach, begun: true}
 		a.relays.Go(func() {
 			r.keepRunning(ctx)
+			stopWatching()
 			a.mu.Lock()
 			defer a.mu.Unlock()
 			delete(a.relaying, name)

@@ -201,7 +201,7 @@ func TestChangedCatalogueIsAnnouncedOnce(t *testing.T) {
 func TestAggregateStreamCarriesTheUpstreamsThatWereUsed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := setUp(t, "")
-		f.docs.On(mcptest.Get, sending(string(wire.NewNotification(toolsChanged, "").Raw), updated))
+		f.docs.On(mcptest.Get, sending(string(listChanged("prompts").Raw), updated))
 		c, other := f.Unopened(layertest.All), f.Another()
 		reply := f.get(t, c)
 		require.True(t, reply.Begun())

@@ -2,7 +2,9 @@ package catalogue
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/singleflight"
 
@@ -18,11 +20,12 @@ type Store interface {
 
 // Cache is one instance's copy of one catalogue, which is fetched when it is needed.
 type Cache struct {
-	key        breaker.Key
-	store      Store
-	loads      singleflight.Group
-	latest     atomic.Pointer[Catalogue]
-	lastPinned atomic.Pointer[pinnedCatalogue]
+	key         breaker.Key
+	store       Store
+	loads       singleflight.Group
+	latest      atomic.Pointer[Catalogue]
+	lastPinned  atomic.Pointer[pinnedCatalogue]
+	firstMissed func() time.Time
 }
 
 // pinnedCatalogue is the result of applying the approval with a digest to the catalogue of a revision.
@@ -32,7 +35,12 @@ type pinnedCatalogue struct {
 }
 
 // NewCache returns an empty cache.
-func NewCache(key breaker.Key, store Store) *Cache { return &Cache{key: key, store: store} }
+func NewCache(key breaker.Key, store Store) *Cache {
+	return &Cache{key: key, store: store, firstMissed: sync.OnceValue(time.Now)}
+}
+
+// FirstMissed is for a request that finds no catalogue yet. It returns when that first happened on this instance.
+func (c *Cache) FirstMissed() time.Time { return c.firstMissed() }
 
 // Get returns the catalogue of that revision, or a newer one. With an error, it returns the last one loaded, or nil.
 func (c *Cache) Get(ctx context.Context, revision string) (*Catalogue, error) {
@@ -55,9 +63,9 @@ func (c *Cache) Get(ctx context.Context, revision string) (*Catalogue, error) {
 	return loaded, err
 }
 
-// Pinned returns a catalogue without the tools that await approval. It uses the approval with that digest, or a newer one.
+// Pinned returns a catalogue without the tools and instructions that await approval. It uses the approval with that digest, or a newer one.
 func (c *Cache) Pinned(ctx context.Context, listed *Catalogue, digest string) (_ *Catalogue, err error) {
-	if digest != "" && digest == listed.Digests[Tools] {
+	if digest != "" && digest == listed.Approval().Digest {
 		return listed, nil
 	}
 	if last := c.lastPinned.Load(); last != nil && last.digest == digest && last.revision == listed.Revision {

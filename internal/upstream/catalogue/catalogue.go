@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -47,6 +48,26 @@ func (k Kind) Capability() string {
 	return string(k)
 }
 
+// Noun returns the word for one entry of the kind.
+func (k Kind) Noun() string {
+	if k == Templates {
+		return "template"
+	}
+	return strings.TrimSuffix(string(k), "s")
+}
+
+// key returns the member by which clients refer to an entry of the kind.
+func (k Kind) key() string {
+	switch k {
+	case Resources:
+		return "uri"
+	case Templates:
+		return "uriTemplate"
+	default:
+		return "name"
+	}
+}
+
 // KindListedBy returns the kind that a method lists, or "".
 func KindListedBy(method wire.Method) Kind {
 	for _, kind := range Kinds() {
@@ -67,7 +88,7 @@ type Server struct {
 
 // Summary is the small part of a catalogue, which is read with each status. Its JSON form is stored.
 type Summary struct {
-	// Revision changes with the listings, the server and the handshake. It is "" if the upstream was never listed.
+	// Revision changes with anything else in the catalogue. It is "" if the upstream was never listed.
 	Revision string `json:"revision"`
 	// Content changes only with the listings.
 	Content string       `json:"content"`
@@ -75,6 +96,10 @@ type Summary struct {
 	Counts  map[Kind]int `json:"counts"`
 	// Digests has the digest of each listing.
 	Digests map[Kind]string `json:"digests"`
+	// ApprovalDigest is the digest of the tools together with the instructions, or "" if there are no instructions.
+	ApprovalDigest string `json:"approval_digest,omitempty"`
+	// Flaws says what /mcp mends or leaves out.
+	Flaws FlawSummary `json:"flaws,omitzero"`
 }
 
 // Catalogue is one upstream's listings. It is not modified once it is made.
@@ -84,11 +109,16 @@ type Catalogue struct {
 	Handshake string
 	// Lists holds a JSON array for each kind.
 	Lists map[Kind]string
-	// Pending holds the tools that are left out of Lists until they are approved.
+	// Pending holds the tools and instructions that are left out until they are approved.
 	Pending []Change
 
-	indexOnce sync.Once
+	// What is derived from the fields above is computed once, when it is first needed.
+	indexOnce, mendOnce, approvalOnce sync.Once
+
 	indexed   index
+	mending   mended
+	approval  Approval
+	filtered  atomic.Pointer[filteredCatalogue]
 	qualified atomic.Pointer[Qualified]
 }
 
@@ -99,14 +129,24 @@ func New(server Server, handshake string, lists map[Kind]string) *Catalogue {
 	digest := sha256.New()
 	for _, kind := range Kinds() {
 		c.Counts[kind] = int(gjson.Get(lists[kind], "#").Int())
-		c.Digests[kind] = fmt.Sprintf("%.16x", sha256.Sum256([]byte(lists[kind])))
+		c.Digests[kind] = digestOf(lists[kind])
 		_, _ = fmt.Fprintln(digest, c.Digests[kind])
 	}
 	c.Content = hex.EncodeToString(digest.Sum(nil)[:12])
 	_, _ = fmt.Fprintln(digest, server, handshake)
+	c.Flaws = summarize(c.AllFlaws())
+	if c.Instructions() != "" {
+		c.ApprovalDigest = c.Approval().Digest
+	}
+	// A catalogue is stored only when its revision changes. So that has to cover the fields that an earlier release did not store.
+	if c.ApprovalDigest != "" || c.Flaws.Counts != nil {
+		_, _ = fmt.Fprintln(digest, c.ApprovalDigest, c.Flaws)
+	}
 	c.Revision = hex.EncodeToString(digest.Sum(nil)[:12])
 	return c
 }
+
+func digestOf(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text))) }
 
 // List returns the entries of a kind as a JSON array.
 func (c *Catalogue) List(kind Kind) json.RawMessage {

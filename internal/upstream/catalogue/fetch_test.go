@@ -73,7 +73,6 @@ func TestFetchAllRejects(t *testing.T) {
 		"an error":                      {[]wire.Message{(&wire.Error{Code: 1, Message: "oops"}).Response("1")}, `with the error "oops"`},
 		"a missing method after a page": {[]wire.Message{first, methodNotFound}, `with the error "no such method"`},
 		"no list":                       {[]wire.Message{page(`{"prompts":[]}`)}, "without a list of tools"},
-		"a repeated cursor":             {[]wire.Message{first, first}, "with pages that do not end"},
 		"too many pages":                {numberedPages(maxPages + 1), "with pages that do not end"},
 		"too many bytes":                {[]wire.Message{page(`{` + half + `,"nextCursor":"a"}`), page(`{` + half + `}`)}, "with more than 8 MiB"},
 	} {

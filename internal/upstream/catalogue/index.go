@@ -28,18 +28,17 @@ type index struct {
 func (c *Catalogue) index() *index {
 	c.indexOnce.Do(func() {
 		c.indexed = index{entries: map[Kind][]Entry{}, byName: map[Kind]map[string]string{}, origins: map[string]bool{}}
-		for kind, key := range map[Kind]string{Tools: "name", Prompts: "name", Resources: "uri", Templates: "uriTemplate"} {
-			c.indexed.add(kind, key, c.Lists[kind])
+		for _, kind := range Kinds() {
+			c.indexed.add(kind, c.Lists[kind])
 		}
 	})
 	return &c.indexed
 }
 
-// add indexes a listing by the member key of its entries.
-func (x *index) add(kind Kind, key, list string) {
+func (x *index) add(kind Kind, list string) {
 	x.byName[kind] = map[string]string{}
 	for _, item := range gjson.Parse(list).ForEach {
-		name := item.Get(key).Str
+		name := item.Get(kind.key()).Str
 		if name == "" || x.byName[kind][name] != "" {
 			continue
 		}

@@ -40,7 +40,12 @@ func shorten(text, original string, limit, bytes int) string {
 	return fmt.Sprintf("%.*s-%x", limit-2*bytes-1, text, sum[:bytes])
 }
 
-// Qualified is a catalogue's tools and prompts under their qualified names.
+var shortened = regexp.MustCompile(`-[0-9a-f]{8}$`)
+
+// MayBeChanged reports whether a qualified name may stand for another than the text after its separator.
+func MayBeChanged(qualified string) bool { return shortened.MatchString(qualified) }
+
+// Qualified is a catalogue's entries as /mcp lists them: mended, and the tools and prompts under their qualified names.
 type Qualified struct {
 	limit int
 	// In Entries, Name is the name at the upstream, and Raw has the qualified name.
@@ -55,9 +60,10 @@ func (c *Catalogue) Qualified(upstream string, limit int) *Qualified {
 		return q
 	}
 	q := &Qualified{limit: limit, Names: map[Kind]map[string]string{Tools: {}, Prompts: {}}}
-	q.Entries = map[Kind][]Entry{Resources: c.Entries(Resources), Templates: c.Entries(Templates)}
+	mended := c.mended().entries
+	q.Entries = map[Kind][]Entry{Resources: mended[Resources], Templates: mended[Templates]}
 	for kind, names := range q.Names {
-		for _, e := range c.Entries(kind) {
+		for _, e := range mended[kind] {
 			name := Qualify(upstream, e.Name, limit)
 			if raw, err := sjson.SetRaw(e.Raw, "name", wire.Quote(name)); err == nil && names[name] == "" {
 				names[name] = e.Name

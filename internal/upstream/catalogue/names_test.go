@@ -64,12 +64,12 @@ func TestQualifiedRenamesOnlyToolsAndPrompts(t *testing.T) {
 	const resource = `{"uri":"a:b","name":"r"}`
 	c := New(Server{}, "", map[Kind]string{
 		// The second tool has the name that the first is changed to.
-		Tools:     array(`{`+fragile+`,"name":"a.b"}`, `{"name":"a_b-1d0c73dc"}`),
+		Tools:     array(`{`+fragile+`,"name":"a.b","inputSchema":{"type":"object"}}`, `{"name":"a_b-1d0c73dc"}`),
 		Prompts:   array(`{"name":"one-above-the-limit"}`),
 		Resources: array(resource),
 	})
 	q := c.Qualified("docs", 48)
-	require.Equal(t, []Entry{{"a.b", `{` + fragile + `,"name":"docs__a_b-1d0c73dc"}`}}, q.Entries[Tools])
+	require.Equal(t, []Entry{{"a.b", `{` + fragile + `,"name":"docs__a_b-1d0c73dc","inputSchema":{"type":"object"}}`}}, q.Entries[Tools])
 	require.Equal(t, []Entry{{"a:b", resource}}, q.Entries[Resources])
 	require.Equal(t, map[Kind]map[string]string{
 		Tools: {"docs__a_b-1d0c73dc": "a.b"}, Prompts: {"docs__one-above-the-limit": "one-above-the-limit"},

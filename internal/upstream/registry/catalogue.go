@@ -7,22 +7,31 @@ import (
 	"example.com/breakwater/internal/upstream/catalogue"
 )
 
-// ApprovedCatalogue returns the catalogue without the tools that await approval.
-// While the store is unavailable, it returns the last one that this instance loaded.
-func (u *Upstream) ApprovedCatalogue(ctx context.Context) (*catalogue.Catalogue, error) {
+// ListedCatalogue returns all that the upstream has listed.
+// While the store is unavailable, it returns the last catalogue that this instance loaded.
+func (u *Upstream) ListedCatalogue(ctx context.Context) (*catalogue.Catalogue, error) {
 	status := u.Tracker.Status()
 	if status == nil {
 		return new(catalogue.Catalogue), nil
 	}
 	listed, err := u.Catalogue.Get(ctx, status.Catalogue.Revision)
-	switch {
-	case listed == nil:
+	if listed == nil {
 		return nil, err
-	case u.PinTools:
-		return u.Catalogue.Pinned(ctx, listed, status.Approved)
-	default:
-		return listed, nil
 	}
+	return listed, nil
+}
+
+// ApprovedCatalogue is ListedCatalogue without the tools that the upstream's filters hide, and without what awaits approval.
+func (u *Upstream) ApprovedCatalogue(ctx context.Context) (*catalogue.Catalogue, error) {
+	listed, err := u.ListedCatalogue(ctx)
+	if err != nil {
+		return nil, err
+	}
+	offered := listed.Filtered(u.Tools)
+	if status := u.Tracker.Status(); u.PinTools && status != nil {
+		return u.Catalogue.Pinned(ctx, offered, status.Approved)
+	}
+	return offered, nil
 }
 
 // Lacks reports whether the upstream is known not to have a capability, such as "resources.subscribe".

@@ -10,6 +10,7 @@ import (
 
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/fleet/changefeed"
+	"example.com/breakwater/internal/protocol/mend"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/listing"
@@ -34,6 +35,8 @@ type Layer struct {
 	Sessions  *upstreamsession.Manager
 	Feed      *changefeed.Feed
 	Monitor   *health.Monitor
+	// RunsScheduler says that this instance checks each new upstream at once.
+	RunsScheduler bool
 }
 
 // Serve implements call.Handler.
@@ -83,7 +86,7 @@ func (l *Layer) answer(ctx context.Context, w call.ResponseWriter, c call.Call) 
 		if err := l.checkRoute(ctx, c.Client); err != nil {
 			return err
 		}
-		return local.Handshake(ctx, w, c, l.Sessions, handshake, upstream.Session{})
+		return local.Handshake(ctx, w, c, l.Sessions, catalogue.WithInstructions(handshake, l.instructions(ctx, c.Client)), upstream.Session{})
 	case method == wire.Ping:
 		return local.Result(w, c, "{}")
 	case method == wire.SetLevel:
@@ -110,19 +113,27 @@ func (l *Layer) checkRoute(ctx context.Context, client call.Client) error {
 	return nil
 }
 
-// list answers from the catalogues, so that no upstream can delay it.
+// list answers from the catalogues. Only a first contact and the tools of the client's own sessions can delay it, and briefly.
 func (l *Layer) list(ctx context.Context, w call.ResponseWriter, c call.Call, kind catalogue.Kind) error {
 	l.Feed.Reload(ctx) // the client may just have been told of a change by another instance
+	l.awaitFirstContacts(ctx, c.Client)
 	sources, err := listing.Sources(ctx, l.Registry, c.Client, kind)
 	if err != nil {
 		return err
 	}
 	var entries []catalogue.Entry
 	if kind == catalogue.Tools {
+		sources = listing.InSession(ctx, l.Sessions, c, sources...)
 		entries = append(entries, catalogue.Entry{Name: statusTool, Raw: statusDefinition})
 	}
 	for _, source := range sources {
 		entries = append(entries, l.Toolset.List(c.Client, source, kind)...)
+	}
+	if kind == catalogue.Tools {
+		ids := mend.SchemaIDs{}
+		for i := range entries {
+			entries[i].Raw = ids.Merge(entries[i].Raw)
+		}
 	}
 	if kind == catalogue.Resources || kind == catalogue.Templates {
 		entries = withoutRepeats(entries) // URIs are not prefixed, so two upstreams may list the same one

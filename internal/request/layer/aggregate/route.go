@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strings"
 
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/protocol/era"
@@ -39,7 +38,7 @@ func (l *Layer) UpstreamOf(ctx context.Context, c call.Call) (name string) {
 // sendByName passes on a request about a tool or a prompt, whose upstream has been resolved already.
 func (l *Layer) sendByName(ctx context.Context, w call.ResponseWriter, c call.Call, kind catalogue.Kind, name string) error {
 	if c.Upstream.Upstream == nil {
-		return local.Error(w, c, wire.CodeInvalidParams, "there is no %s called %.200q", strings.TrimSuffix(string(kind), "s"), name)
+		return local.Error(w, c, wire.CodeInvalidParams, "there is no %s called %.200q", kind.Noun(), name)
 	}
 	return l.send(ctx, w, c)
 }

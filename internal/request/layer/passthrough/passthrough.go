@@ -5,10 +5,13 @@ package passthrough
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
+	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/platform"
+	"example.com/breakwater/internal/protocol/era"
 	"example.com/breakwater/internal/protocol/sse"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
@@ -46,6 +49,9 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 		return local.NoIdleStream(c)
 	case m.Method == wire.Listen && modern && c.Upstream.PinTools:
 		return l.Subscribe.Serve(ctx, w, c)
+	case m.Method == wire.Listen && modern:
+		defer l.announceFilterChanges(w, c)()
+		return l.Next.Serve(ctx, w, c)
 	case m.Method == wire.ListTools && c.Upstream.PinTools:
 		return l.listPinned(ctx, w, c)
 	case m.Method == wire.Ping && unopened:
@@ -55,10 +61,26 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	case isHandshake, isFirstPage:
 		return l.withFallback(ctx, w, c)
 	case m.Method.IsHandshake():
-		return l.Next.Serve(ctx, handshakeWriter{w, c}, c)
+		return l.Next.Serve(ctx, newHandshakeWriter(ctx, w, c), c)
 	default:
 		return l.Next.Serve(ctx, w, c)
 	}
+}
+
+// announceFilterChanges sends list_changed when include_tools or exclude_tools has
+// changed. It is for a subscription that a modern upstream serves, which knows nothing of that.
+func (l *Layer) announceFilterChanges(w call.ResponseWriter, c call.Call) (stop func()) {
+	if c.Upstream.Version().Legacy() || !slices.Contains(era.FilterOf(c.Message).Lists, string(catalogue.Tools)) {
+		return func() {}
+	}
+	announced := c.Upstream.Tools
+	return clock.Every(call.RecheckEvery, func() {
+		if u := l.Registry.Find(c.Upstream.Name); u != nil && !u.Tools.Equal(announced) {
+			announced = u.Tools
+			changed := era.Subscribed(wire.NewNotification("notifications/tools/list_changed", ""), c.Message.ID)
+			_ = call.Send(w, changed) // if the client is gone, the subscription ends
+		}
+	})
 }
 
 // listPinned never asks the upstream, which could show clients another text than it shows the checks.
@@ -76,7 +98,7 @@ var errSlow = &platform.Cutoff{When: "within probe_timeout, so its catalogue sto
 func (l *Layer) withFallback(ctx context.Context, w call.ResponseWriter, c call.Call) error {
 	live := w
 	if c.Message.Method.IsHandshake() {
-		live = handshakeWriter{w, c}
+		live = newHandshakeWriter(ctx, w, c)
 	}
 	status, _ := c.Upstream.Status()
 	if status.Catalogue.Revision == "" {
@@ -119,19 +141,35 @@ func (l *Layer) fromCatalogue(ctx context.Context, w call.ResponseWriter, c call
 	if err := local.RejectDiscover(c, status.CheckSession); err != nil {
 		return err
 	}
-	return local.Handshake(ctx, w, c, l.Sessions, approved.Handshake, upstream.Session{})
+	return local.Handshake(ctx, newHandshakeWriter(ctx, w, c), c, l.Sessions, approved.Handshake, upstream.Session{})
 }
 
 // handshakeWriter removes from the upstream's handshake the capabilities that would not work for this client.
+// If the upstream is pinned, it puts the approved instructions in place of whatever the upstream has told this client.
 type handshakeWriter struct {
 	call.ResponseWriter
-	call call.Call
+	call                 call.Call
+	approvedInstructions func() string
+}
+
+func newHandshakeWriter(ctx context.Context, w call.ResponseWriter, c call.Call) handshakeWriter {
+	return handshakeWriter{w, c, func() string {
+		approved, err := c.Upstream.ApprovedCatalogue(ctx)
+		if err != nil {
+			return "" // the client can work without them
+		}
+		return approved.Instructions()
+	}}
 }
 
 func (handshakeWriter) Rewrites([]byte) bool { return true }
 
 func (w handshakeWriter) Answer(event sse.Event, streamed bool) error {
-	event.Data = local.LimitCapabilities(w.call, wire.Inspect(event.Data)).Raw
+	answer := local.LimitCapabilities(w.call, wire.Inspect(event.Data))
+	if result := answer.Get("result"); w.call.Upstream.PinTools && result.IsObject() {
+		answer = answer.With("result", catalogue.WithInstructions(result.Raw, w.approvedInstructions()))
+	}
+	event.Data = answer.Raw
 	return w.ResponseWriter.Answer(event, streamed)
 }
 

@@ -6,17 +6,21 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
+	"net/http"
 	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"example.com/breakwater/internal/caller"
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/detach"
 	"example.com/breakwater/internal/request/listing"
+	"example.com/breakwater/internal/request/upstreamsession"
 	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/registry"
 )
@@ -25,6 +29,7 @@ import (
 type Layer struct {
 	Next     call.Handler
 	Registry *registry.Registry
+	Sessions *upstreamsession.Manager
 	Detached *detach.Calls
 }
 
@@ -33,18 +38,43 @@ var (
 	errUnapproved = registry.BlockedError(reason.Unapproved)
 )
 
+// filteredBy is the config key that hides a tool from every caller.
+type filteredBy string
+
+func (key filteredBy) Error() string { return "the upstream's " + string(key) + " hides the tool" }
+
+// explain returns what the client of a call is told.
+func (key filteredBy) explain(c call.Call) error {
+	m := c.Message
+	message := fmt.Sprintf("The %s setting of upstream %q rules out %s", string(key), c.Upstream.Name, call.Subject(m))
+	if m.Kind != wire.Request {
+		return &call.Refusal{Status: http.StatusForbidden, Message: message + "."}
+	}
+	executed, outcome := call.ExecutedNo, "did not run"
+	if m.Continues { // the filter has changed while the call was waiting for an answer
+		executed, outcome = call.ExecutedUnknown, "could not go on, and may have run in part"
+	}
+	return &call.Failure{
+		ID: m.ID, Upstream: c.Upstream.Name, Reason: reason.Denied, Executed: executed,
+		Message: fmt.Sprintf("%s, so it %s. Trying again will not help; the gateway's operator can change that setting.", message, outcome),
+	}
+}
+
 // view is one caller's view of one upstream's tools.
 type view struct {
 	access caller.Access
+	filter config.ToolFilter
 	// approved is nil unless the upstream's tools are pinned.
 	approved *catalogue.Catalogue
 }
 
 // check returns why a tool is hidden, or nil if the caller may list and call it.
 func (v view) check(tool string) error {
-	switch {
+	switch key := v.filter.HiddenBy(tool); {
 	case !v.access.AllowsTool(tool):
 		return errDenied
+	case key != "":
+		return filteredBy(key)
 	case v.approved != nil && v.approved.Find(catalogue.Tools, tool) == "":
 		return errUnapproved
 	default:
@@ -54,10 +84,10 @@ func (v view) check(tool string) error {
 
 // hidesByName reports whether check can hide a tool in the upstream's own listing, which then has to be
 // filtered. Approvals do not count, since a pinned upstream is always listed from its catalogue.
-func (v view) hidesByName() bool { return !v.access.Unrestricted() }
+func (v view) hidesByName() bool { return !v.access.Unrestricted() || !v.filter.IsZero() }
 
 func viewOf(client call.Client, source listing.Source) view {
-	v := view{access: client.Caller.AccessTo(source.Upstream.Name)}
+	v := view{access: client.Caller.AccessTo(source.Upstream.Name), filter: source.Upstream.Tools}
 	if source.Upstream.PinTools {
 		v.approved = source.Catalogue
 	}
@@ -103,23 +133,32 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	if c.Report != nil {
 		c.Report.Upstream, c.Report.Tool = c.Upstream.Name, c.Message.Name
 	}
-	if err := l.authorize(ctx, c); errors.Is(err, errDenied) {
-		return call.Denied(c.Upstream.Name, c.Message)
-	} else if err != nil {
-		return l.Detached.Refuse(ctx, c, err)
+	err := l.authorize(ctx, c)
+	if err == nil {
+		return l.Next.Serve(ctx, l.Filter(ctx, w, c), c)
 	}
-	return l.Next.Serve(ctx, l.Filter(ctx, w, c), c)
+	if errors.Is(err, errDenied) {
+		return call.Denied(c.Upstream.Name, c.Message)
+	}
+	if key, filtered := errors.AsType[filteredBy](err); filtered {
+		err = key.explain(c)
+	}
+	return l.Detached.Refuse(ctx, c, err)
 }
 
 func (l *Layer) authorize(ctx context.Context, c call.Call) error {
 	method := c.Message.Method
+	// A lenient server would run another spelling of these methods, unchecked.
+	misspelled := method != wire.ListTools && (method.Resembles(wire.CallTool) || method.Resembles(wire.ListTools))
 	switch {
 	case method == wire.CallTool:
 		return l.authorizeTool(ctx, c)
 	case !c.Access().Allows(c.Message):
 		return errDenied
-	case c.Upstream.PinTools && (method.Resembles(wire.CallTool) || method.Resembles(wire.ListTools)):
-		return cmp.Or(c.Upstream.Blocked(), error(errUnapproved)) // a lenient server would run it, unchecked
+	case c.Upstream.PinTools && (misspelled || method == wire.ListTools):
+		return cmp.Or(c.Upstream.Blocked(), error(errUnapproved))
+	case misspelled && !c.Upstream.Tools.IsZero():
+		return filteredBy(c.Upstream.Tools.HiddenBy("")) // its tool has not been read
 	default:
 		return nil
 	}
@@ -135,7 +174,7 @@ func (l *Layer) authorizeTool(ctx context.Context, c call.Call) error {
 		_, _ = l.Registry.Statuses(ctx, c.Upstream.Upstream) // an operator may have approved the tool a moment ago
 		err = check()
 	}
-	if err == nil || errors.Is(err, errDenied) {
+	if _, filtered := errors.AsType[filteredBy](err); err == nil || filtered || errors.Is(err, errDenied) {
 		return err
 	}
 	return cmp.Or(c.Upstream.Blocked(), err) // that the whole upstream is blocked is the more useful reason
@@ -147,19 +186,7 @@ func (l *Layer) withOwnName(ctx context.Context, c call.Call) call.Call {
 	if kind != catalogue.Tools && kind != catalogue.Prompts {
 		return c
 	}
-	lookUp := func() string {
-		approved, err := c.Upstream.ApprovedCatalogue(ctx)
-		if err != nil {
-			return ""
-		}
-		return l.qualified(listing.Source{Upstream: c.Upstream.Upstream, Catalogue: approved}).Names[kind][qualified]
-	}
-	name := lookUp()
-	if name == "" {
-		_, _ = l.Registry.Statuses(ctx, c.Upstream.Upstream) // the client may have listed it on an instance that is ahead
-		_, unlisted, _ := strings.Cut(qualified, catalogue.Separator)
-		name = cmp.Or(lookUp(), unlisted) // a name that the catalogue lacks may just be new
-	}
+	name := l.ownName(ctx, c, kind, qualified)
 	if c.Message.Method == wire.Complete {
 		return c.With(c.Message.With("params.ref.name", wire.Quote(name)))
 	}
@@ -169,4 +196,28 @@ func (l *Layer) withOwnName(ctx context.Context, c call.Call) call.Call {
 		c.Header.Set(mcp.HeaderName, encoded)
 	}
 	return c.With(c.Message.WithName(name))
+}
+
+// ownName is the reverse of catalogue.Qualify. It also finds hidden tools, so that they are refused for the right reason.
+func (l *Layer) ownName(ctx context.Context, c call.Call, kind catalogue.Kind, qualified string) string {
+	source := listing.Source{Upstream: c.Upstream.Upstream}
+	lookUp := func(load func(context.Context) (*catalogue.Catalogue, error)) string {
+		loaded, err := load(ctx)
+		if err != nil {
+			return ""
+		}
+		source.Catalogue = loaded
+		return l.qualified(source).Names[kind][qualified]
+	}
+	if name := lookUp(c.Upstream.ApprovedCatalogue); name != "" {
+		return name
+	}
+	_, _ = l.Registry.Statuses(ctx, c.Upstream.Upstream) // the client may have listed it on an instance that is ahead
+	name := lookUp(c.Upstream.ListedCatalogue)
+	mayBeSessionTool := name == "" && kind == catalogue.Tools && catalogue.MayBeChanged(qualified)
+	if mayBeSessionTool && source.Catalogue != nil {
+		name = l.qualified(listing.InSession(ctx, l.Sessions, c, source)[0]).Names[kind][qualified]
+	}
+	_, unlisted, _ := strings.Cut(qualified, catalogue.Separator)
+	return cmp.Or(name, unlisted) // a name that the catalogue lacks may just be new
 }

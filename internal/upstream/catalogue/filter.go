@@ -1,0 +1,53 @@
+package catalogue
+
+import (
+	"maps"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"example.com/breakwater/internal/config"
+)
+
+// Filtered returns the catalogue without the tools that a filter hides.
+func (c *Catalogue) Filtered(filter config.ToolFilter) *Catalogue {
+	if filter.IsZero() {
+		return c
+	}
+	if last := c.filtered.Load(); last != nil && last.filter.Equal(filter) {
+		return last.result
+	}
+	result := c.WithTools(c.Lists[Tools], filter)
+	c.filtered.Store(&filteredCatalogue{filter, result})
+	return result
+}
+
+// filteredCatalogue is the result of the last call of Filtered.
+type filteredCatalogue struct {
+	filter config.ToolFilter
+	result *Catalogue
+}
+
+// WithTools returns the catalogue with another list of tools, less those that a filter hides.
+// It returns c itself if that has those tools already.
+func (c *Catalogue) WithTools(list string, filter config.ToolFilter) *Catalogue {
+	var kept []string
+	for _, tool := range gjson.Parse(list).ForEach {
+		if filter.HiddenBy(tool.Get("name").Str) == "" {
+			kept = append(kept, tool.Raw)
+		}
+	}
+	if jsonArray(kept) == string(c.List(Tools)) {
+		return c
+	}
+	return New(c.Server, c.Handshake, c.listsWithTools(kept))
+}
+
+func (c *Catalogue) listsWithTools(tools []string) map[Kind]string {
+	lists := map[Kind]string{}
+	maps.Copy(lists, c.Lists)
+	lists[Tools] = jsonArray(tools)
+	return lists
+}
+
+func jsonArray(items []string) string { return "[" + strings.Join(items, ",") + "]" }
