@@ -54,7 +54,21 @@ func (p *probe) run(ctx context.Context) error {
 	if p.known == nil && !p.opened {
 		return nil
 	}
+	err := p.withRetries(ctx, p.list)
+	if p.opened || !mayHaveLostSession(err) {
+		return err
+	}
+	// Some servers answer ping in any session, even one that they have lost.
+	if p.connectOrBorrow(ctx) != nil {
+		return err
+	}
 	return p.withRetries(ctx, p.list)
+}
+
+// mayHaveLostSession reports whether a request that failed with err might work in a new session.
+func mayHaveLostSession(err error) bool {
+	e := upstream.AsError(err)
+	return e != nil && (upstream.RefusalOf(e) != upstream.Refusal{} || e.Fault == upstream.Rejected || e.Fault == upstream.Malformed)
 }
 
 // withRetries tries twice more after a transient fault. The scheduler retries a failed first contact.
@@ -91,10 +105,10 @@ func (p *probe) reach(ctx context.Context) error {
 		return nil
 	case e.Fault == upstream.Timeout && stored.ID != "" && (record.Failures > 0 || !record.Contacted):
 		return p.replaceStuckSession(ctx, err)
-	case upstream.RefusalOf(e) == upstream.Refusal{} && e.Fault != upstream.Rejected && e.Fault != upstream.Malformed:
-		return err // a new session would fare no better
+	case mayHaveLostSession(err): // or the upstream has been replaced
+		return p.connectOrBorrow(ctx)
 	default:
-		return p.connectOrBorrow(ctx) // the upstream may have lost the session, or have been replaced
+		return err
 	}
 }
 

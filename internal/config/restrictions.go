@@ -103,10 +103,10 @@ func serverName(item *node) string {
 
 func namesServer(item *node, writtenName string) bool {
 	name := serverName(item)
-	return name != "" && (slug(name) == slug(writtenName) || glob(name, writtenName))
+	return name != "" && (slug(name) == slug(writtenName) || matchesPattern(name, writtenName))
 }
 
-func glob(pattern, text string) bool {
+func matchesPattern(pattern, text string) bool {
 	matches, _ := path.Match(pattern, text) // a malformed pattern matches nothing
 	return matches
 }
@@ -141,7 +141,7 @@ func allowHosts(list *node, u *Upstream, _ string) bool {
 			scheme, rest = address.Scheme, scheme
 		}
 		host, _, _ := strings.Cut(rest, "/")
-		sameHost := glob(host, address.Host) || glob(host, address.Hostname()) || host == "*."+address.Hostname()
+		sameHost := matchesPattern(host, address.Host) || matchesPattern(host, address.Hostname()) || host == "*."+address.Hostname()
 		return scheme == address.Scheme && sameHost
 	}
 	if !slices.ContainsFunc(list.asList(), allows) {
@@ -248,7 +248,7 @@ func afterPrefix(pattern, prefix string) (rests []string) {
 		if pattern[i-1] == '*' {
 			rest = "*" + rest
 		}
-		if rest != "" && glob(pattern[:i], prefix) {
+		if rest != "" && matchesPattern(pattern[:i], prefix) {
 			rests = append(rests, rest)
 		}
 	}

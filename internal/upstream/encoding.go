@@ -21,9 +21,9 @@ var decompressors = map[string]func(io.Reader) (io.Reader, error){
 
 func gunzip(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }
 
-// content returns a response's body without its compression, and its length or -1. Every limit
+// Decompress returns a response's body without its compression, and its length or -1. Every limit
 // on size applies to what it returns. It may wait for the body's first bytes.
-func content(res *http.Response) (_ io.Reader, length int64, err error) {
+func Decompress(res *http.Response) (_ io.Reader, length int64, err error) {
 	encoding := strings.ToLower(strings.TrimSpace(res.Header.Get("Content-Encoding")))
 	decompress := decompressors[encoding]
 	if decompress == nil { // servers also put "identity", "none" or a charset there

@@ -99,7 +99,7 @@ func (r *Response) open(request wire.ID) (*Response, error) {
 	// The status says what happened, so a body that is slow or broken is not waited for.
 	timeout := time.AfterFunc(time.Second, r.closeBody)
 	var raw []byte
-	if body, _, err := content(r.http); err == nil {
+	if body, _, err := Decompress(r.http); err == nil {
 		raw, _ = io.ReadAll(io.LimitReader(body, readAhead))
 	}
 	timeout.Stop()
@@ -162,7 +162,7 @@ func (r *Response) next() (frame Frame, err error) {
 func (r *Response) begin() error {
 	const byteOrderMark, fieldStart = "\uFEFF", len("data:")
 	labelledStream := r.Streamed()
-	source, length, err := content(r.http)
+	source, length, err := Decompress(r.http)
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ type process struct {
 
 // Process returns the backend that starts a stdio server.
 func Process(server config.Bridged, log *slog.Logger) Backend {
-	return Backend{secrets: server.Secrets(), Dial: func(context.Context) (Conn, error) {
+	return Backend{isProcess: true, secrets: server.Secrets(), Dial: func(context.Context) (Conn, error) {
 		program, err := findProgram(server)
 		if err != nil {
 			return nil, notStarted(err)

@@ -29,6 +29,7 @@ import (
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream"
 )
 
 // The defaults for the Server fields of the same names.
@@ -63,6 +64,8 @@ type Backend struct {
 
 	// secrets are hidden in the server's errors.
 	secrets []string
+	// isProcess is set if Dial starts a process.
+	isProcess bool
 }
 
 // Server is a streamable HTTP endpoint, on any path. Start it with Serve.
@@ -153,6 +156,9 @@ func (s *Server) serve(ctx context.Context, w *responseWriter, r *http.Request) 
 	m, err := readMessage(w.ResponseWriter, r)
 	if err != nil {
 		return err
+	}
+	if m.Method.IsHandshake() && s.opener.currentBackend().isProcess {
+		w.Header().Set(upstream.ProcessHeader, "true") // so that checks keep no session open
 	}
 	id := r.Header.Get(mcp.HeaderSessionID)
 	switch {

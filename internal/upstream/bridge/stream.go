@@ -2,12 +2,9 @@ package bridge
 
 import (
 	"bytes"
-	"compress/gzip"
-	"compress/zlib"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -107,7 +104,7 @@ func (s *sseConn) readEndpoint(ctx context.Context, res *http.Response) error {
 	if res.StatusCode != http.StatusOK {
 		return statusFailure(ctx, res)
 	}
-	body, err := decompress(res)
+	body, _, err := upstream.Decompress(res)
 	if err != nil {
 		return errNoEndpoint
 	}
@@ -129,18 +126,6 @@ func (s *sseConn) readEndpoint(ctx context.Context, res *http.Response) error {
 	}
 }
 
-// decompress undoes the encodings that http.Transport leaves: deflate, and gzip if a configured header has asked for it.
-func decompress(res *http.Response) (io.Reader, error) {
-	switch strings.ToLower(res.Header.Get("Content-Encoding")) {
-	case "gzip", "x-gzip":
-		return gzip.NewReader(res.Body)
-	case "deflate":
-		return zlib.NewReader(res.Body)
-	default:
-		return res.Body, nil
-	}
-}
-
 // speaksStreamable reports whether the stream's address takes a handshake by POST.
 func (s *sseConn) speaksStreamable(ctx context.Context) bool {
 	conn := s.conn
@@ -153,7 +138,7 @@ func (s *sseConn) speaksStreamable(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, typeTestLimit)
 	defer cancel()
 	client := upstream.Client{Transport: transport}
-	handshake, err := client.Connect(ctx, "", true)
+	handshake, err := client.Connect(ctx, "")
 	client.EndSession(ctx, handshake.Session)
 	return err == nil
 }
