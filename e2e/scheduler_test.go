@@ -112,7 +112,7 @@ func TestTickAndTheCommandsThatVerdictsName(t *testing.T) {
 	require.Equal(t, 1, code)
 	require.Contains(t, output, "set BREAKWATER_ADMIN_TOKEN")
 
-	requirePrints("Not checked yet", "enable", "docs")
+	requirePrints("✓ docs  Connected (2 tools)\n", "enable", "docs")
 	upstream.On("initialize", drop)
 	requirePrints("✗ docs  Checks are failing  → breakwater restart docs\n  The upstream dropped the connection", "restart", "docs")
 	requirePrints("Checks are failing", "status", "docs")

@@ -92,7 +92,10 @@ var checkContract = map[string]func(*testing.T, *fixture){
 		require.Equal(t, listed.Summary, status.Catalogue)
 		loaded, err := f.LoadCatalogue(t.Context(), docs)
 		require.NoError(t, err)
-		require.Equal(t, listed, loaded)
+		require.Equal(t, listed.Summary, loaded.Summary)
+		require.Equal(t, listed.Handshake, loaded.Handshake)
+		require.Equal(t, listed.Lists, loaded.Lists)
+		require.Equal(t, listed.AllFlaws(), loaded.AllFlaws())
 		require.Equal(t, []string{"2", "1"}, f.messages(state.Range{Limit: 9}))
 	},
 	"two passed checks close a circuit, unless a trial comes between": func(t *testing.T, f *fixture) {

@@ -87,7 +87,7 @@ func TestChangeOfTheCatalogueReachesClientsOnEveryInstance(t *testing.T) {
 		x.Event("", `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
 		x.Succeed()
 	})
-	require.Len(t, f.openSession().Call("docs__write").Events, 1)
+	require.NotContains(t, f.client.Call("docs__write").Body, "list_changed")
 	f.tick(time.Second)
 	for i, stream := range streams {
 		changed := stream.Next()

@@ -75,8 +75,8 @@ func offerAll(server *mcptest.Server, name string) {
 		x.Result(`{"protocolVersion":"2025-11-25",` + allCapabilities + `}`)
 	})
 	server.On("prompts/list", mcptest.Result(`{"prompts":[{"name":"greet"}]}`))
-	server.On("resources/list", mcptest.Result(`{"resources":[{"uri":"test://`+name+`/one"},{"uri":"test://shared"}]}`))
-	server.On("resources/templates/list", mcptest.Result(`{"resourceTemplates":[{"uriTemplate":"file:///{dir}/`+name+`"}]}`))
+	server.On("resources/list", mcptest.Result(`{"resources":[{"uri":"test://`+name+`/one","name":"one"},{"uri":"test://shared","name":"shared"}]}`))
+	server.On("resources/templates/list", mcptest.Result(`{"resourceTemplates":[{"uriTemplate":"file:///{dir}/`+name+`","name":"files"}]}`))
 	for _, method := range []string{"prompts/get", "resources/read", "completion/complete"} {
 		server.On(method, func(x *mcptest.Exchange) {
 			x.Result(fmt.Sprintf(`{"by":"%s %s%s"}`, name, x.Get("params.name").Str, x.Get("params.ref.name").Str))

@@ -1,6 +1,7 @@
 package acceptance
 
 import (
+	"crypto/rand"
 	"net/http"
 	"testing"
 	"time"
@@ -61,7 +62,7 @@ func TestChangedListingIsNoticedAtTheNextSync(t *testing.T) {
 
 func TestListingThatFailsIsAFailedCheckAndNoOutage(t *testing.T) {
 	f := newFleet(t, "auto_disable_after: 0")
-	f.upstream.On("tools/list", mcptest.Result(`{"tools":[],"nextCursor":"again"}`))
+	f.upstream.On("tools/list", func(x *mcptest.Exchange) { mcptest.Result(`{"tools":[],"nextCursor":"` + rand.Text() + `"}`)(x) })
 	for range 5 {
 		f.tick(time.Minute)
 	}

@@ -81,7 +81,7 @@ func TestEveryWayOfLosingASessionIsHealed(t *testing.T) {
 			f.advance(propagationTime)
 			f.refuseUnknownSessions(way.refuse, (*mcptest.Exchange).Succeed)
 			for client, prefix := range f.clientsOfEveryKind() {
-				client.Call(prefix + "write").Result()
+				client.Call(prefix + "read").Result()
 				f.upstream.ForgetSessions(0)
 				client.Call(prefix + "read").Result()
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 
@@ -11,6 +12,9 @@ func loadOAuth(block string) (Connection, error) {
 	file, err := Source("mcpServers:\n  docs:\n    url: https://a.test/mcp\n    oauth:\n      " + block + "\n").Load()
 	if err != nil {
 		return Connection{}, err
+	}
+	if len(file.Mistakes) > 0 {
+		return Connection{}, errors.New(file.Mistakes[0])
 	}
 	return file.Upstreams[0].Connection, nil
 }

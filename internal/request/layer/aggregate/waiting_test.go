@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/breakwater/internal/protocol/wire"
-	"example.com/breakwater/internal/request/upstreamsession"
 	"example.com/breakwater/internal/testing/layertest"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/upstream/state"
@@ -72,7 +71,7 @@ func TestSessionThatHangsDelaysItsListingBriefly(t *testing.T) {
 		require.Zero(t, f.Server("docs").Dials(), "the session has not used the upstream")
 
 		c := f.Sessions.Attach(t.Context(), f.legacy.To(f.Upstream("docs")))
-		_, err := upstreamsession.Heal(t.Context(), c, c.Upstream.Client(), c.Upstream.Session.Record().Upstream)
+		_, err := f.Sessions.Heal(t.Context(), c, c.Upstream.Client(), c.Upstream.Session.Record().Upstream, nil)
 		require.NoError(t, err)
 		require.Equal(t, `["upstream_servers","read","write"]`, list().Result().Get("tools.#.name").Raw)
 
