@@ -130,3 +130,13 @@ func TestConformanceAsAnOAuthClient(t *testing.T) {
 	require.Equal(t, 25, scenarios)
 	require.Contains(t, summary, "✓ auth/client-credentials-basic")
 }
+
+func TestConformanceOfAClientThatResumesFinishedCalls(t *testing.T) {
+	address := nettest.Reserve(t)
+	_, port, _ := strings.Cut(address, ":")
+	script := node(t, "resumable.js", port)
+	nettest.Await(t, address)
+	f := newFleet(t, docsAt("http://"+address+"/mcp"))
+	require.NoError(t, mcptest.NewClient(t, "http://"+address+"/run").Post(f.base+"/mcp/docs").Err)
+	script.Await("(all worked)")
+}

@@ -43,7 +43,8 @@ var rows = []struct {
 	{func(f *facts) { f.Admin.State = state.AutoDisabled }, Unhealthy, ActionEnable, "Auto-disabled after a lasting outage"},
 	{func(f *facts) { f.Problem = "a variable is not set" }, Unhealthy, ActionConfigure, "Not set up correctly"},
 	{func(f *facts) { f.Record.Connection = state.NeedsReauth }, Unhealthy, ActionLogin, "Needs sign-in"},
-	{func(f *facts) { f.Record.Connection = state.Failed }, Unhealthy, ActionRestart, "Checks are failing"},
+	{func(f *facts) { f.Record.Connection, f.Record.Setting = state.Failed, "url" }, Unhealthy, ActionConfigure, "Not set up correctly"},
+	{func(f *facts) { f.Record.Connection, f.Record.Setting = state.Failed, "" }, Unhealthy, ActionRestart, "Checks are failing"},
 	{func(f *facts) { f.Circuit.State = breaker.Open }, Unhealthy, ActionRestart, "Calls are failing (circuit open)"},
 	{func(f *facts) { f.Circuit.State = breaker.HalfOpen }, Unhealthy, ActionRestart, "Calls are failing (circuit open)"},
 	{func(f *facts) { f.storeUnavailable = true }, Degraded, ActionViewLogs, "Unknown while Redis is away"},
@@ -55,6 +56,8 @@ var rows = []struct {
 	{func(f *facts) { f.Recent = state.Tally{Calls: 20, Failed: 3} }, Degraded, ActionViewLogs, "3 of 20 recent calls failed"},
 	{func(f *facts) { f.Token.ExpiresAt = noon.Add(45 * time.Minute) }, Degraded, ActionLogin, "Token expiring in 45m"},
 	{func(f *facts) { f.PendingTools = 2 }, Degraded, ActionApprove, "2 changed tools awaiting approval"},
+	{func(f *facts) { f.CrowdedAt = noon }, Degraded, ActionConfigure, "A second client was refused"},
+	{func(f *facts) { f.Record.Slow = true }, Degraded, ActionConfigure, "Slow to answer"},
 	{func(f *facts) { f.Record.Connection = state.Disconnected }, Degraded, ActionRestart, "Not checked yet"},
 	{func(f *facts) {
 		f.Admin.State, f.Record.CheckedAt, f.pulse = state.Active, noon.Add(-31*time.Second), state.Heartbeat{}
@@ -85,11 +88,30 @@ func TestWhatIsStillHealthy(t *testing.T) {
 		"a token that lasts":      func(f *facts) { f.Token.ExpiresAt = noon.Add(61 * time.Minute) },
 		"a pause that is over":    func(f *facts) { f.Circuit.PausedUntil = noon },
 		"a check that is running": func(f *facts) { f.Record.CheckedAt, f.LeaseUntil = noon.Add(-time.Hour), noon.Add(time.Second) },
+		"a refusal long ago":      func(f *facts) { f.CrowdedAt = noon.Add(-crowdedFor) },
 		"a check a little late":   func(f *facts) { f.Record.CheckedAt = noon.Add(-time.Minute) },
 	} {
 		f := healthy()
 		change(&f)
 		require.Equal(t, Healthy, judge(f).Level, name)
+	}
+}
+
+func TestUpstreamWhoseCallsSucceedIsNotUnhealthy(t *testing.T) {
+	for name, row := range map[string]struct {
+		change  func(*facts)
+		summary string
+	}{
+		"a recent success":               {func(*facts) {}, "Calls succeed, but checks fail"},
+		"a failed call since":            {func(f *facts) { f.Circuit.LastFailure = noon }, "Checks are failing"},
+		"no connection since":            {func(f *facts) { f.Record.Unreachable = true }, "Checks are failing"},
+		"a success before the failures":  {func(f *facts) { f.Record.FailingSince = noon }, "Checks are failing"},
+		"a success that is too long ago": {func(f *facts) { f.now = noon.Add(state.RecentWindow) }, "Checks are failing"},
+	} {
+		f := healthy()
+		f.Record.Connection, f.Record.FailingSince, f.Circuit.LastSuccess = state.Failed, noon.Add(-time.Hour), noon.Add(-time.Second)
+		row.change(&f)
+		require.Equal(t, row.summary, judge(f).Summary, name)
 	}
 }
 

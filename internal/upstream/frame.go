@@ -132,7 +132,8 @@ func (r *Response) parse(event sse.Event) Frame {
 	if m.Kind != wire.Response || r.request == "" {
 		return Frame{Event: event, Message: m}
 	}
-	if m.ID == "" && m.Failed && event.Rest == nil { // without an id, the client would go on waiting
+	errorWithoutID := m.ID == "" && m.Failed && event.Rest == nil
+	if errorWithoutID || m.ID.MatchesInOtherType(r.request) { // a client might go on waiting for its own id
 		m = m.WithID(r.request)
 		event.Data = m.Raw
 	}

@@ -105,6 +105,9 @@ func (r *Response) open(request wire.ID) (*Response, error) {
 	timeout.Stop()
 	r.Close()
 	body := r.redact(wire.Inspect(raw))
+	if body.ID.MatchesInOtherType(request) {
+		body = body.WithID(request)
+	}
 	failure := statusError(r.http, body, time.Now())
 	failure.refusal = refusalOf(r.http.StatusCode, body, request)
 	r.addBridgeCause(failure)

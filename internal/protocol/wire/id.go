@@ -39,6 +39,12 @@ func (id ID) Matches(other ID) bool {
 	return id == other || id.Canonical() == other.Canonical()
 }
 
+// MatchesInOtherType reports whether one id is a number, and the other is that number as a string.
+// Servers that keep ids in a variable of one type answer in this way, and the TypeScript client accepts it.
+func (id ID) MatchesInOtherType(other ID) bool {
+	return id != "" && other != "" && (id == `"`+other+`"` || other == `"`+id+`"`)
+}
+
 // Canonical returns a spelling that all matching ids share.
 func (id ID) Canonical() string {
 	value := gjson.Parse(string(id))

@@ -74,6 +74,10 @@ func TestIDsMatchAsPeersRewriteThem(t *testing.T) {
 	require.True(t, ID(`-0`).Matches(`0`))
 	require.False(t, ID(`"1"`).Matches(`1`))
 	require.False(t, ID(`1`).Matches(""))
+	require.True(t, ID(`"1"`).MatchesInOtherType(`1`))
+	require.True(t, ID(`1`).MatchesInOtherType(`"1"`))
+	require.False(t, ID(`"2"`).MatchesInOtherType(`1`))
+	require.False(t, ID(`""`).MatchesInOtherType(""))
 }
 
 // FuzzDecode checks that whatever is accepted means the same to encoding/json,

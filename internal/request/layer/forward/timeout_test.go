@@ -83,6 +83,25 @@ func TestAnswerJustBeforeTheTimeoutArrives(t *testing.T) {
 	})
 }
 
+func TestTaskResultMayBlockForLongerThanCallTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := setUp(t, "")
+		f.docs.On(string(wire.TaskResult), slowly(5*callTimeout, succeed))
+		require.Equal(t, "result", layertest.Serve(t, f.layer, layertest.Request(f.Connected("docs"), wire.TaskResult, `{"taskId":"a"}`)).Outcome())
+	})
+}
+
+func TestTaskResultThatNeverComesIsNoFailureOfTheUpstream(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := setUp(t, "")
+		f.docs.On(string(wire.TaskResult), hang)
+		reply := layertest.Serve(t, f.layer, layertest.Request(f.Connected("docs"), wire.TaskResult, `{"taskId":"a"}`))
+		require.Equal(t, "timeout, executed: unknown", reply.Outcome())
+		require.Equal(t, longestCall, reply.Took)
+		require.Zero(t, f.Status("docs").Circuit.Failures)
+	})
+}
+
 func TestOpenQuestionStopsTheSilence(t *testing.T) {
 	ask := func(t *testing.T) (fixture, call.Call, *layertest.Reply) {
 		f := setUp(t, "")
