@@ -64,58 +64,72 @@ func (o oddServer) start(t *testing.T) *mcptest.Server {
 	return server
 }
 
+// startOddServers starts the copies of each of oddServers, and a fleet that has checked them.
+// The upstream "oneN" is the copy for /mcp/{name}, and "allN" the copy for /mcp.
+func startOddServers(t *testing.T) ([]copies, *fleet) {
+	t.Helper()
+	servers, config := make([]copies, len(oddServers)), "mcpServers:\n"
+	for i, o := range oddServers {
+		servers[i] = copies{o.start(t), o.start(t), o.start(t)}
+		config += fmt.Sprintf("  one%d: {url: %q, %s}\n", i, servers[i].passthrough.URL, o.settings)
+		config += fmt.Sprintf("  all%d: {url: %q, %s}\n", i, servers[i].aggregate.URL, o.settings)
+	}
+	f := newFleet(t, config)
+	testkit.Until(t, "every upstream has been checked", func() bool {
+		return !strings.Contains(apitest.NewOperator(t, f.base).OK("GET /health").Body, "Not checked yet")
+	})
+	for i, o := range oddServers {
+		if o.settings == frequentChecks {
+			testkit.Until(t, "a check has sent ping", func() bool { return servers[i].aggregate.Count("ping") > 0 })
+		}
+	}
+	return servers, f
+}
+
 // TestConformanceOfOddServers has the official TypeScript clients use each of oddServers
 // directly, on /mcp/{name} and on /mcp, and compares what they find.
 func TestConformanceOfOddServers(t *testing.T) {
 	for _, sdk := range []string{"v1", "v2"} {
-		t.Run(sdk, func(t *testing.T) {
-			servers, config := make([]copies, len(oddServers)), "mcpServers:\n"
-			for i, o := range oddServers {
-				servers[i] = copies{o.start(t), o.start(t), o.start(t)}
-				config += fmt.Sprintf("  one%d: {url: %q, %s}\n", i, servers[i].passthrough.URL, o.settings)
-				config += fmt.Sprintf("  all%d: {url: %q, %s}\n", i, servers[i].aggregate.URL, o.settings)
-			}
-			f := newFleet(t, config)
-			operator := apitest.NewOperator(t, f.base)
-			testkit.Until(t, "every upstream has been checked", func() bool {
-				return !strings.Contains(operator.OK("GET /health").Body, "Not checked yet")
-			})
+		t.Run(sdk, func(t *testing.T) { compareRoutes(t, sdk) })
+	}
+}
 
-			for i, o := range oddServers {
-				if o.settings == frequentChecks {
-					testkit.Until(t, "a check has met its ping", func() bool { return servers[i].aggregate.Count("ping") > 0 })
-				}
-			}
+func compareRoutes(t *testing.T, sdk string) {
+	t.Helper()
+	servers, f := startOddServers(t)
+	var direct, passthrough, aggregate []visit
+	for i := range oddServers {
+		direct = append(direct, visit{URL: servers[i].direct.URL, Seconds: 5}) // some of these end only by their timeout
+		passthrough = append(passthrough, visit{URL: fmt.Sprint(f.base, "/mcp/one", i), Seconds: 20})
+		aggregate = append(aggregate, visit{URL: f.base + "/mcp", Prefix: fmt.Sprint("all", i, "__"), Seconds: 20})
+	}
+	directly, onPassthrough, onAggregate := visitAll(t, sdk, direct), visitAll(t, sdk, passthrough), visitAll(t, sdk, aggregate)
+	health := apitest.NewOperator(t, f.base).OK("GET /health")
 
-			var direct, passthrough, aggregate []visit
-			for i := range oddServers {
-				direct = append(direct, visit{URL: servers[i].direct.URL, Seconds: 5}) // some of these end only by their timeout
-				passthrough = append(passthrough, visit{URL: fmt.Sprint(f.base, "/mcp/one", i), Seconds: 20})
-				aggregate = append(aggregate, visit{URL: f.base + "/mcp", Prefix: fmt.Sprint("all", i, "__"), Seconds: 20})
+	for i, o := range oddServers {
+		t.Run(o.name, func(t *testing.T) {
+			if sdk == "v1" {
+				require.Equal(t, o.directlyFails, directly[i].FailedAt, "the server is not what its case says: %s", directly[i].Error)
 			}
-			directly, onPassthrough, onAggregate := visitAll(t, sdk, direct), visitAll(t, sdk, passthrough), visitAll(t, sdk, aggregate)
-			health := operator.OK("GET /health")
-
-			workDirectly := 0
-			for i, o := range oddServers {
-				if directly[i].FailedAt == "" {
-					workDirectly++
-				}
-				t.Run(o.name, func(t *testing.T) {
-					if sdk == "v1" {
-						require.Equal(t, o.directlyFails, directly[i].FailedAt, "the server is not what its case says: %s", directly[i].Error)
-					}
-					requireNoWorse(t, "/mcp/{name}", directly[i], onPassthrough[i], servers[i].passthrough)
-					requireNoWorse(t, "/mcp", directly[i], onAggregate[i], servers[i].aggregate)
-					require.Equal(t, o.unusable, onAggregate[i].FailedAt != "", onAggregate[i].Error)
-					o.requireVerdict(t, health.Get(fmt.Sprintf(`upstreams.#(name=="all%d").health`, i)), onAggregate[i])
-					o.requireVerdict(t, health.Get(fmt.Sprintf(`upstreams.#(name=="one%d").health`, i)), onAggregate[i])
-				})
+			requireNoWorse(t, "/mcp/{name}", directly[i], onPassthrough[i], servers[i].passthrough)
+			requireNoWorse(t, "/mcp", directly[i], onAggregate[i], servers[i].aggregate)
+			require.Equal(t, o.unusable, onAggregate[i].FailedAt != "", onAggregate[i].Error)
+			for _, upstream := range []string{"one", "all"} {
+				o.requireVerdict(t, health.Get(fmt.Sprintf(`upstreams.#(name=="%s%d").health`, upstream, i)), onAggregate[i])
 			}
-			t.Logf("%d of %d servers work directly", workDirectly, len(oddServers))
-			require.GreaterOrEqual(t, workDirectly, 40)
 		})
 	}
+	t.Logf("of %d servers, %d work directly, %d on /mcp/{name} and %d on /mcp", len(oddServers), working(directly), working(onPassthrough), working(onAggregate))
+	require.GreaterOrEqual(t, working(directly), 40)
+}
+
+func working(visits []findings) (count int) {
+	for _, found := range visits {
+		if found.FailedAt == "" {
+			count++
+		}
+	}
+	return count
 }
 
 // requireNoWorse checks that all that worked directly has worked on a route of the gateway, and that no write ran unseen.

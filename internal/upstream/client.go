@@ -70,7 +70,7 @@ func (c Client) Post(ctx context.Context, req Request) (*Response, error) {
 		return nil, err
 	}
 	res.session = req.Session
-	res.session.Cookies = c.cookiesAfter(req.Session.Cookies, res.http)
+	res.session.Cookies = c.cookiesAfter(req.Session.Cookies, res.http.Header)
 	if res.session.Cookies != req.Session.Cookies && req.CookieJar != nil {
 		req.CookieJar.KeepCookies(ctx, res.session.Cookies)
 	}

@@ -37,16 +37,16 @@ func (t *Transport) addCookies(header http.Header, stored Cookies) {
 	}
 }
 
-// cookiesAfter returns the cookies as a response leaves them. If it changes none, that is the same value.
+// cookiesAfter returns the cookies as a response with this header leaves them. If it changes none, that is the same value.
 // A session has one URL, so a cookie's domain and path are not looked at.
-func (t *Transport) cookiesAfter(stored Cookies, res *http.Response) Cookies {
-	if len(res.Header["Set-Cookie"]) == 0 {
+func (t *Transport) cookiesAfter(stored Cookies, header http.Header) Cookies {
+	if len(header["Set-Cookie"]) == 0 {
 		return stored
 	}
 	before, byName := t.openCookies(stored), map[string]string{}
 	earlier, _ := http.ParseCookie(before) // it fails if there are none
-	for _, cookie := range slices.Concat(earlier, res.Cookies()) {
-		byName[cookie.Name] = (&http.Cookie{Name: cookie.Name, Value: cookie.Value, Quoted: cookie.Quoted}).String()
+	for _, cookie := range slices.Concat(earlier, (&http.Response{Header: header}).Cookies()) {
+		byName[cookie.Name] = (&http.Cookie{Name: cookie.Name, Value: cookie.Value, Quoted: cookie.Quoted}).String() //nolint:gosec // a request's cookie has no attributes
 		if hasExpired(cookie) {
 			delete(byName, cookie.Name)
 		}

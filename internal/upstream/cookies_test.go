@@ -11,9 +11,7 @@ import (
 	"example.com/breakwater/internal/fleet/secret"
 )
 
-func setting(cookies ...string) *http.Response {
-	return &http.Response{Header: http.Header{"Set-Cookie": cookies}}
-}
+func setting(cookie string) http.Header { return http.Header{"Set-Cookie": {cookie}} }
 
 func TestWhatAResponseDoesToTheCookies(t *testing.T) {
 	client := newClient(t, config.Connection{URL: "http://docs"})

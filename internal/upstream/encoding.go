@@ -16,7 +16,7 @@ var decompressors = map[string]func(io.Reader) (io.Reader, error){
 	"gzip":    gunzip,
 	"x-gzip":  gunzip,
 	"deflate": func(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) },
-	"br":      func(r io.Reader) (io.Reader, error) { return brotli.NewReader(r), nil },
+	"br":      func(r io.Reader) (io.Reader, error) { return brotli.NewReader(r), nil }, //nolint:unparam // the others can fail
 }
 
 func gunzip(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }
