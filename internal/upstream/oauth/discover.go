@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// optionalDiscoveryTimeout bounds discovery when the config has every endpoint that is needed.
+	// optionalDiscoveryTimeout bounds a step of discovery that a login can do without.
 	optionalDiscoveryTimeout = 5 * time.Second
 
 	setIssuer    = "set oauth.issuer, or oauth.auth_url and oauth.token_url"
@@ -70,20 +70,29 @@ func (a authServer) discover(ctx context.Context, challenge upstream.Challenge) 
 		defer cancel()
 	}
 	found, err := a.readMetadata(ctx, upstreamURL, challenge)
-	notOffered := errors.Is(err, ErrNotOffered)
+	notOffered, origin := errors.Is(err, ErrNotOffered), config.OriginOf(upstreamURL)
 	switch {
 	case err == nil:
+	case notOffered && hasOnlyEndpointsAt(settings, origin):
+		found = found.withDefaultEndpoints(origin)
+		if settings.TokenURL != "" { // the operator has said where tokens come from
+			found.FoundUnder, found.guessed = "", false
+		}
 	case configIsEnough, notOffered && settings.TokenURL != "":
 		a.Log.Debug("signing in with the configured endpoints alone", "because", a.Connection.HideCredentials(err.Error()))
 		found.Metadata, found.FoundUnder = Metadata{Issuer: settings.Issuer}, ""
-	case notOffered && settings.AuthURL != "":
-		return server{}, permanent("%v; set oauth.token_url too", err)
 	case notOffered:
-		return found.withDefaultEndpoints(config.OriginOf(upstreamURL)), nil
+		return server{}, permanent("%v; set oauth.token_url too", err)
 	default:
 		return server{}, err
 	}
 	return found.withEndpointsOf(settings, upstreamURL)
+}
+
+// hasOnlyEndpointsAt reports whether every configured endpoint is at an origin. If one is elsewhere,
+// the issuer is another server than the upstream, which must then get none of its codes or clients.
+func hasOnlyEndpointsAt(settings config.OAuth, origin string) bool {
+	return sameOrigin(cmp.Or(settings.AuthURL, origin), origin) && sameOrigin(cmp.Or(settings.TokenURL, origin), origin)
 }
 
 // readMetadata reads the upstream's metadata and then its issuer's. With an error, it returns what it has learnt of the upstream.
@@ -117,7 +126,7 @@ func (a authServer) readMetadata(ctx context.Context, upstreamURL *url.URL, chal
 		found.FoundUnder = named
 	}
 	switch {
-	case err == nil:
+	case err == nil && found.FoundUnder == "":
 		return found, nil
 	case trusted != "":
 		return a.askTrustedIssuer(ctx, found)
@@ -134,10 +143,15 @@ func (a authServer) readMetadata(ctx context.Context, upstreamURL *url.URL, chal
 	}
 }
 
-// askTrustedIssuer reads the metadata of the configured issuer from its own address, after the upstream has not led to it.
-// found has any other metadata that the upstream did lead to.
+// askTrustedIssuer reads the metadata of the configured issuer from its own address, after the upstream has led elsewhere.
+// found has any metadata that the upstream did lead to. Any server can claim an issuer's name, so that is only the second choice.
 func (a authServer) askTrustedIssuer(ctx context.Context, found server) (server, error) {
 	trusted := a.Connection.OAuth.Issuer
+	if mayBeOf(found.Metadata, trusted) { // an issuer's name is not always an address that the gateway can reach
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, optionalDiscoveryTimeout)
+		defer cancel()
+	}
 	zone := a.zoneOf(ctx, trusted)
 	client, err := a.Network.Client(a.Connection, zone)
 	if err != nil {
@@ -147,10 +161,12 @@ func (a authServer) askTrustedIssuer(ctx context.Context, found server) (server,
 	switch {
 	case err == nil:
 		found.Metadata, found.FoundUnder, found.Zone = own, "", zone
-	case mayBeOf(found.Metadata, trusted):
-		found.Issuer = trusted
 	case mayBeOf(own, trusted):
 		found.Metadata, found.FoundUnder, found.Zone = own, "", zone
+		found.Issuer = trusted
+	case sameIssuer(found.Issuer, trusted):
+		return found, nil
+	case mayBeOf(found.Metadata, trusted):
 		found.Issuer = trusted
 	case !errors.Is(err, ErrNotOffered):
 		return found, withAdvice(err, "check oauth.issuer, or "+setEndpoints)
@@ -162,9 +178,9 @@ func (a authServer) askTrustedIssuer(ctx context.Context, found server) (server,
 	return found, nil
 }
 
-// mayBeOf reports whether metadata that does not name an issuer exactly has either no name, or a pattern that fits.
+// mayBeOf reports whether metadata has a token endpoint, and either no name, or a name or a pattern that fits an issuer.
 func mayBeOf(m Metadata, issuer string) bool {
-	return m.TokenURL != "" && (m.Issuer == "" || fitsIssuer(issuer, m.Issuer))
+	return m.TokenURL != "" && (m.Issuer == "" || sameIssuer(m.Issuer, issuer) || fitsIssuer(issuer, m.Issuer))
 }
 
 func (a authServer) zoneOf(ctx context.Context, address string) egress.Zone {

@@ -3,8 +3,10 @@ package oauth_test
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 
@@ -120,13 +122,16 @@ func TestConfiguredIssuerIsUsedWhicheverTheUpstreamNames(t *testing.T) {
 	require.Equal(t, []int{1, 0}, []int{f.issuer.Count("/register"), other.Count("/register")})
 }
 
-func TestServerThatOnlyClaimsTheIssuersNameGetsNoKnownClientSecret(t *testing.T) {
+func TestServerThatOnlyClaimsTheIssuersNameGetsNoClientSecret(t *testing.T) {
 	f := newFixture(t, clientCredentials)
 	f.connection.OAuth.Issuer = f.issuer.URL
-	require.NoError(t, f.loginError())
 	other := oauthtest.Start(t, f.clock.Now)
 	other.Describe(fmt.Sprintf(`{"issuer":%q}`, f.issuer.URL))
 	other.Protect(f.upstream)
+	require.NoError(t, f.loginError())
+	require.Equal(t, 1, f.issuer.Count("/token"), "the issuer's own address comes first, also at the first login")
+
+	f.issuer.On(metadataPath, answer(http.StatusBadGateway, ""))
 	require.ErrorContains(t, f.loginError(), "its issuer has changed")
 	require.Zero(t, other.Count("/token"))
 }
@@ -182,4 +187,45 @@ func TestUpstreamWithoutMetadataHasDefaultEndpoints(t *testing.T) {
 	require.NoError(t, f.loginError())
 	f.serveUpstream(nil)
 	require.ErrorContains(t, f.loginError(), "set oauth.token_url")
+}
+
+func TestConfiguredEndpointAtAnUpstreamWithoutMetadataKeepsTheOtherDefaults(t *testing.T) {
+	f := newFixture(t, config.OAuth{})
+	f.serveUpstream(map[string]http.HandlerFunc{"/register": f.issuer.ServeHTTP})
+	origin := strings.TrimSuffix(f.upstream.URL, "/mcp")
+	login := func(settings config.OAuth) (oauth.Invitation, error) {
+		f.connection.OAuth = settings
+		return f.instance().LoginWithoutMetadata(t.Context(), f.store, gateway, false)
+	}
+	for want, settings := range map[string]config.OAuth{
+		"/approve?":   {AuthURL: origin + "/approve"},
+		"/authorize?": {TokenURL: origin + "/exchange"},
+		"/both?":      {AuthURL: origin + "/both", TokenURL: origin + "/exchange"},
+	} {
+		invitation, err := login(settings)
+		require.NoError(t, err, want)
+		require.Contains(t, invitation.URL, origin+want)
+	}
+	_, err := login(config.OAuth{AuthURL: f.issuer.URL + "/authorize"})
+	require.ErrorContains(t, err, "set oauth.token_url too", "the upstream must not get another issuer's code")
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func TestDiscoveryGoesOnPastAnAddressThatHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := &http.Client{Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
+			if r.URL.Path == firstMetadataPath {
+				<-r.Context().Done()
+				return nil, r.Context().Err()
+			}
+			w := httptest.NewRecorder()
+			answer(http.StatusOK, `{"issuer":"`+gateway+`"}`)(w, r)
+			return w.Result(), nil
+		})}
+		_, err := oauth.FetchMetadata(t.Context(), client, gateway)
+		require.NoError(t, err)
+	})
 }

@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/upstream/egress"
@@ -24,6 +26,8 @@ type Error struct {
 	Code string
 	// unclear is set for an answer that may be either a refusal or a passing failure.
 	unclear bool
+	// notAnEndpoint is set for an answer that may come from something other than an OAuth endpoint.
+	notAnEndpoint bool
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -65,40 +69,57 @@ func transient(status int) bool {
 	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 }
 
-// Fetch makes a GET, or a POST if there is a body, and decodes a JSON answer of any status.
-// A success that is not JSON has the status 0. The error is an *Error.
-func Fetch[T any](ctx context.Context, client *http.Client, address, body string) (value T, status int, err error) {
+const maxAnswerSize = 1 << 20
+
+var byteOrderMark = []byte("\uFEFF")
+
+// roundTrip makes a GET, or a POST if there is a body, and returns the start of an answer of any status. The secrets are hidden in its error.
+func roundTrip(ctx context.Context, client *http.Client, address string, header http.Header, body string, secrets []string) (status int, answer []byte, _ *Error) {
 	method := http.MethodGet
 	if body != "" {
 		method = http.MethodPost
 	}
 	req, err := http.NewRequestWithContext(ctx, method, address, strings.NewReader(body))
 	if err != nil {
-		return value, 0, permanent("an address in its metadata is not valid")
+		return 0, nil, permanent("an address in its metadata is not valid")
 	}
+	req.Header = header
 	req.Header.Set("Accept", "application/json")
-	if body != "" {
-		req.Header.Set("Content-Type", "application/json")
-	}
 	res, err := client.Do(req)
 	if err != nil {
-		return value, 0, unanswered(address, err)
+		return 0, nil, unanswered(address, err, secrets...)
 	}
 	defer res.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(res.Body, 1<<20))
+	if answer, err = io.ReadAll(io.LimitReader(res.Body, maxAnswerSize)); err != nil {
+		return 0, nil, unanswered(address, err, secrets...)
+	}
+	return res.StatusCode, bytes.TrimPrefix(answer, byteOrderMark), nil
+}
+
+// Fetch makes a GET, or a POST if there is a body, and decodes a JSON answer of any status.
+// A success that is not JSON has the status 0. The error is an *Error.
+func Fetch[T any](ctx context.Context, client *http.Client, address, body string) (value T, status int, err error) {
+	header := http.Header{}
+	if body != "" {
+		header.Set("Content-Type", "application/json")
+	}
+	status, data, failure := roundTrip(ctx, client, address, header, body, nil)
 	switch {
-	case err != nil:
-		return value, 0, unanswered(address, err)
-	case transient(res.StatusCode):
-		return value, 0, &Error{Message: fmt.Sprintf("%s answered HTTP %d", hostOf(address), res.StatusCode)}
+	case failure != nil:
+		return value, 0, failure
+	case transient(status):
+		return value, 0, &Error{Message: fmt.Sprintf("%s answered HTTP %d", hostOf(address), status)}
 	}
 	err = json.Unmarshal(data, &value)
 	_, onlyWrongTypes := errors.AsType[*json.UnmarshalTypeError](err) // the other fields have been read
-	if err != nil && !onlyWrongTypes && res.StatusCode/100 == 2 {
+	if err != nil && !onlyWrongTypes && status/100 == 2 {
 		return value, 0, nil
 	}
-	return value, res.StatusCode, nil
+	return value, status, nil
 }
+
+// documentTimeout bounds the wait at one address, so that a login has time left for the next.
+const documentTimeout = 10 * time.Second
 
 // fetchFirst returns the first document at the addresses that passes check, which returns ErrNotOffered for JSON
 // that is something else. Failing that, it returns the first document that check refused, with the error of check,
@@ -106,7 +127,9 @@ func Fetch[T any](ctx context.Context, client *http.Client, address, body string
 func fetchFirst[T any](ctx context.Context, client *http.Client, addresses []string, check func(T) error) (refused T, _ error) {
 	var refusal, failure error
 	for _, address := range addresses {
-		document, status, err := Fetch[T](ctx, client, address, "")
+		limited, cancel := context.WithTimeout(ctx, documentTimeout)
+		document, status, err := Fetch[T](limited, client, address, "")
+		cancel()
 		if status != http.StatusOK {
 			failure = cmp.Or(failure, err)
 			continue

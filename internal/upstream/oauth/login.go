@@ -190,7 +190,7 @@ func (s *SignIn) loginWithClientCredentials(ctx context.Context, g grant, known 
 	if g.Client, err = s.issuer.configuredClient(g.Server, known); err != nil {
 		return err
 	}
-	issued, err := s.issuer.requestToken(ctx, g, g.clientCredentialsForm())
+	issued, err := s.issuer.requestToken(ctx, &g, g.clientCredentialsForm())
 	if e, ok := errors.AsType[*Error](err); ok && e.Code == invalidScope {
 		s.vault.forgetMissingScopes(ctx)
 	}
@@ -271,6 +271,9 @@ func ClaimCallback(ctx context.Context, logins Logins, keys secret.Keyring, quer
 // Key returns the upstream that the callback is about.
 func (c Callback) Key() breaker.Key { return c.flow.Key }
 
+const noRefreshToken = "The issuer gave no refresh token. To ask for one, add offline_access to oauth.scopes, " +
+	"or set oauth.auth_params, such as access_type: offline."
+
 // Complete redeems a callback's code and stores the tokens.
 func (s *SignIn) Complete(ctx context.Context, c Callback) error {
 	g, query := c.flow.Grant, c.query
@@ -286,19 +289,23 @@ func (s *SignIn) Complete(ctx context.Context, c Callback) error {
 		}
 		refusal := permanent("its issuer answered %s", quoteError(query.Get("error"), query.Get("error_description"), s.issuer.secretsOf(g, query["code"]...)))
 		refusal.Code = query.Get("error")
-		return s.issuer.advise(refusal, g, "auth_params")
+		return s.issuer.adviseOnAuthorization(refusal, g)
 	case query.Get("code") == "":
 		return permanent("the answer has no code")
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), refreshTimeout)
 	defer cancel()
-	issued, err := s.issuer.requestToken(ctx, g, url.Values{
+	issued, err := s.issuer.requestToken(ctx, &g, url.Values{
 		"grant_type": {"authorization_code"}, "code": {query.Get("code")}, "code_verifier": {c.flow.Verifier}, "redirect_uri": {c.flow.Redirect},
 	})
 	if err != nil {
 		return err
 	}
-	return s.vault.saveNewGrant(ctx, "An operator signed in.", func(r *record, issuedAt time.Time) {
+	message := "An operator signed in."
+	if issued.Refresh == "" && issued.Lifetime > 0 {
+		message += " " + noRefreshToken
+	}
+	return s.vault.saveNewGrant(ctx, message, func(r *record, issuedAt time.Time) {
 		r.setToken(g, issued, issuedAt, issued.Refresh != "")
 		r.Registered = g.Client
 	})

@@ -66,17 +66,17 @@ func covers(resource string, upstreamURL *url.URL) bool {
 
 // Metadata is what an authorization server says about itself (RFC 8414). Its JSON form is stored.
 type Metadata struct {
-	Issuer           string   `json:"issuer,omitempty"`
-	AuthURL          string   `json:"authorization_endpoint,omitempty"`
-	TokenURL         string   `json:"token_endpoint,omitempty"`
-	RegistrationURL  string   `json:"registration_endpoint,omitempty"`
-	RevocationURL    string   `json:"revocation_endpoint,omitempty"`
-	JWKSURL          string   `json:"jwks_uri,omitempty"`
-	Scopes           []string `json:"scopes_supported,omitempty"`
-	AuthMethods      []string `json:"token_endpoint_auth_methods_supported,omitempty"`
-	ChallengeMethods []string `json:"code_challenge_methods_supported,omitempty"`
-	SendsIssuer      bool     `json:"authorization_response_iss_parameter_supported,omitempty"`
-	ReadsClientURLs  bool     `json:"client_id_metadata_document_supported,omitempty"`
+	Issuer           string       `json:"issuer,omitempty"`
+	AuthURL          string       `json:"authorization_endpoint,omitempty"`
+	TokenURL         string       `json:"token_endpoint,omitempty"`
+	RegistrationURL  string       `json:"registration_endpoint,omitempty"`
+	RevocationURL    string       `json:"revocation_endpoint,omitempty"`
+	JWKSURL          string       `json:"jwks_uri,omitempty"`
+	Scopes           []string     `json:"scopes_supported,omitempty"`
+	AuthMethods      []authMethod `json:"token_endpoint_auth_methods_supported,omitempty"`
+	ChallengeMethods []string     `json:"code_challenge_methods_supported,omitempty"`
+	SendsIssuer      bool         `json:"authorization_response_iss_parameter_supported,omitempty"`
+	ReadsClientURLs  bool         `json:"client_id_metadata_document_supported,omitempty"`
 }
 
 // FetchMetadata reads an issuer's metadata from the well-known addresses of OAuth and OpenID Connect.

@@ -132,6 +132,7 @@ func TestRefusedAuthorizationNamesAKey(t *testing.T) {
 	f := newFixture(t, config.OAuth{})
 	for code, key := range map[string]string{
 		"invalid_target": "oauth.resource", "invalid_scope": "oauth.scopes", "invalid_request": "oauth.auth_params", "unauthorized_client": "oauth.client_id",
+		"access_denied": "unless a person declined it", "temporarily_unavailable": "run the login again",
 	} {
 		callback := f.approve(f.instance())
 		callback.Set("error", code)

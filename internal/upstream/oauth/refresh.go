@@ -122,7 +122,7 @@ func (s *SignIn) refreshUnderLease(ctx context.Context, r record, holder string,
 func (a authServer) requestNextToken(ctx context.Context, r record) (g grant, issued Issued, err error) {
 	g = r.grant
 	if !a.usesClientCredentials() {
-		issued, err = a.requestToken(ctx, g, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {r.Refresh}})
+		issued, err = a.requestToken(ctx, &g, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {r.Refresh}})
 		issued.Refresh = cmp.Or(issued.Refresh, r.Refresh)
 		return g, issued, err
 	}
@@ -134,15 +134,14 @@ func (a authServer) requestNextToken(ctx context.Context, r record) (g grant, is
 			return g, issued, err
 		}
 	}
-	issued, err = a.requestToken(ctx, g, g.clientCredentialsForm())
+	issued, err = a.requestToken(ctx, &g, g.clientCredentialsForm())
 	return g, issued, err
 }
 
 func (g grant) clientCredentialsForm() url.Values {
-	if len(g.Scopes) == 0 {
-		return url.Values{}
-	}
-	return url.Values{"scope": {strings.Join(g.Scopes, " ")}}
+	form := url.Values{"grant_type": {"client_credentials"}}
+	setParam(form, "scope", strings.Join(g.Scopes, " "))
+	return form
 }
 
 // recordFailure records a refresh that brought no token. Only the issuer's own refusal is a reason to sign in again.

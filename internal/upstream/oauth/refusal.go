@@ -1,20 +1,17 @@
 package oauth
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
-
-	"golang.org/x/oauth2"
 
 	"example.com/breakwater/internal/config"
 )
 
 // Error codes of RFC 6749 and RFC 8707.
 const (
+	accessDenied       = "access_denied"
 	invalidClient      = "invalid_client"
 	invalidGrant       = "invalid_grant"
 	invalidRequest     = "invalid_request"
@@ -27,30 +24,23 @@ const (
 var (
 	// loginCodes say that a person has to sign in again, and refusalCodes that the grant or the client is not good for any reason.
 	loginCodes   = []string{invalidGrant, "interaction_required", "login_required", "consent_required"}
-	refusalCodes = slices.Concat(loginCodes, []string{invalidClient, invalidScope, unauthorizedClient, unsupportedGrant, "access_denied"})
+	refusalCodes = slices.Concat(loginCodes, []string{invalidClient, invalidScope, unauthorizedClient, unsupportedGrant, accessDenied})
 	// outageCodes say that the fault is the issuer's own. So does an answer without a code, which may be a proxy's.
 	outageCodes = []string{"", "server_error", "internal_error", "temporarily_unavailable", "slow_down"}
 )
 
+const checkClient = "check oauth.client_id and oauth.client_secret"
+
 // hasCode reports whether there is an error, and it has one of the codes.
 func (e *Error) hasCode(codes ...string) bool { return e != nil && slices.Contains(codes, e.Code) }
 
-// tokenError classifies a failed token request. Only a refusal of the grant or the client is permanent.
-func tokenError(address string, err error, secrets []string) *Error {
-	answer, answered := errors.AsType[*oauth2.RetrieveError](err)
-	switch _, unsent := errors.AsType[*url.Error](err); {
-	case err == nil:
-		return nil
-	case unsent:
-		return unanswered(address, err, secrets...)
-	case !answered:
-		return &Error{Message: hostOf(address) + " answered without a token"}
+// tokenError classifies an answer that is no success. Only a refusal of the grant or the client is permanent.
+func tokenError(address string, status int, response tokenResponse, secrets []string) *Error {
+	e := &Error{Code: response.errorCode, Message: fmt.Sprintf("%s answered HTTP %d", hostOf(address), status)}
+	if e.Code != "" {
+		e.Message += ", " + quoteError(e.Code, response.errorDescription, secrets)
 	}
-	status := answer.Response.StatusCode
-	e := &Error{Code: answer.ErrorCode, Message: fmt.Sprintf("%s answered HTTP %d", hostOf(address), status)}
-	if answer.ErrorCode != "" {
-		e.Message += ", " + quoteError(answer.ErrorCode, answer.ErrorDescription, secrets)
-	}
+	e.notAnEndpoint = e.Code == "" && !transient(status) && status != http.StatusUnauthorized
 	if !transient(status) && !e.hasCode(outageCodes...) {
 		e.Permanent = e.hasCode(refusalCodes...)
 		e.unclear = !e.Permanent
@@ -66,16 +56,44 @@ func quoteError(code, description string, secrets []string) string {
 	return fmt.Sprintf("%.200q", config.Hide(strings.TrimSuffix(code+": "+description, ": "), secrets...))
 }
 
+// adviseOnAuthorization adds advice to the error in a callback.
+func (a authServer) adviseOnAuthorization(e *Error, g grant) error {
+	switch {
+	case e.hasCode(accessDenied):
+		return withAdvice(e, "unless a person declined it, or may not use this client, set oauth.scopes or oauth.auth_params")
+	case e.hasCode(outageCodes...):
+		return withAdvice(e, "run the login again")
+	case e.hasCode(invalidRequest) && len(g.Scopes) == 0:
+		return withAdvice(a.advise(e, g, "auth_params"), "if it needs a scope, set oauth.scopes")
+	default:
+		return a.advise(e, g, "auth_params")
+	}
+}
+
+// adviseOnToken adds advice to the failure of a token request.
+func (a authServer) adviseOnToken(e *Error, g grant) error {
+	switch {
+	case g.Server.guessed && !e.Permanent:
+		return withAdvice(e, "the upstream publishes no OAuth metadata, so set oauth.token_url or oauth.issuer")
+	case e.notAnEndpoint:
+		return withAdvice(e, "if that lasts, set oauth.token_url to the issuer's token endpoint")
+	case e.Permanent, e.unclear, e.hasCode(invalidClient):
+		return a.advise(e, g, "token_params")
+	default:
+		return e
+	}
+}
+
 // advise adds to an issuer's refusal the keys that may get past it. paramsKey is the key that adds parameters to the refused request.
 func (a authServer) advise(e *Error, g grant, paramsKey string) error {
 	settings := a.Connection.OAuth
 	switch {
-	case !e.Permanent && !e.unclear, e.hasCode(loginCodes...):
+	case e.hasCode(loginCodes...):
 		return e
 	case e.hasCode(invalidScope):
 		return withAdvice(e, "set oauth.scopes to scopes that it grants")
 	case e.hasCode(invalidClient, unauthorizedClient) && settings.ClientID != "":
-		return withAdvice(e, "check oauth.client_id and oauth.client_secret")
+		return withAdvice(e, checkClient)
 	case e.hasCode(invalidClient, unauthorizedClient):
 		return withAdvice(e, fmt.Sprintf("run `breakwater reregister %s`, or set oauth.client_id", a.Key.Name()))
 	case e.hasCode(unsupportedGrant):

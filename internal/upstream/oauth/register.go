@@ -24,9 +24,9 @@ const (
 type client struct {
 	ID string `json:"client_id,omitempty"`
 	// Secret is "" if the config holds it.
-	Secret        string `json:"client_secret,omitempty"`
-	SecretExpires int64  `json:"client_secret_expires_at,omitempty"`
-	AuthMethod    string `json:"token_endpoint_auth_method,omitempty"`
+	Secret        string     `json:"client_secret,omitempty"`
+	SecretExpires int64      `json:"client_secret_expires_at,omitempty"`
+	AuthMethod    authMethod `json:"token_endpoint_auth_method,omitempty"`
 
 	// Issuer is the identity of the server that knows this client.
 	Issuer string `json:"issuer,omitempty"`
@@ -39,21 +39,21 @@ type client struct {
 
 // Description is what the gateway says about itself as a client (RFC 7591).
 type Description struct {
-	ID              string   `json:"client_id,omitempty"`
-	Name            string   `json:"client_name"`
-	Redirects       []string `json:"redirect_uris"`
-	Grants          []string `json:"grant_types"`
-	ResponseTypes   []string `json:"response_types"`
-	AuthMethod      string   `json:"token_endpoint_auth_method"`
-	ApplicationType string   `json:"application_type"`
-	Scope           string   `json:"scope,omitempty"`
+	ID              string     `json:"client_id,omitempty"`
+	Name            string     `json:"client_name"`
+	Redirects       []string   `json:"redirect_uris"`
+	Grants          []string   `json:"grant_types"`
+	ResponseTypes   []string   `json:"response_types"`
+	AuthMethod      authMethod `json:"token_endpoint_auth_method"`
+	ApplicationType string     `json:"application_type"`
+	Scope           string     `json:"scope,omitempty"`
 }
 
 // Describe returns the client ID metadata document of a gateway with the given public URL.
 func Describe(base string) Description {
 	d := Description{
 		ID: base + ClientPath, Name: "Breakwater", Redirects: []string{base + CallbackPath},
-		Grants: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"}, AuthMethod: "none", ApplicationType: "web",
+		Grants: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"}, AuthMethod: authNone, ApplicationType: "web",
 	}
 	if u, err := url.Parse(base); err == nil && config.Loopback(u.Hostname()) {
 		d.ApplicationType = "native"
@@ -130,7 +130,7 @@ func (a authServer) register(ctx context.Context, g grant, base string) (client,
 	}
 	d := Describe(base)
 	// Issuers disagree on whether client_id belongs in the form beside a Basic header, so a secret in the form is the safer choice.
-	d.ID, d.AuthMethod, d.Scope = "", preferred(srv.AuthMethods, "none", post, basic), scope
+	d.ID, d.AuthMethod, d.Scope = "", preferred(srv.AuthMethods, authNone, authPost, authBasic), scope
 	send := func() (registration, int, error) {
 		request, _ := json.Marshal(d) //nolint:errchkjson // strings
 		return Fetch[registration](ctx, httpClient, srv.RegistrationURL, string(request))
@@ -152,15 +152,4 @@ func (a authServer) register(ctx context.Context, g grant, base string) (client,
 	got.Issuer, got.Redirect, got.RegisteredFor = srv.identity(), d.Redirects[0], scope
 	got.AuthMethod = cmp.Or(got.AuthMethod, d.AuthMethod)
 	return got.client, nil
-}
-
-// The ways to send a client secret.
-const (
-	basic = "client_secret_basic"
-	post  = "client_secret_post"
-)
-
-// preferred returns the first of the choices that is offered, and otherwise the first.
-func preferred(offered []string, choices ...string) string {
-	return choices[max(slices.IndexFunc(choices, func(choice string) bool { return slices.Contains(offered, choice) }), 0)]
 }

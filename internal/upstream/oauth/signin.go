@@ -3,6 +3,7 @@
 //	discover  find an upstream's authorization server     discover.go, metadata.go
 //	register  get an identity there                       register.go
 //	login     have a person approve, on any instance      login.go
+//	token     ask for a token, as that client             token.go, clientauth.go, refusal.go
 //	use       add the token, and act on its rejection     bearer.go
 //	refresh   get the next token, once in the fleet       refresh.go
 //	keep      seal the tokens, and store them             vault.go

@@ -1,19 +1,16 @@
 package oauth
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"encoding/base64"
-	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/clientcredentials"
+	"github.com/tidwall/gjson"
 
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/upstream/egress"
@@ -26,9 +23,11 @@ type Issued struct {
 	Lifetime time.Duration
 }
 
+const maxTokenSize = 32 << 10
+
 // Usable reports whether token can be sent as a bearer token.
 func Usable(token string) bool {
-	return token != "" && len(token) <= 32<<10 && !strings.ContainsFunc(token, func(c rune) bool { return c <= ' ' || c > '~' })
+	return token != "" && len(token) <= maxTokenSize && !strings.ContainsFunc(token, func(c rune) bool { return c <= ' ' || c > '~' })
 }
 
 // Lifetime reads an expires_in, and returns zero for a value that makes no sense.
@@ -40,20 +39,46 @@ func Lifetime(expiresIn string) time.Duration {
 	return 0
 }
 
-// secretOf returns a client's secret. A configured secret is never stored, and is read at each use.
-func (a authServer) secretOf(c client) string {
-	if settings := a.Connection.OAuth; c.ID == settings.ClientID {
-		return settings.ClientSecret
+// tokenResponse is the answer of a token endpoint. A revocation endpoint reports its errors in the same form.
+type tokenResponse struct {
+	Issued
+	tokenType                   string
+	errorCode, errorDescription string
+}
+
+// parseTokenResponse reads JSON or a form, whatever the content type. A field of the wrong
+// type does not spoil the others, since the issuer may have spent a refresh token on this answer.
+func parseTokenResponse(body []byte) tokenResponse {
+	field := func(name string) string {
+		if value := gjson.GetBytes(body, name); value.Type == gjson.String || value.Type == gjson.Number {
+			return value.String()
+		}
+		return ""
 	}
-	return c.Secret
+	if !gjson.ValidBytes(body) {
+		form, _ := url.ParseQuery(string(bytes.TrimSpace(body))) // it keeps the fields that it can read
+		field = form.Get
+	}
+	return tokenResponse{
+		Issued:    Issued{Access: field("access_token"), Refresh: field("refresh_token"), Lifetime: Lifetime(field("expires_in"))},
+		tokenType: field("token_type"), errorCode: field("error"), errorDescription: field("error_description"),
+	}
+}
+
+// credentialsOf returns a client's credentials. A configured secret is never stored, and is read at each use.
+func (a authServer) credentialsOf(c client) credentials {
+	if settings := a.Connection.OAuth; c.ID == settings.ClientID {
+		return credentials{c.ID, settings.ClientSecret}
+	}
+	return credentials{c.ID, c.Secret}
 }
 
 // secretsOf returns the secrets that an issuer may echo in an error about g, including the extra ones,
 // also as they are spelled in a Basic Authorization header and in a quoted string.
 func (a authServer) secretsOf(g grant, extra ...string) []string {
-	secret := a.secretOf(g.Client)
-	header := base64.StdEncoding.EncodeToString([]byte(url.QueryEscape(g.Client.ID) + ":" + url.QueryEscape(secret)))
-	secrets := slices.Concat(a.vault.tokens(), a.Connection.OAuth.Secrets(), extra, []string{secret, header, g.Access, g.Refresh})
+	client := a.credentialsOf(g.Client)
+	secrets := slices.Concat(a.vault.tokens(), a.Connection.OAuth.Secrets(), extra)
+	secrets = append(secrets, client.secret, client.basic(), client.basicUnescaped(), g.Access, g.Refresh)
 	for _, text := range secrets {
 		quoted := strconv.Quote(text)
 		secrets = append(secrets, quoted[1:len(quoted)-1])
@@ -74,9 +99,9 @@ func (a authServer) settingsFor(g grant) config.OAuth {
 	return settings
 }
 
-// requestToken asks for a token. The error is an *Error.
-func (a authServer) requestToken(ctx context.Context, g grant, form url.Values) (Issued, error) {
-	address, zone, settings := g.Server.TokenURL, g.Server.Zone, a.settingsFor(g)
+// requestToken asks for a token, and notes in g how the issuer has accepted the client. The error is an *Error.
+func (a authServer) requestToken(ctx context.Context, g *grant, form url.Values) (Issued, error) {
+	address, zone, settings := g.Server.TokenURL, g.Server.Zone, a.settingsFor(*g)
 	if address == a.Connection.OAuth.TokenURL {
 		zone = egress.Anywhere
 	}
@@ -88,20 +113,22 @@ func (a authServer) requestToken(ctx context.Context, g grant, form url.Values) 
 	for name, value := range settings.TokenParams {
 		setParam(form, name, value)
 	}
-	request := tokenRequest{
-		address: address, form: form, clientID: g.Client.ID, clientSecret: a.secretOf(g.Client),
-		secrets: a.secretsOf(g, form.Get("code"), form.Get("code_verifier")),
+	request := clientRequest{
+		httpClient: httpClient, address: address, form: form, client: a.credentialsOf(g.Client),
+		secrets: a.secretsOf(*g, form.Get("code"), form.Get("code_verifier")),
 	}
-	token, failure := request.sendAs(context.WithValue(ctx, oauth2.HTTPClient, httpClient), g)
+	response, method, failure := request.sendFor(ctx, *g)
+	if failure == nil && response.Access == "" {
+		failure = &Error{Message: hostOf(address) + " answered without a token", notAnEndpoint: true}
+	}
 	switch {
-	case failure != nil && g.Server.guessed && !failure.Permanent:
-		return Issued{}, withAdvice(failure, "the upstream publishes no OAuth metadata, so set oauth.token_url or oauth.issuer")
 	case failure != nil:
-		return Issued{}, a.advise(failure, g, "token_params")
-	case !Usable(token.AccessToken) || strings.EqualFold(token.TokenType, "DPoP"):
+		return Issued{}, a.adviseOnToken(failure, *g)
+	case !Usable(response.Access) || strings.EqualFold(response.tokenType, "DPoP"):
 		return Issued{}, permanent("%s issued something other than a bearer token", hostOf(address))
 	}
-	return Issued{token.AccessToken, token.RefreshToken, Lifetime(fmt.Sprint(token.Extra("expires_in")))}, nil
+	g.AcceptedAuth = method
+	return response.Issued, nil
 }
 
 // setParam sets a parameter, or removes it if the value is empty.
@@ -113,81 +140,29 @@ func setParam(params url.Values, name, value string) {
 	}
 }
 
-// tokenRequest is a request to a token endpoint.
-type tokenRequest struct {
-	address, clientID, clientSecret string
-	form                            url.Values
-	// secrets are hidden in its errors.
-	secrets []string
-}
-
-// sendAs authenticates the request in the way that the grant's client is expected to. A configured client may have
-// been registered for another way, so those are tried if the issuer refuses the client, which spends no code or token.
-func (r tokenRequest) sendAs(ctx context.Context, g grant) (*oauth2.Token, *Error) {
-	if r.clientSecret == "" || !g.usesBasic() {
-		return r.send(ctx, oauth2.AuthStyleInParams)
-	}
-	token, failure := r.send(ctx, oauth2.AuthStyleInHeader)
-	if failure.hasCode(invalidClient) {
-		token, failure = r.send(ctx, oauth2.AuthStyleInParams)
-	}
-	if !failure.hasCode(invalidClient, invalidRequest) {
-		return token, failure
-	}
-	// Some issuers want client_id in the form beside the header. Others refuse that, so it comes last.
-	r.form.Set("client_id", r.clientID)
-	token, last := r.send(ctx, oauth2.AuthStyleInHeader)
-	gotFurther := failure.hasCode(invalidClient) && !last.hasCode(invalidClient, invalidRequest)
-	if last == nil || gotFurther {
-		return token, last
-	}
-	return nil, failure
-}
-
-// send makes one request. The style is never left to the library, which would send a refresh token again after any error.
-func (r tokenRequest) send(ctx context.Context, style oauth2.AuthStyle) (*oauth2.Token, *Error) {
-	// This one config serves every grant, since it lets the form name its own.
-	request := clientcredentials.Config{ClientID: r.clientID, ClientSecret: r.clientSecret, TokenURL: r.address, EndpointParams: r.form, AuthStyle: style}
-	token, err := request.Token(ctx)
-	return token, tokenError(r.address, err, r.secrets)
-}
-
-// usesBasic reports whether the client sends its secret in a header. Its registration takes precedence over the server's metadata.
-func (g grant) usesBasic() bool {
-	if method := g.Client.AuthMethod; method == basic || method == post {
-		return method == basic
-	}
-	return preferred(g.Server.AuthMethods, basic, post) == basic
-}
+const revokeTimeout = 3 * time.Second
 
 // revoke tells the issuer that a grant is no longer needed (RFC 7009).
 func (a authServer) revoke(ctx context.Context, g grant) error {
-	address, secret := g.Server.RevocationURL, a.secretOf(g.Client)
 	httpClient, err := a.Network.Client(a.Connection, g.Server.Zone)
-	if err != nil || address == "" || g.Access == "" {
+	if err != nil || g.Server.RevocationURL == "" || g.Access == "" {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, revokeTimeout)
 	defer cancel()
-	form := url.Values{"token": {cmp.Or(g.Refresh, g.Access)}, "client_id": {g.Client.ID}}
-	if secret != "" && !g.usesBasic() {
-		form.Set("client_secret", secret)
+	request := clientRequest{
+		httpClient: httpClient, address: g.Server.RevocationURL, form: url.Values{"token": {cmp.Or(g.Refresh, g.Access)}},
+		client: a.credentialsOf(g.Client), secrets: a.secretsOf(g),
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, strings.NewReader(form.Encode()))
-	if err != nil {
-		return unanswered(address, err)
+	_, _, failure := request.sendFor(ctx, g)
+	if failure.hasCode(invalidRequest) {
+		// Some issuers want this field from every client. RFC 6749 has an empty parameter count as absent.
+		request.form.Set("client_secret", "")
+		g.AcceptedAuth = "" // this endpoint may take other methods than the token endpoint
+		_, _, failure = request.sendFor(ctx, g)
 	}
-	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	if secret != "" && g.usesBasic() {
-		req.SetBasicAuth(url.QueryEscape(g.Client.ID), url.QueryEscape(secret))
-	}
-	res, err := httpClient.Do(req)
-	if err != nil {
-		return unanswered(address, err, a.secretsOf(g)...)
-	}
-	defer res.Body.Close()
-	if res.StatusCode/100 != 2 {
-		return permanent("%s answered HTTP %d", hostOf(address), res.StatusCode)
+	if failure != nil {
+		return failure
 	}
 	return nil
 }

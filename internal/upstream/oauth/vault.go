@@ -77,6 +77,8 @@ type grant struct {
 	Scopes  []string `json:"scopes,omitempty"`
 	Access  string   `json:"access_token,omitempty"`
 	Refresh string   `json:"refresh_token,omitempty"`
+	// AcceptedAuth is the method by which the client got these tokens, if that is known.
+	AcceptedAuth authMethod `json:"accepted_auth,omitempty"`
 }
 
 // record is a sign-in as the store has it.
