@@ -108,3 +108,24 @@ func TestTaskThatStartsWithoutRedisStaysItsCallers(t *testing.T) {
 	})
 	requireNoSuchTask(t, get(other, f.b))
 }
+
+func TestWaitForATasksResultIsNoHang(t *testing.T) {
+	f := newFleet(t, "call_timeout: "+unavoidableTimeout.String(), "failure_threshold: 3")
+	client, done := f.openSession(), make(chan struct{})
+	f.upstream.On("tasks/result", func(x *mcptest.Exchange) {
+		x.Await(done)
+		x.Succeed()
+	})
+	f.upstream.On("silent", hang)
+	waiting := testkit.Go(func() []*mcptest.Reply {
+		return testkit.Concurrently(3, func() *mcptest.Reply { return client.Request("tasks/result", `{"taskId":"slow"}`) })
+	})
+	testkit.Until(t, "all requests have arrived", func() bool { return f.upstream.Count("tasks/result") == 3 })
+	client.Call("silent").Failed("timeout", "unknown") // so call_timeout has passed for the others too
+
+	client.Call("write").Result()
+	close(done)
+	for _, reply := range <-waiting {
+		reply.Result()
+	}
+}
