@@ -14,6 +14,7 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/tidwall/gjson"
 
+	"example.com/breakwater/internal/boundedmap"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet/session"
 )
@@ -30,7 +31,7 @@ type issuer struct {
 	set      *callerSet
 	now      func() time.Time
 	keys     *keySet
-	verified boundedMap[[sha256.Size]byte, verifiedToken]
+	verified boundedmap.Map[[sha256.Size]byte, verifiedToken]
 }
 
 type verifiedToken struct {
@@ -50,7 +51,7 @@ func newIssuer(set, old *callerSet, now func() time.Time, log *slog.Logger) *iss
 
 func (i *issuer) identify(ctx context.Context, raw string, digest [sha256.Size]byte) (*Caller, error) {
 	now := i.now()
-	if v, ok := i.verified.get(digest); ok && now.Sub(v.at) < recheckAfter && v.caller.Current(now) {
+	if v, ok := i.verified.Get(digest); ok && now.Sub(v.at) < recheckAfter && v.caller.Current(now) {
 		return v.caller, nil
 	}
 	payload, err := i.keys.verify(ctx, raw)
@@ -79,7 +80,7 @@ func (i *issuer) identify(ctx context.Context, raw string, digest [sha256.Size]b
 		return nil, ErrNoGroup
 	}
 	c := &Caller{Name: session.Caller(i.Issuer + "#" + token.Subject), Rules: rules, Private: true, set: i.set, expires: token.Expiry}
-	i.verified.put(digest, verifiedToken{c, now})
+	i.verified.Put(digest, verifiedToken{c, now})
 	return c, nil
 }
 

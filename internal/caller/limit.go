@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"example.com/breakwater/internal/boundedmap"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet/session"
 )
@@ -33,7 +34,7 @@ type Spender interface {
 // Limiter enforces the callers' rate limits. The zero value is ready for use.
 type Limiter struct {
 	mu    sync.Mutex
-	local boundedMap[limitKey, *allowance]
+	local boundedmap.Map[limitKey, *allowance]
 }
 
 type limitKey struct {
@@ -57,10 +58,10 @@ func (l *Limiter) Spend(c *Caller, store Spender, now time.Time, refusal *error)
 	each := c.Rate.Per / time.Duration(c.Rate.Calls)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	a, known := l.local.get(limitKey{c.Name, c.Rate})
+	a, known := l.local.Get(limitKey{c.Name, c.Rate})
 	if !known {
 		a = &allowance{standby: rate.NewLimiter(rate.Every(each), c.Rate.Calls)}
-		l.local.put(limitKey{c.Name, c.Rate}, a)
+		l.local.Put(limitKey{c.Name, c.Rate}, a)
 	}
 	if now.Before(a.emptyUntil) {
 		*refusal = &Throttled{c.Rate, a.emptyUntil.Sub(now)}

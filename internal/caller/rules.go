@@ -1,7 +1,6 @@
 package caller
 
 import (
-	"maps"
 	"slices"
 
 	"example.com/breakwater/internal/config"
@@ -32,10 +31,13 @@ func (c *Caller) AccessTo(upstream string) (a Access) {
 	}
 	a.deny = tools(c.Deny, glob.Normalize(upstream), glob.Normalize)
 	if !slices.Contains(a.deny, "*") {
-		a.allow = tools(c.Allow, upstream, func(text string) string { return text })
+		a.allow = tools(c.Allow, upstream, unchanged)
 	}
 	return a
 }
+
+// unchanged is how allow rules compare names. Deny rules ignore letter case.
+func unchanged(name string) string { return name }
 
 // BeyondTools reports whether there may be an upstream of which the caller can use more than tools.
 func (c *Caller) BeyondTools() bool {
@@ -90,18 +92,4 @@ func combine(groups []config.Rules) (all config.Rules) {
 		all.Allow, all.Deny = append(all.Allow, g.Allow...), append(all.Deny, g.Deny...)
 	}
 	return all
-}
-
-// UnmatchedDenies returns the upstream patterns of deny rules that match no upstream, and so may be mistyped.
-func UnmatchedDenies(access config.Access, upstreams []string) (idle []string) {
-	all := slices.Collect(maps.Values(access.JWT.Groups))
-	for _, c := range access.Callers {
-		all = append(all, c.Rules)
-	}
-	for _, p := range combine(all).Deny {
-		if p.Upstream != "*" && !slices.ContainsFunc(upstreams, func(name string) bool { return glob.Match(glob.Normalize(p.Upstream), glob.Normalize(name)) }) {
-			idle = append(idle, p.Upstream)
-		}
-	}
-	return idle
 }

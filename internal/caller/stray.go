@@ -2,6 +2,7 @@ package caller
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"example.com/breakwater/internal/config"
@@ -10,14 +11,30 @@ import (
 
 // StrayRules returns the rules that apply to none of the upstreams, and so may be mistyped, as in `deny "dcos/*"`.
 func StrayRules(rules config.Rules, upstreams []string) (stray []string) {
-	check := func(list string, patterns []config.Pattern, fold func(string) string) {
-		for _, p := range patterns {
-			if p.Upstream != "*" && !slices.ContainsFunc(upstreams, func(name string) bool { return glob.Match(fold(p.Upstream), fold(name)) }) {
-				stray = append(stray, fmt.Sprintf("%s %.200q", list, p.Upstream+"/"+p.Tool))
-			}
-		}
+	for _, p := range unmatched(rules.Allow, upstreams, unchanged) {
+		stray = append(stray, fmt.Sprintf("allow %.200q", p.Upstream+"/"+p.Tool))
 	}
-	check("allow", rules.Allow, func(name string) string { return name })
-	check("deny", rules.Deny, glob.Normalize)
+	for _, p := range unmatched(rules.Deny, upstreams, glob.Normalize) {
+		stray = append(stray, fmt.Sprintf("deny %.200q", p.Upstream+"/"+p.Tool))
+	}
 	return stray
+}
+
+// UnmatchedDenies returns the upstream patterns of all callers' and groups' deny rules that match no upstream.
+func UnmatchedDenies(access config.Access, upstreams []string) (patterns []string) {
+	all := slices.Collect(maps.Values(access.JWT.Groups))
+	for _, c := range access.Callers {
+		all = append(all, c.Rules)
+	}
+	for _, p := range unmatched(combine(all).Deny, upstreams, glob.Normalize) {
+		patterns = append(patterns, p.Upstream)
+	}
+	return patterns
+}
+
+// unmatched returns the patterns that match no upstream. fold is applied to both sides of each comparison.
+func unmatched(patterns []config.Pattern, upstreams []string, fold func(string) string) []config.Pattern {
+	return slices.DeleteFunc(slices.Clone(patterns), func(p config.Pattern) bool {
+		return p.Upstream == "*" || slices.ContainsFunc(upstreams, func(name string) bool { return glob.Match(fold(p.Upstream), fold(name)) })
+	})
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/boundedmap"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/protocol/wire"
 )
@@ -27,8 +28,8 @@ const (
 	// MaxLifetime is how long the record of a task without a time limit lasts at first.
 	MaxLifetime = 30 * 24 * time.Hour
 
-	// maxRemembered bounds each of the maps in memory.
-	maxRemembered = 10_000
+	// maxUnsaved bounds the records that wait for the store.
+	maxUnsaved = 10_000
 	// batchSize bounds the records of one round trip.
 	batchSize = 500
 	saveEvery = time.Second
@@ -85,11 +86,10 @@ type Owners struct {
 	Store Store
 	Now   func() time.Time
 
+	seen       boundedmap.Map[Key, session.Caller]
 	hasUnsaved atomic.Bool
 
 	mu sync.Mutex
-	// recent becomes earlier when it is full.
-	recent, earlier map[Key]session.Caller
 	// unsaved has the records that the store has not taken yet.
 	unsaved  map[Key]Record
 	nextSave time.Time
@@ -114,9 +114,9 @@ func (o *Owners) Claim(ctx context.Context, v Viewer, id wire.TaskID, ttl int64)
 		o.unsaved = map[Key]Record{}
 	}
 	for _, r := range records {
-		o.remember(r.Key, r.Owner)
+		o.seen.Put(r.Key, r.Owner)
 		delete(o.unsaved, r.Key)
-		if err != nil && len(o.unsaved) < maxRemembered {
+		if err != nil && len(o.unsaved) < maxUnsaved {
 			o.unsaved[r.Key] = r
 			o.hasUnsaved.Store(true)
 		}
@@ -197,17 +197,11 @@ func (o *Owners) merge(keys []Key, stored []session.Caller) []session.Caller {
 	owners := make([]session.Caller, len(keys))
 	copy(owners, stored)
 	for i, key := range keys {
-		owners[i] = cmp.Or(o.unsaved[key].Owner, owners[i], o.recent[key], o.earlier[key])
+		seen, _ := o.seen.Get(key)
+		owners[i] = cmp.Or(o.unsaved[key].Owner, owners[i], seen)
 		if owners[i] != "" {
-			o.remember(key, owners[i])
+			o.seen.Put(key, owners[i])
 		}
 	}
 	return owners
-}
-
-func (o *Owners) remember(key Key, owner session.Caller) {
-	if o.recent == nil || len(o.recent) >= maxRemembered {
-		o.recent, o.earlier = map[Key]session.Caller{}, o.recent
-	}
-	o.recent[key] = owner
 }

@@ -6,12 +6,15 @@ package tasks
 
 import (
 	"context"
+	"crypto/sha256"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
+	"example.com/breakwater/internal/boundedmap"
 	"example.com/breakwater/internal/fleet/taskowner"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
@@ -22,7 +25,8 @@ import (
 type Layer struct {
 	Owners *taskowner.Owners
 
-	awaited awaited
+	// ownerDeadlines is keyed by the digest of a task's id, which may be long.
+	ownerDeadlines boundedmap.Map[[sha256.Size]byte, time.Time]
 }
 
 // Guard returns a handler that refuses messages about other callers' tasks, and keeps

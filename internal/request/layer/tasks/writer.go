@@ -3,7 +3,6 @@ package tasks
 import (
 	"context"
 	"crypto/sha256"
-	"sync"
 	"time"
 
 	"example.com/breakwater/internal/clock"
@@ -17,15 +16,13 @@ import (
 const (
 	ownerWait = time.Second
 	ownerPoll = 50 * time.Millisecond
-	// maxAwaited bounds the memory of the tasks that have been waited for.
-	maxAwaited = 10_000
 )
 
 // writer records the tasks that a caller starts, and removes those of others from what the caller gets.
 type writer struct {
 	call.ResponseWriter
 	layer *Layer
-	ctx   context.Context //nolint:containedctx // a writer lasts for one call, and its methods take no context
+	ctx   context.Context // a writer lasts for one call, and its methods take no context
 	call  call.Call
 }
 
@@ -103,7 +100,7 @@ func (w *writer) mayHearOf(id wire.TaskID) bool {
 	case w.call.Message.AsksForTask():
 		return true // it comes ahead of the answer that announces the task
 	}
-	deadline := w.layer.awaited.deadline(id)
+	deadline := w.layer.ownerDeadline(id)
 	for err == nil && ownership == taskowner.Unrecorded && time.Now().Before(deadline) {
 		if err = clock.Sleep(w.ctx, ownerPoll); err == nil {
 			ownership, err = w.layer.ownership(w.ctx, w.call, id)
@@ -112,23 +109,13 @@ func (w *writer) mayHearOf(id wire.TaskID) bool {
 	return ownership == taskowner.Own
 }
 
-// awaited keeps a task that never gets an owner from holding up streams more than once.
-type awaited struct {
-	mu        sync.Mutex
-	deadlines map[[sha256.Size]byte]time.Time
-}
-
-// deadline returns until when streams wait for a task's owner.
-func (a *awaited) deadline(id wire.TaskID) time.Time {
+// ownerDeadline returns until when streams wait for a task's owner. A task that never gets one holds them up only once.
+func (l *Layer) ownerDeadline(id wire.TaskID) time.Time {
 	key := sha256.Sum256([]byte(id))
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if deadline, ok := a.deadlines[key]; ok {
-		return deadline
+	deadline, known := l.ownerDeadlines.Get(key)
+	if !known {
+		deadline = time.Now().Add(ownerWait)
+		l.ownerDeadlines.Put(key, deadline)
 	}
-	if a.deadlines == nil || len(a.deadlines) >= maxAwaited {
-		a.deadlines = map[[sha256.Size]byte]time.Time{}
-	}
-	a.deadlines[key] = time.Now().Add(ownerWait)
-	return a.deadlines[key]
+	return deadline
 }
