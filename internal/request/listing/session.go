@@ -70,10 +70,13 @@ func listInSession(ctx context.Context, sessions *upstreamsession.Manager, c cal
 	}
 	ctx, cancel := upstream.WithTimeout(ctx, sessionListTimeout, "the limit for listing a session's tools")
 	defer cancel()
-	derived := sessions.Attach(ctx, c).Upstream.Session
+	attached := sessions.Attach(ctx, c)
+	derived := attached.Upstream.Session
 	_ = derived.Reload(ctx) // another instance may have opened or healed it a moment ago
 	current := derived.Record().Upstream
-	if current.ID == "" {
+	// With no stream to ask on, the upstream may put its question about the roots into this listing, which would decline it.
+	mayCatchQuestion := derived.Record().Notes.AwaitsRoots() && !upstreamsession.StreamIsRelayed(attached, current.Generation)
+	if current.ID == "" || mayCatchQuestion {
 		return shared
 	}
 	list, err := catalogue.FetchAll(catalogue.Tools, func(method wire.Method, params string) (wire.Message, error) {

@@ -90,8 +90,16 @@ func (x *exchange) isCall() bool { return x.method != "" && !slices.Contains(hou
 // neverAsking holds the other methods that no server needs a person or a model for.
 var neverAsking = []wire.Method{wire.SetLevel, wire.Subscribe, wire.Unsubscribe, wire.Complete}
 
+// takesQuestions reports whether the response may carry a question. A listing's may, because the gateway
+// collects a new session's opening questions with one if the client has no GET stream.
+func (x *exchange) takesQuestions() bool {
+	return x.isCall() && !slices.Contains(neverAsking, x.method)
+}
+
+// doesWork reports whether the request can be the cause of a question.
+func (x *exchange) doesWork() bool { return x.takesQuestions() && !x.method.IsListing() }
+
 // mayAsk reports whether the request can make the server ask a question that does not name it. A task's questions name the task.
 func (x *exchange) mayAsk() bool {
-	aboutTask := strings.HasPrefix(string(x.method), "tasks/")
-	return x.isCall() && !x.method.IsListing() && !aboutTask && !slices.Contains(neverAsking, x.method)
+	return x.doesWork() && !strings.HasPrefix(string(x.method), "tasks/")
 }

@@ -129,16 +129,22 @@ func isAboutSession(m wire.Message) bool {
 	return m.Method == wire.Updated || m.Method.ListChanged() != ""
 }
 
-// routeToOneClient prefers the latest call, because every kind of client reads that response.
+// routeToOneClient prefers the latest call that does work, because every kind of client reads that response. The GET
+// stream comes before a listing or a setting, since the gateway makes those for itself too, and then declines questions.
 func (r *router) routeToOneClient(m wire.Message) []*exchange {
-	call, stream := r.latest((*exchange).isCall), r.latest(isStream)
-	if stream != nil && (call == nil || isAboutSession(m)) {
-		return stream
+	preferred := []func(*exchange) bool{(*exchange).doesWork, isStream, (*exchange).isCall}
+	if m.Kind == wire.Request {
+		preferred = []func(*exchange) bool{(*exchange).doesWork, isStream, (*exchange).takesQuestions}
+	} else if isAboutSession(m) {
+		preferred = []func(*exchange) bool{isStream, (*exchange).doesWork, (*exchange).isCall}
 	}
-	if call == nil {
-		r.enqueue(m)
+	for _, matches := range preferred {
+		if to := r.latest(matches); to != nil {
+			return to
+		}
 	}
-	return call
+	r.enqueue(m)
+	return nil
 }
 
 // routeSharedQuestion gives a question to the one call that can have caused it, and declines any other.
@@ -196,10 +202,10 @@ func appendUpTo[T any](limit int, list []T, item T) []T {
 	return append(list[max(len(list)+1-limit, 0):], item)
 }
 
-// dequeue returns the queued messages that belong on a new exchange: all for a GET stream, and questions for a call.
+// dequeue returns the queued messages that belong on a new exchange: all for a GET stream, and questions for a call that takes them.
 func (r *router) dequeue(x *exchange) (taken []wire.Message) {
 	r.queued = slices.DeleteFunc(r.queued, func(m wire.Message) bool {
-		belongs := x.stage == listening || m.Kind == wire.Request && x.isCall()
+		belongs := x.stage == listening || m.Kind == wire.Request && x.takesQuestions()
 		if belongs {
 			taken = append(taken, m)
 		}
