@@ -23,7 +23,7 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-// localWithServer is cmd/local with stdioserver as the upstream "files".
+// localWithServer is `breakwater local` with stdioserver as the upstream "files".
 type localWithServer struct {
 	*testkit.Process
 	t         *testing.T

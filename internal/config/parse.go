@@ -77,7 +77,7 @@ func (p *parser) document(root *node) Config {
 	}
 	cfg.variables = slices.Sorted(maps.Keys(variables))
 	for i, u := range cfg.Upstreams {
-		if u.Bridged != nil && len(u.Bridged.Command) > 0 {
+		if u.RunsProcess() {
 			u.Bridged.divideVariables(cfg.variables, own[i])
 		}
 	}

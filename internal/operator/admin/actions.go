@@ -165,7 +165,7 @@ func (s *Service) contact(ctx context.Context, up *registry.Upstream, status sta
 
 // restartProcesses replaces the processes of a stdio server that this instance runs, and reports whether the old ones are gone.
 func restartProcesses(ctx context.Context, up *registry.Upstream) (finished bool, err error) {
-	if up.Bridged == nil || len(up.Bridged.Command) == 0 {
+	if !up.RunsProcess() {
 		return true, nil
 	}
 	return bridge.Restart(ctx, up.Connection)

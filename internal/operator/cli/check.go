@@ -92,7 +92,7 @@ func (s screen) config(cfg config.Config) (warnings int) {
 func upstreamRows(u config.Upstream) []row {
 	mark, text := good, u.RedactedDefinition().Text("url")
 	switch {
-	case u.NeedsOnlyBridge() && len(u.Bridged.Command) > 0:
+	case u.NeedsOnlyBridge() && u.RunsProcess():
 		text = "stdio: " + u.Bridged.Shown
 	case u.NeedsOnlyBridge():
 		text = "HTTP+SSE: " + text

@@ -82,7 +82,7 @@ func (t *tester) config(context.Context) (string, error) {
 		return "", errors.New(cmp.Or(t.Problem, "its url is not valid"))
 	}
 	if t.Bridged != nil {
-		return "it needs a bridge, and is tried through one as cmd/local would run it", nil
+		return "it needs a bridge, and is tried through one as `breakwater local` would run it", nil
 	}
 	proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: address}) // an invalid proxy fails the handshake too
 	if t.Proxy != "" {

@@ -92,6 +92,20 @@ func (p *pool) endIdle(limit time.Duration) {
 	}
 }
 
+// endDesertedHolder ends the only running session if its client has left, and reports whether it did.
+// If several are running, the server takes no lock, and none of them is in another's way.
+func (p *pool) endDesertedHolder() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var running []*session
+	for _, s := range p.sessions {
+		if s.ctx.Err() == nil && s.status().opened {
+			running = append(running, s)
+		}
+	}
+	return len(running) == 1 && running[0].endIfDeserted()
+}
+
 // retireAll retires every session, and returns a function that reports whether they are all gone.
 // New sessions wait for that, unless the server has shown that it can run more than once at a time.
 func (p *pool) retireAll() (gone func() bool) {

@@ -3,8 +3,10 @@ package bridge
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -55,6 +57,21 @@ func Process(server config.Bridged, log *slog.Logger) Backend {
 
 func notStarted(err error) error {
 	return &failure{cause: "could not be started", detail: ": " + err.Error()}
+}
+
+// startProblem says which key keeps a server from starting on this machine, or returns "".
+// The operating system's own error names the program, even if it is the directory that is missing.
+func startProblem(server config.Bridged) string {
+	if info, err := os.Stat(cmp.Or(server.Dir, ".")); err != nil || !info.IsDir() {
+		return fmt.Sprintf("its cwd %.200q is not a directory", server.Dir)
+	}
+	if _, err := findProgram(server); err == nil {
+		return ""
+	}
+	if program, _, hasSpace := strings.Cut(server.Command[0], " "); hasSpace { // what follows may be a secret
+		return fmt.Sprintf("its command %.80q cannot be run as one word; give only the program in command, and the rest in args", program+" …")
+	}
+	return fmt.Sprintf("its command %.80q is not on PATH, or cannot be run", server.Command[0])
 }
 
 // findProgram resolves a server's program against the server's directory, and on the server's PATH if it sets one.

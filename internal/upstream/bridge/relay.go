@@ -141,6 +141,7 @@ func (s *session) listen(ctx context.Context, w *responseWriter) {
 	x, leave := s.begin(ctx, wire.Message{})
 	defer leave()
 	s.mu.Lock()
+	s.listened = true
 	queued := s.router.dequeue(x)
 	s.mu.Unlock()
 	w.beginStream()

@@ -1,4 +1,4 @@
-// Package bridge serves a stdio or an HTTP+SSE server over streamable HTTP. `breakwater bridge` and cmd/local run it.
+// Package bridge serves a stdio or an HTTP+SSE server over streamable HTTP. `breakwater bridge` and `breakwater local` run it.
 //
 //	serve    check a request, and say why it has failed       server.go, failure.go
 //	open     start the server, and find its era                opener.go, handshake.go, pool.go
@@ -227,9 +227,11 @@ func readMessage(w http.ResponseWriter, r *http.Request) (wire.Message, error) {
 }
 
 func (s *Server) initialize(ctx context.Context, w *responseWriter, request wire.Message) error {
-	sess, result := s.opener.forInitialize(ctx, request)
-	for errors.Is(result.err, errSuperseded) { // only another restart repeats this
-		sess, result = s.opener.forInitialize(ctx, request)
+	sess, result := s.open(ctx, request)
+	// Many clients quit without ending their session. If the server takes a lock, that session would keep the client out when it returns.
+	_, serverFailed := errors.AsType[*failure](result.err)
+	if serverFailed && s.pool.endDesertedHolder() {
+		sess, result = s.open(ctx, request)
 	}
 	switch {
 	case result.err != nil:
@@ -242,4 +244,13 @@ func (s *Server) initialize(ctx context.Context, w *responseWriter, request wire
 		w.Header().Set(mcp.HeaderSessionID, sess.id)
 	}
 	return w.message(result.answer.WithID(request.ID))
+}
+
+// open makes a client's handshake. It begins again each time that a restart has interrupted it.
+func (s *Server) open(ctx context.Context, request wire.Message) (*session, outcome) {
+	for {
+		if sess, result := s.opener.forInitialize(ctx, request); !errors.Is(result.err, errSuperseded) {
+			return sess, result
+		}
+	}
 }

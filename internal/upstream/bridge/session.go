@@ -47,6 +47,8 @@ type session struct {
 	retiring bool
 	// called is set once the server has been asked for more than its listings.
 	called bool
+	// listened is set once the client has opened a GET stream.
+	listened bool
 }
 
 func newSession(a audience, log *slog.Logger) *session {
@@ -198,6 +200,18 @@ func (s *session) endIfIdle(d time.Duration) {
 	if s.idleFor() > d {
 		s.end(errEnded)
 	}
+}
+
+// endIfDeserted ends the session if its client seems to have left without ending it, and reports whether it did.
+// A client that keeps a GET stream has left when that is closed and no request is open.
+func (s *session) endIfDeserted() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	deserted := s.listened && s.router.audience == oneClient && len(s.router.exchanges) == 0
+	if deserted {
+		s.end(errEnded)
+	}
+	return deserted
 }
 
 // retire ends the session once its calls have finished, or after drainLimit. New calls wait, and are then sent to another session.

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -66,18 +67,17 @@ func (s *Set) Apply(cfg config.Config) config.Config {
 	return cfg
 }
 
-// canRun reports whether an upstream needs a bridge and can have one. If its command is missing, that becomes its Problem.
+// canRun reports whether an upstream needs a bridge and can have one. What keeps its process from starting becomes its Problem.
 func canRun(u *config.Upstream) bool {
-	if u.Bridged == nil || !u.Bridged.Ready {
+	if !u.NeedsOnlyBridge() {
 		return false
 	}
-	if command := u.Bridged.Command; len(command) > 0 {
-		if _, err := findProgram(*u.Bridged); err != nil {
-			u.Problem = fmt.Sprintf("its command %.80q is not on PATH, or cannot be run", command[0])
-			return false
-		}
+	if !u.RunsProcess() {
+		return true
 	}
-	return true
+	problem := startProblem(*u.Bridged)
+	u.Problem = cmp.Or(problem, u.Problem)
+	return problem == ""
 }
 
 // serve starts or updates an upstream's bridge, and points the upstream at it.
@@ -97,7 +97,7 @@ func (s *Set) serve(u *config.Upstream) (err error) {
 	b.entry = *u
 
 	front := config.Connection{URL: b.url, BridgedSecrets: backend.secrets, Headers: map[string]string{"Authorization": "Bearer " + b.server.Token}}
-	if len(u.Bridged.Command) == 0 {
+	if !u.RunsProcess() {
 		u.BehindSSE = new(u.Connection)
 	}
 	if u.BehindSSE != nil && !u.HasFixedCredentials() { // leave Authorization free for an OAuth token
@@ -112,7 +112,7 @@ func sameServer(a, b config.Upstream) bool {
 }
 
 func (s *Set) backendFor(u config.Upstream, log *slog.Logger) Backend {
-	if len(u.Bridged.Command) == 0 {
+	if !u.RunsProcess() {
 		backend := Stream(u.Connection)
 		backend.CallTimeout = u.CallTimeout
 		return backend
