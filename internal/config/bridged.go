@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"net/url"
 	"regexp"
@@ -71,7 +70,10 @@ func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (command stri
 		b.Command, shown = append(b.Command, v.untrimmed), append(shown, shellSpelling.Replace(v.written))
 		return nil
 	}
-	p.scalar(&u.Problem, "command", find(entries, "command"), word)
+	p.scalar(&u.Problem, "command", find(entries, "command"), func(v value) error {
+		v.untrimmed = v.fromHome(v.untrimmed)
+		return word(v)
+	})
 	start := p.origin.processDir()
 	b.Dir = start
 	fromStart := func(set setter) setter {
@@ -92,6 +94,10 @@ func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (command stri
 			p.scalar(&u.Problem, e.key, e.value, fromStart(b.readEnv))
 		case e.key == "env":
 			for _, variable := range p.block(e.key, e.value) {
+				if variable.value.shape == shapeNull { // as in VS Code, the server is not to inherit it
+					b.withheld = append(b.withheld, foldVariable(variable.key))
+					continue
+				}
 				command += shellWord(variable.key) + "=… "
 				p.scalar(&u.Problem, "env."+variable.key, variable.value, func(v value) error {
 					b.Env = append(b.Env, variable.key+"="+v.untrimmed)
@@ -126,22 +132,6 @@ func escapeShellOnly(args *node) *node {
 		})
 	}
 	return &escaped
-}
-
-// readEnv reads NAME=VALUE lines. The env key overrides them.
-func (b *Bridged) readEnv(v value) error {
-	data, err := readFile(v.path())
-	if err != nil {
-		return missingError(fmt.Sprintf("cannot read %s: %v", v.written, err))
-	}
-	var env []string
-	for line := range strings.Lines(string(data)) {
-		if name, text, ok := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "="); ok && !strings.HasPrefix(name, "#") {
-			env = append(env, strings.TrimSpace(name)+"="+strings.Trim(strings.TrimSpace(text), `"'`))
-		}
-	}
-	b.Env = append(env, b.Env...)
-	return nil
 }
 
 var (

@@ -14,6 +14,8 @@ var (
 	foreignKeys = []string{
 		"autoApprove", "alwaysAllow", "timeout", "trust", "description", "authProviderType", "icon", "dev", "gallery",
 		"version", "source", "watchPaths", "created", "updated", "name", "bundled", "display_name", "filterMapping",
+		"startup_timeout_sec", "startup_timeout_ms", "tool_timeout_sec", "required", "connectionTimeout", "initTimeout",
+		"startup", "stderr", "chatMenu", "iconPath", "serverInstructions", "requiresOAuth",
 		"oauth.callbackPort", "oauth.callback_port", "oauth.redirect_uri", "oauth.redirectUri", "oauth.pkce_enabled", "oauth.enabled",
 	}
 	// credentialHelpers are programs that make a server's credentials. The gateway runs none, and warns of that.

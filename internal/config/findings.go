@@ -51,6 +51,10 @@ func (f *findings) takeSince(n int) []mistake {
 	return taken
 }
 
+func (f *findings) warn(line int, message string) {
+	f.warnings = append(f.warnings, fmt.Sprintf("line %d: %s", line, message))
+}
+
 func (f *findings) ignore(key string, line int) {
 	if f.ignored == nil {
 		f.ignored = map[string]int{}

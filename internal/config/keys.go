@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -27,15 +28,26 @@ type value struct {
 	written string
 	// untrimmed is text with the space around it.
 	untrimmed string
-	dir       string
+	// dir is where a relative path begins, and home what ~ stands for.
+	dir, home string
 	noFiles   bool
 }
 
 func (v value) path() string {
-	if filepath.IsAbs(v.text) {
-		return v.text
+	path := v.fromHome(v.text)
+	if filepath.IsAbs(path) {
+		return path
 	}
-	return filepath.Join(v.dir, v.text)
+	return filepath.Join(v.dir, path)
+}
+
+// fromHome replaces the ~ at the start of a path, as a shell would.
+func (v value) fromHome(path string) string {
+	rest, hasTilde := strings.CutPrefix(path, "~")
+	if !hasTilde || v.home == "" || rest != "" && !os.IsPathSeparator(rest[0]) {
+		return path
+	}
+	return v.home + rest
 }
 
 // setter parses a value and stores it.

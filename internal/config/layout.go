@@ -142,6 +142,32 @@ func (p *parser) serverEntries(block entry) (servers []entry) {
 	return servers
 }
 
+// projectServers reports the servers that Claude Code keeps for single projects, which is where it adds one by default.
+// They are not read, since each is meant for its own directory, and their names can clash.
+func (p *parser) projectServers(root *node, hasOtherServers bool) {
+	projects := root.at("projects")
+	if projects == nil {
+		return
+	}
+	var names []string
+	for _, project := range projects.entries {
+		if servers := project.value.at("mcpServers"); servers != nil {
+			for _, server := range servers.entries {
+				names = append(names, fmt.Sprintf("%.64q", server.key))
+			}
+		}
+	}
+	if names == nil {
+		return
+	}
+	message := `the servers under "projects" are not read (` + someOf(names) + `); copy those to serve into a top-level "mcpServers" block`
+	if hasOtherServers {
+		p.warn(projects.line, message)
+	} else {
+		p.fail(projects.line, "%s", message)
+	}
+}
+
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 func slug(written string) string {

@@ -40,6 +40,16 @@ func (o Origin) processDir() string {
 	return o.Dir
 }
 
+// home returns the user's home directory, or "" if it is not known, as for the admin API.
+func (o Origin) home() string {
+	if o.Getenv == nil {
+		return ""
+	}
+	home, _ := o.Getenv("HOME")
+	profile, _ := o.Getenv("USERPROFILE")
+	return cmp.Or(home, profile)
+}
+
 // lookup is Getenv, with the variables that editors add.
 func (o Origin) lookup(name string) (string, bool) {
 	if content, set := o.Getenv(name); set {
@@ -47,9 +57,7 @@ func (o Origin) lookup(name string) (string, bool) {
 	}
 	switch name {
 	case "userHome":
-		home, _ := o.Getenv("HOME")
-		profile, _ := o.Getenv("USERPROFILE")
-		return cmp.Or(home, profile), home != "" || profile != ""
+		return o.home(), o.home() != ""
 	case "workspaceFolder", "workspaceRoot", "workspacePath", "CLAUDE_PROJECT_DIR", "CLAUDE_PLUGIN_ROOT":
 		dir, err := filepath.Abs(o.processDir())
 		return dir, err == nil

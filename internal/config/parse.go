@@ -58,8 +58,12 @@ func (p *parser) document(root *node) Config {
 			p.unknownTopKey(e, !serverKeys["mcpServers"])
 		}
 	}
+	p.projectServers(root, len(serverKeys) > 0)
 	if len(serverKeys) == 0 && len(p.mistakes) == 0 {
 		p.fail(root.line, `there is no "mcpServers" block`)
+	}
+	if isolation := root.at("docker_isolation", "enabled"); isolation != nil && isolation.isTrue() {
+		p.warn(isolation.line, "the gateway does not put stdio servers into containers, as docker_isolation asks; give `docker run` as their command")
 	}
 	p.apply(new(Upstream), defaults) // checks them even where every upstream overrides them
 	cfg.template = p.templateOf(defaults)
@@ -273,7 +277,7 @@ func (p *parser) scalar(problem *string, what string, n *node, set setter) {
 		p.keepLiteral(n.line)
 	}
 	if err == nil {
-		err = set(value{text: strings.TrimSpace(text), untrimmed: text, written: p.written(n), dir: p.origin.Dir, noFiles: p.fromAPI})
+		err = set(value{text: strings.TrimSpace(text), untrimmed: text, written: p.written(n), dir: p.origin.Dir, home: p.origin.home(), noFiles: p.fromAPI})
 	}
 	if _, absent := errors.AsType[missingError](err); absent {
 		*problem = cmp.Or(*problem, fmt.Sprintf("%s: %v", what, err))

@@ -268,7 +268,7 @@ func (p *parser) strayNames(settings []entry, servers []server) {
 			}
 		}
 		if stray != nil {
-			p.warnings = append(p.warnings, fmt.Sprintf("line %d: in %s, %s names no upstream", setting.line, setting.key, someOf(stray)))
+			p.warn(setting.line, fmt.Sprintf("in %s, %s names no upstream", setting.key, someOf(stray)))
 		}
 	}
 }

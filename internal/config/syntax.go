@@ -43,9 +43,15 @@ const (
 	shapeList   shape = "a list"
 )
 
+// decodeText returns a file's text as UTF-8, without a byte-order mark.
+func decodeText(data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text, err
+}
+
 // parseSyntax reads a document in any of the encodings and formats.
 func parseSyntax(data []byte, name string) (*node, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	data, err := decodeText(data)
 	if err != nil || !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
 		return nil, errors.New("the file is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as UTF-8")
 	}
@@ -53,13 +59,21 @@ func parseSyntax(data []byte, name string) (*node, error) {
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}
 	root, err := parseFormat(data, strings.ToLower(filepath.Ext(name)))
-	switch space := bytes.Index(data, []byte("\u00a0")); { // both come with text that is copied from a web page
-	case err != nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")):
-		err = errors.New("it begins with a Markdown code fence; remove the lines with ```")
-	case err != nil && space >= 0:
-		err = fmt.Errorf("%w; line %d has a no-break space, so type that again", err, 1+bytes.Count(data[:space], []byte("\n")))
+	if err != nil {
+		return nil, explainPasted(data, err)
 	}
-	return root, err
+	return root, nil
+}
+
+// explainPasted names the cause of a syntax error if that is something that comes with text copied from a web page.
+func explainPasted(data []byte, err error) error {
+	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")) {
+		return errors.New("it begins with a Markdown code fence; remove the lines with ```")
+	}
+	if before, _, found := bytes.Cut(data, []byte("\u00a0")); found {
+		return fmt.Errorf("%w; line %d has a no-break space, so type that again", err, 1+bytes.Count(before, []byte("\n")))
+	}
+	return err
 }
 
 // parseFormat reads YAML or TOML if the extension says so. Otherwise it goes by how

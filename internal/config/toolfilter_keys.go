@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -61,10 +62,12 @@ func (p *parser) toolFilter(u *Upstream, e entry) {
 	default:
 		key = "exclude_tools"
 	}
-	p.list(&problem, key, e.value, u.keys()[key])
-	if u.Problem == "" {
-		u.Problem = problem
+	if e.value.shape != shapeNull {
+		p.list(&problem, key, e.value, u.keys()[key])
+	} else if key == "include_tools" {
+		p.fail(e.line, "include_tools has no value; write [] to offer no tools, or remove the key to offer all")
 	}
+	u.Problem = cmp.Or(u.Problem, problem)
 	u.restrictionUnread = u.restrictionUnread || problem != "" || len(p.mistakes) > before
 }
 
@@ -72,6 +75,8 @@ func (p *parser) toolFilter(u *Upstream, e entry) {
 func foreignFilter(e entry) (filters []entry, ok bool) {
 	spelledAs := func(spelling string) bool { return fold(spelling) == fold(e.key) }
 	switch {
+	case e.key == "exclude_tools" && e.value.shape == shapeNull: // its items are commented out, which must not lift those of the defaults
+		return nil, true
 	case e.key == "include_tools" || e.key == "exclude_tools":
 		return nil, false
 	case e.key == "available_tools" && e.value.isEmpty(): // Goose writes this for all tools

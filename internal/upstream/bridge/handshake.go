@@ -63,7 +63,8 @@ func (s *session) handshake(ctx context.Context, initialize wire.Message, expect
 	}
 	ctx, cancel := context.WithTimeout(ctx, discoverLimit)
 	defer cancel()
-	switch discovered, _ := s.ask(ctx, discoverRequest()); { // a legacy server may ignore it, or die of it
+	discovered, _ := s.ask(ctx, discoverRequest()) // a legacy server may ignore it, or die of it
+	switch {
 	case speaksModern(discovered):
 		return s.conclude(outcome{era: modernEra})
 	case answer.Failed && ctx.Err() == nil:
