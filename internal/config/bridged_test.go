@@ -42,7 +42,7 @@ func TestSecretsOfAStdioServer(t *testing.T) {
 }
 
 func TestSystemVariablesAreTheDocumentedOnes(t *testing.T) {
-	_, table, _ := strings.Cut(readSample(t, "../../docs/configuration.md"), "| Kind | Variables |")
+	_, table, _ := strings.Cut(readSample(t, "../../docs/bridge.md"), "| Kind | Variables |")
 	table, _, _ = strings.Cut(table, "\n\n")
 	pieces := strings.Split(table, "`")
 	require.Greater(t, len(pieces), 60)

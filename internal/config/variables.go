@@ -10,7 +10,7 @@ import (
 
 var variableUse = regexp.MustCompile(`\$\{(?:env:)?([A-Za-z_]\w*)(?::-|\})`)
 
-// systemVariable matches the variables that programs need in order to run. docs/configuration.md lists them.
+// systemVariable matches the variables that programs need in order to run. docs/bridge.md lists them.
 var systemVariable = regexp.MustCompile(`(?i)^(PATH|HOME|USER|LOGNAME|SHELL|TERM|PWD|HOSTNAME|TMPDIR|TZ|LANG|LANGUAGE|LC_\w+|XDG_\w+|` +
 	`(HTTP|HTTPS|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|REQUESTS_CA_BUNDLE|` +
 	`PATHEXT|COMSPEC|SYSTEM(ROOT|DRIVE)|WINDIR|TEMP|TMP|USER(NAME|PROFILE)|HOME(DRIVE|PATH)|(LOCAL)?APPDATA|PROGRAM(FILES|DATA))$`)
