@@ -34,7 +34,7 @@ func startLocalWithServer(t *testing.T, serverEnv string) *localWithServer {
 	t.Helper()
 	l := &localWithServer{t: t, dir: t.TempDir()}
 	l.configure(serverEnv)
-	env := []string{anyPort, "BREAKWATER_REDIS_URL="+redistest.Start(t).URL, "BREAKWATER_CONFIG="+filepath.Join(l.dir, "config.yaml")}
+	env := []string{anyPort, "BREAKWATER_REDIS_URL=" + redistest.Start(t).URL, "BREAKWATER_CONFIG=" + filepath.Join(l.dir, "config.yaml")}
 	l.Process = plainLocal.start(t, env)
 	l.base = l.Await(`listening on (\S+)`)
 	return l

@@ -35,14 +35,14 @@ func main() {
 	if dir := os.Getenv("WORK_DIR"); dir != "" {
 		addSlowTools(server, dir)
 	}
-	if path := os.Getenv("LOCK_FILE"); path != "" {
-		defer lock(path).Close()
-	}
 	if os.Getenv("MODERN") != "" {
 		server.AddReceivingMiddleware(refuseInitialize)
 	}
 	if len(os.Args) > 1 {
 		log.Fatal(http.ListenAndServe(os.Args[1], mcp.NewSSEHandler(func(*http.Request) *mcp.Server { return server }, nil))) //nolint:gosec // on loopback
+	}
+	if path := os.Getenv("LOCK_FILE"); path != "" {
+		defer lock(path).Close()
 	}
 	fmt.Println("a line that is no message")
 	signal.Ignore(syscall.SIGTERM, syscall.SIGPIPE)

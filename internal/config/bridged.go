@@ -66,7 +66,7 @@ var shellSpelling = strings.NewReplacer("${workspaceFolder}", ".", "${userHome}"
 // process reads a stdio server's keys into b, and returns the shell command that runs a bridge for it.
 func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (command string) {
 	var shown []string
-	word := func(v value) error {
+	var word setter = func(v value) error {
 		b.Command, shown = append(b.Command, v.untrimmed), append(shown, shellSpelling.Replace(v.written))
 		return nil
 	}

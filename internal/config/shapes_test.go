@@ -133,7 +133,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func TestWhatRejectsTheFileAndWhatOneUpstream(t *testing.T) {
 	const file = "mcpServers:\n  good: {url: 'http://g'}\n  other:\n    url: http://o\n    "
 	for _, rest := range []string{
-		"ulr: x", "callTimeout: 1s", "header: {}", "disabeld: true", "excludeTool: [x]", "oauth: {clientid: x}",
+		"ulr: x", "callTimeout: 1s", "header: {}", "disabeld: true", "excludeTool: [x]", "oauth: {clientid: x}", //nolint:misspell // slips on purpose
 		"\ncalers: {}", "\ncallers: {a: {key: k, colour: red}}", "\njwt: {colour: red}", "\ndefaults: {call_timeout: 5}",
 		"\ndefaults: {disabled: true}", "\ndefaults: {disabledTools: [x]}", "\nexclude_tools: [x]",
 	} {

@@ -82,7 +82,7 @@ func (p *parser) unknownTopKey(e entry, foreignFile bool) {
 
 // These match folded keys whose names say that they restrict something.
 var (
-	allowWords = regexp.MustCompile(`allow|whitelist|permitted|(includ|enabl|only|select|expos).*(tool|server)|(tool|server).*(includ|enabl|only)`)
+	allowWords = regexp.MustCompile(`allow|whitelist|permitted|(includ|enabl|only|select|expos).*(tool|server)|(tool|server).*(includ|enabl|only)`) //nolint:misspell // stems of words
 	denyWords  = regexp.MustCompile(`deny|denied|disallow|block|blacklist|forbid|exclu|filter|permission|(disabl|hid).*(tool|server)|(tool|server).*(disabl|hid)`)
 	modeWords  = regexp.MustCompile(`readonly|sandbox|restrict|isolation`)
 	// approvalWords are about when a client asks its user, which the client behind the gateway still decides.

@@ -181,8 +181,11 @@ func (s *Service) WithFirstCheck(ctx context.Context, change func() (Upstream, e
 		return changed, err
 	}
 	_ = s.change(limited, changed.Name, func(up *registry.Upstream, status state.Status) error { // the verdict shows the result
-		if !status.Record.CheckedAt.IsZero() || mayContact(up, status, RefreshTools) != nil {
+		if !status.Record.CheckedAt.IsZero() {
 			return nil
+		}
+		if err := mayContact(up, status, RefreshTools); err != nil {
+			return err
 		}
 		return s.Scheduler.Check(limited, up)
 	})

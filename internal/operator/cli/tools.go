@@ -84,25 +84,32 @@ func (s screen) tools(upstreams []admin.Upstream) {
 			rows = append(rows, row{severityOf(u.Health), []string{u.Name, "(no tools)", u.Health.Summary}})
 		}
 		for _, tool := range tools {
-			name, mark := tool.Get("name").Str, good
-			isLeftOut := func(f catalogue.Flaw) bool {
-				return f.Kind == catalogue.Tools && f.Name == name && f.Outcome == mend.LeftOut
-			}
-			if slices.ContainsFunc(u.Flaws, isLeftOut) {
-				mark = bad
-			} else if slices.ContainsFunc(u.Pending, func(c catalogue.Change) bool { return c.Name == name }) {
-				mark = warning
-			} else if !u.State.Serves() {
-				mark = neutral
-			}
+			name := tool.Get("name").Str
 			about, _, _ := strings.Cut(strings.TrimSpace(tool.Get("description").Str), "\n")
-			rows = append(rows, row{mark, []string{u.Name, name, fmt.Sprintf("%.100s", about)}})
+			rows = append(rows, row{markOfTool(u, name), []string{u.Name, name, fmt.Sprintf("%.100s", about)}})
 		}
 		if u.HiddenTools > 0 {
 			rows = append(rows, row{neutral, []string{u.Name, fmt.Sprintf("(%d hidden)", u.HiddenTools), "by include_tools or exclude_tools"}})
 		}
 	}
 	s.table(rows...)
+}
+
+func markOfTool(u admin.Upstream, name string) severity {
+	isLeftOut := func(f catalogue.Flaw) bool {
+		return f.Kind == catalogue.Tools && f.Name == name && f.Outcome == mend.LeftOut
+	}
+	awaitsApproval := func(c catalogue.Change) bool { return c.Name == name }
+	switch {
+	case slices.ContainsFunc(u.Flaws, isLeftOut):
+		return bad
+	case slices.ContainsFunc(u.Pending, awaitsApproval):
+		return warning
+	case !u.State.Serves():
+		return neutral
+	default:
+		return good
+	}
 }
 
 // flaws names the definitions that /mcp mends or leaves out.

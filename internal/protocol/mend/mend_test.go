@@ -133,10 +133,10 @@ func TestPromptsResourcesAndTemplates(t *testing.T) {
 }
 
 func TestPatternsAreReadAsJavaScriptsUnicodeModeDoes(t *testing.T) {
-	for _, pattern := range strings.Fields(`^(?!\.)(?<=a)b+?$ [\w\-.+] [^] [a-] (?<n>a)\k<n>\1 \p{L}\P{sc=Greek} \u{1F600}{2,} [\uD83D\uDE00-\uD83D\uDE4F] \/\0\cA`) {
+	for pattern := range strings.FieldsSeq(`^(?!\.)(?<=a)b+?$ [\w\-.+] [^] [a-] (?<n>a)\k<n>\1 \p{L}\P{sc=Greek} \u{1F600}{2,} [\uD83D\uDE00-\uD83D\uDE4F] \/\0\cA`) {
 		require.True(t, isPattern(pattern), pattern)
 	}
-	for _, pattern := range strings.Fields(`\- \_ \A (?i)a (?P<n>a) [\w-.] [z-a] a{ a{2,1} a** ] ( ) (?=a)* \1 \k<n> \01 \p{Greek} \u{110000} [[:alpha:]] \`) {
+	for pattern := range strings.FieldsSeq(`\- \_ \A (?i)a (?P<n>a) [\w-.] [z-a] a{ a{2,1} a** ] ( ) (?=a)* \1 \k<n> \01 \p{Greek} \u{110000} [[:alpha:]] \`) {
 		require.False(t, isPattern(pattern), pattern)
 	}
 }

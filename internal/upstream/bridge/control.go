@@ -15,7 +15,7 @@ import (
 
 const (
 	// tokenHeader carries the bridge's token in place of Authorization, which is then passed on to an HTTP+SSE server.
-	tokenHeader = "Breakwater-Bridge-Token" //nolint:gosec // the name of a header
+	tokenHeader = "Breakwater-Bridge-Token"
 	// actionHeader marks a request that is for the bridge itself, and names one of the actions below.
 	actionHeader = "Breakwater-Bridge-Action"
 

@@ -38,7 +38,7 @@ func TestSlowServerStartsOnceThoughTheGatewayStopsWaitingForDiscover(t *testing.
 	for status, script := range map[int]func(wire.Message) string{http.StatusOK: legacyScript, http.StatusBadRequest: modernScript} {
 		withScript(t, script, func(t *testing.T, f *scripted) {
 			f.startTime = 20 * time.Second
-			_, hangUp := f.hangable(discover, "")
+			hangUp := f.hangable(discover, "")
 			pass(3 * time.Second)
 			hangUp()
 			w := f.do(http.MethodPost, gatewayInitialize(canElicit))
@@ -134,7 +134,7 @@ func TestModernClientsWithTheSameIDsGetTheirOwnMessages(t *testing.T) {
 
 func TestModernClientCancelsByHangingUp(t *testing.T) {
 	withScript(t, modernScript, func(t *testing.T, f *scripted) {
-		_, hangUp := f.hangable(modernCall, "")
+		hangUp := f.hangable(modernCall, "")
 		sent := f.latest().last()
 		require.Equal(t, http.StatusAccepted, f.do(http.MethodPost, cancellation(1), "Mcp-Protocol-Version", mcptest.Modern).Code)
 		require.Equal(t, sent, f.latest().last(), "that id may be another client's")

@@ -144,13 +144,13 @@ func pass(d time.Duration) {
 }
 
 // hangable starts a POST whose client can hang up.
-func (s *scripted) hangable(body, session string) (w *httptest.ResponseRecorder, hangUp func()) {
+func (s *scripted) hangable(body, session string) (hangUp func()) {
 	ctx, cancel := context.WithCancel(s.t.Context())
 	w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodPost, "http://localhost/mcp", strings.NewReader(body))
 	r.Header.Set("Mcp-Session-Id", session)
 	go s.ServeHTTP(w, r)
 	synctest.Wait()
-	return w, func() {
+	return func() {
 		cancel()
 		synctest.Wait()
 	}

@@ -102,7 +102,7 @@ func TestOpeningQuestionOfOneClientGoesAheadOfItsListing(t *testing.T) {
 
 func TestAbandonedCallKeepsItsTurnUntilItIsAnswered(t *testing.T) {
 	withSharedSession(t, func(t *testing.T, f *scripted, s testSession) {
-		_, hangUp := f.hangable(call(1), s.id)
+		hangUp := f.hangable(call(1), s.id)
 		hangUp()
 		second := s.post(call(2))
 		s.say(logLine, confirm)

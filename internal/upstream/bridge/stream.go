@@ -80,7 +80,7 @@ func (s *sseConn) dial(ctx context.Context) error {
 			s.cancel(errWrongType)
 		}
 	}).Stop()
-	res, err := s.do(ctx, http.MethodGet, s.conn.URL, nil) //nolint:bodyclose // closed when ctx ends
+	res, err := s.do(ctx, http.MethodGet, s.conn.URL, nil)
 	if err == nil {
 		context.AfterFunc(ctx, func() { _ = res.Body.Close() })
 		err = s.readEndpoint(ctx, res)
