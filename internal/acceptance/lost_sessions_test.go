@@ -1,6 +1,7 @@
 package acceptance
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"sync/atomic"
@@ -16,6 +17,13 @@ type script = func(*mcptest.Exchange)
 // rpcError returns a script that answers with a status and a JSON-RPC error for the request.
 func rpcError(status, code int, message string) script {
 	return func(x *mcptest.Exchange) { x.Respond(status, x.ErrorMessage(code, message)) }
+}
+
+// errorWithoutID returns a script that answers with a status and a JSON-RPC error that names no request.
+func errorWithoutID(status int, message string) script {
+	return func(x *mcptest.Exchange) {
+		x.Respond(status, fmt.Sprintf(`{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":%q}}`, message))
+	}
 }
 
 // waysToLoseASession has ways of refusing an unknown session, and whether each shows that the request has not run.
@@ -45,12 +53,17 @@ var waysToLoseASession = map[string]struct {
 			rpcError(http.StatusOK, -32002, "not initialized")(x)
 		}
 	}, true},
-	"200 with -32603":    {rpcError(http.StatusOK, -32603, "cannot read undefined"), false},
-	"500":                {mcptest.Status(http.StatusInternalServerError), false},
-	"500 with an error":  {rpcError(http.StatusInternalServerError, -32000, "no transport"), false},
-	"502":                {mcptest.Status(http.StatusBadGateway), false},
-	"an empty stream":    {func(x *mcptest.Exchange) { x.Stream(": bye\n\n") }, false},
-	"a different answer": {func(x *mcptest.Exchange) { rpcError(http.StatusOK, -32002, "refused "+x.Name)(x) }, false},
+	"400 with a serial number":        {func(x *mcptest.Exchange) { http.Error(x.W, "no session, see "+rand.Text(), http.StatusBadRequest) }, true},
+	"400 with an error without an id": {errorWithoutID(http.StatusBadRequest, "no session"), true},
+	"200 with plain text":             {func(x *mcptest.Exchange) { x.Respond(http.StatusOK, "no session") }, false},
+	"200 with other JSON":             {func(x *mcptest.Exchange) { x.Respond(http.StatusOK, `{"ok":false}`) }, false},
+	"200 with no body":                {mcptest.Status(http.StatusOK), false},
+	"200 with -32603":                 {rpcError(http.StatusOK, -32603, "cannot read undefined"), false},
+	"500":                             {mcptest.Status(http.StatusInternalServerError), false},
+	"500 with an error":               {rpcError(http.StatusInternalServerError, -32000, "no transport"), false},
+	"502":                             {mcptest.Status(http.StatusBadGateway), false},
+	"an empty stream":                 {func(x *mcptest.Exchange) { x.Stream(": bye\n\n") }, false},
+	"a different answer":              {func(x *mcptest.Exchange) { rpcError(http.StatusOK, -32002, "refused "+x.Name)(x) }, false},
 }
 
 // refuseUnknownSessions has the upstream answer an unknown session with refuse. onWrite answers the tool "write" in a known one.
@@ -129,13 +142,63 @@ func TestWriteThatRanAndThenFailedIsNeverSentAgain(t *testing.T) {
 	}
 }
 
+func TestWriteThatRanIsNotTakenForOneThatMetALostSession(t *testing.T) {
+	t.Parallel()
+	text := func(status int, body string) script {
+		return func(x *mcptest.Exchange) { http.Error(x.W, body, status) }
+	}
+	generic := rpcError(http.StatusOK, -32000, "failed")
+	for name, c := range map[string]struct{ write, ping, lost script }{
+		"errors without an id differ":        {write: errorWithoutID(http.StatusBadRequest, "crashed"), lost: errorWithoutID(http.StatusBadRequest, "no session")},
+		"plain texts differ":                 {write: text(http.StatusBadRequest, "crashed"), lost: text(http.StatusBadRequest, "no session")},
+		"plain texts of 409 differ":          {write: text(http.StatusConflict, "crashed"), lost: text(http.StatusConflict, "no session")},
+		"ping always fails as the write did": {write: generic, ping: generic, lost: rpcError(http.StatusOK, -32000, "no session")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t)
+			f.refuseUnknownSessions(func(x *mcptest.Exchange) {
+				if x.Name == "ping" && c.ping != nil {
+					c.ping(x)
+				} else {
+					c.lost(x)
+				}
+			}, func(x *mcptest.Exchange) {
+				f.upstream.ForgetSessions(0)
+				c.write(x)
+			})
+			reply := f.openSession().Call("write")
+			require.Equal(t, 1, f.upstream.Count("write"))
+			reply.Failed("upstream_error", "unknown")
+		})
+	}
+}
+
+func TestWriteIsNotSentAgainUnlessANewSessionWorks(t *testing.T) {
+	f := newFleet(t)
+	client, failed := f.openSession(), rpcError(http.StatusOK, -32000, "failed")
+	var first atomic.Value
+	f.upstream.On(mcptest.Everything, func(x *mcptest.Exchange) {
+		first.CompareAndSwap(nil, x.Session)
+		switch {
+		case x.Session == first.Load():
+			failed(x)
+		case x.Name == "ping", x.Name == "tools/list":
+			mcptest.Status(http.StatusBadGateway)(x)
+		default:
+			x.Succeed()
+		}
+	})
+	require.Equal(t, "failed", client.Call("write").Get("error.message").Str)
+	require.Equal(t, 1, f.upstream.Count("write"))
+}
+
 func TestWriteThatIsRefusedInALiveSessionIsNeverSentAgain(t *testing.T) {
 	t.Parallel()
 	for name, way := range waysToLoseASession {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t, "failure_threshold: 0")
 			f.upstream.On("write", way.refuse)
-			for i, ping := range []script{nil, way.refuse} { // a server may refuse every method that it lacks in the same way
+			for i, ping := range []script{nil, way.refuse, mcptest.Status(http.StatusInternalServerError)} { // a server may refuse every method that it lacks in the same way
 				f.upstream.On("ping", ping)
 				require.False(t, f.openSession().Call("write").Get("result").Exists())
 				require.Equal(t, i+1, f.upstream.Count("write"))

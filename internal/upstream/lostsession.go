@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"net/http"
 	"slices"
@@ -10,32 +11,34 @@ import (
 )
 
 // The specification has a server refuse an unknown session with 404. Real servers use any status, a JSON-RPC error,
-// or a dropped connection, and all of those have other meanings too. So the gateway finds out by experiment: the session
-// is lost if a harmless request is refused in the same way on it, and not on a new session.
+// a body that is not JSON-RPC or a dropped connection, and all of those have other meanings too. So the gateway finds out by
+// experiment: the session is lost if a harmless request is refused in the same way on it, and works on a new session.
 
 // Refusal is the way in which an upstream has turned a request down. The zero value is no refusal.
 type Refusal struct {
-	// status is the HTTP status, or statusDropped.
+	// status is the HTTP status, statusDropped or statusMalformed.
 	status int
 	// code is that of the JSON-RPC error, if there is one.
 	code wire.Code
 	// answered is set if that error has the request's id, which shows that the server has read the request.
-	// message is then its text. It is only ever compared with another.
 	answered bool
-	message  string
+	// wording is a digest of that error's text, or of any other body. It is only ever compared with another.
+	wording [sha256.Size]byte
 }
 
-const statusDropped = -1
+// These stand in for the status of a response that brought no answer.
+const (
+	statusDropped   = -1
+	statusMalformed = -2
+)
 
-func refusalOf(status int, body wire.Message, request wire.ID) Refusal {
-	r := Refusal{status: status}
-	if body.Failed {
-		r.code, r.answered = body.ErrorCode(), request != "" && body.ID.Matches(request)
+// refusalOf takes a body both as a message and as the bytes that came, which need not be JSON.
+func refusalOf(status int, body wire.Message, raw []byte, request wire.ID) Refusal {
+	if !body.Failed {
+		return Refusal{status: status, wording: sha256.Sum256(raw)}
 	}
-	if r.answered {
-		r.message = body.ErrorText()
-	}
-	return r
+	answered := request != "" && body.ID.Matches(request)
+	return Refusal{status: status, code: body.ErrorCode(), answered: answered, wording: sha256.Sum256([]byte(body.ErrorText()))}
 }
 
 // RefusalIn returns the refusal that an answer from this response is, if any.
@@ -43,7 +46,7 @@ func (r *Response) RefusalIn(answer wire.Message) Refusal {
 	if !answer.Failed {
 		return Refusal{}
 	}
-	return refusalOf(r.http.StatusCode, answer, r.request)
+	return refusalOf(r.http.StatusCode, answer, answer.Raw, r.request)
 }
 
 // RefusalOf returns the refusal that an exchange has ended in. It is zero for an error that cannot be due to the session.
@@ -57,12 +60,14 @@ func RefusalOf(err error) Refusal {
 		return e.refusal
 	case Broken:
 		return Refusal{status: statusDropped}
+	case Malformed:
+		return Refusal{status: statusMalformed}
 	default:
 		return Refusal{}
 	}
 }
 
-// Status tells kinds of refusal apart. It is zero for none, and negative for a dropped connection.
+// Status tells kinds of refusal apart. It is zero for none, and negative for a response that brought no answer.
 func (r Refusal) Status() int { return r.status }
 
 // Usual reports whether this is how the official servers refuse an unknown session.
@@ -75,7 +80,7 @@ func (r Refusal) asSpecified() bool { return r.status == http.StatusNotFound && 
 
 // isFailure reports whether the server says that it has failed, which it may have done in the middle of the work.
 func (r Refusal) isFailure() bool {
-	return r.status == statusDropped || r.status >= http.StatusInternalServerError || r.code == wire.CodeInternal && r.answered
+	return r.status < 0 || r.status >= http.StatusInternalServerError || r.code == wire.CodeInternal && r.answered
 }
 
 // namesRequest reports whether the error's code says that the request itself is wrong.
@@ -110,7 +115,7 @@ type Suspicion struct {
 // Suspect tests a session in which a request has been refused. It fails with ErrSessionAlive or ErrCannotTell.
 func (c Client) Suspect(ctx context.Context, session Session, refusal Refusal) (*Suspicion, error) {
 	s, otherwise := &Suspicion{Refusal: refusal}, ErrCannotTell
-	pingDecides := refusal.namesRequest() || refusal.isFailure()
+	pingDecides, unanswered := refusal.namesRequest() || refusal.isFailure(), 0
 	for _, method := range harmless {
 		got, err := c.probe(ctx, session, method)
 		accepted := err == nil && got == Refusal{}
@@ -119,17 +124,36 @@ func (c Client) Suspect(ctx context.Context, session Session, refusal Refusal) (
 			return nil, ErrSessionAlive
 		case got.resembles(refusal):
 			s.refused = append(s.refused, method)
-			s.NeverRan = s.NeverRan || !refusal.isFailure() && (!refusal.answered || got.message == refusal.message)
+			// The last method decides, since a server that has no ping refuses it in any session.
+			s.NeverRan = c.showsNeverRan(ctx, session, refusal, method, got)
 		case accepted, got.namesRequest():
 			otherwise = ErrSessionAlive
-		case refusal.asSpecified() && err != nil && AsError(err).Transient(): // the server has gone down again
-			return &Suspicion{Refusal: refusal, NeverRan: true, refused: harmless}, nil
+		case err != nil && AsError(err).Transient():
+			unanswered++
 		}
+	}
+	if refusal.asSpecified() && unanswered == len(harmless) { // the server has gone down again
+		return &Suspicion{Refusal: refusal, NeverRan: true, refused: harmless}, nil
 	}
 	if s.refused == nil {
 		return nil, otherwise
 	}
 	return s, nil
+}
+
+// showsNeverRan reports whether a call's refusal is the one that a harmless method has got, and not a failure of the call's work.
+func (c Client) showsNeverRan(ctx context.Context, session Session, ofCall Refusal, method wire.Method, ofMethod Refusal) bool {
+	switch {
+	case ofCall.isFailure():
+		return false
+	case ofCall.asSpecified(), ofCall.wording == ofMethod.wording:
+		return true
+	case ofCall.answered:
+		return false
+	}
+	// An error page with a time or a serial number never matches another, so its status has to do.
+	again, _ := c.probe(ctx, session, method) // after an error, it resembles nothing
+	return again.resembles(ofMethod) && again.wording != ofMethod.wording
 }
 
 // Confirm returns nil if a suspected session is lost, given a new one to compare it with.
@@ -140,7 +164,9 @@ func (c Client) Confirm(ctx context.Context, s *Suspicion, fresh Session) error 
 		if e := AsError(err); e != nil && (e.Fault == Unreachable || e.Fault == Abandoned) {
 			return err
 		}
-		if !got.resembles(s.Refusal) {
+		accepted := err == nil && got == Refusal{}
+		lacksMethod := got.namesRequest() && !got.resembles(s.Refusal)
+		if accepted || lacksMethod {
 			return nil
 		}
 	}

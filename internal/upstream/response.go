@@ -109,7 +109,7 @@ func (r *Response) open(request wire.ID) (*Response, error) {
 		body = body.WithID(request)
 	}
 	failure := statusError(r.http, body, time.Now())
-	failure.refusal = refusalOf(r.http.StatusCode, body, request)
+	failure.refusal = refusalOf(r.http.StatusCode, body, raw, request)
 	r.addBridgeCause(failure)
 	answered := body.Failed && request != "" && body.ID.Matches(request)
 	if answered && failure.Fault == ServerError && failure.RetryAfter == 0 {

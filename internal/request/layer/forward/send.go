@@ -99,7 +99,9 @@ func (x *exchange) send(ctx context.Context, m wire.Message) error {
 	switch {
 	case res != nil:
 		err = r.read(ctx, res)
-		if e := upstream.AsError(err); e != nil && e.Fault == upstream.Broken && !r.heard && x.attempt.Progress < call.Answered {
+		e := upstream.AsError(err)
+		noAnswer := e != nil && (e.Fault == upstream.Broken || e.Fault == upstream.Malformed)
+		if noAnswer && !r.heard && x.attempt.Progress < call.Answered {
 			err = x.checkRefusal(ctx, e)
 		}
 	case errors.Is(err, upstream.ErrAnswerOnStream) && x.call.Upstream.Session != nil:
