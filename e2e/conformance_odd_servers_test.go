@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"compress/flate"
 	"compress/gzip"
 	"compress/zlib"
 	"fmt"
@@ -53,6 +54,13 @@ var oddServers = []oddServer{
 			x.Succeed()
 		}
 	})},
+	{name: "refuses a capability that it does not know", odd: on("initialize", func(x *mcptest.Exchange) {
+		if x.Get("params.capabilities.elicitation").Exists() {
+			rpcError(http.StatusInternalServerError, -32603)(x)
+		} else {
+			x.Succeed()
+		}
+	})},
 	{name: "keeps no session", odd: on("initialize", mcptest.Result(`{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},`+serverInfo+`}`))},
 	{name: "takes initialized with 200 and a body", odd: on("notifications/initialized", body("application/json", `{"ok":true}`))},
 	{name: "takes initialized with 204", odd: on("notifications/initialized", func(x *mcptest.Exchange) { x.W.WriteHeader(http.StatusNoContent) })},
@@ -68,6 +76,7 @@ var oddServers = []oddServer{
 	})},
 	{name: "one session, refusing with 400", odd: oneSession(rpcError(http.StatusBadRequest, -32600))},
 	{name: "one session, refusing with 500", odd: oneSession(mcptest.Status(http.StatusInternalServerError))},
+	{name: "one handshake for as long as it runs", odd: oneHandshake},
 	{name: "one session, shared", odd: oneSession(mcptest.Status(http.StatusConflict)), settings: "session_mode: shared"},
 
 	// Lost sessions
@@ -97,6 +106,11 @@ var oddServers = []oddServer{
 	// Transport
 	{name: "gzip", odd: compresses("gzip", func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) })},
 	{name: "deflate", odd: compresses("deflate", func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) })},
+	{name: "deflate without its header", odd: compresses("deflate", func(w io.Writer) io.WriteCloser {
+		raw, _ := flate.NewWriter(w, flate.DefaultCompression)
+		return raw
+	})},
+	{name: "gzip twice", odd: compresses("gzip, gzip", func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) })},
 	{name: "brotli", odd: compresses("br", func(w io.Writer) io.WriteCloser { return brotli.NewWriter(w) })},
 	{name: "JSON with a byte-order mark", odd: frames("application/json", "\uFEFF%s")},
 	{name: "JSON with a charset and padding", odd: frames("application/json;charset=UTF-8", "\n  %s\n\n")},
@@ -129,7 +143,9 @@ var oddServers = []oddServer{
 		x.W.Header().Set("Connection", "close")
 		x.Respond(http.StatusOK, message)
 	})},
-	{name: "answers on the GET stream", odd: answersOnGetStream},
+	{name: "answers on the GET stream", odd: answersOnGetStream(mcptest.Status(http.StatusAccepted))},
+	{name: "answers on the GET stream, after a receipt", odd: answersOnGetStream(func(x *mcptest.Exchange) { x.Respond(http.StatusAccepted, `{"ok":true}`) })},
+	{name: "answers with 202", directlyFails: atConnect, odd: answers(func(x *mcptest.Exchange, message string) { x.Respond(http.StatusAccepted, message) })},
 	{name: "cuts a call for the client to resume", odd: resumes},
 	{name: "asks for a ping during a call", odd: on("write", func(x *mcptest.Exchange) {
 		x.Event("", `{"jsonrpc":"2.0","id":"p","method":"ping"}`)

@@ -8,7 +8,9 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
+	"sync/atomic"
 
 	"example.com/breakwater/internal/testing/mcptest"
 )
@@ -99,6 +101,18 @@ func oneSession(refuse script) oddity {
 	}
 }
 
+// oneHandshake refuses every handshake after the first, even once that session has ended, as one global transport of the TypeScript SDK does.
+func oneHandshake(s *mcptest.Server) {
+	var initialized atomic.Bool
+	s.On("initialize", func(x *mcptest.Exchange) {
+		if initialized.Swap(true) {
+			rpcError(http.StatusBadRequest, -32600)(x)
+		} else {
+			x.Succeed()
+		}
+	})
+}
+
 // restarts loses all sessions with each write, and refuses the lost ones.
 func restarts(refuse script) oddity {
 	return func(s *mcptest.Server) {
@@ -141,19 +155,25 @@ func frames(contentType, format string) oddity {
 	return answers(func(x *mcptest.Exchange, message string) { body(contentType, fmt.Sprintf(format, message))(x) })
 }
 
+// compresses applies compress once for each name in encoding.
 func compresses(encoding string, compress func(io.Writer) io.WriteCloser) oddity {
 	return answers(func(x *mcptest.Exchange, message string) {
 		x.W.Header().Set("Content-Encoding", encoding)
-		w := compress(x.W)
-		_, _ = io.WriteString(w, message)
-		_ = w.Close()
+		for range strings.Split(encoding, ",") {
+			var compressed strings.Builder
+			w := compress(&compressed)
+			_, _ = io.WriteString(w, message)
+			_ = w.Close()
+			message = compressed.String()
+		}
+		_, _ = io.WriteString(x.W, message)
 	})
 }
 
-// answersOnGetStream accepts each request in a session with 202, and keeps its answer for the session's GET stream.
-func answersOnGetStream(s *mcptest.Server) {
+// answersOnGetStream accepts each request in a session with accept, and keeps its answer for the session's GET stream.
+func answersOnGetStream(accept script) oddity {
 	var queues sync.Map // by session
-	s.On(mcptest.Everything, func(x *mcptest.Exchange) {
+	return on(mcptest.Everything, func(x *mcptest.Exchange) {
 		stored, _ := queues.LoadOrStore(x.Session, make(chan string, 100))
 		queue := stored.(chan string)
 		switch {
@@ -170,7 +190,7 @@ func answersOnGetStream(s *mcptest.Server) {
 			x.Succeed()
 		default:
 			queue <- soundAnswer(x)
-			x.W.WriteHeader(http.StatusAccepted)
+			accept(x)
 		}
 	})
 }

@@ -49,6 +49,9 @@ func (p *probe) run(ctx context.Context) error {
 	if err := p.reach(ctx); err != nil {
 		return err
 	}
+	if p.status.HandedOver() && !p.opened {
+		p.habits.Borrowed = true
+	}
 	p.reached = true
 	p.advance(state.Discovering)
 	if p.known == nil && !p.opened {
@@ -126,14 +129,17 @@ func (p *probe) replaceStuckSession(ctx context.Context, stuck error) error {
 func (p *probe) connectOrBorrow(ctx context.Context) error {
 	err := p.connect(ctx, p.u.Protocol)
 	clients := p.u.Tracker.ClientSession()
-	if !upstream.MayBeFull(err) || clients.Version == "" || p.u.SessionMode == config.Shared {
-		return err
+	mayBorrow := upstream.MayBeFull(err) && clients.Version != "" && p.u.SessionMode != config.Shared
+	if mayBorrow && p.testOnce(ctx, clients) == nil {
+		p.habits.Borrowed = true
+		return nil
 	}
-	if p.testOnce(ctx, clients) != nil {
-		return err
+	if upstream.MayTakeOneHandshake(err) && !p.u.Protocol.Modern() {
+		explained := *upstream.AsError(err)
+		explained.Description += " (if it accepts only one handshake for as long as it runs, restart the server itself)"
+		return &explained
 	}
-	p.habits.Borrowed = true
-	return nil
+	return err
 }
 
 // connect detects the upstream's era, unless a revision is given, and makes the handshake.

@@ -64,7 +64,7 @@ func (s upstreamState) failed(began, at time.Time, e *upstream.Error, alive bool
 	r.Cause, r.Silence, r.Rejections, r.Credentials = s.HideCredentials("The upstream "+e.Description+"."), state.Silence{}, 0, ""
 	r.Setting, r.Unreachable = e.Setting, e.Fault == upstream.Unreachable
 	if r.Setting == "" && !r.Contacted {
-		r.Setting = settingAtFault(e)
+		r.Setting = s.settingAtFault(e, alive)
 	}
 	if r.Failures == 0 {
 		r.FailingSince = began
@@ -104,13 +104,15 @@ func (s upstreamState) failed(began, at time.Time, e *upstream.Error, alive bool
 }
 
 // settingAtFault returns the config key that is probably wrong if an upstream that has never worked fails so, or "".
-func settingAtFault(e *upstream.Error) string {
+func (s upstreamState) settingAtFault(e *upstream.Error, alive bool) string {
 	_, unknownHost := errors.AsType[*net.DNSError](e)
 	switch {
 	case e.Fault == upstream.WrongAddress, e.Fault == upstream.Malformed, unknownHost:
 		return "url"
 	case e.Fault == upstream.Forbidden:
 		return "headers"
+	case e.Fault == upstream.Rejected && s.Protocol != "" && !alive && (s.Protocol.Modern() || e.RefusesParams()):
+		return "protocol"
 	default:
 		return ""
 	}

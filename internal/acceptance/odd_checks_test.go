@@ -162,7 +162,15 @@ func TestAdviceNamesTheKeyThatCures(t *testing.T) {
 			})
 		}},
 		"a wrong path": {"url", func(f *fleet) { f.upstream.On(mcptest.Everything, mcptest.Status(http.StatusNotFound)) }},
-		"a proxy":      {"proxy", func(f *fleet) { f.reconfigure("proxy: " + proxy.URL) }},
+		"the wrong era": {"protocol", func(f *fleet) {
+			f.upstream.SpeakOnly(mcptest.Legacy)
+			f.reconfigure("protocol: " + mcptest.Modern)
+		}},
+		"a refused revision": {"protocol", func(f *fleet) {
+			f.upstream.On("initialize", rpcError(http.StatusOK, -32602, "unsupported"))
+			f.reconfigure("protocol: " + mcptest.Legacy)
+		}},
+		"a proxy": {"proxy", func(f *fleet) { f.reconfigure("proxy: " + proxy.URL) }},
 		"a tunnel": {"proxy", func(f *fleet) {
 			f.writeConfig("mcpServers: {docs: {url: 'https://" + proxy.Listener.Addr().String() + "', proxy: '" + proxy.URL + "'}}")
 			f.reload()

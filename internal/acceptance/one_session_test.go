@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -31,7 +32,7 @@ func (f *fleet) allowOneSession(refuse script) {
 func TestChecksGiveWayToTheOneClient(t *testing.T) {
 	t.Parallel()
 	for name, refuse := range map[string]script{
-		"400": rpcError(http.StatusBadRequest, -32600, "already initialized"), "an error": rpcError(http.StatusOK, -32000, "busy"),
+		"400": rpcError(http.StatusBadRequest, -32000, "already connected"), "an error": rpcError(http.StatusOK, -32000, "busy"),
 		"409": mcptest.Status(http.StatusConflict), "500": mcptest.Status(http.StatusInternalServerError),
 	} {
 		for path, prefix := range map[string]string{"/mcp/docs": "", "/mcp": "docs__"} {
@@ -62,6 +63,104 @@ func TestChecksGiveWayToTheOneClient(t *testing.T) {
 				require.Zero(t, f.upstream.Sessions(), "the checks keep none from now on")
 			})
 		}
+	}
+}
+
+// allowOneHandshake has the upstream accept one handshake, and no other even after a DELETE, until restart is called.
+func (f *fleet) allowOneHandshake() (restart func()) {
+	var initialized atomic.Bool
+	f.upstream.SpeakOnly(mcptest.Legacy)
+	f.upstream.On("initialize", func(x *mcptest.Exchange) {
+		if initialized.Swap(true) {
+			x.Respond(http.StatusBadRequest, `{"jsonrpc":"2.0","id":null,"error":{"code":-32600,"message":"already initialized"}}`)
+		} else {
+			x.Succeed()
+		}
+	})
+	return func() {
+		f.upstream.ForgetSessions(http.StatusBadRequest)
+		initialized.Store(false)
+	}
+}
+
+func TestChecksHandOverASessionThatCannotBeOpenedAgain(t *testing.T) {
+	t.Parallel()
+	for path, prefix := range map[string]string{"/mcp/docs": "", "/mcp": "docs__"} {
+		t.Run(path, func(t *testing.T) {
+			f := newFleet(t)
+			restart := f.allowOneHandshake()
+			f.tick(0)
+			f.advance(propagationTime)
+			client := f.clientAt(path).Open(mcptest.Legacy)
+			callAndCheck := func() {
+				client.Call(prefix + "write").Result()
+				f.tick(time.Hour)
+				f.requireStatus(healthyStatus)
+				client.Call(prefix + "write").Result()
+			}
+			callAndCheck()
+			restart() // the client comes first
+			callAndCheck()
+			restart()
+			f.tick(time.Hour) // the checks come first
+			callAndCheck()
+
+			second := f.clientAt("/mcp").Open(mcptest.Legacy).Call("docs__write")
+			require.Equal(t, "configure", second.Failed("upstream_error", "no").Get("action").Str)
+			require.Contains(t, second.Body, "session_mode: shared")
+			client.Call(prefix + "write").Result()
+			require.Equal(t, 7, f.upstream.Count("write"))
+			require.Equal(t, 1, f.upstream.Sessions())
+		})
+	}
+}
+
+func TestSessionOfTheChecksIsHandedToOnlyOneClient(t *testing.T) {
+	f := newFleet(t)
+	f.allowOneHandshake()
+	f.tick(0)
+	f.advance(propagationTime)
+	var calls sync.WaitGroup
+	for range 8 {
+		client := f.clientAt("/mcp").Open(mcptest.Legacy)
+		calls.Go(func() { client.Call("docs__write") })
+	}
+	calls.Wait()
+	require.Equal(t, 1, f.upstream.Count("write"))
+}
+
+func TestVerdictSaysWhenOnlyARestartOfTheServerHelps(t *testing.T) {
+	f := newFleet(t)
+	f.allowOneHandshake()
+	mcptest.NewClient(t, f.upstream.URL).Open(mcptest.Legacy)
+	f.tick(0)
+	require.Contains(t, f.requireStatus("active error closed: unhealthy restart").Get("health.detail").Str, "restart the server itself")
+}
+
+func TestRefusalOfOneClientIsNotTakenForAFullServer(t *testing.T) {
+	t.Parallel()
+	for name, refuse := range map[string]script{
+		"400": mcptest.Status(http.StatusBadRequest), "403": mcptest.Status(http.StatusForbidden),
+		"500": mcptest.Status(http.StatusInternalServerError), "-32600": rpcError(http.StatusBadRequest, -32600, "invalid"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t)
+			f.upstream.SpeakOnly(mcptest.Legacy)
+			f.upstream.On("initialize", func(x *mcptest.Exchange) {
+				if x.Get("params.clientInfo.name").Str == "breakwater" {
+					x.Succeed()
+				} else {
+					refuse(x)
+				}
+			})
+			f.tick(0)
+			f.advance(propagationTime)
+			reply := f.clientAt("/mcp").Open(mcptest.Legacy).Call("docs__write")
+			require.Equal(t, "no", reply.Get("error.data.executed").Str, reply.Body)
+			require.NotContains(t, reply.Body, "session_mode")
+			require.Equal(t, 1, f.upstream.Sessions(), "the checks have kept theirs")
+			f.requireStatus(healthyStatus)
+		})
 	}
 }
 

@@ -78,7 +78,7 @@ func (c Client) Post(ctx context.Context, req Request) (*Response, error) {
 	case req.Message.Kind != wire.Request && res.succeeded():
 		res.discard()
 		return nil, nil
-	case res.promisesAnswer():
+	case res.promisesAnswer(req.Message.ID):
 		res.discard()
 		c.answersOnStream.Store(true)
 		return nil, ErrAnswerOnStream

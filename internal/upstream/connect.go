@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -16,14 +15,13 @@ const discoverWait = 3 * time.Second
 // Connect finds a protocol revision that works, unless one is pinned, and makes its handshake.
 // With an error, the handshake may hold a session that is half open.
 func (c Client) Connect(ctx context.Context, pinned wire.Version) (handshake Handshake, err error) {
-	ownParams := fmt.Sprintf(`{"protocolVersion":%q,"capabilities":%s,"clientInfo":%s}`, cmp.Or(pinned, wire.LatestLegacy), ownCapabilities, ownInfo)
 	switch {
 	case pinned.Modern():
 		handshake, err = c.Discover(ctx)
 	case pinned != "":
-		handshake, err = c.Initialize(ctx, ownParams)
+		handshake, err = initializeOwn(ctx, c.Initialize, pinned)
 	default:
-		handshake, err = c.connectInEitherEra(ctx, ownParams)
+		handshake, err = c.connectInEitherEra(ctx)
 	}
 	if e := AsError(err); IsRejection(err) && e.Status >= http.StatusBadRequest && c.speaksHTTPWithSSE(ctx) {
 		err = &Error{Fault: WrongAddress, Status: e.Status, Setting: "type", Description: "speaks the older HTTP+SSE transport, for which its entry needs type: sse"}
@@ -31,9 +29,24 @@ func (c Client) Connect(ctx context.Context, pinned wire.Version) (handshake Han
 	return handshake, err
 }
 
+// initializeOwn makes the gateway's own legacy handshake. Some servers refuse a capability that they do
+// not know, so after a refusal it declares none, as a plain client does. The error is that of the first try.
+func initializeOwn(ctx context.Context, initialize func(context.Context, string) (Handshake, error), version wire.Version) (Handshake, error) {
+	const params = `{"protocolVersion":%q,"capabilities":%s,"clientInfo":%s}`
+	handshake, err := initialize(ctx, fmt.Sprintf(params, version, ownCapabilities, ownInfo))
+	if e := AsError(err); e == nil || e.Fault != Rejected || handshake.ID != "" {
+		return handshake, err
+	}
+	handshake, plainErr := initialize(ctx, fmt.Sprintf(params, version, "{}", ownInfo))
+	if IsRejection(plainErr) {
+		return handshake, err
+	}
+	return handshake, plainErr
+}
+
 // connectInEitherEra tries server/discover and then initialize. Legacy servers meet a method
 // that they do not know with any status, with a dropped connection, or with silence.
-func (c Client) connectInEitherEra(ctx context.Context, initializeParams string) (Handshake, error) {
+func (c Client) connectInEitherEra(ctx context.Context) (Handshake, error) {
 	var (
 		discovered  Handshake
 		discoverErr error
@@ -56,7 +69,7 @@ func (c Client) connectInEitherEra(ctx context.Context, initializeParams string)
 	case <-time.After(discoverWait):
 	}
 
-	handshake, err := c.InitializeAnyRevision(ctx, initializeParams)
+	handshake, err := initializeOwn(ctx, c.InitializeAnyRevision, wire.LatestLegacy)
 	if !IsRejection(err) || handshake.ID != "" {
 		return handshake, err
 	}
@@ -93,6 +106,13 @@ func MayBeFull(err error) bool {
 	default:
 		return e.Fault == Throttled && e.RetryAfter == 0
 	}
+}
+
+// MayTakeOneHandshake reports whether a handshake was refused as an invalid request, and not for want of room. A server that
+// has one session for as long as it runs says that, and would serve nobody once that session had been ended.
+func MayTakeOneHandshake(err error) bool {
+	e := AsError(err)
+	return e != nil && e.Body.ErrorCode() == wire.CodeInvalidRequest
 }
 
 // RefusesParams reports whether a handshake was refused because of what it asked for.

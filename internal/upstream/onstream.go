@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
 	"example.com/breakwater/internal/clock"
@@ -17,9 +18,22 @@ var ErrAnswerOnStream = &Error{Fault: Malformed, Description: "accepted the requ
 // AnswersOnStream reports whether Post has ever failed with ErrAnswerOnStream.
 func (t *Transport) AnswersOnStream() bool { return t.answersOnStream.Load() }
 
-// promisesAnswer reports whether a response is 202 and has no answer in its body.
-func (r *Response) promisesAnswer() bool {
-	return r.http.StatusCode == http.StatusAccepted && (r.http.ContentLength == 0 || !r.Streamed() && !r.labelled("application/json"))
+// promisesAnswer reports whether a response is 202 and has no answer to the request in its body.
+func (r *Response) promisesAnswer(request wire.ID) bool {
+	switch {
+	case r.http.StatusCode != http.StatusAccepted:
+		return false
+	case r.http.ContentLength == 0:
+		return true
+	case !r.labelled("application/json"):
+		return !r.Streamed()
+	}
+	r.request = request
+	first, err := r.next()
+	if err == nil { // any other JSON is only a receipt
+		r.queue = slices.Insert(r.queue, 0, first)
+	}
+	return AsError(err) != nil && AsError(err).Fault == Malformed
 }
 
 // repeatAfter is how long a new GET stream gets to bring an answer that the upstream has kept for it.

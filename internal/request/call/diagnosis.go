@@ -87,7 +87,7 @@ func diagnoseExchange(u *registry.Upstream, e *upstream.Error) diagnosis {
 		d = diagnosis{reason: reason.Timeout, problem: "was still waiting for the client when the time ran out", advice: "Try again."}
 	case e.Setting != "":
 		d.advice, d.action = adviceSetting(e.Setting), health.ActionConfigure
-	case d.reason == reason.Misconfigured && status.Record.Setting != "": // a check has looked more closely
+	case (d.reason == reason.Misconfigured || e.Fault == upstream.Rejected) && status.Record.Setting != "": // a check has looked more closely
 		d.advice, d.action = status.Record.Cause+" "+adviceSetting(status.Record.Setting), health.ActionConfigure
 	case e.Fault == upstream.NoCredentials:
 		d.advice, d.action = adviceConfigure, health.ActionConfigure

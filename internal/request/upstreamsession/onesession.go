@@ -2,9 +2,11 @@ package upstreamsession
 
 import (
 	"context"
+	"crypto/rand"
 	"time"
 
 	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/fleet/mailbox"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/internal/upstream/state"
@@ -13,11 +15,15 @@ import (
 // Some servers allow only one session, or take a lock so that only one process can run. The checks then
 // give way to a client. With session_mode: shared, all clients use the session of the checks instead.
 
-// checkWait bounds the wait for a check that is running, and may be about to open or end a session.
-const checkWait = 15 * time.Second
+const (
+	// checkWait bounds the wait for a check that is running, and may be about to open or end a session.
+	checkWait = 15 * time.Second
+	// handoverLasts is how long the claim on the session of the checks is kept. After that, the status shows that it is taken.
+	handoverLasts = 24 * time.Hour
+)
 
-// OpenAheadOfChecks calls open, which makes a client's handshake. If the upstream
-// refuses that while the checks have a session, it ends theirs and calls open again.
+// OpenAheadOfChecks calls open, which makes a client's handshake. If the upstream refuses that while the checks have a session,
+// it ends theirs and calls open again. If the upstream may never accept another handshake, it returns theirs instead.
 func (m *Manager) OpenAheadOfChecks(ctx context.Context, u *registry.Upstream, open func() (upstream.Session, error)) (upstream.Session, error) {
 	opened, err := open()
 	if upstream.MayBeFull(err) {
@@ -31,19 +37,27 @@ func (m *Manager) OpenAheadOfChecks(ctx context.Context, u *registry.Upstream, o
 
 func (m *Manager) makeRoom(ctx context.Context, u *registry.Upstream, open func() (upstream.Session, error), err error) (opened upstream.Session, _ error) {
 	status, waited := m.statusAfterCheck(ctx, u)
-	checksHaveOne := !status.Record.SessionEnded && isOpen(ctx, u, status.CheckSession)
+	checksHaveOne := !status.Record.SessionEnded && !status.HandedOver() && isOpen(ctx, u, status.CheckSession)
 	if waited || checksHaveOne && upstream.AsError(err).Transient() { // the refusal may have passed by itself
 		if opened, err = open(); !upstream.MayBeFull(err) {
 			return opened, err
 		}
 	}
-	if checksHaveOne {
+	hasSession := checksHaveOne || isOpen(ctx, u, u.Tracker.ClientSession())
+	if !hasSession || acceptsHandshake(ctx, u) { // the refusal is about something else, such as the client's parameters
+		return opened, err
+	}
+	if checksHaveOne && upstream.MayTakeOneHandshake(err) {
+		if m.handOver(ctx, u, status.CheckSession) {
+			return status.CheckSession, nil
+		}
+	} else if checksHaveOne {
 		u.Client().EndSession(ctx, status.CheckSession)
 		if opened, err = open(); err == nil {
 			u.Tracker.AllowsOneSession(ctx, opened)
 		}
 	}
-	if upstream.MayBeFull(err) && (checksHaveOne || isOpen(ctx, u, u.Tracker.ClientSession())) {
+	if upstream.MayBeFull(err) {
 		u.Tracker.Crowded(ctx)
 		explained := *upstream.AsError(err)
 		explained.Description += ", while it had another session (if it allows only one, its entry needs session_mode: shared)"
@@ -51,6 +65,25 @@ func (m *Manager) makeRoom(ctx context.Context, u *registry.Upstream, open func(
 		err = &explained
 	}
 	return opened, err
+}
+
+// acceptsHandshake reports whether the upstream gives the gateway itself one more session, which it then ends.
+func acceptsHandshake(ctx context.Context, u *registry.Upstream) bool {
+	ctx, cancel := upstream.WithTimeout(ctx, u.ConnectTimeout, "connect_timeout")
+	defer cancel()
+	handshake, err := u.Client().Connect(ctx, u.Version())
+	u.Client().EndSession(ctx, handshake.Session)
+	return err == nil
+}
+
+// handOver gives the session of the checks to the calling client. It reports false if another client, on any instance, came first.
+func (m *Manager) handOver(ctx context.Context, u *registry.Upstream, s upstream.Session) bool {
+	claim := m.Mail.Box("handover", string(u.Key), string(s.ID))
+	if claim.Open(ctx, handoverLasts, mailbox.Slots{"client": rand.Text()}) != nil {
+		return false
+	}
+	u.Tracker.HandedOver(ctx, s)
+	return true
 }
 
 // isOpen reports whether the upstream knows a legacy session, which may be zero.

@@ -153,3 +153,8 @@ func (s Status) Blocked(problem string) reason.Reason {
 
 // NeedsSignIn reports whether the upstream's credentials are known to be dead.
 func (s Status) NeedsSignIn() bool { return s.Record.Connection == NeedsReauth || s.Token.Dead() }
+
+// HandedOver reports whether a client has been given the session of the checks.
+func (s Status) HandedOver() bool {
+	return s.CheckSession.ID != "" && s.CheckSession.ID == s.ClientSession.ID
+}

@@ -166,6 +166,11 @@ func (t *Tracker) AllowsOneSession(ctx context.Context, opened upstream.Session)
 	t.report(ctx, Traffic{OneSession: true, ClientSession: opened})
 }
 
+// HandedOver records that a client has been given the session of the checks.
+func (t *Tracker) HandedOver(ctx context.Context, session upstream.Session) {
+	t.report(ctx, Traffic{ClientSession: session})
+}
+
 // Crowded records that a client was refused a session while the upstream had another.
 func (t *Tracker) Crowded(ctx context.Context) { t.report(ctx, Traffic{Crowded: true}) }
 

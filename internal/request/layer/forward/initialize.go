@@ -7,6 +7,7 @@ import (
 	"example.com/breakwater/internal/protocol/sse"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/request/local"
 	"example.com/breakwater/internal/upstream"
 )
 
@@ -17,12 +18,14 @@ func (l *Layer) initialize(ctx context.Context, w call.ResponseWriter, c call.Ca
 	}
 	x := l.newExchange(w, c)
 	return x.run(ctx, func(ctx context.Context) error {
-		_, err := l.Sessions.OpenAheadOfChecks(ctx, c.Upstream.Upstream, func() (upstream.Session, error) {
+		opened, err := l.Sessions.OpenAheadOfChecks(ctx, c.Upstream.Upstream, func() (upstream.Session, error) {
 			err := x.sendHandshake(ctx)
 			return x.session.Session, err
 		})
 		e := upstream.AsError(err)
 		switch {
+		case err == nil && x.attempt.Progress < call.Answered:
+			return x.answerForHandedOver(ctx, opened)
 		case upstream.IsRejection(err) && c.Upstream.DetectModern(ctx):
 			return call.ErrOtherEra
 		case e != nil && e.Body.Failed && e.Status < http.StatusBadRequest: // the upstream's own answer
@@ -32,6 +35,16 @@ func (l *Layer) initialize(ctx context.Context, w call.ResponseWriter, c call.Ca
 			return err
 		}
 	})
+}
+
+// answerForHandedOver answers a client that has been given the session of the checks with what the upstream told them.
+func (x *exchange) answerForHandedOver(ctx context.Context, s upstream.Session) error {
+	x.admission.answered(ctx)
+	approved, err := x.call.Upstream.ApprovedCatalogue(ctx)
+	if err != nil {
+		return err
+	}
+	return local.Handshake(ctx, x.w, x.call, x.layer.Sessions, approved.Handshake, s)
 }
 
 // sendHandshake asks for the revision that checks use, if the upstream refuses the client's newer one.
