@@ -39,6 +39,7 @@ var oddServers = []oddServer{
 	{name: "discover gets 401", odd: onDiscover(mcptest.Status(http.StatusUnauthorized))},
 	{name: "discover gets 403", odd: onDiscover(mcptest.Status(http.StatusForbidden))},
 	{name: "discover gets 404", odd: onDiscover(mcptest.Status(http.StatusNotFound))},
+	{name: "discover gets 429", odd: onDiscover(mcptest.Status(http.StatusTooManyRequests))},
 	{name: "discover gets 500", odd: onDiscover(mcptest.Status(http.StatusInternalServerError))},
 	{name: "discover gets 202", odd: onDiscover(mcptest.Status(http.StatusAccepted))},
 	{name: "discover gets an empty result", odd: onDiscover(mcptest.Result(`{}`))},
@@ -75,8 +76,10 @@ var oddServers = []oddServer{
 		x.Succeed()
 	})},
 	{name: "one session, refusing with 400", odd: oneSession(rpcError(http.StatusBadRequest, -32600))},
+	{name: "one session, refusing with 404", odd: oneSession(mcptest.Status(http.StatusNotFound))},
 	{name: "one session, refusing with 500", odd: oneSession(mcptest.Status(http.StatusInternalServerError))},
 	{name: "one handshake for as long as it runs", odd: oneHandshake},
+	{name: "one session, and no DELETE", odd: both(oneSession(mcptest.Status(http.StatusConflict)), on(mcptest.Delete, mcptest.Status(http.StatusMethodNotAllowed)))},
 	{name: "one session, shared", odd: oneSession(mcptest.Status(http.StatusConflict)), settings: "session_mode: shared"},
 
 	// Lost sessions

@@ -109,10 +109,37 @@ func (p *probe) reach(ctx context.Context) error {
 	case e.Fault == upstream.Timeout && stored.ID != "" && (record.Failures > 0 || !record.Contacted):
 		return p.replaceStuckSession(ctx, err)
 	case mayHaveLostSession(err): // or the upstream has been replaced
-		return p.connectOrBorrow(ctx)
+		return p.replaceLostSession(ctx)
 	default:
 		return err
 	}
+}
+
+// replaceLostSession opens a session, and finds out whether the upstream ends a client's session whenever another is opened.
+func (p *probe) replaceLostSession(ctx context.Context) error {
+	clients := p.u.Tracker.ClientSession()
+	inUse := !p.status.OneSession && p.u.SessionMode != config.Shared && p.isOpen(ctx, clients)
+	if err := p.connectOrBorrow(ctx); err != nil || !inUse || !p.opened || p.isOpen(ctx, clients) {
+		return err
+	}
+	// The client may just have left, so the check tries the same on a session of its own.
+	first := p.session
+	if p.connect(ctx, first.Version) != nil {
+		return nil //nolint:nilerr // the first session has worked
+	}
+	if p.isOpen(ctx, first) {
+		p.u.Client().EndSession(ctx, first)
+	} else {
+		p.u.Tracker.AllowsOneSession(ctx, upstream.Session{})
+	}
+	return nil
+}
+
+// isOpen reports whether the upstream knows a session, which may be zero.
+func (p *probe) isOpen(ctx context.Context, s upstream.Session) bool {
+	ctx, cancel := upstream.WithTimeout(ctx, p.u.ProbeTimeout, "probe_timeout")
+	defer cancel()
+	return s.ID != "" && p.u.Client().Knows(ctx, s)
 }
 
 // replaceStuckSession makes a handshake that gets no longer than a ping. If that fails too, the error is stuck.
@@ -125,13 +152,13 @@ func (p *probe) replaceStuckSession(ctx context.Context, stuck error) error {
 	return nil
 }
 
-// connectOrBorrow opens a session. If the upstream refuses it because a client has the only one, the check uses the client's.
+// connectOrBorrow opens a session. If a client has the only one that the upstream allows, the check uses the client's.
 func (p *probe) connectOrBorrow(ctx context.Context) error {
+	if p.status.OneSession && p.borrow(ctx) {
+		return nil
+	}
 	err := p.connect(ctx, p.u.Protocol)
-	clients := p.u.Tracker.ClientSession()
-	mayBorrow := upstream.MayBeFull(err) && clients.Version != "" && p.u.SessionMode != config.Shared
-	if mayBorrow && p.testOnce(ctx, clients) == nil {
-		p.habits.Borrowed = true
+	if upstream.MayBeFull(err) && p.borrow(ctx) {
 		return nil
 	}
 	if upstream.MayTakeOneHandshake(err) && !p.u.Protocol.Modern() {
@@ -140,6 +167,13 @@ func (p *probe) connectOrBorrow(ctx context.Context) error {
 		return &explained
 	}
 	return err
+}
+
+// borrow makes the latest session of a client the probe's, and reports whether that session works.
+func (p *probe) borrow(ctx context.Context) bool {
+	clients := p.u.Tracker.ClientSession()
+	p.habits.Borrowed = clients.Version != "" && p.u.SessionMode != config.Shared && p.testOnce(ctx, clients) == nil
+	return p.habits.Borrowed
 }
 
 // connect detects the upstream's era, unless a revision is given, and makes the handshake.

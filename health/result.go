@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"time"
 
 	"example.com/breakwater/breaker"
@@ -62,6 +63,9 @@ func contents(c *catalogue.Catalogue) string {
 func (s upstreamState) failed(began, at time.Time, e *upstream.Error, alive bool) state.CheckResult {
 	r := s.Record
 	r.Cause, r.Silence, r.Rejections, r.Credentials = s.HideCredentials("The upstream "+e.Description+"."), state.Silence{}, 0, ""
+	if e.Body.Failed && e.Status >= http.StatusBadRequest { // the description has only the status
+		r.Cause += fmt.Sprintf(" It said %.200q.", s.HideCredentials(e.Body.ErrorText()))
+	}
 	r.Setting, r.Unreachable = e.Setting, e.Fault == upstream.Unreachable
 	if r.Setting == "" && !r.Contacted {
 		r.Setting = s.settingAtFault(e, alive)

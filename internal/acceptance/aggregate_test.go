@@ -3,6 +3,7 @@ package acceptance
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -177,8 +178,8 @@ func TestLongListingIsWholeAndEveryNameCanBeCalled(t *testing.T) {
 			client.Call(name).Result()
 			if i < 120 {
 				require.Equal(t, tools[i], strings.Replace(tool.Raw, `"`+name+`"`, `"`+names[i]+`"`, 1))
-				all := f.upstream.All()
-				require.Equal(t, names[i], all[len(all)-1].Name)
+				posts := slices.DeleteFunc(f.upstream.All(), func(r mcptest.Received) bool { return r.Name == mcptest.Get }) // the GET stream opens beside the calls
+				require.Equal(t, names[i], posts[len(posts)-1].Name)
 			}
 		}
 	}

@@ -170,7 +170,8 @@ func TestAdviceNamesTheKeyThatCures(t *testing.T) {
 			f.upstream.On("initialize", rpcError(http.StatusOK, -32602, "unsupported"))
 			f.reconfigure("protocol: " + mcptest.Legacy)
 		}},
-		"a proxy": {"proxy", func(f *fleet) { f.reconfigure("proxy: " + proxy.URL) }},
+		"a host name": {"headers", func(f *fleet) { f.upstream.On(mcptest.Everything, mcptest.Status(http.StatusMisdirectedRequest)) }},
+		"a proxy":     {"proxy", func(f *fleet) { f.reconfigure("proxy: " + proxy.URL) }},
 		"a tunnel": {"proxy", func(f *fleet) {
 			f.writeConfig("mcpServers: {docs: {url: 'https://" + proxy.Listener.Addr().String() + "', proxy: '" + proxy.URL + "'}}")
 			f.reload()
@@ -187,4 +188,13 @@ func TestAdviceNamesTheKeyThatCures(t *testing.T) {
 			require.Contains(t, reply.Get("error.message").Str, "its "+c.key+" setting")
 		})
 	}
+}
+
+func TestVerdictQuotesTheErrorBehindAStatus(t *testing.T) {
+	f := newFleet(t, "headers: {X-Api-Key: a-stored-secret-value}")
+	f.upstream.On(mcptest.Everything, errorWithoutID(http.StatusBadRequest, "no tenant for a-stored-secret-value"))
+	f.tick(0)
+	detail := f.requireStatus("active error closed: unhealthy restart").Get("health.detail").Str
+	require.Contains(t, detail, `It said "no tenant for`)
+	require.NotContains(t, detail, "a-stored-secret-value")
 }

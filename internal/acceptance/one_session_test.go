@@ -33,7 +33,7 @@ func TestChecksGiveWayToTheOneClient(t *testing.T) {
 	t.Parallel()
 	for name, refuse := range map[string]script{
 		"400": rpcError(http.StatusBadRequest, -32000, "already connected"), "an error": rpcError(http.StatusOK, -32000, "busy"),
-		"409": mcptest.Status(http.StatusConflict), "500": mcptest.Status(http.StatusInternalServerError),
+		"405": mcptest.Status(http.StatusMethodNotAllowed), "409": mcptest.Status(http.StatusConflict), "500": mcptest.Status(http.StatusInternalServerError),
 	} {
 		for path, prefix := range map[string]string{"/mcp/docs": "", "/mcp": "docs__"} {
 			t.Run(name+" on "+path, func(t *testing.T) {
@@ -113,6 +113,41 @@ func TestChecksHandOverASessionThatCannotBeOpenedAgain(t *testing.T) {
 			require.Equal(t, 1, f.upstream.Sessions())
 		})
 	}
+}
+
+func TestChecksHandOverASessionThatTheServerDoesNotEnd(t *testing.T) {
+	f := newFleet(t)
+	f.allowOneSession(mcptest.Status(http.StatusConflict))
+	f.upstream.On(mcptest.Delete, mcptest.Status(http.StatusMethodNotAllowed))
+	f.tick(0)
+	f.advance(propagationTime)
+	f.openSession().Call("write").Result()
+	f.tick(time.Hour)
+	f.requireStatus(healthyStatus)
+}
+
+func TestChecksStopDisplacingAClientsSession(t *testing.T) {
+	f := newFleet(t)
+	f.upstream.SpeakOnly(mcptest.Legacy)
+	f.upstream.On("initialize", func(x *mcptest.Exchange) {
+		f.upstream.ForgetSessions(http.StatusNotFound)
+		x.Succeed()
+	})
+	f.tick(0)
+	f.advance(propagationTime)
+	client := f.openSession()
+	for range 6 {
+		client.Call("write").Result()
+		f.advance(propagationTime)
+		client.Call("write").Result()
+		require.Equal(t, 1, f.tick(time.Hour))
+		f.requireStatus(healthyStatus)
+	}
+	sessions := map[string]bool{}
+	for _, write := range f.upstream.Requests("write") {
+		sessions[write.Session] = true
+	}
+	require.Len(t, sessions, 2, "the client loses its session once, which shows what kind of server this is")
 }
 
 func TestSessionOfTheChecksIsHandedToOnlyOneClient(t *testing.T) {

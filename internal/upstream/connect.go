@@ -63,7 +63,7 @@ func (c Client) connectInEitherEra(ctx context.Context) (Handshake, error) {
 	}()
 	select {
 	case <-done:
-		if !MayConcernOneMethod(discoverErr) {
+		if !MayConcernOneMethod(discoverErr) && !throttledWithoutPause(discoverErr) {
 			return discovered, discoverErr
 		}
 	case <-time.After(discoverWait):
@@ -101,11 +101,17 @@ func MayBeFull(err error) bool {
 		return false
 	}
 	switch e.Fault {
-	case Rejected, Forbidden, ServerError, Broken:
+	case Rejected, WrongAddress, Forbidden, ServerError, Broken:
 		return true
 	default:
-		return e.Fault == Throttled && e.RetryAfter == 0
+		return throttledWithoutPause(e)
 	}
+}
+
+// throttledWithoutPause reports whether err is a 429 that names no time to wait. Servers also use that for other refusals.
+func throttledWithoutPause(err error) bool {
+	e := AsError(err)
+	return e != nil && e.Fault == Throttled && e.RetryAfter == 0
 }
 
 // MayTakeOneHandshake reports whether a handshake was refused as an invalid request, and not for want of room. A server that

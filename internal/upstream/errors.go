@@ -280,6 +280,8 @@ func statusError(res *http.Response, body wire.Message, now time.Time) *Error {
 		e.Fault = Forbidden
 	case status == http.StatusProxyAuthRequired:
 		e.Fault, e.Description, e.Setting = Unreachable, proxyRefusal(status).Error(), "proxy"
+	case status == http.StatusMisdirectedRequest:
+		e.Setting, e.Description = "headers", e.Description+", since it does not accept the host name in its url (put one that it does under headers, as Host)"
 	case status == http.StatusTooManyRequests:
 		e.Fault = Throttled
 	case status == http.StatusRequestEntityTooLarge:

@@ -23,16 +23,21 @@ const (
 )
 
 // OpenAheadOfChecks calls open, which makes a client's handshake. If the upstream refuses that while the checks have a session,
-// it ends theirs and calls open again. If the upstream may never accept another handshake, it returns theirs instead.
+// it ends theirs and calls open again. If ending theirs would not free the place, it returns theirs instead.
 func (m *Manager) OpenAheadOfChecks(ctx context.Context, u *registry.Upstream, open func() (upstream.Session, error)) (upstream.Session, error) {
 	opened, err := open()
 	if upstream.MayBeFull(err) {
 		opened, err = m.makeRoom(ctx, u, open, err)
 	}
-	if err == nil {
+	if err != nil {
+		return opened, err
+	}
+	if status, _ := u.Status(); status.OneSession { // the next check must not open a session in its place
+		u.Tracker.ReportOpened(ctx, opened)
+	} else {
 		u.Tracker.Opened(opened)
 	}
-	return opened, err
+	return opened, nil
 }
 
 func (m *Manager) makeRoom(ctx context.Context, u *registry.Upstream, open func() (upstream.Session, error), err error) (opened upstream.Session, _ error) {
@@ -47,21 +52,24 @@ func (m *Manager) makeRoom(ctx context.Context, u *registry.Upstream, open func(
 	if !hasSession || acceptsHandshake(ctx, u) { // the refusal is about something else, such as the client's parameters
 		return opened, err
 	}
-	if checksHaveOne && upstream.MayTakeOneHandshake(err) {
-		if m.handOver(ctx, u, status.CheckSession) {
-			return status.CheckSession, nil
-		}
-	} else if checksHaveOne {
+	if checksHaveOne && !upstream.MayTakeOneHandshake(err) {
 		u.Client().EndSession(ctx, status.CheckSession)
 		if opened, err = open(); err == nil {
 			u.Tracker.AllowsOneSession(ctx, opened)
 		}
+		checksHaveOne = upstream.MayBeFull(err) && isOpen(ctx, u, status.CheckSession) // a server may ignore DELETE
+	}
+	if checksHaveOne && m.handOver(ctx, u, status.CheckSession) {
+		return status.CheckSession, nil
 	}
 	if upstream.MayBeFull(err) {
 		u.Tracker.Crowded(ctx)
 		explained := *upstream.AsError(err)
 		explained.Description += ", while it had another session (if it allows only one, its entry needs session_mode: shared)"
 		explained.Setting = "session_mode"
+		if explained.Fault == upstream.WrongAddress { // the other session shows that the address is right
+			explained.Fault = upstream.Rejected
+		}
 		err = &explained
 	}
 	return opened, err
@@ -78,11 +86,14 @@ func acceptsHandshake(ctx context.Context, u *registry.Upstream) bool {
 
 // handOver gives the session of the checks to the calling client. It reports false if another client, on any instance, came first.
 func (m *Manager) handOver(ctx context.Context, u *registry.Upstream, s upstream.Session) bool {
+	if s.ID == "" { // the upstream keeps no session that could be in the way
+		return false
+	}
 	claim := m.Mail.Box("handover", string(u.Key), string(s.ID))
 	if claim.Open(ctx, handoverLasts, mailbox.Slots{"client": rand.Text()}) != nil {
 		return false
 	}
-	u.Tracker.HandedOver(ctx, s)
+	u.Tracker.ReportOpened(ctx, s)
 	return true
 }
 

@@ -21,7 +21,7 @@ type Status struct {
 	CheckSession upstream.Session
 	// ClientSession is the latest session that was opened for a client. Checks use it if the upstream allows no other.
 	ClientSession upstream.Session
-	// OneSession is set once a client has been refused because the checks had a session.
+	// OneSession is set once a client has been refused because the checks had a session, or has lost its own to theirs.
 	OneSession bool
 	// CrowdedAt is when a client was last refused a session while the upstream had another.
 	CrowdedAt time.Time

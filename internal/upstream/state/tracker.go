@@ -161,13 +161,20 @@ func (t *Tracker) ClientSession() upstream.Session {
 	return t.opened
 }
 
-// AllowsOneSession records that a client got a session only after the checks had given up theirs.
+// AllowsOneSession records that the upstream cannot have sessions with a client and with the checks at once. opened is the client's, or zero.
 func (t *Tracker) AllowsOneSession(ctx context.Context, opened upstream.Session) {
 	t.report(ctx, Traffic{OneSession: true, ClientSession: opened})
 }
 
-// HandedOver records that a client has been given the session of the checks.
-func (t *Tracker) HandedOver(ctx context.Context, session upstream.Session) {
+// ReportOpened is Opened for a session that the very next check has to know of.
+func (t *Tracker) ReportOpened(ctx context.Context, session upstream.Session) {
+	t.mu.Lock()
+	t.opened = upstream.Session{}
+	if t.status != nil {
+		status := *t.status
+		status.ClientSession, t.status = session, &status
+	}
+	t.mu.Unlock()
 	t.report(ctx, Traffic{ClientSession: session})
 }
 
