@@ -159,7 +159,7 @@ func frames(contentType, format string) oddity {
 func compresses(encoding string, compress func(io.Writer) io.WriteCloser) oddity {
 	return answers(func(x *mcptest.Exchange, message string) {
 		x.W.Header().Set("Content-Encoding", encoding)
-		for range strings.Split(encoding, ",") {
+		for range strings.SplitSeq(encoding, ",") {
 			var compressed strings.Builder
 			w := compress(&compressed)
 			_, _ = io.WriteString(w, message)

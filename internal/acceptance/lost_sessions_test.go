@@ -19,10 +19,10 @@ func rpcError(status, code int, message string) script {
 	return func(x *mcptest.Exchange) { x.Respond(status, x.ErrorMessage(code, message)) }
 }
 
-// errorWithoutID returns a script that answers with a status and a JSON-RPC error that names no request.
-func errorWithoutID(status int, message string) script {
+// errorWithoutID returns a script that answers with 400 and a JSON-RPC error that names no request.
+func errorWithoutID(message string) script {
 	return func(x *mcptest.Exchange) {
-		x.Respond(status, fmt.Sprintf(`{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":%q}}`, message))
+		x.Respond(http.StatusBadRequest, fmt.Sprintf(`{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":%q}}`, message))
 	}
 }
 
@@ -54,7 +54,7 @@ var waysToLoseASession = map[string]struct {
 		}
 	}, true},
 	"400 with a serial number":        {func(x *mcptest.Exchange) { http.Error(x.W, "no session, see "+rand.Text(), http.StatusBadRequest) }, true},
-	"400 with an error without an id": {errorWithoutID(http.StatusBadRequest, "no session"), true},
+	"400 with an error without an id": {errorWithoutID("no session"), true},
 	"200 with plain text":             {func(x *mcptest.Exchange) { x.Respond(http.StatusOK, "no session") }, false},
 	"200 with other JSON":             {func(x *mcptest.Exchange) { x.Respond(http.StatusOK, `{"ok":false}`) }, false},
 	"200 with no body":                {mcptest.Status(http.StatusOK), false},
@@ -149,7 +149,7 @@ func TestWriteThatRanIsNotTakenForOneThatMetALostSession(t *testing.T) {
 	}
 	generic := rpcError(http.StatusOK, -32000, "failed")
 	for name, c := range map[string]struct{ write, ping, lost script }{
-		"errors without an id differ":        {write: errorWithoutID(http.StatusBadRequest, "crashed"), lost: errorWithoutID(http.StatusBadRequest, "no session")},
+		"errors without an id differ":        {write: errorWithoutID("crashed"), lost: errorWithoutID("no session")},
 		"plain texts differ":                 {write: text(http.StatusBadRequest, "crashed"), lost: text(http.StatusBadRequest, "no session")},
 		"plain texts of 409 differ":          {write: text(http.StatusConflict, "crashed"), lost: text(http.StatusConflict, "no session")},
 		"ping always fails as the write did": {write: generic, ping: generic, lost: rpcError(http.StatusOK, -32000, "no session")},

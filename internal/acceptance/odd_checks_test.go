@@ -192,7 +192,7 @@ func TestAdviceNamesTheKeyThatCures(t *testing.T) {
 
 func TestVerdictQuotesTheErrorBehindAStatus(t *testing.T) {
 	f := newFleet(t, "headers: {X-Api-Key: a-stored-secret-value}")
-	f.upstream.On(mcptest.Everything, errorWithoutID(http.StatusBadRequest, "no tenant for a-stored-secret-value"))
+	f.upstream.On(mcptest.Everything, errorWithoutID("no tenant for a-stored-secret-value"))
 	f.tick(0)
 	detail := f.requireStatus("active error closed: unhealthy restart").Get("health.detail").Str
 	require.Contains(t, detail, `It said "no tenant for`)
