@@ -66,7 +66,7 @@ func (s upstreamState) failed(began, at time.Time, e *upstream.Error, alive bool
 	if e.Body.Failed && e.Status >= http.StatusBadRequest { // the description has only the status
 		r.Cause += fmt.Sprintf(" It said %.200q.", s.HideCredentials(e.Body.ErrorText()))
 	}
-	r.Setting, r.Unreachable = e.Setting, e.Fault == upstream.Unreachable
+	r.Setting, r.Unreachable, r.LacksScope = e.Setting, e.Fault == upstream.Unreachable, e.Fault == upstream.NeedsScope
 	if r.Setting == "" && !r.Contacted {
 		r.Setting = s.settingAtFault(e, alive)
 	}
@@ -115,6 +115,8 @@ func (s upstreamState) settingAtFault(e *upstream.Error, alive bool) string {
 		return "url"
 	case e.Fault == upstream.Forbidden:
 		return "headers"
+	case s.RunsProcess() && !alive && (e.Fault == upstream.ServerError || e.Fault == upstream.Broken):
+		return "command"
 	case e.Fault == upstream.Rejected && s.Protocol != "" && !alive && (s.Protocol.Modern() || e.RefusesParams()):
 		return "protocol"
 	default:

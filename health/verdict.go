@@ -133,6 +133,8 @@ func (f facts) unhealthy() Verdict {
 		return verdict(Unhealthy, ActionConfigure, "Not set up correctly", "Correct the key or sign in again: "+f.Token.Unreadable+".")
 	case f.NeedsSignIn():
 		return verdict(Unhealthy, ActionLogin, "Needs sign-in", f.whySignIn())
+	case f.Record.Connection == state.Failed && f.Record.LacksScope && !f.callsSucceed():
+		return verdict(Unhealthy, ActionLogin, "Needs sign-in", f.Record.Cause+" If a new sign-in does not get it, add it to oauth.scopes.")
 	case f.Record.Connection == state.Failed && f.Record.Setting != "" && !f.callsSucceed():
 		return verdict(Unhealthy, ActionConfigure, "Not set up correctly", f.Record.Cause+" Correct its "+f.Record.Setting+" setting.")
 	case f.Record.Connection == state.Failed && !f.callsSucceed():
@@ -213,7 +215,7 @@ func (f facts) degraded() Verdict {
 		return verdict(Degraded, ActionViewLogs, fmt.Sprintf("%d of %d recent calls failed", recent.Failed, recent.Calls), f.LastError.Message)
 	case !f.Token.ExpiresAt.IsZero() && !f.Token.Renewable() && left <= time.Hour:
 		minutes := max(left+time.Minute-1, 0) / time.Minute
-		return verdict(Degraded, ActionLogin, fmt.Sprintf("Token expiring in %dm", minutes), "It cannot be refreshed.")
+		return verdict(Degraded, ActionLogin, fmt.Sprintf("Token expiring in %dm", minutes), "It cannot be refreshed. To get a refresh token, ask for offline access in oauth.scopes or oauth.auth_params.")
 	case f.pendingInstructions:
 		return f.instructionsPending()
 	case f.PendingTools > 0:

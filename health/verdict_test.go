@@ -10,6 +10,7 @@ import (
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/testing/testkit"
+	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/state"
 )
@@ -43,6 +44,7 @@ var rows = []struct {
 	{func(f *facts) { f.Admin.State = state.AutoDisabled }, Unhealthy, ActionEnable, "Auto-disabled after a lasting outage"},
 	{func(f *facts) { f.Problem = "a variable is not set" }, Unhealthy, ActionConfigure, "Not set up correctly"},
 	{func(f *facts) { f.Record.Connection = state.NeedsReauth }, Unhealthy, ActionLogin, "Needs sign-in"},
+	{func(f *facts) { f.Record.Connection, f.Record.LacksScope = state.Failed, true }, Unhealthy, ActionLogin, "Needs sign-in"},
 	{func(f *facts) { f.Record.Connection, f.Record.Setting = state.Failed, "url" }, Unhealthy, ActionConfigure, "Not set up correctly"},
 	{func(f *facts) { f.Record.Connection, f.Record.Setting = state.Failed, "" }, Unhealthy, ActionRestart, "Checks are failing"},
 	{func(f *facts) { f.Circuit.State = breaker.Open }, Unhealthy, ActionRestart, "Calls are failing (circuit open)"},
@@ -113,6 +115,15 @@ func TestUpstreamWhoseCallsSucceedIsNotUnhealthy(t *testing.T) {
 		row.change(&f)
 		require.Equal(t, row.summary, judge(f).Summary, name)
 	}
+}
+
+func TestProcessThatHasNeverStartedPointsAtItsCommand(t *testing.T) {
+	f, crash := healthy(), &upstream.Error{Fault: upstream.ServerError, Description: "has stopped with exit status 3"}
+	f.Bridged = &config.Bridged{Command: []string{"server"}}
+	require.Empty(t, f.failed(noon, noon, crash, false).Record.Setting, "it has worked before")
+	f.Record = state.Record{}
+	f.Record = *f.failed(noon, noon, crash, false).Record
+	require.Equal(t, "The upstream has stopped with exit status 3. Correct its command setting.", judge(f).Detail)
 }
 
 func anyFacts(t *rapid.T) facts {

@@ -107,13 +107,15 @@ func (n Notes) ExpectsStream(endpoint string, generation Generation) bool {
 }
 
 // RootsPending notes that a new upstream session may ask for the client's roots, which has to come before its first call.
-func RootsPending() Notes { return Notes{noteRoots: "1"} }
+func RootsPending() Notes { return Notes{noteRoots: "pending"} }
 
-// RootsSettled undoes RootsPending.
-func RootsSettled() Notes { return Notes{noteRoots: ""} }
+// RootsSettled undoes RootsPending, but only for one upstream session. A call on an earlier one may note it late.
+func RootsSettled(generation Generation) Notes { return Notes{noteRoots: string(generation)} }
 
-// AwaitsRoots reports whether RootsPending has been noted.
-func (n Notes) AwaitsRoots() bool { return n[noteRoots] != "" }
+// AwaitsRoots reports whether RootsPending applies to an upstream session.
+func (n Notes) AwaitsRoots(generation Generation) bool {
+	return n[noteRoots] != "" && n[noteRoots] != string(generation)
+}
 
 // Has reports whether the changes would change nothing.
 func (n Notes) Has(changes Notes) bool {

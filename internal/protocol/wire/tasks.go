@@ -12,7 +12,6 @@ import (
 const (
 	listTasks  Method = "tasks/list"
 	getTask    Method = "tasks/get"
-	taskResult Method = "tasks/result"
 	cancelTask Method = "tasks/cancel"
 	updateTask Method = "tasks/update"
 )
@@ -29,7 +28,7 @@ func (m Method) ListsTasks() bool { return m.Resembles(listTasks) }
 
 // NeedsTask reports whether a server may read the method as one that acts on one task.
 func (m Method) NeedsTask() bool {
-	return slices.ContainsFunc([]Method{getTask, taskResult, cancelTask, updateTask}, m.Resembles)
+	return slices.ContainsFunc([]Method{getTask, TaskResult, cancelTask, updateTask}, m.Resembles)
 }
 
 // inTasks reports whether a server may read the method as one of tasks/*, known or not.

@@ -75,7 +75,7 @@ func listInSession(ctx context.Context, sessions *upstreamsession.Manager, c cal
 	_ = derived.Reload(ctx) // another instance may have opened or healed it a moment ago
 	current := derived.Record().Upstream
 	// With no stream to ask on, the upstream may put its question about the roots into this listing, which would decline it.
-	mayCatchQuestion := derived.Record().Notes.AwaitsRoots() && !upstreamsession.StreamIsRelayed(attached, current.Generation)
+	mayCatchQuestion := derived.Record().Notes.AwaitsRoots(current.Generation) && !upstreamsession.StreamIsRelayed(attached, current.Generation)
 	if current.ID == "" || mayCatchQuestion {
 		return shared
 	}

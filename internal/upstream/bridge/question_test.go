@@ -43,3 +43,13 @@ func TestWithoutAStreamAnOpeningQuestionWaitsForAListingOrACall(t *testing.T) {
 		})
 	}
 }
+
+func TestAnswerWithItsIDAsAStringReachesItsCall(t *testing.T) {
+	withServer(t, func(t *testing.T, f *fixture) {
+		const retyped = `{"jsonrpc":"2.0","id":"2","result":{}}`
+		s := f.openSession()
+		working := s.post(call(2))
+		s.say(retyped)
+		require.Equal(t, []string{retyped}, eventsOf(working))
+	})
+}

@@ -116,6 +116,9 @@ func (r *router) route(m wire.Message) (to []*exchange, reply wire.Message) {
 
 func (r *router) routeAnswer(m wire.Message) []*exchange {
 	answers := func(x *exchange) bool { return x.atWork() && m.ID.Matches(x.id) }
+	if !slices.ContainsFunc(r.exchanges, answers) {
+		answers = func(x *exchange) bool { return x.atWork() && m.ID.MatchesInOtherType(x.id) }
+	}
 	to := r.latest(answers)
 	if to != nil {
 		to[0].reach(finished)

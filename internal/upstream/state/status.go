@@ -84,6 +84,8 @@ type Record struct {
 	Setting      string    `json:"setting,omitempty"`
 	// Unreachable is set if the last check got no connection.
 	Unreachable bool `json:"unreachable,omitempty"`
+	// LacksScope is set if the last check was refused for want of a scope.
+	LacksScope bool `json:"lacks_scope,omitempty"`
 	// Silence counts the failed checks that point to an outage.
 	Silence Silence `json:"silence,omitzero"`
 	// Throttled is set if the last check was rate-limited.

@@ -25,7 +25,7 @@ const (
 
 func (x *exchange) awaitsRoots() bool {
 	c := x.call
-	return c.Client.Era == call.Legacy && x.asker != nil && era.Continuable(c.Message.Method) && c.Upstream.Session.Record().Notes.AwaitsRoots()
+	return c.Client.Era == call.Legacy && x.asker != nil && era.Continuable(c.Message.Method) && c.Upstream.Session.Record().Notes.AwaitsRoots(x.session.Generation)
 }
 
 // settleRoots returns when the opening questions of a new upstream session have been answered.
@@ -46,7 +46,7 @@ func (x *exchange) settleRoots(ctx context.Context) {
 		return time.Since(quietSince) >= settleTime
 	})
 	if ctx.Err() == nil {
-		s.Note(ctx, session.RootsSettled())
+		s.Note(ctx, session.RootsSettled(generation))
 	}
 }
 
