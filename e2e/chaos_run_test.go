@@ -236,6 +236,7 @@ func (s *chaosRun) checkForLeaks(failedCalls int) {
 		}
 		c.sessionless.CloseIdleConnections()
 	}
+	s.upstreams[0].endGatewayStreams() // the gateway would keep them for 5 min, to answer pings for modern clients
 	// Apart from its pool for Redis, an instance may have a check under way, or a connection to each upstream for the checks.
 	const spareGoroutines, spareFiles = 6, 3
 	assert.EventuallyWithT(s.t, func(t *assert.CollectT) {

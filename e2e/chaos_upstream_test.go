@@ -53,6 +53,9 @@ type ledgerUpstream struct {
 	answerFault atomic.Pointer[answerFault]
 	connections atomic.Int64
 	server      *http.Server
+	// noGatewayStreams ends with endGatewayStreams. From then on, a session that the gateway has opened for modern clients gets no GET stream.
+	noGatewayStreams  context.Context
+	endGatewayStreams context.CancelFunc
 }
 
 // upstreamProcess is the state of an upstream that a restart loses.
@@ -64,6 +67,7 @@ type upstreamProcess struct {
 func newLedgerUpstream(t *testing.T, l *ledger, modern bool) *ledgerUpstream {
 	t.Helper()
 	u := &ledgerUpstream{t: t, address: nettest.Reserve(t), modern: modern, ledger: l}
+	u.noGatewayStreams, u.endGatewayStreams = context.WithCancel(t.Context())
 	u.start()
 	return u
 }
@@ -98,20 +102,22 @@ func sendEvent(w http.ResponseWriter, data string) {
 func (p *upstreamProcess) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	m, session := gjson.ParseBytes(body), r.Header.Get("Mcp-Session-Id")
-	_, known := p.sessions.Load(session)
+	client, known := p.sessions.Load(session)
 	method := m.Get("method").Str
 	switch {
 	case p.modern != (r.Header.Get("Mcp-Protocol-Version") == mcptest.Modern):
 		http.Error(w, "the other era", http.StatusBadRequest)
 	case method == "initialize":
 		session = rand.Text()
-		p.sessions.Store(session, true)
+		p.sessions.Store(session, m.Get("params.clientInfo.name").Str)
 		w.Header().Set("Mcp-Session-Id", session)
 		p.reply(w, answerTo(m, `{"protocolVersion":"2025-11-25","capabilities":{"tools":{}}}`))
 	case !p.modern && !known:
 		http.Error(w, "no such session", http.StatusNotFound)
 	case r.Method == http.MethodDelete:
 		p.sessions.Delete(session)
+	case r.Method == http.MethodGet && client == "breakwater":
+		p.serveGatewayStream(w, r)
 	case r.Method == http.MethodGet, method == "subscriptions/listen":
 		sendEvent(w, `{"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged","params":{}}`)
 		<-r.Context().Done()
@@ -124,6 +130,18 @@ func (p *upstreamProcess) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.call(w, r, m)
 	default:
 		p.reply(w, answerTo(m, `{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},"tools":[{"name":"write"},{"name":"ask"}]}`))
+	}
+}
+
+func (p *upstreamProcess) serveGatewayStream(w http.ResponseWriter, r *http.Request) {
+	if p.noGatewayStreams.Err() != nil {
+		w.WriteHeader(http.StatusMethodNotAllowed)
+		return
+	}
+	sendEvent(w, "")
+	select {
+	case <-r.Context().Done():
+	case <-p.noGatewayStreams.Done():
 	}
 }
 
