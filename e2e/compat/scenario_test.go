@@ -110,9 +110,12 @@ func (s *scenario) writeApproval(g *gateway) {
 	g.ok("POST /admin/upstreams/pinned/refresh-tools")
 }
 
-func (s *scenario) checkApproval(g *gateway) {
+func (s *scenario) checkApproval(g *gateway) { s.checkApprovalWithPending(g, `[["write","write"]]`) }
+
+// checkApprovalWithPending takes the name of each pending change, with the name that was approved.
+func (s *scenario) checkApprovalWithPending(g *gateway, want string) {
 	pending := g.ok("POST /admin/upstreams/pinned/refresh-tools").Get("pending")
-	require.Equal(s.t, `[["write","write"]]`, pending.Get("#.[name,approved.name]").Raw, "only the changed tool may await approval: %s", pending.Raw)
+	require.Equal(s.t, want, pending.Get("#.[name,approved.name]").Raw, "only the changed tool may await approval: %s", pending.Raw)
 	g.until("serves the approved tool", func() bool { return g.mcp("/mcp/pinned").Call("read").Get("result").Exists() })
 	g.mcp("/mcp/pinned").Call("write").Failed("unapproved", "no")
 }
