@@ -166,6 +166,9 @@ func (b *Breaker) Seen() Circuit {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	c := b.seen
+	if b.lastSuccess.After(c.LastSuccess) {
+		c.LastSuccess = b.lastSuccess
+	}
 	if b.standby != nil && b.standby.open() {
 		c.State = Open
 	}

@@ -30,6 +30,12 @@ func NewKey(name, url string) Key {
 	return Key(name + ":" + hex.EncodeToString(sum[:8]))
 }
 
+// Replica returns the address in the key of one of several endpoints, or "" for the key of an upstream.
+func (k Key) Replica() string {
+	_, address, _ := strings.Cut(string(k), "@")
+	return address
+}
+
 // Name returns the upstream's name.
 func (k Key) Name() string {
 	name, _, _ := strings.Cut(string(k), ":")
@@ -65,6 +71,10 @@ type Circuit struct {
 
 	LastSuccess time.Time
 	LastFailure time.Time
+
+	// GoneSince is when the server was found to have gone away, or zero once it is known to be back.
+	// Until HoldUntil calls wait for it, and no failure counts. BackAt is when it last came back.
+	GoneSince, HoldUntil, BackAt time.Time
 }
 
 // Failure is the report of one failed call.

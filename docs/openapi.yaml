@@ -234,7 +234,7 @@ paths:
         - { $ref: "#/components/parameters/upstream" }
         - name: type
           in: query
-          schema: { enum: [admin_state, connection, circuit, catalogue, tools_approved, sign_in, restarted, added, changed, removed, restored, store_emptied] }
+          schema: { enum: [admin_state, connection, circuit, outage, catalogue, tools_approved, sign_in, restarted, added, changed, removed, restored, store_emptied] }
         - { $ref: "#/components/parameters/class" }
         - { $ref: "#/components/parameters/since" }
         - { $ref: "#/components/parameters/order" }
@@ -382,12 +382,26 @@ components:
         counters:
           type: object
           description: Cleared by enable and restart. The recent calls are those of the last five minutes since an outage last ended.
-          required: [calls, failed_calls, recent_calls, recent_failed_calls, failed_calls_in_a_row, failed_checks_in_a_row]
+          required: [calls, failed_calls, recent_calls, recent_failed_calls, failed_calls_in_a_row, failed_checks_in_a_row, session_resets]
           additionalProperties: { type: integer }
         connection_since: { $ref: "#/components/schemas/Time" }
         last_success: { $ref: "#/components/schemas/Time", description: Of a call or a check. }
         last_error: { $ref: "#/components/schemas/Event" }
         last_check: { $ref: "#/components/schemas/Time" }
+        hold_until: { $ref: "#/components/schemas/Time", description: "While the upstream is restarting, calls wait for it until then." }
+        endpoints:
+          type: array
+          description: Each replica, if the upstream has any.
+          items:
+            type: object
+            required: [address, status, circuit, latency_ms]
+            properties:
+              address: { type: string }
+              status: { enum: [up, restarting, down] }
+              circuit: { enum: [closed, open, half_open] }
+              detail: { type: string, description: Why its last check failed. }
+              latency_ms: { type: number }
+              last_check: { $ref: "#/components/schemas/Time" }
         next_check: { $ref: "#/components/schemas/Time" }
         retry_at: { $ref: "#/components/schemas/Time", description: When an open circuit or a pause lets the next call through. }
         token_expires_at: { $ref: "#/components/schemas/Time" }

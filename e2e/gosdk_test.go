@@ -42,7 +42,7 @@ func TestGoSDKClient(t *testing.T) {
 			t.Parallel()
 			address, stateless := nettest.Reserve(t), version == mcptest.Modern
 			upstream := startReference(t, address, stateless)
-			f := newFleet(t, docsAt("http://"+address))
+			f := newFleet(t, "mcpServers: {docs: {url: 'http://"+address+"', hold_timeout: 0}}")
 			progress := make(chan float64, 10)
 			session := connect(t, f.base+"/mcp/docs", &mcp.ClientOptions{
 				ProgressNotificationHandler: func(_ context.Context, n *mcp.ProgressNotificationClientRequest) { progress <- n.Params.Progress },

@@ -53,6 +53,13 @@ func (c *check) run(ctx context.Context) (contacted bool, err error) {
 	}
 	c.upstreamState = upstreamState{c.u.Upstream, c.u.Effective(status)}
 	c.u.Tracker.Learn(status, now)
+	if c.u.Replicated() {
+		statuses, err := c.Roster.Statuses(ctx, c.u)
+		if err != nil {
+			return false, err
+		}
+		c.Status = statuses[0]
+	}
 	ctx, c.cancel = context.WithCancelCause(ctx)
 	defer c.cancel(nil)
 	if at, planned := c.nextRefresh(); planned && !now.Before(at) {
@@ -76,7 +83,7 @@ func (c *check) run(ctx context.Context) (contacted bool, err error) {
 // contact probes the upstream and stores the result. A new session replaces the
 // old one only after it has worked and been stored. The other session is ended.
 func (c *check) contact(ctx context.Context, began time.Time) (err error) {
-	p := &probe{u: c.u, status: c.Status, sleep: c.Sleep, advance: func(phase state.Connection) { c.advance(ctx, phase) }}
+	p := &probe{u: c.u, endpoint: c.u.Endpoints()[0], status: c.Status, sleep: c.Sleep, advance: func(phase state.Connection) { c.advance(ctx, phase) }}
 	if c.onDemand || c.syncDue(began) || !c.Record.Connection.Connected() {
 		if p.known, err = c.u.Catalogue.Get(ctx, c.Catalogue.Revision); err != nil {
 			return errors.Join(err, c.finish(ctx, state.CheckResult{}))
@@ -91,24 +98,51 @@ func (c *check) contact(ctx context.Context, began time.Time) (err error) {
 		probeCtx = oauth.ForceRefreshOnce(ctx) // try a new token before declaring the credentials dead
 	}
 	stopRenewing := c.keepLease(ctx)
-	failure := p.run(probeCtx)
-	result, err := c.conclude(ctx, p, began, upstream.AsError(failure))
-	ended := result.Passed && !p.habits.Borrowed && !p.session.Version.Modern() && !c.keepsSession(*result.Record)
-	if ended { // a client that waits for the lease to end then finds the place free
-		c.u.Client().EndSession(ctx, p.session)
-		result.Record.SessionEnded = true
+	var (
+		replicas []*replicaProbe
+		failure  error
+	)
+	if c.u.Replicated() {
+		p, replicas, failure = c.probeReplicas(probeCtx, *p)
+	} else {
+		failure = p.run(probeCtx)
 	}
+	result, err := c.conclude(ctx, p, began, upstream.AsError(failure))
+	if replicas != nil {
+		c.finishReplicas(ctx, began, p, replicas, &result)
+	}
+	ended := replicas == nil && c.endSessionUnlessKept(ctx, p, &result)
 	stopRenewing()
 	if err == nil {
 		err = c.finish(ctx, result)
 	}
-	switch replaced := err == nil && result.CheckSession != nil; {
-	case replaced && !c.Record.SessionEnded && c.CheckSession.ID != p.session.ID:
-		c.u.Client().EndSession(ctx, c.CheckSession)
-	case !replaced && p.opened && !ended:
-		c.u.Client().EndSession(ctx, p.session)
+	if err != nil {
+		result.CheckSession = nil
+	}
+	if replicas == nil {
+		c.retireSession(ctx, p, result, ended)
 	}
 	return cmp.Or(err, failure)
+}
+
+// endSessionUnlessKept is called before the lease ends, so that a client that waits for that finds the place free.
+func (c *check) endSessionUnlessKept(ctx context.Context, p *probe, result *state.CheckResult) (ended bool) {
+	if !result.Passed || p.habits.Borrowed || p.session.Version.Modern() || c.keepsSession(*result.Record) {
+		return false
+	}
+	p.client().EndSession(ctx, p.session)
+	result.Record.SessionEnded = true
+	return true
+}
+
+// retireSession ends the earlier session if a new one has been stored, and otherwise the new one.
+func (c *check) retireSession(ctx context.Context, p *probe, stored state.CheckResult, ended bool) {
+	switch old, replaced := p.status.CheckSession, stored.CheckSession != nil; {
+	case replaced && !p.status.Record.SessionEnded && old.ID != p.session.ID:
+		p.client().EndSession(ctx, old)
+	case !replaced && p.opened && !ended:
+		p.client().EndSession(ctx, p.session)
+	}
 }
 
 // keepsSession reports whether the checks keep their session for the next one. They do not if it
@@ -126,24 +160,10 @@ func (c *check) keepsSession(r state.Record) bool {
 
 // conclude turns the outcome of a probe into the result to store.
 func (c *check) conclude(ctx context.Context, p *probe, began time.Time, e *upstream.Error) (result state.CheckResult, err error) {
-	switch {
-	case e == nil:
-		p.habits.AnswersOnStream = c.u.Endpoint.Transport.AnswersOnStream() || p.habits.AnswersOnStream
-		result = c.passed(c.Now(), findings{latency: p.latency, slow: p.slow(), habits: p.habits, listed: p.listed})
-		if p.opened {
-			result.CheckSession = &p.session
-		}
-		if p.listed != nil {
-			result.Record.Partial = p.listError != nil
-		}
-		if e := p.listError; e != nil {
-			result.Error = &state.Event{Type: state.CheckFailed, Class: string(e.Reason()), Message: "The upstream " + e.Description + "."}
-		}
-	case e.Fault == upstream.Abandoned:
+	if e != nil && e.Fault == upstream.Abandoned {
 		return result, nil // the upstream stays due
-	default:
-		result = c.failed(began, c.Now(), e, p.reached)
 	}
+	result = c.resultOf(p, began, c.Now(), e)
 	if to := result.Record.Connection; to != c.Record.Connection {
 		if err := c.phase().CheckMove(to); err != nil {
 			return result, fmt.Errorf("record a check: %w", err)
@@ -184,14 +204,17 @@ func (c *check) phase() state.Connection { return cmp.Or(c.claim.Phase, c.Record
 // advance moves to an in-progress state, if the state machine allows that move. It allows
 // none for a connected upstream, which therefore keeps its state while it is reconnected.
 func (c *check) advance(ctx context.Context, to state.Connection) {
-	if from := c.phase(); from == to || from.CheckMove(to) != nil {
-		return
+	c.mu.Lock() // the probes of several replicas advance at once
+	from := c.phase()
+	moves := from != to && from.CheckMove(to) == nil
+	if moves {
+		c.claim.Phase = to
 	}
-	c.mu.Lock()
-	c.claim.Phase = to
 	c.mu.Unlock()
-	now, until := c.lease.Term()
-	c.renew(ctx, now, until)
+	if moves {
+		now, until := c.lease.Term()
+		c.renew(ctx, now, until)
+	}
 }
 
 func (c *check) keepLease(ctx context.Context) (stop func()) {

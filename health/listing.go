@@ -74,7 +74,7 @@ func (p *probe) fetchList(ctx context.Context, kind catalogue.Kind) (string, err
 	defer cancel()
 	return catalogue.FetchAll(kind, func(method wire.Method, params string) (wire.Message, error) {
 		began := time.Now()
-		answer, err := p.u.Client().Call(ctx, p.session, method, params)
+		answer, err := p.client().Call(ctx, p.session, method, params)
 		if e := upstream.AsError(err); e != nil {
 			named := *e
 			named.Description += ", for " + string(method)

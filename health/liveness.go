@@ -48,10 +48,10 @@ func (p *probe) ping(ctx context.Context, s upstream.Session) error {
 	}
 	err := p.ask(ctx, s, limit, func(ctx context.Context) (answer wire.Message, err error) {
 		if s.Version.Modern() {
-			p.handshake, err = p.u.Client().Discover(ctx)
+			p.handshake, err = p.client().Discover(ctx)
 			return answer, err
 		}
-		return p.u.Client().Call(ctx, s, wire.Ping, "")
+		return p.client().Call(ctx, s, wire.Ping, "")
 	})
 	p.habits.NoPing = p.habits.NoPing && err != nil
 	return err
@@ -59,7 +59,7 @@ func (p *probe) ping(ctx context.Context, s upstream.Session) error {
 
 func (p *probe) listOnePage(ctx context.Context, s upstream.Session) error {
 	return p.ask(ctx, s, p.patience(), func(ctx context.Context) (wire.Message, error) {
-		return p.u.Client().Call(ctx, s, wire.ListTools, "{}")
+		return p.client().Call(ctx, s, wire.ListTools, "{}")
 	})
 }
 

@@ -80,7 +80,7 @@ func (m *Monitor) Entries(ctx context.Context, upstreams ...*registry.Upstream) 
 func (m *Monitor) read(ctx context.Context, upstreams []*registry.Upstream) (entries []Entry, pulse state.Heartbeat, err error) {
 	var statuses []state.Status
 	reads := m.Roster.Reads()
-	m.Roster.ReadStatuses(reads, upstreams, func(s []state.Status, e error) { statuses, err = s, cmp.Or(err, e) })
+	m.Roster.ReadStatuses(ctx, reads, upstreams, func(s []state.Status, e error) { statuses, err = s, cmp.Or(err, e) })
 	reads.ReadPulse(func(p state.Heartbeat, e error) { pulse, err = p, cmp.Or(err, e) })
 	reads.Send(ctx)
 
@@ -90,8 +90,7 @@ func (m *Monitor) read(ctx context.Context, upstreams []*registry.Upstream) (ent
 		if err == nil {
 			f.Status = statuses[i]
 		} else {
-			f.Status, _ = u.Status()
-			f.Circuit = u.Endpoint.Breaker.Seen()
+			f.Status = u.LastKnown()
 		}
 		f.narrowToOffered(ctx, u)
 		entries[i] = f.entry()

@@ -2,10 +2,12 @@ package health
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/upstream/outage"
 	"example.com/breakwater/internal/upstream/state"
 )
 
@@ -60,7 +62,8 @@ func (s upstreamState) nextDue(now time.Time) (at time.Time, planned bool) {
 // wait returns the time from the last check to the next.
 func (s upstreamState) wait(now time.Time) (wait time.Duration, planned bool) {
 	r := s.Record
-	watchesOpenCircuit := s.Circuit.State != breaker.Closed && s.HealthCheckInterval > 0
+	isOpen := func(r state.Replica) bool { return r.Circuit.State != breaker.Closed }
+	watchesOpenCircuit := (s.Circuit.State != breaker.Closed || slices.ContainsFunc(s.Replicas, isOpen)) && s.HealthCheckInterval > 0
 	switch {
 	case s.Problem != "":
 		return 0, false
@@ -72,13 +75,13 @@ func (s upstreamState) wait(now time.Time) (wait time.Duration, planned bool) {
 		return 0, true
 	case r.Connection == state.NeedsReauth:
 		return signInRetryWaits[min(max(r.Rejections, 1), len(signInRetryWaits))-1], true
-	case s.contradictedByCalls(), s.Token.Dead():
+	case s.contradictedByCalls(), s.Token.Dead(), s.restarting(now), s.justBack():
 		return min(minCheckGap, s.unstableInterval()), true
 	case !r.Contacted && r.Failures > 0 && r.Failures <= firstRetries:
 		return time.Second << (r.Failures - 1), true
 	case r.Failures >= longOutage:
 		return max(slowInterval, s.unstableInterval()), true
-	case r.Failures > 0, r.Throttled, r.IssuerUnavailable, watchesOpenCircuit:
+	case r.Failures > 0, r.Throttled, r.IssuerUnavailable, r.ReplicasFailing, watchesOpenCircuit:
 		return s.unstableInterval(), true
 	}
 	sync, syncs := s.nextSync()
@@ -94,6 +97,16 @@ func (s upstreamState) wait(now time.Time) (wait time.Duration, planned bool) {
 		wait = max(wait, r.CheckedAt.Sub(latest(s.Circuit.LastSuccess, r.Since)))
 	}
 	return wait, syncs || interval > 0
+}
+
+// restarting reports whether the upstream has gone away, and calls are waiting for it.
+func (s upstreamState) restarting(now time.Time) bool {
+	return s.HoldTimeout > 0 && s.Circuit.State == breaker.Closed && outage.Of(s.Circuit).Holding(now)
+}
+
+// justBack reports whether a probe has found the upstream again, after the last check had failed.
+func (s upstreamState) justBack() bool {
+	return s.Record.Failures > 0 && s.Circuit.BackAt.After(s.Record.CheckedAt)
 }
 
 // startsProcess reports whether each of the upstream's sessions is a process.
@@ -144,7 +157,8 @@ func (s upstreamState) contradictedByCalls() bool {
 }
 
 func (s upstreamState) callsWork() bool {
-	return s.Circuit.State == breaker.Closed && !s.Token.Dead() && !s.contradictedByCalls()
+	gone := !outage.Of(s.Circuit).Since.IsZero() // the calls that were in flight may still have succeeded
+	return s.Circuit.State == breaker.Closed && !gone && !s.Token.Dead() && !s.contradictedByCalls()
 }
 
 // idle reports whether the upstream is lazy, listed, healthy and unused.
@@ -159,7 +173,7 @@ func (s upstreamState) idle(now time.Time) bool {
 func (s upstreamState) provenByRecentCall(now time.Time) bool {
 	success := s.Circuit.LastSuccess
 	recent := success.After(latest(s.Record.CheckedAt, s.Circuit.LastFailure)) && now.Sub(success) < s.HealthCheckInterval
-	needsCheck := s.syncDue(now) || s.Record.Slow // only a check can find that it is no longer slow
+	needsCheck := s.syncDue(now) || s.Record.Slow || s.Replicated() // a call shows neither that it is fast again, nor how the other replicas are
 	return recent && s.Record.Connection.Connected() && s.callsWork() && !needsCheck
 }
 

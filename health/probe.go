@@ -17,7 +17,9 @@ var retryWaits = [...]time.Duration{500 * time.Millisecond, time.Second}
 
 // probe is the part of a check that talks to the upstream. It asks whether a client could use the upstream now.
 type probe struct {
-	u      *registry.Upstream
+	u        *registry.Upstream
+	endpoint *registry.Endpoint
+	// status has the record and the session of that endpoint.
 	status state.Status
 	// known is the stored catalogue. It is nil unless a listing is due.
 	known *catalogue.Catalogue
@@ -35,11 +37,20 @@ type probe struct {
 	listed *catalogue.Catalogue
 	// listError is why a list other than the tools could not be updated.
 	listError *upstream.Error
-	// reached is set once the upstream has been found alive.
-	reached bool
+	// reached is set once the upstream has been found alive, and gone if it seems to have gone away for its clients too.
+	reached, gone bool
 }
 
+func (p *probe) client() upstream.Client { return p.endpoint.Client(p.u.Credential) }
+
 func (p *probe) run(ctx context.Context) error {
+	if err := p.reachServer(ctx); err != nil {
+		return err
+	}
+	return p.listIfDue(ctx)
+}
+
+func (p *probe) reachServer(ctx context.Context) error {
 	p.advance(state.Connecting)
 	if signIn := p.u.Credential.SignIn; signIn != nil && signIn.NeedsToken() {
 		p.advance(state.Authenticating)
@@ -47,12 +58,18 @@ func (p *probe) run(ctx context.Context) error {
 	p.habits = p.status.Record.Habits
 	p.habits.Borrowed = false
 	if err := p.reach(ctx); err != nil {
+		e := upstream.AsError(err)
+		p.gone = p.u.HoldTimeout > 0 && e != nil && (e.NoServer() || e.MayBeGone() && !p.isOpen(ctx, p.u.Tracker.ClientSession()))
 		return err
 	}
 	if p.status.HandedOver() && !p.opened {
 		p.habits.Borrowed = true
 	}
 	p.reached = true
+	return nil
+}
+
+func (p *probe) listIfDue(ctx context.Context) error {
 	p.advance(state.Discovering)
 	if p.known == nil && !p.opened {
 		return nil
@@ -128,7 +145,7 @@ func (p *probe) replaceLostSession(ctx context.Context) error {
 		return nil //nolint:nilerr // the first session has worked
 	}
 	if p.isOpen(ctx, first) {
-		p.u.Client().EndSession(ctx, first)
+		p.client().EndSession(ctx, first)
 	} else {
 		p.u.Tracker.AllowsOneSession(ctx, upstream.Session{})
 	}
@@ -139,7 +156,7 @@ func (p *probe) replaceLostSession(ctx context.Context) error {
 func (p *probe) isOpen(ctx context.Context, s upstream.Session) bool {
 	ctx, cancel := upstream.WithTimeout(ctx, p.u.ProbeTimeout, "probe_timeout")
 	defer cancel()
-	return s.ID != "" && p.u.Client().Knows(ctx, s)
+	return s.ID != "" && p.client().Knows(ctx, s)
 }
 
 // replaceStuckSession makes a handshake that gets no longer than a ping. If that fails too, the error is stuck.
@@ -181,9 +198,9 @@ func (p *probe) connect(ctx context.Context, version wire.Version) error {
 	ctx, cancel := upstream.WithTimeout(ctx, p.u.ConnectTimeout, "connect_timeout")
 	defer cancel()
 	began := time.Now()
-	handshake, err := p.u.Client().Connect(ctx, version)
+	handshake, err := p.client().Connect(ctx, version)
 	if err != nil {
-		p.u.Client().EndSession(ctx, handshake.Session)
+		p.client().EndSession(ctx, handshake.Session)
 		return err
 	}
 	p.latency = p.took(began)

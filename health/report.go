@@ -70,6 +70,10 @@ type Entry struct {
 	RetryAt        time.Time     `json:"retry_at,omitzero"`
 	TokenExpiresAt time.Time     `json:"token_expires_at,omitzero"`
 	Outage         *state.Outage `json:"outage,omitempty"`
+	// HoldUntil is set while the upstream is restarting. Calls wait for it until then.
+	HoldUntil time.Time `json:"hold_until,omitzero"`
+	// Endpoints is nil unless the upstream has replicas.
+	Endpoints []EndpointEntry `json:"endpoints,omitempty"`
 }
 
 // Counters are cleared by enable and restart.
@@ -81,6 +85,8 @@ type Counters struct {
 	RecentFailedCalls  int64 `json:"recent_failed_calls"`
 	FailedCallsInARow  int   `json:"failed_calls_in_a_row"`
 	FailedChecksInARow int   `json:"failed_checks_in_a_row"`
+	// SessionResets counts the sessions that were replaced, and so lost what the upstream had kept in them.
+	SessionResets int64 `json:"session_resets"`
 }
 
 func (f facts) entry() Entry {
@@ -89,10 +95,10 @@ func (f facts) entry() Entry {
 		Name: f.Name, State: f.Admin.State, Connection: r.Connection, Circuit: f.Circuit.State,
 		Tools: f.Catalogue.Counts[catalogue.Tools], Health: judge(f),
 		Protocol: string(server.Protocol), ServerName: server.Name, ServerVersion: server.Version,
-		LatencyMS: float64(r.Latency.Microseconds()) / 1000,
+		LatencyMS: milliseconds(r.Latency), Endpoints: f.endpoints(),
 		Counters: Counters{
 			Calls: f.Calls.Calls, FailedCalls: f.Calls.Failed, RecentCalls: f.Recent.Calls, RecentFailedCalls: f.Recent.Failed,
-			FailedCallsInARow: f.Circuit.Failures, FailedChecksInARow: r.Failures,
+			FailedCallsInARow: f.Circuit.Failures, FailedChecksInARow: r.Failures, SessionResets: f.SessionResets,
 		},
 		ConnectionSince: forDisplay(r.Since), LastSuccess: forDisplay(latest(f.Circuit.LastSuccess, r.PassedAt)),
 		LastError: f.LastError, LastCheck: forDisplay(r.CheckedAt), TokenExpiresAt: forDisplay(f.Token.ExpiresAt), Outage: f.Admin.Outage,
@@ -102,6 +108,9 @@ func (f facts) entry() Entry {
 	}
 	if next, planned := f.nextCheck(f.now); planned {
 		e.NextCheck = forDisplay(next)
+	}
+	if f.restarting(f.now) {
+		e.HoldUntil = forDisplay(f.Circuit.HoldUntil)
 	}
 	if f.Circuit.State == breaker.Open {
 		e.RetryAt = forDisplay(f.Circuit.RetryAt)
@@ -113,5 +122,7 @@ func (f facts) entry() Entry {
 	e.Callable = f.Blocked(f.Problem) == "" && f.Token.Unreadable == "" && f.Circuit.State == breaker.Closed && !paused
 	return e
 }
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
 func forDisplay(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }

@@ -31,6 +31,30 @@ func (s upstreamState) lastFindings() findings {
 	return findings{latency: s.Record.Latency, habits: s.Record.Habits}
 }
 
+// resultOf returns the result of a probe that began and ended at the given times. e is its error, or nil.
+func (s upstreamState) resultOf(p *probe, began, at time.Time, e *upstream.Error) state.CheckResult {
+	if e != nil {
+		result := s.failed(began, at, e, p.reached)
+		if wasWorking := s.Record.Contacted && s.Record.Failures == 0 || s.Circuit.LastSuccess.After(s.Record.CheckedAt); wasWorking && p.gone {
+			result.HoldUntil = at.Add(s.HoldTimeout)
+		}
+		return result
+	}
+	p.habits.AnswersOnStream = p.endpoint.Transport.AnswersOnStream() || p.habits.AnswersOnStream
+	result := s.passed(at, findings{latency: p.latency, slow: p.slow(), habits: p.habits, listed: p.listed})
+	result.Began = at.Add(-p.latency)
+	if p.opened {
+		result.CheckSession = &p.session
+	}
+	if p.listed != nil {
+		result.Record.Partial = p.listError != nil
+	}
+	if e := p.listError; e != nil {
+		result.Error = &state.Event{Type: state.CheckFailed, Class: string(e.Reason()), Message: "The upstream " + e.Description + "."}
+	}
+	return result
+}
+
 // passed returns the result of a check that the upstream answered at the given time.
 func (s upstreamState) passed(at time.Time, found findings) state.CheckResult {
 	r, listed := state.Record{Connection: state.Ready, Contacted: true, PassedAt: at, Latency: found.latency, Slow: found.slow, Habits: found.habits}, found.listed
@@ -42,7 +66,7 @@ func (s upstreamState) passed(at time.Time, found findings) state.CheckResult {
 		r.EmptySince = cmp.Or(s.Record.EmptySince, at)
 	}
 	result := s.resultWith(r, at, "", "The upstream answers.")
-	result.Passed = true
+	result.Began, result.Passed = at, true
 	if listed != nil && listed.Revision != s.Catalogue.Revision {
 		result.Catalogue = listed
 		if s.Catalogue.Revision != "" && listed.Content != s.Catalogue.Content {
@@ -101,6 +125,7 @@ func (s upstreamState) failed(began, at time.Time, e *upstream.Error, alive bool
 	if r.Silence.Checks >= failedCheckLimit && s.FailureThreshold > 0 {
 		result.OpenUntil = at.Add(breaker.Policy{MaxBackoff: s.MaxBackoff}.OpenFor(s.Circuit.Openings))
 	}
+	result.Began = began
 	if e.RetryAfter > 0 {
 		result.PauseUntil = at.Add(min(e.RetryAfter, s.MaxBackoff))
 	}
@@ -111,6 +136,8 @@ func (s upstreamState) failed(began, at time.Time, e *upstream.Error, alive bool
 func (s upstreamState) settingAtFault(e *upstream.Error, alive bool) string {
 	_, unknownHost := errors.AsType[*net.DNSError](e)
 	switch {
+	case e.ForgotSession:
+		return "replicas"
 	case e.Fault == upstream.WrongAddress, e.Fault == upstream.Malformed, unknownHost:
 		return "url"
 	case e.Fault == upstream.Forbidden:
@@ -137,7 +164,7 @@ func (s upstreamState) resultWith(r state.Record, at time.Time, class, message s
 
 // silentTooLong reports whether a record calls for auto-disabling, unless the fault is the gateway's own.
 func (s upstreamState) silentTooLong(r state.Record) bool {
-	return s.Admin.State.Serves() && s.AutoDisableThreshold > 0 && r.Silence.Checks >= s.AutoDisableThreshold &&
+	return s.Admin.State.Serves() && !s.restarting(r.CheckedAt) && s.AutoDisableThreshold > 0 && r.Silence.Checks >= s.AutoDisableThreshold &&
 		r.CheckedAt.Sub(latest(r.Silence.Since, r.Silence.ExcusedAt)) >= s.AutoDisableAfter
 }
 
@@ -188,6 +215,11 @@ func (s upstreamState) withNextDue(result state.CheckResult, now time.Time) stat
 	}
 	if result.Admin != nil {
 		s.Admin = *result.Admin
+	}
+	if result.Passed {
+		s.Circuit.HoldUntil = time.Time{}
+	} else if !result.HoldUntil.IsZero() {
+		s.Circuit.HoldUntil = result.HoldUntil
 	}
 	next, planned := s.nextDue(now)
 	result.At, result.Wakes, result.Next, result.Unscheduled = now, s.Wakes, latest(next, now), !planned

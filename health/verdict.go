@@ -12,6 +12,7 @@ import (
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/protocol/reason"
+	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/state"
 )
@@ -85,7 +86,7 @@ type facts struct {
 }
 
 func judge(f facts) Verdict {
-	v := cmp.Or(f.disabledByOperator(), f.unhealthy(), f.degraded(), f.impaired(), f.unchecked(), f.withFlaws(f.healthy()))
+	v := cmp.Or(f.disabledByOperator(), f.unhealthy(), f.degraded(), f.replicasDown(), f.impaired(), f.unchecked(), f.withFlaws(f.healthy()))
 	v.Command = v.Action.Command(f.Name)
 	switch f.Admin.State {
 	case state.Disabled, state.AutoDisabled:
@@ -123,6 +124,7 @@ func (f facts) disabledByOperator() Verdict {
 	return Verdict{}
 }
 
+// unhealthy covers an upstream that cannot be used now. One that is restarting is only degraded.
 func (f facts) unhealthy() Verdict {
 	switch {
 	case f.Admin.State == state.AutoDisabled:
@@ -133,6 +135,12 @@ func (f facts) unhealthy() Verdict {
 		return verdict(Unhealthy, ActionConfigure, "Not set up correctly", "Correct the key or sign in again: "+f.Token.Unreadable+".")
 	case f.NeedsSignIn():
 		return verdict(Unhealthy, ActionLogin, "Needs sign-in", f.whySignIn())
+	case f.restarting(f.now):
+		return verdict(Degraded, ActionViewLogs, "Restarting", "It has been gone since "+stamp(f.Circuit.GoneSince)+". Calls wait for it until "+stamp(f.Circuit.HoldUntil)+".")
+	case f.justBack() && f.Circuit.State == breaker.Closed && f.now.Sub(f.Circuit.BackAt) < maxLateness:
+		return verdict(Degraded, ActionViewLogs, "Restarting", "It is back, and calls go through. A check is about to confirm that.")
+	case f.now.Sub(f.LosingSessionsAt) < state.RecentWindow:
+		return f.losingSessions()
 	case f.Record.Connection == state.Failed && f.Record.LacksScope && !f.callsSucceed():
 		return verdict(Unhealthy, ActionLogin, "Needs sign-in", f.Record.Cause+" If a new sign-in does not get it, add it to oauth.scopes.")
 	case f.Record.Connection == state.Failed && f.Record.Setting != "" && !f.callsSucceed():
@@ -143,6 +151,14 @@ func (f facts) unhealthy() Verdict {
 		return verdict(Unhealthy, ActionRestart, "Calls are failing (circuit open)", f.LastError.Message)
 	}
 	return Verdict{}
+}
+
+func (f facts) losingSessions() Verdict {
+	level := Degraded
+	if f.Circuit.State != breaker.Closed {
+		level = Unhealthy
+	}
+	return verdict(level, ActionConfigure, "Sessions keep getting lost", "It forgets a session as soon as the gateway has opened it; "+upstream.NeedsAffinity+".")
 }
 
 // callsSucceed reports whether clients can use the upstream although its checks are failing.

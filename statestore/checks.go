@@ -70,19 +70,10 @@ func leaseArgs(lease state.Lease) named {
 // FinishCheck stores a check's result and ends the lease. If the lease has been lost, it
 // changes nothing and fails with state.ErrOvertaken.
 func (s *Store) FinishCheck(ctx context.Context, lease state.Lease, f state.CheckResult) error {
-	args := named{"holder", lease.Holder, "wakes", decimal(f.Wakes), "revision", rand.Text(), "admin_event", encode(f.AdminEvent)}.
-		add(!f.Unscheduled, "next", micros(f.Next)).
-		add(f.Record != nil, "record", encode(f.Record)).
-		add(f.Error != nil, "error", encode(f.Error)).
-		add(f.Passed, "passed", "1").
-		add(!f.SilentSince.IsZero(), "silent_since", micros(f.SilentSince)).
-		add(!f.OpenUntil.IsZero(), "open_until", micros(f.OpenUntil)).
-		add(!f.PauseUntil.IsZero(), "pause_until", micros(f.PauseUntil))
+	args := append(checkArgs(lease.Key, f), "holder", lease.Holder, "wakes", decimal(f.Wakes), "revision", rand.Text(), "admin_event", encode(f.AdminEvent)).
+		add(!f.Unscheduled, "next", micros(f.Next))
 	if f.Admin != nil {
 		args = append(args, "admin", encode(f.Admin), "seen", f.Admin.Revision)
-	}
-	if f.CheckSession != nil {
-		args = args.withSession("side", *f.CheckSession)
 	}
 	if c := f.Catalogue; c != nil {
 		args = append(args, "summary", encode(c.Summary), "greeting", c.Handshake)
@@ -94,4 +85,36 @@ func (s *Store) FinishCheck(ctx context.Context, lease state.Lease, f state.Chec
 		args = append(args, "event:"+decimal(i+1), encode(event))
 	}
 	return applied(s.onUpstream(ctx, "upstream/finish_check", lease.Key, f.At, args))
+}
+
+// checkArgs returns the part of a result that concerns an endpoint.
+func checkArgs(key breaker.Key, f state.CheckResult) named {
+	args := append(outageEvents(key), "began", micros(cmp.Or(f.Began, f.At))).
+		add(f.Record != nil, "record", encode(f.Record)).
+		add(f.Error != nil, "error", encode(f.Error)).
+		add(f.Passed, "passed", "1").
+		add(!f.SilentSince.IsZero(), "silent_since", micros(f.SilentSince)).
+		add(!f.HoldUntil.IsZero(), "hold_until", micros(f.HoldUntil)).
+		add(!f.OpenUntil.IsZero(), "open_until", micros(f.OpenUntil)).
+		add(!f.PauseUntil.IsZero(), "pause_until", micros(f.PauseUntil))
+	if f.CheckSession != nil {
+		args = args.withSession("side", *f.CheckSession)
+	}
+	return args
+}
+
+// Replicas is the part of the store that holds the checks of upstreams with several endpoints.
+func (s *Store) Replicas() state.ReplicaStore { return replicas{s} }
+
+type replicas struct{ store *Store }
+
+// FinishCheck implements state.ReplicaStore.
+func (r replicas) FinishCheck(ctx context.Context, key breaker.Key, f state.CheckResult) error {
+	return applied(r.store.onUpstream(ctx, "upstream/finish_replica_check", key, f.At, checkArgs(key, f)))
+}
+
+// Reset implements state.ReplicaStore.
+func (r replicas) Reset(ctx context.Context, key breaker.Key, now time.Time) error {
+	_, err := r.store.onUpstream(ctx, "upstream/reset_replica", key, now, nil)
+	return err
 }

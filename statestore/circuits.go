@@ -64,5 +64,8 @@ func (f fields) circuit() breaker.Circuit {
 		PausedUntil: f.time("paused_until"),
 		LastSuccess: f.time("last_success"),
 		LastFailure: f.time("last_failure"),
+		GoneSince:   f.time("gone_since"),
+		HoldUntil:   f.time("hold_until"),
+		BackAt:      f.time("back_at"),
 	}
 }

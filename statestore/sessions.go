@@ -18,6 +18,7 @@ const (
 	notePrefix            = "note:"
 	upstreamSessionPrefix = "link:" // + endpoint
 	cookiesSuffix         = "_cookies"
+	replicaSuffix         = "_replica"
 )
 
 // CreateSession implements session.Store.
@@ -27,7 +28,7 @@ func (s *Store) CreateSession(ctx context.Context, first session.Use, record ses
 		"params", record.Params, "version", string(record.Version), "created", micros(record.Created), "used", micros(first.At),
 		"target", first.Endpoint, upstreamSessionPrefix + first.Endpoint, encodeUpstreamSession(record.Upstream),
 	}}
-	create.args = append(create.args, noteArgs(session.CookiesOf(first.Endpoint, record.Upstream))...)
+	create.args = append(create.args, noteArgs(session.RoutingOf(first.Endpoint, record.Upstream))...)
 	queues := s.queueSteps("queue/join", first.Ref, micros(first.At), expiry(first), decimal(limit))
 	queues[1].args[3] = "0" // the directory has no limit of its own
 
@@ -92,7 +93,7 @@ func (s *Store) ClaimHeal(ctx context.Context, ref session.Ref, lease session.Le
 // ReplaceLink implements session.Store. It replaces a session's upstream session.
 func (s *Store) ReplaceLink(ctx context.Context, ref session.Ref, failed session.Generation, u session.UpstreamSession) (session.Record, error) {
 	args := []string{ref.Endpoint, string(failed), encodeUpstreamSession(u), rand.Text()}
-	f, err := s.onSession(ctx, "session/replace_upstream", ref, append(args, noteArgs(session.CookiesOf(ref.Endpoint, u))...)...)
+	f, err := s.onSession(ctx, "session/replace_upstream", ref, append(args, noteArgs(session.RoutingOf(ref.Endpoint, u))...)...)
 	return recordOf(ref, f, err)
 }
 
@@ -136,17 +137,17 @@ func decodeUpstreamSession(text string) session.UpstreamSession {
 	}
 }
 
-// withSession adds a session that is stored with an upstream's checks, unless it is zero. Its cookies have a field of their own.
+// withSession adds a session that is stored with an upstream's checks, unless it is zero. Its cookies and its replica have fields of their own.
 func (n named) withSession(field string, s upstream.Session) named {
 	if s == (upstream.Session{}) {
 		return n
 	}
-	return append(n, field, encodeUpstreamSession(session.UpstreamSession{Session: s}), field+cookiesSuffix, string(s.Cookies))
+	return append(n, field, encodeUpstreamSession(session.UpstreamSession{Session: s}), field+cookiesSuffix, string(s.Cookies), field+replicaSuffix, string(s.Replica))
 }
 
 func (f fields) upstreamSession(field string) upstream.Session {
 	s := decodeUpstreamSession(f[field]).Session
-	s.Cookies = upstream.Cookies(f[field+cookiesSuffix])
+	s.Cookies, s.Replica = upstream.Cookies(f[field+cookiesSuffix]), upstream.ReplicaID(f[field+replicaSuffix])
 	return s
 }
 

@@ -42,22 +42,24 @@ func (b *Batch) ReadStatuses(keys []breaker.Key, now time.Time, done func([]stat
 
 func (f fields) status(now time.Time) state.Status {
 	s := state.Status{
-		Admin:         decode[state.Admin](f["admin"]),
-		Record:        decode[state.Record](f["record"]),
-		Circuit:       f.circuit(),
-		Catalogue:     decode[catalogue.Summary](f["summary"]),
-		CheckSession:  f.upstreamSession("side"),
-		ClientSession: f.upstreamSession("client_session"),
-		OneSession:    f["one_session"] != "",
-		CrowdedAt:     f.time("crowded_at"),
-		Token:         f.token(),
-		Approved:      f["approved"],
-		RelistAt:      f.time("relist_at"),
-		Wakes:         f.int("wakes"),
-		Phase:         state.Connection(f["phase"]),
-		LeaseUntil:    f.time("lease_until"),
-		Calls:         state.Tally{Calls: f.int("calls"), Failed: f.int("calls_failed")},
-		LastError:     decode[state.Event](f["error"]),
+		Admin:            decode[state.Admin](f["admin"]),
+		Record:           decode[state.Record](f["record"]),
+		Circuit:          f.circuit(),
+		Catalogue:        decode[catalogue.Summary](f["summary"]),
+		CheckSession:     f.upstreamSession("side"),
+		ClientSession:    f.upstreamSession("client_session"),
+		OneSession:       f["one_session"] != "",
+		CrowdedAt:        f.time("crowded_at"),
+		SessionResets:    f.int("session_resets"),
+		LosingSessionsAt: f.time("losing_sessions_at"),
+		Token:            f.token(),
+		Approved:         f["approved"],
+		RelistAt:         f.time("relist_at"),
+		Wakes:            f.int("wakes"),
+		Phase:            state.Connection(f["phase"]),
+		LeaseUntil:       f.time("lease_until"),
+		Calls:            state.Tally{Calls: f.int("calls"), Failed: f.int("calls_failed")},
+		LastError:        decode[state.Event](f["error"]),
 	}
 	if f["admin"] != "" && s.Admin.State == "" {
 		s.Admin.State = state.Quarantined // a damaged record must not let calls through
@@ -92,6 +94,8 @@ func trafficArgs(t state.Traffic) named {
 		add(t.Relist, "relist", "1").
 		add(t.OneSession, "one_session", "1").
 		add(t.Crowded, "crowded", "1").
+		add(t.LosingSessions, "losing_sessions", "1").
+		add(t.SessionReset, "session_reset", "1").
 		withSession("client_session", t.ClientSession)
 }
 

@@ -19,16 +19,20 @@ import (
 const maxEvents = 100_000
 
 // The scripts decide when a circuit changes, so each script is given these events in advance.
-var (
-	circuitOpened = encode(state.Event{
-		Type: state.CircuitChanged, From: string(breaker.Closed), To: string(breaker.Open), Class: string(reason.CircuitOpen),
-		Message: "The circuit has opened: calls are refused at once until a trial succeeds.",
-	})
-	circuitClosed = encode(state.Event{
-		Type: state.CircuitChanged, From: string(breaker.Open), To: string(breaker.Closed),
-		Message: "The circuit has closed: calls go through again.",
-	})
-)
+var upstreamCircuitEvents = circuitEvents("The circuit")
+
+func circuitEvents(subject string) named {
+	return named{
+		"circuit_opened", encode(state.Event{
+			Type: state.CircuitChanged, From: string(breaker.Closed), To: string(breaker.Open), Class: string(reason.CircuitOpen),
+			Message: subject + " has opened: calls are refused at once until a trial succeeds.",
+		}),
+		"circuit_closed", encode(state.Event{
+			Type: state.CircuitChanged, From: string(breaker.Open), To: string(breaker.Closed),
+			Message: subject + " has closed: calls go through again.",
+		}),
+	}
+}
 
 // named is the arguments of a script that takes them as names and values.
 type named []string
@@ -43,8 +47,12 @@ func (n named) add(applies bool, name, value string) named {
 
 // upstreamStep runs a script from lua/upstream, and logs the events that it has written.
 func (s *Store) upstreamStep(script scriptName, key breaker.Key, now time.Time, args named, done func(fields, error)) step {
-	args = append(args, "key", string(key), "name", key.Name(), "now", micros(now), "lifetime", millis(upstreamLifetime),
-		"max_events", decimal(maxEvents), "circuit_opened", circuitOpened, "circuit_closed", circuitClosed)
+	args = append(args, "key", string(key), "name", key.Name(), "now", micros(now), "lifetime", millis(upstreamLifetime), "max_events", decimal(maxEvents))
+	if replica := key.Replica(); replica != "" {
+		args = slices.Concat(args, circuitEvents("The circuit of the replica "+replica), named{"replica", replica})
+	} else {
+		args = append(args, upstreamCircuitEvents...)
+	}
 	return step{script: script, keys: s.keys.upstream(key, rand.Text()), args: args, done: func(r reply, err error) {
 		f := r.fields()
 		s.logEvents(key, f)

@@ -87,7 +87,7 @@ func offerAll(server *mcptest.Server, name string) {
 
 func TestUpstreamsThatAreDownDelayNobody(t *testing.T) {
 	dead := mcptest.NewServer(t)
-	f := newAggregateFleet(t, fmt.Sprintf("  dead: {url: %q}", dead.URL))
+	f := newAggregateFleet(t, fmt.Sprintf("  dead: {url: %q}\ndefaults: {hold_timeout: 0}", dead.URL))
 	release := make(chan struct{})
 	f.upstream.On(mcptest.Everything, func(x *mcptest.Exchange) {
 		x.Await(release)
@@ -145,7 +145,9 @@ func TestUpstreamSessionsAreOpenedOnDemandAndHealedOneByOne(t *testing.T) {
 	client = f.openSession()
 	client.Call("other__write").Result()
 	other.ForgetSessions(http.StatusNotFound)
-	client.Call("other__write").Refused(http.StatusNotFound, "unknown session")
+	client.Call("other__write").Failed("session_reset", "no")
+	client.Call("docs__write").Result()
+	client.Call("other__write").Result()
 }
 
 func TestLongListingIsWholeAndEveryNameCanBeCalled(t *testing.T) {

@@ -60,7 +60,7 @@ func (f *fleet) tickEachMinuteFor(d time.Duration) {
 }
 
 func TestLastingOutageIsAutoDisabledOnce(t *testing.T) {
-	f := newFleet(t)
+	f := newFleet(t, failFast)
 	hook := f.addWebhook()
 	f.tick(0)
 	client := f.openSession()

@@ -76,7 +76,7 @@ func TestFirstContactIsRetried(t *testing.T) {
 }
 
 func TestOneFailedCheckBlocksNoCallAndShortensTheInterval(t *testing.T) {
-	f := newFleet(t)
+	f := newFleet(t, failFast)
 	f.tick(0)
 	f.breakUpstream()
 	f.requireCheckDueIn(checkInterval)
@@ -112,7 +112,7 @@ func TestRecoveryIsNotHiddenBehindALongBackoff(t *testing.T) {
 	t.Parallel()
 	for _, calls := range []string{"a call comes", "no call comes"} {
 		t.Run(calls, func(t *testing.T) {
-			f := newFleet(t, "auto_disable_threshold: 0")
+			f := newFleet(t, failFast, "auto_disable_threshold: 0")
 			f.tick(0)
 			f.breakUpstream()
 			for f.client.Call("write").Get("error.data.retry_after_ms").Int() < 200_000 {
@@ -160,7 +160,7 @@ func TestHungUpstreamWhoseCallersGiveUpIsStillCutOff(t *testing.T) {
 }
 
 func TestFailedChecksDoNotCutOffAnUpstreamWhoseCallsWork(t *testing.T) {
-	f := newFleet(t, "tool_sync_interval: 30s", "auto_disable_after: 0")
+	f := newFleet(t, failFast, "tool_sync_interval: 30s", "auto_disable_after: 0")
 	f.tick(0)
 	client := f.openSession()
 	f.failChecks(drop)

@@ -21,6 +21,7 @@ import (
 	"example.com/breakwater/internal/testing/nettest"
 	"example.com/breakwater/internal/testing/redistest"
 	"example.com/breakwater/internal/testing/testkit"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -32,6 +33,9 @@ const propagationTime = 500 * time.Millisecond
 // also get an answer within it. It runs in real time, and is twice what a round trip to Redis may take.
 const unavoidableTimeout = 2 * time.Second
 
+// failFast is the key for a test in which calls are not to wait for an upstream that has gone away.
+const failFast = "hold_timeout: 0"
+
 // fleet is two instances in front of the upstream "docs".
 type fleet struct {
 	t        *testing.T
@@ -42,6 +46,8 @@ type fleet struct {
 	clock      *testkit.Clock
 	log        *testkit.Output
 	settings   config.Settings
+	// resolve stands in for DNS, if it is not nil.
+	resolve    registry.Resolver
 	configText atomic.Pointer[string]
 	slept      atomic.Int64
 	// operatorOutput collects everything that the admin API and the commands have shown the operator.
@@ -110,7 +116,7 @@ func (f *fleet) start() *fleet {
 
 func (f *fleet) options() app.Options {
 	load := func(context.Context) (config.Config, error) { return config.Source(*f.configText.Load()).Load() }
-	return app.Options{Settings: f.settings, Log: f.log.Logger(), Load: load, Now: f.clock.Now, Sleep: f.sleep}
+	return app.Options{Settings: f.settings, Log: f.log.Logger(), Load: load, Now: f.clock.Now, Sleep: f.sleep, Resolve: f.resolve}
 }
 
 func (f *fleet) newInstance() *instance {

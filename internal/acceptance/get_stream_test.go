@@ -63,17 +63,17 @@ func TestQuestionOnTheGetStreamIsDeclinedForAModernClient(t *testing.T) {
 	require.Contains(t, f.client.Request("tools/call", askDocsParams).Result().Get("error.message").Str, "cannot take a request")
 }
 
-func TestGetStreamDoesNotReplaceAnUpstreamSessionThatMayNotBeHealed(t *testing.T) {
+func TestGetStreamDoesNotHideTheLossOfASessionThatMayNotBeHealed(t *testing.T) {
 	f := newAggregateFleet(t, "defaults: {heal_sessions: false}")
 	client := f.openSession()
 	client.Call("docs__write").Result()
 	f.upstream.ForgetSessions(http.StatusNotFound)
 	f.advance(propagationTime)
 	defer client.Listen().Close()
-	testkit.Until(t, "the stream has found the session lost", func() bool { return strings.Contains(f.log.String(), "cannot be healed") })
+	testkit.Until(t, "the stream has found the session lost", func() bool { return strings.Contains(f.log.String(), "had lost a session") })
 	f.advance(propagationTime)
 	client.Call("wiki__write").Result()
-	client.Call("docs__write").Refused(http.StatusNotFound, "unknown session")
+	client.Call("docs__write").Failed("session_reset", "no")
 }
 
 func TestClientIsToldWhenItsUpstreamIsBack(t *testing.T) {

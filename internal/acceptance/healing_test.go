@@ -260,7 +260,7 @@ func TestAskingForWhatIsNotThereLosesNoSessionAndOpensNoCircuit(t *testing.T) {
 }
 
 func TestLossThatOnlyTheLastTryFindsIsHealed(t *testing.T) {
-	f, certificate := newFleet(t), nettest.NewCertificate(t)
+	f, certificate := newFleet(t, failFast), nettest.NewCertificate(t)
 	var refusals atomic.Int64
 	f.upstream = mcptest.NewTLSServer(t, &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		if refusals.Add(-1) >= 0 {

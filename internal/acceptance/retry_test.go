@@ -89,7 +89,7 @@ func TestReadThatHasReachedTheClientIsNotSentAgain(t *testing.T) {
 func TestUndeliveredWriteDidNotRun(t *testing.T) {
 	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
 		f.upstream.Stop()
-		f.reconfigure("headers: {X-Fresh: connections}")
+		f.reconfigure(failFast, "headers: {X-Fresh: connections}")
 		reply := client.Call("write")
 		reply.Failed("unreachable", "no")
 		require.Equal(t, `Upstream "docs" refused the connection, so tool "write" did not run. `+
@@ -98,7 +98,7 @@ func TestUndeliveredWriteDidNotRun(t *testing.T) {
 }
 
 func TestEarlierAttemptIsNotForgotten(t *testing.T) {
-	f := newFleet(t)
+	f := newFleet(t, failFast)
 	f.upstream.On("tools/list", func(*mcptest.Exchange) { f.upstream.Stop() })
 	f.client.Request("tools/list", `{}`).Failed("unreachable", "unknown")
 }

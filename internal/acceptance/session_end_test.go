@@ -18,10 +18,6 @@ func TestAggregateSessionEndsWithItsUpstreamSessions(t *testing.T) {
 		"by an operator": func(f aggregateFleet, client *mcptest.Client) {
 			f.operator().OK("DELETE /admin/sessions/" + client.Session)
 		},
-		"by an upstream that may not be healed": func(f aggregateFleet, client *mcptest.Client) {
-			f.wiki.ForgetSessions(http.StatusNotFound)
-			client.Call("wiki__write").Refused(http.StatusNotFound, "unknown session")
-		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := prepareAggregateFleet(t, "defaults: {heal_sessions: false}")
@@ -52,15 +48,15 @@ func TestUpstreamStreamThatCannotGoOnIsLogged(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := prepareAggregateFleet(t, "defaults: {heal_sessions: false}")
+			f := prepareAggregateFleet(t, "")
 			offerAll(f.upstream, "docs")
-			f.upstream.On(mcptest.Get, mcptest.Status(http.StatusNotFound))
 			f = f.start()
-			f.upstream.On("ping", mcptest.Status(http.StatusNotFound)) // so the session counts as lost
-			f.upstream.On("tools/list", mcptest.Status(http.StatusNotFound))
 			defer listen(f).Close()
+			f.awaitRequests(mcptest.Get, 1)
+			f.writeConfig("mcpServers: {wiki: {url: " + f.wiki.URL + "}}")
+			f.reload()
 			testkit.Until(t, "the log has the stream's error", func() bool {
-				return strings.Contains(f.log.String(), `missing the upstream's notifications; trying again" upstream=docs error="unknown session"`)
+				return strings.Contains(f.log.String(), `missing the upstream's notifications; trying again" upstream=docs error="there is no upstream`)
 			})
 		})
 	}

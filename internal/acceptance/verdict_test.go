@@ -53,7 +53,7 @@ func (f *fleet) verdictOnPage(browser []string) shownVerdict {
 }
 
 func TestOneVerdictEverywhere(t *testing.T) {
-	browser, f := testkit.Browser(t), newFleet(t, "auto_disable_after: 1m", "failure_threshold: 2")
+	browser, f := testkit.Browser(t), newFleet(t, failFast, "auto_disable_after: 1m", "failure_threshold: 2")
 	requireShownEverywhere := func(want shownVerdict, exitCode int) {
 		t.Helper()
 		f.advance(propagationTime)

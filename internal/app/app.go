@@ -21,6 +21,7 @@ import (
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/platform/cloud"
 	"example.com/breakwater/internal/request/detach"
+	"example.com/breakwater/internal/request/layer/dispatch"
 	"example.com/breakwater/internal/request/upstreamsession"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/registry"
@@ -40,22 +41,25 @@ type Options struct {
 	// against a real Redis replace both, since they cannot use testing/synctest. If Now is nil, package time is used.
 	Now   func() time.Time
 	Sleep func(context.Context, time.Duration) error
+	// Resolve finds the addresses for resolve_replicas. If it is nil, DNS is asked.
+	Resolve registry.Resolver
 }
 
 // App is one instance of the gateway.
 type App struct {
-	options   Options
-	log       *slog.Logger
-	store     *statestore.Store
-	registry  *registry.Registry
-	callers   *caller.Directory
-	sessions  *upstreamsession.Manager
-	detached  *detach.Calls
-	drain     *platform.Drain
-	scheduler *health.Scheduler
-	monitor   *health.Monitor
-	observer  *observer
-	handler   http.Handler
+	options    Options
+	log        *slog.Logger
+	store      *statestore.Store
+	registry   *registry.Registry
+	callers    *caller.Directory
+	sessions   *upstreamsession.Manager
+	detached   *detach.Calls
+	dispatcher *dispatch.Layer
+	drain      *platform.Drain
+	scheduler  *health.Scheduler
+	monitor    *health.Monitor
+	observer   *observer
+	handler    http.Handler
 
 	reloading sync.Mutex
 	loadedAt  time.Time
@@ -72,6 +76,9 @@ func New(ctx context.Context, o Options) (*App, error) {
 	}
 	if o.Now == nil {
 		o.Now, o.Sleep = time.Now, clock.Sleep
+	}
+	if o.Resolve == nil {
+		o.Resolve = registry.ResolveDNS
 	}
 	cfg, err := o.Load(ctx)
 	if err == nil && !o.NoRoutes {
@@ -92,13 +99,14 @@ func New(ctx context.Context, o Options) (*App, error) {
 
 	a := &App{options: o, log: o.Log, store: store, loadedAt: time.Now().Round(0)}
 	a.registry = registry.New(registry.Options{
-		Store: store, Reads: func() registry.Reads { return store.Batch() }, Keys: o.Settings.SecretKey, Dial: upstream.DialTCP, Now: o.Now, Log: o.Log,
+		Store: store, Outages: store.Outages(), Replicas: store.Replicas(), Reads: func() registry.Reads { return store.Batch() },
+		Keys: o.Settings.SecretKey, Dial: upstream.DialTCP, Resolve: o.Resolve, Now: o.Now, Log: o.Log,
 		Signer: func(settings config.SigV4) upstream.Authorizer { return cloud.NewSigner(settings) },
 	})
 	a.callers = &caller.Directory{Open: !o.Settings.Exposed(), Anonymous: o.Settings.AllowAnonymous, Now: o.Now, Log: o.Log}
 	a.scheduler = &health.Scheduler{Store: store, Roster: a.registry, Log: o.Log, Now: o.Now, Sleep: o.Sleep}
 	a.monitor = &health.Monitor{Roster: a.registry, Now: o.Now, ConfigProblem: a.configProblem}
-	a.observer = &observer{metrics: telemetry.NewMetrics(a.monitor.Report), now: o.Now}
+	a.observer = &observer{metrics: telemetry.NewMetrics(a.monitor.Report, func() map[string]int { return a.dispatcher.Waiting() }), now: o.Now}
 	if a.observer.traces, err = telemetry.NewTraces(ctx, o.Log); err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
@@ -160,6 +168,9 @@ func (a *App) Upstreams() []string {
 
 // Close releases the connections to the store and to the upstreams.
 func (a *App) Close() error {
+	if a.dispatcher != nil {
+		a.dispatcher.Close()
+	}
 	for transport := range a.registry.Transports {
 		transport.Close()
 	}

@@ -2,6 +2,7 @@ package app
 
 import (
 	"example.com/breakwater/internal/fleet/changefeed"
+	"example.com/breakwater/internal/fleet/kept"
 	"example.com/breakwater/internal/fleet/mailbox"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/fleet/taskowner"
@@ -9,7 +10,9 @@ import (
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/detach"
 	"example.com/breakwater/internal/request/layer/aggregate"
+	"example.com/breakwater/internal/request/layer/dispatch"
 	"example.com/breakwater/internal/request/layer/forward"
+	"example.com/breakwater/internal/request/layer/keep"
 	"example.com/breakwater/internal/request/layer/observe"
 	"example.com/breakwater/internal/request/layer/passthrough"
 	"example.com/breakwater/internal/request/layer/resolve"
@@ -22,7 +25,7 @@ import (
 
 // newGateway joins the layers of the request path. It is built from the upstream's end:
 //
-//	observe → resolve → aggregate or passthrough → toolset → tasks → translate → forward
+//	observe → resolve → aggregate or passthrough → toolset → tasks → keep → translate → dispatch → forward
 func (a *App) newGateway() call.Gateway {
 	now, feed := a.options.Now, &changefeed.Feed{Store: a.store, Registry: a.registry}
 	mail := mailbox.Service{Store: a.store, Keys: a.options.Settings.SecretKey}
@@ -37,9 +40,11 @@ func (a *App) newGateway() call.Gateway {
 	subscribe := call.HandlerFunc(streams.Subscribe)
 
 	forwarder := &forward.Layer{Registry: a.registry, Sessions: a.sessions, Drain: a.drain, Now: now}
-	translator := &translate.Layer{Next: forwarder, Handshake: forwarder.Handshake, Subscribe: subscribe, Sessions: a.sessions, Detached: a.detached, Mail: mail}
+	a.dispatcher = dispatch.New(forwarder, a.registry)
+	translator := &translate.Layer{Next: a.dispatcher, Handshake: forwarder.Handshake, Subscribe: subscribe, Sessions: a.sessions, Detached: a.detached, Mail: mail}
+	keeper := &keep.Layer{Next: translator, Calls: kept.Service{Store: a.store.KeptCalls(), Keys: a.options.Settings.SecretKey, Now: now}, Detached: a.detached}
 	taskGuard := &tasks.Layer{Owners: &taskowner.Owners{Store: a.store.TaskOwners(), Now: now}}
-	tools := &toolset.Layer{Next: taskGuard.Guard(translator), Registry: a.registry, Sessions: a.sessions, Detached: a.detached}
+	tools := &toolset.Layer{Next: taskGuard.Guard(keeper), Registry: a.registry, Sessions: a.sessions, Detached: a.detached}
 	streams.Toolset = tools
 	all := &aggregate.Layer{Next: tools, Subscribe: taskGuard.Guard(subscribe), Toolset: tools, Registry: a.registry, Sessions: a.sessions, Feed: feed, Monitor: a.monitor}
 	all.RunsScheduler = a.options.Settings.Scheduler

@@ -57,7 +57,11 @@ func (p *parser) bridge(u *Upstream, entries []entry) {
 		return
 	}
 	b.Ready, u.Bridged = u.Problem == "", b
-	u.Problem = cmp.Or(u.Problem, "it does not speak streamable HTTP; run `"+command+"`, and give its address as url")
+	advice := "it does not speak streamable HTTP; run `" + command + "`, and give its address as url"
+	if transport == "" && len(b.Command) == 0 {
+		advice += " (that is a guess from the /sse in its url; if it is wrong, set type: http)"
+	}
+	u.Problem = cmp.Or(u.Problem, advice)
 }
 
 // shellSpelling rewrites the file's variables for a shell.

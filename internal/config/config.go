@@ -121,6 +121,12 @@ type Upstream struct {
 	FailureThreshold int
 	MaxBackoff       time.Duration
 
+	// HoldTimeout is how long into an outage calls wait for the upstream.
+	HoldTimeout time.Duration
+	Balance     Balance
+	// KeepResult is how long the answer of a call whose client has gone is kept.
+	KeepResult time.Duration
+
 	HealthCheckInterval  time.Duration
 	ToolSyncInterval     time.Duration
 	UnstableInterval     time.Duration
@@ -129,15 +135,21 @@ type Upstream struct {
 	AutoDisableAfter     time.Duration
 	AutoRecover          bool
 
-	SessionMode  SessionMode
-	HealSessions bool
-	SessionTTL   time.Duration
+	SessionMode    SessionMode
+	HealSessions   bool
+	OnSessionReset ResetPolicy
+	SessionTTL     time.Duration
 }
 
 // Connection says where an upstream is and how to sign in. Any of its fields
 // may hold a secret.
 type Connection struct {
 	URL string
+	// Replicas are more URLs of the same server. With ResolveReplicas, each address of each URL's host is an endpoint.
+	Replicas        []string
+	ResolveReplicas bool
+	// NotRunStatuses are the statuses with which the server's balancer says that a request never arrived.
+	NotRunStatuses []int
 	// Headers are keyed by canonical header name.
 	Headers map[string]string
 	// CA, ClientCert and ClientKey are PEM text.
@@ -176,6 +188,7 @@ func NewUpstream(name, url string) Upstream {
 		CallTimeout:          180 * time.Second,
 		FailureThreshold:     5,
 		MaxBackoff:           5 * time.Minute,
+		HoldTimeout:          30 * time.Second,
 		HealthCheckInterval:  30 * time.Second,
 		ToolSyncInterval:     10 * time.Minute,
 		UnstableInterval:     10 * time.Second,

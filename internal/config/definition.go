@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // Definition is an upstream as the admin API takes it: the keys of an entry in
@@ -47,6 +49,9 @@ func (c Config) Define(name string, d Definition) (Upstream, error) {
 	}
 	if u.URL == "" {
 		return u, &FieldError{"url", "url is missing"}
+	}
+	if key, err := u.checkReplicas(); err != nil {
+		return u, &FieldError{key, err.Error()}
 	}
 	if err := u.checkOAuth(); err != nil {
 		return u, &FieldError{"oauth", err.Error()}
@@ -92,6 +97,9 @@ func (d Definition) Redacted() Definition {
 			shown[key] = encode(RedactURL(text))
 		}
 	}
+	if replicas := d.texts("replicas"); !slices.Equal(redactURLs(replicas), replicas) {
+		shown["replicas"] = encode(redactURLs(replicas))
+	}
 	if d.Text("client_key") != "" {
 		shown["client_key"] = encode(Hidden)
 	}
@@ -104,6 +112,13 @@ func (d Definition) Redacted() Definition {
 	}
 	shown.hideValuesOf("headers")
 	return shown
+}
+
+func redactURLs(urls []string) (redacted []string) {
+	for _, text := range urls {
+		redacted = append(redacted, RedactURL(text))
+	}
+	return redacted
 }
 
 func (d Definition) hideValuesOf(key string) {
@@ -128,7 +143,7 @@ func (d Definition) With(changes Definition) (Definition, error) {
 			next[key] = value
 		case key == "headers", key == "oauth":
 			next[key] = encode(changes.block(key).withSecretsOf(d.block(key)))
-		case changes.Text(key) != shown.Text(key):
+		case !slices.Equal(changes.texts(key), shown.texts(key)):
 			next[key] = value
 		}
 		if next.isRedacted(key) {
@@ -144,6 +159,14 @@ func (d Definition) isRedacted(key string) bool { return strings.Contains(string
 func (d Definition) Text(key string) (text string) {
 	_ = json.Unmarshal(d[key], &text) // Define reports a value of the wrong type
 	return text
+}
+
+// texts returns the strings in a list. A single string counts as a list of one.
+func (d Definition) texts(key string) (texts []string) {
+	for _, item := range gjson.ParseBytes(d[key]).Array() {
+		texts = append(texts, item.Str)
+	}
+	return texts
 }
 
 func (d Definition) block(key string) (block Definition) {
@@ -162,11 +185,14 @@ func (d Definition) withSecretsOf(old Definition) Definition {
 	return d
 }
 
-// RedactedDefinition returns the url, headers, tool filters and session_mode of an upstream from the file, without their secrets.
+// RedactedDefinition returns the url, replicas, headers, tool filters and session_mode of an upstream from the file, without their secrets.
 func (u Upstream) RedactedDefinition() Definition {
 	d := Definition{"url": encode(strings.TrimSpace(cmp.Or(u.WrittenURL, u.URL)))}
 	if len(u.Headers) > 0 {
 		d["headers"] = encode(u.Headers)
+	}
+	if len(u.Replicas) > 0 {
+		d["replicas"] = encode(u.Replicas)
 	}
 	if u.SessionMode != "" {
 		d["session_mode"] = encode(string(u.SessionMode))

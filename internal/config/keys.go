@@ -55,7 +55,7 @@ type setter func(value) error
 
 // The setter of one of these keys is called for each item of a list, or for each member of a map.
 var (
-	listKeys = []string{"oauth.scopes"}
+	listKeys = []string{"oauth.scopes", "replicas"}
 	mapKeys  = []string{"oauth.auth_params", "oauth.token_params"}
 )
 
@@ -84,6 +84,14 @@ func (u *Upstream) keys() map[string]setter {
 		"max_backoff":       into(&u.MaxBackoff, backoffLimit),
 		"heal_sessions":     into(&u.HealSessions, flag),
 		"session_ttl":       into(&u.SessionTTL, duration),
+
+		"hold_timeout":     into(&u.HoldTimeout, durationUpTo(maxHold)),
+		"not_run_statuses": u.addNotRunStatus,
+		"replicas":         u.addReplica,
+		"resolve_replicas": into(&u.ResolveReplicas, flag),
+		"balance":          into(&u.Balance, oneOf(Spread, Failover)),
+		"on_session_reset": into(&u.OnSessionReset, oneOf(ResetSilent, ResetNote, ResetError)),
+		"keep_result":      into(&u.KeepResult, durationUpTo(maxKeep)),
 
 		"health_check_interval":  into(&u.HealthCheckInterval, duration),
 		"tool_sync_interval":     into(&u.ToolSyncInterval, duration),

@@ -65,6 +65,9 @@ func (p *parser) document(root *node) Config {
 	if isolation := root.at("docker_isolation", "enabled"); isolation != nil && isolation.isTrue() {
 		p.warn(isolation.line, "the gateway does not put stdio servers into containers, as docker_isolation asks; give `docker run` as their command")
 	}
+	if replicas := find(defaults, "replicas"); replicas != nil {
+		p.fail(replicas.line, "replicas belong to one upstream, and cannot be in defaults")
+	}
 	p.apply(new(Upstream), defaults) // checks them even where every upstream overrides them
 	cfg.template = p.templateOf(defaults)
 	p.strayNames(settings, servers)
@@ -100,6 +103,12 @@ func (p *parser) containedUpstream(s server, defaults, restrictions []entry) (u 
 	u.restrict(restrictions, s.writtenName)
 	p.checkTogether(&u, s.entry, own, entries, len(p.mistakes) == before)
 	p.bridge(&u, entries)
+	if u.Bridged != nil && find(own, "resolve_replicas") == nil {
+		u.ResolveReplicas = false // the default is meant for the other upstreams
+	}
+	if key, err := u.checkReplicas(); err != nil {
+		p.fail(find(entries, key).line, "%v", err)
+	}
 
 	if mistakes := p.takeSince(before); len(mistakes) > 0 {
 		p.contained = append(p.contained, mistakes...)
@@ -197,6 +206,9 @@ func (p *parser) apply(u *Upstream, entries []entry) {
 			alsoExcluded = append(alsoExcluded, e)
 		case e.key == "include_tools", e.key == "exclude_tools":
 			p.toolFilter(u, e)
+		case e.key == "not_run_statuses":
+			u.NotRunStatuses = nil // an added upstream starts with those of the defaults
+			p.list(&u.Problem, e.key, e.value, set)
 		case slices.Contains(listKeys, e.key):
 			p.list(&u.Problem, e.key, e.value, set)
 		case set != nil:

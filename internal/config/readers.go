@@ -19,7 +19,7 @@ func (c Connection) Readers() string {
 	if c.OAuth.Issuer != "" { // the result is stored, so it stays the same for a connection without this key
 		readers = append(readers, c.OAuth.Issuer)
 	}
-	return fmt.Sprintf("%q", readers)
+	return fmt.Sprintf("%q", append(readers, c.replicaOrigins()...))
 }
 
 // HasDefaultReaders reports whether a connection has only the Readers that its URL and the file's defaults give it.
@@ -45,8 +45,12 @@ func (c Config) Change(name string, stored, changes Definition) (Definition, err
 		return next, nil
 	}
 	exposed := slices.Clone(credentialKeys)
-	if RedactURL(after.URL) != after.URL || len(possibleKeysInPath(after.URL)) > 0 {
+	mayHoldSecret := func(url string) bool { return RedactURL(url) != url || len(possibleKeysInPath(url)) > 0 }
+	if mayHoldSecret(after.URL) {
 		exposed = append(exposed, "url")
+	}
+	if slices.ContainsFunc(after.Replicas, mayHoldSecret) {
+		exposed = append(exposed, "replicas")
 	}
 	// Only the proxy is sent its password, but another CA lets another server pose as the proxy.
 	if RedactURL(after.Proxy) != after.Proxy && after.CA != before.CA {

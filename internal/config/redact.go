@@ -51,10 +51,13 @@ func keysInPath(url string) (keys []string) {
 // That includes the URL's path as a whole, since a key in it may look like any other word.
 func (c Connection) Secrets() []string {
 	secrets := c.credentials()
-	if u, err := url.Parse(c.URL); err == nil && strings.Count(u.Path, "/") > 1 {
-		secrets = append(secrets, u.EscapedPath(), u.Path)
+	for _, text := range c.URLs() {
+		if u, err := url.Parse(text); err == nil && strings.Count(u.Path, "/") > 1 {
+			secrets = append(secrets, u.EscapedPath(), u.Path)
+		}
+		secrets = append(secrets, possibleKeysInPath(text)...)
 	}
-	return slices.Concat(secrets, possibleKeysInPath(c.URL))
+	return secrets
 }
 
 // possibleKeysInPath is keysInPath for uses in which hiding too much does little harm.
@@ -77,6 +80,9 @@ func (c Connection) HideCredentials(text string) string { return Hide(text, c.cr
 // credentials returns the connection's credentials in each form in which a server may quote them.
 func (c Connection) credentials() []string {
 	secrets := slices.Concat(credentialsInURL(c.URL), credentialsInURL(c.Proxy), c.OAuth.Secrets(), c.BridgedSecrets)
+	for _, replica := range c.Replicas {
+		secrets = append(secrets, credentialsInURL(replica)...)
+	}
 	for name, value := range c.Headers {
 		if namesSecret(name) || mayBeKey(value) {
 			secrets = append(secrets, value, afterScheme(value))

@@ -23,9 +23,13 @@ const (
 // addBridgeCause puts a bridge's words in place of the status of its response.
 func (r *Response) addBridgeCause(e *Error) {
 	if cause, err := url.PathUnescape(r.http.Header.Get(CauseHeader)); err == nil && cause != "" {
+		r.client.isBridge.Store(true)
 		e.Description, e.Setting = r.redactCause(cause), fmt.Sprintf("%.40s", r.http.Header.Get(SettingHeader))
 	}
 }
+
+// IsBridge reports whether the server has ever failed in the way that only a bridge does.
+func (t *Transport) IsBridge() bool { return t.isBridge.Load() }
 
 func (r *Response) redactCause(cause string) string {
 	return fmt.Sprintf("%.1200s", config.Hide(cause, r.secrets()...))

@@ -29,7 +29,12 @@ type Session struct {
 	ID      SessionID
 	Version wire.Version
 	Cookies Cookies
+	// Replica is where the session lives. It is "" for an upstream that has one endpoint.
+	Replica ReplicaID
 }
+
+// ReplicaID names one of an upstream's endpoints, in the same way on every instance.
+type ReplicaID string
 
 // Request is one message for the upstream.
 type Request struct {

@@ -85,6 +85,8 @@ type Error struct {
 	Body wire.Message
 	// Unsent marks a failure from before the request itself was sent, whatever the Fault.
 	Unsent bool
+	// ForgotSession marks a handshake whose second request was refused for an unknown session.
+	ForgotSession bool
 	// Stale marks a reused connection that broke before any response. A server that
 	// stops, or closes its idle connections, does that to many requests at once.
 	Stale bool
@@ -117,6 +119,16 @@ func (e *Error) MayHaveRun() bool {
 // Transient reports whether trying again in a moment may go better.
 func (e *Error) Transient() bool {
 	return e.RetryAfter == 0 && (e.Fault == Unreachable || e.Fault == Broken || e.Fault == SessionBroken || e.Fault == ServerError)
+}
+
+// NoServer reports whether nothing took the connection, for a reason that no setting explains.
+func (e *Error) NoServer() bool { return e.Fault == Unreachable && e.Setting == "" }
+
+// MayBeGone reports whether the server may have gone away. A balancer or a port forwarder in front
+// of it still takes the connection, and then drops it or answers with a status of its own.
+func (e *Error) MayBeGone() bool {
+	byBalancer := e.Fault == ServerError && (e.Unsent || e.Status >= http.StatusBadGateway && e.Status <= http.StatusGatewayTimeout)
+	return e.Setting == "" && e.RetryAfter == 0 && (e.Fault == Unreachable || e.Fault == Broken || byBalancer)
 }
 
 // Answers reports whether the upstream's refusal is a JSON-RPC error for the given request.

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -18,6 +19,9 @@ const (
 	ownInfo         = `{"name":"breakwater","version":"1"}`
 	ownCapabilities = `{"elicitation":{},"sampling":{}}`
 )
+
+// NeedsAffinity is the advice for an upstream that loses its sessions all the time.
+const NeedsAffinity = "if it is several servers behind one address, it needs affinity: list them under replicas, or set resolve_replicas"
 
 // Handshake is an upstream's answer to initialize or server/discover.
 type Handshake struct {
@@ -81,6 +85,11 @@ func (c Client) Initialize(ctx context.Context, params string) (Handshake, error
 	}
 	handshake.Version = version
 	_, err = c.Post(ctx, Request{Message: wire.NewNotification(wire.Initialized, ""), Session: handshake.Session, CookieJar: &handshake.Session})
+	if refusal := RefusalOf(err); handshake.ID != "" && refusal.Status() == http.StatusNotFound {
+		forgotten := *AsError(err)
+		forgotten.Description, forgotten.ForgotSession = "did not know the session that it had just opened ("+NeedsAffinity+")", true
+		err = &forgotten
+	}
 	return handshake, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -60,6 +61,7 @@ func (r *Response) labelled(mediaType string) bool {
 // Session returns the session that the request was in, or that the upstream has opened with this response.
 func (r *Response) Session() Session {
 	session := r.session
+	session.Replica = r.client.Replica
 	session.ID = cmp.Or(session.ID, SessionID(r.http.Header.Get(mcp.HeaderSessionID)))
 	return session
 }
@@ -109,6 +111,7 @@ func (r *Response) open(request wire.ID) (*Response, error) {
 		body = body.WithID(request)
 	}
 	failure := statusError(r.http, body, time.Now())
+	failure.Unsent = slices.Contains(r.client.notRunStatuses, r.http.StatusCode)
 	failure.refusal = refusalOf(r.http.StatusCode, body, raw, request)
 	r.addBridgeCause(failure)
 	answered := body.Failed && request != "" && body.ID.Matches(request)

@@ -38,9 +38,12 @@ type Transport struct {
 	Secrets []string
 	// Keys seal the cookies of sessions, if there is a key.
 	Keys secret.Keyring
+	// Replica is put into each session that is opened here.
+	Replica ReplicaID
 
-	url    *url.URL
-	header http.Header
+	url            *url.URL
+	header         http.Header
+	notRunStatuses []int
 
 	// pool sends the small requests, and standard the rest. pool is nil if it cannot be used, as behind a proxy.
 	pool     *connpool.Pool
@@ -51,7 +54,7 @@ type Transport struct {
 	standardUsedAt atomic.Int64
 	idleLimit      connpool.IdleLimit
 
-	answersOnStream atomic.Bool
+	answersOnStream, isBridge atomic.Bool
 }
 
 // NewTransport returns a transport with no connection yet. Its errors contain no secret.
@@ -60,7 +63,7 @@ func NewTransport(conn config.Connection, dial Dialer) (*Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Transport{header: http.Header{}, Secrets: conn.Secrets(), idleLimit: connpool.IdleLimit{Max: idleTimeout}}
+	t := &Transport{header: http.Header{}, Secrets: conn.Secrets(), notRunStatuses: conn.NotRunStatuses, idleLimit: connpool.IdleLimit{Max: idleTimeout}}
 	t.standard = &http.Transport{
 		DialContext: t.tracking(dial), Proxy: http.ProxyFromEnvironment, DisableCompression: true,
 		TLSClientConfig: tlsConfig, TLSHandshakeTimeout: dialTimeout, IdleConnTimeout: idleTimeout, MaxIdleConnsPerHost: maxIdleConns,

@@ -6,16 +6,11 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
-	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/fleet/secret"
 )
-
-// stallTimeout is how long Put and Read keep trying while the store does not answer.
-const stallTimeout = 5 * time.Second
 
 // The errors of Put and TryPut.
 var (
@@ -72,30 +67,14 @@ func (b Box) Put(ctx context.Context, name, text string) error {
 	if err != nil {
 		return err
 	}
-	return outlastStall(ctx, func() error { return b.service.Store.PutMail(ctx, b.id, 0, sealed) })
+	return fleet.OutlastStall(ctx, func() error { return b.service.Store.PutMail(ctx, b.id, 0, sealed) })
 }
-
-// outlastStall repeats an operation while the store is unavailable, for up to stallTimeout.
-func outlastStall(ctx context.Context, operation func() error) (err error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stallTimeout)
-	defer cancel()
-	_ = clock.Poll(ctx, func() bool { // after the timeout, err says more
-		err = operation()
-		return !errors.Is(err, fleet.ErrStoreUnavailable)
-	})
-	return err
-}
-
-// unencrypted marks a text that was stored without a key.
-const unencrypted = "="
 
 func (b Box) seal(slots Slots) (Slots, error) {
 	sealed := make(Slots, len(slots))
 	for name, text := range slots {
-		stored, err := b.service.Keys.Seal(text, b.id+name)
-		if errors.Is(err, secret.ErrNoKey) {
-			stored = unencrypted + text
-		} else if err != nil {
+		stored, err := b.service.Keys.SealIfKeyed(text, b.id+name)
+		if err != nil {
 			return nil, err
 		}
 		sealed[name] = stored
@@ -105,7 +84,7 @@ func (b Box) seal(slots Slots) (Slots, error) {
 
 // Read is TryRead for a caller that cannot come back later, and so has to outlast a stall of the store.
 func (b Box) Read(ctx context.Context, names ...string) (slots Slots, err error) {
-	err = outlastStall(ctx, func() (err error) {
+	err = fleet.OutlastStall(ctx, func() (err error) {
 		slots, err = b.TryRead(ctx, names...)
 		return err
 	})
@@ -116,9 +95,7 @@ func (b Box) Read(ctx context.Context, names ...string) (slots Slots, err error)
 func (b Box) TryRead(ctx context.Context, names ...string) (Slots, error) {
 	slots, err := b.service.Store.ReadMail(ctx, b.id, names)
 	for name, stored := range slots {
-		if text, plain := strings.CutPrefix(stored, unencrypted); plain {
-			slots[name] = text
-		} else if slots[name], err = b.service.Keys.Open(stored, b.id+name); err != nil {
+		if slots[name], err = b.service.Keys.OpenIfSealed(stored, b.id+name); err != nil {
 			return nil, err
 		}
 	}

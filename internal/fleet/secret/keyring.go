@@ -89,3 +89,22 @@ func (r Keyring) Open(sealed, label string) (string, error) {
 	}
 	return "", ErrWrongKey
 }
+
+// unencrypted marks a text that SealIfKeyed has stored without a key.
+const unencrypted = "="
+
+// SealIfKeyed is Seal for a text that may also be stored unencrypted, if there is no key.
+func (r Keyring) SealIfKeyed(text, label string) (string, error) {
+	if r.Empty() {
+		return unencrypted + text, nil
+	}
+	return r.Seal(text, label)
+}
+
+// OpenIfSealed reads what SealIfKeyed has returned.
+func (r Keyring) OpenIfSealed(stored, label string) (string, error) {
+	if text, plain := strings.CutPrefix(stored, unencrypted); plain {
+		return text, nil
+	}
+	return r.Open(stored, label)
+}

@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"example.com/breakwater/internal/upstream"
@@ -14,14 +13,6 @@ const (
 	// saveCookiesEvery spares the store a write for each call. Some balancers change their cookie with every response.
 	saveCookiesEvery = time.Second
 )
-
-// CookiesOf returns the note that holds an upstream session's cookies, or nil if it has none.
-func CookiesOf(endpoint string, u UpstreamSession) Notes {
-	if u.Cookies == "" {
-		return nil
-	}
-	return cookieNote(endpoint, u)
-}
 
 func cookieNote(endpoint string, u UpstreamSession) Notes {
 	return Notes{noteCookies + endpoint: string(u.Generation) + " " + string(u.Cookies)}
@@ -58,7 +49,7 @@ func (s *Session) addCookies(record *Record) {
 	if s.cookies.note != "" && s.cookies.replace == note {
 		note = s.cookies.note
 	}
-	if generation, cookies, found := strings.Cut(note, " "); found && Generation(generation) == record.Upstream.Generation {
+	if cookies, applies := forGeneration(note, record.Upstream.Generation); applies {
 		record.Upstream.Cookies = upstream.Cookies(cookies)
 	}
 }

@@ -45,8 +45,8 @@ type Ref struct {
 	ID       ID
 	Caller   Caller
 	Upstream string
-	// Endpoint stands for the upstream's URL, and selects the upstream session. A session keeps
-	// one on each of the last two endpoints, since both are in use during a deploy.
+	// Endpoint stands for the upstream's url, whichever of its replicas serves the session, and selects the upstream
+	// session. A session keeps one for each of the last two URLs, since both are in use while a new config is rolled out.
 	Endpoint string
 }
 

@@ -229,6 +229,7 @@ func (s *Session) adopt(stored Record) {
 		record.Notes = stored.Notes.with(s.unsavedNotes)
 	}
 	s.addCookies(&record)
+	s.addReplica(&record)
 	if record.Upstream.Generation != s.record.Upstream.Generation {
 		s.notifyReplaced()
 	}

@@ -105,10 +105,18 @@ func (s *Service) move(ctx context.Context, up *registry.Upstream, from state.Ad
 		approved := state.Event{Type: state.ToolsApproved, Message: "An operator approved its tools."}
 		return s.Store.Decide(ctx, up.Key, state.Decision{At: now, Admin: state.Admin{Revision: from.Revision}, Approval: approval, Event: approved})
 	}
-	return s.Store.Decide(ctx, up.Key, state.Decision{
+	return s.decide(ctx, up, state.Decision{
 		At: now, Admin: to, Approval: approval, Reset: !from.State.Serves() || !to.State.Serves(),
 		Event: state.Event{Type: state.AdminChanged, From: string(from.State), To: string(to.State), Message: "An operator ran " + string(move) + "."},
 	})
+}
+
+// decide makes an operator's change. If that clears the upstream's circuit, it clears those of its replicas too.
+func (s *Service) decide(ctx context.Context, up *registry.Upstream, d state.Decision) error {
+	if err := s.Store.Decide(ctx, up.Key, d); err != nil || !d.Reset {
+		return err
+	}
+	return s.Registry.ResetReplicas(ctx, up)
 }
 
 // approve lifts a quarantine, and accepts the tools of a pinned upstream as they were last listed.
@@ -143,7 +151,7 @@ func (s *Service) contact(ctx context.Context, up *registry.Upstream, status sta
 	if action == Restart {
 		restarted := state.Event{Type: state.Restarted, Message: "An operator ran restart."}
 		decision := state.Decision{At: s.Now(), Admin: state.Admin{Revision: status.Admin.Revision}, Reset: true, Event: restarted}
-		if err := s.Store.Decide(ctx, up.Key, decision); err != nil {
+		if err := s.decide(ctx, up, decision); err != nil {
 			return err
 		}
 		if finished, err := restartProcesses(ctx, up); err != nil || !finished {

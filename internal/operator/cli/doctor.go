@@ -17,6 +17,7 @@ import (
 	"example.com/breakwater/internal/platform/cloud"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/bridge"
+	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/statestore"
 )
 
@@ -64,7 +65,7 @@ func (r *doctorRun) run(ctx context.Context, o app.Options, names []string) erro
 		defer a.Close()
 		upstreams = upstreamsOf(a)
 	} else {
-		upstreams = upstreamsWithoutStore(cfg)
+		upstreams = upstreamsWithoutStore(ctx, cfg)
 	}
 	for _, name := range names {
 		if !slices.ContainsFunc(upstreams, func(u doctor.Upstream) bool { return u.Name == name }) {
@@ -80,7 +81,7 @@ func (r *doctorRun) run(ctx context.Context, o app.Options, names []string) erro
 		}
 		skipped := u.StartupMode == config.Disabled || u.StartupMode == config.Quarantined
 		if skipped {
-			r.line(neutral, u.Name+" is "+string(u.StartupMode)+"; name it to try it")
+			r.line(neutral, u.Title()+" is "+string(u.StartupMode)+"; name it to try it")
 		}
 		return skipped
 	}))
@@ -107,29 +108,33 @@ func (r *doctorRun) tryStore(ctx context.Context, o app.Options) *app.App {
 	return a
 }
 
-// upstreamsOf returns an instance's upstreams, with StartupMode set to the current admin state.
+// upstreamsOf returns each endpoint of an instance's upstreams, with StartupMode set to the current admin state.
 func upstreamsOf(a *app.App) (upstreams []doctor.Upstream) {
 	for _, name := range a.Upstreams() {
-		t := a.Upstream(name)
-		status, _ := t.Status()
-		u := doctor.Upstream{Upstream: t.Upstream, Client: t.Client()}
-		u.StartupMode = config.StartupMode(status.Admin.State)
-		upstreams = append(upstreams, u)
+		u := a.Upstream(name)
+		status, _ := u.Status()
+		entry := u.Upstream
+		entry.StartupMode = config.StartupMode(status.Admin.State)
+		for _, e := range u.Endpoints() {
+			upstreams = append(upstreams, doctor.At(entry, e.Location, e.Client(u.Credential)))
+		}
 	}
 	return upstreams
 }
 
-func upstreamsWithoutStore(cfg config.Config) (upstreams []doctor.Upstream) {
+func upstreamsWithoutStore(ctx context.Context, cfg config.Config) (upstreams []doctor.Upstream) {
 	for _, u := range cfg.Upstreams {
 		var signer upstream.Authorizer
 		if u.SigV4.Service != "" {
 			signer = cloud.NewSigner(u.SigV4)
 		}
-		transport, err := upstream.NewTransport(u.Connection, upstream.DialTCP)
-		if err != nil {
-			u.Problem = cmp.Or(u.Problem, err.Error())
+		for _, at := range registry.Locations(ctx, u.Connection, registry.ResolveDNS, nil) {
+			transport, err := at.Connect(u.Connection, upstream.DialTCP)
+			if err != nil {
+				u.Problem = cmp.Or(u.Problem, err.Error())
+			}
+			upstreams = append(upstreams, doctor.At(u, at, upstream.Client{Transport: transport, Authorizer: signer}))
 		}
-		upstreams = append(upstreams, doctor.Upstream{Upstream: u, Client: upstream.Client{Transport: transport, Authorizer: signer}})
 	}
 	return upstreams
 }
@@ -159,7 +164,7 @@ func (r *doctorRun) tryUpstreams(ctx context.Context, upstreams []doctor.Upstrea
 			}
 			rows = append(rows, row{mark, []string{fmt.Sprintf("%-7s", result.Step), result.Text}})
 		}
-		fmt.Fprintln(r, "\n"+sanitize(u.Name))
+		fmt.Fprintln(r, "\n"+sanitize(u.Title()))
 		r.table(rows...)
 	}
 }

@@ -177,6 +177,17 @@ func (s screen) entry(e health.Entry) {
 	if e.Health.Detail != "" {
 		fmt.Fprintln(s, "  "+sanitize(e.Health.Detail))
 	}
+	rows := make([]row, len(e.Endpoints))
+	for i, endpoint := range e.Endpoints {
+		rows[i] = row{bad, []string{"  " + endpoint.Address, endpoint.Status, endpoint.Detail}}
+		if endpoint.Up() {
+			rows[i] = row{good, rows[i].cells}
+		}
+	}
+	s.table(rows...)
+	if resets := e.Counters.SessionResets; resets > 0 {
+		fmt.Fprintf(s, "  Sessions that were healed, and so lost their state: %d\n", resets)
+	}
 }
 
 func rowOf(e health.Entry) row {

@@ -3,6 +3,7 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -19,9 +20,11 @@ import (
 
 // Server serves both eras of the protocol on a loopback port.
 type Server struct {
-	// URL is where a POST to /break, /hang or /mend changes the upstream "flaky".
-	URL  string
-	http *http.Server
+	// URL is where a POST to /redeploy restarts the upstream "demo", and one to /break, /hang or /mend changes the upstream "flaky".
+	URL     string
+	http    *http.Server
+	demo    deployment
+	gateway atomic.Pointer[string]
 }
 
 // Start returns a running server.
@@ -31,27 +34,35 @@ func Start(ctx context.Context) (*Server, error) {
 		return nil, fmt.Errorf("start the demo server: %w", err)
 	}
 	mux := http.NewServeMux()
-	mux.Handle("/demo", newEcho())
 	addFlaky(mux)
 	s := &Server{
 		URL:  "http://" + listener.Addr().String(),
 		http: &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second},
+	}
+	s.gateway.Store(new(""))
+	mux.HandleFunc("POST /redeploy", s.redeploy)
+	if err := s.demo.start(ctx); err != nil {
+		return nil, errors.Join(err, listener.Close())
 	}
 	go func() { _ = s.http.Serve(listener) }() // the gateway reports an upstream that has stopped
 	return s, nil
 }
 
 // Config returns the config that puts the upstreams "demo" and "flaky" behind the
-// gateway. "flaky" has short timeouts, so that a whole outage takes about a minute.
+// gateway. "flaky" holds no calls and has short timeouts, so that a whole outage takes about a minute.
 func (s *Server) Config(context.Context) (config.Config, error) {
 	flaky := config.NewUpstream("flaky", s.URL+"/flaky")
 	flaky.HealthCheckInterval, flaky.UnstableInterval, flaky.ProbeTimeout = 2*time.Second, 2*time.Second, time.Second
 	flaky.CallTimeout, flaky.ConnectTimeout, flaky.AutoDisableAfter = 5*time.Second, 5*time.Second, 30*time.Second
-	return config.Config{Upstreams: []config.Upstream{config.NewUpstream("demo", s.URL+"/demo"), flaky}}, nil
+	flaky.HoldTimeout = 0
+	return config.Config{Upstreams: []config.Upstream{config.NewUpstream("demo", "http://"+s.demo.address+"/mcp"), flaky}}, nil
 }
 
+// SetGateway says where the gateway is, for the client that calls during a redeploy.
+func (s *Server) SetGateway(url string) { s.gateway.Store(&url) }
+
 // Close stops the server.
-func (s *Server) Close() error { return s.http.Close() }
+func (s *Server) Close() error { return errors.Join(s.http.Close(), s.demo.close()) }
 
 func newEcho(options ...server.StreamableHTTPOption) http.Handler {
 	tools := server.NewMCPServer("breakwater-demo", "1.0.0", server.WithToolCapabilities(false))

@@ -22,6 +22,7 @@ import (
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 // Result is the outcome of one step.
@@ -33,8 +34,26 @@ type Result struct {
 // Upstream is an upstream's config, with the client that the gateway would use for it.
 type Upstream struct {
 	config.Upstream
+	// Endpoint is the one to try.
+	Endpoint registry.Location
 	// Client has no Transport if the config has a Problem.
 	Client upstream.Client
+}
+
+// At returns one endpoint of an upstream.
+func At(u config.Upstream, endpoint registry.Location, client upstream.Client) Upstream {
+	if endpoint.URL != u.URL {
+		u.URL, u.WrittenURL = endpoint.URL, ""
+	}
+	return Upstream{u, endpoint, client}
+}
+
+// Title returns the upstream's name, with the endpoint's address if it has several.
+func (u Upstream) Title() string {
+	if u.Replicated() {
+		return u.Name + " at " + u.Endpoint.Address()
+	}
+	return u.Name
 }
 
 // tester holds what the steps for one upstream pass to each other.
@@ -108,8 +127,11 @@ func (t *tester) connect(ctx context.Context) (_ string, err error) {
 		return "", nil
 	}
 	port := cmp.Or(t.firstHop.Port(), map[string]string{"http": "80", "https": "443"}[t.firstHop.Scheme], "1080")
-	began := time.Now()
-	if t.conn, err = new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(t.firstHop.Hostname(), port)); err != nil {
+	host, began := t.firstHop.Hostname(), time.Now()
+	if t.Endpoint.IP.IsValid() && !t.proxied {
+		host = t.Endpoint.IP.String()
+	}
+	if t.conn, err = new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(host, port)); err != nil {
 		return "", err
 	}
 	return fmt.Sprintf("%s in %v", t.conn.RemoteAddr(), time.Since(began).Round(100*time.Microsecond)), nil

@@ -57,15 +57,17 @@ func Run(ctx context.Context, o Options) (err error) {
 		last = cfg.WithLastGood(last)
 		return bridges.Apply(last.Clone()), nil
 	}
+	announce := func(string) {}
 	if source == "" {
 		server, err := demo.Start(ctx)
 		if err != nil {
 			return err
 		}
 		defer server.Close()
-		o.Load, message.Demo = server.Config, server.URL
+		o.Load, message.Demo, announce = server.Config, server.URL, server.SetGateway
 	}
 	return app.Run(ctx, o.Options, func(a *app.App, url string) {
+		announce(url)
 		message.URL, message.Upstreams = url, a.Upstreams()
 		fmt.Fprint(o.Out, message)
 	})

@@ -38,6 +38,10 @@ Give this to an MCP client:
   { "mcpServers": { "breakwater": { "type": "http", "url": "{{.URL}}/mcp" } } }
 {{end}}
 {{- if .Demo}}
+Watch a deploy. The demo's server stops for 5 s while a client keeps calling, and no call fails:
+
+  curl -N -X POST {{.Demo}}/redeploy
+
 Watch an outage. Within 40 s flaky turns unstable, has its circuit opened, and is auto-disabled:
 
   curl -X POST {{.Demo}}/break     # or /hang

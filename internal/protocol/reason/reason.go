@@ -28,6 +28,14 @@ const (
 	Unapproved   Reason = "unapproved"
 )
 
+// These come from the gateway's own rules, and are never the class of an event either.
+const (
+	// SessionReset tells a client that the upstream has lost what it kept in the client's session.
+	SessionReset Reason = "session_reset"
+	// Overloaded refuses a call for which the gateway has no room.
+	Overloaded Reason = "overloaded"
+)
+
 // EventClasses returns the reasons that an event can have as its class.
 func EventClasses() []Reason {
 	return []Reason{Unreachable, Timeout, UpstreamError, CircuitOpen, RateLimited, NeedsReauth, Denied, TooLarge, Misconfigured}

@@ -59,6 +59,17 @@ type Call struct {
 	Upstream Upstream
 	// Report is nil unless the client's message is a request.
 	Report *Report
+	// Kept is nil unless the call goes on when its client has gone.
+	Kept *Kept
+}
+
+// Kept ties a call that may outlive its client to the request that started it. Such a
+// call has an id of the gateway's own, so that the client's cancellation does not reach it.
+type Kept struct {
+	// Request ends when the client has left or has cancelled.
+	Request context.Context
+	// ID is the id that the client gave the request.
+	ID wire.ID
 }
 
 // Era is one of the two families of protocol versions.
@@ -107,6 +118,10 @@ type Upstream struct {
 	// Session holds the upstream session to use, or is nil for none. It is the client's own
 	// on /mcp/{name}, and otherwise one that package upstreamsession derives.
 	Session *session.Session
+	// Endpoint is the address to use. The dispatch layer sets it.
+	Endpoint *registry.Endpoint
+	// FirstTried is when the call first waited, or was turned away by an endpoint. It is zero if neither has happened.
+	FirstTried time.Time
 }
 
 // To returns the call with another upstream.
@@ -131,6 +146,14 @@ func (c Call) OpensSession() bool {
 
 // Resumes reports whether the call stands for a GET that resumes an earlier request. Only that request's id is known.
 func (c Call) Resumes() bool { return c.Message.Kind == wire.Request && c.Message.Method == "" }
+
+// FollowsUp reports whether the message belongs to a call that is already under way.
+func (c Call) FollowsUp() bool {
+	return c.Message.Kind == wire.Response || c.Message.Method == wire.Cancelled
+}
+
+// ClientResumes reports whether it is up to the client to resume the call if the upstream's stream is cut.
+func (c Call) ClientResumes() bool { return c.Client.Era == Legacy && c.Kept == nil }
 
 // ForwardedHeader returns the client's headers that the upstream gets.
 func (c Call) ForwardedHeader() (forwarded http.Header) {

@@ -44,6 +44,7 @@ func diagnose(u *registry.Upstream, err error) (d diagnosis, ok bool) {
 	blocked, _ := errors.AsType[registry.BlockedError](err)
 	refusal, _ := errors.AsType[*breaker.Refusal](err)
 	tooLarge, _ := errors.AsType[*platform.TooLarge](err)
+	overloaded, _ := errors.AsType[*Overloaded](err)
 	status, _ := u.Status()
 	switch why := reason.Reason(blocked); {
 	case tooLarge != nil:
@@ -62,6 +63,15 @@ func diagnose(u *registry.Upstream, err error) (d diagnosis, ok bool) {
 		d = diagnosis{reason: reason.CircuitOpen, problem: "keeps failing and is being left alone (its circuit is open)", action: health.ActionRestart}.retryIn(refusal.RetryAfter)
 	case errors.Is(err, session.ErrTooManySubscriptions):
 		d = diagnosis{reason: reason.TooLarge, problem: "cannot be given more to watch (" + err.Error() + ")", advice: "Unsubscribe from something first."}
+	case overloaded != nil:
+		d = diagnosis{reason: reason.Overloaded, problem: overloaded.Problem}.retryIn(overloaded.RetryAfter)
+	case errors.Is(err, ErrSessionReset):
+		d = diagnosis{
+			reason: reason.SessionReset, problem: "has lost this session, with whatever earlier calls had set up in it",
+			advice: "The gateway has opened a new session. Set up again what the call needs, and then repeat it.",
+		}
+	case errors.Is(err, ErrMoved):
+		d = diagnosis{reason: reason.UpstreamError, problem: "has moved the session to another replica", advice: "Try again."}
 	case errors.Is(err, ErrStaleAnswer):
 		d = diagnosis{reason: reason.UpstreamError, problem: "has lost the session in which it asked", advice: "Make the original call again."}
 	default:

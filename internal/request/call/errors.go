@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/platform"
@@ -22,6 +23,10 @@ var (
 	ErrClientTooSlow = errors.New("the time ran out while waiting for the client")
 	// ErrStaleAnswer refuses the answer to a question from an upstream session that has been replaced.
 	ErrStaleAnswer = errors.New("the question is from an earlier session")
+	// ErrMoved says that a message has not run, because another request has moved its session to another endpoint.
+	ErrMoved = errors.New("the session has moved to another endpoint")
+	// ErrSessionReset refuses a call because the upstream has lost what it kept in the client's session.
+	ErrSessionReset = errors.New("the session has been reset")
 	// ErrFinished turns away a client that resumes a request that has been answered.
 	ErrFinished = errors.New("there is nothing left to resume")
 	// ErrUnexpectedAnswer refuses a response that matches no open question.
@@ -41,6 +46,15 @@ type Refusal struct {
 }
 
 func (r *Refusal) Error() string { return r.Message }
+
+// Overloaded refuses a call for which the gateway has no room.
+type Overloaded struct {
+	// Problem completes the sentence "The upstream ...".
+	Problem    string
+	RetryAfter time.Duration
+}
+
+func (o *Overloaded) Error() string { return "the upstream " + o.Problem }
 
 // Rejection is an upstream's own 400 or 404, which is passed on with its body.
 type Rejection struct {
@@ -77,6 +91,8 @@ type Failure struct {
 	// Err is the error that the failure explains, and Progress how far the call had got.
 	Err      error    `json:"-"`
 	Progress Progress `json:"-"`
+	// Resendable tells the dispatch layer that the call may be sent again, to another endpoint or once this one is back.
+	Resendable bool `json:"-"`
 	// Cause is the upstream's error as the log shows it. It may name addresses.
 	Cause string `json:"-"`
 

@@ -35,5 +35,6 @@ type Report struct {
 	Caller, Upstream, Tool string
 	Method                 wire.Method
 	Outcome                Outcome
-	Took                   time.Duration
+	// Waited is the part of Took for which the call was held, because its upstream was restarting.
+	Took, Waited time.Duration
 }

@@ -1,4 +1,5 @@
-// Package detach runs calls that outlive the request that started them.
+// Package detach runs calls that outlive the request that started them. A Job is such a call. The keep layer
+// starts one so that a call survives its client, and the rest of this package so that it survives a question.
 //
 // A legacy upstream asks its questions in the middle of a call, but a modern request has to
 // end with the question. So the call is detached: it goes on in this instance, and puts all
@@ -13,17 +14,14 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet/mailbox"
 	"example.com/breakwater/internal/fleet/session"
-	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/protocol/era"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
@@ -38,12 +36,9 @@ const (
 )
 
 const (
-	// A detached call is taken for dead after aliveFor without a heartbeat.
 	heartbeatEvery = time.Second
-	aliveFor       = 8 * time.Second
-	// maxPerCaller bounds a caller's detached calls on one instance. After maxMessages, a call's notifications are dropped.
-	maxPerCaller = 1000
-	maxMessages  = 10_000
+	// After maxMessages, a call's notifications are dropped.
+	maxMessages = 10_000
 )
 
 // Receiver is the request that is currently waiting on a call. Ask and Answer each end that request.
@@ -54,90 +49,28 @@ type Receiver interface {
 	Answer(answer wire.Message) error
 }
 
-// Calls holds an instance's detached calls.
-type Calls struct {
-	Mail mailbox.Service
-	Now  func() time.Time
-
-	mu       sync.Mutex
-	detached map[session.Caller]map[*running]bool
-	running  sync.WaitGroup
-}
-
 func (d *Calls) box(c call.Call, token string) mailbox.Box {
 	return d.Mail.Box(token, string(c.Client.Caller.Name), string(c.Upstream.Key), string(c.Message.Method), c.Message.Name)
 }
 
-func (d *Calls) aliveUntil() string { return strconv.FormatInt(d.Now().Add(aliveFor).UnixMilli(), 10) }
+func (d *Calls) aliveUntil() string { return strconv.FormatInt(d.Now().Add(AliveFor).UnixMilli(), 10) }
 
 // Run has next serve c, for a client with the given capabilities. It returns when to has got the answer or the first question.
 func (d *Calls) Run(ctx context.Context, to Receiver, next call.Handler, c call.Call, capabilities string) error {
-	r := &running{calls: d, call: c, capabilities: capabilities, receiver: to, done: make(chan error, 1)}
-	callCtx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	r.cancel, r.unlink = cancel, context.AfterFunc(ctx, func() { cancel(context.Cause(ctx)) })
-	receive := func(m wire.Message) error { return r.receive(callCtx, m) }
+	job := d.NewJob(ctx, c)
+	r := &running{Job: job, capabilities: capabilities, receiver: to, done: make(chan error, 1)}
+	r.unlink = context.AfterFunc(ctx, func() { job.Cancel(context.Cause(ctx)) })
+	receive := func(m wire.Message) error { return r.receive(job.ctx, m) }
 	r.MessageWriter = call.MessageWriter{OnMessage: receive, OnAnswer: receive}
-	d.running.Go(func() {
-		var err error
-		defer func() {
-			if cause := recover(); cause != nil { // on this goroutine a panic would end the process
-				err = fmt.Errorf("a detached call panicked: %v", cause)
-			}
-			r.finish(callCtx, err)
-		}()
-		err = next.Serve(callCtx, r, c)
-	})
+	job.Start(next, r, r.finish)
 	return <-r.done
-}
-
-// Wait returns when all calls have ended, and ends those that outlast ctx. No request may be in flight.
-func (d *Calls) Wait(ctx context.Context) {
-	defer context.AfterFunc(ctx, func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		for _, calls := range d.detached {
-			for r := range calls {
-				r.cancel(platform.ErrShutdown)
-			}
-		}
-	})()
-	d.running.Wait()
-}
-
-func (d *Calls) add(r *running) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	name := r.call.Client.Caller.Name
-	if len(d.detached[name]) >= maxPerCaller {
-		return fmt.Errorf("this caller has left %d questions unanswered", maxPerCaller)
-	}
-	if d.detached == nil {
-		d.detached = map[session.Caller]map[*running]bool{}
-	}
-	if d.detached[name] == nil {
-		d.detached[name] = map[*running]bool{}
-	}
-	d.detached[name][r] = true
-	return nil
-}
-
-func (d *Calls) remove(r *running) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	name := r.call.Client.Caller.Name
-	delete(d.detached[name], r)
-	if len(d.detached[name]) == 0 {
-		delete(d.detached, name)
-	}
 }
 
 // running is a call in progress, and the writer for its messages.
 type running struct {
 	call.MessageWriter
-	calls        *Calls
-	call         call.Call
+	*Job
 	capabilities string
-	cancel       context.CancelCauseFunc
 
 	// receiver is the first request, or nil once the call is detached.
 	receiver Receiver
@@ -198,7 +131,7 @@ func (r *running) receive(ctx context.Context, m wire.Message) error {
 
 // detach opens the mailbox, and ends the first request with the question.
 func (r *running) detach(ctx context.Context, question wire.Message) error {
-	if err := r.calls.add(r); err != nil {
+	if err := r.Detach(); err != nil {
 		return notDetached(err)
 	}
 	token := rand.Text()
@@ -211,7 +144,7 @@ func (r *running) detach(ctx context.Context, question wire.Message) error {
 	r.question.Store(&openQuestion{question.ID, 0})
 	r.stopHeartbeat = clock.Every(heartbeatEvery, func() {
 		if errors.Is(r.box.TryPut(ctx, slotAliveUntil, r.calls.aliveUntil()), mailbox.ErrClosed) {
-			r.cancel(session.ErrCancelled)
+			r.Cancel(session.ErrCancelled)
 		}
 	})
 	err := r.receiver.Ask(question, token+".0")
@@ -262,8 +195,6 @@ func (r *running) fillNextSlot(ctx context.Context, put func(ctx context.Context
 }
 
 func (r *running) finish(ctx context.Context, err error) {
-	defer r.cancel(nil)
-	defer r.calls.remove(r)
 	r.unlink()
 	if r.receiver != nil {
 		r.done <- err

@@ -325,7 +325,7 @@ func TestBounds(t *testing.T) {
 			f.ask()
 		}
 		f.start()
-		require.ErrorContains(t, call.Send(f.w, question), "has left 1000 questions unanswered")
+		require.ErrorContains(t, call.Send(f.w, question), "has left 1000 calls running")
 		f.call.Client.Caller = f.Caller("bob")
 		require.NotEmpty(t, f.ask())
 	})

@@ -80,7 +80,7 @@ func listInSession(ctx context.Context, sessions *upstreamsession.Manager, c cal
 		return shared
 	}
 	list, err := catalogue.FetchAll(catalogue.Tools, func(method wire.Method, params string) (wire.Message, error) {
-		return u.Client().Call(ctx, current.Session, method, params)
+		return u.ClientFor(current.Session).Call(ctx, current.Session, method, params)
 	})
 	if err != nil {
 		u.Log.Warn("a session's tools could not be listed, so its client got the catalogue", "error", u.HideCredentials(err.Error()))

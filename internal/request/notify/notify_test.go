@@ -95,7 +95,7 @@ func TestClientsStreamStaysUp(t *testing.T) {
 		c, other := f.Connected("docs"), f.Another()
 		f.get(t, c)
 		c = other.Sessions.Attach(t.Context(), other.Adopt(c))
-		healed, err := f.Sessions.Heal(t.Context(), c, c.Upstream.Client(), c.Upstream.Session.Record().Upstream, nil)
+		healed, err := f.Sessions.Heal(t.Context(), c, c.Upstream.Endpoints()[0], c.Upstream.Session.Record().Upstream, nil)
 		require.NoError(t, err)
 		other.Sessions.WakeStream(t.Context(), c)
 		layertest.Advance(fleet.CacheTTL)
@@ -220,6 +220,7 @@ func TestOneUpstreamsErrorIsLoggedOnceAndEndsNoOthersStream(t *testing.T) {
 		f := setUp(t, "heal_sessions: false")
 		c := f.Unopened(layertest.All)
 		require.NoError(t, f.Sessions.Attach(t.Context(), c.To(f.Upstream("docs"))).Upstream.Session.End(t.Context()))
+		f.Store.Stop() // so the upstream session may not be made again
 		reply := f.get(t, c)
 		layertest.Advance(time.Minute)
 		require.Equal(t, 1, strings.Count(f.Log.String(), "missing the upstream's notifications"))

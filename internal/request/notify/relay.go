@@ -37,6 +37,8 @@ type relay struct {
 	// attach returns a call with its upstream session. It is called before each reopening.
 	attach func(context.Context, call.Call) call.Call
 
+	// endpoint is where the current stream is opened.
+	endpoint *registry.Endpoint
 	at       upstreamsession.Position
 	failures int
 	// begun is set once the client may have been told that it has a stream.
@@ -92,10 +94,13 @@ func (r *relay) runOnce(ctx context.Context, current session.UpstreamSession) er
 	}
 	ctx, reopen := context.WithCancel(ctx)
 	defer reopen()
+	u := r.call.Upstream
+	r.streams.Registry.Discover(ctx, u.Upstream, current.Session)
+	r.endpoint = cmp.Or(u.Pick(current.Session, nil), u.EndpointFor(current.Session))
 	defer r.watch(ctx, current, reopen)()
 
 	var retryAfter time.Duration
-	if u := r.call.Upstream; u.Reachable() {
+	if u.Reachable() {
 		began := time.Now()
 		err := r.relayStream(ctx, current, reopen)
 		if time.Since(began) >= steadyAfter {
@@ -126,12 +131,12 @@ func (r *relay) runOnce(ctx context.Context, current session.UpstreamSession) er
 
 // watch calls reopen when the upstream session has been replaced, or the upstream has been changed or disabled.
 func (r *relay) watch(ctx context.Context, current session.UpstreamSession, reopen func()) (stop func()) {
-	c, upstreams := r.call, r.streams.Registry
+	c, upstreams, endpoint := r.call, r.streams.Registry, r.endpoint
 	stopWaiting := c.Upstream.Session.OnReplaced(current.Generation, reopen)
 	stopChecking := clock.Every(recheckInterval(c.Upstream.SessionTTL), func() {
 		_ = c.Upstream.Session.Reload(ctx) // OnReplaced reports what matters
 		err := c.Recheck(ctx, upstreams)
-		if u := upstreams.Find(c.Upstream.Name); err != nil || u == nil || u.Endpoint.Transport != c.Upstream.Endpoint.Transport {
+		if u := upstreams.Find(c.Upstream.Name); err != nil || u == nil || !u.HasEndpoint(endpoint) {
 			reopen()
 		}
 	})
@@ -141,6 +146,8 @@ func (r *relay) watch(ctx context.Context, current session.UpstreamSession, reop
 	}
 }
 
+func (r *relay) client() upstream.Client { return r.endpoint.Client(r.call.Upstream.Credential) }
+
 func (r *relay) begin() {
 	r.begun = true
 	r.w.BeginStream()
@@ -149,23 +156,23 @@ func (r *relay) begin() {
 // opened begins the client's stream, and lets the calls go that are waiting for it.
 func (r *relay) opened(ctx context.Context, current session.UpstreamSession) {
 	if c := r.call; c.Client.Era == call.Legacy {
-		upstreamsession.NoteStream(ctx, c.Upstream.Session, session.StreamOpened(string(c.Upstream.Endpoint.Key), current.Generation))
+		upstreamsession.NoteStream(ctx, c.Upstream.Session, session.StreamOpened(string(c.Upstream.Key), current.Generation))
 	}
 	r.begin()
 }
 
 // relayStream opens the upstream's stream and passes it on until it ends.
 func (r *relay) relayStream(ctx context.Context, current session.UpstreamSession, reopen func()) error {
-	c, client := r.call, r.call.Upstream.Client()
+	c, client := r.call, r.client()
 	heal := func(suspicion *upstream.Suspicion) error {
-		_, err := r.streams.Sessions.Heal(ctx, c, client, current, suspicion)
+		_, err := r.streams.Sessions.Heal(ctx, c, r.endpoint, current, suspicion)
 		return err
 	}
 	switch {
 	case c.Upstream.SharesSession(): // its one stream is nobody's, so the client hears only of changed catalogues
 		r.begin()
 		return errNoStream
-	case current.Missing():
+	case current.Missing(), c.Upstream.Replicated() && current.ID != "" && c.Upstream.EndpointOf(current.Session) != r.endpoint:
 		return heal(nil)
 	case current.Version.Modern():
 		return r.relayModern(ctx, reopen)
@@ -224,7 +231,7 @@ func (r *relay) pass(ctx context.Context, current session.UpstreamSession, frame
 	case kind == 0 && c.Client.Route.Aggregated():
 		return nil // an event id means nothing on a merged stream
 	case kind == wire.Request && c.Client.Era == call.Modern:
-		return c.Upstream.Client().Decline(ctx, current.Session, frame.Message)
+		return r.client().Decline(ctx, current.Session, frame.Message)
 	default:
 		return r.streams.Toolset.Filter(ctx, r.w, c).Send(r.streams.Sessions.ForClient(ctx, c, current.Generation, frame))
 	}
@@ -245,7 +252,7 @@ func (r *relay) relayModern(ctx context.Context, reopen func()) error {
 	reopenIfChanged(true)
 
 	listen := era.ToModern(wire.NewRequest("0", wire.Listen, filter.Params()), record.Params, "")
-	res, err := r.call.Upstream.Client().Post(ctx, upstream.Request{Message: listen, Header: era.Headers(nil, listen, "")})
+	res, err := r.client().Post(ctx, upstream.Request{Message: listen, Header: era.Headers(nil, listen, "")})
 	if upstream.IsRejection(err) {
 		return errNoStream
 	} else if err != nil {

@@ -28,7 +28,7 @@ func EndAttached(ctx context.Context, c call.Call) error {
 	if err := remove(ctx, c.Upstream.Session); err != nil {
 		return err
 	}
-	ifOpen(ctx, c, c.Upstream.Client().EndSession)
+	ifOpen(ctx, c, func(ctx context.Context, s upstream.Session) { c.Upstream.ClientFor(s).EndSession(ctx, s) })
 	return nil
 }
 
@@ -58,7 +58,7 @@ func (m *Manager) EndForOperator(ctx context.Context, ref session.Ref) error {
 func (m *Manager) Broadcast(ctx context.Context, c call.Call) {
 	m.eachDerived(ctx, c, func(c call.Call) {
 		ifOpen(ctx, c, func(ctx context.Context, s upstream.Session) {
-			_, _ = c.Upstream.Client().Post(ctx, upstream.Request{Message: c.Message, Session: s})
+			_, _ = c.Upstream.ClientFor(s).Post(ctx, upstream.Request{Message: c.Message, Session: s})
 		})
 	})
 }

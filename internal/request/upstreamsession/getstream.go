@@ -31,7 +31,7 @@ func NoteStream(ctx context.Context, s *session.Session, changes session.Notes) 
 // AwaitsStream reports whether a legacy client's GET stream has yet to be opened on this generation of the upstream session.
 func AwaitsStream(c call.Call, current session.UpstreamSession) bool {
 	clientListens := c.Client.Session != nil && !c.Client.Platform.Function && c.Client.Session.Record().Notes.Listens()
-	if !clientListens || current.ID == "" || !c.Upstream.Session.Record().Notes.ExpectsStream(string(c.Upstream.Endpoint.Key), current.Generation) {
+	if !clientListens || current.ID == "" || !c.Upstream.Session.Record().Notes.ExpectsStream(string(c.Upstream.Key), current.Generation) {
 		return false
 	}
 	mayAsk := era.Continuable(c.Message.Method) && era.CanBeAsked(c.Client.Session.Record().Params)
@@ -40,7 +40,7 @@ func AwaitsStream(c call.Call, current session.UpstreamSession) bool {
 
 // StreamIsRelayed reports whether the client's GET stream has been opened on this generation of the upstream session.
 func StreamIsRelayed(c call.Call, generation session.Generation) bool {
-	return c.Upstream.Session.Record().Notes.HasStream(string(c.Upstream.Endpoint.Key), generation)
+	return c.Upstream.Session.Record().Notes.HasStream(string(c.Upstream.Key), generation)
 }
 
 // AwaitStream waits a moment for that stream, on whichever instance it is.
@@ -50,6 +50,6 @@ func (m *Manager) AwaitStream(ctx context.Context, c call.Call, current session.
 	defer cancel()
 	if clock.Poll(waiting, func() bool { return c.Upstream.Session.Reload(ctx) != nil || !AwaitsStream(c, current) }) != nil {
 		// The client may have hung up, and the next call need not wait as well.
-		NoteStream(ctx, c.Upstream.Session, session.StreamMissed(string(c.Upstream.Endpoint.Key), current.Generation))
+		NoteStream(ctx, c.Upstream.Session, session.StreamMissed(string(c.Upstream.Key), current.Generation))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 // Suspect tests whether a refusal in the call's upstream session is due to that session. It returns nil
@@ -25,15 +26,16 @@ func Suspect(ctx context.Context, c call.Call, client upstream.Client, current s
 	return suspicion
 }
 
-// Heal returns the upstream session that replaces one that is lost, or was never opened. With an error, it returns the lost one.
+// Heal returns the upstream session that replaces one that is lost, or was never opened. It opens that at the
+// given endpoint, unless another request has been quicker. With an error, it returns the lost one.
 // If the session is only suspected, it is replaced once a new one has confirmed the loss. Otherwise the error is upstream.ErrCannotTell.
-func (m *Manager) Heal(ctx context.Context, c call.Call, client upstream.Client, lost session.UpstreamSession, suspicion *upstream.Suspicion) (session.UpstreamSession, error) {
-	if !c.Upstream.HealSessions && !lost.Unopened() && (suspicion == nil || suspicion.Usual()) {
+func (m *Manager) Heal(ctx context.Context, c call.Call, at *registry.Endpoint, lost session.UpstreamSession, suspicion *upstream.Suspicion) (session.UpstreamSession, error) {
+	if endsWhenLost(c) && !lost.Unopened() && (suspicion == nil || suspicion.Usual()) {
 		return lost, giveUp(ctx, c, errHealingOff.Error())
 	}
 	ctx, cancel := upstream.WithTimeout(ctx, c.Upstream.ConnectTimeout, "connect_timeout")
 	defer cancel()
-	h := &healer{manager: m, call: c, client: client, unconfirmed: suspicion}
+	h := &healer{manager: m, call: c, endpoint: at, client: at.Client(c.Upstream.Credential), unconfirmed: suspicion}
 	healed, err := c.Upstream.Session.Heal(ctx, lost.Generation, h)
 	// Another request may have replaced the session, and its replacement may be refused in the same way.
 	if err == nil && !healed.Version.Modern() && errors.Is(h.confirm(ctx, healed.Session), upstream.ErrCannotTell) {

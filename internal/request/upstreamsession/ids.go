@@ -133,7 +133,7 @@ func (m *Manager) ForClient(ctx context.Context, c call.Call, generation session
 	}
 	// A client resumes one stream at a time. So it can resume neither a batch, nor the GET streams that /mcp merges.
 	merged := c.Client.Batched || request == "" && c.Client.Route.Aggregated()
-	if frame.Event.ID != "" && c.Client.Era == call.Legacy && !merged {
+	if frame.Event.ID != "" && c.ClientResumes() && !merged {
 		at := Position{Tag: tag, Request: request, Event: frame.Event.ID}
 		if !MayBeSilent(c) {
 			at.LastHeard = m.Now().Unix()

@@ -12,6 +12,7 @@ import (
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 // Where no client reads an upstream session's GET stream, the gateway does. It answers pings, or the server
@@ -50,13 +51,13 @@ type listener struct {
 
 // Listen reads the GET stream of a call's upstream session, until some time after release has been called.
 // ready is closed once that stream is open, or has been waited for long enough.
-func (m *Manager) Listen(c call.Call, client upstream.Client, generation session.Generation) (ready <-chan struct{}, release func()) {
+func (m *Manager) Listen(c call.Call, at *registry.Endpoint, generation session.Generation) (ready <-chan struct{}, release func()) {
 	all, key := &m.listeners, listenerKey{c.Upstream.Session.ID(), generation}
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	l := all.open[key]
 	if l == nil {
-		l = m.startListener(key, c.Upstream, client)
+		l = m.startListener(key, c.Upstream, at)
 	}
 	l.calls++
 	linger := lingerForLegacy
@@ -77,7 +78,7 @@ func (m *Manager) Listen(c call.Call, client upstream.Client, generation session
 }
 
 // startListener must be called with the lock held.
-func (m *Manager) startListener(key listenerKey, u call.Upstream, client upstream.Client) *listener {
+func (m *Manager) startListener(key listenerKey, u call.Upstream, at *registry.Endpoint) *listener {
 	all, l := &m.listeners, &listener{ready: make(chan struct{})}
 	ctx, cancel := m.Drain.Until(context.Background())
 	stopWatching := u.Session.OnReplaced(key.generation, func() { cancel(nil) })
@@ -107,7 +108,7 @@ func (m *Manager) startListener(key listenerKey, u call.Upstream, client upstrea
 		stopWaiting()
 	})
 	all.running.Go(func() {
-		m.keepListening(ctx, u, client, func() {
+		m.keepListening(ctx, u, at, func() {
 			timeout.Stop()
 			stopWaiting()
 		})
@@ -118,10 +119,11 @@ func (m *Manager) startListener(key listenerKey, u call.Upstream, client upstrea
 var errUnwanted = errors.New("the upstream has been changed or taken out of service")
 
 // keepListening reopens the stream until ctx ends or the upstream rejects it. It calls tried after each attempt to open it.
-func (m *Manager) keepListening(ctx context.Context, u call.Upstream, client upstream.Client, tried func()) {
+func (m *Manager) keepListening(ctx context.Context, u call.Upstream, at *registry.Endpoint, tried func()) {
+	client := at.Client(u.Credential)
 	wanted := func() bool {
 		current, err := m.Registry.Locate(ctx, u.Name, nil)
-		return err == nil && current.Endpoint.Transport == client.Transport && current.Blocked() == nil
+		return err == nil && current.HasEndpoint(at) && current.Blocked() == nil
 	}
 	for failures := 0; ; failures++ {
 		s, err := u.Session.Record().Upstream, errUnwanted

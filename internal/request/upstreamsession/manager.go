@@ -17,6 +17,7 @@ import (
 	"errors"
 	"time"
 
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet/changefeed"
 	"example.com/breakwater/internal/fleet/mailbox"
 	"example.com/breakwater/internal/fleet/session"
@@ -61,7 +62,7 @@ func (m *Manager) refOf(c call.Call, id session.ID) (_ session.Ref, ttl time.Dur
 		return session.Ref{ID: id, Caller: c.Client.Caller.Name, Upstream: session.All}, m.Registry.File().SessionTTL()
 	}
 	u := c.Upstream
-	return session.Ref{ID: id, Caller: c.Client.Caller.Name, Upstream: u.Name, Endpoint: string(u.Endpoint.Key)}, u.SessionTTL
+	return session.Ref{ID: id, Caller: c.Client.Caller.Name, Upstream: u.Name, Endpoint: string(u.Key)}, u.SessionTTL
 }
 
 // Prefetch adds to reads the derived session that the call will need, so that attaching it costs no round trip.
@@ -84,7 +85,7 @@ func (m *Manager) findDerived(c call.Call, owner string, reads registry.Reads) *
 	if owner == everybody {
 		caller = everybody
 	}
-	return m.Records.Find(session.DerivedRef(owner, caller, u.Name, string(u.Endpoint.Key)), u.SessionTTL, reads)
+	return m.Records.Find(session.DerivedRef(owner, caller, u.Name, string(u.Key)), u.SessionTTL, reads)
 }
 
 func (m *Manager) loadDerived(ctx context.Context, c call.Call, owner string) *session.Session {
@@ -103,13 +104,18 @@ func (m *Manager) Attach(ctx context.Context, c call.Call) call.Call {
 	record := own.Record()
 	used := record.Notes.HasUpstream(c.Upstream.Name)
 	c.Upstream.Session = m.loadDerived(ctx, c, string(own.ID()))
-	if c.Upstream.Session.Check(ctx) != nil {
-		// It is not made again if that would silently reset its state, or if the client's session has ended too.
-		if used && !c.Upstream.HealSessions || errors.Is(own.Reload(ctx), session.ErrUnknown) {
+	missing := c.Upstream.Session.Check(ctx)
+	if missing != nil {
+		// It is not made again if the client's session has ended too, or if the store may still have it and its state matters.
+		stateMayRemain := used && !errors.Is(missing, session.ErrUnknown) && ResetPolicy(c) == config.ResetError
+		if stateMayRemain || errors.Is(own.Reload(ctx), session.ErrUnknown) {
 			return c
 		}
 	}
 	c.Upstream.Session = m.Records.Ensure(ctx, c.Upstream.Session, session.Opening{Params: record.Params, Version: record.Version, TTL: c.Upstream.SessionTTL})
+	if used && errors.Is(missing, session.ErrUnknown) && ResetPolicy(c) != config.ResetSilent { // it has expired
+		noteReset(ctx, c)
+	}
 	if !used {
 		own.Note(ctx, session.UsedUpstream(c.Upstream.Name))
 		m.WakeStream(ctx, c)
@@ -160,7 +166,7 @@ func SetLevel(ctx context.Context, c call.Call, level string) {
 	}
 	c.Upstream.Session.Note(ctx, session.AtLevel(level))
 	ifOpen(ctx, c, func(ctx context.Context, s upstream.Session) {
-		_, _ = c.Upstream.Client().Call(ctx, s, wire.SetLevel, wire.Object("level", level))
+		_, _ = c.Upstream.ClientFor(s).Call(ctx, s, wire.SetLevel, wire.Object("level", level))
 	})
 }
 

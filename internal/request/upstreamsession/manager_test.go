@@ -58,12 +58,14 @@ func TestAttach(t *testing.T) {
 		attach(t, in, c, "docs")
 		require.Equal(t, 1, in.Server("docs").Count("logging/setLevel"))
 	})
-	for keys, want := range map[string]error{"heal_sessions: true": nil, "heal_sessions: false": session.ErrUnknown} {
+	for keys, want := range map[string]bool{"heal_sessions: true": false, "heal_sessions: false": true, "on_session_reset: note": true} {
 		layertest.Run(t, "after the derived session has expired, with "+keys, func(t *testing.T) {
 			in := layertest.New(t, "docs {session_ttl: 1m, "+keys+"}")
 			c := use(t, in, in.Unopened(layertest.All), "docs")
 			layertest.Advance(time.Minute)
-			require.Equal(t, want, attach(t, in, c, "docs").Upstream.Session.Check(t.Context()))
+			derived := attach(t, in, c, "docs").Upstream.Session
+			require.NoError(t, derived.Check(t.Context()))
+			require.Equal(t, want, derived.Record().Notes.ResetIsPending())
 		})
 	}
 }
@@ -200,7 +202,7 @@ func TestQuestionsOnASharedSessionsStreamAreDeclined(t *testing.T) {
 			closed <- time.Now()
 		}, mcptest.Status(http.StatusMethodNotAllowed)))
 		decline := func() (release func()) {
-			ready, release := in.Sessions.Listen(c, c.Upstream.Client(), c.Upstream.Session.Record().Upstream.Generation)
+			ready, release := in.Sessions.Listen(c, c.Upstream.Endpoints()[0], c.Upstream.Session.Record().Upstream.Generation)
 			<-ready
 			return release
 		}

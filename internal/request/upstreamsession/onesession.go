@@ -3,6 +3,7 @@ package upstreamsession
 import (
 	"context"
 	"crypto/rand"
+	"slices"
 	"time"
 
 	"example.com/breakwater/internal/clock"
@@ -24,10 +25,10 @@ const (
 
 // OpenAheadOfChecks calls open, which makes a client's handshake. If the upstream refuses that while the checks have a session,
 // it ends theirs and calls open again. If ending theirs would not free the place, it returns theirs instead.
-func (m *Manager) OpenAheadOfChecks(ctx context.Context, u *registry.Upstream, open func() (upstream.Session, error)) (upstream.Session, error) {
+func (m *Manager) OpenAheadOfChecks(ctx context.Context, u *registry.Upstream, at *registry.Endpoint, open func() (upstream.Session, error)) (upstream.Session, error) {
 	opened, err := open()
-	if upstream.MayBeFull(err) {
-		opened, err = m.makeRoom(ctx, u, open, err)
+	if upstream.MayBeFull(err) && !at.Outage.Holding() {
+		opened, err = m.makeRoom(ctx, u, at, open, err)
 	}
 	if err != nil {
 		return opened, err
@@ -40,20 +41,23 @@ func (m *Manager) OpenAheadOfChecks(ctx context.Context, u *registry.Upstream, o
 	return opened, nil
 }
 
-func (m *Manager) makeRoom(ctx context.Context, u *registry.Upstream, open func() (upstream.Session, error), err error) (opened upstream.Session, _ error) {
+func (m *Manager) makeRoom(ctx context.Context, u *registry.Upstream, at *registry.Endpoint, open func() (upstream.Session, error), err error) (opened upstream.Session, _ error) {
 	status, waited := m.statusAfterCheck(ctx, u)
+	if i := slices.IndexFunc(status.Replicas, func(r state.Replica) bool { return r.ID == at.ID }); i >= 0 {
+		status = status.At(status.Replicas[i])
+	}
 	checksHaveOne := !status.Record.SessionEnded && !status.HandedOver() && isOpen(ctx, u, status.CheckSession)
 	if waited || checksHaveOne && upstream.AsError(err).Transient() { // the refusal may have passed by itself
 		if opened, err = open(); !upstream.MayBeFull(err) {
 			return opened, err
 		}
 	}
-	hasSession := checksHaveOne || isOpen(ctx, u, u.Tracker.ClientSession())
-	if !hasSession || acceptsHandshake(ctx, u) { // the refusal is about something else, such as the client's parameters
+	hasSession := checksHaveOne || u.EndpointOf(u.Tracker.ClientSession()) == at && isOpen(ctx, u, u.Tracker.ClientSession())
+	if !hasSession || acceptsHandshake(ctx, u, at.Client(u.Credential)) { // the refusal is about something else, such as the client's parameters
 		return opened, err
 	}
 	if checksHaveOne && !upstream.MayTakeOneHandshake(err) {
-		u.Client().EndSession(ctx, status.CheckSession)
+		at.Client(u.Credential).EndSession(ctx, status.CheckSession)
 		if opened, err = open(); err == nil {
 			u.Tracker.AllowsOneSession(ctx, opened)
 		}
@@ -76,11 +80,11 @@ func (m *Manager) makeRoom(ctx context.Context, u *registry.Upstream, open func(
 }
 
 // acceptsHandshake reports whether the upstream gives the gateway itself one more session, which it then ends.
-func acceptsHandshake(ctx context.Context, u *registry.Upstream) bool {
+func acceptsHandshake(ctx context.Context, u *registry.Upstream, client upstream.Client) bool {
 	ctx, cancel := upstream.WithTimeout(ctx, u.ConnectTimeout, "connect_timeout")
 	defer cancel()
-	handshake, err := u.Client().Connect(ctx, u.Version())
-	u.Client().EndSession(ctx, handshake.Session)
+	handshake, err := client.Connect(ctx, u.Version())
+	client.EndSession(ctx, handshake.Session)
 	return err == nil
 }
 
@@ -101,7 +105,7 @@ func (m *Manager) handOver(ctx context.Context, u *registry.Upstream, s upstream
 func isOpen(ctx context.Context, u *registry.Upstream, s upstream.Session) bool {
 	ctx, cancel := upstream.WithTimeout(ctx, u.ProbeTimeout, "probe_timeout")
 	defer cancel()
-	return s.Version != "" && !s.Version.Modern() && u.Client().Knows(ctx, s)
+	return s.Version != "" && !s.Version.Modern() && u.ClientFor(s).Knows(ctx, s)
 }
 
 // statusAfterCheck reads the upstream's status once no check is running. It does not wait for the checks of a failing upstream.
@@ -109,8 +113,10 @@ func (m *Manager) statusAfterCheck(ctx context.Context, u *registry.Upstream) (s
 	ctx, cancel := context.WithTimeout(ctx, checkWait)
 	defer cancel()
 	_ = clock.Poll(ctx, func() bool { // after the timeout, the last status has to do
-		_, err := m.Registry.Statuses(ctx, u)
-		status, _ = u.Status()
+		statuses, err := m.Registry.Statuses(ctx, u)
+		if status = u.LastKnown(); err == nil {
+			status = statuses[0]
+		}
 		running := err == nil && m.Now().Before(status.LeaseUntil) && status.Record.Failures == 0
 		waited = waited || running
 		return !running

@@ -10,13 +10,15 @@ import (
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 // healer implements session.Healer for one call.
 type healer struct {
-	manager *Manager
-	call    call.Call
-	client  upstream.Client
+	manager  *Manager
+	call     call.Call
+	endpoint *registry.Endpoint
+	client   upstream.Client
 	// unconfirmed is the suspicion against the old session, until a new one has confirmed it. It is nil if there is no doubt.
 	unconfirmed *upstream.Suspicion
 }
@@ -37,15 +39,22 @@ func (h *healer) Reopen(ctx context.Context, record session.Record) (upstream.Se
 	if s := h.unconfirmed; s != nil && (!s.Usual() || upstream.AsError(err) == nil) {
 		u.Session.Cleared(old.Generation, s.Status())
 	}
-	if err == nil && !u.HealSessions && !old.Unopened() {
+	if err == nil && endsWhenLost(h.call) && !old.Unopened() {
 		err = errHealingOff
 	}
 	if err == nil {
 		err = h.restoreAll(ctx, opened, record.Notes)
 	}
+	lostHere := err == nil && old.ID != "" && u.EndpointOf(old.Session) == h.endpoint
+	if e := upstream.AsError(err); lostHere || e != nil && e.ForgotSession {
+		h.manager.countLoss(ctx, h.call, h.endpoint)
+	}
 	if err != nil {
 		h.Discard(ctx, opened)
 		return upstream.Session{}, err
+	}
+	if hadState := !old.Unopened() && (old.ID != "" || old.Missing() && opened.ID != ""); hadState {
+		noteReset(ctx, h.call)
 	}
 	if !old.Unopened() {
 		u.Log.Warn("the upstream had lost a session; opened a new one in its place")
@@ -72,7 +81,7 @@ func (h *healer) open(ctx context.Context, record session.Record) (upstream.Sess
 	}
 	version := wire.Quote(string(cmp.Or(u.Protocol, record.Version)))
 	params := wire.NewRequest("0", wire.Initialize, record.Params).WithParam("protocolVersion", version).Params
-	opened, err := h.manager.OpenAheadOfChecks(ctx, u.Upstream, func() (upstream.Session, error) {
+	opened, err := h.manager.OpenAheadOfChecks(ctx, u.Upstream, h.endpoint, func() (upstream.Session, error) {
 		handshake, err := initialize(ctx, params)
 		if err != nil {
 			h.client.EndSession(ctx, handshake.Session)
@@ -90,7 +99,7 @@ func (h *healer) confirm(ctx context.Context, fresh upstream.Session) error {
 	if h.unconfirmed == nil {
 		return nil
 	}
-	err := h.client.Confirm(ctx, h.unconfirmed, fresh)
+	err := h.call.Upstream.ClientFor(fresh).Confirm(ctx, h.unconfirmed, fresh)
 	if err == nil {
 		h.unconfirmed = nil
 	}
@@ -112,11 +121,12 @@ func (h *healer) restoreAll(ctx context.Context, s upstream.Session, notes sessi
 // restore tries twice to make one setting. It fails only if the new session does not work at all: a
 // setting that the upstream refuses, such as a resource that is gone, does not cost the client its session.
 func (h *healer) restore(ctx context.Context, s upstream.Session, method wire.Method, params string) error {
-	answer, err := h.client.Call(ctx, s, method, params)
+	client := h.call.Upstream.ClientFor(s)
+	answer, err := client.Call(ctx, s, method, params)
 	if e := upstream.AsError(err); e != nil && e.Transient() {
-		answer, err = h.client.Call(ctx, s, method, params)
+		answer, err = client.Call(ctx, s, method, params)
 	}
-	if err != nil && !h.client.Knows(ctx, s) {
+	if err != nil && !client.Knows(ctx, s) {
 		return fmt.Errorf("restore %s: %w", method, err)
 	}
 	if err != nil || answer.Failed {

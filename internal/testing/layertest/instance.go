@@ -60,15 +60,18 @@ type Instance struct {
 
 // New returns an instance that has read its upstreams' statuses. Each upstream is given as
 // its name, optionally followed by config keys: "docs", or "docs {pin_tools: true}".
+// A name such as "docs*3" gives the upstream that many endpoints, whose servers are called "docs", "docs2" and "docs3".
 func New(t *testing.T, upstreams ...string) *Instance {
 	t.Helper()
 	servers, entries := network{}, make([]string, len(upstreams))
 	for i, entry := range upstreams {
 		name, keys, _ := strings.Cut(entry, " ")
+		name, count, _ := strings.Cut(name, "*")
 		// Nothing listens at the address. It is on localhost so that no proxy variable applies, and the fixed header turns OAuth off.
 		address := fmt.Sprintf("localhost:%d", 8001+i)
-		entries[i] = fmt.Sprintf("%s: {url: 'http://%s/mcp', headers: {Authorization: Bearer %s}, %s}", name, address, Token, strings.Trim(keys, "{}"))
 		servers[address] = newServer(t, name)
+		entries[i] = fmt.Sprintf("%s: {url: 'http://%s/mcp', replicas: [%s], headers: {Authorization: Bearer %s}, %s}",
+			name, address, servers.addReplicas(t, name, count), Token, strings.Trim(keys, "{}"))
 	}
 	file, err := config.Source("mcpServers: {" + strings.Join(entries, ", ") + "}").Load()
 	require.NoError(t, err)
@@ -89,7 +92,7 @@ func newInstance(t *testing.T, store *Store, servers network, file config.Config
 		Store: store, Drain: platform.NewDrain(), Mail: mailbox.Service{Store: store}, Log: testkit.NewOutput(t, "log"),
 		t: t, network: servers, callers: &caller.Directory{Anonymous: true, Now: time.Now},
 	}
-	in.Registry = registry.New(registry.Options{Store: store, Reads: store.Reads, Dial: servers.dial, Now: time.Now, Log: in.Log.Logger()})
+	in.Registry = registry.New(registry.Options{Store: store, Outages: outages{store}, Reads: store.Reads, Dial: servers.dial, Now: time.Now, Log: in.Log.Logger()})
 	in.Feed = &changefeed.Feed{Store: store, Registry: in.Registry}
 	in.Sessions = &upstreamsession.Manager{Records: session.NewManager(store, time.Now), Registry: in.Registry, Feed: in.Feed, Drain: in.Drain, Mail: in.Mail, Now: time.Now}
 	in.Detached = &detach.Calls{Mail: in.Mail, Now: time.Now}

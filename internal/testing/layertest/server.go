@@ -2,10 +2,13 @@ package layertest
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -60,6 +63,17 @@ func InTurn(scripts ...func(*mcptest.Exchange)) func(*mcptest.Exchange) {
 
 // network holds the servers by their addresses.
 type network map[string]*Server
+
+// addReplicas adds the servers that an upstream needs to have count of them, and returns their URLs as the items of a list.
+func (n network) addReplicas(t *testing.T, name, count string) string {
+	var urls []string
+	last, _ := strconv.Atoi(count) // "" is no replica
+	for i := 2; i <= last; i++ {
+		address := fmt.Sprintf("localhost:%d", 9001+len(n))
+		n[address], urls = newServer(t, fmt.Sprint(name, i)), append(urls, "'http://"+address+"/mcp'")
+	}
+	return strings.Join(urls, ", ")
+}
 
 func (n network) find(name string) *Server {
 	for _, s := range n {

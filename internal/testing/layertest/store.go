@@ -36,6 +36,7 @@ type Store struct {
 	mailboxes map[string]*storedMailbox
 	spent     map[session.Caller][]time.Time
 	wakeUps   map[string]string
+	kept      map[string]keptGroup
 	events    int
 }
 
@@ -43,7 +44,7 @@ type Store struct {
 func NewStore() *Store {
 	return &Store{
 		upstreams: map[breaker.Key]*storedUpstream{}, sessions: map[session.ID]*storedSession{}, mailboxes: map[string]*storedMailbox{},
-		spent: map[session.Caller][]time.Time{}, wakeUps: map[string]string{},
+		spent: map[session.Caller][]time.Time{}, wakeUps: map[string]string{}, kept: map[string]keptGroup{},
 	}
 }
 
@@ -162,6 +163,12 @@ func (u *storedUpstream) add(traffic state.Traffic) {
 	u.ClientSession, u.OneSession = cmp.Or(traffic.ClientSession, u.ClientSession), u.OneSession || traffic.OneSession
 	if traffic.Crowded {
 		u.CrowdedAt = traffic.At
+	}
+	if traffic.LosingSessions {
+		u.LosingSessionsAt = traffic.At
+	}
+	if traffic.SessionReset {
+		u.SessionResets++
 	}
 	if traffic.Wake {
 		u.Wakes++

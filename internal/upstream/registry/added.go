@@ -130,7 +130,13 @@ func (r *Registry) Locate(ctx context.Context, name string, also func(*Upstream,
 		if u.Added != nil {
 			r.refresh(reads)
 		}
-		u.Endpoint.Breaker.Refresh(reads)
+		u.Breaker.Refresh(reads)
+		if u.Replicated() {
+			r.resolveIfDue(ctx, u)
+			for _, e := range u.endpoints.Load().all {
+				e.Breaker.Refresh(reads)
+			}
+		}
 		u.Tracker.Refresh(reads)
 		if also != nil {
 			also(u, reads)

@@ -46,8 +46,12 @@ func (c *Credential) effective(stored state.Token) state.Token {
 
 // SignInOf gives access to an upstream's stored sign-in, whether or not its config uses OAuth.
 func (r *Registry) SignInOf(u *Upstream) *oauth.SignIn {
+	server := u.Server()
+	if u.Added == nil {
+		server.Replicas = nil // whoever writes the file is trusted with the tokens, so a new replica costs no sign-in
+	}
 	return oauth.New(oauth.Options{
-		Key: u.Key, Connection: u.Server(), Tracker: u.Tracker, Store: tokenStore{r.Store, r, u},
+		Key: u.Key, Connection: server, Tracker: u.Tracker, Store: tokenStore{r.Store, r, u},
 		Keys: r.Keys, Network: egress.System(), Now: r.Now, Log: u.Log,
 		Challenge: u.challenge,
 	})
@@ -58,7 +62,7 @@ func (u *Upstream) challenge(ctx context.Context) (upstream.Challenge, error) {
 	if u.BehindSSE != nil {
 		return bridge.Challenge(ctx, u.Connection)
 	}
-	return u.Endpoint.Transport.Challenge(ctx)
+	return u.Client().Challenge(ctx)
 }
 
 // tokenStore refuses a token that was obtained under a definition whose tokens have since been dropped.

@@ -1,17 +1,84 @@
 package registry
 
 import (
+	"context"
+	"net"
+	"net/netip"
+	"net/url"
+	"sync/atomic"
+	"time"
+
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/outage"
 )
 
 // Endpoint is an address at which an upstream is reached, with its connections and its circuit.
 type Endpoint struct {
-	// Key is where the circuit is stored. Upstream sessions are stored for each endpoint under this key too.
+	Location
+	// Key is where the circuit is stored. For the only endpoint of an upstream it is the upstream's key, and ID is "".
 	Key     breaker.Key
+	ID      upstream.ReplicaID
 	Breaker *breaker.Breaker
+	Outage  *outage.Watch
 	// Transport is nil if the upstream has a Problem.
 	Transport *upstream.Transport
+
+	inFlight atomic.Int64
+}
+
+// Location is one of an upstream's URLs, and perhaps one of the addresses that its host resolves to.
+type Location struct {
+	URL string
+	// IP is zero unless the upstream has resolve_replicas.
+	IP netip.Addr
+}
+
+// Address returns what operators know the location by. It holds no secret.
+func (l Location) Address() string {
+	u, err := url.Parse(l.URL)
+	switch {
+	case err != nil:
+		return ""
+	case !l.IP.IsValid():
+		return config.RedactURL((&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String())
+	case u.Port() == "":
+		return l.IP.String()
+	default:
+		return net.JoinHostPort(l.IP.String(), u.Port())
+	}
+}
+
+// Connect returns a transport to the location. With an IP, the URL's host remains the name in Host and in TLS.
+func (l Location) Connect(conn config.Connection, dial upstream.Dialer) (*upstream.Transport, error) {
+	secrets := conn.Secrets()
+	conn.URL = l.URL
+	transport, err := upstream.NewTransport(conn, l.dialer(dial))
+	if err == nil {
+		transport.Secrets = secrets
+	}
+	return transport, err
+}
+
+func (l Location) dialer(dial upstream.Dialer) upstream.Dialer {
+	if !l.IP.IsValid() {
+		return dial
+	}
+	name := hostOf(l.URL)
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		if host, port, _ := net.SplitHostPort(address); host == name { // any other is a proxy
+			address = net.JoinHostPort(l.IP.String(), port)
+		}
+		return dial(ctx, network, address)
+	}
+}
+
+func hostOf(text string) string {
+	if u, err := url.Parse(text); err == nil {
+		return u.Hostname()
+	}
+	return ""
 }
 
 // Client returns a client that sends to this endpoint with the given credential.
@@ -19,12 +86,44 @@ func (e *Endpoint) Client(c *Credential) upstream.Client {
 	return upstream.Client{Transport: e.Transport, Authorizer: c.authorizer}
 }
 
-// newEndpoint returns the endpoint at an upstream's URL, without a transport. It keeps the circuit of old, unless that is nil.
-func (r *Registry) newEndpoint(u, old *Upstream) *Endpoint {
-	policy := breaker.Policy{Threshold: u.FailureThreshold, MaxBackoff: u.MaxBackoff}
-	if old == nil {
-		return &Endpoint{Key: u.Key, Breaker: breaker.New(u.Key, policy, r.Store, r.Now)}
+// Works reports whether the endpoint is expected to take a call now.
+func (e *Endpoint) Works() bool {
+	circuit := e.Breaker.Seen()
+	admits := circuit.State == breaker.Closed || !e.Outage.Now().Before(circuit.RetryAt)
+	return admits && !e.Breaker.Resting() && e.Outage.Current().Since.IsZero()
+}
+
+// Paused reports whether the endpoint has asked for a pause that has not ended.
+func (e *Endpoint) Paused() bool { return e.Outage.Now().Before(e.Breaker.Seen().PausedUntil) }
+
+// Occupy counts a call as in flight on this endpoint, until Release is called.
+func (e *Endpoint) Occupy() { e.inFlight.Add(1) }
+
+// Release undoes Occupy.
+func (e *Endpoint) Release() { e.inFlight.Add(-1) }
+
+// newEndpoint returns an endpoint without a transport. It keeps the circuit of old, unless that is nil.
+func (r *Registry) newEndpoint(u *Upstream, at Location, old *Endpoint) *Endpoint {
+	e := &Endpoint{Location: at, Key: u.Key, Breaker: u.Breaker}
+	if u.Replicated() {
+		key := breaker.NewKey(u.Name, at.URL+" "+at.IP.String())
+		e.Key, e.ID = key+"@"+breaker.Key(at.Address()), upstream.ReplicaID(key[len(u.Name)+1:])
+		e.Breaker = breaker.New(e.Key, u.Policy(), r.Store, r.Now)
+		// An address that appears while the store is unavailable has to be usable too.
+		e.Breaker.Learn(breaker.Circuit{State: breaker.Closed}, time.Unix(1, 0))
 	}
-	old.Endpoint.Breaker.SetPolicy(policy)
-	return &Endpoint{Key: old.Endpoint.Key, Breaker: old.Endpoint.Breaker}
+	e.Outage = &outage.Watch{Key: e.Key, Breaker: e.Breaker, Store: r.Outages, Now: r.Now}
+	if old != nil && old.Key == e.Key {
+		e.Breaker, e.Outage = old.Breaker, old.Outage
+		e.Breaker.SetPolicy(u.Policy())
+	}
+	return e
+}
+
+// connect gives an endpoint a new transport.
+func (r *Registry) connect(u *Upstream, e *Endpoint) (err error) {
+	if e.Transport, err = e.Connect(u.Connection, r.Dial); err == nil {
+		e.Transport.Keys, e.Transport.Replica = r.Keys, e.ID
+	}
+	return err
 }

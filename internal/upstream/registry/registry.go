@@ -1,5 +1,5 @@
 // Package registry holds the upstreams that this instance serves, from the config
-// file and from the admin API, each with its endpoint and its credential.
+// file and from the admin API, each with its endpoints and its credential.
 package registry
 
 import (
@@ -21,6 +21,7 @@ import (
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/oauth"
+	"example.com/breakwater/internal/upstream/outage"
 	"example.com/breakwater/internal/upstream/state"
 )
 
@@ -46,11 +47,14 @@ type Reads interface {
 
 // Options are a registry's dependencies.
 type Options struct {
-	Store Store
+	Store    Store
+	Outages  outage.Store
+	Replicas state.ReplicaStore
 	// Reads returns an empty batch each time it is called.
-	Reads func() Reads
-	Keys  secret.Keyring
-	Dial  upstream.Dialer
+	Reads   func() Reads
+	Keys    secret.Keyring
+	Dial    upstream.Dialer
+	Resolve Resolver
 	// Signer returns the Authorizer that signs requests for AWS.
 	Signer func(config.SigV4) upstream.Authorizer
 	Now    func() time.Time
@@ -104,11 +108,13 @@ func (r *Registry) Apply(file config.Config) (changed bool) {
 	return r.rebuild(true)
 }
 
-// Transports yields the transport of each upstream that has one.
+// Transports yields the transport of each endpoint that has one.
 func (r *Registry) Transports(yield func(*upstream.Transport) bool) {
 	for _, u := range r.Snapshot().All {
-		if u.Endpoint.Transport != nil && !yield(u.Endpoint.Transport) {
-			return
+		for _, e := range u.endpoints.Load().all {
+			if e.Transport != nil && !yield(e.Transport) {
+				return
+			}
 		}
 	}
 }
@@ -134,41 +140,13 @@ func (r *Registry) rebuild(fileChanged bool) (changed bool) {
 	}
 	r.current.Store(&Snapshot{after, slices.SortedFunc(maps.Values(after), func(a, b *Upstream) int { return cmp.Compare(a.Name, b.Name) })})
 	for name, old := range before {
-		kept := after[name] != nil && after[name].Endpoint.Transport == old.Endpoint.Transport
-		if old.Endpoint.Transport != nil && !kept {
-			old.Endpoint.Transport.Close()
+		for _, e := range old.endpoints.Load().all {
+			if kept := after[name] != nil && after[name].HasEndpoint(e); e.Transport != nil && !kept {
+				e.Transport.Close()
+			}
 		}
 	}
 	return true
-}
-
-// ReadStatuses adds a read of the upstreams' statuses to reads. It updates
-// their caches, and calls done with the effective statuses.
-func (r *Registry) ReadStatuses(reads Reads, upstreams []*Upstream, done func([]state.Status, error)) {
-	keys, began := make([]breaker.Key, len(upstreams)), r.Now()
-	for i, u := range upstreams {
-		keys[i] = u.Key
-	}
-	reads.ReadStatuses(keys, began, func(statuses []state.Status, err error) {
-		if err != nil {
-			done(nil, err)
-			return
-		}
-		for i, u := range upstreams {
-			u.Tracker.Learn(statuses[i], began)
-			u.Endpoint.Breaker.Learn(statuses[i].Circuit, began)
-			statuses[i] = u.Effective(statuses[i])
-		}
-		done(statuses, nil)
-	})
-}
-
-// Statuses is ReadStatuses in a round trip of its own.
-func (r *Registry) Statuses(ctx context.Context, upstreams ...*Upstream) (statuses []state.Status, err error) {
-	reads := r.Reads()
-	r.ReadStatuses(reads, upstreams, func(s []state.Status, e error) { statuses, err = s, e })
-	reads.Send(ctx)
-	return statuses, err
 }
 
 // Warm reads every upstream's status, so that each can be served if the store becomes unavailable.
@@ -187,7 +165,7 @@ func (r *Registry) Flush(ctx context.Context, reads Reads, waited time.Duration)
 			u.Credential.SignIn.Flush(ctx)
 		}
 		if u.Tracker.Flush(reads, waited) {
-			u.Endpoint.Breaker.Flush(reads)
+			u.Breaker.Flush(reads)
 		}
 	}
 }

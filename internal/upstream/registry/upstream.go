@@ -4,15 +4,18 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
+	"slices"
 	"sync/atomic"
+
+	"golang.org/x/sync/singleflight"
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/protocol/reason"
-	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/outage"
 	"example.com/breakwater/internal/upstream/state"
 )
 
@@ -29,16 +32,35 @@ type Upstream struct {
 	Catalogue *catalogue.Cache
 	Log       *slog.Logger
 
-	Endpoint   *Endpoint
+	// Breaker is the circuit that is stored under Key. If there are replicas, each has its own, and this one only records successes.
+	Breaker    *breaker.Breaker
 	Credential *Credential
+
+	// endpoints changes only with resolve_replicas.
+	endpoints atomic.Pointer[endpointSet]
+	resolving singleflight.Group
+	turns     *turns
 
 	learned *atomic.Pointer[learnedVersion]
 	// allowedBy is the last stored status that did not block the upstream. Every call asks, and the status seldom changes.
 	allowedBy atomic.Pointer[state.Status]
 }
 
-// Client returns the client for the gateway's own requests, such as checks. It must not be used if there is a Problem.
-func (u *Upstream) Client() upstream.Client { return u.Endpoint.Client(u.Credential) }
+// Policy returns the settings of its circuits.
+func (u *Upstream) Policy() breaker.Policy {
+	return breaker.Policy{Threshold: u.FailureThreshold, MaxBackoff: u.MaxBackoff}
+}
+
+// HasWorked reports whether the upstream has ever answered a check or a call.
+func (u *Upstream) HasWorked() bool {
+	status := u.Tracker.Status()
+	return status != nil && status.Record.Contacted || !u.Breaker.Seen().LastSuccess.IsZero()
+}
+
+// Probe returns how to ask whether an endpoint is there.
+func (u *Upstream) Probe(e *Endpoint) outage.Probe {
+	return outage.Probe{Client: e.Client(u.Credential), Version: u.Version(), Timeout: u.ConnectTimeout}
+}
 
 // Status returns the status as this instance last read it, and false if it never has.
 func (u *Upstream) Status() (state.Status, bool) {
@@ -79,7 +101,9 @@ func (u *Upstream) Blocked() error {
 }
 
 // Reachable reports whether to send the upstream traffic that the breaker does not count, such as a GET stream.
-func (u *Upstream) Reachable() bool { return u.Blocked() == nil && !u.Endpoint.Breaker.Resting() }
+func (u *Upstream) Reachable() bool {
+	return u.Blocked() == nil && slices.ContainsFunc(u.Endpoints(), func(e *Endpoint) bool { return !e.Breaker.Resting() && !e.Outage.Holding() })
+}
 
 // sharesState reports whether what is cached for u also holds for next, which replaces it. When the admin
 // API gives an upstream other readers, its tokens are dropped, and a cached token must not be sent to them.
@@ -100,21 +124,17 @@ func (r *Registry) newUpstream(entry config.Upstream, added *Added, old *Upstrea
 	}
 	u := &Upstream{Upstream: entry, Added: added, Key: breaker.NewKey(entry.Name, entry.Identity()), Log: r.Log.With("upstream", entry.Name)}
 	if old != nil && old.sharesState(u) {
-		u.Tracker, u.Catalogue, u.learned = old.Tracker, old.Catalogue, old.learned
+		u.Tracker, u.Catalogue, u.learned, u.Breaker, u.turns = old.Tracker, old.Catalogue, old.learned, old.Breaker, old.turns
+		u.Breaker.SetPolicy(u.Policy())
 	} else {
 		old = nil
 		u.Tracker, u.Catalogue = state.NewTracker(u.Key, r.Store, r.Now), catalogue.NewCache(u.Key, r.Store)
-		u.learned = new(atomic.Pointer[learnedVersion])
+		u.learned, u.Breaker, u.turns = new(atomic.Pointer[learnedVersion]), breaker.New(u.Key, u.Policy(), r.Store, r.Now), newTurns()
 	}
 	if u.Problem == "" && !reflect.ValueOf(u.OAuth).IsZero() && r.Keys.Empty() {
 		u.Problem = "oauth: " + secret.ErrNoKey.Error()
 	}
-	u.Endpoint = r.newEndpoint(u, old)
-	if u.Problem == "" && old != nil && old.Problem == "" && old.connectsAs(u) {
-		u.Endpoint.Transport, u.Credential = old.Endpoint.Transport, old.Credential
-	} else {
-		r.connect(u)
-	}
+	r.addEndpoints(u, old)
 	if u.Warning != "" {
 		u.Log.Warn("some keys of the upstream's entry are ignored", "warning", u.Warning)
 	}
@@ -124,15 +144,33 @@ func (r *Registry) newUpstream(entry config.Upstream, added *Added, old *Upstrea
 	return u
 }
 
-// connect gives the upstream a new transport and a new credential. A failure becomes its Problem.
-func (r *Registry) connect(u *Upstream) {
-	if u.Problem == "" {
-		var err error
-		if u.Endpoint.Transport, err = upstream.NewTransport(u.Connection, r.Dial); err != nil {
-			u.Problem = err.Error()
-		} else {
-			u.Endpoint.Transport.Keys = r.Keys
-		}
+// addEndpoints gives the upstream its endpoints and its credential. It reuses
+// those of old, which may be nil, where they still apply. A failure becomes its Problem.
+func (r *Registry) addEndpoints(u, old *Upstream) {
+	before, reuse := new(endpointSet), u.Problem == "" && old != nil && old.Problem == "" && old.connectsAs(u)
+	if old != nil {
+		before = old.endpoints.Load()
 	}
+	if reuse {
+		for _, e := range before.all {
+			e.Breaker.SetPolicy(u.Policy())
+		}
+		u.endpoints.Store(before)
+		u.Credential = old.Credential
+		return
+	}
+	set := new(endpointSet)
+	for _, url := range u.URLs() {
+		at := Location{URL: url}
+		e := r.newEndpoint(u, at, before.at(at))
+		if u.Problem == "" {
+			if err := r.connect(u, e); err != nil {
+				u.Problem = err.Error()
+			}
+		}
+		set.current = append(set.current, e)
+	}
+	set.all = set.current
+	u.endpoints.Store(set)
 	u.Credential = r.newCredential(u)
 }

@@ -3,6 +3,7 @@ package registry
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/protocol/wire"
@@ -36,7 +37,8 @@ func (u *Upstream) SharesSession() bool {
 // AnswersOnStream reports whether the upstream is known to send answers on a session's GET stream.
 func (u *Upstream) AnswersOnStream() bool {
 	status := u.Tracker.Status()
-	return status != nil && status.Record.AnswersOnStream || u.Endpoint.Transport != nil && u.Endpoint.Transport.AnswersOnStream()
+	return status != nil && status.Record.AnswersOnStream ||
+		slices.ContainsFunc(u.Endpoints(), func(e *Endpoint) bool { return e.Transport != nil && e.Transport.AnswersOnStream() })
 }
 
 // LearnVersion corrects what Version returns on this instance.

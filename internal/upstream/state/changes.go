@@ -1,6 +1,7 @@
 package state
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -38,7 +39,8 @@ type Lease struct {
 
 // CheckResult is what the holder of a lease stores when it is done. Fields that are zero change nothing.
 type CheckResult struct {
-	At time.Time
+	// Began is when the check's first request was sent, and At when the check ended.
+	Began, At time.Time
 	// Next is when the upstream is due again, unless Unscheduled is set.
 	Next        time.Time
 	Unscheduled bool
@@ -58,10 +60,20 @@ type CheckResult struct {
 	SilentSince time.Time
 	OpenUntil   time.Time
 	PauseUntil  time.Time
+	// HoldUntil begins an outage, unless one is known. While calls are held, OpenUntil has no effect.
+	HoldUntil time.Time
 
 	// Admin disables the upstream, or brings it back with a closed circuit.
 	Admin      *Admin
 	AdminEvent Event
+}
+
+// ReplicaStore holds the checks of each endpoint, for an upstream that has several.
+type ReplicaStore interface {
+	// FinishCheck stores the record and the session of a result, and steers the endpoint's circuit.
+	FinishCheck(ctx context.Context, key breaker.Key, result CheckResult) error
+	// Reset closes the endpoint's circuit, and forgets its record.
+	Reset(ctx context.Context, key breaker.Key, now time.Time) error
 }
 
 // Agenda is what a scheduler finds when it looks for work.

@@ -10,6 +10,7 @@ const (
 	AdminChanged      EventType = "admin_state"
 	ConnectionChanged EventType = "connection"
 	CircuitChanged    EventType = "circuit"
+	OutageChanged     EventType = "outage"
 	CatalogueChanged  EventType = "catalogue"
 	SignInChanged     EventType = "sign_in"
 	ToolsApproved     EventType = "tools_approved"
@@ -31,7 +32,7 @@ const (
 // EventTypes lists the types in the shared history.
 func EventTypes() []EventType {
 	return []EventType{
-		AdminChanged, ConnectionChanged, CircuitChanged, CatalogueChanged, ToolsApproved, SignInChanged,
+		AdminChanged, ConnectionChanged, CircuitChanged, OutageChanged, CatalogueChanged, ToolsApproved, SignInChanged,
 		Restarted, Added, Changed, Removed, Restored, StoreEmptied,
 	}
 }

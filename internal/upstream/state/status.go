@@ -26,6 +26,13 @@ type Status struct {
 	// CrowdedAt is when a client was last refused a session while the upstream had another.
 	CrowdedAt time.Time
 
+	// Replicas has an entry for each endpoint of an upstream that has several. Only Registry.ReadStatuses fills it in.
+	Replicas []Replica
+	// SessionResets counts the sessions that were replaced, and so lost their state, since the counters were cleared.
+	SessionResets int64
+	// LosingSessionsAt is when a session was last found to be lost again and again.
+	LosingSessionsAt time.Time
+
 	// Wakes counts the calls that have asked for a check.
 	Wakes int64
 	// Phase is the progress of the running check, whose lease expires at LeaseUntil.
@@ -44,6 +51,23 @@ type Status struct {
 	RelistAt time.Time
 	// PendingTools counts the changed tools that await approval. The store leaves it zero.
 	PendingTools int
+}
+
+// Replica is what the store holds about one of several endpoints.
+type Replica struct {
+	ID upstream.ReplicaID
+	// Address is what operators know it by. It holds no secret.
+	Address      string
+	Record       Record
+	Circuit      breaker.Circuit
+	CheckSession upstream.Session
+}
+
+// At returns the status with the record, circuit and session of one replica in place of the upstream's own.
+func (s Status) At(r Replica) Status {
+	s.Record, s.Circuit, s.CheckSession = r.Record, r.Circuit, r.CheckSession
+	s.Record.Connection = cmp.Or(s.Record.Connection, Disconnected)
+	return s
 }
 
 // RecentWindow is how far back Status.Recent goes, in whole minutes.
@@ -75,6 +99,8 @@ type Record struct {
 	// Slow is set if the last check got its answer, but later than probe_timeout.
 	Slow bool `json:"slow,omitempty"`
 	Habits
+	// ReplicasFailing is set if some replica failed the last check.
+	ReplicasFailing bool `json:"replicas_failing,omitempty"`
 
 	// Failures counts the failed checks in a row, which began at FailingSince. Cause is why the
 	// last one failed, and Setting is the config key that cures it, if one is known to.

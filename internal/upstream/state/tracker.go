@@ -19,8 +19,10 @@ type Traffic struct {
 	// Wake asks for a check, and Relist for a check that lists the upstream.
 	Wake, Relist bool
 	// These set the fields of Status with the same names, unless they are zero.
-	ClientSession       upstream.Session
-	OneSession, Crowded bool
+	ClientSession                       upstream.Session
+	OneSession, Crowded, LosingSessions bool
+	// SessionReset adds one to Status.SessionResets.
+	SessionReset bool
 }
 
 // Store takes the reports of calls.
@@ -107,10 +109,16 @@ func (t *Tracker) Status() *Status {
 }
 
 // Answered counts a call that the upstream answered.
-func (t *Tracker) Answered() {
+func (t *Tracker) Answered() { t.count(0) }
+
+// Unanswered counts a call that has failed along with many others, whose error has been recorded once for all.
+func (t *Tracker) Unanswered() { t.count(1) }
+
+func (t *Tracker) count(failed int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.unreported.Calls++
+	t.unreported.Failed += failed
 	if t.unreported.Calls == 1 {
 		t.unreportedSince = t.now()
 	}
@@ -181,9 +189,20 @@ func (t *Tracker) ReportOpened(ctx context.Context, session upstream.Session) {
 // Crowded records that a client was refused a session while the upstream had another.
 func (t *Tracker) Crowded(ctx context.Context) { t.report(ctx, Traffic{Crowded: true}) }
 
+// SessionReset records that a session has been replaced, and has lost what the upstream kept in it.
+func (t *Tracker) SessionReset(ctx context.Context) { t.report(ctx, Traffic{SessionReset: true}) }
+
+// LosingSessions records that the upstream loses a session as often as it is replaced.
+func (t *Tracker) LosingSessions(ctx context.Context) { t.report(ctx, Traffic{LosingSessions: true}) }
+
+// Problem records an error that is not the end of one call, and asks for a check.
+func (t *Tracker) Problem(ctx context.Context, problem Event) {
+	t.report(ctx, Traffic{Error: &problem, Wake: true})
+}
+
 func (t *Tracker) report(ctx context.Context, traffic Traffic) {
 	traffic.At = t.now()
-	_ = t.store.RecordTraffic(ctx, t.key, traffic) // if this fails, the next refusal shows the same
+	_ = t.store.RecordTraffic(ctx, t.key, traffic) // if this fails, the next such event shows the same
 }
 
 // Flush adds the unreported calls to r if the oldest has waited that long, and reports whether it added any.

@@ -4,7 +4,7 @@
 --         definitions and tokens (hashes), events (a stream) and schedule (a sorted set) of
 --         all upstreams; a receipt for this run of the script
 -- ARGV    names and values. Always: key, name, now, lifetime, max_events, and the
---         events circuit_opened and circuit_closed
+--         events circuit_opened and circuit_closed. For the key of one of several endpoints, also replica
 -- Result  the circuit's fields, "failures", and each event that was written
 
 local circuit, streak, checks, catalogue, errors, admin, definitions, tokens, events, schedule, receipt = unpack(KEYS)
@@ -48,7 +48,11 @@ end
 
 -- The schedule
 
+-- A replica is checked along with its upstream, and has no place of its own in the schedule.
 local function wake()
+  if arg.replica then
+    return
+  end
   redis.call('HINCRBY', checks, 'wakes', 1)
   redis.call('ZADD', schedule, 'LT', arg.now, arg.key)
 end
@@ -122,6 +126,86 @@ local function note_success(at)
     if tonumber(at) > number(circuit, 'doubted') then
       redis.call('HDEL', circuit, 'doubted')
     end
+  end
+end
+
+-- Outages
+
+local function is_holding()
+  return now < number(circuit, 'hold_until')
+end
+
+-- An outage lasts until the server is known to be back. A call that succeeds while others are held may
+-- have begun before the outage, so only a later success ends it.
+local function is_gone()
+  return number(circuit, 'hold_until') > number(circuit, 'last_success')
+end
+
+-- seen is when the request began that found the server gone. It may have come back since.
+local function begin_outage(seen, hold_until)
+  if state() == 'closed' and not is_gone() and tonumber(seen) >= number(circuit, 'back_at') then
+    redis.call('HSET', circuit, 'gone_since', arg.now, 'hold_until', hold_until)
+    redis.call('DEL', streak)
+    emit(arg.outage_began)
+  end
+end
+
+local function end_outage()
+  if is_holding() then
+    emit(arg.outage_ended)
+  end
+  if redis.call('HDEL', circuit, 'gone_since', 'hold_until') > 0 then
+    redis.call('HSET', circuit, 'back_at', arg.now)
+  end
+end
+
+-- Checks
+
+-- Whether a call has succeeded since the checks stopped getting answers.
+local function is_refuted()
+  return arg.silent_since and number(circuit, 'last_success') > tonumber(arg.silent_since)
+end
+
+-- Stores a check's record and session, and lets its result steer the circuit.
+local function store_check()
+  for _, field in ipairs({ 'record', 'side', 'side_cookies', 'side_replica' }) do
+    if arg[field] then
+      redis.call('HSET', checks, field, arg[field])
+    end
+  end
+  -- "confirmed" marks an outage that checks have seen too. Only then do passing checks clear the recent calls.
+  if arg.passed then
+    if tonumber(arg.began) >= number(circuit, 'gone_since') then
+      end_outage()
+    end
+    redis.call('HDEL', circuit, 'doubted')
+    if state() == 'closed' then
+      redis.call('HDEL', circuit, 'confirmed')
+    end
+    if arg.admin or state() ~= 'closed' and redis.call('HEXISTS', circuit, 'passed') == 1 then
+      close_circuit(redis.call('HEXISTS', circuit, 'confirmed') == 0)
+    elseif state() ~= 'closed' then
+      redis.call('HSET', circuit, 'passed', '1')
+      if state() == 'open' then
+        redis.call('HSET', circuit, 'retry_at', arg.now)
+      end
+    end
+  elseif arg.error then
+    redis.call('HDEL', circuit, 'passed')
+  end
+  if arg.silent_since then
+    redis.call('HSET', circuit, 'doubted', arg.now, 'confirmed', '1')
+  end
+  if arg.hold_until and number(circuit, 'last_success') < tonumber(arg.began) then
+    begin_outage(arg.began, arg.hold_until)
+  end
+  -- A half-open circuit whose trials prove nothing would let every call through in turn.
+  local unproven = state() == 'half_open' and now >= number(circuit, 'retry_at')
+  if arg.open_until and not is_refuted() and not is_holding() and (state() == 'closed' or unproven) then
+    open_circuit(arg.open_until)
+  end
+  if arg.pause_until then
+    pause(arg.pause_until)
   end
 end
 

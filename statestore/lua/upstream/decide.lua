@@ -19,7 +19,7 @@ end
 if arg.reset then
   close_circuit()
   redis.call('HDEL', circuit, 'paused_until')
-  redis.call('HDEL', checks, 'record', 'calls', 'calls_failed', 'error', 'error_at', 'crowded_at')
+  redis.call('HDEL', checks, 'record', 'calls', 'calls_failed', 'error', 'error_at', 'crowded_at', 'session_resets', 'losing_sessions_at')
 end
 end_lease()
 redis.call('ZADD', schedule, arg.now, arg.key)

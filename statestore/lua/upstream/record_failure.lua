@@ -6,7 +6,7 @@
 local threshold = tonumber(arg.threshold)
 
 note_success(arg.last_success)
-if not is_current(arg.generation) or state() == 'open' then
+if not is_current(arg.generation) or state() == 'open' or is_holding() then
   return result()
 end
 if now > number(circuit, 'last_failure') then

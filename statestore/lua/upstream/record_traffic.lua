@@ -1,6 +1,6 @@
 -- Counts calls, in all and for their minute, and puts an idle upstream back on the schedule.
 -- ARGV calls; failed; minute; and optionally an error, wake, relist, one_session, crowded,
---      and client_session with client_session_cookies
+--      losing_sessions, session_reset, and client_session with its cookies and replica
 
 if repeated() then
   return applied()
@@ -22,13 +22,20 @@ if arg.relist then
   redis.call('HSET', checks, 'relist_at', arg.now)
 end
 if arg.client_session then
-  redis.call('HSET', checks, 'client_session', arg.client_session, 'client_session_cookies', arg.client_session_cookies)
+  redis.call('HSET', checks, 'client_session', arg.client_session, 'client_session_cookies', arg.client_session_cookies,
+    'client_session_replica', arg.client_session_replica)
 end
 if arg.one_session then
   redis.call('HSET', checks, 'one_session', '1')
 end
 if arg.crowded then
   redis.call('HSET', checks, 'crowded_at', arg.now)
+end
+if arg.losing_sessions then
+  redis.call('HSET', checks, 'losing_sessions_at', arg.now)
+end
+if arg.session_reset then
+  redis.call('HINCRBY', checks, 'session_resets', 1)
 end
 if arg.wake then
   wake()

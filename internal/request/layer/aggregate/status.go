@@ -41,7 +41,8 @@ func (l *Layer) reportStatus(ctx context.Context, w call.ResponseWriter, c call.
 	for i, e := range l.Monitor.Entries(ctx, upstreams...) {
 		mayNameHiddenTool := !c.Client.Caller.AccessTo(e.Name).Unrestricted()
 		quotesCommand := upstreams[i].Bridged != nil && upstreams[i].Problem != ""
-		if mayNameHiddenTool || quotesCommand {
+		mayNameAddresses := upstreams[i].Replicated()
+		if mayNameHiddenTool || quotesCommand || mayNameAddresses {
 			e.Health.Detail = ""
 		}
 		statuses[i] = upstreamStatus{e.Name, e.State, e.Connection, e.Circuit, e.Tools, e.Health}

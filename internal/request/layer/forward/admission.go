@@ -17,7 +17,7 @@ import (
 // admission is a call's dealings with the upstream's admin state and counters, and with the endpoint's circuit.
 type admission struct {
 	upstream *registry.Upstream
-	breaker  *breaker.Breaker
+	endpoint *registry.Endpoint
 	// ticket is nil for a message that the circuit does not count.
 	ticket *breaker.Ticket
 }
@@ -36,9 +36,9 @@ func (a *admission) admit(ctx context.Context, c call.Call) (err error) {
 		}
 	}
 	if c.Resumes() {
-		a.ticket = a.breaker.Readmit()
-	} else if !isFollowUp(m) { // a follow-up may belong to the trial, so the circuit must not hold it back
-		a.ticket, err = a.breaker.Admit(ctx)
+		a.ticket = a.endpoint.Breaker.Readmit()
+	} else if !c.FollowsUp() { // a follow-up may belong to the trial, so the circuit must not hold it back
+		a.ticket, err = a.endpoint.Breaker.Admit(ctx)
 	}
 	return err
 }
@@ -46,6 +46,9 @@ func (a *admission) admit(ctx context.Context, c call.Call) (err error) {
 // answered records that the upstream has given a JSON-RPC answer, be it a result or an error.
 func (a *admission) answered(ctx context.Context) {
 	a.ticket.Succeed(ctx)
+	if a.upstream.Replicated() {
+		a.upstream.Breaker.Readmit().Succeed(ctx)
+	}
 	a.upstream.Tracker.Answered()
 }
 
@@ -58,14 +61,28 @@ func (a *admission) cutOff(ctx context.Context, c call.Call, cutoff *platform.Cu
 // failed records an upstream's error for the circuit and for the operator.
 func (a *admission) failed(ctx context.Context, c call.Call, e *upstream.Error) {
 	counts := a.ticket != nil && concernsUpstream(c, e)
-	if counts {
-		a.ticket.Fail(ctx, e)
-	}
+	a.blame(ctx, c, e)
 	message := a.upstream.HideCredentials("The upstream " + e.Description + ", for " + call.Subject(c.Message) + ".")
 	needsCheck := counts && breaker.Blames(e) || e.Fault == upstream.Unauthorized || e.Fault == upstream.WrongAddress
 	a.upstream.Tracker.Failed(ctx, state.Event{Type: state.CallFailed, Class: string(e.Reason()), Message: message}, counts, needsCheck)
 	if c.Report == nil { // the observe layer logs the others
 		a.upstream.Log.Warn("a message failed", "method", call.Clip(string(c.Message.Method)), "error", a.upstream.HideCredentials(e.Error()))
+	}
+}
+
+// handedBack records an error after which the call goes on at another endpoint, or waits.
+func (a *admission) handedBack(ctx context.Context, c call.Call, e *upstream.Error) {
+	a.blame(ctx, c, e)
+	if !a.endpoint.Outage.Holding() {
+		message := a.upstream.HideCredentials("The replica " + a.endpoint.Address() + " " + e.Description + ", so " + call.Subject(c.Message) + " went to another.")
+		a.upstream.Tracker.Problem(ctx, state.Event{Type: state.CallFailed, Class: string(e.Reason()), Message: message})
+	}
+}
+
+// blame tells the circuit of an error. During a restart it stays closed.
+func (a *admission) blame(ctx context.Context, c call.Call, e *upstream.Error) {
+	if concernsUpstream(c, e) && !a.endpoint.Outage.Holding() {
+		a.ticket.Fail(ctx, e)
 	}
 }
 

@@ -50,6 +50,10 @@ func (x *exchange) report(ctx context.Context, err error) error {
 	if x.attempt.Progress > call.NotSent && x.cancelled(ctx) { // a legacy upstream owes no answer to a cancelled request
 		return x.explain(session.ErrCancelled)
 	}
+	if x.handsBack {
+		x.admission.handedBack(ctx, c, e)
+		return x.explain(e)
+	}
 	x.admission.failed(ctx, c, e)
 	if resumable && e.Fault == upstream.Broken {
 		return nil
@@ -57,7 +61,13 @@ func (x *exchange) report(ctx context.Context, err error) error {
 	return x.explain(e)
 }
 
-func (x *exchange) explain(err error) error { return x.call.ExplainAfter(x.attempt, err) }
+func (x *exchange) explain(err error) error {
+	explained := x.call.ExplainAfter(x.attempt, err)
+	if failure, ok := errors.AsType[*call.Failure](explained); ok {
+		failure.Resendable = x.handsBack && !errors.Is(err, session.ErrCancelled)
+	}
+	return explained
+}
 
 // rejectionOf returns the upstream's own refusal of a request, if e is one that the client should get as it is.
 func rejectionOf(m wire.Message, progress call.Progress, e *upstream.Error) *call.Rejection {

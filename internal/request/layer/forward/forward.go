@@ -1,18 +1,21 @@
 // Package forward is the last layer. It takes a message that is in its upstream's era and names, and gets it there:
 //
-//	pick    an endpoint and a credential            forward.go
+//	pick    a credential                            forward.go
 //	admit   ask the admin state and the circuit     admission.go
 //	send    and heal the session, and send again    send.go, retry.go
 //	relay   pass on what comes back                 relay.go
 //	report  tell the circuit and the client         admission.go, failure.go
 //
-// timeout.go ends a call that takes too long.
+// timeout.go ends a call that takes too long. outage.go finds that an endpoint has gone, and reset.go tells a client that its session has.
 package forward
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
+	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/platform"
@@ -31,8 +34,11 @@ type Layer struct {
 	Now      func() time.Time
 }
 
-// pick chooses where a call is sent, and whose credential it carries. An upstream has one of each.
-func pick(c call.Call) (*registry.Endpoint, *registry.Credential) {
+// pick returns where a call is sent, and whose credential it carries. If the dispatch layer has not chosen an endpoint, the session decides.
+func pick(c call.Call, s upstream.Session) (*registry.Endpoint, *registry.Credential) {
+	if c.Upstream.Endpoint == nil {
+		return c.Upstream.EndpointFor(s), c.Upstream.Credential
+	}
 	return c.Upstream.Endpoint, c.Upstream.Credential
 }
 
@@ -43,7 +49,7 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 		return l.initialize(ctx, w, c)
 	case c.Message.Method == wire.Listen:
 		return l.subscribe(ctx, w, c)
-	case isFollowUp(c.Message) && c.Upstream.Session != nil:
+	case c.FollowsUp() && c.Upstream.Session != nil:
 		x := l.newExchange(w, c)
 		return x.run(ctx, x.sendFollowUp)
 	default:
@@ -51,9 +57,6 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 		return x.run(ctx, x.sendWithRetries)
 	}
 }
-
-// isFollowUp reports whether a message belongs to a call that is already under way.
-func isFollowUp(m wire.Message) bool { return m.Kind == wire.Response || m.Method == wire.Cancelled }
 
 // subscribe forwards subscriptions/listen. That request never ends by itself, so
 // the gateway ends it on shutdown, and when the caller may no longer use the upstream.
@@ -85,11 +88,13 @@ func (l *Layer) Handshake(ctx context.Context, c call.Call) (handshake upstream.
 
 // exchange is the state of one call, from its admission to its report.
 type exchange struct {
-	layer  *Layer
-	call   call.Call
-	w      call.ResponseWriter
-	client upstream.Client
-	began  time.Time
+	layer    *Layer
+	call     call.Call
+	w        call.ResponseWriter
+	endpoint *registry.Endpoint
+	client   upstream.Client
+	// began is when the call was first tried on any endpoint, and triedAt when its latest try began.
+	began, triedAt time.Time
 
 	admission admission
 	timeout   *timeout
@@ -102,15 +107,20 @@ type exchange struct {
 	// suspicion is set from when the session seems lost until it has been replaced.
 	suspicion *upstream.Suspicion
 	attempt   call.Attempt
+	// examined is the last error that has been examined for an outage. handsBack is set if the call is to go back to the dispatch layer.
+	examined  *upstream.Error
+	handsBack bool
 }
 
 func (l *Layer) newExchange(w call.ResponseWriter, c call.Call) *exchange {
-	endpoint, credential := pick(c)
-	x := &exchange{layer: l, call: c, w: w, client: endpoint.Client(credential), began: l.Now()}
-	x.admission = admission{upstream: c.Upstream.Upstream, breaker: endpoint.Breaker}
+	now := l.Now()
+	x := &exchange{layer: l, call: c, w: w, began: cmp.Or(c.Upstream.FirstTried, now), triedAt: now}
 	if c.Upstream.Session != nil {
 		x.session = c.Upstream.Session.Record().Upstream
 	}
+	endpoint, credential := pick(c, x.session.Session)
+	x.endpoint, x.client = endpoint, endpoint.Client(credential)
+	x.admission = admission{upstream: c.Upstream.Upstream, endpoint: endpoint}
 	x.asker = askerFor(w, c, x.began)
 	return x
 }
@@ -118,6 +128,9 @@ func (l *Layer) newExchange(w call.ResponseWriter, c call.Call) *exchange {
 // run admits the call, has send do the work within the call's time limits, and reports a failure.
 func (x *exchange) run(ctx context.Context, send func(context.Context) error) error {
 	if err := x.admission.admit(ctx, x.call); err != nil {
+		_, refused := errors.AsType[*breaker.Refusal](err)
+		// A pause is no reason to take a session away from its replica.
+		x.handsBack = refused && x.call.Upstream.Replicated() && (x.session.ID == "" || !x.endpoint.Paused())
 		return x.explain(err)
 	}
 	defer x.admission.ticket.Release(ctx) // unless the call has succeeded or failed by then

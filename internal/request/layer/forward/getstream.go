@@ -25,7 +25,7 @@ func (x *exchange) listen(ctx context.Context) (release func()) {
 	neededFirst := modern && x.asker != nil || c.Upstream.AnswersOnStream() && !upstreamsession.StreamIsRelayed(c, x.session.Generation)
 	switch generation := x.session.Generation; {
 	case neededFirst:
-		ready, release := sessions.Listen(c, x.client, generation)
+		ready, release := sessions.Listen(c, x.endpoint, generation)
 		select {
 		case <-ready:
 		case <-ctx.Done():
@@ -34,11 +34,11 @@ func (x *exchange) listen(ctx context.Context) (release func()) {
 	case !modern:
 		return func() {}
 	case !c.Client.Platform.Function:
-		_, release = sessions.Listen(c, x.client, generation)
+		_, release = sessions.Listen(c, x.endpoint, generation)
 		return release
 	default:
 		start := sync.OnceValue(func() func() {
-			_, release := sessions.Listen(c, x.client, generation)
+			_, release := sessions.Listen(c, x.endpoint, generation)
 			return release
 		})
 		timer := time.AfterFunc(listenAfter, func() { start() })

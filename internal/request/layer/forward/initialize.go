@@ -18,7 +18,7 @@ func (l *Layer) initialize(ctx context.Context, w call.ResponseWriter, c call.Ca
 	}
 	x := l.newExchange(w, c)
 	return x.run(ctx, func(ctx context.Context) error {
-		opened, err := l.Sessions.OpenAheadOfChecks(ctx, c.Upstream.Upstream, func() (upstream.Session, error) {
+		opened, err := l.Sessions.OpenAheadOfChecks(ctx, c.Upstream.Upstream, x.endpoint, func() (upstream.Session, error) {
 			err := x.sendHandshake(ctx)
 			return x.session.Session, err
 		})

@@ -11,7 +11,7 @@ import (
 
 // checkRefusal returns the error of a POST, unless a lost session is behind it.
 func (x *exchange) checkRefusal(ctx context.Context, e *upstream.Error) error {
-	if e.Stale { // a server that closes an idle connection has refused nothing
+	if x.endpointIsRestarting(ctx, e) || e.Stale { // a server that closes an idle connection has refused nothing
 		return e
 	}
 	err := x.detectLostSession(ctx, upstream.RefusalOf(e), e.Description)
@@ -35,7 +35,7 @@ func (x *exchange) detectLostSession(ctx context.Context, refusal upstream.Refus
 		return nil
 	case s.Usual() && s.NeverRan:
 		return lost // the next try heals it, if there is one
-	case isFollowUp(x.call.Message):
+	case x.call.FollowsUp():
 		return nil
 	}
 	// Any other refusal is more often about something else, and has to stand unless a new session works at once.
@@ -56,7 +56,7 @@ func (x *exchange) detectLostSession(ctx context.Context, refusal upstream.Refus
 // heal replaces the upstream session. That has its own time limit, and does not count toward call_timeout.
 func (x *exchange) heal(ctx context.Context) (err error) {
 	defer x.timeout.pause()()
-	x.session, err = x.layer.Sessions.Heal(ctx, x.call, x.client, x.session, x.suspicion)
+	x.session, err = x.layer.Sessions.Heal(ctx, x.call, x.endpoint, x.session, x.suspicion)
 	x.healed = err == nil
 	if x.healed {
 		x.suspicion = nil

@@ -122,6 +122,9 @@ func (r *relay) pass(ctx context.Context, res *upstream.Response, frame upstream
 // answer sends the client the answer. It writes to the store first, because the client's next request may reach another instance.
 func (r *relay) answer(ctx context.Context, answer upstream.Frame, in upstream.Session, streamed bool) error {
 	x := r.exchange
+	if err := x.noteReset(ctx, &answer); err != nil {
+		return err
+	}
 	if x.w.Rewrites(answer.Event.Data) {
 		if err := answer.Buffer(); err != nil {
 			return err
@@ -169,7 +172,7 @@ func (r *relay) updateSession(ctx context.Context, in upstream.Session, answer w
 		}
 		return nil
 	}
-	opened := upstream.Session{ID: in.ID, Version: answer.ResultVersion(), Cookies: in.Cookies}
+	opened := upstream.Session{ID: in.ID, Version: answer.ResultVersion(), Cookies: in.Cookies, Replica: in.Replica}
 	id, err := x.layer.Sessions.Open(ctx, c, opened.Version, opened)
 	if err != nil {
 		x.client.EndSession(ctx, opened)

@@ -24,6 +24,8 @@ type failedTry struct {
 	healed bool
 	// probablyDown says that the circuit is open or paused, or that this call is its trial.
 	probablyDown bool
+	// betterElsewhere says that the endpoint is restarting, or that another one could take the call.
+	betterElsewhere bool
 }
 
 // step is what to do after a failed try.
@@ -33,6 +35,8 @@ const (
 	giveUp step = iota
 	resend
 	healAndResend
+	// handBack leaves it to the dispatch layer to send the call to another endpoint, or to hold it.
+	handBack
 )
 
 // nextStep holds the retry rules. A message is sent again only if it provably
@@ -43,7 +47,11 @@ func nextStep(t failedTry) step {
 	firstFindsLoss := sessionLost && !t.err.Unsent && !t.healed && t.progress == call.NotSent
 	outOfTries := t.number > maxTries || t.number == maxTries && !firstFindsLoss
 	mayHaveRun := t.err.MayHaveRun() && t.progress > call.NotSent
+	mayStartOver := t.progress == call.NotSent || t.progress == call.MaybeSent && t.repeatable
+	endpointAtFault := t.err.Transient() || t.err.Fault == upstream.WrongAddress
 	switch {
+	case t.betterElsewhere && endpointAtFault && mayStartOver:
+		return handBack
 	case outOfTries, t.progress >= call.Relayed:
 		return giveUp
 	case sessionLost:

@@ -78,3 +78,28 @@ func TestRetryRules(t *testing.T) {
 		assert.Equal(t, row.read, steps[nextStep(try)], "a read, after %s", row.what)
 	}
 }
+
+// With another endpoint to go to, or a restart to wait for, a call is handed back in place of being sent again.
+func TestWhatIsHandedBack(t *testing.T) {
+	for _, row := range []struct {
+		what        string
+		err         upstream.Error
+		progress    call.Progress
+		write, read step
+	}{
+		{"no connection", upstream.Error{Fault: upstream.Unreachable}, call.NotSent, handBack, handBack},
+		{"one of not_run_statuses", upstream.Error{Fault: upstream.ServerError, Unsent: true}, call.NotSent, handBack, handBack},
+		{"no MCP endpoint", upstream.Error{Fault: upstream.WrongAddress}, call.NotSent, handBack, handBack},
+		{"a 5xx", upstream.Error{Fault: upstream.ServerError}, call.MaybeSent, giveUp, handBack},
+		{"a reset", upstream.Error{Fault: upstream.Broken}, call.MaybeSent, giveUp, handBack},
+		{"a reset after a notification", upstream.Error{Fault: upstream.Broken}, call.Relayed, giveUp, giveUp},
+		{"a timeout", upstream.Error{Fault: upstream.Timeout}, call.MaybeSent, giveUp, giveUp},
+		{"429", upstream.Error{Fault: upstream.Throttled}, call.NotSent, giveUp, giveUp},
+		{"a lost session", upstream.Error{Fault: upstream.SessionLost}, call.NotSent, healAndResend, healAndResend},
+	} {
+		try := failedTry{number: 1, err: &row.err, progress: row.progress, betterElsewhere: true}
+		assert.Equal(t, row.write, nextStep(try), "a write, after %s", row.what)
+		try.repeatable = true
+		assert.Equal(t, row.read, nextStep(try), "a read, after %s", row.what)
+	}
+}

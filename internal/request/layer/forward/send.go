@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/protocol/wire"
@@ -17,9 +18,10 @@ import (
 // sendWithRetries sends the message, and sends it again for as long as nextStep allows.
 func (x *exchange) sendWithRetries(ctx context.Context) error {
 	// A session that is marked modern was routed here before another instance replaced it.
-	lost := x.call.Upstream.Session != nil && (x.session.Missing() || x.session.Version.Modern())
+	lost := x.call.Upstream.Session != nil && (x.session.Missing() || x.session.Version.Modern() || x.sessionIsElsewhere())
 	// refused is the upstream's own refusal, which stands if the session turns out not to be lost.
 	var refused error
+	x.handsBack = false
 	for try := 1; ; try++ {
 		var err error
 		if lost {
@@ -39,12 +41,16 @@ func (x *exchange) sendWithRetries(ctx context.Context) error {
 		switch nextStep(x.describe(ctx, try, e)) {
 		case giveUp:
 			return err
+		case handBack:
+			x.handsBack = true
+			return err
 		case healAndResend:
 			lost, refused = x.suspicion != nil, e.Err
 		case resend:
 			if clock.Sleep(ctx, retryBackoff.Wait(try-1)) != nil {
 				return err
 			}
+			x.triedAt = x.layer.Now()
 		}
 	}
 }
@@ -57,10 +63,12 @@ func (x *exchange) describe(ctx context.Context, try int, e *upstream.Error) fai
 		listed, err := u.Catalogue.Get(ctx, status.Catalogue.Revision)
 		x.attempt.ReadOnly = err == nil && listed.ReadOnly(m.Name)
 	}
+	betterElsewhere := x.betterElsewhere(ctx, e) // this may open the circuit
 	return failedTry{
 		number: try, err: e, progress: x.attempt.Progress, healed: x.healed,
-		repeatable:   !m.Continues && (m.Method.Repeatable() || x.attempt.ReadOnly),
-		probablyDown: x.admission.breaker.Resting() || x.admission.ticket.Trial(),
+		repeatable:      !m.Continues && (m.Method.Repeatable() || x.attempt.ReadOnly),
+		probablyDown:    x.endpoint.Breaker.Resting() || x.admission.ticket.Trial(),
+		betterElsewhere: betterElsewhere,
 	}
 }
 
@@ -71,8 +79,14 @@ func (x *exchange) sendWhenListening(ctx context.Context, try int) error {
 		c.Upstream.LearnVersion(x.session.Version) // another instance may have detected it
 		return call.ErrOtherEra
 	}
-	if x.healed && c.Message.Method == wire.Initialized {
+	switch {
+	case x.healed && c.Message.Method == wire.Initialized:
 		return nil // healing has sent it
+	case x.sessionIsElsewhere():
+		x.handsBack = true
+		return call.ErrMoved
+	case x.attempt.Progress == call.NotSent && x.takeReset(ctx, config.ResetError):
+		return call.ErrSessionReset
 	}
 	delayed := x.healed || try > 1
 	if upstreamsession.AwaitsStream(c, x.session) {
@@ -109,7 +123,7 @@ func (x *exchange) send(ctx context.Context, m wire.Message) error {
 	case err != nil:
 		err = x.checkRefusal(ctx, upstream.AsError(err))
 	}
-	if err != nil && x.call.Client.Era == call.Modern && x.call.Upstream.Session != nil {
+	if err != nil && !x.call.ClientResumes() && x.call.Upstream.Session != nil {
 		err = r.resumeForClient(ctx, err)
 	}
 	if e := upstream.AsError(err); e != nil && e.MayHaveRun() {
@@ -138,7 +152,7 @@ func (x *exchange) cancelIfOrphaned(ctx context.Context, err error) {
 	e := upstream.AsError(err)
 	gaveUp := e != nil && (e.Fault == upstream.Timeout || e.Fault == upstream.NotDetached || errors.Is(e, call.ErrClientTooSlow))
 	cutOff := platform.AsCutoff(err) != nil && progress < call.Resumable && !c.Resumes()
-	hungUp := c.Client.Era == call.Modern && (e == nil || e.Fault == upstream.Abandoned)
+	hungUp := !c.ClientResumes() && (e == nil || e.Fault == upstream.Abandoned)
 	cancelledOnAggregate := c.Client.Route.Aggregated() && errors.Is(err, session.ErrCancelled) // /mcp does not forward the cancellation
 	if gaveUp || cutOff || hungUp || cancelledOnAggregate {
 		ctx, cancel := upstream.BestEffort(ctx)
@@ -159,11 +173,11 @@ func (x *exchange) sendFollowUp(ctx context.Context) error {
 		s.Cancel(ctx, request)
 		x.session = s.Record().Upstream
 	}
-	if x.session.Missing() {
+	if x.session.Missing() || x.endpoint.Outage.Holding() { // the request may be waiting, and has then been stopped by the note
 		return nil
 	}
 	err := x.send(ctx, m)
-	if e := upstream.AsError(err); e != nil && e.Fault == upstream.SessionLost {
+	if e := upstream.AsError(err); e != nil && (e.Fault == upstream.SessionLost || x.endpoint.Outage.Holding()) {
 		return nil // the request has ended with its session
 	}
 	return err

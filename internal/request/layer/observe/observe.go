@@ -108,6 +108,9 @@ func (l *Layer) log(ctx context.Context, at time.Time, r call.Report, err error)
 	line := slog.NewRecord(at, slog.LevelInfo, "call", 0) // slog.Logger would also look up the source line, for every call
 	line.AddAttrs(slog.String("caller", r.Caller), slog.String("upstream", call.Clip(r.Upstream)), slog.String("method", call.Clip(string(r.Method))),
 		slog.String("tool", r.Tool), slog.String("outcome", string(r.Outcome)), slog.Int64("duration_us", r.Took.Microseconds()))
+	if r.Waited > 0 {
+		line.AddAttrs(slog.Int64("waited_us", r.Waited.Microseconds()))
+	}
 	if failure, ok := errors.AsType[*call.Failure](err); ok {
 		line.AddAttrs(slog.String("executed", string(failure.Executed)))
 		if failure.Cause != "" && r.Outcome != call.OutcomeAbandoned {

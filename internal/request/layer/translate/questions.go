@@ -55,6 +55,9 @@ func (l *Layer) askClient(ctx context.Context, w call.ResponseWriter, c call.Cal
 			}
 		}
 		open = slices.DeleteFunc(open, func(slot string) bool { return answers[slot] != "" })
+		if len(open) > 0 && !w.Streams() { // a kept call goes on without its client
+			err = rejected("asked a question that the client left without answering")
+		}
 		return len(open) == 0 || err != nil
 	})
 	if interrupted != nil {

@@ -1,0 +1,38 @@
+package session
+
+import (
+	"strings"
+
+	"example.com/breakwater/internal/upstream"
+)
+
+// An upstream session's cookies and replica decide which server gets its requests. Each is a note that begins with
+// the generation it belongs to. So it no longer applies once any release has replaced that upstream session.
+
+// noteReplica is followed by an endpoint.
+const noteReplica = "replica:"
+
+// RoutingOf returns the notes that have to be stored together with a new upstream session.
+func RoutingOf(endpoint string, u UpstreamSession) Notes {
+	notes := Notes{}
+	if u.Cookies != "" {
+		notes = cookieNote(endpoint, u)
+	}
+	if u.Replica != "" {
+		notes[noteReplica+endpoint] = string(u.Generation) + " " + string(u.Replica)
+	}
+	return notes
+}
+
+// addReplica gives a record's upstream session the replica that it lives on.
+func (s *Session) addReplica(record *Record) {
+	if replica, applies := forGeneration(record.Notes[noteReplica+s.ref.Endpoint], record.Upstream.Generation); applies {
+		record.Upstream.Replica = upstream.ReplicaID(replica)
+	}
+}
+
+// forGeneration returns the rest of a note, and whether the note begins with the given generation.
+func forGeneration(note string, generation Generation) (rest string, applies bool) {
+	owner, rest, found := strings.Cut(note, " ")
+	return rest, found && Generation(owner) == generation
+}

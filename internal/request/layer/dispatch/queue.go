@@ -1,0 +1,186 @@
+package dispatch
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/clock"
+	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/protocol/reason"
+	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/state"
+)
+
+const (
+	// These bound what waits for one upstream on one instance.
+	maxWaiting      = 2000
+	maxWaitingBytes = 64 << 20
+
+	// tick is how often a queue looks at its upstream.
+	tick = 10 * time.Millisecond
+	// The calls leave a queue over at most this many ticks, so that a server that has just started does not get them all at once.
+	releaseTicks = 20
+	// minPerTick lets a short queue go sooner than that.
+	minPerTick = 2
+)
+
+// queue holds the calls that wait for one upstream, oldest first. It exists only while it has any, and is guarded by the layer's lock.
+type queue struct {
+	waiters list.List // of *waiter
+	bytes   int
+}
+
+type waiter struct {
+	size int
+	// done gets the upstream to go on with, or nil if the time is up.
+	done chan *registry.Upstream
+}
+
+func overdue(u *registry.Upstream) *upstream.Error {
+	return &upstream.Error{Fault: upstream.Unreachable, Description: fmt.Sprintf("has gone away, and has not come back within %v (hold_timeout)", u.HoldTimeout)}
+}
+
+func (l *Layer) hasQueue(key breaker.Key) bool {
+	if l.queueCount.Load() == 0 {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.queues[key] != nil
+}
+
+// Waiting returns how many calls are waiting on this instance, by upstream.
+func (l *Layer) Waiting() map[string]int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	counts := map[string]int{}
+	for key, q := range l.queues {
+		counts[key.Name()] += q.waiters.Len()
+	}
+	return counts
+}
+
+// await puts a call into its upstream's queue. When its turn has come, it returns the upstream as the config has it then.
+func (l *Layer) await(ctx context.Context, c call.Call) (*registry.Upstream, error) {
+	u, w := c.Upstream.Upstream, &waiter{size: len(c.Message.Raw), done: make(chan *registry.Upstream, 1)}
+	leave, err := l.join(u, w)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	select {
+	case current := <-w.done:
+		if current != nil {
+			return current, nil
+		}
+		u.Tracker.Unanswered()
+		return nil, overdue(u)
+	case <-ctx.Done():
+		if errors.Is(context.Cause(ctx), session.ErrCancelled) {
+			return nil, session.ErrCancelled
+		}
+		return nil, upstream.Interrupted(ctx, false)
+	}
+}
+
+func (l *Layer) join(u *registry.Upstream, w *waiter) (leave func(), err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	q := l.queues[u.Key]
+	if q == nil {
+		q = new(queue)
+		l.queues[u.Key] = q
+		l.queueCount.Add(1)
+		l.background.Go(func() { l.tend(u, q) })
+	}
+	if q.waiters.Len() >= maxWaiting || q.bytes+w.size > maxWaitingBytes {
+		return nil, &call.Overloaded{Problem: "is restarting, and no more calls can wait for it", RetryAfter: time.Second}
+	}
+	place := q.waiters.PushBack(w)
+	q.bytes += w.size
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		q.waiters.Remove(place) // it does nothing if the call has been let go
+		q.bytes -= w.size
+	}, nil
+}
+
+// tend looks after a queue until it is empty: it has the upstream probed, and lets the calls go when it is back or the time is up.
+func (l *Layer) tend(u *registry.Upstream, q *queue) {
+	ctx := context.Background() // the queue outlasts the call that has started it
+	// This learns what other instances have found. It has a goroutine of its own, since the store may be slow.
+	defer clock.Every(fleet.CacheTTL/2, func() { _, _ = l.registry.Locate(ctx, u.Name, nil) })() // if this fails, the probes still work
+
+	for perTick, empty := 0, false; !empty; time.Sleep(tick) {
+		current := u
+		if newer := l.registry.Find(u.Name); newer != nil && newer.Key == u.Key {
+			current = newer
+		}
+		switch {
+		case current.Restarting() && current.Blocked() == nil:
+			l.lookForEndpoints(current)
+			perTick, empty = 0, l.release(u.Key, q, 0, nil)
+		case isOverdue(current):
+			l.reportOverdue(ctx, current)
+			empty = l.release(u.Key, q, maxWaiting, nil)
+		default:
+			perTick = max(perTick, minPerTick, (l.length(q)+releaseTicks-1)/releaseTicks)
+			empty = l.release(u.Key, q, perTick, current)
+			perTick += perTick / 8 // calls that keep coming must not keep the queue alive
+		}
+	}
+}
+
+// isOverdue reports whether an upstream has stayed away for all of hold_timeout.
+func isOverdue(u *registry.Upstream) bool {
+	isGone := func(e *registry.Endpoint) bool { return !e.Outage.Current().Since.IsZero() }
+	return u.Blocked() == nil && slices.ContainsFunc(u.Endpoints(), isGone) && !slices.ContainsFunc(u.Endpoints(), (*registry.Endpoint).Works)
+}
+
+// reportOverdue opens the circuits before the waiting calls fail, so that their clients' next calls fail fast.
+func (l *Layer) reportOverdue(ctx context.Context, u *registry.Upstream) {
+	for _, e := range u.Endpoints() {
+		e.Outage.GiveUp(ctx, u.Policy())
+	}
+	message := "The upstream " + overdue(u).Description + ", so the calls that waited for it have failed."
+	u.Tracker.Problem(ctx, state.Event{Type: state.CallFailed, Class: string(reason.Unreachable), Message: message})
+}
+
+func (l *Layer) length(q *queue) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return q.waiters.Len()
+}
+
+// release lets up to count calls go, to the given upstream or else to fail. If the queue is then empty, it removes it and returns true.
+func (l *Layer) release(key breaker.Key, q *queue, count int, to *registry.Upstream) (empty bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for range min(count, q.waiters.Len()) {
+		q.waiters.Remove(q.waiters.Front()).(*waiter).done <- to //nolint:forcetypeassert // the list holds nothing else
+	}
+	if q.waiters.Len() > 0 {
+		return false
+	}
+	delete(l.queues, key)
+	l.queueCount.Add(-1)
+	return true
+}
+
+// lookForEndpoints starts a probe of each endpoint that has gone away, if one is due. It does not wait for them.
+func (l *Layer) lookForEndpoints(u *registry.Upstream) {
+	for _, e := range u.Endpoints() {
+		if u.Blocked() == nil && e.Outage.ProbeIsDue() {
+			l.background.Go(func() { e.Outage.Look(l.lifetime, u.Probe(e)) })
+		}
+	}
+}

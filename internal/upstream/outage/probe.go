@@ -1,0 +1,114 @@
+package outage
+
+import (
+	"context"
+	"errors"
+	"net/http/httptrace"
+	"time"
+
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream"
+)
+
+const (
+	// These are the times from one probe of an endpoint to the next, on each instance.
+	probeEvery        = 200 * time.Millisecond
+	probeOverdueEvery = 5 * time.Second
+	// doubtEvery is how many probes it takes until a failed ping is doubted.
+	doubtEvery = 5
+	// connectWithin ends a probe of an address that drops packets, so that the next probe need not wait for TCP's retries.
+	connectWithin = 2 * time.Second
+	// confirmWithin bounds what Confirm adds to a failing call.
+	confirmWithin = 3 * time.Second
+)
+
+// Probe is how to ask whether an endpoint is there.
+type Probe struct {
+	Client upstream.Client
+	// Version is the revision that the upstream is known to speak, or "".
+	Version wire.Version
+	// Timeout bounds the whole probe, unless it is zero.
+	Timeout time.Duration
+}
+
+// unknownSession is the id with which a legacy server is pinged. Without one, some servers would open a session and never end it.
+const unknownSession = "breakwater-probe"
+
+var errNoConnection = errors.New("no connection")
+
+// answered reports whether the server is there. Any answer but a balancer's shows that, even a refusal.
+//
+// A ping is harmless, while a handshake may take a client's place. But a bridge answers a ping for a server that is not there, and
+// some servers refuse an unknown session as a balancer would. So a bridge gets a handshake, and with doubt, so does a server that fails the ping.
+func (p Probe) answered(ctx context.Context, doubt bool) bool {
+	ctx, cancel := upstream.WithTimeout(ctx, p.Timeout, "connect_timeout")
+	defer cancel()
+	connecting, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	timer := time.AfterFunc(connectWithin, func() { stop(errNoConnection) })
+	defer timer.Stop()
+	connecting = httptrace.WithClientTrace(connecting, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { timer.Stop() }})
+
+	if p.Version.Legacy() && !p.Client.IsBridge() {
+		_, err := p.Client.Call(connecting, upstream.Session{ID: unknownSession, Version: p.Version}, wire.Ping, "")
+		if isThere(err) || !doubt || upstream.AsError(err).NoServer() {
+			return isThere(err)
+		}
+	}
+	handshake, err := p.Client.Connect(connecting, p.Version)
+	p.Client.EndSession(ctx, handshake.Session)
+	return isThere(err)
+}
+
+func isThere(err error) bool {
+	e := upstream.AsError(err)
+	return e == nil || !e.MayBeGone() && e.Fault != upstream.Timeout && e.Fault != upstream.Abandoned
+}
+
+// Confirm reports whether the endpoint has gone, after a failure that may also have been that of one request.
+// It first tries a client's session, which may be zero, since some servers refuse a second one in the way that a balancer would.
+func (w *Watch) Confirm(ctx context.Context, p Probe, clients upstream.Session) bool {
+	probed := w.shared.DoChan("confirm", func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), confirmWithin)
+		defer cancel()
+		inUse := clients.ID != "" && p.Client.Knows(ctx, clients)
+		gone := !inUse && !p.answered(ctx, true)
+		return gone && ctx.Err() == nil, nil // a server that is only slow has not gone
+	})
+	select {
+	case result := <-probed:
+		gone, _ := result.Val.(bool)
+		return gone
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// ProbeIsDue reports whether the endpoint has an outage, and it is time to look for it again. If so, the caller must call Look.
+func (w *Watch) ProbeIsDue() bool {
+	o, interval := w.Current(), probeEvery
+	if o.Since.IsZero() {
+		return false
+	} else if !o.Holding(w.Now()) {
+		interval = probeOverdueEvery
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.probing || time.Since(w.probedAt) < interval {
+		return false
+	}
+	w.probing, w.probedAt = true, time.Now()
+	w.probes++
+	return true
+}
+
+// Look probes the endpoint, and ends its outage if it answers.
+func (w *Watch) Look(ctx context.Context, p Probe) {
+	o, began := w.Current(), w.Now()
+	if !o.Since.IsZero() && p.answered(ctx, w.probes%doubtEvery == 0) { // only this probe changes the count
+		w.back(ctx, o, began)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.probing = false
+}

@@ -1,0 +1,141 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/upstream"
+)
+
+// Resolver returns the addresses of a host.
+type Resolver func(ctx context.Context, host string) ([]netip.Addr, error)
+
+// ResolveDNS is the Resolver for real hosts.
+func ResolveDNS(ctx context.Context, host string) ([]netip.Addr, error) {
+	return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+}
+
+const (
+	// A name is resolved again after resolveEvery, and after resolveSoon if an endpoint is missing.
+	resolveEvery = 5 * time.Second
+	resolveSoon  = 200 * time.Millisecond
+	// resolveWithin bounds one round of lookups.
+	resolveWithin = 2 * time.Second
+	// An address that has left DNS takes no new session, but keeps those that it has for this long. Its server may still be finishing their calls.
+	retireAfter = 30 * time.Second
+)
+
+// endpointSet is an upstream's endpoints at one moment. It never changes.
+type endpointSet struct {
+	// all is current, and then the endpoints that have left DNS.
+	current, all []*Endpoint
+	leftAt       map[*Endpoint]time.Time
+	resolvedAt   time.Time
+}
+
+// Locations returns where an upstream's endpoints are. A host that cannot be
+// resolved keeps its locations in known, and without any it stands for itself.
+func Locations(ctx context.Context, conn config.Connection, resolve Resolver, known []Location) (found []Location) {
+	ctx, cancel := context.WithTimeout(ctx, resolveWithin)
+	defer cancel()
+	for _, url := range conn.URLs() {
+		var here []Location
+		if conn.ResolveReplicas {
+			addresses, _ := resolve(ctx, hostOf(url)) // the endpoints' own errors say what is wrong
+			slices.SortFunc(addresses, netip.Addr.Compare)
+			for _, ip := range addresses {
+				here = append(here, Location{url, ip.Unmap()})
+			}
+		}
+		if here == nil {
+			here = slices.DeleteFunc(slices.Clone(known), func(l Location) bool { return l.URL != url })
+		}
+		if len(here) == 0 {
+			here = []Location{{URL: url}}
+		}
+		found = append(found, slices.Compact(here)...)
+	}
+	return found[:min(len(found), config.MaxEndpoints)]
+}
+
+func (s *endpointSet) locations() (all []Location) {
+	for _, e := range s.current {
+		all = append(all, e.Location)
+	}
+	return all
+}
+
+func (s *endpointSet) at(l Location) *Endpoint {
+	if i := slices.IndexFunc(s.all, func(e *Endpoint) bool { return e.Location == l }); i >= 0 {
+		return s.all[i]
+	}
+	return nil
+}
+
+// resolveIfDue keeps the endpoints of an upstream with resolve_replicas up to date. It waits only if they are too old to use.
+func (r *Registry) resolveIfDue(ctx context.Context, u *Upstream) {
+	if !u.ResolveReplicas || u.Problem != "" {
+		return
+	}
+	age := r.Now().Sub(u.endpoints.Load().resolvedAt)
+	if age >= retireAfter {
+		r.awaitResolution(ctx, u)
+	} else if age >= resolveEvery || age >= resolveSoon && u.Restarting() {
+		r.startResolution(ctx, u)
+	}
+}
+
+// Discover resolves an upstream's name again if a session lives on an endpoint that only another instance has found so far.
+func (r *Registry) Discover(ctx context.Context, u *Upstream, s upstream.Session) {
+	if u.ResolveReplicas && s.ID != "" && s.Replica != "" && u.EndpointOf(s) == nil {
+		r.awaitResolution(ctx, u)
+	}
+}
+
+func (r *Registry) awaitResolution(ctx context.Context, u *Upstream) {
+	select {
+	case <-r.startResolution(ctx, u):
+	case <-ctx.Done():
+	}
+}
+
+func (r *Registry) startResolution(ctx context.Context, u *Upstream) <-chan singleflight.Result {
+	return u.resolving.DoChan("", func() (any, error) {
+		old := u.endpoints.Load()
+		u.endpoints.Store(r.moved(u, old, Locations(context.WithoutCancel(ctx), u.Connection, r.Resolve, old.locations())))
+		return nil, nil
+	})
+}
+
+// moved returns the set that has endpoints at the given locations.
+func (r *Registry) moved(u *Upstream, old *endpointSet, locations []Location) *endpointSet {
+	now := r.Now()
+	set := &endpointSet{leftAt: map[*Endpoint]time.Time{}, resolvedAt: now}
+	for _, at := range locations {
+		e := old.at(at)
+		if e == nil {
+			e = r.newEndpoint(u, at, nil)
+			_ = r.connect(u, e) // the same settings have worked for the first endpoint
+		}
+		set.current = append(set.current, e)
+	}
+	set.all = slices.Clone(set.current)
+	for _, e := range old.all {
+		leftAt := cmp.Or(old.leftAt[e], now)
+		if slices.Contains(set.current, e) {
+			continue
+		} else if now.Sub(leftAt) < retireAfter && len(set.leftAt) < config.MaxEndpoints {
+			set.all, set.leftAt[e] = append(set.all, e), leftAt
+		} else {
+			e.Transport.Close()
+		}
+	}
+	return set
+}

@@ -1,0 +1,8 @@
+-- Stores what a check found at one of several endpoints. The check holds the lease on their upstream.
+-- ARGV as for finish_check, but only what concerns an endpoint
+
+if repeated() then
+  return applied()
+end
+store_check()
+return applied()

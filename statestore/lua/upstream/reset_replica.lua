@@ -1,0 +1,6 @@
+-- Closes the circuit of one of several endpoints, and forgets the record of its checks.
+
+close_circuit()
+redis.call('HDEL', circuit, 'paused_until')
+redis.call('HDEL', checks, 'record')
+return result()
