@@ -75,7 +75,7 @@ $(NODE_DIR)/node_modules: $(NODE_DIR)/package-lock.json
 	cd $(NODE_DIR) && npm ci --engine-strict --ignore-scripts --no-audit --no-fund
 	@touch $@
 
-chaos: ## Inject faults under load (needs redis-server; SEED=N; CHAOSFLAGS=-short for a short run)
+chaos: $(NODE_DIR)/node_modules ## Inject faults under load (needs redis-server, nginx, Node 22; SEED=N; CHAOSFLAGS=-short for a short run)
 	TEST_NO_SKIP=1 go test -count=1 -tags chaos -run Chaos -parallel 2 -timeout 20m -v $(CHAOSFLAGS) ./e2e -chaos.seed $(SEED)
 
 compat: ## Check this tree against each release in the git history (needs redis-server)

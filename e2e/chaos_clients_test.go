@@ -32,8 +32,8 @@ type attempt struct {
 	token, reply string
 	outcome      outcome
 	began, ended time.Time
-	// needsStore marks a call whose question has to be translated between the eras, which needs Redis.
-	needsStore bool
+	// asks marks a call with a question, and needsStore one whose question has to be translated between the eras, which needs Redis.
+	asks, needsStore bool
 }
 
 // chaosClient is a client of one era that calls one upstream on one route, each time through any instance.
@@ -81,7 +81,7 @@ func (c *chaosClient) writeUntilDone(ctx context.Context) {
 
 // write calls a tool through the instance at base, and records the attempt. tool is "write", or "ask" for a write with a question.
 func (c *chaosClient) write(base, tool string) {
-	a := attempt{token: fmt.Sprint(c.name, "#", len(c.attempts)), began: time.Now(), needsStore: tool == "ask" && c.crossesEras}
+	a := attempt{token: fmt.Sprint(c.name, "#", len(c.attempts)), began: time.Now(), asks: tool == "ask", needsStore: tool == "ask" && c.crossesEras}
 	ms := c.random.IntN(20)
 	if c.random.IntN(30) == 0 {
 		ms = 400 // long enough to be in flight when something stops
@@ -143,7 +143,7 @@ func (c *chaosClient) callAsModern(base, params string) (_ *mcptest.Reply, asked
 }
 
 func (c *chaosClient) callAsLegacy(base, params string) (_ *mcptest.Reply, asked string) {
-	ctx, hangUp := context.WithTimeout(c.t.Context(), 15*time.Second)
+	ctx, hangUp := context.WithTimeout(c.t.Context(), 45*time.Second)
 	defer hangUp()
 	call := c.via(base).StartContext(ctx, "tools/call", strings.TrimSuffix(params, ",")+"}")
 	if call.Err != nil || call.Header.Get("Content-Type") != "text/event-stream" {

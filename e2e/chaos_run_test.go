@@ -30,22 +30,27 @@ var seed = flag.Uint64("chaos.seed", 1, "decides the calls and the faults, thoug
 var skewed = newProgram("./skewed")
 
 const chaosConfig = `
-defaults: {health_check_interval: 1s, unstable_interval: 500ms, probe_timeout: 2s, max_backoff: 2s, call_timeout: %s}
-mcpServers: {old: {url: "http://%s"}, new: {url: "http://%s"}}
+defaults: {health_check_interval: 1s, unstable_interval: 500ms, probe_timeout: 2s, max_backoff: 2s, call_timeout: %s, %s}
+mcpServers: {old: {%s}, new: {%s}}
 callers: {c0: {key: k0}, c1: {key: k1}, c2: {key: k2}}`
 
 // chaosRun is one scenario: three instances on one store, between clients of both eras and an upstream of each.
 type chaosRun struct {
-	t         *testing.T
-	random    *rand.Rand
-	redis     *redistest.Server
-	ledger    *ledger
+	t      *testing.T
+	random *rand.Rand
+	redis  *redistest.Server
+	ledger *ledger
+	// servers are all that stand behind the two upstreams, and upstreams those of them that run in this process.
+	servers   []server
 	upstreams []*ledgerUpstream
+	nginx     *nginx
 	clients   []*chaosClient
 	start     func(index int) instance
 	instances [3]chaosInstance
 	// mustSucceed holds predicates. A call for which any of them is true may not fail.
 	mustSucceed []func(attempt) bool
+	// afterwards holds more checks, for when the load has ended.
+	afterwards []func()
 
 	mu         sync.Mutex
 	inRotation []string
@@ -59,12 +64,16 @@ type chaosInstance struct {
 
 func newChaosRun(t *testing.T, f fault) *chaosRun {
 	t.Helper()
-	s := &chaosRun{t: t, random: rand.New(rand.NewPCG(*seed, 0)), ledger: &ledger{runs: map[string]int{}}}
+	s := &chaosRun{t: t, random: rand.New(rand.NewPCG(*seed, 0)), ledger: &ledger{entries: map[string]ledgerEntry{}}}
 	if f.store == nil {
 		f.store = func(tb testing.TB) *redistest.Server { return redistest.Real(tb) } //nolint:thelper // only an adapter
 	}
-	s.redis, s.upstreams = f.store(t), []*ledgerUpstream{newLedgerUpstream(t, s.ledger, false), newLedgerUpstream(t, s.ledger, true)}
-	config := fmt.Sprintf(chaosConfig, cmp.Or(f.callTimeout, 10*time.Second), s.upstreams[0].address, s.upstreams[1].address)
+	if f.layout == nil {
+		f.layout = (*chaosRun).direct
+	}
+	legacy, modern := f.layout(s)
+	s.redis = f.store(t)
+	config := fmt.Sprintf(chaosConfig, cmp.Or(f.callTimeout, 10*time.Second), f.keys, legacy, modern)
 	key := "BREAKWATER_SECRET_KEY=" + secret.NewKey()
 	s.start = func(index int) instance {
 		if f.skew == 0 {
@@ -200,7 +209,7 @@ func (s *chaosRun) audit() (failed int) {
 	outcomes, mustSucceed, broken := map[outcome]int{}, 0, map[string][]string{}
 	for _, c := range s.clients {
 		for _, a := range c.attempts {
-			runs, mayNotFail := s.ledger.count(a.token), slices.ContainsFunc(s.mustSucceed, func(covers func(attempt) bool) bool { return covers(a) })
+			runs, mayNotFail := s.ledger.of(a.token).runs, slices.ContainsFunc(s.mustSucceed, func(covers func(attempt) bool) bool { return covers(a) })
 			outcomes[a.outcome]++
 			if mayNotFail {
 				mustSucceed++
@@ -236,9 +245,16 @@ func (s *chaosRun) checkForLeaks(failedCalls int) {
 		}
 		c.sessionless.CloseIdleConnections()
 	}
-	s.upstreams[0].endGatewayStreams() // the gateway would keep them for 5 min, to answer pings for modern clients
-	// Apart from its pool for Redis, an instance may have a check under way, or a connection to each upstream for the checks.
-	const spareGoroutines, spareFiles = 6, 3
+	for _, u := range s.upstreams {
+		u.endGatewayStreams() // the gateway would keep them for 5 min, to answer pings for modern clients
+	}
+	if len(s.servers) > len(s.upstreams) { // only a restart ends those of a server in another process
+		s.servers[0].stop(0)
+		time.Sleep(2 * grace)
+		s.servers[0].start()
+	}
+	// Apart from its pool for Redis, an instance may have a check under way, or a connection to each server for the checks.
+	spareGoroutines, spareFiles := 3*len(s.servers), len(s.servers)+1
 	assert.EventuallyWithT(s.t, func(t *assert.CollectT) {
 		opened := 0
 		for _, m := range s.instances {
@@ -247,7 +263,11 @@ func (s *chaosRun) checkForLeaks(failedCalls int) {
 			opened += files - m.files - spareFiles
 		}
 		assert.LessOrEqual(t, opened, s.redis.Connections(s.t), "open files")
-		assert.LessOrEqual(t, s.upstreams[0].connections.Load()+s.upstreams[1].connections.Load(), int64(2*len(s.instances)), "connections at the upstreams")
+		connections := 0
+		for _, u := range s.upstreams {
+			connections += int(u.connections.Load())
+		}
+		assert.LessOrEqual(t, connections, len(s.servers)*len(s.instances), "connections at the upstreams")
 	}, testkit.WaitLimit, 250*time.Millisecond)
 	for _, key := range s.redis.Keys(s.t, "*") {
 		assert.True(s.t, permanentKey.MatchString(key) || s.redis.Client.PTTL(s.t.Context(), key).Val() != -1, "%s never expires", key)

@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"io"
 	"net/http"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -25,13 +26,18 @@ type fault struct {
 	callTimeout time.Duration
 	// skew is how far apart the first and the last instance's clocks are.
 	skew time.Duration
+	// layout is direct unless it is set, and keys are more defaults for the upstreams.
+	layout func(*chaosRun) (legacy, modern string)
+	keys   string
+	// long leaves it out of a short run.
+	long bool
 }
 
 var faults = []fault{
 	{name: "rolling restart", inject: (*chaosRun).rollingRestart},
 	{name: "instances and schedulers killed", inject: (*chaosRun).killInstances, failsCalls: true},
 	{name: "upstreams restart gracefully", inject: (*chaosRun).restartUpstreams},
-	{name: "upstreams restart slowly", inject: (*chaosRun).restartUpstreamsSlowly, failsCalls: true},
+	{name: "upstreams restart slowly", inject: (*chaosRun).restartUpstreamsSlowly, keys: "hold_timeout: 0", failsCalls: true},
 	{name: "upstreams crash", inject: (*chaosRun).crashUpstreams, failsCalls: true},
 	{name: "upstreams hang", inject: spoilAnswers(hang), failsCalls: true, callTimeout: 2 * time.Second},
 	{name: "upstreams reset mid-stream", inject: spoilAnswers(reset), failsCalls: true},
@@ -47,13 +53,19 @@ var faults = []fault{
 }
 
 func TestChaos(t *testing.T) {
-	for _, f := range faults {
+	for _, f := range slices.Concat(faults, deploys) {
+		if f.long && testing.Short() {
+			continue
+		}
 		t.Run(f.name, func(t *testing.T) {
 			t.Parallel()
 			s := newChaosRun(t, f)
 			s.runUnderLoad(f)
 			failed := s.audit()
 			require.True(t, failed > 0 || !f.failsCalls, "the fault had no effect")
+			for _, check := range s.afterwards {
+				check()
+			}
 			s.checkForLeaks(failed)
 		})
 	}

@@ -22,22 +22,29 @@ import (
 	"example.com/breakwater/internal/testing/nettest"
 )
 
-// ledger counts how often each write has run, by its token.
+// ledger has an entry for each write that has run, by its token.
 type ledger struct {
-	mu   sync.Mutex
-	runs map[string]int
+	mu      sync.Mutex
+	entries map[string]ledgerEntry
 }
 
-func (l *ledger) record(token string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.runs[token]++
+// ledgerEntry says how often a write has run, and where and when it last did.
+type ledgerEntry struct {
+	runs   int
+	server string
+	at     time.Time
 }
 
-func (l *ledger) count(token string) int {
+func (l *ledger) record(token, server string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.runs[token]
+	l.entries[token] = ledgerEntry{l.entries[token].runs + 1, server, time.Now()}
+}
+
+func (l *ledger) of(token string) ledgerEntry {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.entries[token]
 }
 
 // answerFault spoils the answer to a write that has run.
@@ -82,7 +89,6 @@ func (u *ledgerUpstream) start() {
 	u.t.Cleanup(func() { _ = server.Close() })
 }
 
-// stop stops listening, and gives the calls in flight the grace period to finish.
 func (u *ledgerUpstream) stop(grace time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	go func(server *http.Server) {
@@ -169,7 +175,7 @@ func (p *upstreamProcess) call(w http.ResponseWriter, r *http.Request, m gjson.R
 			return
 		}
 	}
-	p.ledger.record(token)
+	p.ledger.record(token, p.address)
 	if asks && !p.modern {
 		answers := make(chan gjson.Result, 1)
 		p.questions.Store(r.Header.Get("Mcp-Session-Id")+token, answers)

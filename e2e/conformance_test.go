@@ -5,7 +5,6 @@ package e2e
 import (
 	"cmp"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,16 +17,7 @@ import (
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/nettest"
 	"example.com/breakwater/internal/testing/redistest"
-	"example.com/breakwater/internal/testing/testkit"
 )
-
-// node runs a script from testdata/node, where `make conformance` has installed the packages.
-func node(t *testing.T, script string, args ...string) *testkit.Process {
-	t.Helper()
-	path, err := filepath.Abs(filepath.Join("testdata/node", script))
-	require.NoError(t, err)
-	return testkit.Start(t, []string{"NO_COLOR=1"}, "node", append([]string{path}, args...)...)
-}
 
 // runSuite returns the scenarios that count for a revision, and whether each passed.
 func runSuite(t *testing.T, args ...string) map[string]bool {

@@ -15,7 +15,10 @@ import (
 // During a deploy, a release that lacks one of these keys must not serve an upstream that the current build has added with it.
 func TestReleaseRefusesAddedUpstreamWithNewKey(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, release, current build) {
-		for key, value := range map[string]string{"include_tools": `[]`, "exclude_tools": `["write"]`, "session_mode": `"shared"`} {
+		for key, value := range map[string]string{
+			"include_tools": `[]`, "exclude_tools": `["write"]`, "session_mode": `"shared"`, "hold_timeout": `"1s"`, "not_run_statuses": `[502]`,
+			"resolve_replicas": `true`, "balance": `"failover"`, "on_session_reset": `"error"`, "keep_result": `"1m"`,
+		} {
 			t.Run(key, func(t *testing.T) {
 				t.Parallel()
 				redis, upstream, config := redistest.Real(t), mcptest.NewServer(t), callers+"mcpServers: {}"
