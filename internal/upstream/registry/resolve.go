@@ -128,10 +128,10 @@ func (r *Registry) moved(u *Upstream, old *endpointSet, locations []Location) *e
 	}
 	set.all = slices.Clone(set.current)
 	for _, e := range old.all {
-		leftAt := cmp.Or(old.leftAt[e], now)
 		if slices.Contains(set.current, e) {
 			continue
-		} else if now.Sub(leftAt) < retireAfter && len(set.leftAt) < config.MaxEndpoints {
+		}
+		if leftAt := cmp.Or(old.leftAt[e], now); now.Sub(leftAt) < retireAfter && len(set.leftAt) < config.MaxEndpoints {
 			set.all, set.leftAt[e] = append(set.all, e), leftAt
 		} else {
 			e.Transport.Close()

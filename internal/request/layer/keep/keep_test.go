@@ -138,7 +138,7 @@ func TestWhatIsANewCall(t *testing.T) {
 		first := layertest.Start(t, f.a, f.request(write))
 		synctest.Wait()
 		second := layertest.Serve(t, f.b, f.request(write))
-		require.EqualValues(t, []int64{1, 2}, []int64{first.Wait().Result().Get("run").Int(), second.Result().Get("run").Int()})
+		require.Equal(t, []int64{1, 2}, []int64{first.Wait().Result().Get("run").Int(), second.Result().Get("run").Int()})
 		require.LessOrEqual(t, second.Took, work+1500*time.Millisecond)
 	})
 }

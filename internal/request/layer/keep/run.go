@@ -96,7 +96,10 @@ func (k *running) end(ctx context.Context, err error) {
 	if k.keyed || k.clientLeft(k.wanted) {
 		k.finish(ctx, result, answer.Raw)
 		k.reply(err)
-	} else if k.reply(err) {
+		return
+	}
+	delivered := k.reply(err)
+	if delivered {
 		k.remove(ctx) // after the reply, so that an instance that dies in between does not let a repeat run
 	} else {
 		k.finish(ctx, result, answer.Raw)
