@@ -11,27 +11,35 @@ import (
 // Every calls f at each interval until stop is called. No goroutine runs
 // between the calls, and stop waits for a call in progress.
 func Every(interval time.Duration, f func()) (stop func()) {
-	var (
-		mu    sync.Mutex
-		timer *time.Timer
-	)
-	mu.Lock()
-	defer mu.Unlock()
-	timer = time.AfterFunc(interval, func() {
-		mu.Lock()
-		defer mu.Unlock()
-		if timer != nil {
-			f()
-			timer.Reset(interval)
-		}
-	})
-	return func() {
-		mu.Lock()
-		defer mu.Unlock()
-		if timer != nil {
-			timer.Stop()
-			timer = nil
-		}
+	r := &repeater{interval: interval, f: f}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.timer = time.AfterFunc(interval, r.fire)
+	return r.stop
+}
+
+type repeater struct {
+	interval time.Duration
+	f        func()
+	mu       sync.Mutex
+	timer    *time.Timer // nil once it has been stopped
+}
+
+func (r *repeater) fire() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.timer != nil {
+		r.f()
+		r.timer.Reset(r.interval)
+	}
+}
+
+func (r *repeater) stop() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.timer != nil {
+		r.timer.Stop()
+		r.timer = nil
 	}
 }
 

@@ -19,8 +19,9 @@ const derivedSuffix = "+"
 
 // DerivedRef names an owner's derived session with an upstream.
 func DerivedRef(owner string, caller Caller, upstream, endpoint string) Ref {
+	var encoded [32]byte // each call on /mcp comes here twice, so this stays off the heap
 	sum := sha256.Sum256([]byte(owner + "\x00" + upstream + "\x00" + string(caller)))
-	id := ID(base32.StdEncoding.EncodeToString(sum[:20])[:idLength])
+	id := ID(base32.StdEncoding.AppendEncode(encoded[:0], sum[:20])[:idLength])
 	return Ref{ID: id, Caller: caller, Upstream: upstream + derivedSuffix, Endpoint: endpoint}
 }
 

@@ -8,6 +8,7 @@ package wire
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -119,6 +120,9 @@ func (m Message) Without(paths ...string) Message {
 }
 
 func splice(raw []byte, path, value string) []byte {
+	if old := gjson.Get(text(raw), path); old.Index > 0 { // sjson would copy the message several times
+		return slices.Concat(raw[:old.Index], []byte(value), raw[old.Index+len(old.Raw):])
+	}
 	out, err := sjson.SetRawBytes(raw, path, []byte(value))
 	if err != nil {
 		return raw // sjson refuses only a malformed path, and ours are constants
