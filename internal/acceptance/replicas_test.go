@@ -229,3 +229,13 @@ func TestSessionsThatKeepGettingLostPointAtAffinity(t *testing.T) {
 	require.Regexp(t, "affinity.*replicas.*resolve_replicas", entry.Get("health.detail").Str)
 	require.EqualValues(t, 5, entry.Get("counters.session_resets").Int())
 }
+
+func TestMetricsTellReplicasApartThatDifferOnlyInTheirQuery(t *testing.T) {
+	f := prepareFleet(t, redistest.Start)
+	f.writeDocsConfig(fmt.Sprintf("replicas: ['%s?shard=2']", f.upstream.URL))
+	f.start().tick(0)
+	metrics := f.metricsOf(f.b)
+	for _, address := range []string{f.upstream.URL, f.upstream.URL + "#2"} {
+		require.Contains(t, metrics, fmt.Sprintf(`breakwater_endpoint_up{endpoint=%q,upstream="docs"} 1`, address))
+	}
+}

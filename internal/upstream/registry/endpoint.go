@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -33,20 +34,42 @@ type Location struct {
 	URL string
 	// IP is zero unless the upstream has resolve_replicas.
 	IP netip.Addr
+
+	// path is the part of the URL's path that may be shown. suffix is "" unless it is needed to tell the location from another.
+	path, suffix string
 }
 
-// Address returns what operators know the location by. It holds no secret.
+// locationsOfURLs returns a location without an IP for each of an upstream's URLs. No two have the same
+// Address, whatever their hosts resolve to: one that could look like an earlier one ends in its number, as in "#2".
+func locationsOfURLs(conn config.Connection) (locations []Location) {
+	secrets, taken := conn.Secrets(), map[string]bool{}
+	for i, text := range conn.URLs() {
+		at := Location{URL: text}
+		if u, err := url.Parse(text); err == nil && config.Hide(u.EscapedPath(), secrets...) == u.EscapedPath() {
+			at.path = u.EscapedPath()
+		}
+		if taken[at.Address()] || i > 0 && conn.ResolveReplicas {
+			at.suffix = "#" + strconv.Itoa(i+1)
+		}
+		taken[at.Address()] = true
+		locations = append(locations, at)
+	}
+	return locations
+}
+
+// Address returns what operators know the location by. It goes into logs, metrics and
+// the store's keys, so it has no user, no query, and no path that might hold a secret.
 func (l Location) Address() string {
 	u, err := url.Parse(l.URL)
 	switch {
 	case err != nil:
-		return ""
+		return l.suffix
 	case !l.IP.IsValid():
-		return config.RedactURL((&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String())
+		return u.Scheme + "://" + u.Host + l.path + l.suffix
 	case u.Port() == "":
-		return l.IP.String()
+		return l.IP.String() + l.suffix
 	default:
-		return net.JoinHostPort(l.IP.String(), u.Port())
+		return net.JoinHostPort(l.IP.String(), u.Port()) + l.suffix
 	}
 }
 

@@ -45,20 +45,22 @@ type endpointSet struct {
 func Locations(ctx context.Context, conn config.Connection, resolve Resolver, known []Location) (found []Location) {
 	ctx, cancel := context.WithTimeout(ctx, resolveWithin)
 	defer cancel()
-	for _, url := range conn.URLs() {
+	for _, unresolved := range locationsOfURLs(conn) {
 		var here []Location
 		if conn.ResolveReplicas {
-			addresses, _ := resolve(ctx, hostOf(url)) // the endpoints' own errors say what is wrong
-			slices.SortFunc(addresses, netip.Addr.Compare)
+			addresses, _ := resolve(ctx, hostOf(unresolved.URL)) // the endpoints' own errors say what is wrong
 			for _, ip := range addresses {
-				here = append(here, Location{url, ip.Unmap()})
+				at := unresolved
+				at.IP = ip.Unmap()
+				here = append(here, at)
 			}
+			slices.SortFunc(here, func(a, b Location) int { return a.IP.Compare(b.IP) })
 		}
 		if here == nil {
-			here = slices.DeleteFunc(slices.Clone(known), func(l Location) bool { return l.URL != url })
+			here = slices.DeleteFunc(slices.Clone(known), func(l Location) bool { return l.URL != unresolved.URL })
 		}
 		if len(here) == 0 {
-			here = []Location{{URL: url}}
+			here = []Location{unresolved}
 		}
 		found = append(found, slices.Compact(here)...)
 	}

@@ -160,8 +160,7 @@ func (r *Registry) addEndpoints(u, old *Upstream) {
 		return
 	}
 	set := new(endpointSet)
-	for _, url := range u.URLs() {
-		at := Location{URL: url}
+	for _, at := range locationsOfURLs(u.Connection) {
 		e := r.newEndpoint(u, at, before.at(at))
 		if u.Problem == "" {
 			if err := r.connect(u, e); err != nil {
