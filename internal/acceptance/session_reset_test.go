@@ -14,7 +14,13 @@ import (
 func afterEachReset(t *testing.T, policy string, check func(f *fleet, call func() *mcptest.Reply)) {
 	t.Helper()
 	f := newCheckedFleet(t, "protocol: '2025-11-25'", "on_session_reset: "+policy)
-	for client, prefix := range f.clientsOfEveryKind() {
+	// The upstream forgets all sessions at once, so each client connects only when its turn has come.
+	for _, connect := range []func() (client *mcptest.Client, prefix string){
+		func() (*mcptest.Client, string) { return f.client, "" },
+		func() (*mcptest.Client, string) { return f.openSession(), "" },
+		func() (*mcptest.Client, string) { return f.clientAt("/mcp").Open(mcptest.Legacy), "docs__" },
+	} {
+		client, prefix := connect()
 		call := func() *mcptest.Reply { return client.Call(prefix + "write") }
 		require.Len(t, call().Result().Get("content").Array(), 1)
 		for _, foundEarlier := range []bool{false, true} {
