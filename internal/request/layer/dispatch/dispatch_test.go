@@ -184,6 +184,33 @@ func TestWaitingCallThatIsNoLongerWantedIsNeverSent(t *testing.T) {
 	})
 }
 
+func TestKeptCallStopsWaitingWhenItsRequestEnds(t *testing.T) {
+	for name, row := range map[string]struct {
+		cause      error
+		clientLeft bool
+	}{
+		"its client hangs up":     {context.Canceled, true},
+		"the instance shuts down": {platform.ErrShutdown, false},
+		"a function's time is up": {&platform.Cutoff{When: "in time"}, false},
+	} {
+		layertest.Run(t, name, func(t *testing.T) {
+			f := setUp(t, "docs")
+			f.goAway(t, 0)
+			request, end := context.WithCancelCause(t.Context())
+			c := layertest.Tool(f.Modern("docs"), "write")
+			c.Kept = &call.Kept{Request: request, ID: c.Message.ID}
+			reply := layertest.Start(t, f.layer, c)
+			layertest.Advance(time.Second)
+			end(row.cause)
+			require.Equal(t, row.clientLeft, reply.Wait().Failure().Unwanted, "a client that is still there needs an answer")
+			if !row.clientLeft {
+				require.Equal(t, "timeout, executed: no", reply.Outcome())
+			}
+			require.Empty(t, f.sent)
+		})
+	}
+}
+
 func TestWhatWaitsIsBounded(t *testing.T) {
 	for name, row := range map[string]struct{ calls, size int }{"in number": {maxWaiting, 1}, "in bytes": {4, maxWaitingBytes/4 - 100}} {
 		layertest.Run(t, name, func(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 )
@@ -33,11 +34,17 @@ func (j *journey) wait(ctx context.Context) error {
 	return stillWanted(ctx, j.call)
 }
 
-// whileWanted returns a context that also ends when a legacy client cancels its request, or when the client of a kept call leaves.
+// whileWanted returns a context that also ends when a legacy client cancels its request, or when the request of a kept call ends.
 func whileWanted(ctx context.Context, c call.Call) (_ context.Context, stop func()) {
 	if c.Kept != nil {
 		ctx, cancel := context.WithCancelCause(ctx)
-		unlink := context.AfterFunc(c.Kept.Request, func() { cancel(session.ErrCancelled) })
+		unlink := context.AfterFunc(c.Kept.Request, func() {
+			if cutoff := platform.AsCutoff(context.Cause(c.Kept.Request)); cutoff != nil {
+				cancel(cutoff) // the client is still there, and needs to be told
+			} else {
+				cancel(session.ErrCancelled)
+			}
+		})
 		return ctx, func() {
 			unlink()
 			cancel(nil)
