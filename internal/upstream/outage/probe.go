@@ -12,10 +12,10 @@ import (
 
 const (
 	// These are the times from one probe of an endpoint to the next, on each instance.
-	probeEvery        = 200 * time.Millisecond
+	probeEvery        = 150 * time.Millisecond
 	probeOverdueEvery = 5 * time.Second
 	// doubtEvery is how many probes it takes until a failed ping is doubted.
-	doubtEvery = 5
+	doubtEvery = 7
 	// connectWithin ends a probe of an address that drops packets, so that the next probe need not wait for TCP's retries.
 	connectWithin = 2 * time.Second
 	// confirmWithin bounds what Confirm adds to a failing call.

@@ -61,6 +61,7 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 		return l.next.Serve(ctx, w, c)
 	}
 	j := journey{layer: l, call: c}
+	defer j.leaveQueue()
 	for range maxDispatches {
 		endpoint, err := j.nextEndpoint(ctx)
 		if err != nil {
@@ -91,6 +92,8 @@ type journey struct {
 	// attempt is how far the call has got on any of them.
 	attempt call.Attempt
 	waited  time.Duration
+	// leave is nil unless the call is in a queue, or has come from one.
+	leave func()
 }
 
 // nextEndpoint returns where to send the call, or nil if there is nowhere left. It waits while the upstream is restarting.

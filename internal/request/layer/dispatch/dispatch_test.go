@@ -97,9 +97,9 @@ func TestWaitingCallsGoOnInOrderSoonAfterTheReturn(t *testing.T) {
 				replies[i] = f.start(t, fmt.Sprint(i))
 				synctest.Wait()
 			}
-			layertest.Advance(5*time.Second + time.Millisecond) // just after a probe
+			layertest.Advance(4950*time.Millisecond + time.Millisecond) // just after a probe
 			require.Empty(t, f.sent)
-			require.InDelta(t, 25, f.docs.Dials(), 2, "five probes a second")
+			require.InDelta(t, 33, f.docs.Dials(), 2, "a probe every 150 ms")
 			require.Equal(t, map[string]int{"docs": calls}, f.layer.Waiting())
 
 			f.docs.Start()
@@ -119,6 +119,26 @@ func TestWaitingCallsGoOnInOrderSoonAfterTheReturn(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestSlowServerGetsAGrowingNumberOfCallsAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := setUp(t, "docs")
+		f.goAway(t, 0)
+		replies := make([]*layertest.Reply, 700)
+		for i := range replies {
+			replies[i] = f.start(t, "slow")
+		}
+		layertest.Advance(time.Second)
+		f.docs.Start()
+		for _, inFlight := range []int{100, 200, 400, 700} {
+			layertest.Advance(time.Second)
+			require.Len(t, f.sent, inFlight)
+		}
+		for _, reply := range replies {
+			reply.Wait().Result()
+		}
+	})
 }
 
 func TestHoldEndsAtOneTimeForTheWholeFleet(t *testing.T) {

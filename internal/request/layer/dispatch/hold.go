@@ -22,7 +22,14 @@ func (j *journey) wait(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, c.Upstream.HoldTimeout-j.waited, overdue(c.Upstream.Upstream))
 	defer cancel()
 
-	current, err := j.layer.await(ctx, c)
+	j.leaveQueue()
+	place := newWaiter(c)
+	leave, err := j.layer.join(c.Upstream.Upstream, place)
+	if err != nil {
+		return err
+	}
+	j.leave = leave
+	current, err := place.await(ctx, c.Upstream.Upstream)
 	j.waited += max(time.Since(began), 1)
 	if c.Report != nil {
 		c.Report.Waited = j.waited
@@ -32,6 +39,14 @@ func (j *journey) wait(ctx context.Context) error {
 	}
 	j.call.Upstream.Upstream = current
 	return stillWanted(ctx, j.call)
+}
+
+// leaveQueue makes room for the next call, if this one has waited.
+func (j *journey) leaveQueue() {
+	if j.leave != nil {
+		j.leave()
+		j.leave = nil
+	}
 }
 
 // whileWanted returns a context that also ends when a legacy client cancels its request, or when the request of a kept call ends.

@@ -26,20 +26,20 @@ const (
 
 	// tick is how often a queue looks at its upstream.
 	tick = 10 * time.Millisecond
-	// The calls leave a queue over at most this many ticks, so that a server that has just started does not get them all at once.
-	releaseTicks = 20
-	// minPerTick lets a short queue go sooner than that.
-	minPerTick = 2
 )
 
 // queue holds the calls that wait for one upstream, oldest first. It exists only while it has any, and is guarded by the layer's lock.
 type queue struct {
 	waiters list.List // of *waiter
 	bytes   int
+	// inFlight counts the calls that have been let go, and have not ended.
+	inFlight int
 }
 
 type waiter struct {
 	size int
+	// released is set once the call counts in its queue's inFlight.
+	released bool
 	// done gets the upstream to go on with, or nil if the time is up.
 	done chan *registry.Upstream
 }
@@ -68,14 +68,12 @@ func (l *Layer) Waiting() map[string]int {
 	return counts
 }
 
-// await puts a call into its upstream's queue. When its turn has come, it returns the upstream as the config has it then.
-func (l *Layer) await(ctx context.Context, c call.Call) (*registry.Upstream, error) {
-	u, w := c.Upstream.Upstream, &waiter{size: len(c.Message.Raw), done: make(chan *registry.Upstream, 1)}
-	leave, err := l.join(u, w)
-	if err != nil {
-		return nil, err
-	}
-	defer leave()
+func newWaiter(c call.Call) *waiter {
+	return &waiter{size: len(c.Message.Raw), done: make(chan *registry.Upstream, 1)}
+}
+
+// await returns when the turn of a call that has joined u's queue has come, with the upstream as the config has it then.
+func (w *waiter) await(ctx context.Context, u *registry.Upstream) (*registry.Upstream, error) {
 	select {
 	case current := <-w.done:
 		if current != nil {
@@ -91,6 +89,7 @@ func (l *Layer) await(ctx context.Context, c call.Call) (*registry.Upstream, err
 	}
 }
 
+// join puts a call into its upstream's queue. leave must be called when the call has ended, or is to wait again.
 func (l *Layer) join(u *registry.Upstream, w *waiter) (leave func(), err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -109,9 +108,18 @@ func (l *Layer) join(u *registry.Upstream, w *waiter) (leave func(), err error) 
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		q.waiters.Remove(place) // it does nothing if the call has been let go
-		q.bytes -= w.size
+		if w.released {
+			q.inFlight--
+		} else {
+			q.remove(place)
+		}
 	}, nil
+}
+
+func (q *queue) remove(place *list.Element) *waiter {
+	w := q.waiters.Remove(place).(*waiter) //nolint:forcetypeassert // the list holds nothing else
+	q.bytes -= w.size
+	return w
 }
 
 // tend looks after a queue until it is empty: it has the upstream probed, and lets the calls go when it is back or the time is up.
@@ -120,7 +128,8 @@ func (l *Layer) tend(u *registry.Upstream, q *queue) {
 	// This learns what other instances have found. It has a goroutine of its own, since the store may be slow.
 	defer clock.Every(fleet.CacheTTL/2, func() { _, _ = l.registry.Locate(ctx, u.Name, nil) })() // if this fails, the probes still work
 
-	for perTick, empty := 0, false; !empty; time.Sleep(tick) {
+	var p pace
+	for empty := false; !empty; time.Sleep(tick) {
 		current := u
 		if newer := l.registry.Find(u.Name); newer != nil && newer.Key == u.Key {
 			current = newer
@@ -128,14 +137,12 @@ func (l *Layer) tend(u *registry.Upstream, q *queue) {
 		switch {
 		case current.Restarting() && current.Blocked() == nil:
 			l.lookForEndpoints(current)
-			perTick, empty = 0, l.release(u.Key, q, 0, nil)
+			p, empty = pace{}, l.release(u.Key, q, 0, nil)
 		case isOverdue(current):
 			l.reportOverdue(ctx, current)
 			empty = l.release(u.Key, q, maxWaiting, nil)
 		default:
-			perTick = max(perTick, minPerTick, (l.length(q)+releaseTicks-1)/releaseTicks)
-			empty = l.release(u.Key, q, perTick, current)
-			perTick += perTick / 8 // calls that keep coming must not keep the queue alive
+			empty = l.release(u.Key, q, p.next(l.load(q)), current)
 		}
 	}
 }
@@ -155,10 +162,10 @@ func (l *Layer) reportOverdue(ctx context.Context, u *registry.Upstream) {
 	u.Tracker.Problem(ctx, state.Event{Type: state.CallFailed, Class: string(reason.Unreachable), Message: message})
 }
 
-func (l *Layer) length(q *queue) int {
+func (l *Layer) load(q *queue) (waiting, inFlight int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return q.waiters.Len()
+	return q.waiters.Len(), q.inFlight
 }
 
 // release lets up to count calls go, to the given upstream or else to fail. If the queue is then empty, it removes it and returns true.
@@ -166,7 +173,10 @@ func (l *Layer) release(key breaker.Key, q *queue, count int, to *registry.Upstr
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for range min(count, q.waiters.Len()) {
-		q.waiters.Remove(q.waiters.Front()).(*waiter).done <- to //nolint:forcetypeassert // the list holds nothing else
+		w := q.remove(q.waiters.Front())
+		w.released = true
+		q.inFlight++
+		w.done <- to
 	}
 	if q.waiters.Len() > 0 {
 		return false
