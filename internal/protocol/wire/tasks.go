@@ -106,7 +106,9 @@ func strictly(object gjson.Result, key string) (gjson.Result, error) {
 }
 
 // MentionsTask is a quick test of what an upstream sent. If it is false, the message is about no task.
-func MentionsTask(raw []byte) bool { return bytes.Contains(raw, []byte(`"taskId"`)) }
+func MentionsTask(raw []byte) bool {
+	return bytes.Contains(raw, []byte(`Id"`)) && bytes.Contains(raw, []byte(`"taskId"`)) // the first search is the faster by far
+}
 
 // ReportedTask returns the upstream's task that one of its messages is about, or "". An upstream's own tasks/*
 // request is about a task of the client's.
