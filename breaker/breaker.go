@@ -34,6 +34,9 @@ type Breaker struct {
 	store Store
 	now   func() time.Time
 
+	failures fleet.Merger[[]Failure]
+	pauses   fleet.Merger[time.Time]
+
 	mu          sync.Mutex
 	policy      Policy
 	seen        Circuit
@@ -55,7 +58,7 @@ func (b *Breaker) SetPolicy(policy Policy) {
 	b.policy = policy
 }
 
-// Refresh adds a read of the circuit to r, unless the last read is still fresh.
+// Refresh adds a read of the circuit to r, unless the last read is still fresh. The latest success goes with it if the store is Behind.
 func (b *Breaker) Refresh(r Reader) { b.read(r, false) }
 
 // Flush adds a read to r unconditionally, so that the latest success reaches the store.
@@ -65,6 +68,9 @@ func (b *Breaker) read(r Reader, force bool) {
 	began := b.now()
 	b.mu.Lock()
 	due, success := b.fresh.Begin(began, force), b.lastSuccess
+	if !force && !b.behind() { // a plain read costs the store less
+		success = time.Time{}
+	}
 	b.mu.Unlock()
 	if !due {
 		return
@@ -74,6 +80,18 @@ func (b *Breaker) read(r Reader, force bool) {
 		defer b.mu.Unlock()
 		b.endRead(c, began, err)
 	})
+}
+
+// Behind reports whether the stored circuit has failures, a doubt or an outage that a success on this instance has overtaken.
+func (b *Breaker) Behind() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.behind()
+}
+
+func (b *Breaker) behind() bool {
+	c := &b.seen
+	return b.lastSuccess.After(c.LastSuccess) && (c.Failures > 0 || c.Doubted || c.HoldUntil.After(c.LastSuccess))
 }
 
 // Learn caches a circuit that was read elsewhere, in a round trip that began at the given time.

@@ -92,6 +92,8 @@ type Failure struct {
 	Threshold int
 	// RetryAt is the deadline to store if this failure opens the circuit.
 	RetryAt time.Time
+	// Others is how many more calls of the same generation have failed together with this one.
+	Others int
 }
 
 // Store holds the circuits. Each method is one atomic step that is safe to

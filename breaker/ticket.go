@@ -1,8 +1,10 @@
 package breaker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 	"time"
 
 	"example.com/breakwater/internal/upstream"
@@ -41,7 +43,7 @@ func (t *Ticket) Succeed(ctx context.Context) {
 	b.seen.Failures, b.seen.Doubted = 0, false // concurrent successes need not all write
 	b.mu.Unlock()
 	if t.Trial() || changes {
-		t.written(b.store.RecordSuccess(ctx, b.key, t.circuit.Generation, at))
+		b.written(b.store.RecordSuccess(ctx, b.key, t.circuit.Generation, at))
 	}
 }
 
@@ -60,7 +62,7 @@ func (t *Ticket) Fail(ctx context.Context, err error) {
 		t.pause(ctx, e.RetryAfter)
 	}
 	if b := t.breaker; t.Trial() {
-		t.written(b.store.ReleaseTrial(ctx, b.key, t.holder))
+		b.written(b.store.ReleaseTrial(ctx, b.key, t.holder))
 	}
 }
 
@@ -98,10 +100,10 @@ func (t *Ticket) recordFailure(ctx context.Context, stale bool) {
 	available := !b.fresh.Unavailable()
 	b.mu.Unlock()
 
-	stored := available && t.written(b.store.RecordFailure(ctx, b.key, failure))
-	if stored || t.reportToStandby != nil {
+	if available && b.saveFailure(ctx, failure) == nil || t.reportToStandby != nil {
 		return
 	}
+
 	// The store became unavailable during the call, or is too full to write.
 	// The standby takes over, beginning with this failure.
 	b.mu.Lock()
@@ -109,6 +111,30 @@ func (t *Ticket) recordFailure(ctx context.Context, stale bool) {
 	if _, err := b.admitByStandby(t); err == nil {
 		t.reportToStandby(failed)
 	}
+}
+
+// saveFailure writes a failure, along with those of other calls that have failed at the same time.
+func (b *Breaker) saveFailure(ctx context.Context, failure Failure) error {
+	return b.failures.Write(func(all *[]Failure) { *all = append(*all, failure) }, func(all []Failure) error {
+		c, err := b.store.RecordFailure(ctx, b.key, merge(all, b.Seen().LastSuccess))
+		b.written(c, err)
+		return err
+	})
+}
+
+// merge returns the latest of the failures, with a count of the others that would have extended the streak.
+func merge(all []Failure, lastSuccess time.Time) Failure {
+	latest := slices.MaxFunc(all, func(a, b Failure) int { return cmp.Or(cmp.Compare(a.Generation, b.Generation), a.At.Compare(b.At)) })
+	counted := 0
+	for _, f := range all {
+		if f.Generation == latest.Generation && f.At.After(lastSuccess) && f.UnlessSince.IsZero() {
+			counted++
+		}
+	}
+	if counted > 0 {
+		latest.Others, latest.UnlessSince = counted-1, time.Time{}
+	}
+	return latest
 }
 
 func (t *Ticket) pause(ctx context.Context, asked time.Duration) {
@@ -119,18 +145,20 @@ func (t *Ticket) pause(ctx context.Context, asked time.Duration) {
 		b.seen.PausedUntil = until // applies on this instance even if the store is unavailable
 	}
 	b.mu.Unlock()
-	t.written(b.store.PauseCalls(ctx, b.key, until))
+	_ = b.pauses.Write(func(latest *time.Time) { *latest = slices.MaxFunc([]time.Time{*latest, until}, time.Time.Compare) }, func(latest time.Time) error {
+		c, err := b.store.PauseCalls(ctx, b.key, latest)
+		b.written(c, err)
+		return err
+	})
 }
 
-// written caches the result of a write, and reports whether the write succeeded.
-func (t *Ticket) written(c Circuit, err error) bool {
+// written caches the result of a write, if that has succeeded.
+func (b *Breaker) written(c Circuit, err error) {
 	if err != nil {
-		return false
+		return
 	}
-	b := t.breaker
 	b.mu.Lock()
 	b.learn(c)
 	b.standby = nil // the shared circuit applies again
 	b.mu.Unlock()
-	return true
 }

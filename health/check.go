@@ -98,6 +98,9 @@ func (c *check) contact(ctx context.Context, began time.Time) (err error) {
 		probeCtx = oauth.ForceRefreshOnce(ctx) // try a new token before declaring the credentials dead
 	}
 	stopRenewing := c.keepLease(ctx)
+	if wait := min(c.RelistAt.Add(state.RelistGap).Sub(began), state.RelistGap); wait > 0 {
+		_ = c.Sleep(ctx, wait) // changes within that time are not reported again. The probe notices if ctx has ended
+	}
 	var (
 		replicas []*replicaProbe
 		failure  error

@@ -80,6 +80,9 @@ func (m *Monitor) Entries(ctx context.Context, upstreams ...*registry.Upstream) 
 func (m *Monitor) read(ctx context.Context, upstreams []*registry.Upstream) (entries []Entry, pulse state.Heartbeat, err error) {
 	var statuses []state.Status
 	reads := m.Roster.Reads()
+	for _, u := range upstreams {
+		u.Flush(reads, 0) // so that the counters include this instance's latest calls
+	}
 	m.Roster.ReadStatuses(ctx, reads, upstreams, func(s []state.Status, e error) { statuses, err = s, cmp.Or(err, e) })
 	reads.ReadPulse(func(p state.Heartbeat, e error) { pulse, err = p, cmp.Or(err, e) })
 	reads.Send(ctx)

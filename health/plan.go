@@ -132,7 +132,7 @@ func (s upstreamState) nextSync() (at time.Time, planned bool) {
 		return time.Time{}, true
 	}
 	if s.relistRequested() {
-		return latest(s.RelistAt.Add(state.RelistGap), s.Record.SyncedAt.Add(minCheckGap)), true
+		return s.Record.SyncedAt.Add(minCheckGap), true
 	}
 	if r := s.Record; stillStarting(r) {
 		return r.SyncedAt.Add(max(minCheckGap, r.SyncedAt.Sub(r.EmptySince)/3)), true

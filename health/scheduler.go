@@ -20,7 +20,7 @@ import (
 
 const (
 	// pollEvery is how soon a scheduler notices work that another instance has made due.
-	pollEvery = 500 * time.Millisecond
+	pollEvery = 750 * time.Millisecond
 	// reconcileEvery is how often the schedule is compared with the statuses that it is derived from.
 	reconcileEvery = time.Minute
 	// A schedule entry that is this overdue is in no scheduler's config, and is removed.
@@ -31,6 +31,7 @@ const (
 // state.ErrOvertaken if it cannot get its lease, or has lost it.
 type Store interface {
 	Agenda(ctx context.Context, now, backBy time.Time) (state.Agenda, error)
+	Glance(ctx context.Context, now, backBy time.Time) (_ state.Agenda, complete bool, _ error)
 	Schedule(ctx context.Context, due map[breaker.Key]time.Time) error
 	ClaimCheck(ctx context.Context, lease state.Lease, now time.Time, force bool) (state.Status, error)
 	RenewCheck(ctx context.Context, lease state.Lease, now time.Time) error
@@ -91,12 +92,13 @@ func (s *Scheduler) Pass(ctx context.Context, span Span) (Work, error) {
 		if left <= 0 || span.Thrifty && !moreToDo {
 			break
 		}
-		r.start(webhookJob, func() { r.recordError(s.deliver(ctx)) })
+		r.start(webhookJob, func() { r.recordError(r.webhook.deliverIfDue(ctx, s)) })
 		r.wait(ctx, next)
 	}
 	r.jobs.Wait()
 	if ctx.Err() == nil {
-		r.recordError(s.deliver(ctx))
+		_, err := s.deliver(ctx)
+		r.recordError(err)
 	}
 	return r.work, r.err
 }
@@ -114,6 +116,8 @@ type schedulerRun struct {
 	// snapshot holds the upstreams that the schedule was last reconciled with.
 	snapshot     *registry.Snapshot
 	reconciledAt time.Time
+	heartbeatAt  time.Time
+	webhook      webhookPoll
 
 	mu   sync.Mutex
 	busy map[breaker.Key]bool
@@ -146,33 +150,56 @@ func (r *schedulerRun) startDueChecks(ctx context.Context, gap time.Duration) (n
 		}
 	}
 	r.recordError(r.Store.Schedule(ctx, orphans))
-	statuses, err := r.Roster.Statuses(ctx, due...)
-	r.recordError(err)
-	for i, status := range statuses {
+	for _, u := range due {
 		queue := r.checks
-		if !status.Record.Contacted {
+		if status := u.Tracker.Status(); status == nil || !status.Record.Contacted {
 			queue = r.firstContacts
 		}
-		r.start(due[i].Key, func() { queue.run(ctx, func() { r.runCheck(ctx, due[i]) }) })
+		r.start(u.Key, func() { queue.run(ctx, func() { r.runCheck(ctx, u) }) })
 	}
 	return agenda.Next, len(running) > 0 || len(due) > 0
 }
 
-// agenda returns what is due. If the schedule may lack an upstream, it reconciles the schedule first.
+// agenda returns what is due. An idle scheduler asks all the time, so a glance at the schedule has to do whenever it can.
 func (r *schedulerRun) agenda(ctx context.Context, gap time.Duration) (state.Agenda, error) {
+	now := r.Now()
+	if !r.isReconciled(now) {
+		return r.wholeAgenda(ctx, gap, false)
+	}
+	var backBy time.Time
+	if now.Sub(r.heartbeatAt) >= gap*2/5 {
+		backBy, r.heartbeatAt = now.Add(gap), now
+	}
+	agenda, complete, err := r.Store.Glance(ctx, now, backBy)
+	if err == nil && len(agenda.Due) > 0 {
+		err = r.Roster.Sync(ctx) // an upstream is due as soon as it has been added or changed
+	}
+	if err != nil || complete && !agenda.First {
+		return agenda, err
+	}
+	return r.wholeAgenda(ctx, gap, agenda.First)
+}
+
+func (r *schedulerRun) isReconciled(now time.Time) bool {
+	return r.Roster.Snapshot() == r.snapshot && now.Sub(r.reconciledAt) < reconcileEvery
+}
+
+// wholeAgenda reads all that is due. If the schedule may lack an upstream, as when the store has been emptied, it reconciles the schedule first.
+func (r *schedulerRun) wholeAgenda(ctx context.Context, gap time.Duration, emptied bool) (state.Agenda, error) {
 	if err := r.Roster.Sync(ctx); err != nil {
 		return state.Agenda{}, err
 	}
 	now, snapshot := r.Now(), r.Roster.Snapshot()
-	agenda, err := r.Store.Agenda(ctx, now, now.Add(gap))
-	reconciled := !agenda.First && snapshot == r.snapshot && now.Sub(r.reconciledAt) < reconcileEvery
-	if err != nil || reconciled {
-		return agenda, err
+	r.heartbeatAt = now
+	if !emptied && r.isReconciled(now) {
+		if agenda, err := r.Store.Agenda(ctx, now, now.Add(gap)); err != nil || !agenda.First {
+			return agenda, err
+		}
 	}
 	r.snapshot = nil
 	all, err := r.readStates(ctx, snapshot)
 	if err != nil {
-		return agenda, err
+		return state.Agenda{}, err
 	}
 	due := map[breaker.Key]time.Time{}
 	for i, s := range all {
@@ -181,7 +208,7 @@ func (r *schedulerRun) agenda(ctx context.Context, gap time.Duration) (state.Age
 		}
 	}
 	if err := r.Store.Schedule(ctx, due); err != nil {
-		return agenda, err
+		return state.Agenda{}, err
 	}
 	r.snapshot, r.reconciledAt = snapshot, now
 	return r.Store.Agenda(ctx, now, now.Add(gap))

@@ -19,6 +19,8 @@ import (
 const (
 	webhookTimeout = 10 * time.Second
 	webhookLease   = webhookTimeout + 5*time.Second
+	// A scheduler looks for new events each webhookPollEvery. A claim also keeps the webhook's cursor from expiring.
+	webhookPollEvery, webhookClaimEvery = 3 * time.Second, time.Hour
 	// A new webhook gets the events of this long ago, so that it gets those of the first checks.
 	webhookBacklog = 5 * time.Minute
 	// An event that is still refused at this age is dropped, so that later events get through.
@@ -34,19 +36,41 @@ type outbox interface {
 	AdvanceDelivery(ctx context.Context, holder string, d state.Delivery, until time.Time) error
 }
 
+// webhookPoll spares an idle scheduler the claims on a webhook that has nothing to get.
+type webhookPoll struct {
+	// cursor is where the webhook was at claimedAt.
+	cursor              string
+	polledAt, claimedAt time.Time
+}
+
+func (p *webhookPoll) deliverIfDue(ctx context.Context, s *Scheduler) (err error) {
+	if s.Roster.File().NotifyURL == "" || time.Since(p.polledAt) < webhookPollEvery {
+		return nil
+	}
+	p.polledAt = time.Now()
+	if p.cursor != "" && time.Since(p.claimedAt) < webhookClaimEvery {
+		if waiting, err := s.Store.Events(ctx, state.Range{From: p.cursor, Forward: true, Limit: 1}); len(waiting) == 0 {
+			return err
+		}
+	}
+	p.claimedAt = time.Now()
+	p.cursor, err = s.deliver(ctx)
+	return err
+}
+
 // deliver posts the waiting events to the webhook, in order. The cursor moves
 // only after the webhook has accepted an event, so each event arrives at least once.
-func (s *Scheduler) deliver(ctx context.Context) error {
+func (s *Scheduler) deliver(ctx context.Context) (cursor string, _ error) {
 	address := s.Roster.File().NotifyURL
 	if address == "" {
-		return nil
+		return "", nil
 	}
 	l := lease.New(webhookLease, s.Now)
 	now, until := l.Term()
 	// Event ids are in the store's own time.
 	d, err := s.Store.ClaimDelivery(ctx, l.Holder, now, until, time.Now().Add(-webhookBacklog))
 	if err != nil {
-		return err
+		return d.Cursor, err
 	}
 	client := &http.Client{
 		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment}, Timeout: webhookTimeout,
@@ -56,21 +80,21 @@ func (s *Scheduler) deliver(ctx context.Context) error {
 	for {
 		events, err := s.Store.Events(ctx, state.Range{From: d.Cursor, Forward: true, Limit: 1})
 		if err != nil || len(events) == 0 || ctx.Err() != nil {
-			return errors.Join(err, s.Store.AdvanceDelivery(ctx, l.Holder, d, s.Now()))
+			return d.Cursor, errors.Join(err, s.Store.AdvanceDelivery(ctx, l.Holder, d, s.Now()))
 		}
 		event := events[0]
 		if err := post(ctx, client, address, event); err != nil && s.Now().Sub(event.Time) < webhookGiveUpAfter {
 			wait := webhookBackoff.Wait(d.Failures)
 			d.Failures++
 			s.Log.Warn("the webhook did not accept an event", "error", err, "retry_in", wait.Round(time.Millisecond).String())
-			return s.Store.AdvanceDelivery(ctx, l.Holder, d, s.Now().Add(wait)) // the lease enforces the wait
+			return d.Cursor, s.Store.AdvanceDelivery(ctx, l.Holder, d, s.Now().Add(wait)) // the lease enforces the wait
 		} else if err != nil {
 			s.Log.Error("giving up on an event that the webhook has refused for a day", "error", err, "id", event.ID)
 		}
 		d = state.Delivery{Cursor: event.ID}
 		_, until = l.Term()
 		if err := s.Store.AdvanceDelivery(ctx, l.Holder, d, until); err != nil {
-			return err
+			return d.Cursor, err
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package statestore
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -15,13 +16,13 @@ func (s *Store) Nudge(ctx context.Context, topic string, now time.Time) error {
 
 // ReadNews reads the change feed: the id of the latest event and, if asked for, the recent wake-ups.
 func (b *Batch) ReadNews(wakeUps bool, done func(state.Changes, error)) {
-	keys := []string{b.store.keys.events()}
+	var news state.Changes
+	var failure error
 	if wakeUps {
-		keys = append(keys, b.store.keys.wakeUps())
+		b.add(command(func(r reply, err error) { news.WakeUps, failure = r.fields(), err }, "ZRANGE", b.store.keys.wakeUps(), "0", "-1", "WITHSCORES"))
 	}
-	b.add(step{script: "changes/read", keys: keys, done: func(r reply, err error) {
-		news := state.Changes{Event: r.fields()[":event"], WakeUps: r.fields()}
-		delete(news.WakeUps, ":event")
-		done(news, err)
-	}})
+	b.add(command(func(r reply, err error) {
+		news.Event = r.first()
+		done(news, cmp.Or(err, failure))
+	}, "XREVRANGE", b.store.keys.events(), "+", "-", "COUNT", "1"))
 }

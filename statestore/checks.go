@@ -26,6 +26,31 @@ func (s *Store) Agenda(ctx context.Context, now, backBy time.Time) (state.Agenda
 	return agenda, err
 }
 
+// Glance is a cheaper Agenda that looks at only the first few upstreams of the schedule. complete
+// is false if more may be due. It records a heartbeat unless backBy is zero, and overwrites a later one.
+func (s *Store) Glance(ctx context.Context, now, backBy time.Time) (agenda state.Agenda, complete bool, err error) {
+	const glanced = 16
+	agenda.Due = map[breaker.Key]time.Time{}
+	steps := []step{command(func(r reply, e error) {
+		first := r.fields()
+		for key := range first {
+			if at := first.time(key); !at.After(now) {
+				agenda.Due[breaker.Key(key)] = at
+			} else if agenda.Next.IsZero() || at.Before(agenda.Next) {
+				agenda.Next = at
+			}
+		}
+		err = cmp.Or(err, e)
+	}, "ZRANGE", s.keys.schedule(), "0", decimal(glanced-1), "WITHSCORES")}
+	if !backBy.IsZero() {
+		steps = append(steps, command(func(added reply, e error) {
+			agenda.First, err = e == nil && added.first() != "0", cmp.Or(err, e)
+		}, "HSET", s.keys.pulse(), "seen", micros(now), "back_by", micros(backBy)))
+	}
+	s.send(ctx, steps...)
+	return agenda, len(agenda.Due) < glanced, err
+}
+
 // Schedule makes each upstream due no later than its time. A zero time takes it off the schedule.
 func (s *Store) Schedule(ctx context.Context, due map[breaker.Key]time.Time) (err error) {
 	args := make(named, 0, 2*len(due))

@@ -13,8 +13,16 @@ var noTime time.Time
 
 // ReadCircuit implements breaker.Reader.
 func (b *Batch) ReadCircuit(key breaker.Key, lastSuccess time.Time, done func(breaker.Circuit, error)) {
+	if lastSuccess.IsZero() {
+		b.gather(func(f fields, err error) { done(circuitOf(f, err)) }, b.store.circuitReads(key)...)
+		return
+	}
 	b.add(b.store.upstreamStep("upstream/read_circuit", key, noTime, named{"last_success", micros(lastSuccess)},
 		func(f fields, err error) { done(circuitOf(f, err)) }))
+}
+
+func (s *Store) circuitReads(key breaker.Key) []read {
+	return []read{{args: []string{"HGETALL", s.keys.circuit(key)}}, {[]string{"ZCARD", s.keys.streak(key)}, []string{"failures"}}}
 }
 
 // RecordSuccess implements breaker.Store.
@@ -26,7 +34,7 @@ func (s *Store) RecordSuccess(ctx context.Context, key breaker.Key, generation i
 func (s *Store) RecordFailure(ctx context.Context, key breaker.Key, f breaker.Failure) (breaker.Circuit, error) {
 	return circuitOf(s.onUpstream(ctx, "upstream/record_failure", key, f.At, named{
 		"call", f.Call, "generation", decimal(f.Generation), "last_success", micros(f.LastSuccess),
-		"threshold", decimal(f.Threshold), "retry_at", micros(f.RetryAt), "unless_since", micros(f.UnlessSince),
+		"threshold", decimal(f.Threshold), "retry_at", micros(f.RetryAt), "unless_since", micros(f.UnlessSince), "others", decimal(f.Others),
 	}))
 }
 

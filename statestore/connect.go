@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -91,4 +92,16 @@ func Describe(address string) string {
 		return "the given URL"
 	}
 	return u.Scheme + "://" + u.Host + u.Path
+}
+
+// tripsFor returns how many round trips may be under way at once. A URL can ask for fewer connections than that.
+func tripsFor(address string) int {
+	trips := maxTrips
+	u, _ := url.Parse(address) // connect has checked it
+	for _, option := range []string{"pool_size", "max_active_conns"} {
+		if size, _ := strconv.Atoi(u.Query().Get(option)); size > 0 {
+			trips = min(trips, size)
+		}
+	}
+	return trips
 }

@@ -8,15 +8,20 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// ReadDefinitions reads the upstreams that were added through the admin API. If
-// known is their current revision, nothing but that comes back.
+// ReadDefinitions reads the upstreams that were added through the admin API. If known
+// is their current revision, nothing but that comes back. Any other costs a second round trip.
 func (b *Batch) ReadDefinitions(known string, done func(state.Definitions, error)) {
-	b.add(step{script: "key/read_hash", keys: []string{b.store.keys.definitions()}, args: []string{known}, done: func(r reply, err error) {
-		stored := r.fields()
-		revision := stored[":revision"]
-		delete(stored, ":revision")
+	const revisionField = ":revision"
+	b.add(command(func(r reply, err error) {
+		if err != nil || r.first() == known {
+			done(state.Definitions{Revision: r.first()}, err)
+			return
+		}
+		stored, err := b.store.run(context.Background(), "key/read_hash", []string{b.store.keys.definitions()}) // the store has its own timeout
+		revision := stored[revisionField]
+		delete(stored, revisionField)
 		done(state.Definitions{Revision: revision, Stored: stored}, err)
-	}})
+	}, "HGET", b.store.keys.definitions(), revisionField))
 }
 
 // Define replaces the stored definition seen, which is "" for a new upstream. It

@@ -69,7 +69,12 @@ func (s *Store) sendVerified(ctx context.Context, steps []step) ([]*redis.Cmd, e
 			return cmds, err
 		}
 	case due:
-		cmds := s.pipeline(ctx, slices.Insert(slices.Clip(steps), 0, s.verifyStep()))
+		cmds := s.pipeline(ctx, slices.Insert(slices.Clip(steps), 0, command(nil, "GET", s.keys.format())))
+		if found, err := replyOf(cmds[0]); found.first() == format {
+			return cmds[1:], nil
+		} else if err == nil {
+			cmds[0] = s.pipeline(ctx, []step{s.verifyStep()})[0]
+		}
 		return cmds[1:], s.verified(cmds[0])
 	}
 	return s.pipeline(ctx, steps), nil

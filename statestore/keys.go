@@ -60,11 +60,14 @@ func (k keyspace) delivery() string { return k.shared("delivery") }
 // These keys last for upstreamLifetime.
 
 func (k keyspace) pulse() string                    { return k.shared("pulse") }
+func (k keyspace) circuit(key breaker.Key) string   { return k.shared("circuit:" + string(key)) }
+func (k keyspace) streak(key breaker.Key) string    { return k.shared("streak:" + string(key)) }
+func (k keyspace) checks(key breaker.Key) string    { return k.shared("checks:" + string(key)) }
 func (k keyspace) errors(key breaker.Key) string    { return k.shared("errors:" + string(key)) }
 func (k keyspace) catalogue(key breaker.Key) string { return k.shared("catalogue:" + string(key)) }
 
 func (k keyspace) status(key breaker.Key) []string {
-	return []string{k.shared("circuit:" + string(key)), k.shared("streak:" + string(key)), k.shared("checks:" + string(key)), k.catalogue(key)}
+	return []string{k.circuit(key), k.streak(key), k.checks(key), k.catalogue(key)}
 }
 
 // statuses is the keys of lua/status/read.lua.
@@ -78,8 +81,10 @@ func (k keyspace) statuses(keys []breaker.Key) []string {
 
 // upstream is the keys of lua/upstream. The receipt lasts for seconds.
 func (k keyspace) upstream(key breaker.Key, receipt string) []string {
-	return append(k.status(key), k.errors(key), k.admin(), k.definitions(), k.tokens(), k.events(), k.schedule(), k.shared("receipt:"+receipt))
+	return append(k.status(key), k.errors(key), k.admin(), k.definitions(), k.tokens(), k.events(), k.schedule(), k.receipt(receipt))
 }
+
+func (k keyspace) receipt(id string) string { return k.shared("receipt:" + id) }
 
 // session is a hash that lasts for session_ttl after its last use.
 func (k keyspace) session(id session.ID) []string {

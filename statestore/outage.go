@@ -8,6 +8,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/sony/gobreaker/v2"
+
+	"example.com/breakwater/internal/capacity/descriptors"
 )
 
 const (
@@ -24,6 +26,7 @@ var errOutage = errors.New("Redis is not answering") //nolint:staticcheck // a n
 func newOutageBreaker(log *slog.Logger) *gobreaker.TwoStepCircuitBreaker[struct{}] {
 	return gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 		Timeout:     outagePause,
+		IsExcluded:  descriptors.Exhausted,
 		ReadyToTrip: func(counts gobreaker.Counts) bool { return counts.ConsecutiveFailures >= outageAfter },
 		OnStateChange: func(_ string, from, to gobreaker.State) {
 			switch {

@@ -34,8 +34,9 @@ func loadScripts() map[scriptName]*redis.Script {
 	return all
 }
 
-// step is one run of a script.
+// step is one run of a script, or one plain command.
 type step struct {
+	// script is "" if args is a plain command.
 	script scriptName
 	keys   []string
 	args   []string
@@ -68,8 +69,8 @@ func (r reply) records() (records []fields) {
 }
 
 func fieldsOf(cmd *redis.Cmd) (fields, error) {
-	list, err := cmd.StringSlice()
-	return reply(list).fields(), err
+	r, err := replyOf(cmd)
+	return r.fields(), err
 }
 
 func (f fields) int(name string) int64 {

@@ -45,12 +45,30 @@ func (s *Store) CreateSession(ctx context.Context, first session.Use, record ses
 
 // ReadSession implements session.Reader.
 func (b *Batch) ReadSession(use session.Use, done func(session.Record, error)) {
+	if use.Light {
+		b.readSessionLightly(use, done)
+		return
+	}
 	read := b.store.sessionStep("session/use", use.Ref, micros(use.At), millis(use.TTL), use.Known)
 	read.done = func(r reply, err error) { done(recordOf(use.Ref, r.fields(), err)) }
 	b.add(read)
 	if use.Rank {
 		b.add(b.store.queueSteps("queue/rank", use.Ref, micros(use.At), expiry(use))...)
 	}
+}
+
+func (b *Batch) readSessionLightly(use session.Use, done func(session.Record, error)) {
+	key := b.store.keys.session(use.ID)[0]
+	if use.TTL > 0 {
+		b.add(command(nil, "PEXPIRE", key, millis(use.TTL)))
+	}
+	b.add(command(func(r reply, err error) {
+		f := r.fields()
+		if f["caller"] != string(use.Caller) || f["upstream"] != use.Upstream {
+			f = nil
+		}
+		done(recordOf(use.Ref, f, err))
+	}, "HGETALL", key))
 }
 
 // UseSession implements session.Store.

@@ -20,6 +20,9 @@ const statusesPerScript = 100
 func (b *Batch) ReadStatuses(keys []breaker.Key, now time.Time, done func([]state.Status, error)) {
 	if len(keys) == 0 {
 		done(nil, nil)
+	} else if len(keys) == 1 {
+		b.gather(func(f fields, err error) { done([]state.Status{f.status(now)}, err) }, b.store.statusReads(keys[0])...)
+		return
 	}
 	statuses, left := make([]state.Status, 0, len(keys)), len(keys)
 	var failure error
@@ -38,6 +41,17 @@ func (b *Batch) ReadStatuses(keys []breaker.Key, now time.Time, done func([]stat
 			}
 		}})
 	}
+}
+
+// statusReads has the same result as add_status in lua/prelude.lua.
+func (s *Store) statusReads(key breaker.Key) []read {
+	name, token := key.Name(), string(key)+":shared:"
+	return append(s.circuitReads(key),
+		read{args: []string{"HGETALL", s.keys.checks(key)}},
+		read{[]string{"HGET", s.keys.catalogue(key), "summary"}, []string{"summary"}},
+		read{[]string{"HMGET", s.keys.admin(), name, name + ":revision", string(key) + ":approved"}, []string{"admin", "admin_revision", "approved"}},
+		read{[]string{"HMGET", s.keys.tokens(), token + "revision", token + "summary", token + "sealed"}, []string{"token_revision", "token", "token_sealed"}},
+	)
 }
 
 func (f fields) status(now time.Time) state.Status {
@@ -79,7 +93,14 @@ func minuteOf(t time.Time) int64 { return t.Unix() / 60 }
 
 // AddTraffic implements state.Reader.
 func (b *Batch) AddTraffic(key breaker.Key, traffic state.Traffic) {
-	b.add(b.store.upstreamStep("upstream/record_traffic", key, traffic.At, trafficArgs(traffic), nil))
+	if traffic != (state.Traffic{At: traffic.At, Tally: traffic.Tally, LastSuccess: traffic.LastSuccess}) {
+		b.add(b.store.upstreamStep("upstream/record_traffic", key, traffic.At, trafficArgs(traffic), nil))
+		return
+	}
+	keys := b.store.keys
+	b.add(step{script: "status/count_calls", keys: append(keys.status(key), keys.schedule(), keys.receipt(rand.Text())), args: []string{
+		string(key), micros(traffic.At), millis(upstreamLifetime), decimal(traffic.Calls), decimal(traffic.Failed), decimal(minuteOf(traffic.At)), micros(traffic.LastSuccess),
+	}})
 }
 
 // RecordTraffic implements state.Store.
@@ -88,7 +109,7 @@ func (s *Store) RecordTraffic(ctx context.Context, key breaker.Key, traffic stat
 }
 
 func trafficArgs(t state.Traffic) named {
-	return named{"calls", decimal(t.Calls), "failed", decimal(t.Failed), "minute", decimal(minuteOf(t.At))}.
+	return named{"calls", decimal(t.Calls), "failed", decimal(t.Failed), "minute", decimal(minuteOf(t.At)), "last_success", micros(t.LastSuccess)}.
 		add(t.Error != nil, "error", encode(t.Error)).
 		add(t.Wake, "wake", "1").
 		add(t.Relist, "relist", "1").

@@ -46,6 +46,7 @@ type Store struct {
 	keys    keyspace
 	log     *slog.Logger
 	outage  *gobreaker.TwoStepCircuitBreaker[struct{}]
+	trips   tripQueue
 	format  formatWatch
 	// errorLogLimit keeps a Redis that fails every command from flooding the log.
 	errorLogLimit rate.Sometimes
@@ -64,6 +65,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 		return nil, fmt.Errorf("read the Redis URL: %w", err)
 	}
 	s.client.Store(&client)
+	s.trips.send, s.trips.free = s.exchange, tripsFor(o.URL)
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	if err := s.verifyFirst(ctx); err != nil {
@@ -102,23 +104,16 @@ func (s *Store) run(ctx context.Context, script scriptName, keys []string, args 
 }
 
 // send runs the steps, in no particular order. Their errors wrap fleet.ErrStoreUnavailable.
-func (s *Store) send(ctx context.Context, steps ...step) {
+func (s *Store) send(_ context.Context, steps ...step) {
 	if len(steps) == 0 {
 		return
 	}
-	var cmds []*redis.Cmd
-	report, err := s.admit(ctx)
-	if err == nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
-		defer cancel()
-		cmds, err = s.sendVerified(ctx, steps)
-		report(noAnswer(cmds))
-	}
+	cmds, err := s.trips.do(steps)
 	for i, step := range steps {
 		var result reply
 		failure := err
 		if failure == nil {
-			result, failure = cmds[i].StringSlice()
+			result, failure = replyOf(cmds[i])
 			if failure != nil {
 				s.errorLogLimit.Do(func() { s.log.Error("a Redis command failed", "error", failure) })
 			}
@@ -132,13 +127,26 @@ func (s *Store) send(ctx context.Context, steps ...step) {
 	}
 }
 
+// exchange makes one round trip, unless Redis is known to be silent.
+func (s *Store) exchange(steps []step) ([]*redis.Cmd, error) {
+	report, err := s.admit(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	cmds, err := s.sendVerified(ctx, steps)
+	report(noAnswer(cmds))
+	return cmds, err
+}
+
 func (s *Store) pipeline(ctx context.Context, steps []step) []*redis.Cmd {
 	return s.roundTrip(ctx, func(ctx context.Context, client redis.UniversalClient) []*redis.Cmd {
 		return evaluate(ctx, client.Pipeline(), steps)
 	})
 }
 
-// evaluate sends scripts by their hashes, and then in full those that the
+// evaluate sends the steps: scripts by their hashes, and then in full those that the
 // server does not have, as after a restart, a failover or SCRIPT FLUSH.
 func evaluate(ctx context.Context, pipe redis.Pipeliner, steps []step) []*redis.Cmd {
 	cmds, args := make([]*redis.Cmd, len(steps)), make([][]any, len(steps))
@@ -147,7 +155,11 @@ func evaluate(ctx context.Context, pipe redis.Pipeliner, steps []step) []*redis.
 		for j, arg := range step.args {
 			args[i][j] = arg
 		}
-		cmds[i] = scripts[step.script].EvalSha(ctx, pipe, step.keys, args[i]...)
+		if step.script == "" {
+			cmds[i] = pipe.Do(ctx, args[i]...)
+		} else {
+			cmds[i] = scripts[step.script].EvalSha(ctx, pipe, step.keys, args[i]...)
+		}
 	}
 	_, _ = pipe.Exec(ctx) // each command has its own error
 	for i, step := range steps {

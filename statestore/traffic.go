@@ -10,7 +10,7 @@ import (
 
 // AddMinute implements traffic.Writer.
 func (b *Batch) AddMinute(m traffic.Minute) {
-	args := named{millis((traffic.Window + 5) * time.Minute), "errors", decimal(m.Errors)}
+	args := named{millis((traffic.Window + 5) * time.Minute)}.add(m.Errors > 0, "errors", decimal(m.Errors))
 	for i, n := range m.Calls {
 		args = args.add(n > 0, decimal(i), decimal(n))
 	}

@@ -150,7 +150,7 @@ func (a *App) Flush(ctx context.Context) {
 func (a *App) flush(ctx context.Context, waited time.Duration) {
 	batch := a.store.Batch()
 	a.registry.Flush(ctx, batch, waited)
-	a.observer.meter.Flush(batch, a.options.Now(), 4*waited)
+	a.observer.meter.Flush(batch, a.options.Now(), waited)
 	batch.Send(ctx)
 }
 

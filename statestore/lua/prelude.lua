@@ -64,6 +64,38 @@ local function claim_lease(key, holder_field, until_field, holder, now, expiry)
   return free
 end
 
+-- Adds calls to an upstream's totals, and to those of their minute. Returns true if that minute had none yet.
+local function count_calls(checks, calls, failed, minute)
+  local slot = 'recent:' .. tonumber(minute) % 5
+  local stored = redis.call('HMGET', checks, 'calls', 'calls_failed', slot)
+  local slot_minute, slot_calls, slot_failed = string.match(stored[3] or '', '(%d+) (%d+) (%d+)')
+  if slot_minute ~= minute then
+    slot_calls, slot_failed = '0', '0'
+  end
+  local function sum(a, b)
+    return string.format('%.0f', tonumber(a or '0') + tonumber(b))
+  end
+  redis.call('HSET', checks, 'calls', sum(stored[1], calls), 'calls_failed', sum(stored[2], failed),
+    slot, minute .. ' ' .. sum(slot_calls, calls) .. ' ' .. sum(slot_failed, failed))
+  return slot_minute ~= minute
+end
+
+-- Successes are reported late, so a success ends only the failures that came before it. Returns true for a circuit's first.
+local function note_success(circuit, streak, at)
+  local stored = redis.call('HMGET', circuit, 'last_success', 'last_failure', 'doubted')
+  local last_success = tonumber(stored[1] or '0')
+  if tonumber(at) <= last_success or not unless_full('HSET', circuit, 'last_success', at) then
+    return false
+  end
+  if tonumber(stored[2] or '0') > last_success then
+    redis.call('ZREMRANGEBYSCORE', streak, '-inf', at)
+  end
+  if stored[3] and tonumber(at) > tonumber(stored[3]) then
+    redis.call('HDEL', circuit, 'doubted')
+  end
+  return not stored[1]
+end
+
 -- The fields of the tokens that all callers of an upstream share: revision, summary, sealed, holder, lease_until.
 local function token_fields(key)
   local owner = key .. ':shared:'

@@ -67,9 +67,14 @@ func (f *Feed) read(ctx context.Context, polling bool) (wakeUps map[string]strin
 	var err error
 	reads := f.Registry.Reads()
 	f.readAt = f.Registry.Now()
-	f.Registry.Reread(reads)
+	if !polling {
+		f.Registry.Reread(reads)
+	}
 	reads.ReadNews(polling, func(n state.Changes, e error) { news, err = n, e })
 	reads.Send(ctx)
+	if err == nil && polling && news.Event != f.seen.event { // each change to the added upstreams is an event
+		err = f.Registry.Sync(ctx)
+	}
 	current := revision{news.Event, f.Registry.Snapshot()}
 	overdue := !polling && f.readAt.Sub(f.statusesAt) > rereadEvery
 	if err == nil && (current != f.seen || overdue) {

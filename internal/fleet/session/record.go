@@ -115,6 +115,9 @@ type Use struct {
 	Known string
 	// Rank also moves the session to the back of its caller's queue for eviction.
 	Rank bool
+	// Light is for a small session that the instance has read before. It costs the
+	// store less, since it leaves the time of use as it is and returns the whole record.
+	Light bool
 }
 
 // Lease is an instance's claim to replace an upstream session.

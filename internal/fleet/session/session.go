@@ -13,8 +13,14 @@ import (
 	"example.com/breakwater/internal/upstream"
 )
 
-// RankEvery is how exactly a caller's sessions are ordered by their last use.
-const RankEvery = 10 * time.Second
+const (
+	// RankEvery is how exactly a caller's sessions are ordered by their last use.
+	RankEvery = 30 * time.Second
+	// stampEvery is how exact the time of use is that operators see.
+	stampEvery = 5 * time.Second
+	// maxLightSize is the size up to which reading a whole record costs less than asking whether it has changed.
+	maxLightSize = 4 << 10
+)
 
 // Session is one instance's view of one session.
 type Session struct {
@@ -31,7 +37,8 @@ type Session struct {
 	record Record // stored, with the unsaved changes applied
 	fresh  fleet.Freshness
 	ended  bool
-	ranked time.Time
+	// ranked and stamped are when this instance last stored the session's position, and its time of use.
+	ranked, stamped time.Time
 
 	// Changes that could not be stored yet. They apply on this instance, and are
 	// written once the store is available again.
@@ -146,6 +153,7 @@ func (s *Session) beginRead(ttl time.Duration, force bool) (use Use, due bool) {
 	s.ttl = ttl
 	use = Use{Ref: s.ref, At: now, TTL: ttl, Known: s.stored.Revision}
 	use.Rank = now.Sub(s.ranked) >= RankEvery || ttl > 0 && now.Sub(s.ranked) >= ttl/2
+	use.Light = !use.Rank && use.Known != "" && now.Sub(s.stamped) < stampEvery && s.stored.size() <= maxLightSize
 	return use, true
 }
 
@@ -162,6 +170,9 @@ func (s *Session) endRead(use Use, record Record, err error) {
 	}
 	if use.Rank {
 		s.ranked = use.At
+	}
+	if !use.Light {
+		s.stamped = use.At
 	}
 	if record.Revision != use.Known {
 		s.adopt(record)

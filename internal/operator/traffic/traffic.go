@@ -61,6 +61,7 @@ type Meter struct {
 	mu        sync.Mutex
 	unflushed []Minute
 	since     time.Time // when the oldest unflushed call ended
+	flushedAt time.Time
 }
 
 // Count adds a call that has just ended.
@@ -82,14 +83,18 @@ func (m *Meter) Count(now time.Time, took time.Duration, failed bool) {
 	}
 }
 
-// Flush writes the counts if the oldest is at least minAge old. If the store fails, the counts are lost.
+// flushEvery is the least time between writes, unless one is asked for.
+const flushEvery = 5 * time.Second
+
+// Flush writes the counts if the oldest is at least minAge old, and with zero in any case. If the store fails, the counts are lost.
 func (m *Meter) Flush(w Writer, now time.Time, minAge time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if minAge == 0 || now.Sub(m.since) >= minAge {
+	due := len(m.unflushed) > 0 && now.Sub(m.since) >= minAge && now.Sub(m.flushedAt) >= flushEvery
+	if minAge == 0 || due {
 		for _, minute := range m.unflushed {
 			w.AddMinute(minute)
 		}
-		m.unflushed = nil
+		m.unflushed, m.flushedAt = nil, now
 	}
 }

@@ -164,8 +164,19 @@ func (r *Registry) Flush(ctx context.Context, reads Reads, waited time.Duration)
 		if u.Credential.SignIn != nil {
 			u.Credential.SignIn.Flush(ctx)
 		}
-		if u.Tracker.Flush(reads, waited) {
-			u.Breaker.Flush(reads)
+		u.Flush(reads, waited)
+	}
+}
+
+// Flush is Registry.Flush for the counts of one upstream. A success that would change its circuit goes at once.
+func (u *Upstream) Flush(reads Reads, waited time.Duration) {
+	counted := u.Tracker.Flush(reads, waited, u.Breaker)
+	if u.Breaker.Behind() {
+		u.Breaker.Flush(reads)
+	}
+	for _, e := range u.Endpoints() {
+		if u.Replicated() && (counted || e.Breaker.Behind()) {
+			e.Breaker.Flush(reads)
 		}
 	}
 }

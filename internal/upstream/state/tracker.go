@@ -2,6 +2,7 @@ package state
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -14,6 +15,8 @@ import (
 type Traffic struct {
 	At time.Time
 	Tally
+	// LastSuccess is the instance's latest successful call, or zero.
+	LastSuccess time.Time
 	// Error is added to the upstream's recent errors, if it is not nil.
 	Error *Event
 	// Wake asks for a check, and Relist for a check that lists the upstream.
@@ -46,6 +49,9 @@ type Tracker struct {
 	store Store
 	now   func() time.Time
 
+	failures fleet.Merger[failures]
+	problems fleet.Merger[Event]
+
 	mu         sync.Mutex
 	status     *Status
 	fresh      fleet.Freshness
@@ -54,6 +60,7 @@ type Tracker struct {
 	// opened is the latest session of a client, if the store has yet to hear of it.
 	opened          upstream.Session
 	unreportedSince time.Time // when the first of the unreported calls ended
+	flushedAt       time.Time
 }
 
 // NewTracker returns a tracker that knows nothing until its first Refresh.
@@ -61,7 +68,7 @@ func NewTracker(key breaker.Key, store Store, now func() time.Time) *Tracker {
 	return &Tracker{key: key, store: store, now: now}
 }
 
-// Refresh adds a read to r, unless the last read is still fresh. It sends the unreported calls with the read.
+// Refresh adds a read to r, unless the last read is still fresh.
 func (t *Tracker) Refresh(r Reader) {
 	began := t.now()
 	t.mu.Lock()
@@ -70,7 +77,6 @@ func (t *Tracker) Refresh(r Reader) {
 	if !due {
 		return
 	}
-	t.Flush(r, 0)
 	r.ReadStatuses([]breaker.Key{t.key}, began, func(read []Status, err error) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
@@ -124,15 +130,32 @@ func (t *Tracker) count(failed int64) {
 	}
 }
 
+// failures are calls that have failed together.
+type failures struct {
+	Tally
+	latest Event
+	wake   bool
+}
+
 // Failed records a call's error at once. failed is false if the caller is to blame, and wake asks for a check.
+// Of calls that fail together all are counted, and the error of the last is recorded.
 func (t *Tracker) Failed(ctx context.Context, problem Event, failed, wake bool) {
-	traffic := t.take(0)
-	traffic.At, traffic.Error, traffic.Wake = t.now(), &problem, wake
-	traffic.Calls++
-	if failed {
-		traffic.Failed++
-	}
-	_ = t.store.RecordTraffic(ctx, t.key, traffic) // if this fails, the error is still in the log
+	// If this fails, the error is still in the log.
+	_ = t.failures.Write(func(all *failures) {
+		all.Calls++
+		if failed {
+			all.Failed++
+		}
+		all.latest, all.wake = problem, all.wake || wake
+	}, func(all failures) error {
+		if all.Calls > 1 {
+			all.latest.Message += fmt.Sprintf(" It is one of %d calls that failed together.", all.Calls)
+		}
+		traffic := t.take()
+		traffic.Calls, traffic.Failed = traffic.Calls+all.Calls, traffic.Failed+all.Failed
+		traffic.At, traffic.Error, traffic.Wake = t.now(), &all.latest, all.wake
+		return t.store.RecordTraffic(ctx, t.key, traffic)
+	})
 }
 
 // RelistGap is the time within which reports of changed listings count as one, since a change is reported on many streams at once.
@@ -197,7 +220,9 @@ func (t *Tracker) LosingSessions(ctx context.Context) { t.report(ctx, Traffic{Lo
 
 // Problem records an error that is not the end of one call, and asks for a check.
 func (t *Tracker) Problem(ctx context.Context, problem Event) {
-	t.report(ctx, Traffic{Error: &problem, Wake: true})
+	_ = t.problems.Write(func(latest *Event) { *latest = problem }, func(latest Event) error { // if this fails, the next such error shows the same
+		return t.store.RecordTraffic(ctx, t.key, Traffic{At: t.now(), Error: &latest, Wake: true})
+	})
 }
 
 func (t *Tracker) report(ctx context.Context, traffic Traffic) {
@@ -205,23 +230,42 @@ func (t *Tracker) report(ctx context.Context, traffic Traffic) {
 	_ = t.store.RecordTraffic(ctx, t.key, traffic) // if this fails, the next such event shows the same
 }
 
-// Flush adds the unreported calls to r if the oldest has waited that long, and reports whether it added any.
-func (t *Tracker) Flush(r Reader, waited time.Duration) bool {
-	traffic := t.take(waited)
+// flushEvery is the least time between an instance's reports of calls, unless they are asked for. Hosted Redis bills each.
+const flushEvery = 5 * time.Second
+
+// Flush adds the unreported calls to r if the oldest has waited that long. With zero it adds them in any case. It reports whether it added any.
+func (t *Tracker) Flush(r Reader, waited time.Duration, circuit *breaker.Breaker) bool {
+	if waited > 0 && !t.flushIsDue(waited) {
+		return false
+	}
+	traffic := t.take()
 	if traffic == (Traffic{}) {
 		return false
 	}
-	traffic.At = t.now()
+	traffic.At, traffic.LastSuccess = t.now(), circuit.Seen().LastSuccess
 	r.AddTraffic(t.key, traffic)
 	return true
 }
 
-func (t *Tracker) take(waited time.Duration) (traffic Traffic) {
+func (t *Tracker) flushIsDue(waited time.Duration) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if waited == 0 || t.unreported.Calls > 0 && t.now().Sub(t.unreportedSince) >= waited {
-		traffic.Tally, t.unreported = t.unreported, Tally{}
-		traffic.ClientSession, t.opened = t.opened, upstream.Session{}
+	if t.unreported.Calls == 0 {
+		return false
 	}
+	now := t.now()
+	checksNeedIt := t.opened != upstream.Session{}
+	due := now.Sub(t.unreportedSince) >= waited && (now.Sub(t.flushedAt) >= flushEvery || checksNeedIt)
+	if due {
+		t.flushedAt = now
+	}
+	return due
+}
+
+func (t *Tracker) take() (traffic Traffic) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	traffic.Tally, t.unreported = t.unreported, Tally{}
+	traffic.ClientSession, t.opened = t.opened, upstream.Session{}
 	return traffic
 }

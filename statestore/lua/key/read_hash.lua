@@ -1,9 +1,4 @@
--- Reads a hash, unless the instance has its current revision.
+-- Reads a hash.
 -- KEYS   the hash
--- ARGV   optionally the revision that the instance has
--- Result its fields, or only ":revision"
-
-if ARGV[1] and redis.call('HGET', KEYS[1], ':revision') == ARGV[1] then
-  return { ':revision', ARGV[1] }
-end
+-- Result its fields
 return redis.call('HGETALL', KEYS[1])

@@ -119,16 +119,6 @@ local function pause(till)
   end
 end
 
--- Successes are reported late, so a success ends only the failures that came before it.
-local function note_success(at)
-  if tonumber(at) > number(circuit, 'last_success') and unless_full('HSET', circuit, 'last_success', at) then
-    redis.call('ZREMRANGEBYSCORE', streak, '-inf', at)
-    if tonumber(at) > number(circuit, 'doubted') then
-      redis.call('HDEL', circuit, 'doubted')
-    end
-  end
-end
-
 -- Outages
 
 local function is_holding()

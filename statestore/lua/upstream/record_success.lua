@@ -5,5 +5,5 @@ if is_current(arg.generation) and state() == 'half_open' then
   close_circuit()
   wake()
 end
-note_success(arg.now)
+note_success(circuit, streak, arg.now)
 return result()

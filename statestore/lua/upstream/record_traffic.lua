@@ -1,21 +1,12 @@
 -- Counts calls, in all and for their minute, and puts an idle upstream back on the schedule.
--- ARGV calls; failed; minute; and optionally an error, wake, relist, one_session, crowded,
+-- ARGV calls; failed; minute; last_success; and optionally an error, wake, relist, one_session, crowded,
 --      losing_sessions, session_reset, and client_session with its cookies and replica
 
 if repeated() then
   return applied()
 end
-redis.call('HINCRBY', checks, 'calls', arg.calls)
-redis.call('HINCRBY', checks, 'calls_failed', arg.failed)
-
-local slot = 'recent:' .. tonumber(arg.minute) % 5
-local minute, calls, failed = string.match(redis.call('HGET', checks, slot) or '', '(%d+) (%d+) (%d+)')
-if minute ~= arg.minute then
-  calls, failed = '0', '0'
-end
-calls, failed = tonumber(calls) + tonumber(arg.calls), tonumber(failed) + tonumber(arg.failed)
-redis.call('HSET', checks, slot, string.format('%s %.0f %.0f', arg.minute, calls, failed))
-
+count_calls(checks, arg.calls, arg.failed, arg.minute)
+note_success(circuit, streak, arg.last_success)
 note_error(arg.error)
 redis.call('ZADD', schedule, 'NX', arg.now, arg.key)
 if arg.relist then

@@ -1,0 +1,107 @@
+// Package descriptors shares out an instance's file descriptors, so that connections
+// that hang for one upstream, caller or tool leave enough for everyone else.
+//
+// No share is fixed. Each party may hold a fraction of what the others at its level have left free,
+// so a second party that hangs gets less than the first, and something always remains.
+package descriptors
+
+import "sync"
+
+const (
+	// reserved descriptors are never shared out. They are for Redis, files, checks and requests that are just arriving.
+	reserved = 64
+	// Low is the limit below which an instance is short of descriptors for everyday use.
+	Low = 8192
+)
+
+// eighths is how much of what is free an upstream may hold, then a caller within that, and then a tool.
+var eighths = [levels]int{6, 7, 7}
+
+const levels = 3
+
+// Holder is who a descriptor is held for.
+type Holder struct {
+	Upstream, Caller string
+	// Purpose is the tool, or the method of any other request. It is "" for a notification stream.
+	Purpose string
+}
+
+// parties returns the upstream, the caller within it, and the purpose within that.
+func (h Holder) parties() [levels]party {
+	return [levels]party{{0, Holder{Upstream: h.Upstream}}, {1, Holder{Upstream: h.Upstream, Caller: h.Caller}}, {2, h}}
+}
+
+type party struct {
+	level int
+	Holder
+}
+
+// Pool counts the descriptors in use. A nil Pool has no limit.
+type Pool struct {
+	limit int
+
+	mu    sync.Mutex
+	total int
+	held  map[party]int
+}
+
+// NewPool returns a pool for a process that may have limit descriptors open.
+func NewPool(limit int) *Pool { return &Pool{limit: limit, held: map[party]int{}} }
+
+// Limit returns the limit of the process.
+func (p *Pool) Limit() int { return p.limit }
+
+// Take counts n more descriptors for a holder, unless that would exceed one of its shares. After true, Release must follow.
+func (p *Pool) Take(h Holder, n int) bool {
+	if p == nil {
+		return true
+	}
+	parties := h.parties()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	share, heldByAll := max(p.limit-reserved, p.limit/2), p.total
+	for level, party := range parties {
+		held := p.held[party]
+		share = (share - (heldByAll - held)) * eighths[level] / 8
+		if held+n > share {
+			return false
+		}
+		heldByAll = held
+	}
+	p.add(parties, n)
+	return true
+}
+
+// Release undoes Take.
+func (p *Pool) Release(h Holder, n int) {
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.add(h.parties(), -n)
+}
+
+func (p *Pool) add(parties [levels]party, n int) {
+	p.total += n
+	for _, party := range parties {
+		if held := p.held[party] + n; held > 0 {
+			p.held[party] = held
+		} else {
+			delete(p.held, party)
+		}
+	}
+}
+
+// ByUpstream returns how many descriptors are held for each upstream that has any.
+func (p *Pool) ByUpstream() map[string]int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	counts := map[string]int{}
+	for party, held := range p.held {
+		if party.level == 0 {
+			counts[party.Upstream] = held
+		}
+	}
+	return counts
+}
