@@ -74,6 +74,8 @@ type Entry struct {
 	HoldUntil time.Time `json:"hold_until,omitzero"`
 	// Endpoints is nil unless the upstream has replicas.
 	Endpoints []EndpointEntry `json:"endpoints,omitempty"`
+	// FailingTools lists the callers whose calls of one tool are being refused, because those keep failing.
+	FailingTools []FailingTool `json:"failing_tools,omitempty"`
 }
 
 // Counters are cleared by enable and restart.
@@ -95,7 +97,7 @@ func (f facts) entry() Entry {
 		Name: f.Name, State: f.Admin.State, Connection: r.Connection, Circuit: f.Circuit.State,
 		Tools: f.Catalogue.Counts[catalogue.Tools], Health: judge(f),
 		Protocol: string(server.Protocol), ServerName: server.Name, ServerVersion: server.Version,
-		LatencyMS: milliseconds(r.Latency), Endpoints: f.endpoints(),
+		LatencyMS: milliseconds(r.Latency), Endpoints: f.endpoints(), FailingTools: f.failingTools(),
 		Counters: Counters{
 			Calls: f.Calls.Calls, FailedCalls: f.Calls.Failed, RecentCalls: f.Recent.Calls, RecentFailedCalls: f.Recent.Failed,
 			FailedCallsInARow: f.Circuit.Failures, FailedChecksInARow: r.Failures, SessionResets: f.SessionResets,

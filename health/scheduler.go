@@ -247,7 +247,7 @@ func (r *schedulerRun) runCheck(ctx context.Context, u *registry.Upstream) {
 	if len(r.finished) == 0 {
 		r.finished <- struct{}{}
 	}
-	if !contacted || e != nil && e.Fault == upstream.Abandoned {
+	if !contacted || e != nil && e.IsGateways() {
 		return
 	}
 	r.work.Checked++

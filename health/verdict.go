@@ -227,6 +227,8 @@ func (f facts) degraded() Verdict {
 		return verdict(Degraded, ActionViewLogs, "Unstable ("+count(f.Record.Failures, "failed check")+")", f.Record.Cause)
 	case f.callsRefused(reason.NeedsReauth, state.RecentWindow):
 		return verdict(Degraded, ActionLogin, "Some calls need a sign-in", f.LastError.Message)
+	case len(f.failingTools()) > 0:
+		return f.toolsFailing()
 	case recent.Calls >= minRecentCalls && recent.Failed*10 > recent.Calls:
 		return verdict(Degraded, ActionViewLogs, fmt.Sprintf("%d of %d recent calls failed", recent.Failed, recent.Calls), f.LastError.Message)
 	case !f.Token.ExpiresAt.IsZero() && !f.Token.Renewable() && left <= time.Hour:

@@ -66,6 +66,7 @@ func (f fields) status(now time.Time) state.Status {
 		CrowdedAt:        f.time("crowded_at"),
 		SessionResets:    f.int("session_resets"),
 		LosingSessionsAt: f.time("losing_sessions_at"),
+		Backoffs:         f.backoffs(),
 		Token:            f.token(),
 		Approved:         f["approved"],
 		RelistAt:         f.time("relist_at"),

@@ -18,9 +18,15 @@ import (
 // firstBackoff is the longest that a circuit stays open the first time.
 const firstBackoff = 1200 * time.Millisecond
 
+// failProbes makes an upstream fail the requests with which the gateway asks whether it is alive, so that its failed calls count for its circuit.
+func failProbes(upstream *mcptest.Server) (stop func()) {
+	return upstream.Override(mcptest.Status(http.StatusInternalServerError), "ping", "server/discover", "initialize")
+}
+
 // openCircuit opens the circuit with five failures, spread over the instances.
 func (f *fleet) openCircuit(client *mcptest.Client) {
 	f.t.Helper()
+	defer failProbes(f.upstream)()
 	f.upstream.On("broken", mcptest.Status(http.StatusInternalServerError))
 	for range 5 {
 		client.Call("broken").Failed("upstream_error", "unknown")
@@ -73,6 +79,7 @@ func TestBackoffDoublesUpToItsLimit(t *testing.T) {
 	f.openCircuit(f.client)
 	f.advance(firstBackoff)
 	client := f.client.At(f.a.url)
+	failProbes(f.upstream)
 	for _, seconds := range []float64{2, 4, 8, 16, 20, 20} {
 		client.Call("broken").Failed("upstream_error", "unknown")
 		wait := client.Call("broken").Failed("circuit_open", "no").Get("retry_after_ms").Int()
@@ -146,6 +153,7 @@ func TestBusyUpstreamThatFailsNowAndThenStaysClosed(t *testing.T) {
 func TestSuccessOnAnotherInstanceEndsTheStreak(t *testing.T) {
 	f := newFleet(t)
 	f.upstream.On("broken", drop)
+	failProbes(f.upstream)
 	for range 3 {
 		for range 4 {
 			f.client.At(f.a.url).Call("broken").Failed("upstream_error", "unknown")
@@ -180,6 +188,7 @@ func TestAnswersThatDoNotCountAsFailures(t *testing.T) {
 
 func TestAnswersThatCountAsFailures(t *testing.T) {
 	f := newFleet(t, "failure_threshold: 1", "max_backoff: 1s")
+	failProbes(f.upstream)
 	for tool, script := range map[string]func(*mcptest.Exchange){
 		"reset":      drop,
 		"server":     mcptest.Status(http.StatusInternalServerError),
@@ -289,6 +298,7 @@ func TestResumedCallsCountForTheCircuit(t *testing.T) {
 	f := newFleet(t, threshold)
 	client := f.openSession().At(f.a.url)
 	f.upstream.On("broken", drop)
+	failProbes(f.upstream)
 	f.upstream.On("polled", func(x *mcptest.Exchange) { x.Event(x.Get("id").Raw, "") })
 	begin := func() (eventID string) { return client.Call("polled").Events[0].ID }
 	resume := func(eventID string) *mcptest.Reply {
@@ -324,6 +334,7 @@ func TestResumedCallsCountForTheCircuit(t *testing.T) {
 func TestPooledConnectionsThatCloseTogetherCountOnce(t *testing.T) {
 	inBothEras(t, func(_ *testing.T, f *fleet, client *mcptest.Client) {
 		const calls = 12
+		failProbes(f.upstream)
 		client = client.At(f.a.url)
 		// together starts all the calls, each on its own connection, before it lets any of them end.
 		together := func(tool string, end func(*mcptest.Exchange)) {

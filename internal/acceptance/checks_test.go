@@ -194,9 +194,13 @@ func TestSuccessfulCallsReplaceChecksAndFailedCallsTriggerThem(t *testing.T) {
 	require.Zero(t, f.upstream.Count("ping"))
 
 	f.upstream.On("broken", drop)
-	f.client.Call("broken")
+	failCall := func() {
+		defer failProbes(f.upstream)()
+		f.client.Call("broken")
+	}
+	failCall()
 	require.Equal(t, 1, f.tick(0))
-	f.client.Call("broken")
+	failCall()
 	f.requireCheckDueIn(time.Second)
 	f.requireCheckDueIn(checkInterval)
 }

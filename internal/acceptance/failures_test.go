@@ -75,6 +75,7 @@ func TestSilenceEndsACall(t *testing.T) {
 			x.Stream(": a comment is no progress\n\n")
 			x.Hang()
 		})
+		failProbes(f.upstream)
 		reply := client.Call("slow")
 		reply.Failed("timeout", "unknown")
 		require.Contains(t, reply.Get("error.message").Str, "call_timeout")

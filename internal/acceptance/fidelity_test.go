@@ -186,7 +186,7 @@ func TestBatchIsServedMemberByMember(t *testing.T) {
 	f.openSession().Post(batch).Refused(http.StatusBadRequest, "only in revision 2025-03-26")
 	client.Post(`[{"jsonrpc":"2.0","id":1,"method":"ping"},{"jsonrpc":"2.0","id":2,"ID":3,"method":"ping"}]`).
 		Refused(http.StatusBadRequest, "batch member 2")
-	require.Equal(t, 4, f.upstream.Count("ping"))
+	require.Equal(t, 4+2, f.upstream.Count("ping"), "the members, and a probe after each failed call")
 }
 
 func TestLargeMessagesOfManyCallsAtOnceStayApart(t *testing.T) {

@@ -2,6 +2,7 @@ package acceptance
 
 import (
 	"crypto/rand"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync"
@@ -22,10 +23,13 @@ func TestCookiesStayWithTheirUpstreamSession(t *testing.T) {
 	require.NoError(t, err)
 	f.writeDocsConfig("headers: {Cookie: configured=1}")
 	f.start()
-	var replicas sync.Map // by session
+	var replicas, firstReplicas sync.Map // by session
 	f.upstream.On(mcptest.Everything, func(x *mcptest.Exchange) {
 		replica := "replica-" + rand.Text()
 		want, known := replicas.Load(x.Session)
+		if first, _ := firstReplicas.LoadOrStore(x.Session, want); x.Name == mcptest.Get && x.Header.Get("Cookie") == fmt.Sprint("configured=1; route=", first) {
+			want = first // the gateway opens the stream in the background, and "move" may overtake that
+		}
 		switch {
 		case known && x.Header.Get("Cookie") != "configured=1; route="+want.(string):
 			t.Errorf("%s came with the cookies %q", x.Name, x.Header.Get("Cookie"))
@@ -131,7 +135,7 @@ func TestResumingAFinishedCallEndsAtOnce(t *testing.T) {
 	for name, finish := range map[string]script{
 		"an error with an id":    func(x *mcptest.Exchange) { x.Event("2", x.ErrorMessage(-32602, "no")) },
 		"an error without an id": func(x *mcptest.Exchange) { x.Event("", x.ErrorMessage(-32602, "no")) },
-		"the gateway's error":    func(x *mcptest.Exchange) { x.Event("", `{"result":{},"id":1,`+strings.Repeat(" ", 17<<20)) },
+		"the gateway's error":    func(x *mcptest.Exchange) { x.Event("", `{"result":{},"id":"another",`+strings.Repeat(" ", 17<<20)) },
 	} {
 		f.upstream.On("write", func(x *mcptest.Exchange) {
 			x.Event("1", "")

@@ -78,9 +78,11 @@ func TestReplicaThatFailsItsCallsHasOnlyItsOwnCircuitOpened(t *testing.T) {
 	f, replicas := newReplicatedFleet(t, "balance: failover", "failure_threshold: 2")
 	client := f.openSession().At(f.a.url)
 	replicas[0].On("write", mcptest.Status(http.StatusInternalServerError))
+	mend := failProbes(replicas[0])
 	for range 2 {
 		client.Call("write").Failed("upstream_error", "unknown")
 	}
+	mend()
 	client.Call("write").Result()
 	require.Equal(t, []int{2, 1, 0}, writesOn(replicas...))
 	require.Equal(t, `["open","closed","closed"]`, f.requireStatus("active ready closed: degraded view_logs").Get("endpoints.#.circuit").Raw)

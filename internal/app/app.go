@@ -99,8 +99,9 @@ func New(ctx context.Context, o Options) (*App, error) {
 
 	a := &App{options: o, log: o.Log, store: store, loadedAt: time.Now().Round(0)}
 	a.registry = registry.New(registry.Options{
-		Store: store, Outages: store.Outages(), Replicas: store.Replicas(), Reads: func() registry.Reads { return store.Batch() },
-		Keys: o.Settings.SecretKey, Dial: upstream.DialTCP, Resolve: o.Resolve, Now: o.Now, Log: o.Log,
+		Store: store, Outages: store.Outages(), Replicas: store.Replicas(), Backoffs: store.Backoffs(),
+		Reads: func() registry.Reads { return store.Batch() },
+		Keys:  o.Settings.SecretKey, Dial: upstream.DialTCP, Resolve: o.Resolve, Now: o.Now, Log: o.Log,
 		Signer: func(settings config.SigV4) upstream.Authorizer { return cloud.NewSigner(settings) },
 	})
 	a.callers = &caller.Directory{Open: !o.Settings.Exposed(), Anonymous: o.Settings.AllowAnonymous, Now: o.Now, Log: o.Log}

@@ -12,6 +12,7 @@ import (
 	"example.com/breakwater/internal/request/layer/aggregate"
 	"example.com/breakwater/internal/request/layer/dispatch"
 	"example.com/breakwater/internal/request/layer/forward"
+	"example.com/breakwater/internal/request/layer/isolate"
 	"example.com/breakwater/internal/request/layer/keep"
 	"example.com/breakwater/internal/request/layer/observe"
 	"example.com/breakwater/internal/request/layer/passthrough"
@@ -41,7 +42,7 @@ func (a *App) newGateway() call.Gateway {
 
 	forwarder := &forward.Layer{Registry: a.registry, Sessions: a.sessions, Drain: a.drain, Now: now}
 	a.dispatcher = dispatch.New(forwarder, a.registry)
-	translator := &translate.Layer{Next: a.dispatcher, Handshake: forwarder.Handshake, Subscribe: subscribe, Sessions: a.sessions, Detached: a.detached, Mail: mail}
+	translator := &translate.Layer{Next: isolate.Layer{Next: a.dispatcher}, Handshake: forwarder.Handshake, Subscribe: subscribe, Sessions: a.sessions, Detached: a.detached, Mail: mail}
 	keeper := &keep.Layer{Next: translator, Calls: kept.Service{Store: a.store.KeptCalls(), Keys: a.options.Settings.SecretKey, Now: now}, Detached: a.detached}
 	taskGuard := &tasks.Layer{Owners: &taskowner.Owners{Store: a.store.TaskOwners(), Now: now}}
 	tools := &toolset.Layer{Next: taskGuard.Guard(keeper), Registry: a.registry, Sessions: a.sessions, Detached: a.detached}

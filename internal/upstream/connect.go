@@ -87,7 +87,7 @@ func MayConcernOneMethod(err error) bool {
 		return false
 	}
 	switch e.Fault {
-	case Unreachable, Throttled, NoCredentials, IssuerUnavailable, Abandoned:
+	case Unreachable, Throttled, NoCredentials, IssuerUnavailable, Abandoned, NoDescriptor, NoRoom:
 		return false
 	default:
 		return true

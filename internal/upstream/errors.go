@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"example.com/breakwater/internal/capacity/descriptors"
 	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/protocol/wire"
 )
@@ -47,6 +48,8 @@ const (
 	WrongAddress Fault = "wrong_address"
 	// Rejected: it turned the request down in some other way.
 	Rejected Fault = "rejected"
+	// NoDescriptor: the gateway's own machine had no descriptor or no memory for a connection.
+	NoDescriptor Fault = "no_descriptor"
 )
 
 // After these faults the upstream may have run the request.
@@ -65,6 +68,8 @@ const (
 	MessageTooLarge Fault = "message_too_large"
 	// NotDetached: it asked a question, and the gateway could not keep the call open until the answer.
 	NotDetached Fault = "unheld"
+	// NoRoom: it sent a message for which the gateway had no memory to spare.
+	NoRoom Fault = "no_room"
 	// Abandoned: the gateway or its client stopped waiting. The upstream is not to blame.
 	Abandoned Fault = "abandoned"
 )
@@ -109,11 +114,16 @@ func (e *Error) Unwrap() error { return e.Err }
 // MayHaveRun reports whether the upstream may have acted on the request.
 func (e *Error) MayHaveRun() bool {
 	switch e.Fault {
-	case Broken, SessionBroken, Timeout, ServerError, Malformed, MessageTooLarge, NotDetached, Abandoned:
+	case Broken, SessionBroken, Timeout, ServerError, Malformed, MessageTooLarge, NotDetached, NoRoom, Abandoned:
 		return !e.Unsent
 	default:
 		return false
 	}
+}
+
+// IsGateways reports whether the gateway or its client has ended the exchange, so that it says nothing about the upstream.
+func (e *Error) IsGateways() bool {
+	return e.Fault == Abandoned || e.Fault == NoDescriptor || e.Fault == NoRoom
 }
 
 // Transient reports whether trying again in a moment may go better.
@@ -156,6 +166,8 @@ func (e *Error) Reason() reason.Reason {
 		return reason.TooLarge
 	case WrongAddress, NoCredentials:
 		return reason.Misconfigured
+	case NoDescriptor, NoRoom:
+		return reason.Overloaded
 	default:
 		return reason.UpstreamError
 	}
@@ -192,6 +204,8 @@ func transportError(ctx context.Context, err error, connected bool) *Error {
 	switch {
 	case ctx.Err() != nil:
 		return Interrupted(ctx, connected)
+	case !connected && descriptors.Exhausted(err):
+		return &Error{Fault: NoDescriptor, Description: "could not be called, because this gateway instance has run out of file descriptors", Err: err}
 	case !connected || refusedCertificate(err):
 		description, setting := whyUnreachable(err)
 		return &Error{Fault: Unreachable, Description: description, Setting: setting, Err: err}

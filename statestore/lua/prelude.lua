@@ -96,6 +96,11 @@ local function note_success(circuit, streak, at)
   return not stored[1]
 end
 
+-- Whether a field of an upstream's checks is the record of a failing tool.
+local function is_backoff(field)
+  return string.sub(field, 1, 8) == 'backoff:'
+end
+
 -- The fields of the tokens that all callers of an upstream share: revision, summary, sealed, holder, lease_until.
 local function token_fields(key)
   local owner = key .. ':shared:'

@@ -21,6 +21,7 @@ type diagnosis struct {
 	problem, advice string
 	action          health.Action
 	retryAfter      time.Duration
+	limit           Limit
 }
 
 const adviceConfigure = "Trying again will not help until the gateway's operator has corrected its settings."
@@ -44,6 +45,7 @@ func diagnose(u *registry.Upstream, err error) (d diagnosis, ok bool) {
 	blocked, _ := errors.AsType[registry.BlockedError](err)
 	refusal, _ := errors.AsType[*breaker.Refusal](err)
 	tooLarge, _ := errors.AsType[*platform.TooLarge](err)
+	backingOff, _ := errors.AsType[*BackingOff](err)
 	overloaded, _ := errors.AsType[*Overloaded](err)
 	status, _ := u.Status()
 	switch why := reason.Reason(blocked); {
@@ -64,7 +66,9 @@ func diagnose(u *registry.Upstream, err error) (d diagnosis, ok bool) {
 	case errors.Is(err, session.ErrTooManySubscriptions):
 		d = diagnosis{reason: reason.TooLarge, problem: "cannot be given more to watch (" + err.Error() + ")", advice: "Unsubscribe from something first."}
 	case overloaded != nil:
-		d = diagnosis{reason: reason.Overloaded, problem: overloaded.Problem}.retryIn(overloaded.RetryAfter)
+		d = diagnosis{reason: reason.Overloaded, problem: overloaded.Problem, limit: overloaded.Limit}.retryIn(overloaded.RetryAfter)
+	case backingOff != nil:
+		d = diagnosis{reason: reason.CircuitOpen, problem: "works, but keeps failing this caller's requests of this kind", action: health.ActionViewLogs}.retryIn(backingOff.RetryAfter)
 	case errors.Is(err, ErrSessionReset):
 		d = diagnosis{
 			reason: reason.SessionReset, problem: "has lost this session, with whatever earlier calls had set up in it",
@@ -91,6 +95,12 @@ func diagnoseExchange(u *registry.Upstream, e *upstream.Error) diagnosis {
 	switch cutoff := platform.AsCutoff(e); {
 	case e.RetryAfter > 0:
 		d = d.retryIn(min(e.RetryAfter, u.MaxBackoff))
+	case e.Fault == upstream.NoDescriptor:
+		d.limit = LimitDescriptors
+		d = d.retryIn(time.Second)
+	case e.Fault == upstream.NoRoom:
+		d.limit = LimitBuffered
+		d = d.retryIn(time.Second)
 	case cutoff != nil:
 		d = diagnosis{reason: reason.Timeout, problem: "had not answered " + cutoff.When, advice: cutoff.Advice}
 	case errors.Is(e, ErrClientTooSlow):

@@ -51,10 +51,27 @@ func (r *Refusal) Error() string { return r.Message }
 type Overloaded struct {
 	// Problem completes the sentence "The upstream ...".
 	Problem    string
+	Limit      Limit
 	RetryAfter time.Duration
 }
 
+// Limit names the limit behind the reason "overloaded".
+type Limit string
+
+// The values of data.limit.
+const (
+	LimitConcurrency Limit = "max_concurrency"
+	LimitBuffered    Limit = "max_buffered"
+	LimitDescriptors Limit = "descriptors"
+	LimitHeldCalls   Limit = "held_calls"
+)
+
 func (o *Overloaded) Error() string { return "the upstream " + o.Problem }
+
+// BackingOff refuses a call because its caller's calls of that tool keep failing, though the upstream is alive.
+type BackingOff struct{ RetryAfter time.Duration }
+
+func (*BackingOff) Error() string { return "this caller's calls of the tool keep failing" }
 
 // Rejection is an upstream's own 400 or 404, which is passed on with its body.
 type Rejection struct {
@@ -93,6 +110,8 @@ type Failure struct {
 	Progress Progress `json:"-"`
 	// Resendable tells the dispatch layer that the call may be sent again, to another endpoint or once this one is back.
 	Resendable bool `json:"-"`
+	// Isolated tells the isolate layer that the upstream is alive, and has failed only this call.
+	Isolated bool `json:"-"`
 	// Cause is the upstream's error as the log shows it. It may name addresses.
 	Cause string `json:"-"`
 
@@ -100,6 +119,9 @@ type Failure struct {
 	Reason       reason.Reason `json:"reason"`
 	Executed     Executed      `json:"executed"`
 	RetryAfterMS int64         `json:"retry_after_ms,omitempty"`
+	// Tool is set if only the calls of that tool are refused, and Limit for the reason "overloaded".
+	Tool  string `json:"tool,omitempty"`
+	Limit Limit  `json:"limit,omitempty"`
 	// Action is what an operator can do about it.
 	Action health.Action `json:"action,omitempty"`
 }

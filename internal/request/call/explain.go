@@ -68,6 +68,10 @@ func (c Call) ExplainAfter(a Attempt, err error) error {
 		d.advice = "Check its effect before you call it again."
 	}
 	f.Reason, f.Action, f.RetryAfterMS = d.reason, d.action, (d.retryAfter + time.Millisecond - 1).Milliseconds()
+	f.Limit = d.limit
+	if _, onlyTool := errors.AsType[*BackingOff](err); onlyTool && m.Method == wire.CallTool {
+		f.Tool = Clip(m.Name)
+	}
 	f.Message = fmt.Sprintf("Upstream %q %s, so %s %s %s", c.Upstream.Name, d.problem, Subject(m), outcome, d.advice)
 	if e := upstream.AsError(err); e != nil {
 		f.Cause = c.Upstream.HideCredentials(e.Error())

@@ -92,7 +92,7 @@ func newInstance(t *testing.T, store *Store, servers network, file config.Config
 		Store: store, Drain: platform.NewDrain(), Mail: mailbox.Service{Store: store}, Log: testkit.NewOutput(t, "log"),
 		t: t, network: servers, callers: &caller.Directory{Anonymous: true, Now: time.Now},
 	}
-	in.Registry = registry.New(registry.Options{Store: store, Outages: outages{store}, Reads: store.Reads, Dial: servers.dial, Now: time.Now, Log: in.Log.Logger()})
+	in.Registry = registry.New(registry.Options{Store: store, Outages: outages{store}, Backoffs: backoffs{store}, Reads: store.Reads, Dial: servers.dial, Now: time.Now, Log: in.Log.Logger()})
 	in.Feed = &changefeed.Feed{Store: store, Registry: in.Registry}
 	in.Sessions = &upstreamsession.Manager{Records: session.NewManager(store, time.Now), Registry: in.Registry, Feed: in.Feed, Drain: in.Drain, Mail: in.Mail, Now: time.Now}
 	in.Detached = &detach.Calls{Mail: in.Mail, Now: time.Now}

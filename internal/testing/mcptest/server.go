@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -124,6 +125,21 @@ func (s *Server) On(name string, script func(*Exchange)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.scripts[name] = script
+}
+
+// Override is On for several names, until restore puts their earlier scripts back.
+func (s *Server) Override(script func(*Exchange), names ...string) (restore func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	earlier := map[string]func(*Exchange){}
+	for _, name := range names {
+		earlier[name], s.scripts[name] = s.scripts[name], script
+	}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		maps.Copy(s.scripts, earlier)
+	}
 }
 
 // Intercept makes the server call f before it handles a request. If f answers the request, it is neither handled nor recorded.

@@ -36,11 +36,11 @@ const unknownSession = "breakwater-probe"
 
 var errNoConnection = errors.New("no connection")
 
-// answered reports whether the server is there. Any answer but a balancer's shows that, even a refusal.
+// ask returns the error of a request, for isThere.
 //
 // A ping is harmless, while a handshake may take a client's place. But a bridge answers a ping for a server that is not there, and
 // some servers refuse an unknown session as a balancer would. So a bridge gets a handshake, and with doubt, so does a server that fails the ping.
-func (p Probe) answered(ctx context.Context, doubt bool) bool {
+func (p Probe) ask(ctx context.Context, doubt bool) error {
 	ctx, cancel := upstream.WithTimeout(ctx, p.Timeout, "connect_timeout")
 	defer cancel()
 	connecting, stop := context.WithCancelCause(ctx)
@@ -52,17 +52,18 @@ func (p Probe) answered(ctx context.Context, doubt bool) bool {
 	if p.Version.Legacy() && !p.Client.IsBridge() {
 		_, err := p.Client.Call(connecting, upstream.Session{ID: unknownSession, Version: p.Version}, wire.Ping, "")
 		if isThere(err) || !doubt || upstream.AsError(err).NoServer() {
-			return isThere(err)
+			return err
 		}
 	}
 	handshake, err := p.Client.Connect(connecting, p.Version)
 	p.Client.EndSession(ctx, handshake.Session)
-	return isThere(err)
+	return err
 }
 
+// isThere reports whether the server has answered. Any answer but a balancer's shows that it is there, even a refusal.
 func isThere(err error) bool {
 	e := upstream.AsError(err)
-	return e == nil || !e.MayBeGone() && e.Fault != upstream.Timeout && e.Fault != upstream.Abandoned
+	return e == nil || !e.MayBeGone() && e.Fault != upstream.Timeout && !e.IsGateways()
 }
 
 // Confirm reports whether the endpoint has gone, after a failure that may also have been that of one request.
@@ -71,8 +72,11 @@ func (w *Watch) Confirm(ctx context.Context, p Probe, clients upstream.Session) 
 	probed := w.shared.DoChan("confirm", func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), confirmWithin)
 		defer cancel()
-		inUse := clients.ID != "" && p.Client.Knows(ctx, clients)
-		gone := !inUse && !p.answered(ctx, true)
+		if clients.ID != "" && p.Client.Knows(ctx, clients) {
+			return false, nil
+		}
+		err := p.ask(ctx, true)
+		gone := !isThere(err) && upstream.AsError(err).Fault != upstream.NoDescriptor
 		return gone && ctx.Err() == nil, nil // a server that is only slow has not gone
 	})
 	select {
@@ -105,7 +109,7 @@ func (w *Watch) ProbeIsDue() bool {
 // Look probes the endpoint, and ends its outage if it answers.
 func (w *Watch) Look(ctx context.Context, p Probe) {
 	o, began := w.Current(), w.Now()
-	if !o.Since.IsZero() && p.answered(ctx, w.probes%doubtEvery == 0) { // only this probe changes the count
+	if !o.Since.IsZero() && isThere(p.ask(ctx, w.probes%doubtEvery == 0)) { // only this probe changes the count
 		w.back(ctx, o, began)
 	}
 	w.mu.Lock()

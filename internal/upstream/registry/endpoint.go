@@ -12,6 +12,7 @@ import (
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/liveness"
 	"example.com/breakwater/internal/upstream/outage"
 )
 
@@ -25,6 +26,8 @@ type Endpoint struct {
 	Outage  *outage.Watch
 	// Transport is nil if the upstream has a Problem.
 	Transport *upstream.Transport
+
+	Liveness liveness.Prober
 
 	inFlight atomic.Int64
 }

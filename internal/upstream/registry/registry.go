@@ -19,6 +19,7 @@ import (
 	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/backoff"
 	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/oauth"
 	"example.com/breakwater/internal/upstream/outage"
@@ -50,6 +51,7 @@ type Options struct {
 	Store    Store
 	Outages  outage.Store
 	Replicas state.ReplicaStore
+	Backoffs backoff.Store
 	// Reads returns an empty batch each time it is called.
 	Reads   func() Reads
 	Keys    secret.Keyring

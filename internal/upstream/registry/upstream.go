@@ -14,6 +14,7 @@ import (
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/protocol/reason"
+	"example.com/breakwater/internal/upstream/backoff"
 	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/outage"
 	"example.com/breakwater/internal/upstream/state"
@@ -30,6 +31,7 @@ type Upstream struct {
 	Key       breaker.Key
 	Tracker   *state.Tracker
 	Catalogue *catalogue.Cache
+	Backoffs  *backoff.Table
 	Log       *slog.Logger
 
 	// Breaker is the circuit that is stored under Key. If there are replicas, each has its own, and this one only records successes.
@@ -125,11 +127,13 @@ func (r *Registry) newUpstream(entry config.Upstream, added *Added, old *Upstrea
 	u := &Upstream{Upstream: entry, Added: added, Key: breaker.NewKey(entry.Name, entry.Identity()), Log: r.Log.With("upstream", entry.Name)}
 	if old != nil && old.sharesState(u) {
 		u.Tracker, u.Catalogue, u.learned, u.Breaker, u.turns = old.Tracker, old.Catalogue, old.learned, old.Breaker, old.turns
+		u.Backoffs = old.Backoffs
 		u.Breaker.SetPolicy(u.Policy())
 	} else {
 		old = nil
 		u.Tracker, u.Catalogue = state.NewTracker(u.Key, r.Store, r.Now), catalogue.NewCache(u.Key, r.Store)
 		u.learned, u.Breaker, u.turns = new(atomic.Pointer[learnedVersion]), breaker.New(u.Key, u.Policy(), r.Store, r.Now), newTurns()
+		u.Backoffs = &backoff.Table{Key: u.Key, Tracker: u.Tracker, Store: r.Backoffs, Now: r.Now}
 	}
 	if u.Problem == "" && !reflect.ValueOf(u.OAuth).IsZero() && r.Keys.Empty() {
 		u.Problem = "oauth: " + secret.ErrNoKey.Error()

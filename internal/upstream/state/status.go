@@ -33,6 +33,8 @@ type Status struct {
 	// LosingSessionsAt is when a session was last found to be lost again and again.
 	LosingSessionsAt time.Time
 
+	// Backoffs has a record for each caller's tool that is failing.
+	Backoffs Backoffs
 	// Wakes counts the calls that have asked for a check.
 	Wakes int64
 	// Phase is the progress of the running check, whose lease expires at LeaseUntil.

@@ -20,6 +20,11 @@ if arg.reset then
   close_circuit()
   redis.call('HDEL', circuit, 'paused_until')
   redis.call('HDEL', checks, 'record', 'calls', 'calls_failed', 'error', 'error_at', 'crowded_at', 'session_resets', 'losing_sessions_at')
+  for _, field in ipairs(redis.call('HKEYS', checks)) do
+    if is_backoff(field) then
+      redis.call('HDEL', checks, field)
+    end
+  end
 end
 end_lease()
 redis.call('ZADD', schedule, arg.now, arg.key)

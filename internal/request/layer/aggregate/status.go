@@ -3,6 +3,7 @@ package aggregate
 import (
 	"context"
 	"encoding/json"
+	"strings"
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/health"
@@ -44,6 +45,9 @@ func (l *Layer) reportStatus(ctx context.Context, w call.ResponseWriter, c call.
 		mayNameAddresses := upstreams[i].Replicated()
 		if mayNameHiddenTool || quotesCommand || mayNameAddresses {
 			e.Health.Detail = ""
+		}
+		if mayNameHiddenTool && len(e.FailingTools) > 0 && strings.HasSuffix(e.Health.Summary, health.IsFailing) {
+			e.Health.Summary = "A tool" + health.IsFailing
 		}
 		statuses[i] = upstreamStatus{e.Name, e.State, e.Connection, e.Circuit, e.Tools, e.Health}
 	}

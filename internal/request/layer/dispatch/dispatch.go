@@ -195,7 +195,11 @@ func (j *journey) explain(err error) error {
 	case explained && failure.Progress >= j.attempt.Progress:
 		return err
 	case explained:
-		return j.call.ExplainAfter(j.attempt, failure.Err)
+		err = j.call.ExplainAfter(j.attempt, failure.Err)
+		if again, ok := errors.AsType[*call.Failure](err); ok {
+			again.Isolated = failure.Isolated
+		}
+		return err
 	default:
 		return j.call.ExplainAfter(j.attempt, err)
 	}

@@ -101,7 +101,7 @@ func (l *Layer) join(u *registry.Upstream, w *waiter) (leave func(), err error) 
 		l.background.Go(func() { l.tend(u, q) })
 	}
 	if q.waiters.Len() >= maxWaiting || q.bytes+w.size > maxWaitingBytes {
-		return nil, &call.Overloaded{Problem: "is restarting, and no more calls can wait for it", RetryAfter: time.Second}
+		return nil, &call.Overloaded{Problem: "is restarting, and no more calls can wait for it", Limit: call.LimitHeldCalls, RetryAfter: time.Second}
 	}
 	place := q.waiters.PushBack(w)
 	q.bytes += w.size

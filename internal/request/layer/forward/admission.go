@@ -8,7 +8,6 @@ import (
 	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
-	"example.com/breakwater/internal/request/upstreamsession"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/internal/upstream/state"
@@ -59,11 +58,11 @@ func (a *admission) cutOff(ctx context.Context, c call.Call, cutoff *platform.Cu
 }
 
 // failed records an upstream's error for the circuit and for the operator.
-func (a *admission) failed(ctx context.Context, c call.Call, e *upstream.Error) {
+func (a *admission) failed(ctx context.Context, c call.Call, e *upstream.Error, whose culprit) {
 	counts := a.ticket != nil && concernsUpstream(c, e)
-	a.blame(ctx, c, e)
+	a.blame(ctx, e, whose)
 	message := a.upstream.HideCredentials("The upstream " + e.Description + ", for " + call.Subject(c.Message) + ".")
-	needsCheck := counts && breaker.Blames(e) || e.Fault == upstream.Unauthorized || e.Fault == upstream.WrongAddress
+	needsCheck := counts && breaker.Blames(e) && whose != theCall || e.Fault == upstream.Unauthorized || e.Fault == upstream.WrongAddress
 	a.upstream.Tracker.Failed(ctx, state.Event{Type: state.CallFailed, Class: string(e.Reason()), Message: message}, counts, needsCheck)
 	if c.Report == nil { // the observe layer logs the others
 		a.upstream.Log.Warn("a message failed", "method", call.Clip(string(c.Message.Method)), "error", a.upstream.HideCredentials(e.Error()))
@@ -71,31 +70,19 @@ func (a *admission) failed(ctx context.Context, c call.Call, e *upstream.Error) 
 }
 
 // handedBack records an error after which the call goes on at another endpoint, or waits.
-func (a *admission) handedBack(ctx context.Context, c call.Call, e *upstream.Error) {
-	a.blame(ctx, c, e)
+func (a *admission) handedBack(ctx context.Context, c call.Call, e *upstream.Error, whose culprit) {
+	a.blame(ctx, e, whose)
 	if !a.endpoint.Outage.Holding() {
 		message := a.upstream.HideCredentials("The replica " + a.endpoint.Address() + " " + e.Description + ", so " + call.Subject(c.Message) + " went to another.")
 		a.upstream.Tracker.Problem(ctx, state.Event{Type: state.CallFailed, Class: string(e.Reason()), Message: message})
 	}
 }
 
-// blame tells the circuit of an error. During a restart it stays closed.
-func (a *admission) blame(ctx context.Context, c call.Call, e *upstream.Error) {
-	if concernsUpstream(c, e) && !a.endpoint.Outage.Holding() {
+// blame tells the circuit of an error. If the call was its trial, the probe that has been answered closes it.
+func (a *admission) blame(ctx context.Context, e *upstream.Error, whose culprit) {
+	if whose == theEndpoint {
 		a.ticket.Fail(ctx, e)
-	}
-}
-
-// concernsUpstream reports whether an error says something about the upstream as a whole.
-func concernsUpstream(c call.Call, e *upstream.Error) bool {
-	switch {
-	case e.Fault == upstream.Timeout && upstreamsession.MayBeSilent(c), e.Setting == "session_mode":
-		return false
-	case c.Resumes():
-		return e.Fault == upstream.Timeout // any other error follows from how the first stream ended
-	case e.Fault == upstream.WrongAddress:
-		return c.Message.Method.IsHandshake() // otherwise the caller may have named something that does not exist
-	default:
-		return true
+	} else if whose == theCall && a.ticket.Trial() {
+		a.ticket.Succeed(ctx)
 	}
 }

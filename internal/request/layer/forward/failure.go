@@ -44,17 +44,18 @@ func (x *exchange) report(ctx context.Context, err error) error {
 	if cutoff != nil && cutoff != platform.ErrShutdown {
 		x.admission.cutOff(ctx, c, cutoff)
 	}
-	if e.Fault == upstream.Abandoned {
+	if e.IsGateways() {
 		return x.explain(e)
 	}
 	if x.attempt.Progress > call.NotSent && x.cancelled(ctx) { // a legacy upstream owes no answer to a cancelled request
 		return x.explain(session.ErrCancelled)
 	}
+	x.culprit = x.findCulprit(ctx, e)
 	if x.handsBack {
-		x.admission.handedBack(ctx, c, e)
+		x.admission.handedBack(ctx, c, e, x.culprit)
 		return x.explain(e)
 	}
-	x.admission.failed(ctx, c, e)
+	x.admission.failed(ctx, c, e, x.culprit)
 	if resumable && e.Fault == upstream.Broken {
 		return nil
 	}
@@ -65,6 +66,7 @@ func (x *exchange) explain(err error) error {
 	explained := x.call.ExplainAfter(x.attempt, err)
 	if failure, ok := errors.AsType[*call.Failure](explained); ok {
 		failure.Resendable = x.handsBack && !errors.Is(err, session.ErrCancelled)
+		failure.Isolated = x.culprit == theCall
 	}
 	return explained
 }

@@ -4,7 +4,7 @@
 //	admit   ask the admin state and the circuit     admission.go
 //	send    and heal the session, and send again    send.go, retry.go
 //	relay   pass on what comes back                 relay.go
-//	report  tell the circuit and the client         admission.go, failure.go
+//	report  tell the circuit and the client         blame.go, admission.go, failure.go
 //
 // timeout.go ends a call that takes too long. outage.go finds that an endpoint has gone, and reset.go tells a client that its session has.
 package forward
@@ -110,6 +110,10 @@ type exchange struct {
 	// examined is the last error that has been examined for an outage. handsBack is set if the call is to go back to the dispatch layer.
 	examined  *upstream.Error
 	handsBack bool
+
+	prober prober
+	// culprit is known once the call has failed.
+	culprit culprit
 }
 
 func (l *Layer) newExchange(w call.ResponseWriter, c call.Call) *exchange {
@@ -121,6 +125,7 @@ func (l *Layer) newExchange(w call.ResponseWriter, c call.Call) *exchange {
 	endpoint, credential := pick(c, x.session.Session)
 	x.endpoint, x.client = endpoint, endpoint.Client(credential)
 	x.admission = admission{upstream: c.Upstream.Upstream, endpoint: endpoint}
+	x.prober = prober{upstream: c.Upstream, endpoint: endpoint, client: x.client, began: now, now: l.Now}
 	x.asker = askerFor(w, c, x.began)
 	return x
 }
@@ -135,7 +140,11 @@ func (x *exchange) run(ctx context.Context, send func(context.Context) error) er
 	}
 	defer x.admission.ticket.Release(ctx) // unless the call has succeeded or failed by then
 
-	ctx, x.timeout = startTimeout(ctx, limitsFor(x.call, x.began), x.asker, x.layer.Now)
+	limits := limitsFor(x.call, x.began)
+	if x.mayProbe() {
+		limits.warning, limits.warned = min(probeTimeout(x.call.Upstream.Upstream), limits.total/2, limits.silence/2), &x.prober
+	}
+	ctx, x.timeout = startTimeout(ctx, limits, x.asker, x.layer.Now)
 	stopWatching := x.watchTrial(ctx)
 	err := send(ctx)
 	stopWatching()

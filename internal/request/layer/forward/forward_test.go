@@ -2,6 +2,7 @@ package forward
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
@@ -98,7 +99,7 @@ func TestWhatIsSentAgain(t *testing.T) {
 			f := setUp(t, "")
 			f.docs.On(mcptest.Everything, row.script)
 			require.Equal(t, row.outcome, layertest.Serve(t, f.layer, layertest.Request(f.Modern("docs"), row.method, row.params)).Outcome())
-			require.Len(t, f.docs.All(), row.tries)
+			require.Equal(t, row.tries, f.timesSent())
 		})
 	}
 }
@@ -288,12 +289,35 @@ func TestWhatCountsAgainstTheCircuit(t *testing.T) {
 	} {
 		layertest.Run(t, name, func(t *testing.T) {
 			f := setUp(t, "")
-			f.docs.On("write", row.script)
-			layertest.Serve(t, f.layer, layertest.Tool(f.Modern("docs"), "write"))
+			f.docs.On(mcptest.Everything, row.script)
+			require.False(t, isIsolated(layertest.Serve(t, f.layer, layertest.Tool(f.Modern("docs"), "write"))))
 			require.Equal(t, row.failures, f.Status("docs").Circuit.Failures)
 			require.Equal(t, row.checked, f.Status("docs").Wakes > 0, "a check is asked for")
 		})
+		layertest.Run(t, name+" at an upstream that is alive", func(t *testing.T) {
+			f := setUp(t, "")
+			f.docs.On("write", row.script)
+			for _, c := range []call.Call{f.Modern("docs"), f.Connected("docs")} {
+				require.Equal(t, row.failures > 0, isIsolated(layertest.Serve(t, f.layer, layertest.Tool(c, "write"))))
+			}
+			require.Zero(t, f.Status("docs").Circuit.Failures)
+		})
 	}
+}
+
+func isIsolated(reply *layertest.Reply) bool {
+	failure, ok := errors.AsType[*call.Failure](reply.Err)
+	return ok && failure.Isolated
+}
+
+// timesSent counts the requests with the client's id, which leaves out the gateway's probes.
+func (f fixture) timesSent() (count int) {
+	for _, r := range f.docs.All() {
+		if r.Get("id").Raw == "1" {
+			count++
+		}
+	}
+	return count
 }
 
 func TestTrial(t *testing.T) {

@@ -54,6 +54,8 @@ func nextStep(t failedTry) step {
 		return handBack
 	case outOfTries, t.progress >= call.Relayed:
 		return giveUp
+	case t.err.Fault == upstream.NoDescriptor: // one may be free in a moment
+		return resend
 	case sessionLost:
 		return healAndResend
 	case !t.err.Transient(), t.probablyDown, mayHaveRun && !t.repeatable:

@@ -29,6 +29,11 @@ type limits struct {
 	setting string
 	// silentFor is how long the upstream had been silent before the client resumed the call.
 	silentFor time.Duration
+	// warned is told when only warning is left of a limit. Both may be zero.
+	warning time.Duration
+	warned  interface {
+		warn(ctx context.Context, left time.Duration)
+	}
 }
 
 func limitsFor(c call.Call, now time.Time) limits {
@@ -53,9 +58,10 @@ func limitsFor(c call.Call, now time.Time) limits {
 // count as silence while the upstream is waiting for the client, or for the gateway.
 type timeout struct {
 	limits
+	ctx    context.Context // the timer has no other way to get it
 	cancel context.CancelCauseFunc
-	// clientsTurn reports whether a question is open, and how long ago the client last answered one.
-	clientsTurn func() (open bool, sinceAnswer time.Duration)
+	asker  call.Asker
+	now    func() time.Time
 
 	began     time.Time
 	lastHeard atomic.Int64 // as time since began
@@ -67,20 +73,22 @@ type timeout struct {
 
 // startTimeout takes the call's asker, which may be nil. now is the clock of the times that the asker returns.
 func startTimeout(ctx context.Context, l limits, asker call.Asker, now func() time.Time) (context.Context, *timeout) {
-	t := &timeout{limits: l, began: time.Now()}
-	ctx, t.cancel = context.WithCancelCause(ctx)
-	t.clientsTurn = func() (bool, time.Duration) {
-		if asker == nil {
-			return false, never
-		}
-		open, lastAnswer := asker.AwaitsAnswer(ctx)
-		return open, max(now().Sub(lastAnswer), 0)
-	}
+	t := &timeout{limits: l, began: time.Now(), asker: asker, now: now}
+	t.ctx, t.cancel = context.WithCancelCause(ctx)
 	t.lastHeard.Store(int64(-l.silentFor))
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.timer = time.AfterFunc(min(l.total, l.silence-l.silentFor), t.check)
-	return ctx, t
+	t.timer = time.AfterFunc(min(l.total, l.silence-l.silentFor)-l.warning, t.check)
+	return t.ctx, t
+}
+
+// clientsTurn reports whether a question is open, and how long ago the client last answered one.
+func (t *timeout) clientsTurn() (open bool, sinceAnswer time.Duration) {
+	if t.asker == nil {
+		return false, never
+	}
+	open, lastAnswer := t.asker.AwaitsAnswer(t.ctx)
+	return open, max(t.now().Sub(lastAnswer), 0)
 }
 
 // heard records that the upstream has sent something.
@@ -126,15 +134,18 @@ func (t *timeout) check() {
 	if t.timer == nil {
 		return
 	}
-	switch {
+	switch left := min(t.total-elapsed, t.silence-silent); {
 	case elapsed >= t.total && waiting:
 		t.cancel(call.ErrClientTooSlow)
 	case elapsed >= t.total:
 		t.cancel(upstream.Overdue(t.total, t.setting))
 	case silent >= t.silence:
 		t.cancel(upstream.TimedOut(fmt.Sprintf("sent nothing for %v (call_timeout)", t.silence)))
+	case left > t.warning:
+		t.timer.Reset(left - t.warning)
 	default:
-		t.timer.Reset(min(t.total-elapsed, t.silence-silent))
+		t.timer.Reset(left)
+		go t.warned.warn(t.ctx, t.warning)
 	}
 }
 

@@ -69,7 +69,7 @@ func TestTimeouts(t *testing.T) {
 			require.Equal(t, "timeout, executed: unknown", reply.Outcome())
 			require.Equal(t, row.took, reply.Took)
 			require.ErrorContains(t, reply.Err, row.mention)
-			require.Len(t, f.docs.All(), 1, "a call whose time is used up is not sent again")
+			require.Equal(t, 1, f.timesSent(), "a call whose time is used up is not sent again")
 			require.Equal(t, 1, f.Status("docs").Circuit.Failures)
 		})
 	}
