@@ -193,6 +193,14 @@ func (b *Breaker) Seen() Circuit {
 	return c
 }
 
+// Refusal returns why calls are refused for now, or nil if one may be admitted.
+func (b *Breaker) Refusal() *Refusal {
+	now := b.now()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.seen.refusal(now)
+}
+
 // Resting reports whether the circuit is open or paused. It is for traffic that
 // needs no ticket and is never reported, such as a GET stream.
 func (b *Breaker) Resting() bool {

@@ -126,7 +126,7 @@ func (a adminAPI) export(w http.ResponseWriter, r *http.Request) error {
 func (a adminAPI) restore(w http.ResponseWriter, r *http.Request) error {
 	p := readParameters(r, "overwrite")
 	overwrite := p.oneOf("overwrite", "false", "true") == "true"
-	raw, err := readBody(http.NewResponseController(w), r)
+	raw, err := readBody(r.Context(), http.NewResponseController(w), r)
 	if err = cmp.Or(p.err, err); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"context"
 	"net/http"
 
 	"example.com/breakwater/internal/protocol/sse"
@@ -10,7 +11,7 @@ import (
 
 // postBatch serves the members of a batch one after another, each like a single
 // message, so that no upstream needs to know about batches.
-func (h *handler) postBatch(r *http.Request, c call.Call, members []wire.Message, out *responseWriter) error {
+func (h *handler) postBatch(ctx context.Context, r *http.Request, c call.Call, members []wire.Message, out *responseWriter) error {
 	c.Client.Batched = true
 	batch := &batchWriter{responseWriter: out}
 	var undelivered error
@@ -18,7 +19,7 @@ func (h *handler) postBatch(r *http.Request, c call.Call, members []wire.Message
 		if m.Kind == wire.Request {
 			out.keepAlive()
 		}
-		err := h.Gateway.Post.Serve(r.Context(), batch, c.With(m))
+		err := h.serveMember(ctx, batch, c.With(m))
 		if err == nil {
 			continue
 		}
@@ -38,6 +39,13 @@ func (h *handler) postBatch(r *http.Request, c call.Call, members []wire.Message
 		out.status(http.StatusAccepted)
 	}
 	return undelivered
+}
+
+// serveMember gives each member an account of its own, so that the room for its answer is free again before the next.
+func (h *handler) serveMember(ctx context.Context, w call.ResponseWriter, c call.Call) error {
+	ctx, room := h.Gateway.Memory.Open(ctx, string(c.Client.Caller.Name))
+	defer room.Close()
+	return h.Gateway.Post.Serve(ctx, w, c)
 }
 
 // batchWriter sends several answers: as events if the client takes a stream, and

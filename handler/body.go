@@ -2,6 +2,8 @@ package handler
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/breakwater/internal/capacity/memory"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 )
@@ -17,8 +20,6 @@ import (
 const (
 	bodyStall = 10 * time.Second
 	bodyTime  = time.Minute
-	// Content-Length is trusted only up to this size. Beyond it, memory is allocated as the bytes arrive.
-	bodyFirstBuffer = 64 << 10
 )
 
 var (
@@ -34,27 +35,70 @@ var (
 	errBodyEncoded = &call.Refusal{Status: http.StatusBadRequest, Message: "the request body must not have a Content-Encoding"}
 )
 
-// readBody reads a request body within the limits on its size and pace.
-func readBody(control *http.ResponseController, r *http.Request) ([]byte, error) {
+// noRoom is the error for a body that has been read past, because there was no memory for it.
+type noRoom struct {
+	// envelope is zero unless the body was one message.
+	envelope wire.Message
+}
+
+func (*noRoom) Error() string { return memory.ErrNoRoom.Error() }
+
+// readBody reads a request body within the limits on its size and pace. For a large one it takes room from the account in ctx.
+func readBody(ctx context.Context, control *http.ResponseController, r *http.Request) ([]byte, error) {
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
 		return nil, errBodyEncoded
 	}
 	if r.ContentLength > wire.MaxBody {
 		return nil, errBodyTooLarge
 	}
-	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), bodyFirstBuffer)+bytes.MinRead))
 	paced := &pacedReader{body: r.Body, control: control, deadline: time.Now().Add(bodyTime)}
-	_, err := buf.ReadFrom(io.LimitReader(paced, wire.MaxBody+1))
+	// Content-Length is not trusted until the body has shown that it is large.
+	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), memory.Small)+bytes.MinRead))
+	_, err := buf.ReadFrom(io.LimitReader(paced, memory.Small+1))
+	body := buf.Bytes()
+	if err == nil && len(body) > memory.Small {
+		body, err = readLargeBody(ctx, body, paced, int(r.ContentLength))
+	}
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, errBodyTooSlow
+	case is[*noRoom](err):
+		return nil, err
 	case err != nil:
 		return nil, errBodyCut
-	case buf.Len() > wire.MaxBody:
+	case len(body) > wire.MaxBody:
 		return nil, errBodyTooLarge
 	}
 	_ = control.SetReadDeadline(time.Time{}) // the deadline would end a long call
-	return bytes.TrimPrefix(buf.Bytes(), []byte("\uFEFF")), nil
+	return bytes.TrimPrefix(body, byteOrderMark), nil
+}
+
+var byteOrderMark = []byte("\uFEFF")
+
+// readLargeBody returns a body of which start has been read. length is -1 if it is not known, and room is then taken for the largest.
+func readLargeBody(ctx context.Context, start []byte, paced *pacedReader, length int) ([]byte, error) {
+	account, rest := memory.Of(ctx), io.LimitReader(paced, int64(wire.MaxBody+1-len(start)))
+	room := memory.RoomFor(wire.MaxBody)
+	if length >= len(start) {
+		room = memory.RoomFor(length)
+	}
+	_ = paced.control.SetReadDeadline(time.Time{}) // the wait is not the client's fault
+	began := time.Now()
+	err := account.TakeForRequest(ctx, room)
+	paced.deadline = paced.deadline.Add(time.Since(began))
+	if err != nil { // only an error with the request's id tells the client that nothing has run
+		var envelope wire.Envelope
+		_, err := io.Copy(&envelope, io.MultiReader(bytes.NewReader(bytes.TrimPrefix(start, byteOrderMark)), rest))
+		return nil, cmp.Or(err, error(&noRoom{envelope.Message()}))
+	}
+	if length < len(start) {
+		body, err := io.ReadAll(io.MultiReader(bytes.NewReader(start), rest))
+		account.Give(room - min(memory.RoomFor(len(body)), room))
+		return body, err
+	}
+	body := append(make([]byte, 0, length), start...)[:length]
+	_, err = io.ReadFull(rest, body[len(start):])
+	return body, err
 }
 
 type pacedReader struct {

@@ -36,11 +36,7 @@ type errorResponse struct {
 // responseFor decides how an MCP client's error is answered. id is the request's id, if there is one.
 func (h *handler) responseFor(err error, id wire.ID) errorResponse {
 	if failure, ok := errors.AsType[*call.Failure](err); ok {
-		// SDKs drop the body of a 5xx, and some drop the session with it.
-		if failure.ID != "" {
-			return rpcErrorResponse(http.StatusOK, failure.Response())
-		}
-		return rpcErrorResponse(http.StatusBadGateway, failure.Response())
+		return failed(failure)
 	}
 	if rejection, ok := errors.AsType[*call.Rejection](err); ok {
 		return rejected(rejection, id)
@@ -64,6 +60,23 @@ func (h *handler) responseFor(err error, id wire.ID) errorResponse {
 	}
 	return p
 }
+
+func failed(failure *call.Failure) errorResponse {
+	p := rpcErrorResponse(http.StatusOK, failure.Response()) // SDKs drop the body of a 5xx, and some drop the session with it
+	if failure.ID == "" {
+		p.status = http.StatusBadGateway
+	}
+	if failure.Reason == reason.Overloaded {
+		p.header = overloadedHeader
+		if failure.ID == "" {
+			p.status = http.StatusServiceUnavailable
+		}
+	}
+	return p
+}
+
+// overloadedHeader closes the connection, which would otherwise keep a descriptor while it is idle.
+var overloadedHeader = map[string]string{"Connection": "close", "Retry-After": "1"}
 
 // failOperator answers an operator's request with an error.
 func (h *handler) failOperator(w http.ResponseWriter, err error) {
@@ -100,7 +113,7 @@ func (h *handler) statusOf(err error) (statusOf int, message string) {
 		return http.StatusForbidden, err.Error()
 	case is[*caller.Throttled](err):
 		return http.StatusTooManyRequests, err.Error()
-	case errors.Is(err, caller.ErrIssuerUnavailable):
+	case errors.Is(err, caller.ErrIssuerUnavailable), is[*call.Overloaded](err):
 		return http.StatusServiceUnavailable, err.Error()
 	case is[registry.UnknownError](err), is[admin.NotFound](err):
 		return http.StatusNotFound, err.Error()
@@ -127,6 +140,9 @@ func setHeaders(w http.ResponseWriter, header map[string]string) {
 func headersFor(status int, err error) map[string]string {
 	if throttled, ok := errors.AsType[*caller.Throttled](err); ok {
 		return map[string]string{"Retry-After": strconv.Itoa(throttled.Seconds())}
+	}
+	if is[*call.Overloaded](err) {
+		return overloadedHeader
 	}
 	switch status {
 	case http.StatusUnauthorized:

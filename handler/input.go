@@ -27,7 +27,7 @@ const maxDefinition = 256 << 10
 
 // readDefinition reads the JSON object of an admin request.
 func readDefinition(w http.ResponseWriter, r *http.Request) (config.Definition, error) {
-	raw, err := readBody(http.NewResponseController(w), r)
+	raw, err := readBody(r.Context(), http.NewResponseController(w), r)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"net/url"
@@ -21,17 +22,20 @@ func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
 	out := newResponseWriter(w, r)
 	defer out.close()
 
+	ctx, room := h.Gateway.Memory.Open(r.Context(), string(who.Name))
+	defer room.Close()
+
 	var id wire.ID
 	switch r.Method {
 	case http.MethodPost:
-		id, err = h.post(r, c, out)
+		id, err = h.post(ctx, r, c, out)
 	case http.MethodGet:
 		out.acceptStreamOnly()
-		if err = h.Gateway.Get.Serve(r.Context(), out, c); err == nil {
+		if err = h.Gateway.Get.Serve(ctx, out, c); err == nil {
 			err = out.flushStream()
 		}
 	case http.MethodDelete:
-		if err = h.Gateway.Delete.Serve(r.Context(), out, c); err == nil {
+		if err = h.Gateway.Delete.Serve(ctx, out, c); err == nil {
 			out.status(http.StatusNoContent)
 		}
 	default:
@@ -61,9 +65,14 @@ func routeOf(u *url.URL) call.Route {
 }
 
 // post serves a posted body, and returns the id of its request, if it is one.
-func (h *handler) post(r *http.Request, c call.Call, out *responseWriter) (wire.ID, error) {
-	raw, err := readBody(out.control, r)
-	if err != nil {
+func (h *handler) post(ctx context.Context, r *http.Request, c call.Call, out *responseWriter) (wire.ID, error) {
+	raw, err := readBody(ctx, out.control, r)
+	if unread, ok := errors.AsType[*noRoom](err); ok {
+		if m := unread.envelope; m.Kind == wire.Request {
+			c = c.With(m)
+		}
+		return c.Message.ID, h.Gateway.Unread.Serve(ctx, out, c)
+	} else if err != nil {
 		return "", err
 	}
 	body, err := wire.Decode(raw)
@@ -71,11 +80,11 @@ func (h *handler) post(r *http.Request, c call.Call, out *responseWriter) (wire.
 		return "", err
 	}
 	if body.Batch {
-		return "", h.postBatch(r, c, body.Messages, out)
+		return "", h.postBatch(ctx, r, c, body.Messages, out)
 	}
 	m := body.Messages[0]
 	if m.Kind != wire.Request {
-		if err = h.Gateway.Post.Serve(r.Context(), out, c.With(m)); err == nil {
+		if err = h.Gateway.Post.Serve(ctx, out, c.With(m)); err == nil {
 			out.status(http.StatusAccepted)
 		}
 		return "", err
@@ -83,5 +92,5 @@ func (h *handler) post(r *http.Request, c call.Call, out *responseWriter) (wire.
 	if !m.Method.IsHandshake() { // a handshake must not begin a stream: initialize sets a header, and discover may need a status
 		out.keepAlive()
 	}
-	return m.ID, h.Gateway.Post.Serve(r.Context(), out, c.With(m))
+	return m.ID, h.Gateway.Post.Serve(ctx, out, c.With(m))
 }

@@ -127,7 +127,7 @@ func (r *responseWriter) Answer(event sse.Event, streamed bool) error {
 	defer r.mu.Unlock()
 	streamed = streamed || r.sizeLimited && event.Rest != nil // only a stream can still end in an error
 	if r.stage == unwritten && r.json && (!streamed || !r.stream) {
-		return r.writeBody(http.StatusOK, contentJSON, event.Data, event.Rest)
+		return r.writeBody(http.StatusOK, contentJSON, event)
 	}
 	if r.stage == unwritten && event.Rest == nil {
 		// With its length known, the whole response leaves in one packet.
@@ -154,8 +154,9 @@ func (r *responseWriter) fail(p errorResponse) {
 	switch {
 	case r.stage == unwritten && (r.json || p.status != http.StatusOK):
 		setHeaders(r.w, p.header)
-		_ = r.writeBody(p.status, p.contentType, p.body, nil)
+		_ = r.writeBody(p.status, p.contentType, sse.Event{Data: p.body})
 	case r.stage <= streaming && p.answer != nil:
+		setHeaders(r.w, p.header) // in case none has been sent yet
 		_ = r.writeEvent(sse.Event{Data: p.answer}, finished)
 	}
 }
@@ -228,16 +229,16 @@ func (r *responseWriter) writeEvent(event sse.Event, next stage) error {
 	return r.flush(next)
 }
 
-func (r *responseWriter) writeBody(status int, contentType string, body []byte, rest io.Reader) error {
+func (r *responseWriter) writeBody(status int, contentType string, body sse.Event) error {
 	r.stage = midMessage
 	header := r.w.Header()
 	header.Set("Content-Type", contentType)
 	header.Set("X-Content-Type-Options", "nosniff")
-	if rest == nil {
-		header.Set("Content-Length", strconv.Itoa(len(body)))
+	if body.Rest == nil || body.RestSize > 0 && !r.sizeLimited {
+		header.Set("Content-Length", strconv.FormatInt(int64(len(body.Data))+body.RestSize, 10))
 	}
 	r.w.WriteHeader(status)
-	if err := r.copy(body, rest); err != nil {
+	if err := r.copy(body.Data, body.Rest); err != nil {
 		return err
 	}
 	// There is no flush: the server sends the response when the handler returns. If it came

@@ -83,6 +83,8 @@ func (c *check) run(ctx context.Context) (contacted bool, err error) {
 // contact probes the upstream and stores the result. A new session replaces the
 // old one only after it has worked and been stored. The other session is ended.
 func (c *check) contact(ctx context.Context, began time.Time) (err error) {
+	ctx, room := c.Roster.Memory.Open(ctx, string(c.u.Key))
+	defer room.Close()
 	p := &probe{u: c.u, endpoint: c.u.Endpoints()[0], status: c.Status, sleep: c.Sleep, advance: func(phase state.Connection) { c.advance(ctx, phase) }}
 	if c.onDemand || c.syncDue(began) || !c.Record.Connection.Connected() {
 		if p.known, err = c.u.Catalogue.Get(ctx, c.Catalogue.Revision); err != nil {

@@ -23,6 +23,7 @@ const (
 	pollEvery = 750 * time.Millisecond
 	// reconcileEvery is how often the schedule is compared with the statuses that it is derived from.
 	reconcileEvery = time.Minute
+	sweepEvery     = 10 * time.Second
 	// A schedule entry that is this overdue is in no scheduler's config, and is removed.
 	orphanAfter = time.Hour
 )
@@ -49,6 +50,8 @@ type Scheduler struct {
 	Now    func() time.Time
 	// Sleep waits between the tries of a check.
 	Sleep func(context.Context, time.Duration) error
+	// Sweep, if it is not nil, ends the upstream sessions of expired sessions.
+	Sweep func(context.Context) error
 
 	statesMu     sync.Mutex
 	states       []upstreamState
@@ -87,6 +90,7 @@ func (s *Scheduler) Pass(ctx context.Context, span Span) (Work, error) {
 	}
 	for began := time.Now(); ctx.Err() == nil; {
 		next, working := r.startDueChecks(ctx, span.Gap)
+		r.sweepIfDue(ctx)
 		left := span.Length - time.Since(began)
 		moreToDo := working || !next.IsZero() && next.Sub(s.Now()) <= left
 		if left <= 0 || span.Thrifty && !moreToDo {
@@ -103,8 +107,18 @@ func (s *Scheduler) Pass(ctx context.Context, span Span) (Work, error) {
 	return r.work, r.err
 }
 
-// webhookJob is the key of the job that delivers events. Every other job has its upstream's key.
-const webhookJob breaker.Key = ""
+// These are the keys of the jobs that deliver events, and that call Sweep. Every other job has its upstream's key.
+const (
+	webhookJob breaker.Key = ":webhook"
+	sweepJob   breaker.Key = ":sweep"
+)
+
+func (r *schedulerRun) sweepIfDue(ctx context.Context) {
+	if r.Sweep != nil && time.Since(r.sweptAt) >= sweepEvery {
+		r.sweptAt = time.Now()
+		r.start(sweepJob, func() { r.recordError(r.Sweep(ctx)) })
+	}
+}
 
 // schedulerRun is the state of one call of Pass.
 type schedulerRun struct {
@@ -114,10 +128,10 @@ type schedulerRun struct {
 	finished              chan struct{}
 
 	// snapshot holds the upstreams that the schedule was last reconciled with.
-	snapshot     *registry.Snapshot
-	reconciledAt time.Time
-	heartbeatAt  time.Time
-	webhook      webhookPoll
+	snapshot             *registry.Snapshot
+	reconciledAt         time.Time
+	heartbeatAt, sweptAt time.Time
+	webhook              webhookPoll
 
 	mu   sync.Mutex
 	busy map[breaker.Key]bool
@@ -132,6 +146,7 @@ func (r *schedulerRun) startDueChecks(ctx context.Context, gap time.Duration) (n
 	running := maps.Clone(r.busy)
 	r.mu.Unlock()
 	delete(running, webhookJob)
+	delete(running, sweepJob)
 	agenda, err := r.agenda(ctx, gap)
 	if err != nil {
 		r.recordError(err)

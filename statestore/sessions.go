@@ -5,6 +5,8 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,14 +34,15 @@ func (s *Store) CreateSession(ctx context.Context, first session.Use, record ses
 	queues := s.queueSteps("queue/join", first.Ref, micros(first.At), expiry(first), decimal(limit))
 	queues[1].args[3] = "0" // the directory has no limit of its own
 
-	var surplus fields
+	surplus := fields{}
 	var createErr, joinErr error
 	create.done = func(_ reply, err error) { createErr = err }
-	queues[0].done = func(r reply, err error) { surplus, joinErr = r.fields(), err }
-	s.send(ctx, append(queues, create)...)
-	for id := range surplus {
-		_ = s.EndSession(ctx, session.Ref{ID: session.ID(id), Caller: first.Caller}) // if this fails, the caller's next new session ends it
+	queues[0].done = func(r reply, err error) {
+		maps.Copy(surplus, r.fields())
+		joinErr = err
 	}
+	s.send(ctx, slices.Concat(queues, []step{create}, s.weigh(first.Ref, record, first.At, first.TTL, surplus), s.noteLeftover(first.Ref, record.Upstream.Session, first.TTL))...)
+	s.evict(ctx, first.Caller, surplus)
 	return errors.Join(createErr, joinErr)
 }
 
@@ -81,17 +84,31 @@ func (s *Store) UseSession(ctx context.Context, use session.Use) (record session
 
 // EndSession implements session.Store.
 func (s *Store) EndSession(ctx context.Context, ref session.Ref) error {
+	return s.endSession(ctx, ref, "0")
+}
+
+// endSession takes when the scheduler is to end the upstream session, or "0" if it need not.
+func (s *Store) endSession(ctx context.Context, ref session.Ref, leftoverDue string) error {
 	if _, err := s.run(ctx, "key/delete", s.keys.session(ref.ID)); err != nil {
 		return err
 	}
-	s.send(ctx, s.queueSteps("queue/leave", ref)...) // if this fails, the id is dropped when it expires or is evicted
+	unweigh := step{script: "weight/leave", keys: s.keys.weights(ref.Caller), args: []string{string(ref.ID)}}
+	// If this fails, the id is dropped when it expires or is evicted.
+	s.send(ctx, append(s.queueSteps("queue/leave", ref), unweigh, s.settleLeftovers(string(ref.ID), "*", leftoverDue))...)
 	return nil
 }
 
 // SaveNotes implements session.Store.
 func (s *Store) SaveNotes(ctx context.Context, ref session.Ref, changes session.Notes) (session.Record, error) {
 	f, err := s.onSession(ctx, "session/save_notes", ref, append(noteArgs(changes), "revision", rand.Text())...)
-	return recordOf(ref, f, err)
+	record, err := recordOf(ref, f, err)
+	size, added := record.StoredSize(), session.Record{Notes: changes}.StoredSize()
+	if grown := size/session.UncountedSize != (size-added)/session.UncountedSize; grown { // counting it anew costs a round trip
+		surplus := fields{}
+		s.send(ctx, s.weigh(ref, record, f.time("used"), 0, surplus)...)
+		s.evict(ctx, ref.Caller, surplus)
+	}
+	return record, err
 }
 
 func noteArgs(notes session.Notes) (args []string) {
@@ -112,7 +129,11 @@ func (s *Store) ClaimHeal(ctx context.Context, ref session.Ref, lease session.Le
 func (s *Store) ReplaceLink(ctx context.Context, ref session.Ref, failed session.Generation, u session.UpstreamSession) (session.Record, error) {
 	args := []string{ref.Endpoint, string(failed), encodeUpstreamSession(u), rand.Text()}
 	f, err := s.onSession(ctx, "session/replace_upstream", ref, append(args, noteArgs(session.RoutingOf(ref.Endpoint, u))...)...)
-	return recordOf(ref, f, err)
+	record, err := recordOf(ref, f, err)
+	if err == nil && record.Upstream.Generation == u.Generation {
+		s.send(ctx, s.noteLeftover(ref, u.Session, time.Duration(f.int(":lifetime"))*time.Millisecond)...) // if this fails, the upstream's own timeout has to end it
+	}
+	return record, err
 }
 
 func (s *Store) onSession(ctx context.Context, script scriptName, ref session.Ref, args ...string) (fields, error) {

@@ -42,6 +42,13 @@ func (f *fixture) exists(use session.Use) bool {
 	return err == nil
 }
 
+func (f *fixture) sweep() (ended []session.Leftover) {
+	f.t.Helper()
+	_, err := f.Leftovers().Sweep(f.t.Context(), func(found []session.Leftover) { ended = found })
+	require.NoError(f.t, err)
+	return ended
+}
+
 var sessionContract = map[string]func(*testing.T, *fixture){
 	"a session comes back as it was stored": func(t *testing.T, f *fixture) {
 		use, record := f.create("ci {bot} *", 0, time.Hour)
@@ -58,7 +65,12 @@ var sessionContract = map[string]func(*testing.T, *fixture){
 	},
 	"an unused session expires": func(t *testing.T, f *fixture) {
 		f.create("ci", 0, 50*time.Millisecond)
-		testkit.Until(t, "only the format is left", func() bool { return len(f.server.Keys(t, f.keys.prefix+":*")) == 1 })
+		var ended []session.Leftover
+		testkit.Until(t, "only the format is left", func() bool {
+			ended = append(ended, f.sweep()...)
+			return len(f.server.Keys(t, f.keys.prefix+":*")) == 1
+		})
+		require.Equal(t, []session.Leftover{session.LeftoverOf("docs:1", upstreamSession("g1").Session)}, ended)
 	},
 	"no write revives an ended session": func(t *testing.T, f *fixture) {
 		use, _ := f.create("ci", 0, time.Hour)

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"example.com/breakwater/internal/fleet"
+	"example.com/breakwater/internal/fleet/session"
 )
 
 const (
@@ -48,6 +49,9 @@ type Store struct {
 	outage  *gobreaker.TwoStepCircuitBreaker[struct{}]
 	trips   tripQueue
 	format  formatWatch
+	// sessionBytes is session.MaxBytesPerCaller. evicted counts the sessions that were ended for a limit.
+	sessionBytes int
+	evicted      atomic.Int64
 	// errorLogLimit keeps a Redis that fails every command from flooding the log.
 	errorLogLimit rate.Sometimes
 	// freezes is set in a process that is frozen between requests, and suspect while its connections predate a freeze.
@@ -57,7 +61,7 @@ type Store struct {
 // Open connects, and fails if the store does not answer or has a format that
 // this build does not know. Its errors hold no credentials.
 func Open(ctx context.Context, o Options) (*Store, error) {
-	s := &Store{keys: keyspace{o.Prefix}, log: o.Log, outage: newOutageBreaker(o.Log)}
+	s := &Store{keys: keyspace{o.Prefix}, log: o.Log, outage: newOutageBreaker(o.Log), sessionBytes: session.MaxBytesPerCaller}
 	s.errorLogLimit.Interval = 10 * time.Second
 	s.connect = func() (redis.UniversalClient, error) { return connect(o.Mode, o.URL) }
 	client, err := s.connect()

@@ -14,8 +14,10 @@ import (
 	"example.com/breakwater/handler"
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/caller"
+	"example.com/breakwater/internal/capacity/descriptors"
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/fleet/places"
 	"example.com/breakwater/internal/operator/admin"
 	"example.com/breakwater/internal/operator/telemetry"
 	"example.com/breakwater/internal/platform"
@@ -47,19 +49,21 @@ type Options struct {
 
 // App is one instance of the gateway.
 type App struct {
-	options    Options
-	log        *slog.Logger
-	store      *statestore.Store
-	registry   *registry.Registry
-	callers    *caller.Directory
-	sessions   *upstreamsession.Manager
-	detached   *detach.Calls
-	dispatcher *dispatch.Layer
-	drain      *platform.Drain
-	scheduler  *health.Scheduler
-	monitor    *health.Monitor
-	observer   *observer
-	handler    http.Handler
+	options     Options
+	log         *slog.Logger
+	store       *statestore.Store
+	registry    *registry.Registry
+	callers     *caller.Directory
+	sessions    *upstreamsession.Manager
+	detached    *detach.Calls
+	dispatcher  *dispatch.Layer
+	drain       *platform.Drain
+	descriptors *descriptors.Pool
+	places      *places.Limiter
+	scheduler   *health.Scheduler
+	monitor     *health.Monitor
+	observer    *observer
+	handler     http.Handler
 
 	reloading sync.Mutex
 	loadedAt  time.Time
@@ -101,13 +105,16 @@ func New(ctx context.Context, o Options) (*App, error) {
 	a.registry = registry.New(registry.Options{
 		Store: store, Outages: store.Outages(), Replicas: store.Replicas(), Backoffs: store.Backoffs(),
 		Reads: func() registry.Reads { return store.Batch() },
-		Keys:  o.Settings.SecretKey, Dial: upstream.DialTCP, Resolve: o.Resolve, Now: o.Now, Log: o.Log,
+		Keys:  o.Settings.SecretKey, Dial: upstream.DialTCP, Resolve: o.Resolve,
+		Memory: newBudget(o.Settings), Now: o.Now, Log: o.Log,
 		Signer: func(settings config.SigV4) upstream.Authorizer { return cloud.NewSigner(settings) },
 	})
+	a.descriptors, a.places = descriptors.NewPool(descriptors.ProcessLimit()), &places.Limiter{Store: store.Places(), Now: o.Now}
 	a.callers = &caller.Directory{Open: !o.Settings.Exposed(), Anonymous: o.Settings.AllowAnonymous, Now: o.Now, Log: o.Log}
 	a.scheduler = &health.Scheduler{Store: store, Roster: a.registry, Log: o.Log, Now: o.Now, Sleep: o.Sleep}
+	a.scheduler.Sweep = upstreamsession.Sweeper{Store: store.Leftovers(), Registry: a.registry}.Sweep
 	a.monitor = &health.Monitor{Roster: a.registry, Now: o.Now, ConfigProblem: a.configProblem}
-	a.observer = &observer{metrics: telemetry.NewMetrics(a.monitor.Report, func() map[string]int { return a.dispatcher.Waiting() }), now: o.Now}
+	a.observer = &observer{metrics: telemetry.NewMetrics(a.monitor.Report, a.capacity), now: o.Now}
 	if a.observer.traces, err = telemetry.NewTraces(ctx, o.Log); err != nil {
 		return nil, errors.Join(err, a.Close())
 	}

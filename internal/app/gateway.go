@@ -1,6 +1,8 @@
 package app
 
 import (
+	"context"
+
 	"example.com/breakwater/internal/fleet/changefeed"
 	"example.com/breakwater/internal/fleet/kept"
 	"example.com/breakwater/internal/fleet/mailbox"
@@ -14,9 +16,11 @@ import (
 	"example.com/breakwater/internal/request/layer/forward"
 	"example.com/breakwater/internal/request/layer/isolate"
 	"example.com/breakwater/internal/request/layer/keep"
+	"example.com/breakwater/internal/request/layer/limit"
 	"example.com/breakwater/internal/request/layer/observe"
 	"example.com/breakwater/internal/request/layer/passthrough"
 	"example.com/breakwater/internal/request/layer/resolve"
+	"example.com/breakwater/internal/request/layer/share"
 	"example.com/breakwater/internal/request/layer/tasks"
 	"example.com/breakwater/internal/request/layer/toolset"
 	"example.com/breakwater/internal/request/layer/translate"
@@ -26,7 +30,7 @@ import (
 
 // newGateway joins the layers of the request path. It is built from the upstream's end:
 //
-//	observe → resolve → aggregate or passthrough → toolset → tasks → keep → translate → dispatch → forward
+//	observe → resolve → aggregate or passthrough → toolset → tasks → share → keep → translate → isolate → share → dispatch → limit → forward
 func (a *App) newGateway() call.Gateway {
 	now, feed := a.options.Now, &changefeed.Feed{Store: a.store, Registry: a.registry}
 	mail := mailbox.Service{Store: a.store, Keys: a.options.Settings.SecretKey}
@@ -37,15 +41,17 @@ func (a *App) newGateway() call.Gateway {
 		Records: session.NewManager(a.store, now), Registry: a.registry, Feed: feed, Drain: a.drain, Mail: mail, Check: a.scheduler.Check, Now: now,
 	}
 	a.detached = &detach.Calls{Mail: mail, Now: now}
-	streams := &notify.Streams{Registry: a.registry, Sessions: a.sessions, Feed: feed, Drain: a.drain}
+	streams := &notify.Streams{Registry: a.registry, Sessions: a.sessions, Feed: feed, Drain: a.drain, Descriptors: a.descriptors}
 	subscribe := call.HandlerFunc(streams.Subscribe)
 
 	forwarder := &forward.Layer{Registry: a.registry, Sessions: a.sessions, Drain: a.drain, Now: now}
-	a.dispatcher = dispatch.New(forwarder, a.registry)
-	translator := &translate.Layer{Next: isolate.Layer{Next: a.dispatcher}, Handshake: forwarder.Handshake, Subscribe: subscribe, Sessions: a.sessions, Detached: a.detached, Mail: mail}
+	a.dispatcher = dispatch.New(&limit.Layer{Next: forwarder, Places: a.places, Registry: a.registry}, a.registry)
+	// A call counts once for its client's connection, and once for its upstream's. Either may outlast the other.
+	shared := func(next call.Handler) call.Handler { return share.Layer{Next: next, Descriptors: a.descriptors} }
+	translator := &translate.Layer{Next: isolate.Layer{Next: shared(a.dispatcher)}, Handshake: forwarder.Handshake, Subscribe: subscribe, Sessions: a.sessions, Detached: a.detached, Mail: mail}
 	keeper := &keep.Layer{Next: translator, Calls: kept.Service{Store: a.store.KeptCalls(), Keys: a.options.Settings.SecretKey, Now: now}, Detached: a.detached}
 	taskGuard := &tasks.Layer{Owners: &taskowner.Owners{Store: a.store.TaskOwners(), Now: now}}
-	tools := &toolset.Layer{Next: taskGuard.Guard(keeper), Registry: a.registry, Sessions: a.sessions, Detached: a.detached}
+	tools := &toolset.Layer{Next: taskGuard.Guard(shared(keeper)), Registry: a.registry, Sessions: a.sessions, Detached: a.detached}
 	streams.Toolset = tools
 	all := &aggregate.Layer{Next: tools, Subscribe: taskGuard.Guard(subscribe), Toolset: tools, Registry: a.registry, Sessions: a.sessions, Feed: feed, Monitor: a.monitor}
 	all.RunsScheduler = a.options.Settings.Scheduler
@@ -54,11 +60,15 @@ func (a *App) newGateway() call.Gateway {
 
 	stream := taskGuard.Guard(call.ByRoute(call.HandlerFunc(streams.Aggregate), call.HandlerFunc(streams.Passthrough)))
 	// A resumed call is always legacy on both ends, so it skips translate.
-	resume := tools.Resume(taskGuard.Guard(call.HandlerFunc(forwarder.Resume)))
+	resume := tools.Resume(taskGuard.Guard(shared(shared(call.HandlerFunc(forwarder.Resume)))))
 	return call.Gateway{
 		Post:   &observe.Layer{Next: resolver.Post(call.ByRoute(all, one)), Observer: a.observer, Registry: a.registry, Log: a.log},
 		Get:    resolver.Get(stream, call.ByRoute(all.Resume(resume), resume)),
 		Delete: resolver.Delete(),
+		Unread: &observe.Layer{Next: call.HandlerFunc(refuseUnread), Observer: a.observer, Registry: a.registry, Log: a.log},
 		Drain:  a.drain,
+		Memory: a.registry.Memory,
 	}
 }
+
+func refuseUnread(_ context.Context, _ call.ResponseWriter, c call.Call) error { return call.NoRoom(c) }

@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"example.com/breakwater/internal/capacity/descriptors"
 )
 
 // Run runs the gateway as a server: it listens, reloads on SIGHUP, and
@@ -29,6 +31,9 @@ func Run(ctx context.Context, o Options, ready func(a *App, url string)) (err er
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.Settings.Addr)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with BREAKWATER_ADDR", err)
+	}
+	if advice := descriptors.Advice(a.descriptors.Limit()); advice != "" {
+		a.log.Warn(advice)
 	}
 	ready(a, "http://"+listener.Addr().String())
 

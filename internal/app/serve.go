@@ -60,6 +60,7 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	a.detached.Wait(requests)
 	a.sessions.Wait()
+	a.places.Wait()
 	return nil
 }
 

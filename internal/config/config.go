@@ -126,6 +126,9 @@ type Upstream struct {
 	Balance     Balance
 	// KeepResult is how long the answer of a call whose client has gone is kept.
 	KeepResult time.Duration
+	// MaxConcurrency caps the calls in flight over the whole fleet, unless it is zero. A call above it waits for up to QueueTimeout.
+	MaxConcurrency int
+	QueueTimeout   time.Duration
 
 	HealthCheckInterval  time.Duration
 	ToolSyncInterval     time.Duration
@@ -189,6 +192,7 @@ func NewUpstream(name, url string) Upstream {
 		FailureThreshold:     5,
 		MaxBackoff:           5 * time.Minute,
 		HoldTimeout:          30 * time.Second,
+		QueueTimeout:         30 * time.Second,
 		HealthCheckInterval:  30 * time.Second,
 		ToolSyncInterval:     10 * time.Minute,
 		UnstableInterval:     10 * time.Second,

@@ -93,6 +93,9 @@ func (u *Upstream) keys() map[string]setter {
 		"on_session_reset": into(&u.OnSessionReset, oneOf(ResetSilent, ResetNote, ResetError)),
 		"keep_result":      into(&u.KeepResult, durationUpTo(maxKeep)),
 
+		"max_concurrency": into(&u.MaxConcurrency, concurrency),
+		"queue_timeout":   into(&u.QueueTimeout, durationUpTo(maxHold)),
+
 		"health_check_interval":  into(&u.HealthCheckInterval, duration),
 		"tool_sync_interval":     into(&u.ToolSyncInterval, duration),
 		"unstable_interval":      into(&u.UnstableInterval, duration),
@@ -183,6 +186,16 @@ func count(v value) (int, error) {
 		return 0, fmt.Errorf("%q is not a whole number of 0 or more", v.written)
 	}
 	return int(n), nil
+}
+
+// maxConcurrency bounds the places that an instance renews in one script.
+const maxConcurrency = 2000
+
+func concurrency(v value) (int, error) {
+	if n, err := count(v); err == nil && n <= maxConcurrency {
+		return n, nil
+	}
+	return 0, fmt.Errorf("%q is not a number from 1 to %d, or 0 for no limit", v.written, maxConcurrency)
 }
 
 func nameLimit(v value) (int, error) {

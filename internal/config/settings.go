@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/netip"
 	"net/url"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/kelseyhightower/envconfig"
 
+	"example.com/breakwater/internal/capacity/memory"
 	"example.com/breakwater/internal/fleet/secret"
 )
 
@@ -45,6 +47,8 @@ type Settings struct {
 	AllowedHosts []string
 	LogLevel     slog.Level
 	DrainTimeout time.Duration
+	// MaxBuffered bounds the bytes of messages in memory. It is zero for the default.
+	MaxBuffered int
 	// Lambda is set for a function, which is always exposed.
 	Lambda bool
 }
@@ -91,6 +95,7 @@ type environment struct {
 	AllowedHosts   string `split_words:"true"`
 	LogLevel       string `split_words:"true"`
 	DrainTimeout   string `split_words:"true"`
+	MaxBuffered    string `split_words:"true"`
 	LambdaMode     string `split_words:"true"`
 }
 
@@ -121,6 +126,7 @@ func LoadSettings(resolve func(values ...*string) error) (Settings, error) {
 		variable("ALLOWED_HOSTS", env.AllowedHosts, listOf(hostName), &s.AllowedHosts),
 		variable("LOG_LEVEL", env.LogLevel, logLevel, &s.LogLevel),
 		variable("DRAIN_TIMEOUT", env.DrainTimeout, duration, &s.DrainTimeout),
+		variable("MAX_BUFFERED", env.MaxBuffered, bufferLimit, &s.MaxBuffered),
 		variable("LAMBDA_MODE", env.LambdaMode, oneOf("stream", "buffered"), new(string)),
 		misspelled(),
 	)
@@ -181,6 +187,23 @@ func keyPrefix(v value) (string, error) {
 		return "", fmt.Errorf("%q must be up to 64 letters, digits and the signs _ . : -", v.written)
 	}
 	return v.text, nil
+}
+
+var byteSize = regexp.MustCompile(`^(?i)(\d{1,13}) ?(?:([kmg])(i?))?b?$`)
+
+// bufferLimit reads a number of bytes, as Go, Docker and Kubernetes write one: 256MiB, 256Mi, 256M or 268435456.
+func bufferLimit(v value) (int, error) {
+	match := byteSize.FindStringSubmatch(strings.ToLower(v.text))
+	if match == nil {
+		return 0, fmt.Errorf("%q is not a size such as 256MiB or 1GiB", v.written)
+	}
+	size, _ := strconv.ParseFloat(match[1], 64) // the pattern has only digits
+	base := map[string]float64{"i": 1024, "": 1000}[match[3]]
+	size *= math.Pow(base, map[string]float64{"k": 1, "m": 2, "g": 3}[match[2]])
+	if size < memory.MinLimit || size > memory.MaxLimit {
+		return 0, fmt.Errorf("%q is not a size from 1MiB to 1024GiB; a number without a unit is bytes", v.written)
+	}
+	return int(size), nil
 }
 
 func webURL(v value) (*url.URL, error) {

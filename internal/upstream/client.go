@@ -70,7 +70,7 @@ var (
 func (c Client) Post(ctx context.Context, req Request) (*Response, error) {
 	header := c.headerFor(req.Session, req.Header)
 	header["Accept"], header["Content-Type"] = acceptEither, contentJSON
-	res, err := c.sendAuthorized(ctx, http.MethodPost, header, req.Message.Raw)
+	res, err := c.sendAuthorized(ctx, http.MethodPost, header, req.Message.Bytes())
 	if err != nil {
 		return nil, err
 	}

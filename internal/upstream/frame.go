@@ -1,11 +1,6 @@
 package upstream
 
 import (
-	"bytes"
-	"fmt"
-	"io"
-	"sync"
-
 	"example.com/breakwater/internal/protocol/sse"
 	"example.com/breakwater/internal/protocol/wire"
 )
@@ -16,6 +11,8 @@ const (
 	readAhead = 1 << 20
 	// maxBuffered bounds an answer that has to be changed, and so cannot be streamed.
 	maxBuffered = 64 << 20
+	// maxOwnAnswer bounds the answer to one of the gateway's own requests. It is a little more than a listing may have.
+	maxOwnAnswer = 9 << 20
 )
 
 // Frame is one thing that an upstream sent: a JSON body, or one event of a stream.
@@ -30,28 +27,8 @@ type Frame struct {
 
 	// answers is the id of the request that this frame is the answer to, or "".
 	answers wire.ID
-	// pooled marks bytes that are in the Response's pooled buffer, and have not been fully parsed.
-	pooled bool
-}
-
-// A largeBuffer takes a large message. Allocating one each time would cost more than passing the message on.
-type largeBuffer [readAhead + 65<<10]byte
-
-var largeBuffers = sync.Pool{New: func() any { return new(largeBuffer) }}
-
-// takeBuffer returns a pooled buffer, which belongs to the response until releaseBuffer.
-func (r *Response) takeBuffer() []byte {
-	if r.buffer == nil {
-		r.buffer, _ = largeBuffers.Get().(*largeBuffer)
-	}
-	return r.buffer[:0]
-}
-
-func (r *Response) releaseBuffer() {
-	if r.buffer != nil {
-		largeBuffers.Put(r.buffer)
-		r.buffer = nil
-	}
+	// pooledIn is set if the bytes are in that response's pooled buffer, and have not been fully parsed.
+	pooledIn *Response
 }
 
 var (
@@ -60,14 +37,15 @@ var (
 )
 
 // Buffer reads all of an answer into memory that the caller may keep, and checks its syntax.
-func (f *Frame) Buffer() error {
-	if f.Event.Rest == nil && !f.pooled {
+func (f *Frame) Buffer() error { return f.bufferUpTo(maxBuffered) }
+
+func (f *Frame) bufferUpTo(limit int) error {
+	if f.pooledIn == nil {
 		return nil
 	}
-	if f.pooled {
-		f.Event.Data, f.pooled = bytes.Clone(f.Event.Data), false
-	}
-	if err := readWhole(&f.Event, maxBuffered); err != nil {
+	res := f.pooledIn
+	f.pooledIn = nil
+	if _, err := res.detach(&f.Event, limit); err != nil {
 		return err
 	}
 	f.Message = wire.Inspect(f.Event.Data)
@@ -80,36 +58,39 @@ func (f *Frame) Buffer() error {
 	return nil
 }
 
-// readWhole moves an event's Rest into its Data.
-func readWhole(event *sse.Event, limit int) error {
-	if event.Rest == nil {
-		return nil
-	}
-	buf := bytes.NewBuffer(event.Data)
-	if _, err := buf.ReadFrom(io.LimitReader(event.Rest, int64(limit))); err != nil {
-		return err
-	}
-	if buf.Len() > limit {
-		return &Error{Fault: MessageTooLarge, Description: fmt.Sprintf("sent a message larger than %d MiB, which the gateway would have to hold whole", limit>>20)}
-	}
-	event.Data, event.Rest = buf.Bytes(), nil
-	return nil
-}
-
-// pooledAnswer returns the event as a frame if it is the answer and is in the pooled
-// buffer. It copies any other event out of that buffer.
+// pooledAnswer returns an event that is in the pooled buffer as a frame, if it is the answer.
 func (r *Response) pooledAnswer(event *sse.Event) (_ Frame, ok bool) {
-	if r.buffer == nil {
+	if r.request == "" {
 		return Frame{}, false
 	}
 	m, isResult := wire.Skim(event.Data, event.Rest == nil)
 	idStillToCome := m.ID == "" && event.Rest != nil
-	if isResult && r.request != "" && carriesMessage(event) && (m.ID.Matches(r.request) || idStillToCome) {
-		return Frame{Event: *event, Message: m, answers: r.request, pooled: true}, true
+	if isResult && carriesMessage(event) && (m.ID.Matches(r.request) || idStillToCome) {
+		return Frame{Event: *event, Message: m, answers: r.request, pooledIn: r}, true
 	}
-	event.Data = bytes.Clone(event.Data)
-	r.releaseBuffer()
-	return Frame{}, false
+	if event.Rest == nil {
+		return Frame{}, false
+	}
+	frame := r.parse(*event) // an error, or an answer with an odd id
+	frame.pooledIn = r
+	return frame, frame.answers != ""
+}
+
+// frameOf returns an event as a frame. Any but a large answer is read whole, and takes room until the next frame is read.
+func (r *Response) frameOf(event *sse.Event) (_ Frame, err error) {
+	if r.buffer != nil {
+		if frame, ok := r.pooledAnswer(event); ok {
+			return frame, nil
+		}
+		if r.eventRoom, err = r.detach(event, wire.MaxBody); err != nil {
+			return Frame{}, err
+		}
+	}
+	frame := r.parse(*event)
+	if frame.answers != "" {
+		r.eventRoom = 0 // the request keeps it
+	}
+	return frame, nil
 }
 
 func carriesMessage(event *sse.Event) bool { return event.Name == messageName(event.Name) }

@@ -52,7 +52,7 @@ func (c Client) readAnswer(ctx context.Context, res *Response, session Session) 
 	defer res.Close()
 	answer, err := res.ReadFrames(questionsTo(func(question Frame) error { return c.Decline(ctx, session, question.Message) }))
 	if err == nil {
-		err = answer.Buffer()
+		err = answer.bufferUpTo(maxOwnAnswer)
 	}
 	if err != nil {
 		return wire.Message{}, err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"example.com/breakwater/internal/capacity/memory"
 	"example.com/breakwater/internal/protocol/sse"
 	"example.com/breakwater/internal/protocol/wire"
 )
@@ -42,7 +43,10 @@ type Response struct {
 	queue      []Frame
 	complete   bool
 	onProgress func()
-	buffer     *largeBuffer
+	onWait     func() (resume func())
+	buffer     *[]byte
+	// eventRoom is the memory that has been taken for the latest event.
+	eventRoom int
 }
 
 // Streamed reports whether the response is an event stream. Until a frame has been read, it goes by the content type.
@@ -73,6 +77,7 @@ func (r *Response) OnProgress(f func()) { r.onProgress = f }
 // Close releases the response.
 func (r *Response) Close() {
 	r.releaseBuffer()
+	r.releaseEvent()
 	if r.complete && r.events != nil {
 		r.discard()
 		return
@@ -182,7 +187,7 @@ func (r *Response) begin() error {
 		if padding == 0 {
 			if isJSON := len(start) > 0 && (start[0] == '{' || start[0] == '['); !isJSON && (labelledStream || sse.Begins(start)) {
 				r.events = sse.NewReader(r.body, readAhead)
-				r.events.NewBuffer = r.takeBuffer
+				r.events.Grow = r.growBuffer
 			}
 			return nil
 		}
@@ -199,11 +204,10 @@ func (r *Response) readJSON() (Frame, error) {
 	if err != nil {
 		return Frame{}, err
 	}
-	frame, ok := r.pooledAnswer(&event)
-	if !ok {
-		frame = r.parse(event)
-	}
+	frame, err := r.frameOf(&event)
 	switch {
+	case err != nil:
+		return Frame{}, err
 	case frame.answers != "":
 		return frame, nil
 	case len(event.Data) == 0:
@@ -225,20 +229,35 @@ func (r *Response) readBody() (sse.Event, error) {
 		_, err := io.ReadFull(body, data)
 		return sse.Event{Data: data}, err
 	}
-	buf := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), sse.Large)+bytes.MinRead))
-	if _, err := buf.ReadFrom(io.LimitReader(body, sse.Large)); err != nil || buf.Len() < sse.Large {
-		return sse.Event{Data: buf.Bytes()}, err
-	}
-	buf = bytes.NewBuffer(append(r.takeBuffer(), buf.Bytes()...))
-	if size <= readAhead {
-		if _, err := buf.ReadFrom(io.LimitReader(body, readAhead+1-sse.Large)); err != nil || buf.Len() <= readAhead {
-			return sse.Event{Data: buf.Bytes()}, err
+	var data []byte
+	if size < sse.Large { // it is not known
+		var err error
+		if data, err = io.ReadAll(io.LimitReader(body, sse.Large)); err != nil || len(data) < sse.Large {
+			return sse.Event{Data: data}, err
 		}
 	}
-	return sse.Event{Data: buf.Bytes(), Rest: body}, nil
+	for len(data) <= readAhead {
+		wanted := 2 * len(data)
+		if size > readAhead { // only its start is needed
+			wanted = memory.Small
+		} else if size > int64(len(data)) {
+			wanted = int(size) + 1 // so that the end is seen
+		}
+		var err error
+		if data, err = r.growBuffer(data, wanted); err == nil {
+			data, err = fill(data, body)
+		}
+		if err == io.EOF { //nolint:errorlint // an *Error that wraps io.EOF is a broken connection
+			return sse.Event{Data: data}, nil
+		} else if err != nil || size > readAhead {
+			return sse.Event{Data: data, Rest: body, RestSize: size - int64(len(data))}, err
+		}
+	}
+	return sse.Event{Data: data, Rest: body}, nil
 }
 
 func (r *Response) nextEvent() (Frame, error) {
+	r.releaseEvent()
 	event, err := r.events.Next()
 	if err != nil {
 		return r.lastFrame(err)
@@ -249,19 +268,10 @@ func (r *Response) nextEvent() (Frame, error) {
 	if event.Rest != nil {
 		event.Rest = &bodyReader{event.Rest, r}
 	}
-	if frame, ok := r.pooledAnswer(event); ok {
-		return frame, nil
-	}
-	if event.Rest != nil {
-		if frame := r.parse(*event); frame.answers != "" {
-			return frame, nil
-		}
-		if err := readWhole(event, wire.MaxBody); err != nil {
-			return Frame{}, err
-		}
-	}
-	frame := r.parse(*event)
+	frame, err := r.frameOf(event)
 	switch {
+	case err != nil:
+		return Frame{}, err
 	case frame.answers != "":
 		frame.Event.Name = messageName(event.Name) // clients look at no other event
 		return frame, nil
@@ -302,6 +312,8 @@ func (r *Response) enqueueBatch(event sse.Event) bool {
 
 func (r *Response) readError(err error) error {
 	switch {
+	case AsError(err) != nil: // there was no room for an event
+		return err
 	case errors.Is(err, io.EOF):
 		return io.EOF
 	case errors.Is(err, sse.ErrFieldTooLong):

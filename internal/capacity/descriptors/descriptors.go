@@ -5,14 +5,32 @@
 // so a second party that hangs gets less than the first, and something always remains.
 package descriptors
 
-import "sync"
+import (
+	"fmt"
+	"hash/maphash"
+	"sync"
+)
 
 const (
 	// reserved descriptors are never shared out. They are for Redis, files, checks and requests that are just arriving.
 	reserved = 64
-	// Low is the limit below which an instance is short of descriptors for everyday use.
-	Low = 8192
+	// low is the limit below which an instance is short of descriptors for everyday use.
+	low = 8192
 )
+
+// Advice says what to do about a limit that is low, and is "" for any other.
+func Advice(limit int) string {
+	if limit >= low {
+		return ""
+	}
+	const perCall = 2
+	calls, pool := 0, NewPool(limit)
+	for pool.Take(Holder{}, perCall) {
+		calls++
+	}
+	return fmt.Sprintf("This process may open only %d file descriptors, so one caller's tool gets at most %d calls at once. "+
+		"Raise the hard limit to %d or more, with ulimit -n, LimitNOFILE or the container's nofile.", limit, calls, low)
+}
 
 // eighths is how much of what is free an upstream may hold, then a caller within that, and then a tool.
 var eighths = [levels]int{6, 7, 7}
@@ -26,14 +44,18 @@ type Holder struct {
 	Purpose string
 }
 
-// parties returns the upstream, the caller within it, and the purpose within that.
-func (h Holder) parties() [levels]party {
-	return [levels]party{{0, Holder{Upstream: h.Upstream}}, {1, Holder{Upstream: h.Upstream, Caller: h.Caller}}, {2, h}}
+// party is an upstream, a caller within that, or a purpose within that.
+type party struct {
+	level            int
+	upstream, caller string
+	// purpose is a hash, since the text may be a slice of a whole message.
+	purpose uint64
 }
 
-type party struct {
-	level int
-	Holder
+var seed = maphash.MakeSeed()
+
+func (h Holder) parties() [levels]party {
+	return [levels]party{{0, h.Upstream, "", 0}, {1, h.Upstream, h.Caller, 0}, {2, h.Upstream, h.Caller, maphash.String(seed, h.Purpose)}}
 }
 
 // Pool counts the descriptors in use. A nil Pool has no limit.
@@ -100,7 +122,7 @@ func (p *Pool) ByUpstream() map[string]int {
 	counts := map[string]int{}
 	for party, held := range p.held {
 		if party.level == 0 {
-			counts[party.Upstream] = held
+			counts[party.upstream] = held
 		}
 	}
 	return counts

@@ -61,9 +61,14 @@ func entry(element *list.Element) *Session {
 // size estimates the memory that a session with this record takes.
 func (r Record) size() int {
 	const fixed, perNote = 768, 64
-	size := fixed + len(r.Params) + len(r.Upstream.ID)
+	return fixed + perNote*len(r.Notes) + r.StoredSize()
+}
+
+// StoredSize returns the bytes that the client and the upstream have added to a session.
+func (r Record) StoredSize() int {
+	size := len(r.Params) + len(r.Upstream.ID)
 	for name, value := range r.Notes {
-		size += perNote + len(name) + len(value)
+		size += len(name) + len(value)
 	}
 	return size
 }

@@ -14,7 +14,10 @@ import (
 const (
 	// Many clients never send DELETE, so a caller's sessions have to be bounded.
 	maxPerCaller = 100_000
-	cacheBytes   = 64 << 20
+	// MaxBytesPerCaller bounds those of a caller's sessions that are larger than UncountedSize.
+	MaxBytesPerCaller = 128 << 20
+	UncountedSize     = 1 << 10
+	cacheBytes        = 64 << 20
 )
 
 // Manager opens sessions and finds them again, through this instance's cache.

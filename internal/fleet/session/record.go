@@ -130,7 +130,7 @@ type Lease struct {
 // Store holds the sessions. Each method is safe to repeat, and those that
 // return a record fail with ErrUnknown if there is none.
 type Store interface {
-	// CreateSession also ends the caller's longest unused sessions beyond limit.
+	// CreateSession also ends the caller's longest unused sessions beyond limit. It and SaveNotes do the same for MaxBytesPerCaller.
 	CreateSession(ctx context.Context, first Use, record Record, limit int) error
 	UseSession(ctx context.Context, use Use) (Record, error)
 	EndSession(ctx context.Context, ref Ref) error

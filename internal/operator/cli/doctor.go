@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/breakwater/internal/app"
+	"example.com/breakwater/internal/capacity/descriptors"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/operator/doctor"
 	"example.com/breakwater/internal/platform/cloud"
@@ -60,6 +61,9 @@ func (r *doctorRun) run(ctx context.Context, o app.Options, names []string) erro
 	defer bridges.Close()
 	cfg = bridges.Apply(cfg)
 	o.Load = func(context.Context) (config.Config, error) { return cfg, nil }
+	if advice := descriptors.Advice(descriptors.ProcessLimit()); advice != "" {
+		r.line(warning, "Descriptors", advice)
+	}
 	var upstreams []doctor.Upstream
 	if a := r.tryStore(ctx, o); a != nil {
 		defer a.Close()

@@ -19,11 +19,13 @@ import (
 
 // Metrics counts an instance's calls. No label has a value that a client can choose.
 type Metrics struct {
-	calls       *prometheus.CounterVec
-	seconds     *prometheus.HistogramVec
-	held        *prometheus.CounterVec
-	heldSeconds *prometheus.HistogramVec
-	handler     func() http.Handler
+	calls         *prometheus.CounterVec
+	seconds       *prometheus.HistogramVec
+	held          *prometheus.CounterVec
+	heldSeconds   *prometheus.HistogramVec
+	queuedSeconds *prometheus.HistogramVec
+	overloaded    *prometheus.CounterVec
+	handler       func() http.Handler
 }
 
 // methods get their own label value. Any other method is counted as "other".
@@ -39,8 +41,8 @@ func methodLabel(method wire.Method) string {
 	return "other"
 }
 
-// NewMetrics returns an instance's metrics. Each scrape reads report, and the number of calls that are waiting for each upstream.
-func NewMetrics(report func(context.Context) health.Report, waiting func() map[string]int) *Metrics {
+// NewMetrics returns an instance's metrics. Each scrape calls report and usage.
+func NewMetrics(report func(context.Context) health.Report, usage func() Capacity) *Metrics {
 	m := &Metrics{
 		calls: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "breakwater_calls_total", Help: "Calls that this instance has served."},
 			[]string{"upstream", "method", "outcome"}),
@@ -52,10 +54,15 @@ func NewMetrics(report func(context.Context) health.Report, waiting func() map[s
 		heldSeconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "breakwater_hold_duration_seconds", Help: "How long those calls waited.", Buckets: prometheus.ExponentialBuckets(0.25, 2, 10),
 		}, []string{"upstream"}),
+		queuedSeconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "breakwater_queue_duration_seconds", Help: "How long calls waited because of max_concurrency.", Buckets: prometheus.ExponentialBuckets(0.004, 4, 9),
+		}, []string{"upstream"}),
+		overloaded: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "breakwater_overloaded_total", Help: "Calls that have failed because of one of the gateway's limits."},
+			[]string{"upstream", "limit"}),
 	}
 	m.handler = sync.OnceValue(func() http.Handler { // a function that is never scraped need not pay for it
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(m.calls, m.seconds, m.held, m.heldSeconds, queues(waiting), verdicts(report))
+		registry.MustRegister(m.calls, m.seconds, m.held, m.heldSeconds, m.queuedSeconds, m.overloaded, capacity(usage), verdicts(report))
 		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
 	})
@@ -68,6 +75,12 @@ func (m *Metrics) Count(r call.Report) {
 	if r.Method != wire.Listen {
 		m.seconds.WithLabelValues(r.Upstream).Observe(r.Took.Seconds())
 	}
+	if r.Queued > 0 {
+		m.queuedSeconds.WithLabelValues(r.Upstream).Observe(r.Queued.Seconds())
+	}
+	if r.Limit != "" {
+		m.overloaded.WithLabelValues(r.Upstream, string(r.Limit)).Inc()
+	}
 	if r.Waited > 0 {
 		m.held.WithLabelValues(r.Upstream, string(r.Outcome)).Inc()
 		m.heldSeconds.WithLabelValues(r.Upstream).Observe(r.Waited.Seconds())
@@ -75,21 +88,6 @@ func (m *Metrics) Count(r call.Report) {
 }
 
 func (m *Metrics) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.handler().ServeHTTP(w, r) }
-
-// queues collects how many calls are waiting on this instance.
-type queues func() map[string]int
-
-var waitingCalls = prometheus.NewDesc("breakwater_waiting_calls", "Calls that are waiting for a restarting upstream now.", []string{"upstream"}, nil)
-
-// Describe implements prometheus.Collector.
-func (queues) Describe(out chan<- *prometheus.Desc) { out <- waitingCalls }
-
-// Collect implements prometheus.Collector.
-func (q queues) Collect(out chan<- prometheus.Metric) {
-	for upstream, count := range q() {
-		out <- prometheus.MustNewConstMetric(waitingCalls, prometheus.GaugeValue, float64(count), upstream)
-	}
-}
 
 // verdicts collects the health metrics. They come from the store, so they are the same on every instance.
 type verdicts func(context.Context) health.Report
@@ -102,6 +100,7 @@ var (
 	callable      = prometheus.NewDesc("breakwater_upstream_callable", "1 if calls to the upstream are let through.", []string{"upstream"}, nil)
 	circuitOpen   = prometheus.NewDesc("breakwater_upstream_circuit_open", "1 unless the upstream's circuit is closed.", []string{"upstream"}, nil)
 	tools         = prometheus.NewDesc("breakwater_upstream_tools", "The number of tools in the upstream's catalogue.", []string{"upstream"}, nil)
+	failingTools  = perUpstream("breakwater_upstream_failing_tools", "Pairs of a caller and a tool whose calls are refused for a while, because they keep failing.")
 	sessionResets = prometheus.NewDesc("breakwater_upstream_session_resets_total", "Sessions that were replaced, and so lost their state.", []string{"upstream"}, nil)
 	endpointUp    = prometheus.NewDesc("breakwater_endpoint_up", "1 if the replica takes calls.", []string{"upstream", "endpoint"}, nil)
 	endpointOpen  = prometheus.NewDesc("breakwater_endpoint_circuit_open", "1 unless the replica's circuit is closed.", []string{"upstream", "endpoint"}, nil)
@@ -110,7 +109,7 @@ var (
 
 // Describe implements prometheus.Collector.
 func (verdicts) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{storeUp, schedulerUp, configOK, upstreamLevel, callable, circuitOpen, tools, sessionResets, endpointUp, endpointOpen, tokenExpires} {
+	for _, desc := range []*prometheus.Desc{storeUp, schedulerUp, configOK, upstreamLevel, callable, circuitOpen, tools, failingTools, sessionResets, endpointUp, endpointOpen, tokenExpires} {
 		out <- desc
 	}
 }
@@ -140,6 +139,7 @@ func (v verdicts) Collect(out chan<- prometheus.Metric) {
 		flag(callable, e.Callable, e.Name)
 		flag(circuitOpen, e.Circuit != breaker.Closed, e.Name)
 		gauge(tools, float64(e.Tools), e.Name)
+		gauge(failingTools, float64(len(e.FailingTools)), e.Name)
 		out <- prometheus.MustNewConstMetric(sessionResets, prometheus.CounterValue, float64(e.Counters.SessionResets), e.Name)
 		for _, endpoint := range e.Endpoints {
 			flag(endpointUp, endpoint.Up(), e.Name, endpoint.Address)

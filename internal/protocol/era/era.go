@@ -17,13 +17,16 @@ import (
 
 // The paths of the modern era's own fields, below params or result.
 var (
-	metaVersion      = meta(mcp.MetaKeyProtocolVersion)
-	metaClient       = meta(mcp.MetaKeyClientInfo)
 	metaCapabilities = meta(mcp.MetaKeyClientCapabilities)
 	metaLevel        = meta(mcp.MetaKeyLogLevel)
 	metaServer       = meta(mcp.MetaKeyServerInfo)
 	metaSubscription = meta(mcp.MetaKeySubscriptionID)
 )
+
+// inParams and inMeta return the paths of a request's members for wire.Edit, and inResult those of an answer's.
+func inParams(keys ...string) wire.Path { return append(wire.Path{"params"}, keys...) }
+func inMeta(key string) wire.Path       { return inParams("_meta", key) }
+func inResult(keys ...string) wire.Path { return append(wire.Path{"result"}, keys...) }
 
 const metaProgress = "_meta.progressToken"
 
@@ -145,22 +148,17 @@ func Subscribed(m wire.Message, id wire.ID) wire.Message {
 
 // Unsubscribed removes the subscription id from a notification.
 func Unsubscribed(m wire.Message) wire.Message {
-	return withoutEmptyMeta(m.Without("params."+metaSubscription), "params")
-}
-
-func withoutEmptyMeta(m wire.Message, below string) wire.Message {
-	if meta := m.Get(below + "._meta"); meta.IsObject() && len(meta.Map()) == 0 {
-		return m.Without(below + "._meta")
-	}
-	return m
+	return m.Edit(wire.Remove(inMeta(mcp.MetaKeySubscriptionID)), wire.RemoveIfEmpty(inParams("_meta")))
 }
 
 // WithoutTasks keeps a request of either era from starting a task that its client could not query.
 func WithoutTasks(m wire.Message) wire.Message {
-	if !strings.Contains(m.Params, `"task"`) && !strings.Contains(m.Params, `/tasks"`) {
+	const extension = "io.modelcontextprotocol/tasks"
+	mentioned := strings.Contains(m.Params, `"task"`) || strings.Contains(m.Params, `/tasks"`)
+	if !mentioned || !gjson.Get(m.Params, "task").Exists() && !gjson.Get(m.Params, metaCapabilities+".extensions."+gjson.Escape(extension)).Exists() {
 		return m
 	}
-	return m.Without("params.task", "params."+metaCapabilities+".extensions."+gjson.Escape("io.modelcontextprotocol/tasks"))
+	return m.Edit(wire.Remove(inParams("task")), wire.Remove(inParams("_meta", mcp.MetaKeyClientCapabilities, "extensions", extension)))
 }
 
 // HasRoots reports whether a client's initialize parameters declare that it tells servers where they may work.

@@ -19,18 +19,21 @@ import (
 
 // ToModern translates a legacy request. initializeParams and level come from the client's session; level may be "".
 func ToModern(m wire.Message, initializeParams, level string) wire.Message {
-	if !gjson.Parse(m.Params).IsObject() {
+	if gjson.Parse(m.Params).IsArray() {
 		m = m.With("params", "{}")
 	}
-	m = WithoutTasks(m).With("params."+metaVersion, wire.Quote(string(wire.LatestModern))).
-		With("params."+metaCapabilities, only(gjson.Get(initializeParams, "capabilities"), "elicitation", "sampling", "roots", "experimental"))
+	edits := []wire.Edit{
+		wire.Remove(inParams("task")),
+		wire.Set(inMeta(mcp.MetaKeyProtocolVersion), wire.Quote(string(wire.LatestModern))),
+		wire.Set(inMeta(mcp.MetaKeyClientCapabilities), only(gjson.Get(initializeParams, "capabilities"), "elicitation", "sampling", "roots", "experimental")),
+	}
 	if client := gjson.Get(initializeParams, "clientInfo"); client.IsObject() {
-		m = m.With("params."+metaClient, client.Raw)
+		edits = append(edits, wire.Set(inMeta(mcp.MetaKeyClientInfo), client.Raw))
 	}
 	if level != "" {
-		m = m.With("params."+metaLevel, wire.Quote(level))
+		edits = append(edits, wire.Set(inMeta(mcp.MetaKeyLogLevel), wire.Quote(level)))
 	}
-	return m
+	return m.Edit(edits...)
 }
 
 // Headers returns a legacy request's headers, with the Mcp- headers replaced by those that the modern request m needs.
@@ -40,11 +43,17 @@ func Headers(legacy http.Header, m wire.Message, tool string) http.Header {
 	maps.Copy(header, legacy)
 	maps.DeleteFunc(header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Mcp-") })
 	header.Set(mcp.HeaderProtocolVersion, string(wire.LatestModern))
-	for name, value := range mcp.StandardHeaders(string(wire.LatestModern), mcp.MCPMethod(m.Method), json.RawMessage(m.Params)) {
+	named := "{}" // the library would copy and decode all arguments
+	for _, key := range []string{"name", "uri"} {
+		if value := gjson.Get(m.Params, key); value.Exists() {
+			named = set(named, key, value.Raw)
+		}
+	}
+	for name, value := range mcp.StandardHeaders(string(wire.LatestModern), mcp.MCPMethod(m.Method), json.RawMessage(named)) {
 		header.Set(name, value)
 	}
 	if annotated := withHeaderParams(tool); annotated != nil {
-		for name, value := range mcp.GenerateParamHeaders(annotated, json.RawMessage(m.Params)) {
+		for name, value := range mcp.GenerateParamHeaders(annotated, headerArguments(m, tool)) {
 			header.Set(name, value)
 		}
 	}
@@ -57,6 +66,18 @@ func withHeaderParams(tool string) *mcp.Tool {
 		return nil
 	}
 	return &mcp.Tool{RawInputSchema: json.RawMessage(gjson.Get(tool, "inputSchema").Raw)}
+}
+
+// headerArguments returns a call's parameters with only the arguments in which the tool's schema marks something as a header.
+func headerArguments(m wire.Message, tool string) json.RawMessage {
+	var members []string
+	properties := gjson.Get(tool, "inputSchema.properties").Map()
+	for key, value := range gjson.Get(m.Params, "arguments").ForEach {
+		if strings.Contains(properties[key.Str].Raw, "x-mcp-header") {
+			members = append(members, key.Raw+":"+value.Raw)
+		}
+	}
+	return json.RawMessage(`{"arguments":{` + strings.Join(members, ",") + `}}`)
 }
 
 // Question is a request that a modern server needs the client to answer before a call can continue.
@@ -83,38 +104,44 @@ func Questions(answer wire.Message) (questions []Question, retry bool) {
 
 // Retry returns the request under a new id, with the answer's state and the client's result for each question.
 func Retry(request, answer wire.Message, questions []Question, results []string) wire.Message {
-	request = request.Without("params.requestState", "params.inputResponses").WithID(wire.StringID("breakwater-" + rand.Text()))
-	if state := answer.Get("result.requestState"); state.Exists() {
-		request = request.With("params.requestState", state.Raw)
-	}
 	members := make([]string, len(questions))
 	for i, q := range questions {
 		members[i] = wire.Quote(q.Key) + ":" + cmp.Or(results[i], "{}")
 	}
-	if len(members) > 0 {
-		request = request.With("params.inputResponses", "{"+strings.Join(members, ",")+"}")
+	state, responses := wire.Remove(inParams("requestState")), wire.Remove(inParams("inputResponses"))
+	if given := answer.Get("result.requestState"); given.Exists() {
+		state = wire.Set(inParams("requestState"), given.Raw)
 	}
+	if len(members) > 0 {
+		responses = wire.Set(inParams("inputResponses"), "{"+strings.Join(members, ",")+"}")
+	}
+	request = request.Reissued(wire.StringID("breakwater-"+rand.Text())).Edit(state, responses)
 	request.Continues = true
 	return request
 }
 
 // ForLegacy translates a modern server's answer to a legacy request.
 func ForLegacy(answer, request wire.Message) wire.Message {
-	answer = answer.WithID(request.ID)
 	if answer.Failed {
+		answer = answer.WithID(request.ID)
 		if request.Method == wire.ReadResource && request.Name != "" && answer.ErrorCode() == wire.CodeInvalidParams {
 			return withCode(answer, wire.CodeResourceNotFound)
 		}
 		return answer
 	}
-	answer = withoutEmptyMeta(answer.Without("result.resultType", "result.ttlMs", "result.cacheScope", "result."+metaServer), "result")
+	edits := []wire.Edit{
+		wire.Remove(inResult("resultType")), wire.Remove(inResult("ttlMs")), wire.Remove(inResult("cacheScope")),
+		wire.Remove(inResult("_meta", mcp.MetaKeyServerInfo)), wire.RemoveIfEmpty(inResult("_meta")),
+	}
 	if content := answer.Get("result.structuredContent"); content.Exists() && !content.IsObject() {
-		answer = answer.Without("result.structuredContent")
+		edits = append(edits, wire.Remove(inResult("structuredContent")))
 	}
-	if tools := answer.Get("result.tools"); request.Method == wire.ListTools && strings.Contains(tools.Raw, "outputSchema") {
-		answer = answer.With("result.tools", array(tools.Array(), func(tool gjson.Result) string { return LegacyTool(tool.Raw) }))
+	if request.Method == wire.ListTools {
+		if tools := answer.Get("result.tools"); strings.Contains(tools.Raw, "outputSchema") {
+			edits = append(edits, wire.Set(inResult("tools"), array(tools.Array(), func(tool gjson.Result) string { return LegacyTool(tool.Raw) })))
+		}
 	}
-	return answer
+	return answer.Reissued(request.ID).Edit(edits...)
 }
 
 // LegacyTool drops an output schema whose type is not "object". A legacy client would reject the whole listing otherwise.

@@ -3,7 +3,6 @@ package era
 import (
 	"cmp"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -54,7 +53,7 @@ func CheckHeaders(header http.Header, m wire.Message, tool string) error {
 		return nil
 	}
 	lookup := func(name string) (string, bool) { return header.Get(name), len(header.Values(name)) > 0 }
-	if err := mcp.ValidateParamHeadersLookup(lookup, annotated, json.RawMessage(m.Params)); err != nil {
+	if err := mcp.ValidateParamHeadersLookup(lookup, annotated, headerArguments(m, tool)); err != nil {
 		return &wire.Error{Code: wire.CodeHeaderMismatch, Message: fmt.Sprintf("%.500s", err)}
 	}
 	return nil
@@ -97,11 +96,14 @@ func WantsLogs(m wire.Message) bool { return gjson.Get(m.Params, metaLevel).Exis
 // ToLegacy translates a modern request. Clients share the upstream session, so the id and progress token become unique.
 func ToLegacy(m wire.Message) wire.Message {
 	unique := wire.StringID("breakwater-" + rand.Text())
-	m = m.Without("params."+metaVersion, "params."+metaCapabilities, "params."+metaClient, "params."+metaLevel, "params.inputResponses").WithID(unique)
-	if gjson.Get(m.Params, metaProgress).Exists() {
-		m = m.With("params."+metaProgress, string(unique))
+	edits := []wire.Edit{
+		wire.Remove(inMeta(mcp.MetaKeyProtocolVersion)), wire.Remove(inMeta(mcp.MetaKeyClientCapabilities)), wire.Remove(inMeta(mcp.MetaKeyClientInfo)),
+		wire.Remove(inMeta(mcp.MetaKeyLogLevel)), wire.Remove(inParams("inputResponses")), wire.RemoveIfEmpty(inParams("_meta")),
 	}
-	return withoutEmptyMeta(m, "params")
+	if gjson.Get(m.Params, metaProgress).Exists() {
+		edits = append(edits, wire.Set(inMeta("progressToken"), string(unique)))
+	}
+	return m.Reissued(unique).Edit(edits...)
 }
 
 // NotificationForModern translates a legacy server's notification, and reports whether the modern request asked for it.
@@ -126,24 +128,29 @@ type Caching struct {
 
 // ForModern translates the answer of a legacy server, or of the gateway itself, to a modern request.
 func ForModern(answer, request wire.Message, caching Caching) wire.Message {
-	answer = answer.WithID(request.ID)
-	switch code := answer.ErrorCode(); {
-	case answer.Failed && code == wire.CodeURLElicitationRequired:
-		return askToOpenURLs(answer, request)
-	case answer.Failed && code == wire.CodeResourceNotFound:
-		return withCode(answer, wire.CodeInvalidParams)
-	case answer.Failed:
-		return answer
+	if answer.Failed {
+		return errorForModern(answer.WithID(request.ID), request)
 	}
-	result := set(answer.Result(), "resultType", `"complete"`)
+	edits := []wire.Edit{wire.Set(inResult("resultType"), `"complete"`)}
 	if request.Method.Cacheable() {
 		scope := `"private"`
 		if caching.Public {
 			scope = `"public"`
 		}
-		result = set(set(result, "ttlMs", strconv.FormatInt(caching.For.Milliseconds(), 10)), "cacheScope", scope)
+		edits = append(edits, wire.Set(inResult("ttlMs"), strconv.FormatInt(caching.For.Milliseconds(), 10)), wire.Set(inResult("cacheScope"), scope))
 	}
-	return answer.With("result", result)
+	return answer.Reissued(request.ID).Edit(edits...)
+}
+
+func errorForModern(answer, request wire.Message) wire.Message {
+	switch answer.ErrorCode() {
+	case wire.CodeURLElicitationRequired:
+		return askToOpenURLs(answer, request)
+	case wire.CodeResourceNotFound:
+		return withCode(answer, wire.CodeInvalidParams)
+	default:
+		return answer
+	}
 }
 
 // askToOpenURLs turns a legacy error's URL elicitations into questions, if the client can be asked them.

@@ -18,7 +18,7 @@ const (
 	// while reads fill it.
 	minBuffer = 1 << 10
 	maxBuffer = 64 << 10
-	// Large is the size above which an event's data moves to a buffer from Reader.NewBuffer.
+	// Large is the size above which an event's data moves to a buffer from Reader.Grow.
 	Large = 16 << 10
 )
 
@@ -34,12 +34,14 @@ type Event struct {
 	Data []byte
 	// Rest, if not nil, yields the data that follows Data.
 	Rest io.Reader
+	// RestSize is how much Rest yields, or zero if that is not known.
+	RestSize int64
 }
 
 // Reader splits a stream into events. It drops comments and unknown fields.
 type Reader struct {
-	// NewBuffer, if set, returns a buffer for a large event's data. Its capacity must be the Reader's limit plus 64 KiB.
-	NewBuffer func() []byte
+	// Grow, if set, moves a large event's data into a buffer for about size bytes. That must take at least the Reader's limit plus 64 KiB if size is more.
+	Grow func(data []byte, size int) ([]byte, error)
 
 	src   io.Reader
 	limit int
@@ -74,8 +76,10 @@ func (r *Reader) Next() (*Event, error) {
 		if err != nil {
 			return nil, err
 		}
-		if size := len(r.event.Data) + len(piece); size > Large && size > cap(r.event.Data) && r.NewBuffer != nil {
-			r.event.Data = append(r.NewBuffer()[:0], r.event.Data...)
+		if size := len(r.event.Data) + len(piece); size > Large && size > cap(r.event.Data) && r.Grow != nil {
+			if r.event.Data, err = r.Grow(r.event.Data, max(size, 4*cap(r.event.Data))); err != nil {
+				return nil, err
+			}
 		}
 		r.event.Data = append(r.event.Data, piece...)
 		if len(r.event.Data) > r.limit {

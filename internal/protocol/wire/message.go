@@ -44,6 +44,9 @@ type Message struct {
 	Version Version
 	// Continues marks a request that carries requestState, and so resumes work that the upstream has begun.
 	Continues bool
+
+	// These are set while Raw has another id or name than the fields.
+	pendingID, pendingName bool
 }
 
 // Param returns the named parameter if it is a string, and "" otherwise.
@@ -53,13 +56,6 @@ func (m Message) Param(name string) string {
 
 // Get returns the value at a gjson path.
 func (m Message) Get(path string) gjson.Result { return gjson.Get(text(m.Raw), path) }
-
-// WithName returns a request that is about another tool or prompt.
-func (m Message) WithName(name string) Message {
-	m = m.With("params.name", Quote(name))
-	m.Name = name
-	return m
-}
 
 // Result returns the JSON text of a response's result, or "".
 func (m Message) Result() string { return gjson.GetBytes(m.Raw, "result").Raw }
@@ -86,7 +82,10 @@ func (m Message) CancelledID() ID {
 
 // WithID returns the message with another id.
 func (m Message) WithID(id ID) Message {
-	m.Raw, m.ID = splice(m.Raw, "id", string(id)), id
+	m.Raw, m.ID, m.pendingID = splice(m.Raw, "id", string(id)), id, false
+	if m.Kind != Response {
+		m.Params = m.Get("params").Raw // or it would keep the old bytes in memory
+	}
 	return m
 }
 

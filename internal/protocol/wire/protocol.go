@@ -98,6 +98,11 @@ func (m Method) Repeatable() bool {
 	return m.IsListing() || m.IsHandshake() || m == ReadResource || m == GetPrompt || m == Ping
 }
 
+// IsHousekeeping reports whether the method only sets up or looks after a connection or a task, and asks for no work.
+func (m Method) IsHousekeeping() bool {
+	return m.IsHandshake() || m.IsListing() || m.IsNotification() || m.NeedsTask() || slices.Contains([]Method{Ping, Listen, SetLevel, Subscribe, Unsubscribe}, m)
+}
+
 // nameKey returns the parameter that says what a request is about, if any.
 func (m Method) nameKey() string {
 	switch m {

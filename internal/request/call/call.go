@@ -13,6 +13,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"example.com/breakwater/internal/caller"
+	"example.com/breakwater/internal/capacity/memory"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/protocol/reason"
@@ -45,7 +46,10 @@ func ByRoute(aggregate, passthrough Handler) Handler {
 // Gateway is the start of the chain for each HTTP method of an MCP route.
 type Gateway struct {
 	Post, Get, Delete Handler
-	Drain             *platform.Drain
+	// Unread takes the place of Post for a message for which Memory had no room.
+	Unread Handler
+	Drain  *platform.Drain
+	Memory *memory.Budget
 }
 
 // Call is one message from a client. It is passed by value, so a layer that needs

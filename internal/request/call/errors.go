@@ -66,7 +66,22 @@ const (
 	LimitHeldCalls   Limit = "held_calls"
 )
 
-func (o *Overloaded) Error() string { return "the upstream " + o.Problem }
+func (o *Overloaded) Error() string {
+	return fmt.Sprintf("the upstream %s (%s); try again in a moment", o.Problem, o.Limit)
+}
+
+// ErrNoRoom refuses a large message for which no memory has come free.
+var ErrNoRoom = &Overloaded{
+	Problem: "could not be sent a message this large, because this gateway instance has no memory to spare (BREAKWATER_MAX_BUFFERED)", Limit: LimitBuffered, RetryAfter: time.Second,
+}
+
+// NoRoom is ErrNoRoom explained for a call that has no upstream, as when its message has not even been read.
+func NoRoom(c Call) error {
+	return &Failure{
+		ID: c.Message.ID, Upstream: Clip(c.Client.Route.Upstream), Reason: reason.Overloaded, Executed: ExecutedNo, Limit: LimitBuffered, RetryAfterMS: ErrNoRoom.RetryAfter.Milliseconds(),
+		Message: "This gateway instance has no memory to spare for a message this large (BREAKWATER_MAX_BUFFERED), so it did not run. Try again in a moment, or send less at a time.",
+	}
+}
 
 // BackingOff refuses a call because its caller's calls of that tool keep failing, though the upstream is alive.
 type BackingOff struct{ RetryAfter time.Duration }

@@ -35,6 +35,9 @@ type Report struct {
 	Caller, Upstream, Tool string
 	Method                 wire.Method
 	Outcome                Outcome
-	// Waited is the part of Took for which the call was held, because its upstream was restarting.
-	Took, Waited time.Duration
+	// Waited is the part of Took for which the call was held, because its upstream was
+	// restarting, and Queued the part for which it waited because of max_concurrency.
+	Took, Waited, Queued time.Duration
+	// Limit is set for the outcome "overloaded".
+	Limit Limit
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/breakwater/internal/capacity/memory"
 	"example.com/breakwater/internal/fleet/mailbox"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/platform"
@@ -49,7 +50,10 @@ func (d *Calls) NewJob(ctx context.Context, c call.Call) *Job {
 
 // Start has next serve the call, and then calls end with the result.
 func (j *Job) Start(next call.Handler, w call.ResponseWriter, end func(context.Context, error)) {
+	room := memory.Of(j.ctx)
+	room.Retain()
 	j.calls.running.Go(func() {
+		defer room.Close()
 		defer j.forget()
 		var err error
 		defer func() {

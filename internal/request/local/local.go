@@ -2,12 +2,16 @@
 package local
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
+	"example.com/breakwater/internal/capacity/memory"
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/fleet/session"
@@ -47,10 +51,14 @@ func Error(w call.ResponseWriter, c call.Call, code wire.Code, format string, ar
 }
 
 func deliverOwn(w call.ResponseWriter, c call.Call, answer wire.Message) error {
-	if c.Client.Era == call.Modern {
-		answer = era.ForModern(answer, c.Message, era.Caching{For: cacheFor, Public: !c.Client.Caller.Private})
+	return Deliver(w, c, inClientsEra(c, answer))
+}
+
+func inClientsEra(c call.Call, answer wire.Message) wire.Message {
+	if c.Client.Era == call.Legacy {
+		return answer
 	}
-	return Deliver(w, c, answer)
+	return era.ForModern(answer, c.Message, era.Caching{For: cacheFor, Public: !c.Client.Caller.Private})
 }
 
 // ResourceNotFound answers a request about a URI that no upstream has.
@@ -76,17 +84,34 @@ func Check(c call.Call) error {
 
 // List answers a listing with all of its entries in one page.
 func List(w call.ResponseWriter, c call.Call, kind catalogue.Kind, entries []catalogue.Entry) error {
-	if c.Message.Param("cursor") != "" {
-		return Error(w, c, wire.CodeInvalidParams, "this listing has one page; ask without a cursor")
-	}
+	return ListJoined(w, c, kind, Join(c.Client.Era, kind, entries))
+}
+
+// Join returns the entries of a listing for a client of the given era, with commas between them.
+func Join(clients call.Era, kind catalogue.Kind, entries []catalogue.Entry) string {
 	texts := make([]string, len(entries))
 	for i, entry := range entries {
 		texts[i] = entry.Raw
-		if c.Client.Era == call.Legacy && kind == catalogue.Tools {
+		if clients == call.Legacy && kind == catalogue.Tools {
 			texts[i] = era.LegacyTool(entry.Raw)
 		}
 	}
-	return Result(w, c, `{"`+string(kind)+`":[`+strings.Join(texts, ",")+`]}`)
+	return strings.Join(texts, ",")
+}
+
+// ListJoined is List for entries from Join. It does not copy a large listing, so many requests can share one.
+func ListJoined(w call.ResponseWriter, c call.Call, kind catalogue.Kind, joined string) error {
+	if c.Message.Param("cursor") != "" {
+		return Error(w, c, wire.CodeInvalidParams, "this listing has one page; ask without a cursor")
+	}
+	empty := inClientsEra(c, wire.NewResult(c.Message.ID, `{"`+string(kind)+`":[]}`))
+	split := empty.Get("result."+string(kind)).Index + len("[")
+	head, tail := empty.Raw[:split], empty.Raw[split:]
+	if len(joined) <= memory.Small || w.Rewrites(head) {
+		return w.Answer(sse.Event{Data: slices.Concat(head, []byte(joined), tail)}, false)
+	}
+	rest := io.MultiReader(struct{ io.Reader }{strings.NewReader(joined)}, bytes.NewReader(tail)) // the reader's own WriteTo would copy the text
+	return w.Answer(sse.Event{Data: head, Rest: rest, RestSize: int64(len(joined) + len(tail))}, false)
 }
 
 // SetLevel answers logging/setLevel. The level is stored, and each upstream gets it with a later request.

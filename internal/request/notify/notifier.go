@@ -4,52 +4,77 @@ import (
 	"context"
 	"hash/maphash"
 	"sync"
+	"time"
 
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/listing"
 	"example.com/breakwater/internal/upstream/catalogue"
-	"example.com/breakwater/internal/upstream/registry"
 )
 
 // notifier sends one client list_changed when the catalogues behind its listings have changed.
 type notifier struct {
-	registry *registry.Registry
-	client   call.Client
+	streams *Streams
+	client  call.Client
+	view    listing.View
 	// lists holds the capabilities that the client wants to hear about, such as "tools".
 	lists []string
 	send  func(wire.Message) error
 
 	mu        sync.Mutex
-	seed      maphash.Seed
-	announced map[string]uint64
+	announced digests
 	// detectsChanges is clear until there has been a catalogue on /mcp/{name}. There
 	// the client has the upstream's own listing, so the first catalogue is no change.
 	detectsChanges bool
 }
 
 func (s *Streams) newNotifier(ctx context.Context, c call.Call, lists []string, send func(wire.Message) error) *notifier {
-	n := &notifier{registry: s.Registry, client: c.Client, lists: lists, send: send, seed: maphash.MakeSeed()}
+	n := &notifier{streams: s, client: c.Client, view: listing.ViewOf(c.Client), lists: lists, send: send}
 	n.detectsChanges = c.Client.Route.Aggregated() || c.Upstream.PinTools
 	n.announced, _ = n.digests(ctx) // if this fails, the next catalogues count as a change
 	return n
 }
 
-// digests returns a digest for each capability that has something to list.
-func (n *notifier) digests(ctx context.Context) (map[string]uint64, error) {
-	sources, err := listing.Sources(ctx, n.registry, n.client, catalogue.Tools)
+// digests has a digest for each capability that has something to list. Streams share it, so it must not be modified.
+type digests map[string]uint64
+
+// sharedDigests are the digests of one view, as of a registry.ListingVersion.
+type sharedDigests struct {
+	digests
+	version int64
+	madeAt  time.Time
+}
+
+// remakeEvery bounds how long digests stay wrong that were made from an old catalogue, while the store was unavailable.
+const remakeEvery = 10 * time.Second
+
+var seed = maphash.MakeSeed()
+
+// digests does the work once for all streams with the same view, so that an idle stream costs the same however many upstreams there are.
+func (n *notifier) digests(ctx context.Context) (digests, error) {
+	version := n.streams.Registry.ListingVersion()
+	isCurrent := func(d sharedDigests) bool { return d.version >= version && time.Since(d.madeAt) < remakeEvery }
+	shared, err := n.streams.digests.Get(n.view, isCurrent, func() (_ sharedDigests, size int, _ error) {
+		made, err := n.makeDigests(ctx)
+		return sharedDigests{made, version, time.Now()}, 0, err
+	})
+	return shared.digests, err
+}
+
+func (n *notifier) makeDigests(ctx context.Context) (digests, error) {
+	sources, err := listing.Sources(ctx, n.streams.Registry, n.client, catalogue.Tools)
 	if err != nil {
 		return nil, err
 	}
-	digests := map[string]uint64{}
+	made := digests{}
 	for _, s := range sources {
 		for _, kind := range catalogue.Kinds() {
 			if s.Catalogue.Counts[kind] > 0 && (kind == catalogue.Tools || n.client.Caller.AccessTo(s.Upstream.Name).BeyondTools()) {
-				digests[kind.Capability()] ^= maphash.String(n.seed, s.Upstream.Name+s.Catalogue.Digests[kind])
+				made[kind.Capability()] ^= maphash.String(seed, s.Upstream.Name+s.Catalogue.Digests[kind])
 			}
 		}
 	}
-	return digests, nil
+	return made, nil
 }
 
 // announce sends list_changed for each listing that has changed since the last call. It fails only if the client is gone.

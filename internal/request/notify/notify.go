@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/breakwater/internal/capacity/descriptors"
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/fleet/changefeed"
@@ -28,6 +29,10 @@ type Streams struct {
 	Feed     *changefeed.Feed
 	Toolset  listing.Toolset
 	Drain    *platform.Drain
+	// Descriptors is nil for no limit.
+	Descriptors *descriptors.Pool
+
+	digests listing.Cache[listing.View, sharedDigests]
 }
 
 // recheckInterval is how often a stream reads its session. That counts as use, so it has to be well within the session's lifetime.

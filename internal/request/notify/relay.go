@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/capacity/descriptors"
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/protocol/era"
@@ -164,6 +165,12 @@ func (r *relay) opened(ctx context.Context, current session.UpstreamSession) {
 // relayStream opens the upstream's stream and passes it on until it ends.
 func (r *relay) relayStream(ctx context.Context, current session.UpstreamSession, reopen func()) error {
 	c, client := r.call, r.client()
+	holder := descriptors.Holder{Upstream: c.Upstream.Name, Caller: string(c.Client.Caller.Name)}
+	const connections = 2 // the client's, and the upstream's
+	if !r.streams.Descriptors.Take(holder, connections) {
+		return r.lacksDescriptors()
+	}
+	defer r.streams.Descriptors.Release(holder, connections)
 	heal := func(suspicion *upstream.Suspicion) error {
 		_, err := r.streams.Sessions.Heal(ctx, c, r.endpoint, current, suspicion)
 		return err
@@ -201,6 +208,15 @@ func (r *relay) relayStream(ctx context.Context, current session.UpstreamSession
 	default:
 		return errNoStream
 	}
+}
+
+// lacksDescriptors returns the error that turns a new stream away, or has one that is open try again later.
+func (r *relay) lacksDescriptors() error {
+	const problem = "has as many of this caller's streams open as this gateway instance can spare file descriptors for"
+	if r.begun {
+		return &upstream.Error{Fault: upstream.NoDescriptor, Description: problem}
+	}
+	return &call.Overloaded{Problem: problem, Limit: call.LimitDescriptors, RetryAfter: time.Second}
 }
 
 // read passes the frames of a response to handle, for as long as the caller may use the upstream.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/breakwater/internal/capacity/descriptors"
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/protocol/wire"
@@ -23,9 +24,10 @@ const (
 	// A stream stays open this long after the last call. A legacy client may yet open the stream itself, and a session has only one.
 	lingerForModern = 5 * time.Minute
 	lingerForLegacy = 4 * time.Second
-	// maxLingering bounds the streams that an instance keeps open between calls.
-	maxLingering = 1000
 )
+
+// maxLingering bounds the streams that an instance keeps open between calls.
+var maxLingering = sync.OnceValue(func() int { return min(1000, descriptors.ProcessLimit()/16) })
 
 // listeners are the GET streams that an instance reads by itself.
 type listeners struct {
@@ -61,7 +63,7 @@ func (m *Manager) Listen(c call.Call, at *registry.Endpoint, generation session.
 	}
 	l.calls++
 	linger := lingerForLegacy
-	if c.Client.Platform.Function || len(all.open) > maxLingering {
+	if c.Client.Platform.Function || len(all.open) > maxLingering() {
 		linger = 0
 	} else if c.Client.Era == call.Modern {
 		linger = lingerForModern
@@ -120,6 +122,8 @@ var errUnwanted = errors.New("the upstream has been changed or taken out of serv
 
 // keepListening reopens the stream until ctx ends or the upstream rejects it. It calls tried after each attempt to open it.
 func (m *Manager) keepListening(ctx context.Context, u call.Upstream, at *registry.Endpoint, tried func()) {
+	ctx, room := m.Registry.Memory.Open(ctx, string(u.Key))
+	defer room.Close()
 	client := at.Client(u.Credential)
 	wanted := func() bool {
 		current, err := m.Registry.Locate(ctx, u.Name, nil)

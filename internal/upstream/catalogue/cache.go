@@ -64,20 +64,24 @@ func (c *Cache) Get(ctx context.Context, revision string) (*Catalogue, error) {
 }
 
 // Pinned returns a catalogue without the tools and instructions that await approval. It uses the approval with that digest, or a newer one.
-func (c *Cache) Pinned(ctx context.Context, listed *Catalogue, digest string) (_ *Catalogue, err error) {
+func (c *Cache) Pinned(ctx context.Context, listed *Catalogue, digest string) (*Catalogue, error) {
 	if digest != "" && digest == listed.Approval().Digest {
 		return listed, nil
 	}
 	if last := c.lastPinned.Load(); last != nil && last.digest == digest && last.revision == listed.Revision {
 		return last.result, nil
 	}
-	var approval Approval
-	if digest != "" {
-		if approval, err = c.store.LoadApproval(ctx, c.key); err != nil {
-			return nil, err
+	shared, err, _ := c.loads.Do(listed.Revision+" "+digest, func() (_ any, err error) {
+		var approval Approval
+		if digest != "" {
+			if approval, err = c.store.LoadApproval(context.WithoutCancel(ctx), c.key); err != nil { // the store has its own timeout
+				return nil, err
+			}
 		}
-	}
-	result := listed.pinned(approval)
-	c.lastPinned.Store(&pinnedCatalogue{approval.Digest, listed.Revision, result})
-	return result, nil
+		result := listed.pinned(approval)
+		c.lastPinned.Store(&pinnedCatalogue{approval.Digest, listed.Revision, result})
+		return result, nil
+	})
+	result, _ := shared.(*Catalogue)
+	return result, err
 }

@@ -115,6 +115,8 @@ type Catalogue struct {
 	// What is derived from the fields above is computed once, when it is first needed.
 	indexOnce, mendOnce, approvalOnce sync.Once
 
+	// deriving makes requests that need the same filtered or qualified form wait for the first.
+	deriving  sync.Mutex
 	indexed   index
 	mending   mended
 	approval  Approval

@@ -3,6 +3,8 @@ package catalogue
 import (
 	"maps"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/tidwall/gjson"
 
@@ -14,12 +16,23 @@ func (c *Catalogue) Filtered(filter config.ToolFilter) *Catalogue {
 	if filter.IsZero() {
 		return c
 	}
-	if last := c.filtered.Load(); last != nil && last.filter.Equal(filter) {
-		return last.result
+	isCurrent := func(last *filteredCatalogue) bool { return last.filter.Equal(filter) }
+	return derive(&c.filtered, &c.deriving, isCurrent, func() *filteredCatalogue {
+		return &filteredCatalogue{filter, c.WithTools(c.Lists[Tools], filter)}
+	}).result
+}
+
+// derive returns what is cached if that is current, and otherwise has one goroutine make it anew.
+func derive[T any](cached *atomic.Pointer[T], making *sync.Mutex, isCurrent func(*T) bool, build func() *T) *T {
+	if last := cached.Load(); last != nil && isCurrent(last) {
+		return last
 	}
-	result := c.WithTools(c.Lists[Tools], filter)
-	c.filtered.Store(&filteredCatalogue{filter, result})
-	return result
+	making.Lock()
+	defer making.Unlock()
+	if last := cached.Load(); last == nil || !isCurrent(last) {
+		cached.Store(build())
+	}
+	return cached.Load()
 }
 
 // filteredCatalogue is the result of the last call of Filtered.

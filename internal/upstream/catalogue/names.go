@@ -56,9 +56,10 @@ type Qualified struct {
 
 // Qualified returns the catalogue of the named upstream as it is listed on /mcp.
 func (c *Catalogue) Qualified(upstream string, limit int) *Qualified {
-	if q := c.qualified.Load(); q != nil && q.limit == limit {
-		return q
-	}
+	return derive(&c.qualified, &c.deriving, func(q *Qualified) bool { return q.limit == limit }, func() *Qualified { return c.qualify(upstream, limit) })
+}
+
+func (c *Catalogue) qualify(upstream string, limit int) *Qualified {
 	q := &Qualified{limit: limit, Names: map[Kind]map[string]string{Tools: {}, Prompts: {}}}
 	mended := c.mended().entries
 	q.Entries = map[Kind][]Entry{Resources: mended[Resources], Templates: mended[Templates]}
@@ -71,6 +72,5 @@ func (c *Catalogue) Qualified(upstream string, limit int) *Qualified {
 			}
 		}
 	}
-	c.qualified.Store(q)
 	return q
 }

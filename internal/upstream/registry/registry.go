@@ -14,6 +14,7 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/caller"
+	"example.com/breakwater/internal/capacity/memory"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/fleet/secret"
@@ -57,6 +58,8 @@ type Options struct {
 	Keys    secret.Keyring
 	Dial    upstream.Dialer
 	Resolve Resolver
+	// Memory is the room for what the upstreams send to the gateway itself. It is nil for no limit.
+	Memory *memory.Budget
 	// Signer returns the Authorizer that signs requests for AWS.
 	Signer func(config.SigV4) upstream.Authorizer
 	Now    func() time.Time
@@ -67,6 +70,8 @@ type Options struct {
 type Registry struct {
 	Options
 	current atomic.Pointer[Snapshot]
+	// listingChanges counts the changes of snapshots and of statuses that may have changed a listing.
+	listingChanges atomic.Int64
 
 	mu       sync.Mutex
 	file     config.Config
@@ -91,6 +96,9 @@ func New(o Options) *Registry {
 
 // Snapshot returns the upstreams that this instance knows of.
 func (r *Registry) Snapshot() *Snapshot { return r.current.Load() }
+
+// ListingVersion stays the same for as long as this instance has learned of no change to any upstream's listings.
+func (r *Registry) ListingVersion() int64 { return r.listingChanges.Load() }
 
 // Find returns the named upstream without asking the store, or nil.
 func (r *Registry) Find(name string) *Upstream { return r.Snapshot().byName[name] }
@@ -141,6 +149,7 @@ func (r *Registry) rebuild(fileChanged bool) (changed bool) {
 		return false
 	}
 	r.current.Store(&Snapshot{after, slices.SortedFunc(maps.Values(after), func(a, b *Upstream) int { return cmp.Compare(a.Name, b.Name) })})
+	r.listingChanges.Add(1)
 	for name, old := range before {
 		for _, e := range old.endpoints.Load().all {
 			if kept := after[name] != nil && after[name].HasEndpoint(e); e.Transport != nil && !kept {

@@ -133,6 +133,7 @@ func (r *Registry) newUpstream(entry config.Upstream, added *Added, old *Upstrea
 		old = nil
 		u.Tracker, u.Catalogue = state.NewTracker(u.Key, r.Store, r.Now), catalogue.NewCache(u.Key, r.Store)
 		u.learned, u.Breaker, u.turns = new(atomic.Pointer[learnedVersion]), breaker.New(u.Key, u.Policy(), r.Store, r.Now), newTurns()
+		u.Tracker.OnListingChange = func() { r.listingChanges.Add(1) }
 		u.Backoffs = &backoff.Table{Key: u.Key, Tracker: u.Tracker, Store: r.Backoffs, Now: r.Now}
 	}
 	if u.Problem == "" && !reflect.ValueOf(u.OAuth).IsZero() && r.Keys.Empty() {

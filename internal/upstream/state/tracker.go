@@ -49,6 +49,9 @@ type Tracker struct {
 	store Store
 	now   func() time.Time
 
+	// OnListingChange is called when the cached status has changed in a way that may change what clients list.
+	OnListingChange func()
+
 	failures fleet.Merger[failures]
 	problems fleet.Merger[Event]
 
@@ -81,7 +84,7 @@ func (t *Tracker) Refresh(r Reader) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if t.fresh.End(began, err) {
-			t.status = &read[0]
+			t.replace(&read[0])
 		}
 	})
 }
@@ -92,7 +95,18 @@ func (t *Tracker) Learn(status Status, began time.Time) {
 	defer t.mu.Unlock()
 	t.fresh.Begin(began, true)
 	if t.fresh.End(began, nil) {
-		t.status = &status
+		t.replace(&status)
+	}
+}
+
+// replace must be called with the lock held.
+func (t *Tracker) replace(next *Status) {
+	old := t.status
+	t.status = next
+	same := old != nil && old.Admin.Revision == next.Admin.Revision && old.Admin.State == next.Admin.State &&
+		old.Catalogue.Revision == next.Catalogue.Revision && old.Approved == next.Approved
+	if !same && t.OnListingChange != nil {
+		t.OnListingChange()
 	}
 }
 

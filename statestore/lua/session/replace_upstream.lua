@@ -16,4 +16,4 @@ if has_generation(endpoint, failed) then
     end
   end
 end
-return result()
+return with(result(), ':lifetime', tostring(redis.call('PTTL', session)))

@@ -6,11 +6,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/fleet/changefeed"
-	"example.com/breakwater/internal/protocol/mend"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/listing"
@@ -37,6 +35,8 @@ type Layer struct {
 	Monitor   *health.Monitor
 	// RunsScheduler says that this instance checks each new upstream at once.
 	RunsScheduler bool
+
+	listings listing.Cache[listingKey, builtListing]
 }
 
 // Serve implements call.Handler.
@@ -111,41 +111,4 @@ func (l *Layer) checkRoute(ctx context.Context, client call.Client) error {
 		}
 	}
 	return nil
-}
-
-// list answers from the catalogues. Only a first contact and the tools of the client's own sessions can delay it, and briefly.
-func (l *Layer) list(ctx context.Context, w call.ResponseWriter, c call.Call, kind catalogue.Kind) error {
-	l.Feed.Reload(ctx) // the client may just have been told of a change by another instance
-	l.awaitFirstContacts(ctx, c.Client)
-	sources, err := listing.Sources(ctx, l.Registry, c.Client, kind)
-	if err != nil {
-		return err
-	}
-	var entries []catalogue.Entry
-	if kind == catalogue.Tools {
-		sources = listing.InSession(ctx, l.Sessions, c, sources...)
-		entries = append(entries, catalogue.Entry{Name: statusTool, Raw: statusDefinition})
-	}
-	for _, source := range sources {
-		entries = append(entries, l.Toolset.List(c.Client, source, kind)...)
-	}
-	if kind == catalogue.Tools {
-		ids := mend.SchemaIDs{}
-		for i := range entries {
-			entries[i].Raw = ids.Merge(entries[i].Raw)
-		}
-	}
-	if kind == catalogue.Resources || kind == catalogue.Templates {
-		entries = withoutRepeats(entries) // URIs are not prefixed, so two upstreams may list the same one
-	}
-	return local.List(w, c, kind, entries)
-}
-
-func withoutRepeats(entries []catalogue.Entry) []catalogue.Entry {
-	seen := map[string]bool{}
-	return slices.DeleteFunc(entries, func(e catalogue.Entry) bool {
-		repeated := seen[e.Name]
-		seen[e.Name] = true
-		return repeated
-	})
 }

@@ -3,8 +3,8 @@ package dispatch
 import (
 	"container/list"
 	"context"
-	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -23,6 +23,9 @@ const (
 	// These bound what waits for one upstream on one instance.
 	maxWaiting      = 2000
 	maxWaitingBytes = 64 << 20
+	// So that no caller can shut the others out, each may always have this many small calls in the queue.
+	alwaysWaiting = 20
+	smallCall     = 32 << 10
 
 	// tick is how often a queue looks at its upstream.
 	tick = 10 * time.Millisecond
@@ -32,12 +35,15 @@ const (
 type queue struct {
 	waiters list.List // of *waiter
 	bytes   int
+	// byCaller counts the waiters of each caller.
+	byCaller map[session.Caller]int
 	// inFlight counts the calls that have been let go, and have not ended.
 	inFlight int
 }
 
 type waiter struct {
-	size int
+	caller session.Caller
+	size   int
 	// released is set once the call counts in its queue's inFlight.
 	released bool
 	// done gets the upstream to go on with, or nil if the time is up.
@@ -69,7 +75,7 @@ func (l *Layer) Waiting() map[string]int {
 }
 
 func newWaiter(c call.Call) *waiter {
-	return &waiter{size: len(c.Message.Raw), done: make(chan *registry.Upstream, 1)}
+	return &waiter{caller: c.Client.Caller.Name, size: len(c.Message.Raw), done: make(chan *registry.Upstream, 1)}
 }
 
 // await returns when the turn of a call that has joined u's queue has come, with the upstream as the config has it then.
@@ -82,10 +88,7 @@ func (w *waiter) await(ctx context.Context, u *registry.Upstream) (*registry.Ups
 		u.Tracker.Unanswered()
 		return nil, overdue(u)
 	case <-ctx.Done():
-		if errors.Is(context.Cause(ctx), session.ErrCancelled) {
-			return nil, session.ErrCancelled
-		}
-		return nil, upstream.Interrupted(ctx, false)
+		return nil, call.WaitError(ctx)
 	}
 }
 
@@ -95,16 +98,18 @@ func (l *Layer) join(u *registry.Upstream, w *waiter) (leave func(), err error) 
 	defer l.mu.Unlock()
 	q := l.queues[u.Key]
 	if q == nil {
-		q = new(queue)
+		q = &queue{byCaller: map[session.Caller]int{}}
 		l.queues[u.Key] = q
 		l.queueCount.Add(1)
 		l.background.Go(func() { l.tend(u, q) })
 	}
-	if q.waiters.Len() >= maxWaiting || q.bytes+w.size > maxWaitingBytes {
+	full := q.waiters.Len() >= maxWaiting || q.bytes+w.size > maxWaitingBytes
+	if full && (q.byCaller[w.caller] >= alwaysWaiting || w.size > smallCall) {
 		return nil, &call.Overloaded{Problem: "is restarting, and no more calls can wait for it", Limit: call.LimitHeldCalls, RetryAfter: time.Second}
 	}
 	place := q.waiters.PushBack(w)
 	q.bytes += w.size
+	q.byCaller[w.caller]++
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -119,6 +124,7 @@ func (l *Layer) join(u *registry.Upstream, w *waiter) (leave func(), err error) 
 func (q *queue) remove(place *list.Element) *waiter {
 	w := q.waiters.Remove(place).(*waiter) //nolint:forcetypeassert // the list holds nothing else
 	q.bytes -= w.size
+	q.byCaller[w.caller]--
 	return w
 }
 
@@ -140,7 +146,7 @@ func (l *Layer) tend(u *registry.Upstream, q *queue) {
 			p, empty = pace{}, l.release(u.Key, q, 0, nil)
 		case isOverdue(current):
 			l.reportOverdue(ctx, current)
-			empty = l.release(u.Key, q, maxWaiting, nil)
+			empty = l.release(u.Key, q, math.MaxInt, nil)
 		default:
 			empty = l.release(u.Key, q, p.next(l.load(q)), current)
 		}

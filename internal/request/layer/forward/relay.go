@@ -35,6 +35,7 @@ func (r *relay) read(ctx context.Context, res *upstream.Response) error {
 	defer res.Close()
 	x := r.exchange
 	res.OnProgress(x.timeout.heard)
+	res.OnWait(x.timeout.pause)
 	if res.Streamed() && !x.call.OpensSession() {
 		x.w.BeginStream()
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"example.com/breakwater/internal/capacity/memory"
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/fleet/kept"
@@ -59,7 +60,10 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 		ctx, stop = s.UntilCancelled(ctx, c.Message.ID)
 		defer stop()
 	}
-	r := l.newRequest(w, c)
+	r, err := l.newRequest(ctx, w, c)
+	if err != nil {
+		return c.Explain(call.ErrNoRoom)
+	}
 	owner := []string{string(c.Client.Caller.Name), string(c.Upstream.Key)}
 	if key.Exists() {
 		r.group, r.own.Name, r.keyed = l.Calls.Group(append(owner, "key", key.Str)...), "call", true
@@ -81,14 +85,19 @@ type request struct {
 	own kept.Entry
 }
 
-func (l *Layer) newRequest(w call.ResponseWriter, c call.Call) *request {
+func (l *Layer) newRequest(ctx context.Context, w call.ResponseWriter, c call.Call) (*request, error) {
+	room := 2 * memory.RoomFor(len(c.Message.Raw)) // canonical decodes the arguments, and encodes them again
+	if err := memory.Of(ctx).Take(ctx, room); err != nil {
+		return nil, err
+	}
+	defer memory.Of(ctx).Give(room)
 	id, param := rand.Text(), func(name string) gjson.Result { return gjson.Get(c.Message.Params, name) }
 	own := kept.Entry{Name: id, Holder: id, Awaited: true, Modern: c.Client.Era == call.Modern}
 	own.Request = kept.Digest(c.Message.Name, canonical(param("arguments")), fmt.Sprint(param("task").Exists()))
 	if state, answers := param("requestState"), param("inputResponses"); state.Exists() || answers.Exists() {
 		own.Round = kept.Digest(state.Str, canonical(answers))
 	}
-	return &request{layer: l, w: w, call: c, began: l.Calls.Now(), own: own}
+	return &request{layer: l, w: w, call: c, began: l.Calls.Now(), own: own}, nil
 }
 
 // canonical returns the same text for JSON values that differ only in order, space and escapes. Numbers keep their spelling.

@@ -45,7 +45,7 @@ func (r *request) run(ctx context.Context, entry kept.Entry, asked *kept.Entry) 
 	k := &running{holder: holder{request: r, entry: entry}, asked: asked, done: make(chan error, 1)}
 	k.wanted, k.leave = context.WithCancelCause(ctx)
 	defer k.leave(nil)
-	k.inner = r.call.With(r.call.Message.WithID(wire.StringID("breakwater-" + r.own.Holder)))
+	k.inner = r.call.With(r.call.Message.Reissued(wire.StringID("breakwater-" + r.own.Holder)))
 	k.inner.Kept = &call.Kept{Request: k.wanted, ID: r.call.Message.ID}
 	if r.call.Report != nil {
 		k.inner.Report = new(*r.call.Report) // the observe layer reads its own once the client has left

@@ -51,6 +51,9 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	if err != nil {
 		report.Outcome = outcomeOf(ctx, err)
 	}
+	if failure, ok := errors.AsType[*call.Failure](err); ok {
+		report.Limit = failure.Limit
+	}
 	report.Tool = ""
 	if m.Method == wire.CallTool {
 		report.Tool = strings.Clone(call.Clip(c.Report.Tool)) // without the copy, a span would keep the whole message in memory
@@ -110,6 +113,12 @@ func (l *Layer) log(ctx context.Context, at time.Time, r call.Report, err error)
 		slog.String("tool", r.Tool), slog.String("outcome", string(r.Outcome)), slog.Int64("duration_us", r.Took.Microseconds()))
 	if r.Waited > 0 {
 		line.AddAttrs(slog.Int64("waited_us", r.Waited.Microseconds()))
+	}
+	if r.Queued > 0 {
+		line.AddAttrs(slog.Int64("queued_us", r.Queued.Microseconds()))
+	}
+	if r.Limit != "" {
+		line.AddAttrs(slog.String("limit", string(r.Limit)))
 	}
 	if failure, ok := errors.AsType[*call.Failure](err); ok {
 		line.AddAttrs(slog.String("executed", string(failure.Executed)))

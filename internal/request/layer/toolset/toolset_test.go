@@ -82,7 +82,7 @@ func TestToolCanBeCalledExactlyIfItIsListed(t *testing.T) {
 					require.Equal(t, slices.Contains(listed, name), reply.Err == nil, "%s: %v", name, reply.Err)
 				}
 				for _, got := range f.next.Calls() {
-					called = append(called, got.Message.Get("params.name").Str)
+					called = append(called, got.Message.Edit().Get("params.name").Str)
 				}
 				require.Equal(t, row.visible, called)
 				require.Len(t, listed, len(row.visible))
@@ -150,7 +150,7 @@ func TestUpstreamGetsItsOwnNames(t *testing.T) {
 
 			layertest.Serve(t, f.layer, c).Result()
 			got := f.next.Only(t)
-			require.Equal(t, row.want, got.Message.Get(row.path).Str)
+			require.Equal(t, row.want, got.Message.Edit().Get(row.path).Str)
 			require.Equal(t, row.header, got.Header.Get("Mcp-Name"))
 			require.Equal(t, call.Report{Upstream: "docs", Tool: row.header}, *c.Report)
 

@@ -1,0 +1,29 @@
+package memory
+
+import (
+	"os"
+	"runtime/debug"
+	"strconv"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+// The bounds of BREAKWATER_MAX_BUFFERED, and its default.
+const (
+	MinLimit     = 1 << 20
+	MaxLimit     = 1 << 40
+	defaultLimit = 256 << 20
+)
+
+// DefaultLimit returns 256 MiB, or a quarter of the process's memory limit if that is less. The rest is
+// for the garbage that the messages become, and for everything else.
+func DefaultLimit() int {
+	limit := debug.SetMemoryLimit(-1) // GOMEMLIMIT
+	if container, err := memlimit.FromCgroup(); err == nil {
+		limit = min(limit, int64(min(container, MaxLimit)))
+	}
+	if megabytes, _ := strconv.ParseInt(os.Getenv("AWS_LAMBDA_FUNCTION_MEMORY_SIZE"), 10, 32); megabytes > 0 {
+		limit = min(limit, megabytes<<20)
+	}
+	return int(min(max(limit/4, MinLimit), defaultLimit))
+}

@@ -1,0 +1,130 @@
+package places
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"example.com/breakwater/breaker"
+)
+
+const (
+	// While calls wait, the store is asked this often. The pause doubles for as long as the queue stands still.
+	shortestPause, longestPause = 4 * time.Millisecond, 200 * time.Millisecond
+	// maxReported bounds the waiting tickets in one report. The others follow when those have been served.
+	maxReported = 256
+)
+
+// gate is one instance's calls to one upstream. It exists only while there are any, and is guarded by the limiter's lock.
+type gate struct {
+	limiter *Limiter
+	key     breaker.Key
+	limit   int
+
+	queue   queue
+	holding map[string]bool
+	// reported holds the waiting tickets that the store may know of, and left those that it has yet to hear have gone.
+	reported map[string]*Place
+	left     []string
+	// renewedAt is when the store last heard of all places.
+	renewedAt time.Time
+
+	changed chan struct{}
+	// nextSettled is closed when the next round trip has ended.
+	nextSettled chan struct{}
+}
+
+func newGate(l *Limiter, key breaker.Key) *gate {
+	return &gate{limiter: l, key: key, holding: map[string]bool{}, reported: map[string]*Place{}, changed: make(chan struct{}, 1), nextSettled: make(chan struct{})}
+}
+
+func (g *gate) wake() {
+	select {
+	case g.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (g *gate) run() {
+	pause, turn := shortestPause, ""
+	for {
+		report, settled := g.report()
+		reply, err := g.limiter.Store.Settle(context.Background(), g.key, report)
+		waiting, over := g.apply(report, reply, err)
+		close(settled)
+		if over {
+			return
+		}
+		if pause = min(2*pause, longestPause); reply.Turn != turn {
+			pause, turn = shortestPause, reply.Turn
+		}
+		wait := LeaseTime / 4
+		if waiting {
+			wait = pause
+		}
+		select {
+		case <-g.changed:
+		case <-time.After(wait):
+		}
+	}
+}
+
+// report returns what to tell the store, and the channel to close once that has been done.
+func (g *gate) report() (Report, chan struct{}) {
+	g.limiter.mu.Lock()
+	defer g.limiter.mu.Unlock()
+	select {
+	case <-g.changed: // this report covers it
+	default:
+	}
+	now := g.limiter.Now()
+	r := Report{Limit: g.limit, Now: now, Until: now.Add(LeaseTime), Left: g.left}
+	if time.Since(g.renewedAt) >= LeaseTime/4 {
+		r.Holding, g.renewedAt = slices.Collect(maps.Keys(g.holding)), time.Now()
+	}
+	former := g.reported
+	g.left, g.reported = nil, map[string]*Place{}
+	for _, p := range g.queue.front(g.limit, maxReported) {
+		r.Waiting, g.reported[p.ID] = append(r.Waiting, p.Ticket), p
+	}
+	for id := range former { // a ticket that has been overtaken must not keep its turn in the store
+		if g.reported[id] == nil {
+			r.Left = append(r.Left, id)
+		}
+	}
+	settled := g.nextSettled
+	g.nextSettled = make(chan struct{})
+	return r, settled
+}
+
+// apply hands out the places that have been granted. It reports whether calls still wait, and whether the gate has been removed.
+func (g *gate) apply(report Report, reply Reply, err error) (waiting, over bool) {
+	g.limiter.mu.Lock()
+	defer g.limiter.mu.Unlock()
+	var served []*Place
+	for _, id := range reply.Granted {
+		if p := g.reported[id]; p != nil { // or it has left meanwhile
+			served = append(served, p)
+		}
+	}
+	if err != nil {
+		served, g.renewedAt = g.queue.front(g.limit, g.limit-len(g.holding)), time.Time{}
+	}
+	for _, p := range served {
+		g.queue.serve(p)
+		delete(g.reported, p.ID)
+		p.isHeld, g.holding[p.ID] = true, true
+		close(p.granted)
+	}
+	if full := len(g.holding) >= g.limit || err == nil && len(reply.Granted) < len(report.Waiting); full {
+		g.queue.refuseAll()
+	} else if g.queue.length > 0 {
+		g.wake() // there may be places for those that have not been reported yet
+	}
+	if over = g.queue.length == 0 && len(g.holding) == 0 && len(g.left) == 0; over {
+		delete(g.limiter.gates, g.key)
+		close(g.nextSettled)
+	}
+	return g.queue.length > 0, over
+}

@@ -1,0 +1,170 @@
+// Package places caps an upstream's calls in flight over the whole fleet.
+//
+// Each call in flight holds a place, which is a lease in the store. Calls that find none wait in one queue
+// for the fleet, in which callers take turns. An instance has one goroutine for each upstream with such calls,
+// and that makes all requests, renewals and releases of the moment in one round trip.
+// While the store is unavailable, each instance applies the cap to its own calls.
+package places
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"sync"
+	"time"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/fleet/session"
+)
+
+// LeaseTime is how long the places of a dead instance stay taken.
+const LeaseTime = 6 * time.Second
+
+// Ticket stands for one call, first in the queue and then in its place.
+type Ticket struct {
+	ID     string
+	Caller session.Caller
+}
+
+// Report is what an instance tells the store about its calls to one upstream.
+type Report struct {
+	Limit int
+	// Until is when the places and the waiting tickets expire, unless they are reported again.
+	Now, Until time.Time
+	// Left holds the ids of the tickets that have gone, and Holding those whose places are to be renewed.
+	Left, Holding []string
+	// Waiting has each caller's tickets in the order in which they are to be served.
+	Waiting []Ticket
+}
+
+// Reply is what the store has decided.
+type Reply struct {
+	// Granted holds the ids of the waiting tickets that now have a place.
+	Granted []string
+	// Turn changes whenever the queue has moved.
+	Turn string
+}
+
+// Store holds the places and the queues.
+type Store interface {
+	// Settle is safe to repeat.
+	Settle(ctx context.Context, key breaker.Key, report Report) (Reply, error)
+}
+
+// The errors of Take.
+var (
+	ErrQueueFull = errors.New("too many calls are waiting for a place")
+	ErrTimedOut  = errors.New("no place has come free in time")
+)
+
+// Limiter hands out the places of all upstreams on one instance.
+type Limiter struct {
+	Store Store
+	Now   func() time.Time
+
+	mu      sync.Mutex
+	gates   map[breaker.Key]*gate
+	running sync.WaitGroup
+}
+
+// Request is a call's wish for a place.
+type Request struct {
+	Key    breaker.Key
+	Limit  int
+	Caller session.Caller
+	// Patience is how long the call waits once it has been told that there is no place.
+	Patience time.Duration
+	// Urgent puts it ahead of its caller's other calls.
+	Urgent bool
+	// Queued is called once if the call has to wait. The wait ends with the context that it returns.
+	Queued func() context.Context
+}
+
+// Place is one call's place, which must be left.
+type Place struct {
+	Ticket
+	gate *gate
+	// refused is closed once the call has to wait, and granted once it has the place.
+	refused, granted chan struct{}
+	// These are guarded by the limiter's lock.
+	wasRefused, isHeld bool
+}
+
+// Take returns when the call has a place. If the wait is interrupted, it fails with the cause.
+func (l *Limiter) Take(r Request) (*Place, error) {
+	p, err := l.join(r)
+	if err != nil {
+		return nil, err
+	}
+	select { // the store has its own timeout
+	case <-p.granted:
+		return p, nil
+	case <-p.refused:
+	}
+	ctx, cancel := context.WithTimeoutCause(r.Queued(), r.Patience, ErrTimedOut)
+	defer cancel()
+	select {
+	case <-p.granted:
+		return p, nil
+	case <-ctx.Done():
+		p.Leave()
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (l *Limiter) join(r Request) (*Place, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	g := l.gates[r.Key]
+	if g == nil {
+		g = newGate(l, r.Key)
+		if l.gates == nil {
+			l.gates = map[breaker.Key]*gate{}
+		}
+		l.gates[r.Key] = g
+		l.running.Go(g.run)
+	}
+	p := &Place{Ticket: Ticket{rand.Text()[:16], r.Caller}, gate: g, refused: make(chan struct{}), granted: make(chan struct{})}
+	g.limit = r.Limit
+	if !g.queue.add(p, r.Urgent) {
+		return nil, ErrQueueFull
+	}
+	g.wake()
+	return p, nil
+}
+
+// Leave gives up the place. The channel is closed once the store has been told, or could not be.
+func (p *Place) Leave() <-chan struct{} {
+	g := p.gate
+	g.limiter.mu.Lock()
+	defer g.limiter.mu.Unlock()
+	if p.isHeld {
+		delete(g.holding, p.ID)
+	} else {
+		g.queue.remove(p)
+	}
+	if p.isHeld || g.reported[p.ID] != nil {
+		g.left = append(g.left, p.ID)
+		delete(g.reported, p.ID)
+	}
+	g.wake()
+	return g.nextSettled
+}
+
+// Load is an instance's calls to one upstream.
+type Load struct{ Holding, Waiting int }
+
+// Loads returns the load of each upstream that has any, by name.
+func (l *Limiter) Loads() map[string]Load {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	loads := map[string]Load{}
+	for key, g := range l.gates {
+		sum := loads[key.Name()]
+		loads[key.Name()] = Load{sum.Holding + len(g.holding), sum.Waiting + g.queue.length}
+	}
+	return loads
+}
+
+// Wait returns once all places have been given back. No call may be in flight.
+func (l *Limiter) Wait() { l.running.Wait() }

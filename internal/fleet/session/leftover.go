@@ -1,0 +1,35 @@
+package session
+
+import (
+	"context"
+
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream"
+)
+
+// Leftover is an upstream session whose own session has expired, or was ended to make room. Its JSON form is stored.
+type Leftover struct {
+	// Endpoint is as in Ref.
+	Endpoint string             `json:"endpoint"`
+	ID       upstream.SessionID `json:"id"`
+	Version  wire.Version       `json:"version"`
+	Cookies  upstream.Cookies   `json:"cookies,omitempty"`
+	Replica  upstream.ReplicaID `json:"replica,omitempty"`
+}
+
+// LeftoverOf returns what is left of an upstream session once its own session has gone.
+func LeftoverOf(endpoint string, s upstream.Session) Leftover {
+	return Leftover{endpoint, s.ID, s.Version, s.Cookies, s.Replica}
+}
+
+// Session returns the upstream session.
+func (l Leftover) Session() upstream.Session {
+	return upstream.Session{ID: l.ID, Version: l.Version, Cookies: l.Cookies, Replica: l.Replica}
+}
+
+// LeftoverStore remembers each session's upstream session for longer than the session itself.
+type LeftoverStore interface {
+	// Sweep looks at some of the sessions that may have expired, and has end called with the upstream sessions of
+	// those that have. No other instance gets the same ones, unless this one dies. It reports whether there may be more.
+	Sweep(ctx context.Context, end func([]Leftover)) (more bool, err error)
+}

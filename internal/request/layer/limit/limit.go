@@ -1,0 +1,108 @@
+// Package limit is the layer that applies max_concurrency. It comes after dispatch,
+// so a call has a place only while it is at the upstream, and not while it is held.
+package limit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"example.com/breakwater/internal/fleet/places"
+	"example.com/breakwater/internal/protocol/reason"
+	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/upstream/registry"
+)
+
+// Layer gives each call a place before Next sends it.
+type Layer struct {
+	Next     call.Handler
+	Places   *places.Limiter
+	Registry *registry.Registry
+}
+
+// Serve implements call.Handler.
+func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) error {
+	u := c.Upstream
+	if u.MaxConcurrency == 0 || c.Message.Kind == wire.Response || c.Message.Method.IsHousekeeping() {
+		return l.Next.Serve(ctx, w, c)
+	}
+	// A call that would be refused anyway must not wait for that.
+	if err := u.Blocked(); err != nil {
+		return c.Explain(err)
+	} else if refusal := u.Endpoint.Breaker.Refusal(); refusal != nil && !u.Replicated() {
+		return c.Explain(refusal)
+	}
+
+	q := queued{call: c, ctx: ctx}
+	place, err := l.Places.Take(places.Request{
+		Key: u.Key, Limit: u.MaxConcurrency, Caller: c.Client.Caller.Name, Patience: u.QueueTimeout, Urgent: c.Message.Continues,
+		Queued: func() context.Context { return q.begin(l.Registry.Now()) },
+	})
+	if err = q.end(err); err != nil {
+		return c.Explain(err)
+	}
+	defer func() {
+		if told := place.Leave(); c.Client.Platform.Function { // the process is about to be frozen
+			<-told
+		}
+	}()
+	if q.stop != nil {
+		if err := l.catchUp(ctx, q.call); err != nil {
+			return c.Explain(err)
+		}
+	}
+	return l.Next.Serve(ctx, w, q.call)
+}
+
+// catchUp reads what has happened while a call waited: its upstream may have been disabled, or the call cancelled.
+func (l *Layer) catchUp(ctx context.Context, c call.Call) error {
+	if current, err := l.Registry.Locate(ctx, c.Upstream.Name, nil); err != nil {
+		return registry.BlockedError(reason.Disabled) // it has been removed
+	} else if err := current.Blocked(); err != nil {
+		return err
+	}
+	return c.StillWanted(ctx)
+}
+
+// queued is a call's time in the queue, if it has any.
+type queued struct {
+	call  call.Call
+	ctx   context.Context
+	began time.Time
+	// stop is nil unless the call has had to wait.
+	stop func()
+}
+
+func (q *queued) begin(now time.Time) context.Context {
+	q.began, q.call.Upstream.FirstTried = time.Now(), cmp.Or(q.call.Upstream.FirstTried, now)
+	q.ctx, q.stop = q.call.WhileWanted(q.ctx)
+	return q.ctx
+}
+
+// end takes the result of the wait, and returns the error for the client.
+func (q *queued) end(err error) error {
+	u := q.call.Upstream
+	if q.stop != nil {
+		defer q.stop()
+		if q.call.Report != nil {
+			q.call.Report.Queued += max(time.Since(q.began), 1)
+		}
+	}
+	overloaded := func(why string) error {
+		problem := fmt.Sprintf("already has as many calls in flight as it may (max_concurrency: %d), and %s", u.MaxConcurrency, why)
+		return &call.Overloaded{Problem: problem, Limit: call.LimitConcurrency, RetryAfter: time.Second}
+	}
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, places.ErrQueueFull):
+		return overloaded("no more calls can wait for it")
+	case errors.Is(err, places.ErrTimedOut):
+		return overloaded(fmt.Sprintf("this one's turn has not come within %v (queue_timeout)", u.QueueTimeout))
+	default:
+		return call.WaitError(q.ctx)
+	}
+}

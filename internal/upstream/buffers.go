@@ -1,0 +1,148 @@
+package upstream
+
+import (
+	"fmt"
+	"io"
+	"math/bits"
+	"slices"
+	"sync"
+
+	"example.com/breakwater/internal/capacity/memory"
+	"example.com/breakwater/internal/protocol/sse"
+)
+
+// A message of more than sse.Large bytes is read into a pooled buffer, since allocating one each time would cost more than
+// passing the message on. The sizes double from memory.Small, and the largest takes all that is read ahead.
+const (
+	largestBuffer = readAhead + 65<<10
+	bufferClasses = 6
+)
+
+var buffers [bufferClasses]sync.Pool
+
+func classOf(size int) int { return min(bits.Len(uint((size-1)/memory.Small)), bufferClasses-1) }
+
+func bufferSize(class int) int {
+	if class == bufferClasses-1 {
+		return largestBuffer
+	}
+	return memory.Small << class
+}
+
+func roomForBuffer(size int) int { return memory.RoomFor(size) / memory.Copies }
+
+// growBuffer moves data into a pooled buffer for at least size bytes, which belongs to the response until releaseBuffer.
+func (r *Response) growBuffer(data []byte, size int) ([]byte, error) {
+	class := classOf(size)
+	if err := r.takeRoom(roomForBuffer(bufferSize(class))); err != nil {
+		return nil, err
+	}
+	buffer, pooled := buffers[class].Get().(*[]byte)
+	if !pooled {
+		buffer = new(make([]byte, 0, bufferSize(class)))
+	}
+	data = append((*buffer)[:0], data...)
+	r.releaseBuffer()
+	r.buffer = buffer
+	return data, nil
+}
+
+func (r *Response) releaseBuffer() {
+	if r.buffer != nil {
+		memory.Of(r.ctx).Give(roomForBuffer(cap(*r.buffer)))
+		buffers[classOf(cap(*r.buffer))].Put(r.buffer)
+		r.buffer = nil
+	}
+}
+
+// OnWait has pause called before the response may wait for memory, and its result afterwards.
+func (r *Response) OnWait(pause func() (resume func())) { r.onWait = pause }
+
+var errNoRoom = &Error{Fault: NoRoom, Description: "sent a large message for which this gateway instance had no memory to spare (BREAKWATER_MAX_BUFFERED)"}
+
+// takeRoom takes room that the request keeps until it ends, unless it is given back.
+func (r *Response) takeRoom(size int) error {
+	if size == 0 {
+		return nil
+	}
+	if r.onWait != nil {
+		defer r.onWait()()
+	}
+	if memory.Of(r.ctx).Take(r.ctx, size) == nil {
+		return nil
+	}
+	if r.ctx.Err() != nil && Interrupted(r.ctx, true).IsGateways() {
+		return Interrupted(r.ctx, true)
+	}
+	return errNoRoom // even if the time is up, the upstream is not to blame
+}
+
+// releaseEvent gives back the room of the last event that was not the answer.
+func (r *Response) releaseEvent() {
+	memory.Of(r.ctx).Give(r.eventRoom)
+	r.eventRoom = 0
+}
+
+// detach moves an event out of the pooled buffer, with all of its Rest, into memory that the caller may keep. It returns the room that it has taken for that.
+func (r *Response) detach(event *sse.Event, limit int) (room int, err error) {
+	size := len(event.Data) + int(min(event.RestSize, int64(limit)))
+	if size > limit {
+		return 0, tooLarge(limit)
+	}
+	room = memory.RoomFor(size)
+	if err := r.takeRoom(room); err != nil {
+		return 0, err
+	}
+	whole := append(make([]byte, 0, size), event.Data...)[:size]
+	if event.RestSize > 0 {
+		_, err = io.ReadFull(event.Rest, whole[len(event.Data):])
+	}
+	event.Data = whole
+	r.releaseBuffer()
+	if event.Rest != nil && event.RestSize == 0 {
+		var more int
+		more, err = r.readToEnd(event, limit)
+		room += more
+	}
+	event.Rest, event.RestSize = nil, 0
+	return room, err
+}
+
+// readToEnd appends the rest of an event whose size is not known. It reads in blocks, since a growing buffer would leave as much garbage again.
+func (r *Response) readToEnd(event *sse.Event, limit int) (room int, err error) {
+	blocks, size := [][]byte{event.Data}, len(event.Data)
+	for blockSize := 512; err == nil; blockSize = min(8*blockSize, 1<<20) {
+		if err := r.takeRoom(memory.Copies * blockSize); err != nil {
+			return room, err
+		}
+		room += memory.Copies * blockSize
+		var block []byte
+		if block, err = fill(make([]byte, 0, blockSize), event.Rest); len(block) > 0 {
+			blocks, size = append(blocks, block), size+len(block)
+		}
+		if size > limit {
+			return room, tooLarge(limit)
+		}
+	}
+	if err != io.EOF { //nolint:errorlint // an *Error that wraps io.EOF is a broken connection
+		return room, err
+	}
+	if len(blocks) > 1 {
+		event.Data = slices.Concat(blocks...)
+	}
+	return room, nil
+}
+
+// fill reads into the spare capacity of buf until that is used up, or src fails or ends.
+func fill(buf []byte, src io.Reader) (_ []byte, err error) {
+	for len(buf) < cap(buf) && err == nil {
+		var n int
+		n, err = src.Read(buf[len(buf):cap(buf)])
+		buf = buf[:len(buf)+n]
+	}
+	return buf, err
+}
+
+func tooLarge(limit int) error {
+	return &Error{Fault: MessageTooLarge, Description: fmt.Sprintf("sent a message larger than %d MiB, which the gateway would have to hold whole", limit>>20)}
+}

@@ -1,0 +1,3 @@
+-- Stops counting a session.
+remove(id)
+return {}

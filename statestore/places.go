@@ -1,0 +1,39 @@
+package statestore
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+
+	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/fleet/places"
+)
+
+// places is an upstream's calls in flight, and its queue, in a slot of their own. They last for a minute unused.
+func (k keyspace) places(key breaker.Key) []string {
+	base := k.prefix + ":places:{" + string(key) + "}:"
+	return []string{base + "held", base + "waiting", base + "alive", base + "turns"}
+}
+
+// Places is the part of the store that applies max_concurrency.
+func (s *Store) Places() places.Store { return placeStore{s} }
+
+type placeStore struct{ store *Store }
+
+// Settle implements places.Store.
+func (p placeStore) Settle(ctx context.Context, key breaker.Key, r places.Report) (reply places.Reply, err error) {
+	args := []string{decimal(r.Limit), micros(r.Now), micros(r.Until), millis(10 * places.LeaseTime), decimal(len(r.Left)), decimal(len(r.Holding))}
+	args = append(append(args, r.Left...), r.Holding...)
+	for _, t := range r.Waiting {
+		sum := sha256.Sum256([]byte(t.Caller))
+		args = append(args, t.ID, hex.EncodeToString(sum[:8]))
+	}
+	f, err := p.store.run(ctx, "places/settle", p.store.keys.places(key), args...)
+	for _, t := range r.Waiting {
+		if f[t.ID] != "" {
+			reply.Granted = append(reply.Granted, t.ID)
+		}
+	}
+	reply.Turn = f[":turn"]
+	return reply, err
+}
