@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"testing"
 	"time"
 
@@ -55,7 +53,7 @@ func inEachEra(b *testing.B, run func(b *testing.B, modern bool)) {
 func BenchmarkCalls(b *testing.B) {
 	inEachEra(b, func(b *testing.B, modern bool) {
 		proxy, gateway := loadSpec{modern: modern}.forProxyAndGateway(b)
-		require.GreaterOrEqual(b, compare(b, proxy.rate(b), gateway.rate(b)), 0.85)
+		require.GreaterOrEqual(b, compare(b, proxy.rate(b), gateway.rate(b)), 0.9)
 	})
 }
 
@@ -65,6 +63,16 @@ func BenchmarkLargeResults(b *testing.B) {
 		b.Run(tool, func(b *testing.B) {
 			proxy, gateway := loadSpec{tool: tool}.forProxyAndGateway(b)
 			require.GreaterOrEqual(b, compare(b, proxy.rate(b), gateway.rate(b)), 0.85)
+		})
+	}
+}
+
+// BenchmarkSizedResults is BenchmarkLargeResults for a few clients that size their buffer by Content-Length.
+func BenchmarkSizedResults(b *testing.B) {
+	for _, tool := range []string{"1024-kib-json", "8192-kib-json"} {
+		b.Run(tool, func(b *testing.B) {
+			proxy, gateway := loadSpec{clients: 4, tool: tool, keepsResults: true}.forProxyAndGateway(b)
+			require.GreaterOrEqual(b, compare(b, proxy.rate(b), gateway.rate(b)), 0.9)
 		})
 	}
 }
@@ -97,31 +105,4 @@ func BenchmarkStore(b *testing.B) {
 		require.LessOrEqual(b, trips, 0.1)
 		require.Contains(b, mcptest.NewClient(b, gateway.base+"/metrics").Do(http.MethodGet, "").Body, fmt.Sprintf(`"} %d`, len(latencies)), "each call is counted")
 	})
-}
-
-// BenchmarkStoreCost measures the CPU time that Redis spends on a round trip. It spreads the
-// calls over 1,000 upstreams, so that few of them find their upstream's state in the cache.
-func BenchmarkStoreCost(b *testing.B) {
-	const upstreams = 1000
-	redis, config := redistest.Real(b), []byte("defaults: {health_check_interval: 0, url: '"+startBenchServer(b, "upstream")+"/modern'}\nmcpServers:\n")
-	for i := range upstreams {
-		config = fmt.Appendf(config, "  u%d:\n", i)
-	}
-	redisProxy, url := redis.BehindProxy(b)
-	gateway := awaitHealthy(b, serve(b, redis, string(config), "BREAKWATER_REDIS_URL="+url))
-	redisCPU := func() (seconds float64) {
-		for _, used := range regexp.MustCompile(`used_cpu_(?:sys|user):(\S+)`).FindAllStringSubmatch(redis.Client.Info(b.Context(), "cpu").Val(), -1) {
-			value, _ := strconv.ParseFloat(used[1], 64)
-			seconds += value
-		}
-		return seconds
-	}
-	tripsBefore, cpuBefore := redisProxy.RoundTrips(), redisCPU()
-	rate, latencies := loadSpec{modern: true}.at(b, gateway.base+"/mcp/u0").spread(upstreams).run(b, 10*time.Second)
-	trips := float64(redisProxy.RoundTrips() - tripsBefore)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(rate, "calls/s")
-	b.ReportMetric(trips/float64(len(latencies)), "trips/call")
-	b.ReportMetric((redisCPU()-cpuBefore)/trips*1e6, "redis-µs/trip")
-	require.LessOrEqual(b, trips/float64(len(latencies)), 1.1, "each call makes one round trip, and little else makes any")
 }

@@ -11,20 +11,23 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/testkit"
 )
 
 var benchServer = newProgram("./benchserver")
 
-func startBenchServer(b *testing.B, args ...string) (url string) {
-	b.Helper()
-	return benchServer.start(b, nil, args...).Await(`listening on (\S+)\n`)
+func startBenchServer(tb testing.TB, args ...string) (url string) {
+	tb.Helper()
+	return benchServer.start(tb, nil, args...).Await(`listening on (\S+)\n`)
 }
 
 func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
@@ -39,6 +42,8 @@ type loadSpec struct {
 	// tool is "echo" unless it is set, and padding is the size of its argument.
 	tool    string
 	padding int
+	// keepsResults has each client read its results into a buffer, as a real one does.
+	keepsResults bool
 }
 
 // load is a set of clients that each make one call after another. They write
@@ -46,19 +51,20 @@ type loadSpec struct {
 type load struct {
 	address string
 	// requests has a list for each client, which sends them in a cycle.
-	requests [][][]byte
+	requests     [][][]byte
+	keepsResults bool
 }
 
-func (c loadSpec) at(b *testing.B, endpoint string) *load {
-	b.Helper()
+func (c loadSpec) at(tb testing.TB, endpoint string) *load {
+	tb.Helper()
 	u, err := url.Parse(endpoint)
-	require.NoError(b, err)
-	l, tool := &load{address: u.Host}, cmp.Or(c.tool, "echo")
+	require.NoError(tb, err)
+	l, tool := &load{address: u.Host, keepsResults: c.keepsResults}, cmp.Or(c.tool, "echo")
 	for range cmp.Or(c.clients, 32) {
 		meta, header := `,"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}`,
 			"Mcp-Protocol-Version: "+mcptest.Modern+"\r\nMcp-Method: tools/call\r\nMcp-Name: "+tool
 		if !c.modern {
-			session := mcptest.NewClient(b, endpoint).With("Authorization", "Bearer "+benchKey).Open(mcptest.Legacy).Session
+			session := mcptest.NewClient(tb, endpoint).With("Authorization", "Bearer "+benchKey).Open(mcptest.Legacy).Session
 			meta, header = "", "Mcp-Protocol-Version: "+mcptest.Legacy+"\r\nMcp-Session-Id: "+session
 		}
 		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":{"message":"hello%s"}%s}}`,
@@ -100,7 +106,7 @@ func (l *load) run(b *testing.B, d time.Duration) (rate float64, latencies []tim
 	return float64(len(latencies)) / elapsed.Seconds(), latencies
 }
 
-// call sends requests on one connection until the given time. It makes at least one call.
+// call sends requests on one connection until the given time. It sends each at least once.
 func (l *load) call(b *testing.B, requests [][]byte, until time.Time) (latencies []time.Duration, err error) {
 	b.Helper()
 	conn, err := new(net.Dialer).DialContext(b.Context(), "tcp", l.address)
@@ -109,7 +115,7 @@ func (l *load) call(b *testing.B, requests [][]byte, until time.Time) (latencies
 	}
 	defer conn.Close()
 	responses, head := bufio.NewReaderSize(conn, 64<<10), make([]byte, 512)
-	for began := time.Now(); latencies == nil || began.Before(until); began = time.Now() {
+	for began := time.Now(); len(latencies) < len(requests) || began.Before(until); began = time.Now() {
 		if _, err := conn.Write(requests[len(latencies)%len(requests)]); err != nil {
 			return nil, err
 		}
@@ -118,7 +124,7 @@ func (l *load) call(b *testing.B, requests [][]byte, until time.Time) (latencies
 			return nil, err
 		}
 		n, _ := io.ReadFull(res.Body, head)
-		if _, err := io.Copy(io.Discard, res.Body); err != nil || !bytes.Contains(head[:n], []byte(`"text":"done`)) {
+		if err := l.readRest(res); err != nil || !bytes.Contains(head[:n], []byte(`"text":"done`)) {
 			return nil, fmt.Errorf("a call got %s: %s: %w", res.Status, head[:n], err)
 		}
 		latencies = append(latencies, time.Since(began))
@@ -126,10 +132,65 @@ func (l *load) call(b *testing.B, requests [][]byte, until time.Time) (latencies
 	return latencies, nil
 }
 
+func (l *load) readRest(res *http.Response) (err error) {
+	if l.keepsResults {
+		_, err = bytes.NewBuffer(make([]byte, 0, max(res.ContentLength, 0)+bytes.MinRead)).ReadFrom(res.Body)
+	} else {
+		_, err = io.Copy(io.Discard, res.Body)
+	}
+	return err
+}
+
+// volley sends the first client's request on n connections at once. It counts the answers by their outcome: "ok", or an error's reason and limit.
+func (l *load) volley(tb testing.TB, n int) map[string]int {
+	tb.Helper()
+	outcomes := map[string]int{}
+	for _, outcome := range testkit.Concurrently(n, func() string {
+		conn, err := new(net.Dialer).DialContext(tb.Context(), "tcp", l.address)
+		if err != nil {
+			return err.Error()
+		}
+		defer conn.Close()
+		_, _ = conn.Write(l.requests[0][0]) // if this fails, so does the read
+		res, err := http.ReadResponse(bufio.NewReaderSize(conn, 64<<10), nil)
+		if err != nil {
+			return err.Error()
+		}
+		defer res.Body.Close()
+		head, _ := io.ReadAll(io.LimitReader(res.Body, 2<<10))
+		if err := l.readRest(res); err != nil {
+			return err.Error()
+		}
+		return outcomeOf(res.StatusCode, string(head))
+	}) {
+		outcomes[outcome]++
+	}
+	return outcomes
+}
+
+// outcomeOf takes the start of a response.
+func outcomeOf(status int, head string) string {
+	_, message, _ := strings.Cut(head, "{")
+	switch data := gjson.Get("{"+message, "error.data"); {
+	case strings.Contains(head, `"result":{`):
+		return "ok"
+	case data.Exists():
+		return strings.TrimSpace(data.Get("reason").Str + " " + data.Get("limit").Str)
+	default:
+		return strconv.Itoa(status)
+	}
+}
+
 const turns, turn = 21, 500 * time.Millisecond
 
 // compare returns the median ratio of measured to base. The two take turns, so that other load on the machine affects both.
 func compare(b *testing.B, base, measured func() float64) float64 {
+	b.Helper()
+	return compareIn(b, turns, base, measured)
+}
+
+// compareIn is compare with another number of turns.
+func compareIn(b *testing.B, turns int, base, measured func() float64) float64 {
 	b.Helper()
 	base()
 	measured()

@@ -18,12 +18,12 @@ import (
 )
 
 // peakKiB returns a process's peak resident memory. It needs Linux.
-func peakKiB(b *testing.B, process *testkit.Process) float64 {
-	b.Helper()
+func peakKiB(tb testing.TB, process *testkit.Process) float64 {
+	tb.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.PID()))
-	require.NoError(b, err)
+	require.NoError(tb, err)
 	kib, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
-	require.NoError(b, err)
+	require.NoError(tb, err)
 	return kib
 }
 

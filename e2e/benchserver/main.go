@@ -53,10 +53,13 @@ func main() {
 func upstream(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	id, result := gjson.GetBytes(body, "id").Raw, `{"content":[{"type":"text","text":"done"}]}`
-	method := gjson.GetBytes(body, "method").Str
+	method, head := gjson.GetBytes(body, "method").Str, body[:min(len(body), 150)]
 	switch {
 	case r.URL.Path == "/hang", r.URL.Path == "/hang-on-ping" && method == "ping":
 		<-r.Context().Done()
+		return
+	case method == "initialize" && r.URL.Path == "/modern":
+		http.Error(w, "this server has no sessions", http.StatusBadRequest)
 		return
 	case method == "server/discover" && r.URL.Path == "/modern":
 		result = `{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}`
@@ -66,7 +69,15 @@ func upstream(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 		return
-	case method == "tools/call" && bytes.Contains(body[:min(len(body), 100)], []byte("-kib-")):
+	case method == "tools/call" && bytes.Contains(head, []byte(`"hang"`)):
+		<-r.Context().Done()
+		return
+	case method == "tools/call" && bytes.Contains(head, []byte(`"fail"`)):
+		http.Error(w, "it failed", http.StatusInternalServerError)
+		return
+	case method == "tools/list" && r.URL.Path == "/fifty-tools":
+		result = fiftyTools
+	case method == "tools/call" && bytes.Contains(head, []byte("-kib-")):
 		writeLargeResult(w, id, gjson.GetBytes(body, "params.name").Str)
 		return
 	case method == "tools/list":
@@ -81,6 +92,15 @@ func upstream(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":`+id+`,"result":`+result+`}`)
 }
+
+// fiftyTools is a listing whose tools are of a usual size.
+var fiftyTools = func() string {
+	tools := make([]string, 50)
+	for i := range tools {
+		tools[i] = fmt.Sprintf(`{"name":"tool%d","description":%q,"inputSchema":{"type":"object"}}`, i, strings.Repeat("word ", 80))
+	}
+	return `{"tools":[` + strings.Join(tools, ",") + `]}`
+}()
 
 // prose is 64 KiB of the text of a JSON string, with an escape in each line.
 var prose = bytes.Repeat([]byte(`The quick brown fox jumps over the lazy dog, again and again. \n`), 1024)

@@ -3,10 +3,7 @@
 package compat
 
 import (
-	"archive/zip"
-	"bytes"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,13 +13,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"example.com/breakwater/internal/testing/releasetest"
 	"example.com/breakwater/internal/testing/testkit"
 )
 
 // repository is the root of the current tree, seen from this package.
 const repository = "../.."
-
-var errNoHistory = errors.New("the repository's history lacks a released commit")
 
 // build is a source tree, and the breakwater program that was compiled from it.
 type build struct{ name, source, program string }
@@ -43,10 +39,10 @@ func TestMain(m *testing.M) {
 	currentBuild = sync.OnceValues(func() (build, error) {
 		return compile("current", repository, filepath.Join(dir, "current"))
 	})
-	for _, commit := range releases {
+	for _, commit := range releasetest.Commits {
 		releasedBuilds[commit] = sync.OnceValues(func() (build, error) {
 			source := filepath.Join(dir, commit)
-			if err := extract(commit, source); err != nil {
+			if err := releasetest.Extract(repository, commit, source); err != nil {
 				return build{}, err
 			}
 			return compile(commit[:7], source, filepath.Join(dir, commit[:7]))
@@ -59,11 +55,11 @@ func TestMain(m *testing.M) {
 func forEachRelease(t *testing.T, test func(t *testing.T, release, current build)) {
 	t.Helper()
 	t.Parallel()
-	for _, commit := range releases {
+	for _, commit := range releasetest.Commits {
 		t.Run(commit[:7], func(t *testing.T) {
 			t.Parallel()
 			release, err := releasedBuilds[commit]()
-			if errors.Is(err, errNoHistory) {
+			if errors.Is(err, releasetest.ErrNoHistory) {
 				testkit.Skip(t, err.Error())
 			}
 			require.NoError(t, err)
@@ -89,39 +85,8 @@ func inBothDirections(t *testing.T, test func(t *testing.T, writer, reader build
 	})
 }
 
-// extract writes the files of a commit into dir.
-func extract(commit, dir string) error {
-	if _, err := runTool(repository, "git", "cat-file", "-e", commit+"^{commit}"); err != nil {
-		return fmt.Errorf("%w: %w", errNoHistory, err)
-	}
-	archive, err := runTool(repository, "git", "archive", "--format=zip", commit)
-	if err != nil {
-		return err
-	}
-	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
-	if err != nil {
-		return err
-	}
-	return os.CopyFS(dir, files)
-}
-
-// compile uses -trimpath so that the build cache serves a release wherever it has been extracted.
 func compile(name, source, program string) (build, error) {
-	_, err := runTool(source, "go", "build", "-trimpath", "-buildvcs=false", "-o", program, "./cmd/breakwater")
-	return build{name: name, source: source, program: program}, err
-}
-
-// runTool runs git or go in dir, and returns its standard output.
-func runTool(dir, tool string, args ...string) ([]byte, error) {
-	var stderr strings.Builder
-	command := exec.Command(tool, args...) //nolint:noctx // a build outlives the test that asked for it first
-	command.Dir, command.Stderr = dir, &stderr
-	command.Env = append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")
-	output, err := command.Output()
-	if err != nil {
-		return nil, fmt.Errorf("%s %s: %w: %s", tool, strings.Join(args, " "), err, strings.TrimSpace(stderr.String()))
-	}
-	return output, nil
+	return build{name: name, source: source, program: program}, releasetest.Compile(source, program)
 }
 
 // run runs one breakwater command to its end, with no variables but env. It returns both output streams together.

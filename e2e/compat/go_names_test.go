@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/testing/releasetest"
 )
 
 func TestExportedGoNamesAreKept(t *testing.T) {
@@ -56,7 +58,7 @@ func exportedNames(t *testing.T, b build) names {
 // listPackages runs `go list`, and returns one field of each package by its import path.
 func listPackages(t *testing.T, b build, field string, args ...string) map[string]string {
 	t.Helper()
-	output, err := runTool(b.source, "go", append([]string{"list", "-trimpath", "-buildvcs=false", "-f", "{{.ImportPath}} " + field}, args...)...)
+	output, err := releasetest.RunTool(b.source, "go", append([]string{"list", "-trimpath", "-buildvcs=false", "-f", "{{.ImportPath}} " + field}, args...)...)
 	require.NoError(t, err)
 	packages := map[string]string{}
 	for line := range strings.Lines(string(output)) {

@@ -39,7 +39,7 @@ func (r *repeater) stop() {
 	defer r.mu.Unlock()
 	if r.timer != nil {
 		r.timer.Stop()
-		r.timer = nil
+		r.timer, r.f = nil, nil // the runtime may keep a stopped timer for long, and f may refer to a large message
 	}
 }
 

@@ -60,7 +60,6 @@ type timeout struct {
 	limits
 	ctx    context.Context // the timer has no other way to get it
 	cancel context.CancelCauseFunc
-	asker  call.Asker
 	now    func() time.Time
 
 	began     time.Time
@@ -69,6 +68,7 @@ type timeout struct {
 
 	mu    sync.Mutex
 	timer *time.Timer // nil once the limits are lifted
+	asker call.Asker
 }
 
 // startTimeout takes the call's asker, which may be nil. now is the clock of the times that the asker returns.
@@ -84,10 +84,13 @@ func startTimeout(ctx context.Context, l limits, asker call.Asker, now func() ti
 
 // clientsTurn reports whether a question is open, and how long ago the client last answered one.
 func (t *timeout) clientsTurn() (open bool, sinceAnswer time.Duration) {
-	if t.asker == nil {
+	t.mu.Lock()
+	asker := t.asker
+	t.mu.Unlock()
+	if asker == nil {
 		return false, never
 	}
-	open, lastAnswer := t.asker.AwaitsAnswer(t.ctx)
+	open, lastAnswer := asker.AwaitsAnswer(t.ctx)
 	return open, max(t.now().Sub(lastAnswer), 0)
 }
 
@@ -111,7 +114,7 @@ func (t *timeout) lift() {
 	defer t.mu.Unlock()
 	if t.timer != nil {
 		t.timer.Stop()
-		t.timer = nil
+		t.timer, t.asker, t.warned = nil, nil, nil // the runtime may keep a stopped timer for long, and these refer to the message
 	}
 }
 
