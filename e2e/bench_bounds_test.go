@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"example.com/breakwater/internal/testing/mcptest"
@@ -141,8 +142,11 @@ func BenchmarkIdleStreams(b *testing.B) {
 	defer closeStreams()
 	for _, gateway := range gateways {
 		client := mcptest.NewClient(b, gateway.base+"/mcp")
-		repeat(streams, func() {
-			require.Equal(b, http.StatusOK, client.Open(mcptest.Legacy).Send(ctx, http.MethodGet, "").Status)
+		repeat(streams, func() { // mcptest's own streams would time out
+			req, _ := http.NewRequestWithContext(ctx, http.MethodGet, gateway.base+"/mcp", nil)
+			req.Header.Set("Mcp-Session-Id", client.Open(mcptest.Legacy).Session)
+			_, err := http.DefaultClient.Do(req) //nolint:bodyclose // closeStreams ends it
+			assert.NoError(b, err)
 		})
 	}
 	time.Sleep(5 * time.Second)

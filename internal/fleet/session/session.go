@@ -153,7 +153,8 @@ func (s *Session) beginRead(ttl time.Duration, force bool) (use Use, due bool) {
 	s.ttl = ttl
 	use = Use{Ref: s.ref, At: now, TTL: ttl, Known: s.stored.Revision}
 	use.Rank = now.Sub(s.ranked) >= RankEvery || ttl > 0 && now.Sub(s.ranked) >= ttl/2
-	use.Light = !use.Rank && use.Known != "" && now.Sub(s.stamped) < stampEvery && s.stored.size() <= maxLightSize
+	needsStamp := now.Sub(s.stamped) >= stampEvery && !s.ref.Derived() // a derived session is used along with its owner
+	use.Light = !use.Rank && !needsStamp && use.Known != "" && s.stored.size() <= maxLightSize
 	return use, true
 }
 
