@@ -389,6 +389,17 @@ components:
         last_error: { $ref: "#/components/schemas/Event" }
         last_check: { $ref: "#/components/schemas/Time" }
         hold_until: { $ref: "#/components/schemas/Time", description: "While the upstream is restarting, calls wait for it until then." }
+        failing_tools:
+          type: array
+          description: The calls that are refused for a while, because they keep failing for one caller while the upstream is alive.
+          items:
+            type: object
+            required: [caller, method, retry_at]
+            properties:
+              caller: { type: string }
+              tool: { type: string, description: Only with the method tools/call. }
+              method: { type: string }
+              retry_at: { $ref: "#/components/schemas/Time", description: When the next of these calls is let through. }
         endpoints:
           type: array
           description: Each replica, if the upstream has any.

@@ -95,7 +95,8 @@ func (t *tally) snapshot() map[string]int {
 }
 
 // withBystander makes trouble while a bystander keeps opening sessions and calling, in both eras, on both routes and on new connections.
-func (n *neighbourhood) withBystander(trouble func()) {
+func (n *neighbourhood) withBystander(t *testing.T, trouble func()) {
+	t.Helper()
 	var (
 		stopped  atomic.Bool
 		running  sync.WaitGroup
@@ -119,13 +120,13 @@ func (n *neighbourhood) withBystander(trouble func()) {
 		stopped.Store(true)
 		running.Wait()
 		counts := outcomes.snapshot()
-		n.t.Log("the bystander:", counts)
-		assert.Len(n.t, counts, 1, "no call or handshake of the bystander's may fail")
-		assert.Greater(n.t, counts["ok"], 24)
+		t.Log("the bystander:", counts)
+		assert.Len(t, counts, 1, "no call or handshake of the bystander's may fail")
+		assert.Greater(t, counts["ok"], 24)
 		for _, at := range n.instances {
-			assert.NotContains(n.t, at.Output.String(), "Redis does not answer")
+			assert.NotContains(t, at.Output.String(), "Redis does not answer")
 		}
-		assert.NotContains(n.t, apitest.NewOperator(n.t, n.instances[0].base).OK("GET /admin/events?type=circuit&upstream=legacy").Body, "has opened")
+		assert.NotContains(t, apitest.NewOperator(t, n.instances[0].base).OK("GET /admin/events?type=circuit&upstream=legacy").Body, "has opened")
 	}()
 	time.Sleep(300 * time.Millisecond)
 	trouble()
@@ -177,7 +178,7 @@ func TestChaosOfAFailingTool(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			n := newNeighbourhood(t, c.keys, c.descriptors)
-			n.withBystander(func() {
+			n.withBystander(t, func() {
 				assert.Greater(t, n.flood(c.tool, fullOrShort(12*time.Second, 4*time.Second))[c.refusal], 200)
 			})
 			if c.refusal == "circuit_open" {
@@ -195,7 +196,7 @@ func TestChaosOfCallsThatHangUnderALowDescriptorLimit(t *testing.T) {
 		x.Await(release)
 		x.Succeed()
 	})
-	n.withBystander(func() {
+	n.withBystander(t, func() {
 		time.AfterFunc(fullOrShort(8*time.Second, 3*time.Second), func() { close(release) })
 		outcomes := n.volley(600*len(n.instances), func(at instance) *load {
 			return loadSpec{clients: 1, tool: "slow"}.at(t, at.base+"/mcp/other")
@@ -217,12 +218,12 @@ func TestChaosOfBurstsWhileRedisIsFarAway(t *testing.T) {
 		return outcomes
 	}
 	t.Run("they arrive at once", func(t *testing.T) {
-		n.withBystander(func() {
+		n.withBystander(t, func() {
 			assert.Equal(t, map[string]int{"ok": calls}, toOne(loadSpec{clients: 1, tool: "legacy__echo"}.at(t, n.instances[0].base+"/mcp")))
 		})
 	})
 	t.Run("they meet a rate limit of 100", func(t *testing.T) {
-		n.withBystander(func() {
+		n.withBystander(t, func() {
 			outcomes := n.volley(calls, func(at instance) *load {
 				l := loadSpec{clients: 1, modern: true}.at(t, at.base+"/mcp/modern")
 				l.requests[0][0] = []byte(strings.Replace(string(l.requests[0][0]), "Bearer "+benchKey, "Bearer limited", 1))
@@ -241,10 +242,10 @@ func TestChaosOfBurstsWhileRedisIsFarAway(t *testing.T) {
 			x.Await(release)
 			mcptest.Status(http.StatusInternalServerError)(x)
 		})
-		n.withBystander(func() {
+		n.withBystander(t, func() {
 			assert.Equal(t, map[string]int{"upstream_error": calls}, toOne(loadSpec{clients: 1, tool: "doomed"}.at(t, n.instances[0].base+"/mcp/other")))
 		})
-		written := apitest.NewOperator(t, n.instances[0].base).OK("GET /admin/upstreams/other/errors?limit=100").Get("errors.#").Int()
+		written := apitest.NewOperator(t, n.instances[0].base).OK("GET /admin/upstreams/other/errors?limit=100").Get("events.#").Int()
 		t.Log("their errors took", written, "writes")
 		assert.Less(t, written, int64(100))
 		assert.Equal(t, int64(calls), n.health("other").Get("counters.failed_calls").Int())
@@ -258,7 +259,7 @@ func TestChaosOfLargeMessagesAcrossTheEras(t *testing.T) {
 		count int
 	}{{largeRequest, 64}, {largeJSON, 12}, {largeEvent, 12}} {
 		for _, c.spec.modern = range []bool{true, false}[:fullOrShort(2, 1)] {
-			n.withBystander(func() {
+			n.withBystander(t, func() {
 				outcomes := c.spec.acrossTheEras(t, n.instances[0]).volley(t, c.count)
 				t.Log("the noisy caller:", outcomes)
 				assert.Equal(t, c.count, outcomes["ok"]+outcomes["overloaded max_buffered"])
@@ -269,7 +270,7 @@ func TestChaosOfLargeMessagesAcrossTheEras(t *testing.T) {
 	peak := peakKiB(t, n.instances[0].Process) / 1024
 	t.Logf("the instance took %.0f MiB at most", peak)
 	require.Less(t, peak, 700.0)
-	require.Zero(t, metric(t, apitest.NewOperator(t, n.instances[0].base).OK("GET /metrics").Body, "breakwater_buffered_bytes"))
+	require.Zero(t, metric(t, mcptest.NewClient(t, n.instances[0].base+"/metrics").Do(http.MethodGet, "").Body, "breakwater_buffered_bytes"))
 }
 
 func TestChaosOfAnUpstreamThatIsReallyDown(t *testing.T) {
@@ -293,14 +294,24 @@ func TestChaosOfAnUpstreamThatIsReallyDown(t *testing.T) {
 func TestChaosOfMaxConcurrency(t *testing.T) {
 	t.Parallel()
 	n := newNeighbourhood(t, "max_concurrency: 4", manyDescriptors)
-	var inFlight, most atomic.Int64
+	var (
+		mu             sync.Mutex
+		inFlight, most int
+	)
+	count := func(change int) (mostSoFar int) {
+		mu.Lock()
+		defer mu.Unlock()
+		inFlight += change
+		most = max(most, inFlight)
+		return most
+	}
 	counted := func(work func(*mcptest.Exchange)) func(*mcptest.Exchange) {
 		return func(x *mcptest.Exchange) {
-			for now := inFlight.Add(1); now > most.Load(); {
-				most.CompareAndSwap(most.Load(), max(now, most.Load()))
-			}
-			work(x)
-			inFlight.Add(-1)
+			func() {
+				defer count(-1) // work does not return if the gateway hangs up
+				count(+1)
+				work(x)
+			}()
 			x.Succeed()
 		}
 	}
@@ -310,10 +321,10 @@ func TestChaosOfMaxConcurrency(t *testing.T) {
 	// One caller has 60 clients and the other 4, and both get about as many calls through.
 	until, served := time.Now().Add(fullOrShort(10*time.Second, 3*time.Second)), map[string]*tally{benchKey: {}, "bystander": {}}
 	var clients sync.WaitGroup
-	for key, count := range map[string]int{benchKey: 60, "bystander": 4} {
+	for key, size := range map[string]int{benchKey: 60, "bystander": 4} {
 		modern := n.client(key, "/mcp/other")
 		eras := [2]*mcptest.Client{modern, modern.Open(mcptest.Legacy)}
-		for i := range count {
+		for i := range size {
 			clients.Go(func() {
 				for time.Now().Before(until) {
 					served[key].add(eras[i%2].Call("work"))
@@ -336,5 +347,5 @@ func TestChaosOfMaxConcurrency(t *testing.T) {
 	killed := time.Now()
 	n.client("bystander", "").At(n.instances[0].base + "/mcp/other").Call("work").Result()
 	t.Logf("a killed instance's places came back after %v", time.Since(killed).Round(100*time.Millisecond))
-	require.Equal(t, int64(4), most.Load())
+	require.Equal(t, 4, count(0))
 }

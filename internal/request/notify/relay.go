@@ -41,7 +41,8 @@ type relay struct {
 	// endpoint is where the current stream is opened.
 	endpoint *registry.Endpoint
 	at       upstreamsession.Position
-	failures int
+	// failures counts the short streams in a row, and reopenings those of the latest that no backoff has followed.
+	failures, reopenings int
 	// begun is set once the client may have been told that it has a stream.
 	begun bool
 }
@@ -105,7 +106,7 @@ func (r *relay) runOnce(ctx context.Context, current session.UpstreamSession) er
 		began := time.Now()
 		err := r.relayStream(ctx, current, reopen)
 		if time.Since(began) >= steadyAfter {
-			r.failures = 0
+			r.failures, r.reopenings = 0, 0
 		}
 		r.failures++
 		switch e := upstream.AsError(err); {
@@ -120,9 +121,10 @@ func (r *relay) runOnce(ctx context.Context, current session.UpstreamSession) er
 		}
 	}
 	if ctx.Err() == nil {
+		r.reopenings = 0
 		r.begin()
 		_ = clock.Sleep(ctx, max(retryAfter, upstreamsession.ReopenBackoff.Wait(max(r.failures-1, 0)))) // run sees why it ended
-	} else if r.failures > 2 {
+	} else if r.reopenings++; r.reopenings > 2 {
 		// Each new upstream session reopens the stream at once. If the upstream
 		// loses every session, this is all that slows the loop down.
 		_ = clock.Sleep(context.WithoutCancel(ctx), upstreamsession.ReopenBackoff.First)
