@@ -22,6 +22,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Over a tenth of the calls to {{ $labels.upstream }} fail."
+      - alert: BreakwaterOverloaded
+        expr: sum by (upstream, limit) (rate(breakwater_overloaded_total[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Calls to {{ $labels.upstream }} keep meeting the limit {{ $labels.limit }}."
       - alert: BreakwaterStoreAway
         expr: breakwater_store_up == 0
         for: 1m
