@@ -60,6 +60,8 @@ func NewMetrics(report func(context.Context) health.Report, usage func() Capacit
 		overloaded: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "breakwater_overloaded_total", Help: "Calls that have failed because of one of the gateway's limits."},
 			[]string{"upstream", "limit"}),
 	}
+	// A request that is refused before it is read has no upstream. Its series starts at 0, so that the alert's metric always exists.
+	m.overloaded.WithLabelValues("", string(call.LimitBuffered))
 	m.handler = sync.OnceValue(func() http.Handler { // a function that is never scraped need not pay for it
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(m.calls, m.seconds, m.held, m.heldSeconds, m.queuedSeconds, m.overloaded, capacity(usage), verdicts(report))
