@@ -64,3 +64,11 @@ func TestDoctorSaysWhereEachUpstreamFails(t *testing.T) {
 	require.Zero(t, breakwater.start(t, []string{doctorConfig(cases)}, "doctor", "fine").Wait())
 	require.Zero(t, secure.Sessions())
 }
+
+func TestDoctorWarnsOfALowDescriptorLimit(t *testing.T) {
+	t.Parallel()
+	env := []string{doctorConfig([]doctorCase{{name: "docs", keys: "url: " + mcptest.NewServer(t).URL}})}
+	doctor := testkit.Start(t, env, "sh", "-c", `ulimit -n 1024 && exec "$0" doctor`, breakwater.path(t))
+	require.Zero(t, doctor.Wait())
+	require.Regexp(t, `Descriptors .*only 1024 file descriptors.*ulimit -n`, doctor.Output.String())
+}

@@ -47,7 +47,7 @@ func TestStore(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			server := start(t)
-			for _, contract := range []map[string]func(*testing.T, *fixture){circuitContract, sessionContract, checkContract, operatorContract, credentialContract, taskContract, deployContract} {
+			for _, contract := range []map[string]func(*testing.T, *fixture){circuitContract, sessionContract, checkContract, operatorContract, credentialContract, taskContract, deployContract, isolationContract} {
 				for name, test := range contract {
 					t.Run(name, func(t *testing.T) {
 						f := open(t, server, server.URL)

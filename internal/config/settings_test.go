@@ -40,6 +40,14 @@ func TestSettings(t *testing.T) {
 	require.Equal(t, time.Duration(0), s.DrainTimeout)
 }
 
+func TestSizeIsReadAsGoDockerAndKubernetesWriteIt(t *testing.T) {
+	for text, want := range map[string]int{"256MiB": 256 << 20, "256 mib": 256 << 20, "1Gi": 1 << 30, "256M": 256e6, "2GB": 2e9, "268435456": 256 << 20} {
+		s, err := load(t, "MAX_BUFFERED="+text)
+		require.NoError(t, err)
+		require.Equal(t, want, s.MaxBuffered, text)
+	}
+}
+
 func TestBadSettingsAreNamed(t *testing.T) {
 	for pair, want := range map[string]string{
 		"ADDR=8080":                 "BREAKWATER_ADDR: \"8080\" is not a host and port",
@@ -49,6 +57,9 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"ALLOW_ANONYMOUS=maybe":     "BREAKWATER_ALLOW_ANONYMOUS",
 		"ALLOWED_ORIGINS=a.example": "is not an origin",
 		"ALLOWED_HOSTS=*.example":   "is not a host name",
+		"MAX_BUFFERED=half":         `BREAKWATER_MAX_BUFFERED: "half" is not a size such as 256MiB`,
+		"MAX_BUFFERED=256":          "a number without a unit is bytes",
+		"MAX_BUFFERED=2000GiB":      "from 1MiB to 1024GiB",
 		"DRAIN_TIMEOUT=30":          "needs a unit",
 		"REDIS_URI=redis://a":       "did you mean BREAKWATER_REDIS_URL?",
 	} {

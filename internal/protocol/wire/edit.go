@@ -89,7 +89,9 @@ func appendEdited(out []byte, object gjson.Result, edits []Edit, depth int) (_ [
 	// lead is the text from the end of the last value to the start of this one.
 	member := func(lead, key string, value gjson.Result) {
 		before := len(out)
-		lead = strings.TrimPrefix(strings.TrimLeft(lead, space), ",")
+		if afterComma, ok := strings.CutPrefix(strings.TrimLeft(lead, space), ","); ok {
+			lead = afterComma
+		}
 		if !empty {
 			out = append(out, ',')
 		}

@@ -1,0 +1,158 @@
+package memory
+
+import (
+	"context"
+	"math/rand/v2"
+	"runtime/debug"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const mib = 1 << 20
+
+func open(b *Budget, owner string) *Account {
+	_, a := b.Open(context.Background(), owner)
+	return a
+}
+
+// start returns once take has its result or is waiting.
+func start(ctx context.Context, take func(context.Context, int) error, size int) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- take(ctx, size) }()
+	synctest.Wait()
+	return result
+}
+
+// full returns a budget of 64 MiB, and the account that holds all 32 MiB of its shared room.
+func full(t *testing.T, maxWaiting int) (*Budget, *Account) {
+	b := NewBudget(64*mib, maxWaiting)
+	a := open(b, "first")
+	require.NoError(t, a.TakeForRequest(t.Context(), 32*mib))
+	return b, a
+}
+
+func TestRequestWaitsForRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, first := full(t, 10)
+		waiting := start(t.Context(), open(b, "alice").TakeForRequest, mib)
+		require.Equal(t, Usage{Limit: 64 * mib, Used: 32 * mib, Waiting: 1}, b.Usage())
+		first.Close()
+		require.NoError(t, <-waiting)
+		require.Equal(t, Usage{Limit: 64 * mib, Used: mib}, b.Usage())
+	})
+}
+
+func TestEveryWaitEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, _ := full(t, 10)
+		require.NoError(t, open(b, "first").Take(t.Context(), mib), "this one takes the reserve")
+		began := time.Now()
+		request, answer := start(t.Context(), open(b, "alice").TakeForRequest, mib), start(t.Context(), open(b, "alice").Take, mib)
+		ctx, hangUp := context.WithCancel(t.Context())
+		abandoned := start(ctx, open(b, "alice").TakeForRequest, mib)
+		hangUp()
+		for _, c := range []struct {
+			result <-chan error
+			after  time.Duration
+		}{{abandoned, 0}, {request, RequestWait}, {answer, AnswerWait}} {
+			require.ErrorIs(t, <-c.result, ErrNoRoom)
+			require.Equal(t, c.after, time.Since(began))
+		}
+		require.Zero(t, b.Usage().Waiting)
+	})
+}
+
+func TestOneOwnerLeavesRoomForOthersAndForItsOwnSmallerMessages(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := NewBudget(64*mib, 100)
+		for range 10 {
+			start(t.Context(), open(b, "noisy").TakeForRequest, 4*mib)
+		}
+		require.Equal(t, Usage{Limit: 64 * mib, Used: 24 * mib, Waiting: 4}, b.Usage())
+		require.NoError(t, open(b, "noisy").TakeForRequest(t.Context(), mib))
+		require.NoError(t, open(b, "bystander").TakeForRequest(t.Context(), 4*mib))
+	})
+}
+
+func TestQueueIsBoundedAndShared(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, _ := full(t, 4)
+		var refused []bool
+		for _, owner := range []string{"noisy", "noisy", "noisy", "alice", "bob", "carol"} {
+			refused = append(refused, len(start(t.Context(), open(b, owner).TakeForRequest, mib)) == 1)
+		}
+		require.Equal(t, []bool{false, false, true, false, false, true}, refused)
+	})
+}
+
+func TestAnswersAreServedBeforeRequests(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, first := full(t, 10)
+		require.NoError(t, open(b, "first").Take(t.Context(), mib))
+		request, answer := start(t.Context(), open(b, "alice").TakeForRequest, 20*mib), start(t.Context(), open(b, "bob").Take, 20*mib)
+		first.Close()
+		require.NoError(t, <-answer)
+		require.ErrorIs(t, <-request, ErrNoRoom)
+	})
+}
+
+func TestMessageLargerThanTheBudgetGetsThroughAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := NewBudget(MinLimit, 10)
+		first := open(b, "alice")
+		require.NoError(t, first.TakeForRequest(t.Context(), 32*mib))
+		require.NoError(t, first.Take(t.Context(), 128*mib))
+		second := start(t.Context(), open(b, "bob").TakeForRequest, 32*mib)
+		require.Empty(t, second)
+		first.Close()
+		require.NoError(t, <-second)
+	})
+}
+
+func TestRetainedAccountKeepsItsRoom(t *testing.T) {
+	b := NewBudget(64*mib, 10)
+	ctx, a := b.Open(t.Context(), "alice")
+	require.NoError(t, Of(ctx).Take(ctx, 3*mib))
+	a.Give(mib)
+	a.Retain()
+	a.Close()
+	require.Equal(t, 2*mib, b.Usage().Used)
+	a.Close()
+	require.Zero(t, b.Usage().Used)
+}
+
+// Each call holds its request's room while it waits for its answer's, which is how a plain semaphore deadlocks.
+func TestCallsNeverWaitForEachOtherForever(t *testing.T) {
+	for seed := range uint64(20) {
+		synctest.Test(t, func(t *testing.T) {
+			b, random := NewBudget(64*mib, 1000), rand.New(rand.NewPCG(seed, 0))
+			var calls sync.WaitGroup
+			for range 100 {
+				a, request, answer := open(b, string(rune('a'+random.IntN(4)))), random.IntN(40*mib), random.IntN(32*mib)
+				calls.Go(func() {
+					defer a.Close()
+					assert.NoError(t, a.TakeForRequest(t.Context(), request), "seed %d", seed)
+					time.Sleep(time.Millisecond)
+					assert.NoError(t, a.Take(t.Context(), answer), "seed %d", seed)
+					assert.LessOrEqual(t, b.Usage().Used, (32+40+32)*mib, "the shared room and one call")
+					time.Sleep(time.Millisecond)
+				})
+			}
+			calls.Wait()
+			require.Equal(t, Usage{Limit: 64 * mib}, b.Usage())
+			require.Empty(t, b.byOwner)
+		})
+	}
+}
+
+func TestDefaultIsAQuarterOfASmallMemoryLimit(t *testing.T) {
+	t.Setenv("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "256")
+	require.Equal(t, 64*mib, DefaultLimit())
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(128 * mib))
+	require.Equal(t, 32*mib, DefaultLimit())
+}
