@@ -10,5 +10,5 @@ func ProcessLimit() int {
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
 		return noLimit
 	}
-	return int(min(limit.Cur, noLimit))
+	return int(min(limit.Cur, noLimit)) //nolint:gosec // min bounds it
 }

@@ -20,7 +20,7 @@ const (
 func DefaultLimit() int {
 	limit := debug.SetMemoryLimit(-1) // GOMEMLIMIT
 	if container, err := memlimit.FromCgroup(); err == nil {
-		limit = min(limit, int64(min(container, MaxLimit)))
+		limit = min(limit, int64(min(container, MaxLimit))) //nolint:gosec // min bounds it
 	}
 	if megabytes, _ := strconv.ParseInt(os.Getenv("AWS_LAMBDA_FUNCTION_MEMORY_SIZE"), 10, 32); megabytes > 0 {
 		limit = min(limit, megabytes<<20)

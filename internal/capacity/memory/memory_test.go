@@ -2,6 +2,7 @@ package memory
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"runtime/debug"
 	"sync"
@@ -136,10 +137,11 @@ func TestCallsNeverWaitForEachOtherForever(t *testing.T) {
 				a, request, answer := open(b, string(rune('a'+random.IntN(4)))), random.IntN(40*mib), random.IntN(32*mib)
 				calls.Go(func() {
 					defer a.Close()
-					assert.NoError(t, a.TakeForRequest(t.Context(), request), "seed %d", seed)
+					err := a.TakeForRequest(t.Context(), request)
 					time.Sleep(time.Millisecond)
-					assert.NoError(t, a.Take(t.Context(), answer), "seed %d", seed)
+					err = errors.Join(err, a.Take(t.Context(), answer))
 					assert.LessOrEqual(t, b.Usage().Used, (32+40+32)*mib, "the shared room and one call")
+					assert.NoError(t, err, "seed %d", seed)
 					time.Sleep(time.Millisecond)
 				})
 			}

@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	// MaxWaiting bounds the calls that wait for one upstream on one instance. So that no
-	// caller can shut the others out, each may always have AlwaysWaiting calls in the queue.
-	MaxWaiting    = 2000
+	// MaxWaiting bounds the calls that wait for one upstream on one instance.
+	MaxWaiting = 2000
+	// AlwaysWaiting is how many calls each caller may have in a full queue, so that no caller can shut the others out.
 	AlwaysWaiting = 20
 )
 

@@ -14,10 +14,11 @@ import (
 const (
 	// Many clients never send DELETE, so a caller's sessions have to be bounded.
 	maxPerCaller = 100_000
-	// MaxBytesPerCaller bounds those of a caller's sessions that are larger than UncountedSize.
+	// MaxBytesPerCaller bounds the total size of a caller's sessions.
 	MaxBytesPerCaller = 128 << 20
-	UncountedSize     = 1 << 10
-	cacheBytes        = 64 << 20
+	// UncountedSize is the size up to which a session does not count toward that, which spares the usual ones a write.
+	UncountedSize = 1 << 10
+	cacheBytes    = 64 << 20
 )
 
 // Manager opens sessions and finds them again, through this instance's cache.

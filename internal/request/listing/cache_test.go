@@ -44,16 +44,16 @@ func TestCache(t *testing.T) {
 	})
 	layertest.Run(t, "drops what was used longest ago", func(t *testing.T) {
 		var cache listing.Cache[rune, int]
-		built := ""
+		var built []rune
 		for _, key := range "abacab" {
 			layertest.Advance(time.Second)
 			_, err := cache.Get(key, always, func() (int, int, error) {
-				built += string(key)
+				built = append(built, key)
 				return 0, listing.MaxCachedBytes * 2 / 5, nil
 			})
 			require.NoError(t, err)
 		}
-		require.Equal(t, "abcb", built)
+		require.Equal(t, "abcb", string(built))
 	})
 }
 

@@ -82,6 +82,9 @@ func TestBackoff(t *testing.T) {
 		a.table().Succeeded(t.Context(), export.ID)
 		require.Empty(t, a.Status("docs").Backoffs)
 	})
+}
+
+func TestRecordsAreBoundedAndCheap(t *testing.T) {
 	layertest.Run(t, "old failures are forgotten", func(t *testing.T) {
 		in := setUp(t)
 		in.fail(export, 2)
