@@ -18,11 +18,14 @@ func newBudget(s config.Settings) *memory.Budget {
 // capacity returns how much of each limit the instance is using.
 func (a *App) capacity() telemetry.Capacity {
 	c := telemetry.Capacity{
-		Held: a.dispatcher.Waiting(), Concurrency: map[string]telemetry.Concurrency{}, Descriptors: a.descriptors.ByUpstream(), DescriptorLimit: a.descriptors.Limit(),
+		Held: a.dispatcher.Waiting(), Concurrency: map[string]telemetry.Concurrency{}, Descriptors: map[string]int{}, DescriptorLimit: a.descriptors.Limit(),
 		Memory: a.registry.Memory.Usage(), StoreQueue: a.store.Waiting(), EvictedSessions: a.store.Evicted(),
 	}
 	loads := a.places.Loads()
 	for _, u := range a.registry.Snapshot().All {
+		if held := a.descriptors.HeldFor(u.Name); held > 0 {
+			c.Descriptors[u.Name] = held
+		}
 		if u.MaxConcurrency > 0 {
 			c.Concurrency[u.Name] = telemetry.Concurrency{Load: loads[u.Name], Limit: u.MaxConcurrency}
 		}

@@ -7,9 +7,11 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"example.com/breakwater/internal/capacity/descriptors"
+	"example.com/breakwater/internal/capacity/memory"
 )
 
 // Run runs the gateway as a server: it listens, reloads on SIGHUP, and
@@ -23,6 +25,7 @@ func Run(ctx context.Context, o Options, ready func(a *App, url string)) (err er
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)
 
+	defer runtime.KeepAlive(memory.Ballast())
 	a, err := New(ctx, o)
 	if err != nil {
 		return err

@@ -44,18 +44,19 @@ type Holder struct {
 	Purpose string
 }
 
-// party is an upstream, a caller within that, or a purpose within that.
-type party struct {
-	level            int
-	upstream, caller string
-	// purpose is a hash, since the text may be a slice of a whole message.
-	purpose uint64
-}
+// party is the hash of an upstream, of a caller within that, or of a purpose within that.
+// The texts would be slower to look up, and a purpose may be a slice of a whole message.
+type party uint64
 
 var seed = maphash.MakeSeed()
 
-func (h Holder) parties() [levels]party {
-	return [levels]party{{0, h.Upstream, "", 0}, {1, h.Upstream, h.Caller, 0}, {2, h.Upstream, h.Caller, maphash.String(seed, h.Purpose)}}
+func (h Holder) parties() (parties [levels]party) {
+	var above uint64
+	for level, name := range [levels]string{h.Upstream, h.Caller, h.Purpose} {
+		above = maphash.Comparable(seed, [2]uint64{above, maphash.String(seed, name)})
+		parties[level] = party(above)
+	}
+	return parties
 }
 
 // Pool counts the descriptors in use. A nil Pool has no limit.
@@ -99,9 +100,10 @@ func (p *Pool) Release(h Holder, n int) {
 	if p == nil {
 		return
 	}
+	parties := h.parties()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.add(h.parties(), -n)
+	p.add(parties, -n)
 }
 
 func (p *Pool) add(parties [levels]party, n int) {
@@ -115,15 +117,9 @@ func (p *Pool) add(parties [levels]party, n int) {
 	}
 }
 
-// ByUpstream returns how many descriptors are held for each upstream that has any.
-func (p *Pool) ByUpstream() map[string]int {
+// HeldFor returns how many descriptors are held for an upstream.
+func (p *Pool) HeldFor(upstream string) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	counts := map[string]int{}
-	for party, held := range p.held {
-		if party.level == 0 {
-			counts[party.upstream] = held
-		}
-	}
-	return counts
+	return p.held[Holder{Upstream: upstream}.parties()[0]]
 }

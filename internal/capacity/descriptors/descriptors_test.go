@@ -37,7 +37,7 @@ func TestFullShareLeavesRoomForOthers(t *testing.T) {
 	for _, other := range []Holder{{"docs", "alice", "search"}, {"docs", "bob", "export"}, {"wiki", "alice", "export"}} {
 		require.True(t, p.Take(other, 2), other)
 	}
-	require.Equal(t, map[string]int{"docs": 2*hung + 4, "wiki": 2}, p.ByUpstream())
+	require.Equal(t, []int{2*hung + 4, 2}, []int{p.HeldFor("docs"), p.HeldFor("wiki")})
 }
 
 func TestUpstreamsThatAllHangLeaveTheReserve(t *testing.T) {

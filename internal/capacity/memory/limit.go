@@ -27,3 +27,8 @@ func DefaultLimit() int {
 	}
 	return int(min(max(limit/4, MinLimit), defaultLimit))
 }
+
+// Ballast returns a block that makes the garbage collector run less often for as long as it is kept. The collector runs
+// when the heap has doubled, which for a gateway's small heap is every few hundred calls. The block is never written to,
+// so it takes no memory itself, and lets up to its own size in garbage build up: 16 MiB, or less under a memory limit.
+func Ballast() []byte { return make([]byte, DefaultLimit()/16) }

@@ -37,8 +37,9 @@ func (x *exchange) listen(ctx context.Context) (release func()) {
 		_, release = sessions.Listen(c, x.endpoint, generation)
 		return release
 	default:
+		captured := c // capturing c itself would move it to the heap for every call
 		start := sync.OnceValue(func() func() {
-			_, release := sessions.Listen(c, x.endpoint, generation)
+			_, release := sessions.Listen(captured, x.endpoint, generation)
 			return release
 		})
 		timer := time.AfterFunc(listenAfter, func() { start() })

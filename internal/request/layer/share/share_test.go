@@ -41,6 +41,6 @@ func TestRequestOverItsShare(t *testing.T) {
 			reply.HangUp()
 			reply.Wait()
 		}
-		require.Empty(t, pool.ByUpstream())
+		require.Zero(t, pool.HeldFor("docs"))
 	})
 }
