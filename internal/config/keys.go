@@ -195,14 +195,14 @@ func concurrency(v value) (int, error) {
 	if n, err := count(v); err == nil && n <= maxConcurrency {
 		return n, nil
 	}
-	return 0, fmt.Errorf("%q is not a number from 1 to %d, or 0 for no limit", v.written, maxConcurrency)
+	return 0, fmt.Errorf("%q is not a whole number from 1 to %d, or 0 for no limit", v.written, maxConcurrency)
 }
 
 func nameLimit(v value) (int, error) {
 	if n, err := count(v); err == nil && n >= 24 && n <= 128 {
 		return n, nil
 	}
-	return 0, fmt.Errorf("%q is not a number from 24 to 128", v.written)
+	return 0, fmt.Errorf("%q is not a whole number from 24 to 128", v.written)
 }
 
 func flag(v value) (bool, error) {

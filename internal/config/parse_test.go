@@ -64,7 +64,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		docs + "startup_mode: lazy_lodaing":                                    `mcp.conf:4: startup_mode: unknown value "lazy_lodaing"; did you mean "lazy_loading"?`,
 		docs + "call_timeout: 30":                                              `"30" needs a unit`,
 		docs + "hold_timeout: 1h":                                              `mcp.conf:4: hold_timeout: "1h" is longer than the limit of 10m0s`,
-		docs + "max_concurrency: 2001":                                         `mcp.conf:4: max_concurrency: "2001" is not a number from 1 to 2000`,
+		docs + "max_concurrency: 2001":                                         `mcp.conf:4: max_concurrency: "2001" is not a whole number from 1 to 2000`,
 		docs + "queue_timeout: 11m":                                            `mcp.conf:4: queue_timeout: "11m" is longer than the limit of 10m0s`,
 		docs + "keep_result: 25h":                                              "longer than the limit of 24h",
 		docs + "not_run_statuses: [502, 404]":                                  `mcp.conf:4: not_run_statuses: "404" is not an HTTP status from 500 to 599`,
