@@ -165,7 +165,7 @@ func (c *check) keepsSession(r state.Record) bool {
 
 // conclude turns the outcome of a probe into the result to store.
 func (c *check) conclude(ctx context.Context, p *probe, began time.Time, e *upstream.Error) (result state.CheckResult, err error) {
-	if e != nil && e.IsGateways() {
+	if e != nil && e.CausedByGateway() {
 		return result, nil // the upstream stays due
 	}
 	result = c.resultOf(p, began, c.Now(), e)

@@ -33,7 +33,7 @@ func (p *probe) list(ctx context.Context) error {
 		switch e := upstream.AsError(err); {
 		case e == nil:
 			lists[kind] = list
-		case ctx.Err() != nil, e.RetryAfter > 0, e.IsGateways():
+		case ctx.Err() != nil, e.RetryAfter > 0, e.CausedByGateway():
 			return err
 		case kind == catalogue.Tools && (offered || p.status.Catalogue.Counts[kind] > 0):
 			return err

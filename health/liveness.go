@@ -31,7 +31,7 @@ func (p *probe) fallBackOnListing(ctx context.Context, s upstream.Session, pingE
 		return pingErr
 	}
 	if err := p.listOnePage(ctx, s); err != nil {
-		if (e.Transient() || e.Fault == upstream.Timeout) && !upstream.AsError(err).IsGateways() {
+		if (e.Transient() || e.Fault == upstream.Timeout) && !upstream.AsError(err).CausedByGateway() {
 			return pingErr
 		}
 		return err

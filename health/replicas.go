@@ -60,7 +60,7 @@ func (c *check) finishReplicas(ctx context.Context, began time.Time, lead *probe
 	}
 	for _, p := range all {
 		s, e := upstreamState{c.Upstream, p.status}, upstream.AsError(p.err)
-		if e != nil && e.IsGateways() {
+		if e != nil && e.CausedByGateway() {
 			c.retireSession(ctx, p.probe, state.CheckResult{}, false)
 			continue
 		}

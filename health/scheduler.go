@@ -262,7 +262,7 @@ func (r *schedulerRun) runCheck(ctx context.Context, u *registry.Upstream) {
 	if len(r.finished) == 0 {
 		r.finished <- struct{}{}
 	}
-	if !contacted || e != nil && e.IsGateways() {
+	if !contacted || e != nil && e.CausedByGateway() {
 		return
 	}
 	r.work.Checked++

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/fleet/places"
+	"example.com/breakwater/internal/fleet/concurrency"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/testing/testkit"
 	"example.com/breakwater/internal/upstream/backoff"
@@ -19,19 +19,19 @@ import (
 )
 
 // settle makes a report at the given second, and returns the tickets that have got a place.
-func (f *fixture) settle(second time.Duration, r places.Report) []string {
+func (f *fixture) settle(second time.Duration, r concurrency.Report) []string {
 	f.t.Helper()
 	r.Now = f.at(second * time.Second)
-	r.Until = r.Now.Add(places.LeaseTime)
+	r.Until = r.Now.Add(concurrency.LeaseTime)
 	reply, err := f.Places().Settle(f.t.Context(), docs, r)
 	require.NoError(f.t, err)
 	return reply.Granted
 }
 
 // tickets takes the first letter of each id as its caller.
-func tickets(ids ...string) (all []places.Ticket) {
+func tickets(ids ...string) (all []concurrency.Ticket) {
 	for _, id := range ids {
-		all = append(all, places.Ticket{ID: id, Caller: session.Caller(id[:1])})
+		all = append(all, concurrency.Ticket{ID: id, Caller: session.Caller(id[:1])})
 	}
 	return all
 }
@@ -48,35 +48,35 @@ func (f *fixture) createLarge(caller session.Caller, second time.Duration, size 
 var isolationContract = map[string]func(*testing.T, *fixture){
 	"a report whose reply was lost takes no second place": func(t *testing.T, f *fixture) {
 		for range 2 {
-			require.Equal(t, []string{"a1", "a2"}, f.settle(0, places.Report{Limit: 2, Waiting: tickets("a1", "a2", "a3")}))
+			require.Equal(t, []string{"a1", "a2"}, f.settle(0, concurrency.Report{Limit: 2, Waiting: tickets("a1", "a2", "a3")}))
 		}
-		require.Equal(t, []string{"a3"}, f.settle(1, places.Report{Limit: 2, Left: []string{"a1"}, Waiting: tickets("a3", "a4")}))
+		require.Equal(t, []string{"a3"}, f.settle(1, concurrency.Report{Limit: 2, Left: []string{"a1"}, Waiting: tickets("a3", "a4")}))
 	},
 	"callers on different instances take turns": func(t *testing.T, f *fixture) {
-		require.NotEmpty(t, f.settle(0, places.Report{Limit: 1, Waiting: tickets("a1")}))
-		require.Empty(t, f.settle(0, places.Report{Limit: 1, Waiting: tickets("a2", "a3", "a4")}))
-		require.Empty(t, f.settle(0, places.Report{Limit: 1, Waiting: tickets("b1")}))
-		require.Equal(t, []string{"a2"}, f.settle(1, places.Report{Limit: 1, Left: []string{"a1"}, Waiting: tickets("a2", "a3", "a4")}))
-		require.Empty(t, f.settle(1, places.Report{Limit: 1, Left: []string{"a2"}, Waiting: tickets("a3", "a4")}), "the free place is b's")
-		require.Equal(t, []string{"b1"}, f.settle(1, places.Report{Limit: 1, Waiting: tickets("b1")}))
+		require.NotEmpty(t, f.settle(0, concurrency.Report{Limit: 1, Waiting: tickets("a1")}))
+		require.Empty(t, f.settle(0, concurrency.Report{Limit: 1, Waiting: tickets("a2", "a3", "a4")}))
+		require.Empty(t, f.settle(0, concurrency.Report{Limit: 1, Waiting: tickets("b1")}))
+		require.Equal(t, []string{"a2"}, f.settle(1, concurrency.Report{Limit: 1, Left: []string{"a1"}, Waiting: tickets("a2", "a3", "a4")}))
+		require.Empty(t, f.settle(1, concurrency.Report{Limit: 1, Left: []string{"a2"}, Waiting: tickets("a3", "a4")}), "the free place is b's")
+		require.Equal(t, []string{"b1"}, f.settle(1, concurrency.Report{Limit: 1, Waiting: tickets("b1")}))
 	},
 	"a dead instance's places and tickets expire, and a living one's do not": func(t *testing.T, f *fixture) {
-		const lease = places.LeaseTime / time.Second
-		require.Len(t, f.settle(0, places.Report{Limit: 2, Waiting: tickets("living", "dead1", "dead2")}), 2)
-		require.Empty(t, f.settle(lease-1, places.Report{Limit: 2, Holding: []string{"living"}, Waiting: tickets("b1", "b2")}))
-		require.Equal(t, []string{"b1"}, f.settle(lease, places.Report{Limit: 2, Waiting: tickets("b1", "b2")}))
+		const lease = concurrency.LeaseTime / time.Second
+		require.Len(t, f.settle(0, concurrency.Report{Limit: 2, Waiting: tickets("living", "dead1", "dead2")}), 2)
+		require.Empty(t, f.settle(lease-1, concurrency.Report{Limit: 2, Holding: []string{"living"}, Waiting: tickets("b1", "b2")}))
+		require.Equal(t, []string{"b1"}, f.settle(lease, concurrency.Report{Limit: 2, Waiting: tickets("b1", "b2")}))
 	},
 	"places that were taken without the store count once it is back": func(t *testing.T, f *fixture) {
-		require.Empty(t, f.settle(0, places.Report{Limit: 1, Holding: []string{"a1"}, Waiting: tickets("a2")}))
+		require.Empty(t, f.settle(0, concurrency.Report{Limit: 1, Holding: []string{"a1"}, Waiting: tickets("a2")}))
 	},
 	"the highest limit fits in one report": func(t *testing.T, f *fixture) {
 		var ids []string
 		for i := range 2000 {
 			ids = append(ids, fmt.Sprint("a", i))
 		}
-		require.Equal(t, ids, f.settle(0, places.Report{Limit: len(ids), Waiting: tickets(ids...)}))
-		require.Empty(t, f.settle(1, places.Report{Limit: len(ids), Holding: ids, Waiting: tickets("b1")}))
-		require.NotEmpty(t, f.settle(2, places.Report{Limit: len(ids), Left: ids, Waiting: tickets("b1")}))
+		require.Equal(t, ids, f.settle(0, concurrency.Report{Limit: len(ids), Waiting: tickets(ids...)}))
+		require.Empty(t, f.settle(1, concurrency.Report{Limit: len(ids), Holding: ids, Waiting: tickets("b1")}))
+		require.NotEmpty(t, f.settle(2, concurrency.Report{Limit: len(ids), Left: ids, Waiting: tickets("b1")}))
 	},
 	"a failing tool's record changes only from what was seen": func(t *testing.T, f *fixture) {
 		id := backoff.IDOf("ci", "tools/call", "export")

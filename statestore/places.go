@@ -6,7 +6,7 @@ import (
 	"encoding/hex"
 
 	"example.com/breakwater/breaker"
-	"example.com/breakwater/internal/fleet/places"
+	"example.com/breakwater/internal/fleet/concurrency"
 )
 
 // places is an upstream's calls in flight, and its queue, in a slot of their own. They last for a minute unused.
@@ -16,13 +16,13 @@ func (k keyspace) places(key breaker.Key) []string {
 }
 
 // Places is the part of the store that applies max_concurrency.
-func (s *Store) Places() places.Store { return placeStore{s} }
+func (s *Store) Places() concurrency.Store { return placeStore{s} }
 
 type placeStore struct{ store *Store }
 
-// Settle implements places.Store.
-func (p placeStore) Settle(ctx context.Context, key breaker.Key, r places.Report) (reply places.Reply, err error) {
-	args := []string{decimal(r.Limit), micros(r.Now), micros(r.Until), millis(10 * places.LeaseTime), decimal(len(r.Left)), decimal(len(r.Holding))}
+// Settle implements concurrency.Store.
+func (p placeStore) Settle(ctx context.Context, key breaker.Key, r concurrency.Report) (reply concurrency.Reply, err error) {
+	args := []string{decimal(r.Limit), micros(r.Now), micros(r.Until), millis(10 * concurrency.LeaseTime), decimal(len(r.Left)), decimal(len(r.Holding))}
 	args = append(append(args, r.Left...), r.Holding...)
 	for _, t := range r.Waiting {
 		sum := sha256.Sum256([]byte(t.Caller))

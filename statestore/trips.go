@@ -12,8 +12,8 @@ import (
 // needs no more connections than a quiet hour, and the wait for one is not mistaken for Redis's silence.
 const (
 	maxTrips = 8
-	// maxWeight bounds the steps that share a round trip, so that it ends well within its timeout.
-	maxWeight = 512
+	// maxCost bounds the steps that share a round trip, so that it ends well within its timeout.
+	maxCost = 512
 	// maxQueueWait bounds the wait for a round trip, when Redis answers but cannot keep up.
 	maxQueueWait = 5 * time.Second
 )
@@ -59,7 +59,7 @@ func (q *tripQueue) handOn() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	var group []*request
-	for weight := 0; len(q.waiting) > 0 && weight < maxWeight; {
+	for cost := 0; len(q.waiting) > 0 && cost < maxCost; {
 		r := q.waiting[0]
 		q.waiting[0], q.waiting = nil, q.waiting[1:]
 		if time.Since(r.queuedAt) > maxQueueWait {
@@ -69,7 +69,7 @@ func (q *tripQueue) handOn() {
 		}
 		group = append(group, r)
 		for _, s := range r.steps {
-			weight += s.weight()
+			cost += s.cost()
 		}
 	}
 	if group == nil {
@@ -94,8 +94,8 @@ func (q *tripQueue) sendTogether(group []*request) {
 	}
 }
 
-// weight estimates the time that a step takes, with a small command as the unit.
-func (s step) weight() int {
+// cost estimates the time that a step takes, with a small command as the unit.
+func (s step) cost() int {
 	const keysPerUnit, bytesPerUnit, largeReply = 8, 2 << 10, 64
 	size := 0
 	for _, arg := range s.args {

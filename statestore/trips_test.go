@@ -50,16 +50,16 @@ func burst(t *testing.T, requests int, tripTime time.Duration) (trips []int, err
 func TestBurstSharesRoundTrips(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		trips, errs := burst(t, maxTrips+2*maxWeight+1, 20*time.Millisecond)
+		trips, errs := burst(t, maxTrips+2*maxCost+1, 20*time.Millisecond)
 		require.Empty(t, errs)
-		require.ElementsMatch(t, []int{maxWeight, maxWeight, 1}, trips[maxTrips:])
+		require.ElementsMatch(t, []int{maxCost, maxCost, 1}, trips[maxTrips:])
 		require.Equal(t, 40*time.Millisecond, time.Since(began))
 	})
 }
 
 func TestWaitForARoundTripIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, errs := burst(t, maxTrips+maxTrips*maxWeight+1, maxQueueWait*2/3)
+		_, errs := burst(t, maxTrips+maxTrips*maxCost+1, maxQueueWait*2/3)
 		require.Equal(t, []error{errBacklog}, errs)
 	})
 }

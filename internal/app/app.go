@@ -17,7 +17,7 @@ import (
 	"example.com/breakwater/internal/capacity/descriptors"
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/fleet/places"
+	"example.com/breakwater/internal/fleet/concurrency"
 	"example.com/breakwater/internal/operator/admin"
 	"example.com/breakwater/internal/operator/telemetry"
 	"example.com/breakwater/internal/platform"
@@ -59,7 +59,7 @@ type App struct {
 	dispatcher  *dispatch.Layer
 	drain       *platform.Drain
 	descriptors *descriptors.Pool
-	places      *places.Limiter
+	places      *concurrency.Limiter
 	scheduler   *health.Scheduler
 	monitor     *health.Monitor
 	observer    *observer
@@ -109,7 +109,7 @@ func New(ctx context.Context, o Options) (*App, error) {
 		Memory: newBudget(o.Settings), Now: o.Now, Log: o.Log,
 		Signer: func(settings config.SigV4) upstream.Authorizer { return cloud.NewSigner(settings) },
 	})
-	a.descriptors, a.places = descriptors.NewPool(descriptors.ProcessLimit()), &places.Limiter{Store: store.Places(), Now: o.Now}
+	a.descriptors, a.places = descriptors.NewPool(descriptors.ProcessLimit()), &concurrency.Limiter{Store: store.Places(), Now: o.Now}
 	a.callers = &caller.Directory{Open: !o.Settings.Exposed(), Anonymous: o.Settings.AllowAnonymous, Now: o.Now, Log: o.Log}
 	a.scheduler = &health.Scheduler{Store: store, Roster: a.registry, Log: o.Log, Now: o.Now, Sleep: o.Sleep}
 	a.scheduler.Sweep = upstreamsession.Sweeper{Store: store.Leftovers(), Registry: a.registry}.Sweep

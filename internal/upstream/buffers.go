@@ -71,7 +71,7 @@ func (r *Response) takeRoom(size int) error {
 	if memory.Of(r.ctx).Take(r.ctx, size) == nil {
 		return nil
 	}
-	if r.ctx.Err() != nil && Interrupted(r.ctx, true).IsGateways() {
+	if r.ctx.Err() != nil && Interrupted(r.ctx, true).CausedByGateway() {
 		return Interrupted(r.ctx, true)
 	}
 	return errNoRoom // even if the time is up, the upstream is not to blame

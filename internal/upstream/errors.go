@@ -121,8 +121,8 @@ func (e *Error) MayHaveRun() bool {
 	}
 }
 
-// IsGateways reports whether the gateway or its client has ended the exchange, so that it says nothing about the upstream.
-func (e *Error) IsGateways() bool {
+// CausedByGateway reports whether the gateway or its client has ended the exchange, so that it says nothing about the upstream.
+func (e *Error) CausedByGateway() bool {
 	return e.Fault == Abandoned || e.Fault == NoDescriptor || e.Fault == NoRoom
 }
 

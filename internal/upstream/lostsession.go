@@ -161,7 +161,7 @@ func (c Client) showsNeverRan(ctx context.Context, session Session, ofCall Refus
 func (c Client) Confirm(ctx context.Context, s *Suspicion, fresh Session) error {
 	for _, method := range s.refused {
 		got, err := c.probe(ctx, fresh, method)
-		if e := AsError(err); e != nil && (e.Fault == Unreachable || e.IsGateways()) {
+		if e := AsError(err); e != nil && (e.Fault == Unreachable || e.CausedByGateway()) {
 			return err
 		}
 		accepted := err == nil && got == Refusal{}

@@ -67,7 +67,7 @@ func (a *Account) Take(ctx context.Context, size int) error {
 	return a.take(ctx, &claim{account: a, size: size}, AnswerWait)
 }
 
-func (a *Account) take(ctx context.Context, c *claim, patience time.Duration) error {
+func (a *Account) take(ctx context.Context, c *claim, timeout time.Duration) error {
 	if a == nil || c.size == 0 {
 		return nil
 	}
@@ -78,7 +78,7 @@ func (a *Account) take(ctx context.Context, c *claim, patience time.Duration) er
 	waits := !granted && b.enqueue(c)
 	b.mu.Unlock()
 	if waits {
-		granted = b.await(ctx, c, patience)
+		granted = b.await(ctx, c, timeout)
 	}
 	if !granted {
 		return ErrNoRoom
@@ -86,8 +86,8 @@ func (a *Account) take(ctx context.Context, c *claim, patience time.Duration) er
 	return nil
 }
 
-func (b *Budget) await(ctx context.Context, c *claim, patience time.Duration) (granted bool) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (b *Budget) await(ctx context.Context, c *claim, timeout time.Duration) (granted bool) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	select {
 	case <-c.granted:

@@ -49,7 +49,7 @@ func (s *Session) Heal(ctx context.Context, failed Generation, healer Healer) (U
 	stopRenewing()
 	if err != nil {
 		l.Release(claim)
-		if e := upstream.AsError(err); e != nil && !e.IsGateways() {
+		if e := upstream.AsError(err); e != nil && !e.CausedByGateway() {
 			s.healFailure.Store(new(*e))
 		}
 		return UpstreamSession{}, err

@@ -4,7 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/breakwater/internal/capacity/memory"
-	"example.com/breakwater/internal/fleet/places"
+	"example.com/breakwater/internal/fleet/concurrency"
 )
 
 // Capacity is how much of each of its limits an instance is using. The maps are by upstream.
@@ -23,7 +23,7 @@ type Capacity struct {
 
 // Concurrency is an instance's load on an upstream, with the limit for the fleet.
 type Concurrency struct {
-	places.Load
+	concurrency.Load
 	Limit int
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/capacity/memory"
-	"example.com/breakwater/internal/fleet/places"
+	"example.com/breakwater/internal/fleet/concurrency"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 )
@@ -40,7 +40,7 @@ func TestSubscriptionHasNoDuration(t *testing.T) {
 
 func TestEachLimitIsShown(t *testing.T) {
 	text := scrape(t, Capacity{
-		Held: map[string]int{"docs": 1}, Concurrency: map[string]Concurrency{"docs": {places.Load{Holding: 2, Waiting: 3}, 4}},
+		Held: map[string]int{"docs": 1}, Concurrency: map[string]Concurrency{"docs": {concurrency.Load{Holding: 2, Waiting: 3}, 4}},
 		Descriptors: map[string]int{"docs": 5}, DescriptorLimit: 6, Memory: memory.Usage{Limit: 7, Used: 8, Waiting: 9}, StoreQueue: 10, EvictedSessions: 11,
 	}, call.Report{Upstream: "docs", Limit: call.LimitConcurrency, Queued: 12 * time.Second})
 	for _, line := range []string{

@@ -53,7 +53,7 @@ func FetchAll(kind Kind, ask func(method wire.Method, params string) (wire.Messa
 // mayBeAboutCursor reports whether the upstream has read a request and failed on it.
 func mayBeAboutCursor(err error) bool {
 	e := upstream.AsError(err)
-	if e == nil || e.RetryAfter > 0 || e.IsGateways() {
+	if e == nil || e.RetryAfter > 0 || e.CausedByGateway() {
 		return false
 	}
 	return e.MayHaveRun() || e.Fault == upstream.Rejected || e.Fault == upstream.WrongAddress

@@ -70,7 +70,7 @@ func (p Probe) ask(ctx context.Context, session upstream.Session) Result {
 
 func resultOf(err error) Result {
 	switch e := upstream.AsError(err); {
-	case e != nil && e.IsGateways():
+	case e != nil && e.CausedByGateway():
 		return Unknown
 	case breaker.Blames(err):
 		return Down

@@ -63,7 +63,7 @@ func (p Probe) ask(ctx context.Context, doubt bool) error {
 // isThere reports whether the server has answered. Any answer but a balancer's shows that it is there, even a refusal.
 func isThere(err error) bool {
 	e := upstream.AsError(err)
-	return e == nil || !e.MayBeGone() && e.Fault != upstream.Timeout && !e.IsGateways()
+	return e == nil || !e.MayBeGone() && e.Fault != upstream.Timeout && !e.CausedByGateway()
 }
 
 // Confirm reports whether the endpoint has gone, after a failure that may also have been that of one request.

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"time"
 
-	"example.com/breakwater/internal/fleet/places"
+	"example.com/breakwater/internal/fleet/concurrency"
 	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
@@ -19,7 +19,7 @@ import (
 // Layer gives each call a place before Next sends it.
 type Layer struct {
 	Next     call.Handler
-	Places   *places.Limiter
+	Places   *concurrency.Limiter
 	Registry *registry.Registry
 }
 
@@ -37,8 +37,8 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	}
 
 	q := queued{call: c, ctx: ctx}
-	place, err := l.Places.Take(places.Request{
-		Key: u.Key, Limit: u.MaxConcurrency, Caller: c.Client.Caller.Name, Patience: u.QueueTimeout, Urgent: c.Message.Continues,
+	place, err := l.Places.Take(concurrency.Request{
+		Key: u.Key, Limit: u.MaxConcurrency, Caller: c.Client.Caller.Name, Timeout: u.QueueTimeout, Urgent: c.Message.Continues,
 		Queued: func() context.Context { return q.begin(l.Registry.Now()) },
 	})
 	if err = q.end(err); err != nil {
@@ -98,9 +98,9 @@ func (q *queued) end(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, places.ErrQueueFull):
+	case errors.Is(err, concurrency.ErrQueueFull):
 		return overloaded("no more calls can wait for it")
-	case errors.Is(err, places.ErrTimedOut):
+	case errors.Is(err, concurrency.ErrTimedOut):
 		return overloaded(fmt.Sprintf("this one's turn has not come within %v (queue_timeout)", u.QueueTimeout))
 	default:
 		return call.WaitError(q.ctx)

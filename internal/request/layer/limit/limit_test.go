@@ -9,7 +9,7 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/fleet/places"
+	"example.com/breakwater/internal/fleet/concurrency"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/testing/layertest"
@@ -20,8 +20,8 @@ import (
 // noStore has the limiter count by itself, which is all that one instance needs.
 type noStore struct{}
 
-func (noStore) Settle(context.Context, breaker.Key, places.Report) (places.Reply, error) {
-	return places.Reply{}, fleet.ErrStoreUnavailable
+func (noStore) Settle(context.Context, breaker.Key, concurrency.Report) (concurrency.Reply, error) {
+	return concurrency.Reply{}, fleet.ErrStoreUnavailable
 }
 
 const slowTime = 10 * time.Second
@@ -42,7 +42,7 @@ func setUp(t *testing.T, queueTimeout string) *fixture {
 		}
 		return layertest.Result(`{}`)(ctx, w, c)
 	}}
-	layer := &Layer{Next: next, Places: &places.Limiter{Store: noStore{}, Now: time.Now}, Registry: in.Registry}
+	layer := &Layer{Next: next, Places: &concurrency.Limiter{Store: noStore{}, Now: time.Now}, Registry: in.Registry}
 	t.Cleanup(layer.Places.Wait)
 	c := in.Modern("docs")
 	c.Upstream.Endpoint = c.Upstream.EndpointFor(upstream.Session{}) // as dispatch does

@@ -1,10 +1,10 @@
-// Package places caps an upstream's calls in flight over the whole fleet.
+// Package concurrency caps an upstream's calls in flight over the whole fleet.
 //
 // Each call in flight holds a place, which is a lease in the store. Calls that find none wait in one queue
 // for the fleet, in which callers take turns. An instance has one goroutine for each upstream with such calls,
 // and that makes all requests, renewals and releases of the moment in one round trip.
 // While the store is unavailable, each instance applies the cap to its own calls.
-package places
+package concurrency
 
 import (
 	"context"
@@ -72,8 +72,8 @@ type Request struct {
 	Key    breaker.Key
 	Limit  int
 	Caller session.Caller
-	// Patience is how long the call waits once it has been told that there is no place.
-	Patience time.Duration
+	// Timeout is how long the call waits once it has been told that there is no place.
+	Timeout time.Duration
 	// Urgent puts it ahead of its caller's other calls.
 	Urgent bool
 	// Queued is called once if the call has to wait. The wait ends with the context that it returns.
@@ -101,7 +101,7 @@ func (l *Limiter) Take(r Request) (*Place, error) {
 		return p, nil
 	case <-p.refused:
 	}
-	ctx, cancel := context.WithTimeoutCause(r.Queued(), r.Patience, ErrTimedOut)
+	ctx, cancel := context.WithTimeoutCause(r.Queued(), r.Timeout, ErrTimedOut)
 	defer cancel()
 	select {
 	case <-p.granted:

@@ -1,4 +1,4 @@
-package places
+package concurrency
 
 import (
 	"context"
@@ -75,7 +75,7 @@ func run(t *testing.T, test func(*fixture)) {
 }
 
 func request(caller session.Caller, limit int) Request {
-	return Request{Key: "docs", Limit: limit, Caller: caller, Patience: time.Minute, Queued: context.Background}
+	return Request{Key: "docs", Limit: limit, Caller: caller, Timeout: time.Minute, Queued: context.Background}
 }
 
 func (f *fixture) call(on *Limiter, label string, r Request) {
@@ -151,10 +151,10 @@ func TestPlaceOutlastsItsLeaseWhileItsCallRuns(t *testing.T) {
 	})
 }
 
-func TestCallWithoutPatienceGetsAFreePlaceButNeverWaits(t *testing.T) {
+func TestCallWithoutTimeoutGetsAFreePlaceButNeverWaits(t *testing.T) {
 	run(t, func(f *fixture) {
 		r := request("alice", 1)
-		r.Patience = 0
+		r.Timeout = 0
 		f.call(f.a, "first", r)
 		f.call(f.a, "second", r)
 		f.calls.Wait()

@@ -1,4 +1,4 @@
-package places
+package concurrency
 
 import (
 	"slices"
