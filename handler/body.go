@@ -75,30 +75,67 @@ func readBody(ctx context.Context, control *http.ResponseController, r *http.Req
 
 var byteOrderMark = []byte("\uFEFF")
 
-// readLargeBody returns a body of which start has been read. length is -1 if it is not known, and room is then taken for the largest.
-func readLargeBody(ctx context.Context, start []byte, paced *pacedReader, length int) ([]byte, error) {
+// readLargeBody returns a body of which start has been read. length is -1 if it is not known.
+func readLargeBody(ctx context.Context, start []byte, paced *pacedReader, length int) (body []byte, err error) {
 	account, rest := memory.Of(ctx), io.LimitReader(paced, int64(wire.MaxBody+1-len(start)))
-	room := memory.RoomFor(wire.MaxBody)
-	if length >= len(start) {
-		room = memory.RoomFor(length)
-	}
-	_ = paced.control.SetReadDeadline(time.Time{}) // the wait is not the client's fault
-	began := time.Now()
-	err := account.TakeForRequest(ctx, room)
-	paced.deadline = paced.deadline.Add(time.Since(began))
-	if err != nil { // only an error with the request's id tells the client that nothing has run
-		var envelope wire.Envelope
-		_, err := io.Copy(&envelope, io.MultiReader(bytes.NewReader(bytes.TrimPrefix(start, byteOrderMark)), rest))
-		return nil, cmp.Or(err, error(&noRoom{envelope.Message()}))
+	room := &bodyRoom{paced: paced, take: account.TakeForRequest}
+	if wire.InspectHead(start).Kind == wire.Response { // it must not queue behind the call that has asked for it
+		room.take = account.Take
 	}
 	if length < len(start) {
-		body, err := io.ReadAll(io.MultiReader(bytes.NewReader(start), rest))
-		account.Give(room - min(memory.RoomFor(len(body)), room))
-		return body, err
+		body, err = room.readInSteps(ctx, start, rest)
+		account.Give(room.taken - min(memory.RoomFor(len(body)), room.taken))
+	} else if body, err = start, room.growTo(ctx, length); err == nil {
+		body = append(make([]byte, 0, length), start...)[:length]
+		_, err = io.ReadFull(rest, body[len(start):])
 	}
-	body := append(make([]byte, 0, length), start...)[:length]
-	_, err = io.ReadFull(rest, body[len(start):])
+	if errors.Is(err, memory.ErrNoRoom) { // only an error with the request's id tells the client what has become of it
+		var envelope wire.Envelope
+		_, _ = envelope.Write(bytes.TrimPrefix(body, byteOrderMark))
+		account.Give(room.taken)
+		_, err := io.Copy(&envelope, rest)
+		return nil, cmp.Or(err, error(&noRoom{envelope.Message()}))
+	}
 	return body, err
+}
+
+// bodyRoom is the room that has been taken for a body.
+type bodyRoom struct {
+	paced  *pacedReader
+	take   func(context.Context, int) error
+	taken  int
+	waited time.Duration
+}
+
+// growTo takes the room for a body of the given size. All its waits together last for at most memory.RequestWait.
+func (r *bodyRoom) growTo(ctx context.Context, size int) error {
+	ctx, cancel := context.WithTimeout(ctx, memory.RequestWait-r.waited)
+	defer cancel()
+	_ = r.paced.control.SetReadDeadline(time.Time{}) // the wait is not the client's fault
+	began := time.Now()
+	err := r.take(ctx, memory.RoomFor(size)-r.taken)
+	waited := time.Since(began)
+	r.waited, r.paced.deadline = r.waited+waited, r.paced.deadline.Add(waited)
+	if err == nil {
+		r.taken = memory.RoomFor(size)
+	}
+	return err
+}
+
+// readInSteps reads a body whose length is not known, and doubles its room whenever that is full. With an error, it returns what it has read.
+func (r *bodyRoom) readInSteps(ctx context.Context, body []byte, rest io.Reader) ([]byte, error) {
+	for len(body) <= wire.MaxBody {
+		size := min(2*len(body), wire.MaxBody+1)
+		if err := r.growTo(ctx, size); err != nil {
+			return body, err
+		}
+		grown := bytes.NewBuffer(append(make([]byte, 0, size+bytes.MinRead), body...))
+		_, err := grown.ReadFrom(io.LimitReader(rest, int64(size-len(body))))
+		if body = grown.Bytes(); err != nil || len(body) < size {
+			return body, err
+		}
+	}
+	return body, nil
 }
 
 type pacedReader struct {

@@ -97,11 +97,24 @@ func TestLargeRequestWithoutRoomIsRefusedWhileSmallCallsGoOn(t *testing.T) {
 	f.awaitRequests("slow", 1)
 	waiting := testkit.Go(func() *mcptest.Reply { return large("write") })
 	testkit.Until(t, "a request waits", func() bool { return strings.Contains(f.metricsOf(f.a), "breakwater_buffered_waiting 1") })
+	continued := testkit.Go(func() *mcptest.Reply {
+		return client.Request("tools/call", fmt.Sprintf(`{"name":"write","arguments":{"text":%q},"requestState":"begun"}`, strings.Repeat("x", memory.MinLimit)))
+	})
 	client.Call("read").Result()
+	f.upstream.On("ask", func(x *mcptest.Exchange) {
+		x.Event("", `{"jsonrpc":"2.0","id":1,"method":"elicitation/create","params":{}}`)
+		x.Hang()
+	})
+	legacy := client.Open(mcptest.Legacy)
+	asking := legacy.StartCall("ask")
+	defer asking.Close()
+	answer := legacy.Post(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{"text":%q}}`, asking.Next().Get("id").Raw, strings.Repeat("x", memory.MinLimit)))
+	require.Equal(t, http.StatusAccepted, answer.Status, "a client's answer does not wait for requests")
 
+	(<-continued).Failed("overloaded", "unknown")
 	require.Equal(t, "max_buffered", (<-waiting).Failed("overloaded", "no").Get("limit").Str)
 	require.Zero(t, f.upstream.Count("write"))
-	require.Regexp(t, `breakwater_overloaded_total\{limit="max_buffered",upstream="\w*"\} 1`, f.metricsOf(f.a))
+	require.Regexp(t, `breakwater_overloaded_total\{limit="max_buffered",upstream="docs"\} 2`, f.metricsOf(f.a))
 	close(finish)
 	testkit.Receive(t, slow).Result()
 	large("write").Result()
@@ -171,4 +184,54 @@ func TestUpstreamSessionsEndWhenTheirSessionsExpire(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestSessionsOutlastACallThatIsLongerThanTheirLifetime(t *testing.T) {
+	f := prepareFleet(t, realRedis)
+	f.upstream.SpeakOnly(mcptest.Legacy)
+	f.writeConfig("defaults: {session_ttl: 2s}\nmcpServers: {docs: {url: " + f.upstream.URL + "}}")
+	f.start().tick(0)
+	finish, legacy := make(chan struct{}), f.clientAt("/mcp").Open(mcptest.Legacy)
+	f.upstream.On("slow", func(x *mcptest.Exchange) {
+		x.Await(finish)
+		x.Succeed()
+	})
+	var replies []<-chan *mcptest.Reply
+	for _, client := range []*mcptest.Client{legacy, f.clientAt("/mcp")} {
+		replies = append(replies, testkit.Go(func() *mcptest.Reply { return client.Call("docs__slow") }))
+	}
+	f.awaitRequests("slow", 2)
+	sessions := f.upstream.Sessions()
+	for range 15 { // Redis expires keys in real time
+		time.Sleep(200 * time.Millisecond)
+		f.tick(200 * time.Millisecond)
+	}
+	require.Equal(t, sessions, f.upstream.Sessions())
+	close(finish)
+	for _, reply := range replies {
+		testkit.Receive(t, reply).Result()
+	}
+	legacy.Call("docs__write").Result()
+}
+
+func TestBodyOfUnknownLengthTakesOnlyTheRoomThatItNeeds(t *testing.T) {
+	f := prepareFleet(t, redistest.Start)
+	f.settings.MaxBuffered = 4 << 20
+	f.start()
+	finish := make(chan struct{})
+	f.upstream.On("slow", func(x *mcptest.Exchange) {
+		x.Await(finish)
+		x.Succeed()
+	})
+	chunked := f.client.At(f.observedURL(f.a, func(r *http.Request) { r.ContentLength = -1 }))
+	send := func(tool string, size int) *mcptest.Reply {
+		return chunked.Request("tools/call", fmt.Sprintf(`{"name":%q,"arguments":{"text":%q}}`, tool, strings.Repeat("x", size)))
+	}
+	slow := testkit.Go(func() *mcptest.Reply { return send("slow", 15<<20) })
+	f.awaitRequests("slow", 1)
+	send("write", 200_000).Result()
+	require.Len(t, f.upstream.Requests("write")[0].Get("params.arguments.text").Str, 200_000)
+	close(finish)
+	testkit.Receive(t, slow).Result()
+	send("write", 16<<20).Refused(http.StatusRequestEntityTooLarge, "16 MiB")
 }

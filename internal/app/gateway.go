@@ -41,14 +41,15 @@ func (a *App) newGateway() call.Gateway {
 		Records: session.NewManager(a.store, now), Registry: a.registry, Feed: feed, Drain: a.drain, Mail: mail, Check: a.scheduler.Check, Now: now,
 	}
 	a.detached = &detach.Calls{Mail: mail, Now: now}
-	streams := &notify.Streams{Registry: a.registry, Sessions: a.sessions, Feed: feed, Drain: a.drain, Descriptors: a.descriptors}
+	streams := &notify.Streams{Registry: a.registry, Sessions: a.sessions, Feed: feed, Drain: a.drain, Descriptors: a.descriptors, Refused: a.observer.metrics.CountOverload}
 	subscribe := call.HandlerFunc(streams.Subscribe)
 
 	forwarder := &forward.Layer{Registry: a.registry, Sessions: a.sessions, Drain: a.drain, Now: now}
 	a.dispatcher = dispatch.New(&limit.Layer{Next: forwarder, Places: a.places, Registry: a.registry}, a.registry)
 	// A call counts once for its client's connection, and once for its upstream's. Either may outlast the other.
 	shared := func(next call.Handler) call.Handler { return share.Layer{Next: next, Descriptors: a.descriptors} }
-	translator := &translate.Layer{Next: isolate.Layer{Next: shared(a.dispatcher)}, Handshake: forwarder.Handshake, Subscribe: subscribe, Sessions: a.sessions, Detached: a.detached, Mail: mail}
+	isolator := isolate.Layer{Next: shared(upstreamsession.InUse(a.dispatcher))}
+	translator := &translate.Layer{Next: isolator, Handshake: forwarder.Handshake, Subscribe: subscribe, Sessions: a.sessions, Detached: a.detached, Mail: mail}
 	keeper := &keep.Layer{Next: translator, Calls: kept.Service{Store: a.store.KeptCalls(), Keys: a.options.Settings.SecretKey, Now: now}, Detached: a.detached}
 	taskGuard := &tasks.Layer{Owners: &taskowner.Owners{Store: a.store.TaskOwners(), Now: now}}
 	tools := &toolset.Layer{Next: taskGuard.Guard(shared(keeper)), Registry: a.registry, Sessions: a.sessions, Detached: a.detached}
@@ -60,7 +61,7 @@ func (a *App) newGateway() call.Gateway {
 
 	stream := taskGuard.Guard(call.ByRoute(call.HandlerFunc(streams.Aggregate), call.HandlerFunc(streams.Passthrough)))
 	// A resumed call is always legacy on both ends, so it skips translate.
-	resume := tools.Resume(taskGuard.Guard(shared(shared(call.HandlerFunc(forwarder.Resume)))))
+	resume := tools.Resume(taskGuard.Guard(shared(shared(upstreamsession.InUse(call.HandlerFunc(forwarder.Resume))))))
 	return call.Gateway{
 		Post:   &observe.Layer{Next: resolver.Post(call.ByRoute(all, one)), Observer: a.observer, Registry: a.registry, Log: a.log},
 		Get:    resolver.Get(stream, call.ByRoute(all.Resume(resume), resume)),

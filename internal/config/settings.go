@@ -195,7 +195,7 @@ var byteSize = regexp.MustCompile(`^(?i)(\d{1,13}) ?(?:([kmg])(i?))?b?$`)
 func bufferLimit(v value) (int, error) {
 	match := byteSize.FindStringSubmatch(strings.ToLower(v.text))
 	if match == nil {
-		return 0, fmt.Errorf("%q is not a size such as 256MiB or 1GiB", v.written)
+		return 0, fmt.Errorf("%q is not a size such as 256MiB or 1GiB, with a whole number", v.written)
 	}
 	size, _ := strconv.ParseFloat(match[1], 64) // the pattern has only digits
 	base := map[string]float64{"i": 1024, "": 1000}[match[3]]

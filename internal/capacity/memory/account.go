@@ -22,7 +22,8 @@ type Account struct {
 	// hasTaken spares a request with only small messages the budget's lock.
 	hasTaken atomic.Bool
 	// These are guarded by the budget's lock.
-	inShared, inReserve int
+	inShared  int
+	inReserve [kinds]int
 }
 
 type key struct{}
@@ -59,12 +60,12 @@ func (a *Account) Close() {
 
 // TakeForRequest waits for room for a client's message. It fails with ErrNoRoom, also if ctx ends.
 func (a *Account) TakeForRequest(ctx context.Context, size int) error {
-	return a.take(ctx, &claim{account: a, size: size, forRequest: true}, RequestWait)
+	return a.take(ctx, &claim{account: a, size: size, kind: request}, RequestWait)
 }
 
 // Take is TakeForRequest for room that is given back without waiting for an upstream again, as that of an answer is.
 func (a *Account) Take(ctx context.Context, size int) error {
-	return a.take(ctx, &claim{account: a, size: size}, AnswerWait)
+	return a.take(ctx, &claim{account: a, size: size, kind: answer}, AnswerWait)
 }
 
 func (a *Account) take(ctx context.Context, c *claim, timeout time.Duration) error {

@@ -1,8 +1,8 @@
 // Package memory bounds the bytes of messages that an instance holds.
 //
-// Each request has an Account, which takes room from the Budget before a large message is read. Most of the budget is shared, and no
-// caller may fill it. The rest is a reserve that one account at a time may use for as much as it needs. Requests hold
-// their room while they wait for their answers, so without the reserve all of them could wait for each other.
+// Each request has an Account, which takes room from the Budget before a large message is read. Half of the budget or more is shared, and
+// no caller may fill that. The rest is two reserves, one for requests and one for answers. One account at a time may use a reserve, for as much as it needs.
+// Calls wait for more room while they hold some, so without the reserves all of them could wait for each other.
 package memory
 
 import (
@@ -16,14 +16,31 @@ const (
 	Small = 32 << 10
 	// Copies is how often a message is in memory at once: as it came, and as it has been edited.
 	Copies = 2
-	// maxReserve is enough for the largest answer that is held whole.
-	maxReserve = Copies * 64 << 20
-	// bulky is the room above which a request leaves more for its caller's others.
-	bulky = 2 << 20
+	// maxReserved is enough for the largest answer that is held whole.
+	maxReserved = Copies * 64 << 20
+)
+
+// A caller may fill only some eighths of the shared room that other callers have left. Under the default limit, the last
+// two eighths take another caller's largest request. Bulky calls stop an eighth sooner, so that they do not shut out their caller's smaller ones.
+const (
+	callerEighths = 6
+	bulkyEighths  = 5
+	bulky         = 2 << 20
 )
 
 // ErrNoRoom says that no room has come free in time, or that too many requests are waiting for some.
 var ErrNoRoom = errors.New("there is no room for the message")
+
+// kind says how long room is held, and so which reserve it may come from.
+type kind int
+
+const (
+	// answer is for room that is given back without waiting for a tool. It is served first, since an answer frees its request's room too.
+	answer kind = iota
+	// request is for room that is held for as long as a tool takes.
+	request
+	kinds
+)
 
 // Budget is the room of one instance. A nil Budget has no limit.
 type Budget struct {
@@ -34,23 +51,22 @@ type Budget struct {
 	mu      sync.Mutex
 	used    int
 	byOwner map[string]int
-	// reserveHolder is nil while the reserve is free.
-	reserveHolder *Account
-	waiting       []*claim
+	// reserves has the account that is using each reserve, or nil.
+	reserves [kinds]*Account
+	waiting  []*claim
 }
 
 // claim is an account's wish for room.
 type claim struct {
 	account *Account
 	size    int
-	// forRequest is set if the room may be held for as long as an upstream takes.
-	forRequest bool
-	granted    chan struct{}
+	kind    kind
+	granted chan struct{}
 }
 
 // NewBudget returns a budget of limit bytes.
 func NewBudget(limit, maxWaiting int) *Budget {
-	return &Budget{limit: limit, shared: limit - min(limit/2, maxReserve), maxWaiting: maxWaiting, byOwner: map[string]int{}}
+	return &Budget{limit: limit, shared: limit - min(limit/2, maxReserved), maxWaiting: maxWaiting, byOwner: map[string]int{}}
 }
 
 // Usage is a budget at one moment.
@@ -61,30 +77,43 @@ func (b *Budget) Usage() Usage {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	u := Usage{Limit: b.limit, Used: b.used, Waiting: len(b.waiting)}
-	if b.reserveHolder != nil {
-		u.Used += b.reserveHolder.inReserve
+	for k, holder := range b.reserves {
+		if holder != nil {
+			u.Used += holder.inReserve[k]
+		}
 	}
 	return u
 }
 
 // grant gives a claim its room if there is some. b.mu must be held.
 func (b *Budget) grant(c *claim) bool {
-	a := c.account
-	own, free := b.byOwner[a.owner], b.shared-b.used
-	eighths := 7
-	if a.inShared+c.size > bulky {
-		eighths = 6
+	a, holder := c.account, b.reserves[c.kind]
+	if holder != a && b.takeShared(a, c.size) {
+		return true
 	}
-	fitsShare := own+c.size <= (own+free)*eighths/8 || own == 0 && c.size <= free
-	mayUseReserve := !c.forRequest || c.size > b.shared
-	switch {
-	case fitsShare && b.reserveHolder != a:
-		b.used, b.byOwner[a.owner], a.inShared = b.used+c.size, own+c.size, a.inShared+c.size
-	case mayUseReserve && (b.reserveHolder == nil || b.reserveHolder == a):
-		b.reserveHolder, a.inReserve = a, a.inReserve+c.size
-	default:
+	if holder != a && holder != nil {
 		return false
 	}
+	b.reserves[c.kind] = a
+	a.inReserve[c.kind] += c.size
+	if c.kind == request { // a body that has outgrown the shared room leaves it to others
+		a.inReserve[request] += b.releaseShared(a, a.inShared)
+	}
+	return true
+}
+
+// takeShared reports false if the account's owner may not have that much more of the shared room. b.mu must be held.
+func (b *Budget) takeShared(a *Account, size int) bool {
+	own, free := b.byOwner[a.owner], b.shared-b.used
+	eighths := callerEighths
+	if a.inShared+size > bulky {
+		eighths = bulkyEighths
+	}
+	withinShare, firstMessage := own+size <= (own+free)*eighths/8, own == 0 && size <= free
+	if !withinShare && !firstMessage {
+		return false
+	}
+	b.used, b.byOwner[a.owner], a.inShared = b.used+size, own+size, a.inShared+size
 	return true
 }
 
@@ -92,14 +121,14 @@ func (b *Budget) grant(c *claim) bool {
 func (b *Budget) enqueue(c *claim) bool {
 	all, own := 0, 0
 	for _, other := range b.waiting {
-		if other.forRequest {
+		if other.kind == request {
 			all++
 			if other.account.owner == c.account.owner {
 				own++
 			}
 		}
 	}
-	if c.forRequest && (all >= b.maxWaiting || 2*own >= b.maxWaiting) {
+	if c.kind == request && (all >= b.maxWaiting || 2*own >= b.maxWaiting) {
 		return false
 	}
 	c.granted = make(chan struct{})
@@ -107,25 +136,47 @@ func (b *Budget) enqueue(c *claim) bool {
 	return true
 }
 
-// release takes back up to size bytes of an account's room, and passes them on. Answers come first, since
-// each frees a request's room too. b.mu must be held.
+// release takes back up to size bytes of an account's room, and passes them on. b.mu must be held.
 func (b *Budget) release(a *Account, size int) {
-	fromReserve := min(size, a.inReserve)
-	fromShared := min(size-fromReserve, a.inShared)
-	a.inReserve, a.inShared, b.used = a.inReserve-fromReserve, a.inShared-fromShared, b.used-fromShared
-	if b.byOwner[a.owner] -= fromShared; b.byOwner[a.owner] == 0 {
+	for k := range kinds {
+		size -= b.releaseReserve(a, k, size)
+	}
+	b.releaseShared(a, size)
+	b.serve(answer)
+	// A slow call must not keep the reserve from others once it fits the shared room.
+	if holder := b.reserves[request]; holder != nil && b.takeShared(holder, holder.inReserve[request]) {
+		b.releaseReserve(holder, request, holder.inReserve[request])
+	}
+	b.serve(request)
+}
+
+// releaseShared returns how much it has released. b.mu must be held.
+func (b *Budget) releaseShared(a *Account, size int) int {
+	size = min(size, a.inShared)
+	a.inShared, b.used, b.byOwner[a.owner] = a.inShared-size, b.used-size, b.byOwner[a.owner]-size
+	if b.byOwner[a.owner] == 0 {
 		delete(b.byOwner, a.owner)
 	}
-	if b.reserveHolder == a && a.inReserve == 0 {
-		b.reserveHolder = nil
+	return size
+}
+
+// releaseReserve returns how much it has released. b.mu must be held.
+func (b *Budget) releaseReserve(a *Account, k kind, size int) int {
+	size = min(size, a.inReserve[k])
+	a.inReserve[k] -= size
+	if b.reserves[k] == a && a.inReserve[k] == 0 {
+		b.reserves[k] = nil
 	}
-	for _, forRequest := range [...]bool{false, true} {
-		b.waiting = slices.DeleteFunc(b.waiting, func(c *claim) bool {
-			granted := c.forRequest == forRequest && b.grant(c)
-			if granted {
-				close(c.granted)
-			}
-			return granted
-		})
-	}
+	return size
+}
+
+// serve grants the waiting claims of one kind for which there is room. b.mu must be held.
+func (b *Budget) serve(k kind) {
+	b.waiting = slices.DeleteFunc(b.waiting, func(c *claim) bool {
+		if c.kind != k || !b.grant(c) {
+			return false
+		}
+		close(c.granted)
+		return true
+	})
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/protocol/wire"
 )
 
 const mib = 1 << 20
@@ -29,11 +31,12 @@ func start(ctx context.Context, take func(context.Context, int) error, size int)
 	return result
 }
 
-// full returns a budget of 64 MiB, and the account that holds all 32 MiB of its shared room.
+// full returns a budget of 64 MiB, and the account that holds all 32 MiB of its shared room. Another has 40 MiB in the requests' reserve.
 func full(t *testing.T, maxWaiting int) (*Budget, *Account) {
 	b := NewBudget(64*mib, maxWaiting)
 	a := open(b, "first")
 	require.NoError(t, a.TakeForRequest(t.Context(), 32*mib))
+	require.NoError(t, open(b, "second").TakeForRequest(t.Context(), 40*mib))
 	return b, a
 }
 
@@ -41,17 +44,17 @@ func TestRequestWaitsForRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, first := full(t, 10)
 		waiting := start(t.Context(), open(b, "alice").TakeForRequest, mib)
-		require.Equal(t, Usage{Limit: 64 * mib, Used: 32 * mib, Waiting: 1}, b.Usage())
+		require.Equal(t, Usage{Limit: 64 * mib, Used: 72 * mib, Waiting: 1}, b.Usage())
 		first.Close()
 		require.NoError(t, <-waiting)
-		require.Equal(t, Usage{Limit: 64 * mib, Used: mib}, b.Usage())
+		require.Equal(t, Usage{Limit: 64 * mib, Used: 41 * mib}, b.Usage())
 	})
 }
 
 func TestEveryWaitEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, _ := full(t, 10)
-		require.NoError(t, open(b, "first").Take(t.Context(), mib), "this one takes the reserve")
+		require.NoError(t, open(b, "first").Take(t.Context(), mib), "this one takes the answers' reserve")
 		began := time.Now()
 		request, answer := start(t.Context(), open(b, "alice").TakeForRequest, mib), start(t.Context(), open(b, "alice").Take, mib)
 		ctx, hangUp := context.WithCancel(t.Context())
@@ -74,9 +77,41 @@ func TestOneOwnerLeavesRoomForOthersAndForItsOwnSmallerMessages(t *testing.T) {
 		for range 10 {
 			start(t.Context(), open(b, "noisy").TakeForRequest, 4*mib)
 		}
-		require.Equal(t, Usage{Limit: 64 * mib, Used: 24 * mib, Waiting: 4}, b.Usage())
+		require.Equal(t, Usage{Limit: 64 * mib, Used: 24 * mib, Waiting: 4}, b.Usage(), "five are in the shared room, and one in the reserve")
 		require.NoError(t, open(b, "noisy").TakeForRequest(t.Context(), mib))
 		require.NoError(t, open(b, "bystander").TakeForRequest(t.Context(), 4*mib))
+	})
+}
+
+func TestOneOwnerLeavesRoomForAnothersLargestRequestByDefault(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := NewBudget(defaultLimit, 1000)
+		for size := 32 * mib; size > Small; size /= 2 {
+			for range 20 {
+				start(t.Context(), open(b, "noisy").TakeForRequest, size)
+			}
+		}
+		require.Len(t, start(t.Context(), open(b, "bystander").TakeForRequest, RoomFor(wire.MaxBody)), 1)
+	})
+}
+
+func TestSlowRequestNeverHoldsUpAnAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, _ := full(t, 10)
+		require.Len(t, start(t.Context(), open(b, "bob").Take, 100*mib), 1)
+	})
+}
+
+func TestRequestLeavesTheReserveOnceItFits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := NewBudget(16*mib, 10)
+		slow := open(b, "alice")
+		require.NoError(t, slow.TakeForRequest(t.Context(), 10*mib))
+		waiting := start(t.Context(), open(b, "bob").TakeForRequest, 10*mib)
+		require.Empty(t, waiting)
+		slow.Give(9 * mib)
+		require.NoError(t, <-waiting)
+		require.Equal(t, 11*mib, b.Usage().Used)
 	})
 }
 
@@ -137,10 +172,12 @@ func TestCallsNeverWaitForEachOtherForever(t *testing.T) {
 				a, request, answer := open(b, string(rune('a'+random.IntN(4)))), random.IntN(40*mib), random.IntN(32*mib)
 				calls.Go(func() {
 					defer a.Close()
-					err := a.TakeForRequest(t.Context(), request)
+					err := a.TakeForRequest(t.Context(), request/2)
+					time.Sleep(time.Millisecond)
+					err = errors.Join(err, a.TakeForRequest(t.Context(), request/2)) // as for a body of unknown length
 					time.Sleep(time.Millisecond)
 					err = errors.Join(err, a.Take(t.Context(), answer))
-					assert.LessOrEqual(t, b.Usage().Used, (32+40+32)*mib, "the shared room and one call")
+					assert.LessOrEqual(t, b.Usage().Used, (32+40+32)*mib, "the shared room, one request and one answer")
 					assert.NoError(t, err, "seed %d", seed)
 					time.Sleep(time.Millisecond)
 				})

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// While calls wait, the store is asked this often. The pause doubles for as long as the queue stands still.
-	shortestPause, longestPause = 4 * time.Millisecond, 200 * time.Millisecond
+	// While calls wait, the store is asked again and again. Within these bounds, the pause is a quarter of the time for which the queue has stood still.
+	shortestPause, longestPause = 4 * time.Millisecond, time.Second
 	// maxReported bounds the waiting tickets in one report. The others follow when those have been served.
 	maxReported = 256
 )
@@ -47,7 +47,7 @@ func (g *gate) wake() {
 }
 
 func (g *gate) run() {
-	pause, turn := shortestPause, ""
+	movedAt, turn := time.Now(), ""
 	for {
 		report, settled := g.report()
 		reply, err := g.limiter.Store.Settle(context.Background(), g.key, report)
@@ -56,12 +56,12 @@ func (g *gate) run() {
 		if over {
 			return
 		}
-		if pause = min(2*pause, longestPause); reply.Turn != turn {
-			pause, turn = shortestPause, reply.Turn
+		if reply.Turn != turn || len(report.Left) > 0 {
+			movedAt, turn = time.Now(), reply.Turn
 		}
 		wait := LeaseTime / 4
 		if waiting {
-			wait = pause
+			wait = min(max(time.Since(movedAt)/4, shortestPause), longestPause)
 		}
 		select {
 		case <-g.changed:
@@ -117,12 +117,14 @@ func (g *gate) apply(report Report, reply Reply, err error) (waiting, over bool)
 		p.isHeld, g.holding[p.ID] = true, true
 		close(p.granted)
 	}
-	if full := len(g.holding) >= g.limit || err == nil && len(reply.Granted) < len(report.Waiting); full {
+	storeHasRefused := err == nil && len(reply.Granted) < len(report.Waiting)
+	if storeHasRefused || len(g.holding) >= g.limit {
 		g.queue.refuseAll()
 	} else if g.queue.length > 0 {
 		g.wake() // there may be places for those that have not been reported yet
 	}
-	if over = g.queue.length == 0 && len(g.holding) == 0 && len(g.left) == 0; over {
+	over = g.queue.length == 0 && len(g.holding) == 0 && len(g.left) == 0
+	if over {
 		delete(g.limiter.gates, g.key)
 		close(g.nextSettled)
 	}

@@ -20,6 +20,9 @@ import (
 // LeaseTime is how long the places of a dead instance stay taken.
 const LeaseTime = 6 * time.Second
 
+// minWait is how long even a call without a timeout waits. A client's next call can reach another instance before the store has heard that its last has left.
+const minWait = 50 * time.Millisecond
+
 // Ticket stands for one call, first in the queue and then in its place.
 type Ticket struct {
 	ID     string
@@ -101,7 +104,7 @@ func (l *Limiter) Take(r Request) (*Place, error) {
 		return p, nil
 	case <-p.refused:
 	}
-	ctx, cancel := context.WithTimeoutCause(r.Queued(), r.Timeout, ErrTimedOut)
+	ctx, cancel := context.WithTimeoutCause(r.Queued(), max(r.Timeout, minWait), ErrTimedOut)
 	defer cancel()
 	select {
 	case <-p.granted:

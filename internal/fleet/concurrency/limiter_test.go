@@ -151,7 +151,7 @@ func TestPlaceOutlastsItsLeaseWhileItsCallRuns(t *testing.T) {
 	})
 }
 
-func TestCallWithoutTimeoutGetsAFreePlaceButNeverWaits(t *testing.T) {
+func TestCallWithoutTimeoutGetsOnlyAFreePlace(t *testing.T) {
 	run(t, func(f *fixture) {
 		r := request("alice", 1)
 		r.Timeout = 0
@@ -160,6 +160,33 @@ func TestCallWithoutTimeoutGetsAFreePlaceButNeverWaits(t *testing.T) {
 		f.calls.Wait()
 		require.Equal(t, []string{"first"}, f.served)
 		require.Equal(t, []error{ErrTimedOut}, f.failed)
+	})
+}
+
+func TestClientsNextCallFindsThePlaceOfItsLastFree(t *testing.T) {
+	run(t, func(f *fixture) {
+		r := request("alice", 1)
+		r.Timeout = 0
+		last, err := f.a.Take(r)
+		require.NoError(t, err)
+		f.call(f.b, "next", r)
+		time.Sleep(10 * time.Millisecond) // the store hears that much later
+		last.Leave()
+		f.calls.Wait()
+		require.Empty(t, f.failed)
+	})
+}
+
+func TestLongWaitCostsFewRoundTrips(t *testing.T) {
+	run(t, func(f *fixture) {
+		place, err := f.a.Take(request("alice", 1))
+		require.NoError(t, err)
+		_, err = f.b.Take(request("bob", 1))
+		require.ErrorIs(t, err, ErrTimedOut)
+		place.Leave()
+		f.a.Wait()
+		f.b.Wait()
+		require.Less(t, f.trips, 40+90, "in a minute, of which 40 renew the place")
 	})
 }
 

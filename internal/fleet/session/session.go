@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/upstream"
 )
@@ -92,14 +93,29 @@ func (s *Session) Reload(ctx context.Context) error { return s.load(ctx, true) }
 func (s *Session) Refresh(ctx context.Context) error { return s.load(ctx, false) }
 
 func (s *Session) load(ctx context.Context, force bool) error {
-	s.mu.Lock()
-	ttl := s.ttl
-	s.mu.Unlock()
-	if use, due := s.beginRead(ttl, force); due {
+	if use, due := s.beginRead(s.lifetime(), force); due {
 		record, err := s.manager.store.UseSession(ctx, use)
 		s.endRead(use, record, err)
 	}
 	return s.Check(ctx)
+}
+
+// KeepAlive has the session count as used until stop is called, which is at most the given time from now. The session may be nil.
+func (s *Session) KeepAlive(ctx context.Context, atMost time.Duration) (stop func()) {
+	if s == nil {
+		return func() {}
+	}
+	ttl := s.lifetime()
+	if ttl == 0 || ttl > atMost { // it has just been read, so it outlasts the wait
+		return func() {}
+	}
+	return clock.Every(max(ttl/3, fleet.CacheTTL), func() { _ = s.Refresh(ctx) }) // the store may be back for the next try
+}
+
+func (s *Session) lifetime() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ttl
 }
 
 // Note makes changes to the session's notes, here at once and in the store as

@@ -57,7 +57,7 @@ func NewMetrics(report func(context.Context) health.Report, usage func() Capacit
 		queuedSeconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "breakwater_queue_duration_seconds", Help: "How long calls waited because of max_concurrency.", Buckets: prometheus.ExponentialBuckets(0.004, 4, 9),
 		}, []string{"upstream"}),
-		overloaded: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "breakwater_overloaded_total", Help: "Calls that have failed because of one of the gateway's limits."},
+		overloaded: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "breakwater_overloaded_total", Help: "Calls and streams that have failed because of one of the gateway's limits."},
 			[]string{"upstream", "limit"}),
 	}
 	// A request that is refused before it is read has no upstream. Its series starts at 0, so that the alert's metric always exists.
@@ -81,12 +81,17 @@ func (m *Metrics) Count(r call.Report) {
 		m.queuedSeconds.WithLabelValues(r.Upstream).Observe(r.Queued.Seconds())
 	}
 	if r.Limit != "" {
-		m.overloaded.WithLabelValues(r.Upstream, string(r.Limit)).Inc()
+		m.CountOverload(r.Upstream, r.Limit)
 	}
 	if r.Waited > 0 {
 		m.held.WithLabelValues(r.Upstream, string(r.Outcome)).Inc()
 		m.heldSeconds.WithLabelValues(r.Upstream).Observe(r.Waited.Seconds())
 	}
+}
+
+// CountOverload adds a call or a stream that has met a limit.
+func (m *Metrics) CountOverload(upstream string, limit call.Limit) {
+	m.overloaded.WithLabelValues(upstream, string(limit)).Inc()
 }
 
 func (m *Metrics) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.handler().ServeHTTP(w, r) }

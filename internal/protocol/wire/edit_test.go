@@ -77,3 +77,13 @@ func TestEnvelopeFindsTheIDWhereverItStands(t *testing.T) {
 		require.Equal(t, want, e.Message().ID, text[:40])
 	}
 }
+
+func TestEnvelopeKnowsARequestThatContinues(t *testing.T) {
+	long := strings.Repeat(`é\u00e9\"`, maxEnvelope)
+	var e Envelope
+	_, err := e.Write([]byte(`{"jsonrpc":"2.0","method":"tools/call","params":{"arguments":{"a":"` + long + `"},"requestState":"` + long + `","name":"ask"},"id":7}`))
+	require.NoError(t, err)
+	m := e.Message()
+	require.True(t, m.Continues)
+	require.Equal(t, []string{"7", "ask"}, []string{string(m.ID), m.Name})
+}

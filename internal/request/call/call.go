@@ -18,7 +18,9 @@ import (
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream/backoff"
 	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 // Handler serves a call. It writes what the client is to get to w, or returns an error
@@ -142,6 +144,11 @@ func (c Call) With(m wire.Message) Call {
 
 // Access returns what the caller may use of the call's upstream.
 func (c Call) Access() caller.Access { return c.Client.Caller.AccessTo(c.Upstream.Name) }
+
+// BackoffID names the calls that back off together with this one if they keep failing.
+func (c Call) BackoffID() state.BackoffID {
+	return backoff.IDOf(string(c.Client.Caller.Name), string(c.Message.Method), c.Message.Name)
+}
 
 // OpensSession reports whether the message is a legacy client's initialize.
 func (c Call) OpensSession() bool {

@@ -77,9 +77,10 @@ var ErrNoRoom = &Overloaded{
 
 // NoRoom is ErrNoRoom explained for a call that has no upstream, as when its message has not even been read.
 func NoRoom(c Call) error {
+	executed, outcome := describeOutcome(c.Message, Attempt{})
 	return &Failure{
-		ID: c.Message.ID, Upstream: Clip(c.Client.Route.Upstream), Reason: reason.Overloaded, Executed: ExecutedNo, Limit: LimitBuffered, RetryAfterMS: ErrNoRoom.RetryAfter.Milliseconds(),
-		Message: "This gateway instance has no memory to spare for a message this large (BREAKWATER_MAX_BUFFERED), so it did not run. Try again in a moment, or send less at a time.",
+		ID: c.Message.ID, Upstream: Clip(c.Client.Route.Upstream), Reason: reason.Overloaded, Executed: executed, Limit: LimitBuffered, RetryAfterMS: ErrNoRoom.RetryAfter.Milliseconds(),
+		Message: "This gateway instance has no memory to spare for a message this large (BREAKWATER_MAX_BUFFERED), so it " + outcome + " Send less at a time, or wait a moment.",
 	}
 }
 

@@ -31,6 +31,8 @@ type Streams struct {
 	Drain    *platform.Drain
 	// Descriptors is nil for no limit.
 	Descriptors *descriptors.Pool
+	// Refused is told of each GET stream that is turned away for lack of descriptors.
+	Refused func(upstream string, limit call.Limit)
 
 	digests listing.Cache[listing.View, sharedDigests]
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"example.com/breakwater/internal/capacity/descriptors"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/protocol/wire"
@@ -57,6 +58,16 @@ func (f fixture) get(t *testing.T, c call.Call) *layertest.Reply {
 
 func (f fixture) subscribe(t *testing.T, route, filter string) *layertest.Reply {
 	return layertest.Start(t, call.HandlerFunc(f.streams.Subscribe), layertest.Request(f.Modern(route), wire.Listen, `{"notifications":`+filter+`}`))
+}
+
+func TestStreamOverItsShareOfDescriptorsIsRefusedAndCounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, counted := setUp(t, ""), ""
+		f.streams.Descriptors = descriptors.NewPool(2)
+		f.streams.Refused = func(upstream string, limit call.Limit) { counted += upstream + " " + string(limit) }
+		require.ErrorContains(t, f.get(t, f.Connected("docs")).Wait().Err, "file descriptors")
+		require.Equal(t, "docs descriptors", counted)
+	})
 }
 
 func TestDroppedStreamIsReopenedWithBackoff(t *testing.T) {

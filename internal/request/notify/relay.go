@@ -218,6 +218,9 @@ func (r *relay) lacksDescriptors() error {
 	if r.begun {
 		return &upstream.Error{Fault: upstream.NoDescriptor, Description: problem}
 	}
+	if r.call.Report == nil { // the observe layer counts requests
+		r.streams.Refused(r.call.Upstream.Name, call.LimitDescriptors)
+	}
 	return &call.Overloaded{Problem: problem, Limit: call.LimitDescriptors, RetryAfter: time.Second}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/upstream/registry"
 )
 
@@ -16,6 +17,18 @@ const (
 	sweepConcurrency = 16
 	maxSweeps        = 25
 )
+
+// InUse keeps a call's sessions from expiring while next serves it, so that the Sweeper never ends the upstream session of a running call.
+func InUse(next call.Handler) call.Handler {
+	const longestCall = 2 * call.MaxDuration // it may be held and queued first
+	return call.HandlerFunc(func(ctx context.Context, w call.ResponseWriter, c call.Call) error {
+		defer c.Client.Session.KeepAlive(ctx, longestCall)()
+		if c.Upstream.Session != c.Client.Session {
+			defer c.Upstream.Session.KeepAlive(ctx, longestCall)()
+		}
+		return next.Serve(ctx, w, c)
+	})
+}
 
 // Sweeper ends the upstream sessions of sessions that have expired.
 type Sweeper struct {

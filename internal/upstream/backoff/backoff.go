@@ -6,6 +6,7 @@
 package backoff
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -21,7 +22,8 @@ import (
 )
 
 const (
-	// MaxRecords bounds the records of one upstream. A new one displaces the one that expires first.
+	// MaxRecords bounds the records of one upstream. A new one displaces the latest of those with the fewest failures,
+	// so that more failing calls than this cannot keep each other from reaching the threshold.
 	MaxRecords = 64
 	// longestWait is shorter than an upstream's own, since no check finds out that a tool works again.
 	longestWait = time.Minute
@@ -49,9 +51,9 @@ type Subject struct {
 	Record state.Backoff
 }
 
-// IDOf returns the id for a caller, a method and a tool.
-func IDOf(caller, method, tool string) state.BackoffID {
-	sum := sha256.Sum256([]byte(caller + "\x00" + method + "\x00" + tool))
+// IDOf returns the id for a caller, a method, and the tool, prompt or resource that it names.
+func IDOf(caller, method, name string) state.BackoffID {
+	sum := sha256.Sum256([]byte(caller + "\x00" + method + "\x00" + name))
 	return state.BackoffID(hex.EncodeToString(sum[:12]))
 }
 
@@ -101,10 +103,17 @@ func (t *Table) Admit(ctx context.Context, id state.BackoffID, policy breaker.Po
 	if trial != nil && t.swap(ctx, trial)[id] {
 		return 0
 	}
-	if b := t.cached().Current(id, now); b.Rounds > 0 {
-		return max(b.RetryAt.Sub(now), time.Millisecond)
+	if retryAfter, ok := t.BacksOff(id); ok {
+		return retryAfter
 	}
 	return 0 // a call on another instance has just succeeded
+}
+
+// BacksOff reports whether a subject's calls are being refused, apart from trials, and when the next trial is due.
+func (t *Table) BacksOff(id state.BackoffID) (retryAfter time.Duration, ok bool) {
+	now := t.Now()
+	b := t.cached().Current(id, now)
+	return max(b.RetryAt.Sub(now), time.Millisecond), b.Rounds > 0
 }
 
 // claimLocally begins the next round in the cache, so that only one call of this instance asks the store for it.
@@ -187,7 +196,10 @@ func swapsFor(changes map[state.BackoffID]change, known state.Backoffs, now time
 		_, changed := changes[id]
 		return changed
 	})
-	slices.SortFunc(others, func(a, b state.BackoffID) int { return known[b].ExpiresAt.Compare(known[a].ExpiresAt) })
+	slices.SortFunc(others, func(a, b state.BackoffID) int {
+		x, y := known.Current(a, now), known.Current(b, now)
+		return cmp.Or(cmp.Compare(y.Failures, x.Failures), x.ExpiresAt.Compare(y.ExpiresAt))
+	})
 	for i, id := range others {
 		if i+len(changes) >= MaxRecords || !now.Before(known[id].ExpiresAt) {
 			swaps = append(swaps, Swap{ID: id, Next: state.Backoff{Stored: known[id].Stored}})

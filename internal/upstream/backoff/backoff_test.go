@@ -94,14 +94,24 @@ func TestRecordsAreBoundedAndCheap(t *testing.T) {
 		require.Zero(t, in.wait(export))
 		require.Len(t, in.Status("docs").Backoffs, 1)
 	})
-	layertest.Run(t, "a new record displaces the oldest", func(t *testing.T) {
+	layertest.Run(t, "a new record displaces the latest of those that have failed least", func(t *testing.T) {
 		in := setUp(t)
 		for i := range backoff.MaxRecords + 1 {
 			in.fail(subject(fmt.Sprint(i)), 1)
 			layertest.Advance(time.Second)
 		}
 		require.Len(t, in.Status("docs").Backoffs, backoff.MaxRecords)
-		require.NotContains(t, in.Status("docs").Backoffs, subject("0").ID)
+		require.NotContains(t, in.Status("docs").Backoffs, subject(fmt.Sprint(backoff.MaxRecords-1)).ID)
+	})
+	layertest.Run(t, "more failing calls than records still back off", func(t *testing.T) {
+		in := setUp(t)
+		for i := range 3 * 80 {
+			in.fail(subject(fmt.Sprint(i%80)), 1)
+			layertest.Advance(time.Millisecond)
+		}
+		for i := range backoff.MaxRecords - 1 {
+			require.Positive(t, in.wait(subject(fmt.Sprint(i))), i)
+		}
 	})
 	layertest.Run(t, "it works without the store", func(t *testing.T) {
 		in := setUp(t)

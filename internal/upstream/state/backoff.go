@@ -7,7 +7,7 @@ import (
 )
 
 // Backoff is the record of one caller's calls of one tool, while they fail at an upstream that is
-// otherwise alive. Requests with any other method have one for that method. Its JSON form is stored.
+// otherwise alive. So have its requests for one prompt or resource, or with any other method. Its JSON form is stored.
 type Backoff struct {
 	Caller string      `json:"caller"`
 	Method wire.Method `json:"method"`
@@ -24,7 +24,7 @@ type Backoff struct {
 	Stored string `json:"-"`
 }
 
-// BackoffID stands for a caller, a method and a tool.
+// BackoffID stands for a caller, a method, and what that names.
 type BackoffID string
 
 // Backoffs are an upstream's records. They are shared between copies of a status, and must not be modified.

@@ -24,14 +24,14 @@ func (l Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) er
 	}
 	// That the whole upstream is blocked is the more useful reason, and a call that has begun may go on.
 	if !u.Backoffs.IsEmpty() && u.Blocked() == nil && !c.Message.Continues {
-		if wait := u.Backoffs.Admit(ctx, subjectOf(c).ID, u.Policy()); wait > 0 {
+		if wait := u.Backoffs.Admit(ctx, c.BackoffID(), u.Policy()); wait > 0 {
 			return c.Explain(&call.BackingOff{RetryAfter: wait})
 		}
 	}
 	err := l.Next.Serve(ctx, w, c)
 	if _, answered := call.RejectedWith(err); err == nil || answered {
 		if !u.Backoffs.IsEmpty() {
-			u.Backoffs.Succeeded(ctx, subjectOf(c).ID)
+			u.Backoffs.Succeeded(ctx, c.BackoffID())
 		}
 	} else if failure, ok := errors.AsType[*call.Failure](err); ok && failure.Isolated {
 		u.Backoffs.Failed(ctx, subjectOf(c), u.Policy())
@@ -46,7 +46,7 @@ func subjectOf(c call.Call) backoff.Subject {
 	}
 	keep := func(text string) string { return strings.Clone(call.Clip(text)) }
 	return backoff.Subject{
-		ID:     backoff.IDOf(caller, method, tool),
+		ID:     c.BackoffID(),
 		Record: state.Backoff{Caller: keep(caller), Method: wire.Method(keep(method)), Tool: keep(tool)},
 	}
 }

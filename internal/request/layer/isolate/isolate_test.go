@@ -49,14 +49,15 @@ func TestFailingTool(t *testing.T) {
 		continued.Message.Continues = true
 		require.Equal(t, "result", serve(t, nil, continued).Outcome(), "a call that has begun may go on")
 	})
-	layertest.Run(t, "may be a method", func(t *testing.T) {
+	layertest.Run(t, "may be a resource", func(t *testing.T) {
 		in := layertest.New(t, docs)
 		read := func(uri string) call.Call {
 			return layertest.Request(in.Modern("docs"), wire.ReadResource, wire.Object("uri", uri))
 		}
 		serve(t, toolError, read("file:///a"))
-		serve(t, toolError, read("file:///b"))
-		reply := serve(t, nil, read("file:///c"))
+		serve(t, toolError, read("file:///a"))
+		require.Equal(t, "result", serve(t, nil, read("file:///b")).Outcome())
+		reply := serve(t, nil, read("file:///a"))
 		require.Equal(t, refused, reply.Outcome())
 		require.Empty(t, reply.Failure().Tool)
 	})

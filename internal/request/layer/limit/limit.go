@@ -50,19 +50,23 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 		}
 	}()
 	if q.stop != nil {
-		if err := l.catchUp(ctx, q.call); err != nil {
+		if err := l.catchUp(ctx, q); err != nil {
 			return c.Explain(err)
 		}
 	}
 	return l.Next.Serve(ctx, w, q.call)
 }
 
-// catchUp reads what has happened while a call waited: its upstream may have been disabled, or the call cancelled.
-func (l *Layer) catchUp(ctx context.Context, c call.Call) error {
+// catchUp reads what has happened while a call waited: its upstream may have been disabled, its tool may have begun to back off, or it may have been cancelled.
+func (l *Layer) catchUp(ctx context.Context, q queued) error {
+	c := q.call
 	if current, err := l.Registry.Locate(ctx, c.Upstream.Name, nil); err != nil {
 		return registry.BlockedError(reason.Disabled) // it has been removed
 	} else if err := current.Blocked(); err != nil {
 		return err
+	}
+	if retryAfter, backsOff := c.Upstream.Backoffs.BacksOff(c.BackoffID()); backsOff && !q.exempt {
+		return &call.BackingOff{RetryAfter: retryAfter}
 	}
 	return c.StillWanted(ctx)
 }
@@ -74,10 +78,14 @@ type queued struct {
 	began time.Time
 	// stop is nil unless the call has had to wait.
 	stop func()
+	// exempt is set if a backoff is not to stop the call: it is the backoff's trial, or has begun already.
+	exempt bool
 }
 
 func (q *queued) begin(now time.Time) context.Context {
 	q.began, q.call.Upstream.FirstTried = time.Now(), cmp.Or(q.call.Upstream.FirstTried, now)
+	_, isTrial := q.call.Upstream.Backoffs.BacksOff(q.call.BackoffID())
+	q.exempt = isTrial || q.call.Message.Continues
 	q.ctx, q.stop = q.call.WhileWanted(q.ctx)
 	return q.ctx
 }

@@ -14,6 +14,7 @@ import (
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/testing/layertest"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/backoff"
 	"example.com/breakwater/internal/upstream/state"
 )
 
@@ -83,6 +84,16 @@ func TestCallAboveTheLimit(t *testing.T) {
 		f.SetAdmin("docs", state.Disabled)
 		require.Equal(t, "disabled, executed: no", reply.Outcome())
 		f.next.Only(t)
+	})
+	layertest.Run(t, "is not sent if its tool has begun to back off meanwhile, unless it is the trial", func(t *testing.T) {
+		f := setUp(t, "30s")
+		earlier, u := layertest.Start(t, f.layer, f.write), f.write.Upstream
+		for range u.FailureThreshold {
+			u.Backoffs.Failed(t.Context(), backoff.Subject{ID: f.write.BackoffID()}, u.Policy())
+		}
+		trial := layertest.Start(t, f.layer, f.write)
+		require.Equal(t, "circuit_open, executed: no", earlier.Outcome())
+		require.Equal(t, "result", trial.Outcome())
 	})
 	layertest.Run(t, "does not wait to hear that the circuit is open", func(t *testing.T) {
 		f := setUp(t, "30s")
