@@ -6,6 +6,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -20,16 +21,19 @@ type scriptName string
 var scripts = loadScripts()
 
 // loadScripts puts the prelude before each script, and its directory's common.lua if there is one.
-func loadScripts() map[scriptName]*redis.Script {
+// That waits until the script is first used, since doing it for all would add milliseconds to a cold start.
+func loadScripts() map[scriptName]func() *redis.Script {
 	read := func(file string) string {
 		text, _ := sources.ReadFile(file) // only a common.lua can be absent
 		return string(text)
 	}
-	all := map[scriptName]*redis.Script{}
+	all := map[scriptName]func() *redis.Script{}
 	files, _ := fs.Glob(sources, "lua/*/*.lua") // the pattern is valid
 	for _, file := range files {
 		name := strings.TrimSuffix(strings.TrimPrefix(file, "lua/"), ".lua")
-		all[scriptName(name)] = redis.NewScript(read("lua/prelude.lua") + read(path.Dir(file)+"/common.lua") + read(file))
+		all[scriptName(name)] = sync.OnceValue(func() *redis.Script {
+			return redis.NewScript(read("lua/prelude.lua") + read(path.Dir(file)+"/common.lua") + read(file))
+		})
 	}
 	return all
 }

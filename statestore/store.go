@@ -162,13 +162,13 @@ func evaluate(ctx context.Context, pipe redis.Pipeliner, steps []step) []*redis.
 		if step.script == "" {
 			cmds[i] = pipe.Do(ctx, args[i]...)
 		} else {
-			cmds[i] = scripts[step.script].EvalSha(ctx, pipe, step.keys, args[i]...)
+			cmds[i] = scripts[step.script]().EvalSha(ctx, pipe, step.keys, args[i]...)
 		}
 	}
 	_, _ = pipe.Exec(ctx) // each command has its own error
 	for i, step := range steps {
 		if redis.HasErrorPrefix(cmds[i].Err(), "NOSCRIPT") {
-			cmds[i] = scripts[step.script].Eval(ctx, pipe, step.keys, args[i]...)
+			cmds[i] = scripts[step.script]().Eval(ctx, pipe, step.keys, args[i]...)
 		}
 	}
 	_, _ = pipe.Exec(ctx)
