@@ -33,7 +33,7 @@ func (m *Manager) OpenAheadOfChecks(ctx context.Context, u *registry.Upstream, a
 	if err != nil {
 		return opened, err
 	}
-	if status, _ := u.Status(); status.OneSession { // the next check must not open a session in its place
+	if u.Stored().OneSession { // the next check must not open a session in its place
 		u.Tracker.ReportOpened(ctx, opened)
 	} else {
 		u.Tracker.Opened(opened)

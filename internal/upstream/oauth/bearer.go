@@ -43,6 +43,13 @@ func (s *SignIn) NeedsToken() bool {
 
 // Authorize implements upstream.Authorizer. Without a token, it leaves the request unchanged.
 func (s *SignIn) Authorize(ctx context.Context, req *http.Request, _ []byte) error {
+	if s.vault.isEmpty() && !s.usesClientCredentials() { // as for most upstreams, whose calls need not pay for copying the record
+		return nil
+	}
+	return s.addToken(ctx, req)
+}
+
+func (s *SignIn) addToken(ctx context.Context, req *http.Request) error {
 	r, err := s.vault.cached()
 	if err != nil {
 		return &upstream.Error{Fault: upstream.NoCredentials, Description: "has a stored sign-in that the gateway cannot read", Err: err}

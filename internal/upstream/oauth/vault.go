@@ -114,6 +114,12 @@ func (v *vault) unreadable(t state.Token) bool {
 	return err != nil
 }
 
+// isEmpty reports whether this instance knows of neither a sign-in nor a refusal.
+func (v *vault) isEmpty() bool {
+	status := v.Tracker.Status()
+	return status == nil || status.Token.Sealed == "" && status.Token.Refusal == "" && v.unsaved.Load() == nil
+}
+
 // cached returns the record as this instance last read it. The record is zero while the status is unknown.
 func (v *vault) cached() (record, error) {
 	status := v.Tracker.Status()

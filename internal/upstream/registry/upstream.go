@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"reflect"
@@ -55,8 +56,7 @@ func (u *Upstream) Policy() breaker.Policy {
 
 // HasWorked reports whether the upstream has ever answered a check or a call.
 func (u *Upstream) HasWorked() bool {
-	status := u.Tracker.Status()
-	return status != nil && status.Record.Contacted || !u.Breaker.Seen().LastSuccess.IsZero()
+	return u.Stored().Record.Contacted || !u.Breaker.Seen().LastSuccess.IsZero()
 }
 
 // Probe returns how to ask whether an endpoint is there.
@@ -72,6 +72,12 @@ func (u *Upstream) Status() (state.Status, bool) {
 	}
 	return u.Effective(*stored), true
 }
+
+// Stored is Status for the fields that the config does not affect. It is shared, and must not be modified.
+// A status is large, and each copy on a request's stack may double the memory of its connection.
+func (u *Upstream) Stored() *state.Status { return cmp.Or(u.Tracker.Status(), &unknownStatus) }
+
+var unknownStatus state.Status
 
 // Effective returns a stored status with this upstream's config applied to it.
 func (u *Upstream) Effective(stored state.Status) state.Status {

@@ -100,7 +100,7 @@ func (l *Layer) withFallback(ctx context.Context, w call.ResponseWriter, c call.
 	if c.Message.Method.IsHandshake() {
 		live = newHandshakeWriter(ctx, w, c)
 	}
-	status, _ := c.Upstream.Status()
+	status := c.Upstream.Stored()
 	if status.Catalogue.Revision == "" {
 		return l.Next.Serve(ctx, live, c)
 	}

@@ -17,7 +17,7 @@ import (
 
 // modernToLegacy serves a modern client's message over the upstream session that its caller's requests share.
 func (l *Layer) modernToLegacy(ctx context.Context, w call.ResponseWriter, c call.Call) error {
-	status, _ := c.Upstream.Status()
+	status := c.Upstream.Stored()
 	if err := cmp.Or(local.RejectDiscover(c, status.CheckSession), local.Check(c)); err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (l *Layer) continueOnLegacy(ctx context.Context, client modernClient) error
 
 // discoverOnLegacy answers server/discover with what the upstream answers to initialize.
 func (l *Layer) discoverOnLegacy(ctx context.Context, w call.ResponseWriter, c call.Call) error {
-	if status, _ := c.Upstream.Status(); c.Upstream.SharesSession() && status.Catalogue.Revision == "" { // only a check may make the handshake
+	if c.Upstream.SharesSession() && c.Upstream.Stored().Catalogue.Revision == "" { // only a check may make the handshake
 		opened, err := l.Sessions.SessionOfChecks(ctx, c.Upstream.Upstream, "")
 		if err != nil {
 			return c.Explain(err)
