@@ -87,7 +87,12 @@ func (s *Streams) Aggregate(ctx context.Context, w call.ResponseWriter, c call.C
 			cancel(err)
 		}
 	}
-	defer s.Feed.Subscribe(upstreamsession.Topic(c), update)()
+	defer s.Feed.Subscribe(upstreamsession.Topic(c), func(woken bool) {
+		update(woken)
+		if woken {
+			a.reloadUpstreamSessions(ctx)
+		}
+	})()
 	defer clock.Every(recheckInterval(s.Registry.File().SessionTTL()), func() { update(true) })()
 	upstreamsession.NoteStream(ctx, c.Client.Session, session.Listening())
 	update(true)
@@ -111,6 +116,17 @@ type aggregateStream struct {
 	mu       sync.Mutex
 	relaying map[string]bool
 	relays   sync.WaitGroup
+}
+
+// reloadUpstreamSessions has each relay notice at once if its upstream session has been replaced. A call may be waiting for the new one's stream.
+func (a *aggregateStream) reloadUpstreamSessions(ctx context.Context) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for name := range a.relaying {
+		if u := a.streams.Registry.Find(name); u != nil {
+			_ = a.streams.Sessions.Attach(ctx, a.call.To(u)).Upstream.Session.Reload(ctx) // if this fails, the relay's own recheck has to do
+		}
+	}
 }
 
 // update announces changed catalogues. With readSession, it also starts a relay for each newly used upstream.

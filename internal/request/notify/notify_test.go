@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/capacity/descriptors"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/fleet/session"
@@ -91,6 +92,32 @@ func TestDroppedStreamIsReopenedWithBackoff(t *testing.T) {
 		require.Equal(t, "e1", f.docs.Requests(mcptest.Get)[1].Header.Get("Last-Event-ID"))
 		require.Zero(t, f.Status("docs").Circuit.Failures)
 	})
+}
+
+// A call that has healed a session waits for its stream. That is on another instance, which is
+// somewhere in its backoff, has cached the old session, and still takes the upstream to be down.
+func TestWokenStreamFollowsAHealedSessionAtOnce(t *testing.T) {
+	for _, route := range []string{"docs", layertest.All} {
+		for down := 2 * time.Second; down < 6*time.Second; down += 35 * time.Millisecond {
+			synctest.Test(t, func(t *testing.T) {
+				f := setUp(t, "")
+				c := f.Sessions.Attach(t.Context(), f.Unopened(route).To(f.Upstream("docs")))
+				f.docs.On(mcptest.Get, mcptest.Status(http.StatusServiceUnavailable))
+				f.get(t, c)
+				f.SetCircuit("docs", breaker.Circuit{State: breaker.Open, Generation: 1, RetryAt: time.Now().Add(time.Minute)})
+				layertest.Advance(down)
+
+				other := f.Another()
+				c = other.Sessions.Attach(t.Context(), other.Adopt(c))
+				lost, before := c.Upstream.Session.Record().Upstream, f.docs.Count(mcptest.Get)
+				_, err := other.Sessions.Heal(t.Context(), c, c.Upstream.EndpointFor(lost.Session), lost, nil)
+				require.NoError(t, err)
+				other.Sessions.WakeStream(t.Context(), c)
+				layertest.Advance(fleet.CacheTTL)
+				require.Equal(t, before+1, f.docs.Count(mcptest.Get), "on /mcp/%s after %v", route, down)
+			})
+		}
+	}
 }
 
 func TestClientsStreamStaysUp(t *testing.T) {

@@ -91,6 +91,7 @@ func (r *relay) run(ctx context.Context) error {
 // runOnce relays one upstream stream, and waits out the backoff after it. It returns early if
 // the upstream session or the upstream's config changes. The upstream's own errors end here.
 func (r *relay) runOnce(ctx context.Context, current session.UpstreamSession) error {
+	replaced := r.at.Generation != "" && r.at.Generation != current.Generation
 	if r.at.Generation != current.Generation {
 		r.at = upstreamsession.Position{Tag: upstreamsession.Tag{Generation: current.Generation}}
 	}
@@ -102,7 +103,7 @@ func (r *relay) runOnce(ctx context.Context, current session.UpstreamSession) er
 	defer r.watch(ctx, current, reopen)()
 
 	var retryAfter time.Duration
-	if u.Reachable() {
+	if u.Reachable() || replaced && u.Blocked() == nil { // a new session shows that the upstream is back, before this instance has read so
 		began := time.Now()
 		err := r.relayStream(ctx, current, reopen)
 		if time.Since(began) >= steadyAfter {
