@@ -91,17 +91,18 @@ func BenchmarkLatency(b *testing.B) {
 	})
 }
 
-// BenchmarkStore counts the round trips under the load of BenchmarkCalls.
+// BenchmarkStore counts the round trips under the load of BenchmarkCalls, and the gateway's CPU time.
 func BenchmarkStore(b *testing.B) {
 	inEachEra(b, func(b *testing.B, modern bool) {
 		redisProxy, url := redistest.Real(b).BehindProxy(b)
 		gateway := serveLikeProduction(b, url, startBenchServer(b, "upstream"))
 		load := loadSpec{modern: modern}.through(b, gateway)
-		before := redisProxy.RoundTrips()
+		before, cpuBefore := redisProxy.RoundTrips(), cpuSeconds(b, gateway.Process)
 		_, latencies := load.run(b, 5*time.Second)
 		trips := float64(redisProxy.RoundTrips()-before) / float64(len(latencies))
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(trips, "trips/call")
+		b.ReportMetric((cpuSeconds(b, gateway.Process)-cpuBefore)/float64(len(latencies))*1e6, "gateway-µs/call")
 		require.LessOrEqual(b, trips, 0.1)
 		require.Contains(b, mcptest.NewClient(b, gateway.base+"/metrics").Do(http.MethodGet, "").Body, fmt.Sprintf(`"} %d`, len(latencies)), "each call is counted")
 	})

@@ -145,6 +145,10 @@ func BenchmarkStoreCost(b *testing.B) {
 		calls := loadSpec{modern: true, clients: clients}.at(b, gateway.base+"/mcp/u0").spread(upstreams)
 		return func() float64 {
 			const rounds = 5
+			cpuBefore := cpuSeconds(b, gateway.Process)
+			defer func() { // the current build has the last turn
+				b.ReportMetric((cpuSeconds(b, gateway.Process)-cpuBefore)/(rounds*upstreams)*1e6, "gateway-µs/call")
+			}()
 			return growthOf(b, redis, "cpu", `used_cpu_(?:sys|user):(\S+)`, func() {
 				for range rounds {
 					began := time.Now()
