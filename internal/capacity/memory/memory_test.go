@@ -178,8 +178,8 @@ func TestCallsNeverWaitForEachOtherForever(t *testing.T) {
 					time.Sleep(time.Millisecond)
 					err = errors.Join(err, a.Take(t.Context(), answer))
 					assert.LessOrEqual(t, b.Usage().Used, (32+40+32)*mib, "the shared room, one request and one answer")
-					assert.NoError(t, err, "seed %d", seed)
 					time.Sleep(time.Millisecond)
+					assert.NoError(t, err, "seed %d", seed)
 				})
 			}
 			calls.Wait()

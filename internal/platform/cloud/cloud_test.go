@@ -11,7 +11,7 @@ import (
 
 // This is one test, since a process loads the SDK's settings once.
 func TestDocumentsAndSecretsAreRead(t *testing.T) {
-	const secret = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:token" //nolint:gosec // only its name
+	const secret = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:token"
 	aws := awstest.Start(t)
 	for _, pair := range append(aws.Env(), "AWS_EC2_METADATA_DISABLED=true", "AWS_PROFILE=", "HOME="+t.TempDir()) {
 		name, value, _ := strings.Cut(pair, "=")
