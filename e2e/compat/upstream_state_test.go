@@ -20,7 +20,9 @@ func TestCircuitIsShared(t *testing.T) {
 		// Only the writer's calls fail, so the reader cannot open a circuit by itself. The
 		// failure is repeated because a circuit stays open for only a second at first.
 		reader.until("refuses calls because of the circuit that the other build opened", func() bool {
+			restore := upstream.Override((*mcptest.Exchange).Drop, "server/discover", "initialize", "ping") // or only the tool would back off
 			writer.mcp("/mcp/docs").Call("broken")
+			restore()
 			return reader.mcp("/mcp/docs").Call("write").Reason() == "circuit_open"
 		})
 		reader.until("closes the circuit with a trial call", func() bool { return reader.mcp("/mcp/docs").Call("write").Get("result").Exists() })
