@@ -27,16 +27,21 @@ func TestLogLinesShareAWriteButAreNeverSplitOrKept(t *testing.T) {
 				require.NoError(t, err)
 			}
 		}
+		written := func() writes {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			return got
+		}
 		log("start\n")
 		w.setBuffering(true)
 		log("first\n", "second\n", "third\n")
-		require.Equal(t, writes{"start\n", "first\nsecond\n"}, got)
+		require.Equal(t, writes{"start\n", "first\nsecond\n"}, written())
 		time.Sleep(logDelay)
 		synctest.Wait()
-		require.Equal(t, writes{"third\n"}, got[2:])
+		require.Equal(t, writes{"third\n"}, written()[2:])
 
 		log("last\n")
 		w.setBuffering(false)
-		require.Equal(t, writes{"last\n"}, got[3:])
+		require.Equal(t, writes{"last\n"}, written()[3:])
 	})
 }

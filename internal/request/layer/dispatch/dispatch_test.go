@@ -81,10 +81,16 @@ func (f *fixture) start(t *testing.T, tool string) *layertest.Reply {
 
 func (f *fixture) countByAddress() map[string]int {
 	counts := map[string]int{}
-	for _, s := range f.sent {
+	for _, s := range f.sentSoFar() {
 		counts[s.address]++
 	}
 	return counts
+}
+
+func (f *fixture) sentSoFar() []sent {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.sent
 }
 
 func TestWaitingCallsGoOnInOrderSoonAfterTheReturn(t *testing.T) {
@@ -98,7 +104,7 @@ func TestWaitingCallsGoOnInOrderSoonAfterTheReturn(t *testing.T) {
 				synctest.Wait()
 			}
 			layertest.Advance(4950*time.Millisecond + time.Millisecond) // just after a probe
-			require.Empty(t, f.sent)
+			require.Empty(t, f.sentSoFar())
 			require.InDelta(t, 33, f.docs.Dials(), 2, "a probe every 150 ms")
 			require.Equal(t, map[string]int{"docs": calls}, f.layer.Waiting())
 
@@ -108,7 +114,7 @@ func TestWaitingCallsGoOnInOrderSoonAfterTheReturn(t *testing.T) {
 				reply.Wait().Result()
 			}
 			together := map[time.Time]int{}
-			for _, s := range f.sent {
+			for _, s := range f.sentSoFar() {
 				sentAt[s.tool] = s.at
 				together[s.at]++
 				require.Less(t, s.at.Sub(back), 500*time.Millisecond)
@@ -133,7 +139,7 @@ func TestSlowServerGetsAGrowingNumberOfCallsAtOnce(t *testing.T) {
 		f.docs.Start()
 		for _, inFlight := range []int{100, 200, 400, 700} {
 			layertest.Advance(time.Second)
-			require.Len(t, f.sent, inFlight)
+			require.Len(t, f.sentSoFar(), inFlight)
 		}
 		for _, reply := range replies {
 			reply.Wait().Result()
@@ -158,7 +164,7 @@ func TestHoldEndsAtOneTimeForTheWholeFleet(t *testing.T) {
 		require.InDelta(t, 10*time.Second, second.Took, float64(tick))
 		layertest.Advance(tick)
 		require.Equal(t, breaker.Open, f.Status("docs").Circuit.State)
-		require.Empty(t, append(f.sent, other.sent...))
+		require.Empty(t, append(f.sentSoFar(), other.sentSoFar()...))
 	})
 }
 
@@ -188,7 +194,7 @@ func TestWaitingCallThatIsNoLongerWantedIsNeverSent(t *testing.T) {
 		f.Another().Adopt(c).Client.Session.Cancel(t.Context(), "1")
 		f.docs.Start()
 		require.True(t, reply.Wait().Failure().Unwanted)
-		require.Empty(t, f.sent)
+		require.Empty(t, f.sentSoFar())
 	})
 	layertest.Run(t, "at a function's time limit", func(t *testing.T) {
 		f := setUp(t, "docs")
@@ -226,7 +232,7 @@ func TestKeptCallStopsWaitingWhenItsRequestEnds(t *testing.T) {
 			if !row.clientLeft {
 				require.Equal(t, "timeout, executed: no", reply.Outcome())
 			}
-			require.Empty(t, f.sent)
+			require.Empty(t, f.sentSoFar())
 		})
 	}
 }
@@ -281,7 +287,7 @@ func TestBalance(t *testing.T) {
 		slow := f.start(t, "slow")
 		synctest.Wait()
 		callOften(t, f)
-		require.Equal(t, 1, f.countByAddress()[f.sent[0].address])
+		require.Equal(t, 1, f.countByAddress()[f.sentSoFar()[0].address])
 		slow.Wait()
 	})
 	layertest.Run(t, "failover takes the first that works, and goes back to it", func(t *testing.T) {
@@ -302,7 +308,7 @@ func TestBalance(t *testing.T) {
 		f.refusing[addressOf(f, 2)], f.sent = true, nil
 		require.Equal(t, "unreachable, executed: no", f.start(t, "write").Wait().Outcome())
 		require.Len(t, f.countByAddress(), 3)
-		require.Len(t, f.sent, 3)
+		require.Len(t, f.sentSoFar(), 3)
 	})
 	layertest.Run(t, "it waits only when all are gone, until hold_timeout after the last", func(t *testing.T) {
 		f := setUp(t, "docs*2")
