@@ -23,6 +23,8 @@ type index struct {
 	// patterns come from the templates. origins has the scheme and the origin of each resource and template.
 	patterns []pattern
 	origins  map[string]bool
+	// These count what the patterns were made from.
+	totalLength, totalVariables int
 }
 
 func (c *Catalogue) index() *index {
@@ -47,14 +49,31 @@ func (x *index) add(kind Kind, list string) {
 		if kind == Resources || kind == Templates {
 			x.origins[originOf(name)], x.origins[schemeOf(name)] = true, true
 		}
-		if kind == Templates && len(name) <= maxTemplateLength {
-			x.patterns = append(x.patterns, patternOf(name, "{v}", fitsExactly), patternOf(name, "{+v}", FitsTemplate))
+		if kind == Templates {
+			x.addTemplate(name)
 		}
 	}
 }
 
-// maxTemplateLength keeps a template's rank within its class, and its regular expression small enough to compile.
-const maxTemplateLength = 1 << 16
+// These bound the memory of the regular expressions. A template beyond them is listed, but not matched.
+const (
+	// maxTemplateLength also keeps a template's rank within its class.
+	maxTemplateLength = 1 << 16
+	maxVariables      = 32
+	// The last two are for all of a catalogue's templates.
+	maxTotalLength    = 256 << 10
+	maxTotalVariables = 4096
+)
+
+func (x *index) addTemplate(template string) {
+	variables := strings.Count(template, "{")
+	tooLarge := len(template) > maxTemplateLength || variables > maxVariables
+	if tooLarge || x.totalLength+len(template) > maxTotalLength || x.totalVariables+variables > maxTotalVariables {
+		return
+	}
+	x.totalLength, x.totalVariables = x.totalLength+len(template), x.totalVariables+variables
+	x.patterns = append(x.patterns, patternOf(template, "{v}", fitsExactly), patternOf(template, "{+v}", FitsTemplate))
+}
 
 var expression = regexp.MustCompile(`\{[^}]*\}`)
 

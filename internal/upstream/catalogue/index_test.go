@@ -1,6 +1,7 @@
 package catalogue
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -102,6 +103,22 @@ func TestCloserTemplateRanksHigher(t *testing.T) {
 		require.Greater(t, closer, other, name)
 		require.Less(t, closer, Listed, name)
 		require.Equal(t, closer, withTemplates(c.other, "{", c.closer, c.other+"{x}").Match(c.uri), "%s: the best template counts", name)
+	}
+}
+
+func TestOnlySoManyTemplatesAreCompiled(t *testing.T) {
+	for suffix, want := range map[string]int{
+		strings.Repeat("{}", maxVariables):       maxTotalVariables / maxVariables,
+		strings.Repeat("{}", maxVariables+1):     0,
+		strings.Repeat("x", maxTemplateLength-7): maxTotalLength / maxTemplateLength,
+	} {
+		var templates []string
+		for i := range want + 1 {
+			templates = append(templates, fmt.Sprintf("u://%03d%s", i, suffix))
+		}
+		c := withTemplates(templates...)
+		require.Len(t, c.Entries(Templates), want+1)
+		require.Len(t, c.index().patterns, 2*want)
 	}
 }
 
