@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"math/bits"
@@ -31,10 +32,20 @@ func bufferSize(class int) int {
 
 func roomForBuffer(size int) int { return memory.RoomFor(size) / memory.Copies }
 
-// growBuffer moves data into a pooled buffer for at least size bytes, which belongs to the response until releaseBuffer.
-func (r *Response) growBuffer(data []byte, size int) ([]byte, error) {
+// messageBuffer is the memory in which one response reads its large messages. It counts against the budget in ctx.
+type messageBuffer struct {
+	ctx    context.Context
+	onWait func() (resume func())
+	// pooled is nil unless a large message is being read.
+	pooled *[]byte
+	// eventRoom is the memory that has been taken for the latest event.
+	eventRoom int
+}
+
+// grow moves data into a pooled buffer for at least size bytes, and keeps that until release.
+func (b *messageBuffer) grow(data []byte, size int) ([]byte, error) {
 	class := classOf(size)
-	if err := r.takeRoom(roomForBuffer(bufferSize(class))); err != nil {
+	if err := b.takeRoom(roomForBuffer(bufferSize(class))); err != nil {
 		return nil, err
 	}
 	buffer, pooled := buffers[class].Get().(*[]byte)
@@ -42,55 +53,52 @@ func (r *Response) growBuffer(data []byte, size int) ([]byte, error) {
 		buffer = new(make([]byte, 0, bufferSize(class)))
 	}
 	data = append((*buffer)[:0], data...)
-	r.releaseBuffer()
-	r.buffer = buffer
+	b.release()
+	b.pooled = buffer
 	return data, nil
 }
 
-func (r *Response) releaseBuffer() {
-	if r.buffer != nil {
-		memory.Of(r.ctx).Give(roomForBuffer(cap(*r.buffer)))
-		buffers[classOf(cap(*r.buffer))].Put(r.buffer)
-		r.buffer = nil
+func (b *messageBuffer) release() {
+	if b.pooled != nil {
+		memory.Of(b.ctx).Give(roomForBuffer(cap(*b.pooled)))
+		buffers[classOf(cap(*b.pooled))].Put(b.pooled)
+		b.pooled = nil
 	}
 }
-
-// OnWait has pause called before the response may wait for memory, and its result afterwards.
-func (r *Response) OnWait(pause func() (resume func())) { r.onWait = pause }
 
 var errNoRoom = &Error{Fault: NoRoom, Description: "sent a large message for which this gateway instance had no memory to spare (BREAKWATER_MAX_BUFFERED)"}
 
 // takeRoom takes room that the request keeps until it ends, unless it is given back.
-func (r *Response) takeRoom(size int) error {
+func (b *messageBuffer) takeRoom(size int) error {
 	if size == 0 {
 		return nil
 	}
-	if r.onWait != nil {
-		defer r.onWait()()
+	if b.onWait != nil {
+		defer b.onWait()()
 	}
-	if memory.Of(r.ctx).Take(r.ctx, size) == nil {
+	if memory.Of(b.ctx).Take(b.ctx, size) == nil {
 		return nil
 	}
-	if r.ctx.Err() != nil && Interrupted(r.ctx, true).CausedByGateway() {
-		return Interrupted(r.ctx, true)
+	if b.ctx.Err() != nil && Interrupted(b.ctx, true).CausedByGateway() {
+		return Interrupted(b.ctx, true)
 	}
 	return errNoRoom // even if the time is up, the upstream is not to blame
 }
 
 // releaseEvent gives back the room of the last event that was not the answer.
-func (r *Response) releaseEvent() {
-	memory.Of(r.ctx).Give(r.eventRoom)
-	r.eventRoom = 0
+func (b *messageBuffer) releaseEvent() {
+	memory.Of(b.ctx).Give(b.eventRoom)
+	b.eventRoom = 0
 }
 
 // detach moves an event out of the pooled buffer, with all of its Rest, into memory that the caller may keep. It returns the room that it has taken for that.
-func (r *Response) detach(event *sse.Event, limit int) (room int, err error) {
+func (b *messageBuffer) detach(event *sse.Event, limit int) (room int, err error) {
 	size := len(event.Data) + int(min(event.RestSize, int64(limit)))
 	if size > limit {
 		return 0, tooLarge(limit)
 	}
 	room = memory.RoomFor(size)
-	if err := r.takeRoom(room); err != nil {
+	if err := b.takeRoom(room); err != nil {
 		return 0, err
 	}
 	whole := append(make([]byte, 0, size), event.Data...)[:size]
@@ -98,10 +106,10 @@ func (r *Response) detach(event *sse.Event, limit int) (room int, err error) {
 		_, err = io.ReadFull(event.Rest, whole[len(event.Data):])
 	}
 	event.Data = whole
-	r.releaseBuffer()
+	b.release()
 	if event.Rest != nil && event.RestSize == 0 {
 		var more int
-		more, err = r.readToEnd(event, limit)
+		more, err = b.readToEnd(event, limit)
 		room += more
 	}
 	event.Rest, event.RestSize = nil, 0
@@ -109,10 +117,10 @@ func (r *Response) detach(event *sse.Event, limit int) (room int, err error) {
 }
 
 // readToEnd appends the rest of an event whose size is not known. It reads in blocks, since a growing buffer would leave as much garbage again.
-func (r *Response) readToEnd(event *sse.Event, limit int) (room int, err error) {
+func (b *messageBuffer) readToEnd(event *sse.Event, limit int) (room int, err error) {
 	blocks, size := [][]byte{event.Data}, len(event.Data)
 	for blockSize := 512; err == nil; blockSize = min(8*blockSize, 1<<20) {
-		if err := r.takeRoom(memory.Copies * blockSize); err != nil {
+		if err := b.takeRoom(memory.Copies * blockSize); err != nil {
 			return room, err
 		}
 		room += memory.Copies * blockSize

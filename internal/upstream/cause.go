@@ -3,8 +3,6 @@ package upstream
 import (
 	"fmt"
 	"net/url"
-
-	"example.com/breakwater/internal/config"
 )
 
 // A bridge tells the gateway why the server behind it has failed, which a bare 502 would not.
@@ -24,16 +22,12 @@ const (
 func (r *Response) addBridgeCause(e *Error) {
 	if cause, err := url.PathUnescape(r.http.Header.Get(CauseHeader)); err == nil && cause != "" {
 		r.client.isBridge.Store(true)
-		e.Description, e.Setting = r.redactCause(cause), fmt.Sprintf("%.40s", r.http.Header.Get(SettingHeader))
+		e.Description, e.Setting = r.redactor().cause(cause), fmt.Sprintf("%.40s", r.http.Header.Get(SettingHeader))
 	}
 }
 
 // IsBridge reports whether the server has ever failed in the way that only a bridge does.
 func (t *Transport) IsBridge() bool { return t.isBridge.Load() }
-
-func (r *Response) redactCause(cause string) string {
-	return fmt.Sprintf("%.1200s", config.Hide(cause, r.secrets()...))
-}
 
 // startedProcess reads ProcessHeader. r may be nil.
 func (r *Response) startedProcess() bool { return r != nil && r.http.Header.Get(ProcessHeader) != "" }

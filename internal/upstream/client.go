@@ -176,5 +176,5 @@ func (c Client) roundTrip(ctx context.Context, method string, address *url.URL, 
 	if err != nil {
 		return nil, err
 	}
-	return &Response{ctx: ctx, client: c, http: res}, nil
+	return &Response{ctx: ctx, client: c, http: res, buffer: messageBuffer{ctx: ctx}}, nil
 }

@@ -27,8 +27,8 @@ type Frame struct {
 
 	// answers is the id of the request that this frame is the answer to, or "".
 	answers wire.ID
-	// pooledIn is set if the bytes are in that response's pooled buffer, and have not been fully parsed.
-	pooledIn *Response
+	// pooledIn is set if the bytes are in that pooled buffer, and have not been fully parsed.
+	pooledIn *messageBuffer
 }
 
 var (
@@ -43,9 +43,9 @@ func (f *Frame) bufferUpTo(limit int) error {
 	if f.pooledIn == nil {
 		return nil
 	}
-	res := f.pooledIn
+	buffer := f.pooledIn
 	f.pooledIn = nil
-	if _, err := res.detach(&f.Event, limit); err != nil {
+	if _, err := buffer.detach(&f.Event, limit); err != nil {
 		return err
 	}
 	f.Message = wire.Inspect(f.Event.Data)
@@ -58,37 +58,37 @@ func (f *Frame) bufferUpTo(limit int) error {
 	return nil
 }
 
-// pooledAnswer returns an event that is in the pooled buffer as a frame, if it is the answer.
-func (r *Response) pooledAnswer(event *sse.Event) (_ Frame, ok bool) {
-	if r.request == "" {
+// pooledAnswer returns an event that is in the pooled buffer as a frame, if it is the answer to the request.
+func (b *messageBuffer) pooledAnswer(event *sse.Event, request wire.ID) (_ Frame, ok bool) {
+	if request == "" {
 		return Frame{}, false
 	}
 	m, isResult := wire.Skim(event.Data, event.Rest == nil)
 	idStillToCome := m.ID == "" && event.Rest != nil
-	if isResult && carriesMessage(event) && (m.ID.Matches(r.request) || idStillToCome) {
-		return Frame{Event: *event, Message: m, answers: r.request, pooledIn: r}, true
+	if isResult && carriesMessage(event) && (m.ID.Matches(request) || idStillToCome) {
+		return Frame{Event: *event, Message: m, answers: request, pooledIn: b}, true
 	}
 	if event.Rest == nil {
 		return Frame{}, false
 	}
-	frame := r.parse(*event) // an error, or an answer with an odd id
-	frame.pooledIn = r
+	frame := parseFrame(*event, request) // an error, or an answer with an odd id
+	frame.pooledIn = b
 	return frame, frame.answers != ""
 }
 
 // frameOf returns an event as a frame. Any but a large answer is read whole, and takes room until the next frame is read.
-func (r *Response) frameOf(event *sse.Event) (_ Frame, err error) {
-	if r.buffer != nil {
-		if frame, ok := r.pooledAnswer(event); ok {
+func (b *messageBuffer) frameOf(event *sse.Event, request wire.ID) (_ Frame, err error) {
+	if b.pooled != nil {
+		if frame, ok := b.pooledAnswer(event, request); ok {
 			return frame, nil
 		}
-		if r.eventRoom, err = r.detach(event, wire.MaxBody); err != nil {
+		if b.eventRoom, err = b.detach(event, wire.MaxBody); err != nil {
 			return Frame{}, err
 		}
 	}
-	frame := r.parse(*event)
+	frame := parseFrame(*event, request)
 	if frame.answers != "" {
-		r.eventRoom = 0 // the request keeps it
+		b.eventRoom = 0 // the request keeps it
 	}
 	return frame, nil
 }
@@ -103,23 +103,23 @@ func messageName(name string) string {
 	return ""
 }
 
-// parse returns an event as a frame.
-func (r *Response) parse(event sse.Event) Frame {
+// parseFrame returns an event of the response to the given request as a frame.
+func parseFrame(event sse.Event, request wire.ID) Frame {
 	inspect := wire.Inspect
 	if event.Rest != nil {
 		inspect = wire.InspectHead
 	}
 	m := inspect(event.Data)
-	if m.Kind != wire.Response || r.request == "" {
+	if m.Kind != wire.Response || request == "" {
 		return Frame{Event: event, Message: m}
 	}
 	errorWithoutID := m.ID == "" && m.Failed && event.Rest == nil
-	if errorWithoutID || m.ID.MatchesInOtherType(r.request) { // a client might go on waiting for its own id
-		m = m.WithID(r.request)
+	if errorWithoutID || m.ID.MatchesInOtherType(request) { // a client might go on waiting for its own id
+		m = m.WithID(request)
 		event.Data = m.Raw
 	}
-	if idStillToCome := m.ID == "" && event.Rest != nil; idStillToCome || m.ID.Matches(r.request) {
-		return Frame{Event: event, Message: m, answers: r.request}
+	if idStillToCome := m.ID == "" && event.Rest != nil; idStillToCome || m.ID.Matches(request) {
+		return Frame{Event: event, Message: m, answers: request}
 	}
 	return Frame{Event: event, Message: m}
 }

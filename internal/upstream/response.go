@@ -43,10 +43,7 @@ type Response struct {
 	queue      []Frame
 	complete   bool
 	onProgress func()
-	onWait     func() (resume func())
-	buffer     *[]byte
-	// eventRoom is the memory that has been taken for the latest event.
-	eventRoom int
+	buffer     messageBuffer
 }
 
 // Streamed reports whether the response is an event stream. Until a frame has been read, it goes by the content type.
@@ -74,10 +71,13 @@ func (r *Response) Session() Session {
 // Comments on a stream do not count: a framework sends them for a hung tool too.
 func (r *Response) OnProgress(f func()) { r.onProgress = f }
 
+// OnWait has pause called before the response may wait for memory, and its result afterwards.
+func (r *Response) OnWait(pause func() (resume func())) { r.buffer.onWait = pause }
+
 // Close releases the response.
 func (r *Response) Close() {
-	r.releaseBuffer()
-	r.releaseEvent()
+	r.buffer.release()
+	r.buffer.releaseEvent()
 	if r.complete && r.events != nil {
 		r.discard()
 		return
@@ -111,7 +111,7 @@ func (r *Response) open(request wire.ID) (*Response, error) {
 	}
 	timeout.Stop()
 	r.Close()
-	body := r.redact(wire.Inspect(raw))
+	body := r.redactor().message(wire.Inspect(raw))
 	if body.ID.MatchesInOtherType(request) {
 		body = body.WithID(request)
 	}
@@ -135,7 +135,7 @@ func (r *Response) ReadFrames(handle func(Frame) error) (answer Frame, err error
 	for {
 		frame, err := r.next()
 		if err == nil {
-			err = r.redactFrame(&frame)
+			err = r.redactor().frame(&frame)
 		}
 		switch {
 		case err == io.EOF: //nolint:errorlint // an *Error that wraps io.EOF is a broken connection
@@ -187,7 +187,7 @@ func (r *Response) begin() error {
 		if padding == 0 {
 			if isJSON := len(start) > 0 && (start[0] == '{' || start[0] == '['); !isJSON && (labelledStream || sse.Begins(start)) {
 				r.events = sse.NewReader(r.body, readAhead)
-				r.events.Grow = r.growBuffer
+				r.events.Grow = r.buffer.grow
 			}
 			return nil
 		}
@@ -204,7 +204,7 @@ func (r *Response) readJSON() (Frame, error) {
 	if err != nil {
 		return Frame{}, err
 	}
-	frame, err := r.frameOf(&event)
+	frame, err := r.buffer.frameOf(&event, r.request)
 	switch {
 	case err != nil:
 		return Frame{}, err
@@ -244,7 +244,7 @@ func (r *Response) readBody() (sse.Event, error) {
 			wanted = int(size) + 1 // so that the end is seen
 		}
 		var err error
-		if data, err = r.growBuffer(data, wanted); err == nil {
+		if data, err = r.buffer.grow(data, wanted); err == nil {
 			data, err = fill(data, body)
 		}
 		if err == io.EOF { //nolint:errorlint // an *Error that wraps io.EOF is a broken connection
@@ -257,18 +257,18 @@ func (r *Response) readBody() (sse.Event, error) {
 }
 
 func (r *Response) nextEvent() (Frame, error) {
-	r.releaseEvent()
+	r.buffer.releaseEvent()
 	event, err := r.events.Next()
 	if err != nil {
 		return r.lastFrame(err)
 	}
 	if event.Name == CauseEvent {
-		return Frame{}, &Error{Fault: Broken, Description: r.redactCause(string(event.Data))}
+		return Frame{}, &Error{Fault: Broken, Description: r.redactor().cause(string(event.Data))}
 	}
 	if event.Rest != nil {
 		event.Rest = &bodyReader{event.Rest, r}
 	}
-	frame, err := r.frameOf(event)
+	frame, err := r.buffer.frameOf(event, r.request)
 	switch {
 	case err != nil:
 		return Frame{}, err
@@ -290,7 +290,7 @@ func (r *Response) nextEvent() (Frame, error) {
 func (r *Response) lastFrame(err error) (Frame, error) {
 	if unfinished := r.events.Unfinished(); errors.Is(err, io.ErrUnexpectedEOF) && len(unfinished.Data) <= readAhead {
 		unfinished.Data = bytes.Clone(unfinished.Data) // it may be in the pooled buffer
-		if frame := r.parse(unfinished); frame.answers != "" {
+		if frame := parseFrame(unfinished, r.request); frame.answers != "" {
 			return frame, nil
 		}
 	}
@@ -305,7 +305,7 @@ func (r *Response) enqueueBatch(event sse.Event) bool {
 		if i == len(batch)-1 {
 			member.ID = event.ID
 		}
-		r.queue = append(r.queue, r.parse(member))
+		r.queue = append(r.queue, parseFrame(member, r.request))
 	}
 	return len(batch) > 0
 }
