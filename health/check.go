@@ -85,7 +85,7 @@ func (c *check) run(ctx context.Context) (contacted bool, err error) {
 func (c *check) contact(ctx context.Context, began time.Time) (err error) {
 	ctx, room := c.Roster.Memory.Open(ctx, string(c.u.Key))
 	defer room.Close()
-	p := &probe{u: c.u, endpoint: c.u.Endpoints()[0], status: c.Status, sleep: c.Sleep, advance: func(phase state.Connection) { c.advance(ctx, phase) }}
+	p := &probe{u: c.u, endpoint: c.u.Pool.Endpoints()[0], status: c.Status, sleep: c.Sleep, advance: func(phase state.Connection) { c.advance(ctx, phase) }}
 	if c.onDemand || c.syncDue(began) || !c.Record.Connection.Connected() {
 		if p.known, err = c.u.Catalogue.Get(ctx, c.Catalogue.Revision); err != nil {
 			return errors.Join(err, c.finish(ctx, state.CheckResult{}))

@@ -27,7 +27,7 @@ type replicaProbe struct {
 // probeReplicas returns the lead's probe and its error, and the probes of all replicas.
 func (c *check) probeReplicas(ctx context.Context, template probe) (lead *probe, all []*replicaProbe, err error) {
 	var probing sync.WaitGroup
-	for _, e := range c.u.Endpoints() {
+	for _, e := range c.u.Pool.Endpoints() {
 		p := &replicaProbe{probe: new(template), Replica: state.Replica{ID: e.ID, Address: e.Address(), Circuit: e.Breaker.Seen()}}
 		if i := slices.IndexFunc(c.Replicas, func(r state.Replica) bool { return r.ID == e.ID }); i >= 0 {
 			p.Replica = c.Replicas[i]

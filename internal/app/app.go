@@ -55,6 +55,7 @@ type App struct {
 	registry    *registry.Registry
 	callers     *caller.Directory
 	sessions    *upstreamsession.Manager
+	listeners   *upstreamsession.Listeners
 	detached    *detach.Calls
 	dispatcher  *dispatch.Layer
 	drain       *platform.Drain

@@ -37,14 +37,16 @@ func (a *App) newGateway() call.Gateway {
 
 	// These stand beside the chain, and several layers use them.
 	a.drain = platform.NewDrain()
-	a.sessions = &upstreamsession.Manager{
-		Records: session.NewManager(a.store, now), Registry: a.registry, Feed: feed, Drain: a.drain, Mail: mail, Check: a.scheduler.Check, Now: now,
-	}
+	a.sessions = &upstreamsession.Manager{Records: session.NewManager(a.store, now), Registry: a.registry, Feed: feed, Mail: mail, Check: a.scheduler.Check, Now: now}
+	a.listeners = &upstreamsession.Listeners{Registry: a.registry, Drain: a.drain, Answers: upstreamsession.Answers{Mail: mail}}
 	a.detached = &detach.Calls{Mail: mail, Now: now}
-	streams := &notify.Streams{Registry: a.registry, Sessions: a.sessions, Feed: feed, Drain: a.drain, Descriptors: a.descriptors, Refused: a.observer.metrics.CountOverload}
+	streams := &notify.Streams{
+		Registry: a.registry, Sessions: a.sessions, Answers: a.listeners.Answers, Feed: feed, Drain: a.drain,
+		Descriptors: a.descriptors, Refused: a.observer.metrics.CountOverload,
+	}
 	subscribe := call.HandlerFunc(streams.Subscribe)
 
-	forwarder := &forward.Layer{Registry: a.registry, Sessions: a.sessions, Drain: a.drain, Now: now}
+	forwarder := &forward.Layer{Registry: a.registry, Sessions: a.sessions, Listeners: a.listeners, Drain: a.drain, Now: now}
 	a.dispatcher = dispatch.New(&limit.Layer{Next: forwarder, Places: a.places, Registry: a.registry}, a.registry)
 	// A call counts once for its client's connection, and once for its upstream's. Either may outlast the other.
 	shared := func(next call.Handler) call.Handler { return share.Layer{Next: next, Descriptors: a.descriptors} }

@@ -59,7 +59,7 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 		return server.Close()
 	}
 	a.detached.Wait(requests)
-	a.sessions.Wait()
+	a.listeners.Wait()
 	a.places.Wait()
 	return nil
 }

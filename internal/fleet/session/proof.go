@@ -2,6 +2,7 @@ package session
 
 import (
 	"maps"
+	"sync"
 	"time"
 )
 
@@ -14,21 +15,27 @@ type proof struct {
 	status     int
 }
 
+// Proofs are the refusals that this instance has lately found not to be about a session.
+type Proofs struct {
+	mu sync.Mutex
+	at map[proof]time.Time
+}
+
 // Cleared notes that a refusal with this status was not the loss of the upstream session.
-func (s *Session) Cleared(generation Generation, status int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (p *Proofs) Cleared(generation Generation, status int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	now := time.Now()
-	maps.DeleteFunc(s.proofs, func(_ proof, at time.Time) bool { return now.Sub(at) >= proofLasts })
-	if s.proofs == nil {
-		s.proofs = map[proof]time.Time{}
+	maps.DeleteFunc(p.at, func(_ proof, at time.Time) bool { return now.Sub(at) >= proofLasts })
+	if p.at == nil {
+		p.at = map[proof]time.Time{}
 	}
-	s.proofs[proof{generation, status}] = now
+	p.at[proof{generation, status}] = now
 }
 
 // JustCleared reports whether this instance has called Cleared with the same arguments a moment ago.
-func (s *Session) JustCleared(generation Generation, status int) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return time.Since(s.proofs[proof{generation, status}]) < proofLasts
+func (p *Proofs) JustCleared(generation Generation, status int) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Since(p.at[proof{generation, status}]) < proofLasts
 }

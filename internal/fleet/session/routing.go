@@ -24,10 +24,10 @@ func RoutingOf(endpoint string, u UpstreamSession) Notes {
 	return notes
 }
 
-// addReplica gives a record's upstream session the replica that it lives on.
-func (s *Session) addReplica(record *Record) {
-	if replica, applies := forGeneration(record.Notes[noteReplica+s.ref.Endpoint], record.Upstream.Generation); applies {
-		record.Upstream.Replica = upstream.ReplicaID(replica)
+// addReplica gives the record's upstream session the replica that it lives on.
+func (r *Record) addReplica(endpoint string) {
+	if replica, applies := forGeneration(r.Notes[noteReplica+endpoint], r.Upstream.Generation); applies {
+		r.Upstream.Replica = upstream.ReplicaID(replica)
 	}
 }
 

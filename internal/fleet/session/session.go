@@ -25,6 +25,8 @@ const (
 
 // Session is one instance's view of one session.
 type Session struct {
+	Proofs Proofs
+
 	manager    *Manager
 	ref        Ref
 	healLock   chan struct{} // held by the request that is healing the session
@@ -47,7 +49,6 @@ type Session struct {
 	unsavedSwap  *swap
 
 	cookies newerCookies
-	proofs  map[proof]time.Time
 
 	replaced       context.Context // is cancelled when the current upstream session is replaced
 	signalReplaced context.CancelFunc
@@ -257,7 +258,7 @@ func (s *Session) adopt(stored Record) {
 		record.Notes = stored.Notes.with(s.unsavedNotes)
 	}
 	s.addCookies(&record)
-	s.addReplica(&record)
+	record.addReplica(s.ref.Endpoint)
 	if record.Upstream.Generation != s.record.Upstream.Generation {
 		s.notifyReplaced()
 	}

@@ -116,7 +116,7 @@ func (s *Service) decide(ctx context.Context, up *registry.Upstream, d state.Dec
 	if err := s.Store.Decide(ctx, up.Key, d); err != nil || !d.Reset {
 		return err
 	}
-	return s.Registry.ResetReplicas(ctx, up)
+	return up.Pool.ResetReplicas(ctx)
 }
 
 // approve lifts a quarantine, and accepts the tools of a pinned upstream as they were last listed.

@@ -119,7 +119,7 @@ func upstreamsOf(a *app.App) (upstreams []doctor.Upstream) {
 		status, _ := u.Status()
 		entry := u.Upstream
 		entry.StartupMode = config.StartupMode(status.Admin.State)
-		for _, e := range u.Endpoints() {
+		for _, e := range u.Pool.Endpoints() {
 			upstreams = append(upstreams, doctor.At(entry, e.Location, e.Client(u.Credential)))
 		}
 	}

@@ -26,6 +26,7 @@ import (
 type Streams struct {
 	Registry *registry.Registry
 	Sessions *upstreamsession.Manager
+	Answers  upstreamsession.Answers
 	Feed     *changefeed.Feed
 	Toolset  listing.Toolset
 	Drain    *platform.Drain

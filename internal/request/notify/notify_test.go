@@ -39,7 +39,7 @@ func setUp(t *testing.T, keys string) fixture {
 	in := layertest.New(t, "docs {"+keys+"}", "wiki")
 	in.SetCatalogue("docs", layertest.Offer{Capabilities: `{"resources":{"subscribe":true}}`, Tools: []string{"a"}, Resources: []string{"a:b"}})
 	in.Server("docs").On(mcptest.Get, sending(updated))
-	return fixture{in, &Streams{Registry: in.Registry, Sessions: in.Sessions, Feed: in.Feed, Toolset: layertest.Toolset{}, Drain: in.Drain}, in.Server("docs")}
+	return fixture{in, &Streams{Registry: in.Registry, Sessions: in.Sessions, Answers: in.Listeners.Answers, Feed: in.Feed, Toolset: layertest.Toolset{}, Drain: in.Drain}, in.Server("docs")}
 }
 
 // sending returns a script that sends the messages, each as the event "e1", and keeps the stream open.
@@ -110,7 +110,7 @@ func TestWokenStreamFollowsAHealedSessionAtOnce(t *testing.T) {
 				other := f.Another()
 				c = other.Sessions.Attach(t.Context(), other.Adopt(c))
 				lost, before := c.Upstream.Session.Record().Upstream, f.docs.Count(mcptest.Get)
-				_, err := other.Sessions.Heal(t.Context(), c, c.Upstream.EndpointFor(lost.Session), lost, nil)
+				_, err := other.Sessions.Heal(t.Context(), c, c.Upstream.Pool.EndpointFor(lost.Session), lost, nil)
 				require.NoError(t, err)
 				other.Sessions.WakeStream(t.Context(), c)
 				layertest.Advance(fleet.CacheTTL)
@@ -133,7 +133,7 @@ func TestClientsStreamStaysUp(t *testing.T) {
 		c, other := f.Connected("docs"), f.Another()
 		f.get(t, c)
 		c = other.Sessions.Attach(t.Context(), other.Adopt(c))
-		healed, err := f.Sessions.Heal(t.Context(), c, c.Upstream.Endpoints()[0], c.Upstream.Session.Record().Upstream, nil)
+		healed, err := f.Sessions.Heal(t.Context(), c, c.Upstream.Pool.Endpoints()[0], c.Upstream.Session.Record().Upstream, nil)
 		require.NoError(t, err)
 		other.Sessions.WakeStream(t.Context(), c)
 		layertest.Advance(fleet.CacheTTL)

@@ -98,8 +98,8 @@ func (r *relay) runOnce(ctx context.Context, current session.UpstreamSession) er
 	ctx, reopen := context.WithCancel(ctx)
 	defer reopen()
 	u := r.call.Upstream
-	r.streams.Registry.Discover(ctx, u.Upstream, current.Session)
-	r.endpoint = cmp.Or(u.Pick(current.Session, nil), u.EndpointFor(current.Session))
+	u.Pool.Discover(ctx, current.Session)
+	r.endpoint = cmp.Or(u.Pool.Pick(current.Session, nil), u.Pool.EndpointFor(current.Session))
 	defer r.watch(ctx, current, reopen)()
 
 	var retryAfter time.Duration
@@ -140,7 +140,7 @@ func (r *relay) watch(ctx context.Context, current session.UpstreamSession, reop
 	stopChecking := clock.Every(recheckInterval(c.Upstream.SessionTTL), func() {
 		_ = c.Upstream.Session.Reload(ctx) // OnReplaced reports what matters
 		err := c.Recheck(ctx, upstreams)
-		if u := upstreams.Find(c.Upstream.Name); err != nil || u == nil || !u.HasEndpoint(endpoint) {
+		if u := upstreams.Find(c.Upstream.Name); err != nil || u == nil || !u.Pool.Has(endpoint) {
 			reopen()
 		}
 	})
@@ -182,7 +182,7 @@ func (r *relay) relayStream(ctx context.Context, current session.UpstreamSession
 	case c.Upstream.SharesSession(): // its one stream is nobody's, so the client hears only of changed catalogues
 		r.begin()
 		return errNoStream
-	case current.Missing(), c.Upstream.Replicated() && current.ID != "" && c.Upstream.EndpointOf(current.Session) != r.endpoint:
+	case current.Missing(), c.Upstream.Replicated() && current.ID != "" && c.Upstream.Pool.EndpointOf(current.Session) != r.endpoint:
 		return heal(nil)
 	case current.Version.Modern():
 		return r.relayModern(ctx, reopen)
@@ -244,7 +244,7 @@ func (r *relay) read(ctx context.Context, res *upstream.Response, handle func(up
 func (r *relay) pass(ctx context.Context, current session.UpstreamSession, frame upstream.Frame) error {
 	c := r.call
 	if frame.Message.Kind == wire.Response {
-		posted := r.streams.Sessions.PostAnswer(ctx, c.Upstream, current.Generation, frame.Message)
+		posted := r.streams.Answers.Post(ctx, c.Upstream, current.Generation, frame.Message)
 		if posted && c.Upstream.AnswersOnStream() { // the call that is waiting for it passes it on
 			return nil
 		}

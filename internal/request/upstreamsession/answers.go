@@ -21,18 +21,21 @@ const (
 	answerLasts = 30 * time.Second
 )
 
-func (m *Manager) answerBox(u call.Upstream, generation session.Generation, request wire.ID) mailbox.Box {
-	return m.Mail.Box(string(u.Session.ID()), string(generation), request.Canonical())
+// Answers takes answers from GET streams to their calls.
+type Answers struct{ Mail mailbox.Service }
+
+func (a Answers) box(u call.Upstream, generation session.Generation, request wire.ID) mailbox.Box {
+	return a.Mail.Box(string(u.Session.ID()), string(generation), request.Canonical())
 }
 
-// PostAnswer leaves an answer from a GET stream for the call that awaits it, and reports whether it could.
-func (m *Manager) PostAnswer(ctx context.Context, u call.Upstream, generation session.Generation, answer wire.Message) bool {
-	return m.answerBox(u, generation, answer.ID).Open(ctx, answerLasts, mailbox.Slots{answerSlot: string(answer.Raw)}) == nil
+// Post leaves an answer from a GET stream for the call that awaits it, and reports whether it could.
+func (a Answers) Post(ctx context.Context, u call.Upstream, generation session.Generation, answer wire.Message) bool {
+	return a.box(u, generation, answer.ID).Open(ctx, answerLasts, mailbox.Slots{answerSlot: string(answer.Raw)}) == nil
 }
 
-// AwaitAnswer waits for the answer to the call's message to be posted. Its error is an *upstream.Error.
-func (m *Manager) AwaitAnswer(ctx context.Context, c call.Call, generation session.Generation) (wire.Message, error) {
-	s, box := c.Upstream.Session, m.answerBox(c.Upstream, generation, c.Message.ID)
+// Await waits for the answer to the call's message to be posted. Its error is an *upstream.Error.
+func (a Answers) Await(ctx context.Context, c call.Call, generation session.Generation) (wire.Message, error) {
+	s, box := c.Upstream.Session, a.box(c.Upstream, generation, c.Message.ID)
 	var slots mailbox.Slots
 	interrupted := clock.Poll(ctx, func() bool {
 		slots, _ = box.TryRead(ctx, answerSlot) // the store may be back in time

@@ -14,14 +14,14 @@ import (
 // if it is not, or if nothing shows that it is. A session that has just passed the test is not tested again.
 func Suspect(ctx context.Context, c call.Call, client upstream.Client, current session.UpstreamSession, refusal upstream.Refusal) *upstream.Suspicion {
 	s := c.Upstream.Session
-	if refusal == (upstream.Refusal{}) || s == nil || s.JustCleared(current.Generation, refusal.Status()) {
+	if refusal == (upstream.Refusal{}) || s == nil || s.Proofs.JustCleared(current.Generation, refusal.Status()) {
 		return nil
 	}
 	ctx, cancel := upstream.WithTimeout(ctx, c.Upstream.ListTimeout, "list_timeout")
 	defer cancel()
 	suspicion, err := client.Suspect(ctx, current.Session, refusal)
 	if errors.Is(err, upstream.ErrSessionAlive) || err != nil && !refusal.Usual() {
-		s.Cleared(current.Generation, refusal.Status())
+		s.Proofs.Cleared(current.Generation, refusal.Status())
 	}
 	return suspicion
 }

@@ -18,7 +18,7 @@ import (
 )
 
 func heal(t *testing.T, in *layertest.Instance, c call.Call) (session.UpstreamSession, error) {
-	return in.Sessions.Heal(t.Context(), c, c.Upstream.Endpoints()[0], c.Upstream.Session.Record().Upstream, nil)
+	return in.Sessions.Heal(t.Context(), c, c.Upstream.Pool.Endpoints()[0], c.Upstream.Session.Record().Upstream, nil)
 }
 
 // lost returns a call whose session has a log level and a subscription, and which the upstream "docs" has forgotten.

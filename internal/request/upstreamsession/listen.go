@@ -10,6 +10,7 @@ import (
 	"example.com/breakwater/internal/capacity/descriptors"
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/upstream"
@@ -29,8 +30,12 @@ const (
 // maxLingering bounds the streams that an instance keeps open between calls.
 var maxLingering = sync.OnceValue(func() int { return min(1000, descriptors.ProcessLimit()/16) })
 
-// listeners are the GET streams that an instance reads by itself.
-type listeners struct {
+// Listeners are the GET streams that an instance reads by itself.
+type Listeners struct {
+	Registry *registry.Registry
+	Drain    *platform.Drain
+	Answers  Answers
+
 	mu      sync.Mutex
 	open    map[listenerKey]*listener
 	running sync.WaitGroup
@@ -53,13 +58,13 @@ type listener struct {
 
 // Listen reads the GET stream of a call's upstream session, until some time after release has been called.
 // ready is closed once that stream is open, or has been waited for long enough.
-func (m *Manager) Listen(c call.Call, at *registry.Endpoint, generation session.Generation) (ready <-chan struct{}, release func()) {
-	all, key := &m.listeners, listenerKey{c.Upstream.Session.ID(), generation}
+func (all *Listeners) Listen(c call.Call, at *registry.Endpoint, generation session.Generation) (ready <-chan struct{}, release func()) {
+	key := listenerKey{c.Upstream.Session.ID(), generation}
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	l := all.open[key]
 	if l == nil {
-		l = m.startListener(key, c.Upstream, at)
+		l = all.start(key, c.Upstream, at)
 	}
 	l.calls++
 	linger := lingerForLegacy
@@ -79,10 +84,10 @@ func (m *Manager) Listen(c call.Call, at *registry.Endpoint, generation session.
 	}
 }
 
-// startListener must be called with the lock held.
-func (m *Manager) startListener(key listenerKey, u call.Upstream, at *registry.Endpoint) *listener {
-	all, l := &m.listeners, &listener{ready: make(chan struct{})}
-	ctx, cancel := m.Drain.Until(context.Background())
+// start must be called with the lock held.
+func (all *Listeners) start(key listenerKey, u call.Upstream, at *registry.Endpoint) *listener {
+	l := &listener{ready: make(chan struct{})}
+	ctx, cancel := all.Drain.Until(context.Background())
 	stopWatching := u.Session.OnReplaced(key.generation, func() { cancel(nil) })
 	l.timer = time.AfterFunc(lingerForLegacy, func() {
 		all.mu.Lock()
@@ -110,7 +115,7 @@ func (m *Manager) startListener(key listenerKey, u call.Upstream, at *registry.E
 		stopWaiting()
 	})
 	all.running.Go(func() {
-		m.keepListening(ctx, u, at, func() {
+		all.keepListening(ctx, u, at, func() {
 			timeout.Stop()
 			stopWaiting()
 		})
@@ -121,13 +126,13 @@ func (m *Manager) startListener(key listenerKey, u call.Upstream, at *registry.E
 var errUnwanted = errors.New("the upstream has been changed or taken out of service")
 
 // keepListening reopens the stream until ctx ends or the upstream rejects it. It calls tried after each attempt to open it.
-func (m *Manager) keepListening(ctx context.Context, u call.Upstream, at *registry.Endpoint, tried func()) {
-	ctx, room := m.Registry.Memory.Open(ctx, string(u.Key))
+func (all *Listeners) keepListening(ctx context.Context, u call.Upstream, at *registry.Endpoint, tried func()) {
+	ctx, room := all.Registry.Memory.Open(ctx, string(u.Key))
 	defer room.Close()
 	client := at.Client(u.Credential)
 	wanted := func() bool {
-		current, err := m.Registry.Locate(ctx, u.Name, nil)
-		return err == nil && current.HasEndpoint(at) && current.Blocked() == nil
+		current, err := all.Registry.Locate(ctx, u.Name, nil)
+		return err == nil && current.Pool.Has(at) && current.Blocked() == nil
 	}
 	for failures := 0; ; failures++ {
 		s, err := u.Session.Record().Upstream, errUnwanted
@@ -141,7 +146,7 @@ func (m *Manager) keepListening(ctx context.Context, u call.Upstream, at *regist
 				if !wanted() {
 					return errUnwanted
 				}
-				return m.handleStreamed(ctx, u, client, s, frame.Message)
+				return all.handleStreamed(ctx, u, client, s, frame.Message)
 			})
 			res.Close()
 		}
@@ -156,12 +161,12 @@ func (m *Manager) keepListening(ctx context.Context, u call.Upstream, at *regist
 }
 
 // handleStreamed acts on one message from a stream that no client reads.
-func (m *Manager) handleStreamed(ctx context.Context, u call.Upstream, client upstream.Client, s session.UpstreamSession, message wire.Message) error {
+func (all *Listeners) handleStreamed(ctx context.Context, u call.Upstream, client upstream.Client, s session.UpstreamSession, message wire.Message) error {
 	switch {
 	case message.Kind == wire.Request:
 		return client.Decline(ctx, s.Session, message)
 	case message.Kind == wire.Response:
-		m.PostAnswer(ctx, u, s.Generation, message)
+		all.Answers.Post(ctx, u, s.Generation, message)
 	case message.Method.ListChanged() != "":
 		u.Tracker.ListChanged(ctx)
 	}
@@ -169,4 +174,4 @@ func (m *Manager) handleStreamed(ctx context.Context, u call.Upstream, client up
 }
 
 // Wait returns once the gateway's own GET streams have closed, which they do when the drain begins.
-func (m *Manager) Wait() { m.listeners.running.Wait() }
+func (all *Listeners) Wait() { all.running.Wait() }

@@ -21,7 +21,6 @@ import (
 	"example.com/breakwater/internal/fleet/changefeed"
 	"example.com/breakwater/internal/fleet/mailbox"
 	"example.com/breakwater/internal/fleet/session"
-	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/protocol/era"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
@@ -34,13 +33,10 @@ type Manager struct {
 	Records  *session.Manager
 	Registry *registry.Registry
 	Feed     *changefeed.Feed
-	Drain    *platform.Drain
 	Mail     mailbox.Service
 	// Check checks an upstream now.
 	Check func(context.Context, *registry.Upstream) error
 	Now   func() time.Time
-
-	listeners listeners
 }
 
 // Open stores a new session for a client whose initialize has been accepted. behind is the upstream session, or zero for none yet.

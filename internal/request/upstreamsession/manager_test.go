@@ -202,7 +202,7 @@ func TestQuestionsOnASharedSessionsStreamAreDeclined(t *testing.T) {
 			closed <- time.Now()
 		}, mcptest.Status(http.StatusMethodNotAllowed)))
 		decline := func() (release func()) {
-			ready, release := in.Sessions.Listen(c, c.Upstream.Endpoints()[0], c.Upstream.Session.Record().Upstream.Generation)
+			ready, release := in.Listeners.Listen(c, c.Upstream.Pool.Endpoints()[0], c.Upstream.Session.Record().Upstream.Generation)
 			<-ready
 			return release
 		}

@@ -52,7 +52,7 @@ func (m *Manager) makeRoom(ctx context.Context, u *registry.Upstream, at *regist
 			return opened, err
 		}
 	}
-	hasSession := checksHaveOne || u.EndpointOf(u.Tracker.ClientSession()) == at && isOpen(ctx, u, u.Tracker.ClientSession())
+	hasSession := checksHaveOne || u.Pool.EndpointOf(u.Tracker.ClientSession()) == at && isOpen(ctx, u, u.Tracker.ClientSession())
 	if !hasSession || acceptsHandshake(ctx, u, at.Client(u.Credential)) { // the refusal is about something else, such as the client's parameters
 		return opened, err
 	}

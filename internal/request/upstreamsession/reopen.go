@@ -26,7 +26,7 @@ type healer struct {
 // Reopen repeats the client's handshake, and restores its log level and subscriptions.
 func (h *healer) Reopen(ctx context.Context, record session.Record) (upstream.Session, error) {
 	u, old := h.call.Upstream, record.Upstream
-	if s := h.unconfirmed; s != nil && u.Session.JustCleared(old.Generation, s.Status()) { // by the request that this one has waited for
+	if s := h.unconfirmed; s != nil && u.Session.Proofs.JustCleared(old.Generation, s.Status()) { // by the request that this one has waited for
 		return upstream.Session{}, upstream.ErrCannotTell
 	}
 	opened, err := h.open(ctx, record)
@@ -37,7 +37,7 @@ func (h *healer) Reopen(ctx context.Context, record session.Record) (upstream.Se
 		err = h.confirm(ctx, opened)
 	}
 	if s := h.unconfirmed; s != nil && (!s.Usual() || upstream.AsError(err) == nil) {
-		u.Session.Cleared(old.Generation, s.Status())
+		u.Session.Proofs.Cleared(old.Generation, s.Status())
 	}
 	if err == nil && endsWhenLost(h.call) && !old.Unopened() {
 		err = errHealingOff
@@ -45,7 +45,7 @@ func (h *healer) Reopen(ctx context.Context, record session.Record) (upstream.Se
 	if err == nil {
 		err = h.restoreAll(ctx, opened, record.Notes)
 	}
-	lostHere := err == nil && old.ID != "" && u.EndpointOf(old.Session) == h.endpoint
+	lostHere := err == nil && old.ID != "" && u.Pool.EndpointOf(old.Session) == h.endpoint
 	if e := upstream.AsError(err); lostHere || e != nil && e.ForgotSession {
 		h.manager.countLoss(ctx, h.call, h.endpoint)
 	}

@@ -60,7 +60,7 @@ func (s Sweeper) end(ctx context.Context, l session.Leftover) error {
 	if err != nil || !u.Reachable() || u.SharesSession() {
 		return ctx.Err()
 	}
-	if status, _ := u.Status(); status.CheckSession.ID != l.ID && u.EndpointOf(l.Session()) != nil {
+	if status, _ := u.Status(); status.CheckSession.ID != l.ID && u.Pool.EndpointOf(l.Session()) != nil {
 		u.ClientFor(l.Session()).EndSession(ctx, l.Session())
 	}
 	return nil

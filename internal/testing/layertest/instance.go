@@ -44,14 +44,15 @@ func Advance(d time.Duration) {
 
 // Instance is the parts of one gateway instance that stand beside the layers.
 type Instance struct {
-	Store    *Store
-	Registry *registry.Registry
-	Sessions *upstreamsession.Manager
-	Feed     *changefeed.Feed
-	Drain    *platform.Drain
-	Detached *detach.Calls
-	Mail     mailbox.Service
-	Log      *testkit.Output
+	Store     *Store
+	Registry  *registry.Registry
+	Sessions  *upstreamsession.Manager
+	Listeners *upstreamsession.Listeners
+	Feed      *changefeed.Feed
+	Drain     *platform.Drain
+	Detached  *detach.Calls
+	Mail      mailbox.Service
+	Log       *testkit.Output
 
 	t       *testing.T
 	network network
@@ -94,7 +95,8 @@ func newInstance(t *testing.T, store *Store, servers network, file config.Config
 	}
 	in.Registry = registry.New(registry.Options{Store: store, Outages: outages{store}, Backoffs: backoffs{store}, Reads: store.Reads, Dial: servers.dial, Now: time.Now, Log: in.Log.Logger()})
 	in.Feed = &changefeed.Feed{Store: store, Registry: in.Registry}
-	in.Sessions = &upstreamsession.Manager{Records: session.NewManager(store, time.Now), Registry: in.Registry, Feed: in.Feed, Drain: in.Drain, Mail: in.Mail, Now: time.Now}
+	in.Sessions = &upstreamsession.Manager{Records: session.NewManager(store, time.Now), Registry: in.Registry, Feed: in.Feed, Mail: in.Mail, Now: time.Now}
+	in.Listeners = &upstreamsession.Listeners{Registry: in.Registry, Drain: in.Drain, Answers: upstreamsession.Answers{Mail: in.Mail}}
 	in.Detached = &detach.Calls{Mail: in.Mail, Now: time.Now}
 	in.callers.Apply(config.Access{})
 	in.Registry.Apply(file)
@@ -102,7 +104,7 @@ func newInstance(t *testing.T, store *Store, servers network, file config.Config
 	t.Cleanup(func() {
 		in.Drain.Begin()
 		in.Detached.Wait(t.Context()) // the context has ended, so this ends the calls
-		in.Sessions.Wait()
+		in.Listeners.Wait()
 	})
 	return in
 }

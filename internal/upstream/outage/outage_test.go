@@ -19,7 +19,7 @@ const hold = 30 * time.Second
 // watchOf returns an instance's view of the upstream "docs", and how to probe it.
 func watchOf(in *layertest.Instance) (*outage.Watch, outage.Probe) {
 	u := in.Upstream("docs")
-	return u.Endpoints()[0].Outage, u.Probe(u.Endpoints()[0])
+	return u.Pool.Endpoints()[0].Outage, u.Probe(u.Pool.Endpoints()[0])
 }
 
 func TestOutageKeepsItsDeadlineAndThenOpensTheCircuit(t *testing.T) {

@@ -132,8 +132,8 @@ func (r *Registry) Locate(ctx context.Context, name string, also func(*Upstream,
 		}
 		u.Breaker.Refresh(reads)
 		if u.Replicated() {
-			r.resolveIfDue(ctx, u)
-			for _, e := range u.endpoints.Load().all {
+			u.Pool.resolveIfDue(ctx)
+			for _, e := range u.Pool.set.Load().all {
 				e.Breaker.Refresh(reads)
 			}
 		}

@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"strconv"
 	"sync/atomic"
-	"time"
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
@@ -127,29 +126,3 @@ func (e *Endpoint) Occupy() { e.inFlight.Add(1) }
 
 // Release undoes Occupy.
 func (e *Endpoint) Release() { e.inFlight.Add(-1) }
-
-// newEndpoint returns an endpoint without a transport. It keeps the circuit of old, unless that is nil.
-func (r *Registry) newEndpoint(u *Upstream, at Location, old *Endpoint) *Endpoint {
-	e := &Endpoint{Location: at, Key: u.Key, Breaker: u.Breaker}
-	if u.Replicated() {
-		key := breaker.NewKey(u.Name, at.URL+" "+at.IP.String())
-		e.Key, e.ID = key+"@"+breaker.Key(at.Address()), upstream.ReplicaID(key[len(u.Name)+1:])
-		e.Breaker = breaker.New(e.Key, u.Policy(), r.Store, r.Now)
-		// An address that appears while the store is unavailable has to be usable too.
-		e.Breaker.Learn(breaker.Circuit{State: breaker.Closed}, time.Unix(1, 0))
-	}
-	e.Outage = &outage.Watch{Key: e.Key, Breaker: e.Breaker, Store: r.Outages, Now: r.Now}
-	if old != nil && old.Key == e.Key {
-		e.Breaker, e.Outage = old.Breaker, old.Outage
-		e.Breaker.SetPolicy(u.Policy())
-	}
-	return e
-}
-
-// connect gives an endpoint a new transport.
-func (r *Registry) connect(u *Upstream, e *Endpoint) (err error) {
-	if e.Transport, err = e.Connect(u.Connection, r.Dial); err == nil {
-		e.Transport.Keys, e.Transport.Replica = r.Keys, e.ID
-	}
-	return err
-}

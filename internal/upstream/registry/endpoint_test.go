@@ -30,9 +30,9 @@ func TestAddressesDifferAndHoldNoSecret(t *testing.T) {
 			r := newRegistry()
 			r.Resolve = resolve
 			u := applyDocs(t, r, row.keys)
-			r.resolveIfDue(t.Context(), u)
+			u.Pool.resolveIfDue(t.Context())
 			var addresses []string
-			for _, e := range u.Endpoints() {
+			for _, e := range u.Pool.Endpoints() {
 				addresses = append(addresses, e.Address())
 				require.NotContains(t, e.Key, "secret")
 			}

@@ -121,7 +121,7 @@ func (r *Registry) Apply(file config.Config) (changed bool) {
 // Transports yields the transport of each endpoint that has one.
 func (r *Registry) Transports(yield func(*upstream.Transport) bool) {
 	for _, u := range r.Snapshot().All {
-		for _, e := range u.endpoints.Load().all {
+		for _, e := range u.Pool.set.Load().all {
 			if e.Transport != nil && !yield(e.Transport) {
 				return
 			}
@@ -151,8 +151,8 @@ func (r *Registry) rebuild(fileChanged bool) (changed bool) {
 	r.current.Store(&Snapshot{after, slices.SortedFunc(maps.Values(after), func(a, b *Upstream) int { return cmp.Compare(a.Name, b.Name) })})
 	r.listingChanges.Add(1)
 	for name, old := range before {
-		for _, e := range old.endpoints.Load().all {
-			if kept := after[name] != nil && after[name].HasEndpoint(e); e.Transport != nil && !kept {
+		for _, e := range old.Pool.set.Load().all {
+			if kept := after[name] != nil && after[name].Pool.Has(e); e.Transport != nil && !kept {
 				e.Transport.Close()
 			}
 		}
@@ -185,7 +185,7 @@ func (u *Upstream) Flush(reads Reads, waited time.Duration) {
 	if u.Breaker.Behind() {
 		u.Breaker.Flush(reads)
 	}
-	for _, e := range u.Endpoints() {
+	for _, e := range u.Pool.Endpoints() {
 		if u.Replicated() && (counted || e.Breaker.Behind()) {
 			e.Breaker.Flush(reads)
 		}

@@ -57,7 +57,7 @@ func TestBlockedAndReachableFollowTheStatus(t *testing.T) {
 
 	u.Tracker.Learn(state.Status{}, time.Now())
 	require.True(t, u.Reachable())
-	u.Endpoints()[0].Breaker.Learn(breaker.Circuit{State: breaker.Open, RetryAt: time.Now().Add(time.Hour)}, time.Now())
+	u.Pool.Endpoints()[0].Breaker.Learn(breaker.Circuit{State: breaker.Open, RetryAt: time.Now().Add(time.Hour)}, time.Now())
 	require.NoError(t, u.Blocked())
 	require.False(t, u.Reachable())
 
@@ -70,8 +70,8 @@ func kept(before, after *Upstream) (names []string) {
 		"upstream":   before == after,
 		"status":     before.Tracker == after.Tracker,
 		"catalogue":  before.Catalogue == after.Catalogue,
-		"circuit":    before.Endpoints()[0].Breaker == after.Endpoints()[0].Breaker,
-		"transport":  before.Endpoints()[0].Transport == after.Endpoints()[0].Transport,
+		"circuit":    before.Pool.Endpoints()[0].Breaker == after.Pool.Endpoints()[0].Breaker,
+		"transport":  before.Pool.Endpoints()[0].Transport == after.Pool.Endpoints()[0].Transport,
 		"credential": before.Credential == after.Credential,
 	} {
 		if same {

@@ -82,49 +82,49 @@ func (s *endpointSet) at(l Location) *Endpoint {
 }
 
 // resolveIfDue keeps the endpoints of an upstream with resolve_replicas up to date. It waits only if they are too old to use.
-func (r *Registry) resolveIfDue(ctx context.Context, u *Upstream) {
-	if !u.ResolveReplicas || u.Problem != "" {
+func (p *Pool) resolveIfDue(ctx context.Context) {
+	if !p.upstream.ResolveReplicas || p.upstream.Problem != "" {
 		return
 	}
-	age := r.Now().Sub(u.endpoints.Load().resolvedAt)
+	age := p.options.Now().Sub(p.set.Load().resolvedAt)
 	if age >= retireAfter {
-		r.awaitResolution(ctx, u)
-	} else if age >= resolveEvery || age >= resolveSoon && u.Restarting() {
-		r.startResolution(ctx, u)
+		p.awaitResolution(ctx)
+	} else if age >= resolveEvery || age >= resolveSoon && p.Restarting() {
+		p.startResolution(ctx)
 	}
 }
 
-// Discover resolves an upstream's name again if a session lives on an endpoint that only another instance has found so far.
-func (r *Registry) Discover(ctx context.Context, u *Upstream, s upstream.Session) {
-	if u.ResolveReplicas && s.ID != "" && s.Replica != "" && u.EndpointOf(s) == nil {
-		r.awaitResolution(ctx, u)
+// Discover resolves the upstream's name again if a session lives on an endpoint that only another instance has found so far.
+func (p *Pool) Discover(ctx context.Context, s upstream.Session) {
+	if p.upstream.ResolveReplicas && s.ID != "" && s.Replica != "" && p.EndpointOf(s) == nil {
+		p.awaitResolution(ctx)
 	}
 }
 
-func (r *Registry) awaitResolution(ctx context.Context, u *Upstream) {
+func (p *Pool) awaitResolution(ctx context.Context) {
 	select {
-	case <-r.startResolution(ctx, u):
+	case <-p.startResolution(ctx):
 	case <-ctx.Done():
 	}
 }
 
-func (r *Registry) startResolution(ctx context.Context, u *Upstream) <-chan singleflight.Result {
-	return u.resolving.DoChan("", func() (any, error) {
-		old := u.endpoints.Load()
-		u.endpoints.Store(r.moved(u, old, Locations(context.WithoutCancel(ctx), u.Connection, r.Resolve, old.locations())))
+func (p *Pool) startResolution(ctx context.Context) <-chan singleflight.Result {
+	return p.resolving.DoChan("", func() (any, error) {
+		old := p.set.Load()
+		p.set.Store(p.moved(old, Locations(context.WithoutCancel(ctx), p.upstream.Connection, p.options.Resolve, old.locations())))
 		return nil, nil
 	})
 }
 
 // moved returns the set that has endpoints at the given locations.
-func (r *Registry) moved(u *Upstream, old *endpointSet, locations []Location) *endpointSet {
-	now := r.Now()
+func (p *Pool) moved(old *endpointSet, locations []Location) *endpointSet {
+	now := p.options.Now()
 	set := &endpointSet{leftAt: map[*Endpoint]time.Time{}, resolvedAt: now}
 	for _, at := range locations {
 		e := old.at(at)
 		if e == nil {
-			e = r.newEndpoint(u, at, nil)
-			_ = r.connect(u, e) // the same settings have worked for the first endpoint
+			e = p.newEndpoint(at, nil)
+			_ = p.connect(e) // the same settings have worked for the first endpoint
 		}
 		set.current = append(set.current, e)
 	}

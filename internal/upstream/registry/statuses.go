@@ -17,7 +17,7 @@ func (r *Registry) ReadStatuses(ctx context.Context, reads Reads, upstreams []*U
 	var resolving sync.WaitGroup
 	for _, u := range upstreams {
 		if u.ResolveReplicas {
-			resolving.Go(func() { r.resolveIfDue(ctx, u) })
+			resolving.Go(func() { u.Pool.resolveIfDue(ctx) })
 		}
 	}
 	resolving.Wait()
@@ -26,7 +26,7 @@ func (r *Registry) ReadStatuses(ctx context.Context, reads Reads, upstreams []*U
 	for i, u := range upstreams {
 		keys[i] = u.Key
 		if u.Replicated() {
-			replicas[i] = u.Endpoints()
+			replicas[i] = u.Pool.Endpoints()
 		}
 	}
 	for _, e := range slices.Concat(replicas...) {
@@ -65,7 +65,7 @@ func (r *Registry) Statuses(ctx context.Context, upstreams ...*Upstream) (status
 func (u *Upstream) LastKnown() state.Status {
 	status, _ := u.Status()
 	status.Circuit = u.Breaker.Seen()
-	for _, e := range u.Endpoints() {
+	for _, e := range u.Pool.Endpoints() {
 		circuit, o := e.Breaker.Seen(), e.Outage.Current()
 		circuit.GoneSince, circuit.HoldUntil = o.Since, o.HoldUntil
 		if u.Replicated() {
@@ -106,14 +106,4 @@ func condition(c breaker.Circuit) int {
 	default:
 		return 0
 	}
-}
-
-// ResetReplicas closes the circuits of an upstream's replicas, and forgets what their checks have found.
-func (r *Registry) ResetReplicas(ctx context.Context, u *Upstream) (err error) {
-	for _, e := range u.Endpoints() {
-		if u.Replicated() && err == nil {
-			err = r.Replicas.Reset(ctx, e.Key, r.Now())
-		}
-	}
-	return err
 }

@@ -8,13 +8,12 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"golang.org/x/sync/singleflight"
-
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet"
 	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/protocol/reason"
+	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/backoff"
 	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/outage"
@@ -38,11 +37,7 @@ type Upstream struct {
 	// Breaker is the circuit that is stored under Key. If there are replicas, each has its own, and this one only records successes.
 	Breaker    *breaker.Breaker
 	Credential *Credential
-
-	// endpoints changes only with resolve_replicas.
-	endpoints atomic.Pointer[endpointSet]
-	resolving singleflight.Group
-	turns     *turns
+	Pool       *Pool
 
 	learned *atomic.Pointer[learnedVersion]
 	// allowedBy is the last stored status that did not block the upstream. Every call asks, and the status seldom changes.
@@ -58,6 +53,14 @@ func (u *Upstream) Policy() breaker.Policy {
 func (u *Upstream) HasWorked() bool {
 	return u.Stored().Record.Contacted || !u.Breaker.Seen().LastSuccess.IsZero()
 }
+
+// ClientFor returns the client for the endpoint that Pool.EndpointFor names. It must not be used if there is a Problem.
+func (u *Upstream) ClientFor(s upstream.Session) upstream.Client {
+	return u.Pool.EndpointFor(s).Client(u.Credential)
+}
+
+// Client is ClientFor a request outside any session.
+func (u *Upstream) Client() upstream.Client { return u.ClientFor(upstream.Session{}) }
 
 // Probe returns how to ask whether an endpoint is there.
 func (u *Upstream) Probe(e *Endpoint) outage.Probe {
@@ -110,7 +113,7 @@ func (u *Upstream) Blocked() error {
 
 // Reachable reports whether to send the upstream traffic that the breaker does not count, such as a GET stream.
 func (u *Upstream) Reachable() bool {
-	return u.Blocked() == nil && slices.ContainsFunc(u.Endpoints(), func(e *Endpoint) bool { return !e.Breaker.Resting() && !e.Outage.Holding() })
+	return u.Blocked() == nil && slices.ContainsFunc(u.Pool.Endpoints(), func(e *Endpoint) bool { return !e.Breaker.Resting() && !e.Outage.Holding() })
 }
 
 // sharesState reports whether what is cached for u also holds for next, which replaces it. When the admin
@@ -132,20 +135,24 @@ func (r *Registry) newUpstream(entry config.Upstream, added *Added, old *Upstrea
 	}
 	u := &Upstream{Upstream: entry, Added: added, Key: breaker.NewKey(entry.Name, entry.Identity()), Log: r.Log.With("upstream", entry.Name)}
 	if old != nil && old.sharesState(u) {
-		u.Tracker, u.Catalogue, u.learned, u.Breaker, u.turns = old.Tracker, old.Catalogue, old.learned, old.Breaker, old.turns
-		u.Backoffs = old.Backoffs
+		u.Tracker, u.Catalogue, u.learned, u.Breaker, u.Backoffs = old.Tracker, old.Catalogue, old.learned, old.Breaker, old.Backoffs
 		u.Breaker.SetPolicy(u.Policy())
 	} else {
 		old = nil
 		u.Tracker, u.Catalogue = state.NewTracker(u.Key, r.Store, r.Now), catalogue.NewCache(u.Key, r.Store)
-		u.learned, u.Breaker, u.turns = new(atomic.Pointer[learnedVersion]), breaker.New(u.Key, u.Policy(), r.Store, r.Now), newTurns()
+		u.learned, u.Breaker = new(atomic.Pointer[learnedVersion]), breaker.New(u.Key, u.Policy(), r.Store, r.Now)
 		u.Tracker.OnListingChange = func() { r.listingChanges.Add(1) }
 		u.Backoffs = &backoff.Table{Key: u.Key, Tracker: u.Tracker, Store: r.Backoffs, Now: r.Now}
 	}
 	if u.Problem == "" && !reflect.ValueOf(u.OAuth).IsZero() && r.Keys.Empty() {
 		u.Problem = "oauth: " + secret.ErrNoKey.Error()
 	}
-	r.addEndpoints(u, old)
+	if u.Problem == "" && old != nil && old.Problem == "" && old.connectsAs(u) {
+		u.Pool, u.Credential = old.Pool.passTo(u), old.Credential
+	} else {
+		u.Pool = newPool(u, old, &r.Options)
+		u.Credential = r.newCredential(u)
+	}
 	if u.Warning != "" {
 		u.Log.Warn("some keys of the upstream's entry are ignored", "warning", u.Warning)
 	}
@@ -153,34 +160,4 @@ func (r *Registry) newUpstream(entry config.Upstream, added *Added, old *Upstrea
 		u.Log.Error("the upstream cannot be used as configured", "problem", u.Problem)
 	}
 	return u
-}
-
-// addEndpoints gives the upstream its endpoints and its credential. It reuses
-// those of old, which may be nil, where they still apply. A failure becomes its Problem.
-func (r *Registry) addEndpoints(u, old *Upstream) {
-	before, reuse := new(endpointSet), u.Problem == "" && old != nil && old.Problem == "" && old.connectsAs(u)
-	if old != nil {
-		before = old.endpoints.Load()
-	}
-	if reuse {
-		for _, e := range before.all {
-			e.Breaker.SetPolicy(u.Policy())
-		}
-		u.endpoints.Store(before)
-		u.Credential = old.Credential
-		return
-	}
-	set := new(endpointSet)
-	for _, at := range locationsOfURLs(u.Connection) {
-		e := r.newEndpoint(u, at, before.at(at))
-		if u.Problem == "" {
-			if err := r.connect(u, e); err != nil {
-				u.Problem = err.Error()
-			}
-		}
-		set.current = append(set.current, e)
-	}
-	set.all = set.current
-	u.endpoints.Store(set)
-	u.Credential = r.newCredential(u)
 }

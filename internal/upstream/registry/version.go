@@ -38,7 +38,7 @@ func (u *Upstream) SharesSession() bool {
 func (u *Upstream) AnswersOnStream() bool {
 	status := u.Tracker.Status()
 	return status != nil && status.Record.AnswersOnStream ||
-		slices.ContainsFunc(u.Endpoints(), func(e *Endpoint) bool { return e.Transport != nil && e.Transport.AnswersOnStream() })
+		slices.ContainsFunc(u.Pool.Endpoints(), func(e *Endpoint) bool { return e.Transport != nil && e.Transport.AnswersOnStream() })
 }
 
 // LearnVersion corrects what Version returns on this instance.

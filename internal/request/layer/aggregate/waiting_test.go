@@ -71,7 +71,7 @@ func TestSessionThatHangsDelaysItsListingBriefly(t *testing.T) {
 		require.Zero(t, f.Server("docs").Dials(), "the session has not used the upstream")
 
 		c := f.Sessions.Attach(t.Context(), f.legacy.To(f.Upstream("docs")))
-		_, err := f.Sessions.Heal(t.Context(), c, c.Upstream.Endpoints()[0], c.Upstream.Session.Record().Upstream, nil)
+		_, err := f.Sessions.Heal(t.Context(), c, c.Upstream.Pool.Endpoints()[0], c.Upstream.Session.Record().Upstream, nil)
 		require.NoError(t, err)
 		require.Equal(t, `["upstream_servers","read","write"]`, list().Result().Get("tools.#.name").Raw)
 

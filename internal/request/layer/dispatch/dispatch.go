@@ -57,7 +57,7 @@ func (l *Layer) Close() {
 // Serve implements call.Handler.
 func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) error {
 	if c.FollowsUp() { // it means something only where its call is
-		c.Upstream.Endpoint = c.Upstream.EndpointFor(sessionOf(c))
+		c.Upstream.Endpoint = c.Upstream.Pool.EndpointFor(sessionOf(c))
 		return l.next.Serve(ctx, w, c)
 	}
 	j := journey{layer: l, call: c}
@@ -113,7 +113,7 @@ func (j *journey) nextEndpoint(ctx context.Context) (*registry.Endpoint, error) 
 			return e, nil
 		}
 	}
-	for _, e := range u.Endpoints() { // none is known to work, so its circuit has to decide
+	for _, e := range u.Pool.Endpoints() { // none is known to work, so its circuit has to decide
 		if !slices.Contains(j.tried, e) {
 			return e, nil
 		}
@@ -126,7 +126,7 @@ var errRestarting = &upstream.Error{Fault: upstream.Unreachable, Description: "i
 // mustWait is also true while earlier calls are still leaving the queue, so that none is overtaken.
 func (j *journey) mustWait() bool {
 	u := j.call.Upstream
-	if u.Restarting() {
+	if u.Pool.Restarting() {
 		return u.Blocked() == nil
 	}
 	return j.waited == 0 && j.layer.hasQueue(u.Key) && !listing.CatalogueCanAnswer(j.call)
@@ -136,16 +136,16 @@ func (j *journey) pickReplica(ctx context.Context) *registry.Endpoint {
 	c := j.call
 	j.layer.lookForEndpoints(c.Upstream.Upstream)
 	if c.OpensSession() || c.Upstream.Session != nil && c.Upstream.Session.Record().Upstream.Missing() {
-		return c.Upstream.PickForNewSession(j.tried)
+		return c.Upstream.Pool.PickForNewSession(j.tried)
 	}
 	current := sessionOf(c)
-	j.layer.registry.Discover(ctx, c.Upstream.Upstream, current)
-	if home := c.Upstream.EndpointOf(current); current.ID != "" && (home == nil || !home.Works() || slices.Contains(j.tried, home)) {
+	c.Upstream.Pool.Discover(ctx, current)
+	if home := c.Upstream.Pool.EndpointOf(current); current.ID != "" && (home == nil || !home.Works() || slices.Contains(j.tried, home)) {
 		// The session has to move, unless another instance has just moved it.
 		_ = c.Upstream.Session.Reload(ctx) // if this fails, the cached session has to do
 		current = sessionOf(c)
 	}
-	return c.Upstream.Pick(current, j.tried)
+	return c.Upstream.Pool.Pick(current, j.tried)
 }
 
 func sessionOf(c call.Call) upstream.Session {
@@ -173,7 +173,7 @@ func (j *journey) handedBack(failure *call.Failure, from *registry.Endpoint) {
 	if j.failure == nil || !refused { // an endpoint's own error says more than a circuit's refusal
 		j.failure = failure
 	}
-	backAlready := !j.call.Upstream.Replicated() && !j.call.Upstream.Restarting() && from.Works()
+	backAlready := !j.call.Upstream.Replicated() && !j.call.Upstream.Pool.Restarting() && from.Works()
 	if !errors.Is(failure.Err, call.ErrMoved) && !backAlready {
 		j.tried = append(j.tried, from)
 	}

@@ -72,7 +72,7 @@ func (f *fixture) forward(ctx context.Context, w call.ResponseWriter, c call.Cal
 // goAway stops the server of one endpoint, and begins its outage as forward would.
 func (f *fixture) goAway(t *testing.T, index int) {
 	f.Server([]string{"docs", "docs2", "docs3"}[index]).Stop()
-	f.Upstream("docs").Endpoints()[index].Outage.Gone(t.Context(), time.Now(), holdTimeout)
+	f.Upstream("docs").Pool.Endpoints()[index].Outage.Gone(t.Context(), time.Now(), holdTimeout)
 }
 
 func (f *fixture) start(t *testing.T, tool string) *layertest.Reply {
@@ -269,7 +269,7 @@ func TestListingIsLeftToTheCatalogue(t *testing.T) {
 }
 
 func TestBalance(t *testing.T) {
-	addressOf := func(f *fixture, index int) string { return f.Upstream("docs").Endpoints()[index].Address() }
+	addressOf := func(f *fixture, index int) string { return f.Upstream("docs").Pool.Endpoints()[index].Address() }
 	callOften := func(t *testing.T, f *fixture) {
 		for range 30 {
 			reply := f.start(t, "write").Wait()

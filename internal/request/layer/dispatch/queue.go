@@ -141,7 +141,7 @@ func (l *Layer) tend(u *registry.Upstream, q *queue) {
 			current = newer
 		}
 		switch {
-		case current.Restarting() && current.Blocked() == nil:
+		case current.Pool.Restarting() && current.Blocked() == nil:
 			l.lookForEndpoints(current)
 			p, empty = pace{}, l.release(u.Key, q, 0, nil)
 		case isOverdue(current):
@@ -156,12 +156,12 @@ func (l *Layer) tend(u *registry.Upstream, q *queue) {
 // isOverdue reports whether an upstream has stayed away for all of hold_timeout.
 func isOverdue(u *registry.Upstream) bool {
 	isGone := func(e *registry.Endpoint) bool { return !e.Outage.Current().Since.IsZero() }
-	return u.Blocked() == nil && slices.ContainsFunc(u.Endpoints(), isGone) && !slices.ContainsFunc(u.Endpoints(), (*registry.Endpoint).Works)
+	return u.Blocked() == nil && slices.ContainsFunc(u.Pool.Endpoints(), isGone) && !slices.ContainsFunc(u.Pool.Endpoints(), (*registry.Endpoint).Works)
 }
 
 // reportOverdue opens the circuits before the waiting calls fail, so that their clients' next calls fail fast.
 func (l *Layer) reportOverdue(ctx context.Context, u *registry.Upstream) {
-	for _, e := range u.Endpoints() {
+	for _, e := range u.Pool.Endpoints() {
 		e.Outage.GiveUp(ctx, u.Policy())
 	}
 	message := "The upstream " + overdue(u).Description + ", so the calls that waited for it have failed."
@@ -194,7 +194,7 @@ func (l *Layer) release(key breaker.Key, q *queue, count int, to *registry.Upstr
 
 // lookForEndpoints starts a probe of each endpoint that has gone away, if one is due. It does not wait for them.
 func (l *Layer) lookForEndpoints(u *registry.Upstream) {
-	for _, e := range u.Endpoints() {
+	for _, e := range u.Pool.Endpoints() {
 		if u.Blocked() == nil && e.Outage.ProbeIsDue() {
 			l.background.Go(func() { e.Outage.Look(l.lifetime, u.Probe(e)) })
 		}

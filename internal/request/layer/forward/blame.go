@@ -110,7 +110,7 @@ func (p *prober) probe(timeout time.Duration) liveness.Probe {
 	probe := liveness.Probe{Client: p.client, Version: u.Version(), NoPing: status.Record.NoPing, OneSession: status.OneSession || u.SharesSession(), Timeout: timeout}
 	if u.Era == call.Modern {
 		probe.Session.Version = wire.LatestModern
-	} else if u.Session != nil && u.EndpointOf(u.Session.Record().Upstream.Session) == p.endpoint {
+	} else if u.Session != nil && u.Pool.EndpointOf(u.Session.Record().Upstream.Session) == p.endpoint {
 		probe.Session = u.Session.Record().Upstream.Session
 	}
 	return probe

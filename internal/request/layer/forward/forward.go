@@ -28,16 +28,17 @@ import (
 
 // Layer sends calls to their upstreams.
 type Layer struct {
-	Registry *registry.Registry
-	Sessions *upstreamsession.Manager
-	Drain    *platform.Drain
-	Now      func() time.Time
+	Registry  *registry.Registry
+	Sessions  *upstreamsession.Manager
+	Listeners *upstreamsession.Listeners
+	Drain     *platform.Drain
+	Now       func() time.Time
 }
 
 // pick returns where a call is sent, and whose credential it carries. If the dispatch layer has not chosen an endpoint, the session decides.
 func pick(c call.Call, s upstream.Session) (*registry.Endpoint, *registry.Credential) {
 	if c.Upstream.Endpoint == nil {
-		return c.Upstream.EndpointFor(s), c.Upstream.Credential
+		return c.Upstream.Pool.EndpointFor(s), c.Upstream.Credential
 	}
 	return c.Upstream.Endpoint, c.Upstream.Credential
 }
@@ -51,7 +52,7 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 		return l.subscribe(ctx, w, c)
 	case c.FollowsUp() && c.Upstream.Session != nil:
 		x := l.newExchange(w, c)
-		return x.run(ctx, x.sendFollowUp)
+		return x.run(ctx, followUp{x}.send)
 	default:
 		x := l.newExchange(w, c)
 		return x.run(ctx, x.sendWithRetries)

@@ -36,7 +36,7 @@ func setUp(t *testing.T, keys string) fixture {
 }
 
 func layerOn(in *layertest.Instance) *Layer {
-	return &Layer{Registry: in.Registry, Sessions: in.Sessions, Drain: in.Drain, Now: time.Now}
+	return &Layer{Registry: in.Registry, Sessions: in.Sessions, Listeners: in.Listeners, Drain: in.Drain, Now: time.Now}
 }
 
 type script = func(*mcptest.Exchange)

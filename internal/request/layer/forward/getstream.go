@@ -21,11 +21,11 @@ func (x *exchange) listen(ctx context.Context) (release func()) {
 	if x.session.ID == "" || c.Message.Kind != wire.Request {
 		return func() {}
 	}
-	modern, sessions := c.Client.Era == call.Modern, x.layer.Sessions
+	modern, listeners := c.Client.Era == call.Modern, x.layer.Listeners
 	neededFirst := modern && x.asker != nil || c.Upstream.AnswersOnStream() && !upstreamsession.StreamIsRelayed(c, x.session.Generation)
 	switch generation := x.session.Generation; {
 	case neededFirst:
-		ready, release := sessions.Listen(c, x.endpoint, generation)
+		ready, release := listeners.Listen(c, x.endpoint, generation)
 		select {
 		case <-ready:
 		case <-ctx.Done():
@@ -34,12 +34,12 @@ func (x *exchange) listen(ctx context.Context) (release func()) {
 	case !modern:
 		return func() {}
 	case !c.Client.Platform.Function:
-		_, release = sessions.Listen(c, x.endpoint, generation)
+		_, release = listeners.Listen(c, x.endpoint, generation)
 		return release
 	default:
 		captured := c // capturing c itself would move it to the heap for every call
 		start := sync.OnceValue(func() func() {
-			_, release := sessions.Listen(captured, x.endpoint, generation)
+			_, release := listeners.Listen(captured, x.endpoint, generation)
 			return release
 		})
 		timer := time.AfterFunc(listenAfter, func() { start() })
@@ -56,7 +56,7 @@ func (r *relay) readFromStream(ctx context.Context) error {
 	x := r.exchange
 	x.attempt.Progress.Reach(call.MaybeSent)
 	defer x.listen(ctx)() // the gateway may have learned only now that it has to
-	answer, err := x.layer.Sessions.AwaitAnswer(ctx, x.call, x.session.Generation)
+	answer, err := x.layer.Listeners.Answers.Await(ctx, x.call, x.session.Generation)
 	if err != nil {
 		return err
 	}

@@ -17,28 +17,35 @@ func (l *Layer) initialize(ctx context.Context, w call.ResponseWriter, c call.Ca
 		c = withRevision(c, pinned)
 	}
 	x := l.newExchange(w, c)
-	return x.run(ctx, func(ctx context.Context) error {
-		opened, err := l.Sessions.OpenAheadOfChecks(ctx, c.Upstream.Upstream, x.endpoint, func() (upstream.Session, error) {
-			err := x.sendHandshake(ctx)
-			return x.session.Session, err
-		})
-		e := upstream.AsError(err)
-		switch {
-		case err == nil && x.attempt.Progress < call.Answered:
-			return x.answerForHandedOver(ctx, opened)
-		case upstream.IsRejection(err) && c.Upstream.DetectModern(ctx):
-			return call.ErrOtherEra
-		case e != nil && e.Body.Failed && e.Status < http.StatusBadRequest: // the upstream's own answer
-			x.admission.answered(ctx)
-			return w.Answer(sse.Event{Data: e.Body.Raw}, false)
-		default:
-			return err
-		}
+	return x.run(ctx, clientHandshake{x}.send)
+}
+
+// clientHandshake is the exchange of a client's initialize.
+type clientHandshake struct{ exchange *exchange }
+
+func (h clientHandshake) send(ctx context.Context) error {
+	x, u := h.exchange, h.exchange.call.Upstream
+	opened, err := x.layer.Sessions.OpenAheadOfChecks(ctx, u.Upstream, x.endpoint, func() (upstream.Session, error) {
+		err := h.negotiate(ctx)
+		return x.session.Session, err
 	})
+	e := upstream.AsError(err)
+	switch {
+	case err == nil && x.attempt.Progress < call.Answered:
+		return h.answerForHandedOver(ctx, opened)
+	case upstream.IsRejection(err) && u.DetectModern(ctx):
+		return call.ErrOtherEra
+	case e != nil && e.Body.Failed && e.Status < http.StatusBadRequest: // the upstream's own answer
+		x.admission.answered(ctx)
+		return x.w.Answer(sse.Event{Data: e.Body.Raw}, false)
+	default:
+		return err
+	}
 }
 
 // answerForHandedOver answers a client that has been given the session of the checks with what the upstream told them.
-func (x *exchange) answerForHandedOver(ctx context.Context, s upstream.Session) error {
+func (h clientHandshake) answerForHandedOver(ctx context.Context, s upstream.Session) error {
+	x := h.exchange
 	x.admission.answered(ctx)
 	approved, err := x.call.Upstream.ApprovedCatalogue(ctx)
 	if err != nil {
@@ -47,8 +54,9 @@ func (x *exchange) answerForHandedOver(ctx context.Context, s upstream.Session) 
 	return local.Handshake(ctx, x.w, x.call, x.layer.Sessions, approved.Handshake, s)
 }
 
-// sendHandshake asks for the revision that checks use, if the upstream refuses the client's newer one.
-func (x *exchange) sendHandshake(ctx context.Context) error {
+// negotiate sends the handshake. It asks for the revision that checks use, if the upstream refuses the client's newer one.
+func (h clientHandshake) negotiate(ctx context.Context) error {
+	x := h.exchange
 	err, works := x.sendWithRetries(ctx), x.call.Upstream.Version()
 	if upstream.IsRejection(err) && works.Legacy() && works < wire.Version(x.call.Message.Param("protocolVersion")) {
 		x.call = withRevision(x.call, works)

@@ -32,14 +32,14 @@ func (x *exchange) sessionIsAlive(ctx context.Context, e *upstream.Error) bool {
 	s, status := x.call.Upstream.Session, upstream.RefusalOf(e).Status()
 	if x.session.ID == "" || s == nil || e.Unsent {
 		return false
-	} else if s.JustCleared(x.session.Generation, status) {
+	} else if s.Proofs.JustCleared(x.session.Generation, status) {
 		return true
 	}
 	ctx, cancel := upstream.WithTimeout(ctx, x.call.Upstream.ProbeTimeout, "probe_timeout")
 	defer cancel()
 	alive := x.client.Knows(ctx, x.session.Session)
 	if alive {
-		s.Cleared(x.session.Generation, status)
+		s.Proofs.Cleared(x.session.Generation, status)
 	}
 	return alive
 }
@@ -53,11 +53,11 @@ func (x *exchange) betterElsewhere(ctx context.Context, e *upstream.Error) bool 
 	// To move a session is to lose its state, and one failed request is not worth that.
 	keepsSession := x.session.ID != "" && e.Fault != upstream.Unreachable && !e.Unsent
 	isAlternative := func(other *registry.Endpoint) bool { return other != x.endpoint && other.Works() }
-	return restarting || !keepsSession && slices.ContainsFunc(x.call.Upstream.Endpoints(), isAlternative)
+	return restarting || !keepsSession && slices.ContainsFunc(x.call.Upstream.Pool.Endpoints(), isAlternative)
 }
 
 // sessionIsElsewhere reports whether the upstream session lives on another replica than the call has been given.
 func (x *exchange) sessionIsElsewhere() bool {
 	u := x.call.Upstream
-	return u.Replicated() && x.session.ID != "" && u.EndpointOf(x.session.Session) != x.endpoint
+	return u.Replicated() && x.session.ID != "" && u.Pool.EndpointOf(x.session.Session) != x.endpoint
 }

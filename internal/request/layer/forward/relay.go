@@ -123,7 +123,7 @@ func (r *relay) pass(ctx context.Context, res *upstream.Response, frame upstream
 // answer sends the client the answer. It writes to the store first, because the client's next request may reach another instance.
 func (r *relay) answer(ctx context.Context, answer upstream.Frame, in upstream.Session, streamed bool) error {
 	x := r.exchange
-	if err := x.noteReset(ctx, &answer); err != nil {
+	if err := r.noteReset(ctx, &answer); err != nil {
 		return err
 	}
 	if x.w.Rewrites(answer.Event.Data) {

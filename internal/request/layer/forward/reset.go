@@ -40,7 +40,8 @@ func (x *exchange) takeReset(ctx context.Context, policy config.ResetPolicy) boo
 }
 
 // noteReset adds a last text block to a tool's result, if the client has yet to be told of a reset. A result that is too large to hold leaves that to the next.
-func (x *exchange) noteReset(ctx context.Context, answer *upstream.Frame) error {
+func (r *relay) noteReset(ctx context.Context, answer *upstream.Frame) error {
+	x := r.exchange
 	if x.call.Upstream.OnSessionReset != config.ResetNote || answer.Event.Rest != nil {
 		return nil
 	}

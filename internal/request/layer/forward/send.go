@@ -1,7 +1,6 @@
 package forward
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -96,7 +95,7 @@ func (x *exchange) sendWhenListening(ctx context.Context, try int) error {
 		delayed = true
 	}
 	defer x.listen(ctx)()
-	if x.awaitsRoots() {
+	if x.asker != nil && awaitsRoots(c, x.session.Generation) {
 		x.settleRoots(ctx)
 		delayed = true
 	}
@@ -160,47 +159,4 @@ func (x *exchange) cancelIfOrphaned(ctx context.Context, err error) {
 		notice := wire.NewCancellation(c.Message.ID, "the gateway stopped waiting for the answer")
 		_, _ = x.client.Post(ctx, upstream.Request{Message: notice, Session: x.session.Session})
 	}
-}
-
-// sendFollowUp sends an answer or a cancellation. Either means something only in the
-// upstream session that its call is in, so it never heals a session and is never retried.
-func (x *exchange) sendFollowUp(ctx context.Context) error {
-	m, s := x.call.Message, x.call.Upstream.Session
-	if m.Kind == wire.Response {
-		return x.sendAnswer(ctx, m)
-	}
-	if request := m.CancelledID(); request != "" {
-		s.Cancel(ctx, request)
-		x.session = s.Record().Upstream
-	}
-	if x.session.Missing() || x.endpoint.Outage.Holding() { // the request may be waiting, and has then been stopped by the note
-		return nil
-	}
-	err := x.send(ctx, m)
-	if e := upstream.AsError(err); e != nil && (e.Fault == upstream.SessionLost || x.endpoint.Outage.Holding()) {
-		return nil // the request has ended with its session
-	}
-	return err
-}
-
-func (x *exchange) sendAnswer(ctx context.Context, m wire.Message) error {
-	if m.ID == "" {
-		return x.send(ctx, m)
-	}
-	tag, question, ok := upstreamsession.ParseQuestionID(m.ID)
-	if !ok {
-		return call.ErrUnexpectedAnswer
-	}
-	current, same, err := upstreamsession.Current(ctx, x.call, tag.Generation)
-	if err != nil || !same {
-		return cmp.Or(err, call.ErrStaleAnswer)
-	}
-	x.session = current
-	// The call's timeout restarts even if the answer gets lost. Otherwise the call would never time out.
-	x.layer.Sessions.CloseQuestion(ctx, x.call, tag.Generation, question)
-	err = x.send(ctx, m.WithID(question))
-	if upstream.IsRejection(err) && x.call.Client.Era == call.Legacy {
-		return nil // it has stopped waiting for the answer. With an error, some clients would end their session
-	}
-	return err
 }

@@ -46,7 +46,7 @@ func setUp(t *testing.T, queueTimeout string) *fixture {
 	layer := &Layer{Next: next, Places: &concurrency.Limiter{Store: noStore{}, Now: time.Now}, Registry: in.Registry}
 	t.Cleanup(layer.Places.Wait)
 	c := in.Modern("docs")
-	c.Upstream.Endpoint = c.Upstream.EndpointFor(upstream.Session{}) // as dispatch does
+	c.Upstream.Endpoint = c.Upstream.Pool.EndpointFor(upstream.Session{}) // as dispatch does
 	layertest.Start(t, layer, layertest.Tool(c, "slow"))
 	return &fixture{in, layer, next, layertest.Tool(c, "write")}
 }

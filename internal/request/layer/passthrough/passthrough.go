@@ -54,7 +54,7 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 		return l.Next.Serve(ctx, w, c)
 	case m.Method == wire.ListTools && c.Upstream.PinTools:
 		return l.listPinned(ctx, w, c)
-	case m.Method == wire.Ping && (unopened || !modern && c.Upstream.Restarting()): // a client ends its session if a ping is late
+	case m.Method == wire.Ping && (unopened || !modern && c.Upstream.Pool.Restarting()): // a client ends its session if a ping is late
 		return local.Result(w, c, "{}")
 	case m.Method == wire.SetLevel && unopened:
 		return local.SetLevel(ctx, w, c, l.Sessions)
@@ -104,7 +104,7 @@ func (l *Layer) withFallback(ctx context.Context, w call.ResponseWriter, c call.
 	if status.Catalogue.Revision == "" {
 		return l.Next.Serve(ctx, live, c)
 	}
-	if (status.Circuit.Doubted || c.Upstream.Restarting()) && c.Upstream.Blocked() == nil { // it is not expected to answer
+	if (status.Circuit.Doubted || c.Upstream.Pool.Restarting()) && c.Upstream.Blocked() == nil { // it is not expected to answer
 		return l.fromCatalogue(ctx, w, c)
 	}
 	limited, cancel := context.WithCancelCause(ctx)

@@ -84,7 +84,7 @@ func (l *Layer) legacyToModern(ctx context.Context, w call.ResponseWriter, c cal
 	defer cancel()
 	progress, err := l.callInRounds(ctx, w, c)
 	if errors.Is(err, call.ErrOtherEra) && progress == call.NotSent && !c.Upstream.SharesSession() { // the next try needs a legacy session
-		if _, healErr := l.Sessions.Heal(ctx, c, c.Upstream.EndpointFor(upstream.Session{}), c.Upstream.Session.Record().Upstream, nil); healErr != nil {
+		if _, healErr := l.Sessions.Heal(ctx, c, c.Upstream.Pool.EndpointFor(upstream.Session{}), c.Upstream.Session.Record().Upstream, nil); healErr != nil {
 			err = healErr
 		}
 	}
