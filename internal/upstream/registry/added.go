@@ -133,7 +133,7 @@ func (r *Registry) Locate(ctx context.Context, name string, also func(*Upstream,
 		u.Breaker.Refresh(reads)
 		if u.Replicated() {
 			u.Pool.resolveIfDue(ctx)
-			for _, e := range u.Pool.set.Load().all {
+			for _, e := range u.Pool.all() {
 				e.Breaker.Refresh(reads)
 			}
 		}

@@ -23,8 +23,8 @@ type Pool struct {
 	turns     *turns
 }
 
-// newPool returns a pool with new connections to the upstream's URLs. It keeps the
-// circuits of old, which may be nil, where they still apply. A failure becomes u's Problem.
+// newPool returns a pool with new connections to u's URLs. old is the upstream that u replaces, or nil.
+// An endpoint that both have keeps its circuit. If a connection cannot be set up, newPool sets u.Problem.
 func newPool(u, old *Upstream, o *Options) *Pool {
 	p, before := &Pool{upstream: u, options: o, turns: newTurns()}, new(endpointSet)
 	if old != nil {
@@ -45,7 +45,7 @@ func newPool(u, old *Upstream, o *Options) *Pool {
 	return p
 }
 
-// passTo returns a pool with the same endpoints and connections, for the Upstream that replaces p's.
+// passTo returns the pool for u, which replaces this pool's upstream after a config change. It keeps the endpoints and their connections.
 func (p *Pool) passTo(u *Upstream) *Pool {
 	next, set := &Pool{upstream: u, options: p.options, turns: p.turns}, p.set.Load()
 	for _, e := range set.all {
@@ -85,6 +85,9 @@ func (p *Pool) connect(e *Endpoint) (err error) {
 // Endpoints returns the endpoints that take new calls, in the order of the config. There is at least one.
 func (p *Pool) Endpoints() []*Endpoint { return p.set.Load().current }
 
+// all returns the current endpoints, and then the ones that have left DNS but may still have sessions.
+func (p *Pool) all() []*Endpoint { return p.set.Load().all }
+
 // EndpointOf returns the endpoint that a session lives on, or nil if the upstream no longer has it.
 func (p *Pool) EndpointOf(s upstream.Session) *Endpoint {
 	set := p.set.Load()
@@ -99,15 +102,18 @@ func (p *Pool) EndpointOf(s upstream.Session) *Endpoint {
 
 // Has reports whether e is still one of the upstream's endpoints, with the same connections.
 func (p *Pool) Has(e *Endpoint) bool {
-	return slices.ContainsFunc(p.set.Load().all, func(own *Endpoint) bool { return own.Transport == e.Transport })
+	return slices.ContainsFunc(p.all(), func(own *Endpoint) bool { return own.Transport == e.Transport })
 }
 
 // ResetReplicas closes the circuits of the replicas, and forgets what their checks have found.
-func (p *Pool) ResetReplicas(ctx context.Context) (err error) {
+func (p *Pool) ResetReplicas(ctx context.Context) error {
+	if !p.upstream.Replicated() {
+		return nil
+	}
 	for _, e := range p.Endpoints() {
-		if p.upstream.Replicated() && err == nil {
-			err = p.options.Replicas.Reset(ctx, e.Key, p.options.Now())
+		if err := p.options.Replicas.Reset(ctx, e.Key, p.options.Now()); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

@@ -121,7 +121,7 @@ func (r *Registry) Apply(file config.Config) (changed bool) {
 // Transports yields the transport of each endpoint that has one.
 func (r *Registry) Transports(yield func(*upstream.Transport) bool) {
 	for _, u := range r.Snapshot().All {
-		for _, e := range u.Pool.set.Load().all {
+		for _, e := range u.Pool.all() {
 			if e.Transport != nil && !yield(e.Transport) {
 				return
 			}
@@ -151,7 +151,7 @@ func (r *Registry) rebuild(fileChanged bool) (changed bool) {
 	r.current.Store(&Snapshot{after, slices.SortedFunc(maps.Values(after), func(a, b *Upstream) int { return cmp.Compare(a.Name, b.Name) })})
 	r.listingChanges.Add(1)
 	for name, old := range before {
-		for _, e := range old.Pool.set.Load().all {
+		for _, e := range old.Pool.all() {
 			if kept := after[name] != nil && after[name].Pool.Has(e); e.Transport != nil && !kept {
 				e.Transport.Close()
 			}

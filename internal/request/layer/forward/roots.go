@@ -23,8 +23,9 @@ const (
 	rootsWait = 10 * time.Second
 )
 
-func awaitsRoots(c call.Call, generation session.Generation) bool {
-	return c.Client.Era == call.Legacy && era.Continuable(c.Message.Method) && c.Upstream.Session.Record().Notes.AwaitsRoots(generation)
+func (x *exchange) awaitsRoots() bool {
+	c := x.call
+	return c.Client.Era == call.Legacy && x.asker != nil && era.Continuable(c.Message.Method) && c.Upstream.Session.Record().Notes.AwaitsRoots(x.session.Generation)
 }
 
 // settleRoots returns when the opening questions of a new upstream session have been answered.

@@ -95,7 +95,7 @@ func (x *exchange) sendWhenListening(ctx context.Context, try int) error {
 		delayed = true
 	}
 	defer x.listen(ctx)()
-	if x.asker != nil && awaitsRoots(c, x.session.Generation) {
+	if x.awaitsRoots() {
 		x.settleRoots(ctx)
 		delayed = true
 	}
