@@ -27,7 +27,7 @@ type Frame struct {
 
 	// answers is the id of the request that this frame is the answer to, or "".
 	answers wire.ID
-	// pooledIn is set if the bytes are in that pooled buffer, and have not been fully parsed.
+	// pooledIn is the buffer that holds the bytes of a large answer. It is nil once they have been copied out and fully parsed.
 	pooledIn *messageBuffer
 }
 
@@ -103,7 +103,7 @@ func messageName(name string) string {
 	return ""
 }
 
-// parseFrame returns an event of the response to the given request as a frame.
+// parseFrame returns an event as a frame, and marks it if it is the answer to the request.
 func parseFrame(event sse.Event, request wire.ID) Frame {
 	inspect := wire.Inspect
 	if event.Rest != nil {

@@ -38,7 +38,7 @@ func (r redactor) message(m wire.Message) wire.Message {
 	return m.MapText(func(text string) string { return config.Hide(text, secrets...) })
 }
 
-// cause hides the secrets in a bridge's words, and cuts them to a length that suits an error message.
+// cause hides the secrets in the cause that a bridge gives for a failure, and shortens it to fit an error message.
 func (r redactor) cause(cause string) string {
 	return fmt.Sprintf("%.1200s", config.Hide(cause, r.secrets()...))
 }

@@ -15,7 +15,8 @@ type proof struct {
 	status     int
 }
 
-// Proofs are the refusals that this instance has lately found not to be about a session.
+// Proofs remembers for a moment that an upstream session was alive despite a refusal,
+// so that the next refusal of the same kind does not test the session again.
 type Proofs struct {
 	mu sync.Mutex
 	at map[proof]time.Time

@@ -21,7 +21,7 @@ const (
 	answerLasts = 30 * time.Second
 )
 
-// Answers takes answers from GET streams to their calls.
+// Answers passes an answer that arrives on a GET stream to the call that waits for it.
 type Answers struct{ Mail mailbox.Service }
 
 func (a Answers) box(u call.Upstream, generation session.Generation, request wire.ID) mailbox.Box {

@@ -84,7 +84,7 @@ func (all *Listeners) Listen(c call.Call, at *registry.Endpoint, generation sess
 	}
 }
 
-// start must be called with the lock held.
+// start opens a stream in the background. all.mu must be held.
 func (all *Listeners) start(key listenerKey, u call.Upstream, at *registry.Endpoint) *listener {
 	l := &listener{ready: make(chan struct{})}
 	ctx, cancel := all.Drain.Until(context.Background())

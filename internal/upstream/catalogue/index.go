@@ -23,7 +23,7 @@ type index struct {
 	// patterns come from the templates. origins has the scheme and the origin of each resource and template.
 	patterns []pattern
 	origins  map[string]bool
-	// These count what the patterns were made from.
+	// These are the sums over the templates that have patterns.
 	totalLength, totalVariables int
 }
 
@@ -60,7 +60,7 @@ const (
 	// maxTemplateLength also keeps a template's rank within its class.
 	maxTemplateLength = 1 << 16
 	maxVariables      = 32
-	// The last two are for all of a catalogue's templates.
+	// maxTotalLength and maxTotalVariables are for all of a catalogue's templates together.
 	maxTotalLength    = 256 << 10
 	maxTotalVariables = 4096
 )

@@ -10,8 +10,8 @@ import (
 	"example.com/breakwater/internal/upstream"
 )
 
-// followUp is the exchange of an answer or a cancellation. Either means something only in the
-// upstream session that its call is in, so it never heals a session and is never retried.
+// followUp sends a client's answer to a question, or its cancellation. Either means something
+// only in the upstream session that its call is in, so it never heals a session and is never retried.
 type followUp struct{ exchange *exchange }
 
 func (f followUp) send(ctx context.Context) error {

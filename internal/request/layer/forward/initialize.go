@@ -20,7 +20,7 @@ func (l *Layer) initialize(ctx context.Context, w call.ResponseWriter, c call.Ca
 	return x.run(ctx, clientHandshake{x}.send)
 }
 
-// clientHandshake is the exchange of a client's initialize.
+// clientHandshake gets a legacy client an upstream session, by sending its initialize request.
 type clientHandshake struct{ exchange *exchange }
 
 func (h clientHandshake) send(ctx context.Context) error {
