@@ -63,6 +63,8 @@ type Table struct {
 	Tracker *state.Tracker
 	Store   Store
 	Now     func() time.Time
+	// Successes is this instance's own.
+	Successes Successes
 
 	changes fleet.Merger[map[state.BackoffID]change]
 

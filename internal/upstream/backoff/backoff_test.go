@@ -131,3 +131,14 @@ func TestRecordsAreBoundedAndCheap(t *testing.T) {
 		}))
 	})
 }
+
+func TestSuccessCountsOnlyForItsOwnNameAndAfterTheMark(t *testing.T) {
+	var successes backoff.Successes
+	name := backoff.Name{Caller: "alice", Method: "tools/call", Target: "export"}
+	before := successes.Mark()
+	require.False(t, successes.Since(name, before))
+	successes.Add(name)
+	require.True(t, successes.Since(name, before))
+	require.False(t, successes.Since(name, successes.Mark()))
+	require.False(t, successes.Since(backoff.Name{Caller: "bob", Method: "tools/call", Target: "export"}, before))
+}

@@ -28,12 +28,15 @@ func (l Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) er
 			return c.Explain(&call.BackingOff{RetryAfter: wait})
 		}
 	}
+	successes := &u.Backoffs.Successes
+	name, began := backoff.Name{Caller: string(c.Client.Caller.Name), Method: string(c.Message.Method), Target: c.Message.Name}, successes.Mark()
 	err := l.Next.Serve(ctx, w, c)
 	if _, answered := call.RejectedWith(err); err == nil || answered {
+		successes.Add(name)
 		if !u.Backoffs.IsEmpty() {
 			u.Backoffs.Succeeded(ctx, c.BackoffID())
 		}
-	} else if failure, ok := errors.AsType[*call.Failure](err); ok && failure.Isolated {
+	} else if failure, ok := errors.AsType[*call.Failure](err); ok && failure.Isolated && !successes.Since(name, began) {
 		u.Backoffs.Failed(ctx, subjectOf(c), u.Policy())
 	}
 	return err

@@ -49,6 +49,14 @@ func TestFailingTool(t *testing.T) {
 		continued.Message.Continues = true
 		require.Equal(t, "result", serve(t, nil, continued).Outcome(), "a call that has begun may go on")
 	})
+	layertest.Run(t, "is not one whose failures a success has overtaken", func(t *testing.T) {
+		c := layertest.Tool(layertest.New(t, "docs {failure_threshold: 1}").Modern("docs"), "export")
+		serve(t, func(ctx context.Context, w call.ResponseWriter, c call.Call) error {
+			serve(t, nil, c)
+			return toolError(ctx, w, c)
+		}, c)
+		require.Equal(t, "result", serve(t, nil, c).Outcome())
+	})
 	layertest.Run(t, "may be a resource", func(t *testing.T) {
 		in := layertest.New(t, docs)
 		read := func(uri string) call.Call {
