@@ -99,7 +99,9 @@ paths:
       operationId: act
       summary: Move an upstream to another admin state, or contact it now
       description: An action that its state rules out gets 409, with the allowed ones. A refresh-tools or login that the upstream or its issuer fails gets 502.
-      parameters: [{ $ref: "#/components/parameters/check" }]
+      parameters:
+        - { $ref: "#/components/parameters/check" }
+        - { name: caller, in: query, schema: { type: string }, description: "For logout, the caller whose own account is disconnected." }
       requestBody:
         content:
           application/json:
@@ -130,15 +132,17 @@ paths:
     put:
       operationId: putToken
       summary: Store a token that was got elsewhere
+      parameters: [{ name: caller, in: query, schema: { type: string }, description: "The caller whose own account it is, in place of the operator's." }]
       requestBody:
         required: true
         content:
           application/json:
             schema:
               type: object
-              description: An OAuth token response. Other fields are ignored.
-              required: [access_token]
+              description: An OAuth token response, or a caller's secret. Other fields are ignored.
+              anyOf: [{ required: [access_token] }, { required: [secret] }]
               properties:
+                secret: { type: string, description: "With caller, for an upstream that has caller_headers." }
                 access_token: { type: string }
                 token_type: { enum: [Bearer, bearer] }
                 expires_in: { type: [number, string] }
@@ -243,6 +247,54 @@ paths:
       responses:
         "200": { $ref: "#/components/responses/Events" }
         default: { $ref: "#/components/responses/Error" }
+  /admin/me:
+    get:
+      operationId: getMe
+      summary: Who the gateway takes this request for
+      description: It is 200 with any credential, or none.
+      responses:
+        "200":
+          description: The name is left out without a valid credential, and the role if the request may not use the admin API.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sso]
+                additionalProperties: false
+                properties:
+                  name: { type: string }
+                  email: { type: string }
+                  role: { enum: [admin, viewer] }
+                  sso: { type: boolean, description: Whether people can get a role by signing in. }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/callers:
+    get:
+      operationId: listCallers
+      summary: Those who have signed in or connected an account, by name
+      parameters:
+        - { name: search, in: query, schema: { type: string }, description: "A part of a name or of an email, in any letter case." }
+        - { $ref: "#/components/parameters/cursor" }
+        - { $ref: "#/components/parameters/limit" }
+      responses:
+        "200":
+          description: A page of callers.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [callers]
+                properties:
+                  callers: { type: array, items: { $ref: "#/components/schemas/Caller" } }
+                  next: { $ref: "#/components/schemas/Next" }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/callers/{name}:
+    parameters: [{ name: name, in: path, required: true, schema: { type: string }, description: "A name under callers, or ISSUER#SUBJECT, percent-encoded." }]
+    delete:
+      operationId: removeCaller
+      summary: End a caller's sign-ins and sessions, and erase its accounts
+      responses:
+        "204": { description: They have ended. }
+        default: { $ref: "#/components/responses/Error" }
   /admin/sessions:
     get:
       operationId: listSessions
@@ -275,7 +327,7 @@ paths:
 
 components:
   securitySchemes:
-    token: { type: http, scheme: bearer, description: BREAKWATER_ADMIN_TOKEN or BREAKWATER_VIEWER_TOKEN. }
+    token: { type: http, scheme: bearer, description: "BREAKWATER_ADMIN_TOKEN, BREAKWATER_VIEWER_TOKEN, an admin's key, or the token of a person who has a role." }
 
   parameters:
     name: { name: name, in: path, required: true, schema: { type: string } }
@@ -336,6 +388,7 @@ components:
         format: { const: 1 }
         taken: { $ref: "#/components/schemas/Time" }
         upstreams: { type: array, items: { type: object, required: [name, key] } }
+        callers: { type: array, items: { type: object, required: [caller, key] }, description: Callers' own accounts. }
     Report:
       type: object
       required: [status, store, scheduler, config, totals]
@@ -485,6 +538,15 @@ components:
         to: { type: string }
         class: { type: string, description: The kind of error behind it. }
         message: { type: string }
+    Caller:
+      type: object
+      required: [name, clients, accounts]
+      additionalProperties: false
+      properties:
+        name: { type: string }
+        email: { type: string }
+        clients: { type: integer, description: How many programs are signed in as the caller. }
+        accounts: { type: array, items: { type: string }, description: The upstreams that the caller has connected. }
     Session:
       type: object
       required: [id, upstream, caller, client_name, client_version, protocol, created, last_used]
@@ -492,3 +554,4 @@ components:
       properties:
         created: { $ref: "#/components/schemas/Time" }
         last_used: { $ref: "#/components/schemas/Time" }
+        email: { type: string, description: The caller's. }

@@ -3,9 +3,13 @@ package handler
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"net/http"
 	"strings"
 
+	"example.com/breakwater/internal/caller"
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/operator/admin"
 	"example.com/breakwater/internal/request/call"
 )
 
@@ -18,37 +22,92 @@ const (
 	administer
 )
 
+func (p permission) role() config.Role {
+	if p == administer {
+		return config.RoleAdmin
+	}
+	return config.RoleViewer
+}
+
 var (
 	errNoToken     = &call.Refusal{Status: http.StatusUnauthorized, Message: "this needs a token, as Authorization: Bearer TOKEN"}
 	errWrongToken  = &call.Refusal{Status: http.StatusUnauthorized, Message: "the token is not valid"}
 	errViewerOnly  = &call.Refusal{Status: http.StatusForbidden, Message: "the viewer token does not allow this; it needs the admin token"}
-	errAdminOff    = &call.Refusal{Status: http.StatusForbidden, Message: "the admin API of an exposed gateway is off until BREAKWATER_ADMIN_TOKEN is set"}
+	errAdminOff    = &call.Refusal{Status: http.StatusForbidden, Message: "the admin API of an exposed gateway is off until BREAKWATER_ADMIN_TOKEN is set, or the config has admins or a role"}
 	errOtherOrigin = &call.Refusal{Status: http.StatusForbidden, Message: "a page of another origin needs a token for the admin API; set BREAKWATER_ADMIN_TOKEN"}
 )
 
+// pageHeader marks a request of the dashboard, and only with it does the browser's session count. A page
+// of another origin cannot send both a header of its own and cookies, since the gateway's CORS never allows credentials.
+const pageHeader = "Breakwater-Page"
+
+// The operators behind the two tokens. No admin of the config can have these names.
+var (
+	adminToken  = caller.Operator{Person: caller.Person{Name: "admin token"}, Role: config.RoleAdmin}
+	viewerToken = caller.Operator{Person: caller.Person{Name: "viewer token"}, Role: config.RoleViewer}
+)
+
+// operatorOf returns who has sent a request.
+func (h *handler) operatorOf(r *http.Request) (caller.Operator, error) {
+	token, hasRoles := bearer(r), h.Callers.Access().HasRoles
+	switch {
+	case matches(token, h.Settings.AdminToken):
+		return adminToken, nil
+	case matches(token, h.Settings.ViewerToken):
+		return viewerToken, nil
+	case token != "" && hasRoles:
+		who, err := h.Callers.Operator(r.Context(), token)
+		if errors.Is(err, caller.ErrUnknownKey) || errors.Is(err, caller.ErrNoCredential) {
+			err = errWrongToken
+		}
+		return who, err
+	case token != "":
+		return caller.Operator{}, errWrongToken
+	}
+	if hasRoles && r.Header.Get(pageHeader) != "" {
+		if visitor, err := h.People.Browsers.Visitor(r); err == nil && visitor.IsPerson() {
+			return caller.Operator{Person: visitor.Person, Role: visitor.Role}, nil
+		}
+	}
+	return caller.Operator{}, errNoToken
+}
+
 // authorize fails unless the request has the permission.
-func (g guard) authorize(r *http.Request, needed permission) error {
-	admin, viewer, token := g.settings.AdminToken, g.settings.ViewerToken, bearer(r)
-	if matches(token, admin) || matches(token, viewer) && needed != administer {
+func (h *handler) authorize(r *http.Request, needed permission) error {
+	who, unknown := h.operatorOf(r)
+	if who.Role.Includes(needed.role()) {
 		return nil
 	}
-	hasToken := [...]bool{viewHealth: viewer != "", viewHistory: viewer != "" || admin != "", administer: admin != ""}[needed]
-	open := !g.exposed && !hasToken // on a gateway that is not exposed, each part is open until its token is set
+	hasViewer, hasAdmin := h.Settings.ViewerToken != "", h.Settings.AdminToken != "" || h.Callers.Access().HasRoles
+	isGuarded := [...]bool{viewHealth: hasViewer, viewHistory: hasViewer || hasAdmin, administer: hasAdmin}[needed]
+	open := !h.guard.exposed && !isGuarded // on a gateway that is not exposed, each part is open until someone has a credential for it
 	origin := r.Header.Get("Origin")
 	switch {
-	case open && needed != viewHealth && origin != "" && !g.ownsOrigin(origin):
+	case open && needed != viewHealth && origin != "" && !h.guard.ownsOrigin(origin):
 		return errOtherOrigin // BREAKWATER_ALLOWED_ORIGINS is only for MCP clients
 	case open:
 		return nil
-	case !hasToken && needed != viewHealth:
+	case !isGuarded && needed != viewHealth:
 		return errAdminOff
-	case matches(token, viewer):
+	case unknown != nil:
+		return unknown
+	case who.Name == viewerToken.Name:
 		return errViewerOnly
-	case token == "":
-		return errNoToken
+	case who.Role == "":
+		return &call.Refusal{Status: http.StatusForbidden, Message: who.Shown() + " has no role here; it takes a group with a role, and a sign-in with `breakwater signin` or on the dashboard"}
 	default:
-		return errWrongToken
+		return &call.Refusal{Status: http.StatusForbidden, Message: who.Shown() + " is a viewer, and this needs the role admin"}
 	}
+}
+
+// describeOperator tells a request who the gateway takes it for, and whether people can sign in. It refuses nobody.
+func (h *handler) describeOperator(w http.ResponseWriter, r *http.Request) error {
+	who, _ := h.operatorOf(r)
+	if h.authorize(r, administer) == nil {
+		who.Role = config.RoleAdmin
+	}
+	access := h.Callers.Access()
+	return respond(w, http.StatusOK, admin.Me{Name: who.Name, Email: who.Email, Role: who.Role, SSO: access.SSO.Issuer != "" && access.HasRoles}, nil)
 }
 
 func bearer(r *http.Request) string {

@@ -15,14 +15,14 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// adminAPI serves the routes below /admin. It only decodes and encodes; the service does the work.
+// adminAPI serves the routes below /admin. It only decodes and encodes; package admin does the work.
 type adminAPI struct {
-	service *admin.Service
-	guard   guard
+	admin.API
+	guard guard
 }
 
 func (a adminAPI) listUpstreams(w http.ResponseWriter, r *http.Request) error {
-	upstreams, err := a.service.List(r.Context())
+	upstreams, err := a.Upstreams.List(r.Context())
 	return respond(w, http.StatusOK, struct {
 		Upstreams []admin.Upstream `json:"upstreams"`
 	}{upstreams}, err)
@@ -33,7 +33,7 @@ func (a adminAPI) addUpstream(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	added, err := a.checkIfAsked(r, func() (admin.Upstream, error) { return a.service.Add(r.Context(), definition) })
+	added, err := a.checkIfAsked(r, func() (admin.Upstream, error) { return a.Upstreams.Add(r.Context(), definition) })
 	return respond(w, http.StatusCreated, added, err)
 }
 
@@ -45,14 +45,14 @@ func (a adminAPI) checkIfAsked(r *http.Request, change func() (admin.Upstream, e
 	case p.err != nil:
 		return admin.Upstream{}, p.err
 	case check:
-		return a.service.WithFirstCheck(r.Context(), change)
+		return a.Upstreams.WithFirstCheck(r.Context(), change)
 	default:
 		return change()
 	}
 }
 
 func (a adminAPI) getUpstream(w http.ResponseWriter, r *http.Request) error {
-	upstream, err := a.service.Get(r.Context(), mux.Vars(r)["name"])
+	upstream, err := a.Upstreams.Get(r.Context(), mux.Vars(r)["name"])
 	return respond(w, http.StatusOK, upstream, err)
 }
 
@@ -61,16 +61,19 @@ func (a adminAPI) changeUpstream(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	changed, err := a.service.Change(r.Context(), mux.Vars(r)["name"], changes)
+	changed, err := a.Upstreams.Change(r.Context(), mux.Vars(r)["name"], changes)
 	return respond(w, http.StatusOK, changed, err)
 }
 
 func (a adminAPI) removeUpstream(w http.ResponseWriter, r *http.Request) error {
-	return respondEmpty(w, a.service.Remove(r.Context(), mux.Vars(r)["name"]))
+	return respondEmpty(w, a.Upstreams.Remove(r.Context(), mux.Vars(r)["name"]))
 }
 
 func (a adminAPI) act(w http.ResponseWriter, r *http.Request) error {
 	request := admin.ActionRequest{Action: admin.Action(mux.Vars(r)["action"]), Base: a.guard.publicURL(r)}
+	if account, given := accountIn(r); given {
+		return a.actForCaller(w, r, request.Action, account)
+	}
 	if r.ContentLength != 0 {
 		body, err := readDefinition(w, r)
 		if err != nil {
@@ -84,7 +87,7 @@ func (a adminAPI) act(w http.ResponseWriter, r *http.Request) error {
 			}
 		}
 	}
-	upstream, err := a.checkIfAsked(r, func() (admin.Upstream, error) { return a.service.Act(r.Context(), mux.Vars(r)["name"], request) })
+	upstream, err := a.checkIfAsked(r, func() (admin.Upstream, error) { return a.Upstreams.Act(r.Context(), mux.Vars(r)["name"], request) })
 	return respond(w, http.StatusOK, upstream, err)
 }
 
@@ -93,33 +96,36 @@ func (a adminAPI) putToken(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if account, given := accountIn(r); given {
+		return a.putCallersToken(w, r, account, body)
+	}
 	issued, err := readTokenResponse(body)
 	if err != nil {
 		return err
 	}
-	upstream, err := a.service.PutToken(r.Context(), mux.Vars(r)["name"], issued, body.Text("client_id"))
+	upstream, err := a.Upstreams.PutToken(r.Context(), mux.Vars(r)["name"], issued, body.Text("client_id"))
 	return respond(w, http.StatusOK, upstream, err)
 }
 
 func (a adminAPI) getLogin(w http.ResponseWriter, r *http.Request) error {
-	progress, err := a.service.LoginProgress(r.Context(), oauth.FlowID(mux.Vars(r)["flow_id"]))
+	progress, err := a.Upstreams.LoginProgress(r.Context(), oauth.FlowID(mux.Vars(r)["flow_id"]))
 	return respond(w, http.StatusOK, progress, err)
 }
 
 func (a adminAPI) reseal(w http.ResponseWriter, r *http.Request) error {
-	done, err := a.service.Reseal(r.Context())
+	done, err := a.Backups.Reseal(r.Context())
 	return respond(w, http.StatusOK, done, err)
 }
 
 func (a adminAPI) traffic(w http.ResponseWriter, r *http.Request) error {
-	minutes, err := a.service.Traffic(r.Context())
+	minutes, err := a.History.Traffic(r.Context())
 	return respond(w, http.StatusOK, struct {
 		Minutes []traffic.Point `json:"minutes"`
 	}{minutes}, err)
 }
 
 func (a adminAPI) export(w http.ResponseWriter, r *http.Request) error {
-	backup, err := a.service.Export(r.Context())
+	backup, err := a.Backups.Export(r.Context())
 	return respond(w, http.StatusOK, backup, err)
 }
 
@@ -134,7 +140,7 @@ func (a adminAPI) restore(w http.ResponseWriter, r *http.Request) error {
 	if json.Unmarshal(raw, &backup) != nil {
 		return &config.FieldError{Field: "body", Message: "the body is not a whole backup from `breakwater export`"}
 	}
-	restored, err := a.service.Restore(r.Context(), backup, overwrite)
+	restored, err := a.Backups.Restore(r.Context(), backup, overwrite)
 	return respond(w, http.StatusOK, restored, err)
 }
 
@@ -143,7 +149,7 @@ func (a adminAPI) listEvents(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	page, err := a.service.Events(r.Context(), query)
+	page, err := a.History.Events(r.Context(), query)
 	return respond(w, http.StatusOK, page, err)
 }
 
@@ -152,7 +158,7 @@ func (a adminAPI) listErrors(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	page, err := a.service.Errors(r.Context(), mux.Vars(r)["name"], query)
+	page, err := a.History.Errors(r.Context(), mux.Vars(r)["name"], query)
 	return respond(w, http.StatusOK, page, err)
 }
 
@@ -171,10 +177,10 @@ func (a adminAPI) listSessions(w http.ResponseWriter, r *http.Request) error {
 	if p.err != nil {
 		return p.err
 	}
-	page, err := a.service.Sessions(r.Context(), query)
+	page, err := a.Sessions.List(r.Context(), query)
 	return respond(w, http.StatusOK, page, err)
 }
 
 func (a adminAPI) endSession(w http.ResponseWriter, r *http.Request) error {
-	return respondEmpty(w, a.service.EndSession(r.Context(), session.ID(mux.Vars(r)["id"])))
+	return respondEmpty(w, a.Sessions.End(r.Context(), session.ID(mux.Vars(r)["id"])))
 }

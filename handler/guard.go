@@ -19,10 +19,12 @@ type guard struct {
 	exposed  bool
 	// The gateway's own origin and host name, if it has a public address.
 	origin, host string
+	// base is its public URL, or "".
+	base string
 }
 
 func newGuard(settings config.Settings) guard {
-	g := guard{settings: settings, exposed: settings.Exposed()}
+	g := guard{settings: settings, exposed: settings.Exposed(), base: settings.Base()}
 	if public := settings.PublicURL; public != nil {
 		g.origin, g.host = config.OriginOf(public), strings.ToLower(public.Hostname())
 	}
@@ -51,14 +53,15 @@ func (g guard) protect(next http.Handler) http.Handler {
 
 // publicURL returns the gateway's address as clients see it, or "" if the request cannot be trusted to tell.
 func (g guard) publicURL(r *http.Request) string {
-	switch {
-	case g.settings.PublicURL != nil:
-		return strings.TrimSuffix(g.settings.PublicURL.String(), "/")
-	case g.exposed:
-		return ""
-	default:
-		return "http://" + r.Host // protect has checked it
+	if g.base != "" || g.exposed {
+		return g.base
 	}
+	return "http://" + r.Host // protect has checked it
+}
+
+// PublicURL returns a function that gives the gateway's address for a request that has reached one of its routes.
+func PublicURL(settings config.Settings) func(*http.Request) string {
+	return newGuard(settings).publicURL
 }
 
 func refuse(w http.ResponseWriter, what, value, setting string) {

@@ -16,7 +16,11 @@ import (
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/operator/admin"
 	"example.com/breakwater/internal/operator/dashboard"
+	"example.com/breakwater/internal/people/account"
+	"example.com/breakwater/internal/people/authserver"
+	"example.com/breakwater/internal/people/browser"
 	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/upstream/identity"
 	"example.com/breakwater/internal/upstream/oauth"
 )
 
@@ -25,10 +29,19 @@ type Options struct {
 	Gateway  call.Gateway
 	Callers  *caller.Directory
 	Monitor  *health.Monitor
-	Admin    *admin.Service
+	Admin    admin.API
+	People   People
 	Metrics  http.Handler
 	Settings config.Settings
 	Log      *slog.Logger
+}
+
+// People are the parts that serve people's browsers and sign their clients in.
+type People struct {
+	AuthServer *authserver.Server
+	Account    *account.Pages
+	Browsers   *browser.Sessions
+	Identities *identity.Signer
 }
 
 type handler struct {
@@ -50,9 +63,16 @@ func New(o Options) http.Handler {
 		handle(route.path, h.serveOperator(route.methods))
 	}
 	for path, serve := range map[string]http.HandlerFunc{
-		oauth.CallbackPath: h.serveCallback, oauth.ClientPath: h.serveClient, resourcePath + "{route:(?:/|/mcp|/mcp/[^/]*/?)?}": h.serveResource,
+		oauth.CallbackPath: h.serveCallback, oauth.ClientPath: h.serveClient, identity.KeysPath: h.serveKeys,
+		resourcePath + "{route:(?:/|/mcp|/mcp/[^/]*/?)?}": h.serveResource,
 	} {
 		router.Handle(path, h.guard.protect(serve)).Methods(http.MethodGet, http.MethodOptions)
+	}
+	for _, routes := range []map[string]http.HandlerFunc{h.People.AuthServer.Routes(), h.People.Account.Routes()} {
+		for pattern, serve := range routes {
+			method, path, _ := strings.Cut(pattern, " ")
+			router.Handle(path+"{slash:/?}", h.guard.protect(exceptOptions(serve))).Methods(method, http.MethodOptions)
+		}
 	}
 	handle("/ui", dashboard.Serve)
 	handle("/metrics", h.serveOperator(methods{"GET": h.metrics}))
@@ -70,6 +90,17 @@ func New(o Options) http.Handler {
 			router.ServeHTTP(w, r)
 		}
 	})
+}
+
+// exceptOptions keeps an OPTIONS request that the guard has not answered from being served as the route's own method.
+func exceptOptions(serve http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodOptions {
+			w.WriteHeader(http.StatusNoContent)
+		} else {
+			serve(w, r)
+		}
+	}
 }
 
 // isMCP reports whether a path is /mcp or /mcp/{name}, with or without a slash at its end.
@@ -92,7 +123,7 @@ type operatorRoute struct {
 func (h *handler) operatorRoutes() []operatorRoute {
 	needs := func(needed permission, serve operation) operation {
 		return func(w http.ResponseWriter, r *http.Request) error {
-			if err := h.guard.authorize(r, needed); err != nil {
+			if err := h.authorize(r, needed); err != nil {
 				return err
 			}
 			return serve(w, r)
@@ -113,6 +144,9 @@ func (h *handler) operatorRoutes() []operatorRoute {
 		{"/admin/backup", methods{"GET": control(api.export), "POST": control(api.restore)}},
 		{"/admin/reseal", methods{"POST": control(api.reseal)}},
 		{"/admin/events", methods{"GET": needs(viewHistory, api.listEvents)}},
+		{"/admin/me", methods{"GET": h.describeOperator}},
+		{"/admin/callers", methods{"GET": control(api.listCallers)}},
+		{"/admin/callers/{name:.+}", methods{"DELETE": control(api.removeCaller)}}, // a person's name holds a URL
 		{"/admin/sessions", methods{"GET": control(api.listSessions)}},
 		{"/admin/sessions/{id}", methods{"DELETE": control(api.endSession)}},
 	}

@@ -28,7 +28,7 @@ func (h *handler) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 
 // report answers 200 whatever the health of the upstreams. A request without a token gets only the totals.
 func (h *handler) report(w http.ResponseWriter, r *http.Request) error {
-	refusal := h.guard.authorize(r, viewHealth)
+	refusal := h.authorize(r, viewHealth)
 	if refusal != nil && !errors.Is(refusal, errNoToken) {
 		return refusal
 	}
@@ -40,6 +40,7 @@ func (h *handler) report(w http.ResponseWriter, r *http.Request) error {
 	tag := fmt.Sprintf(`"%.12x"`, sha256.Sum256(body))
 	w.Header().Set("ETag", tag)
 	w.Header().Add("Vary", "Authorization")
+	w.Header().Add("Vary", "Cookie")
 	if known := r.Header.Get("If-None-Match"); strings.Contains(known, tag) || known == "*" {
 		w.WriteHeader(http.StatusNotModified)
 		return nil
@@ -64,7 +65,7 @@ func (h *handler) entry(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (h *handler) metrics(w http.ResponseWriter, r *http.Request) error {
-	if err := h.guard.authorize(r, viewHealth); err != nil {
+	if err := h.authorize(r, viewHealth); err != nil {
 		return err
 	}
 	h.Metrics.ServeHTTP(w, r)

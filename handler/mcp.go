@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 
+	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
@@ -14,11 +15,15 @@ import (
 
 func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
 	who, err := h.Callers.Identify(r.Context(), bearer(r))
+	if err == nil && !who.Resource.Covers(r.URL.Path) {
+		err = caller.ErrOtherResource
+	}
 	if err != nil {
 		h.refuseCaller(w, r, err)
 		return
 	}
 	c := call.Call{Header: r.Header, Client: call.Client{Caller: who, Route: routeOf(r.URL), Platform: platform.Of(r.Context())}}
+	c.Client.Route.Base = h.guard.publicURL(r)
 	out := newResponseWriter(w, r)
 	defer out.close()
 
@@ -47,6 +52,10 @@ func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
 	switch failure, _ := errors.AsType[*call.Failure](err); {
 	case errors.Is(err, call.ErrFinished):
 		out.status(http.StatusNoContent) // this tells the client of an event stream not to come back
+	case errors.Is(err, caller.ErrRevoked): // the request's round trip has only now brought the revocation
+		refusal := h.responseFor(err, id)
+		refusal.header["WWW-Authenticate"] = h.challenge(r, err)
+		out.fail(refusal)
 	case clientLeft(r, err):
 		out.abandon()
 	case failure != nil && failure.Unwanted && out.stream:

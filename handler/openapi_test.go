@@ -15,7 +15,7 @@ func TestOpenAPIDocumentHasExactlyTheRoutes(t *testing.T) {
 	var served, documented, actions []string
 	for _, route := range new(handler).operatorRoutes() {
 		for method := range route.methods {
-			served = append(served, method+" "+route.path)
+			served = append(served, method+" "+strings.ReplaceAll(route.path, ":.+}", "}"))
 		}
 	}
 	for path, item := range document.Paths {

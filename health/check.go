@@ -64,7 +64,7 @@ func (c *check) run(ctx context.Context) (contacted bool, err error) {
 	defer c.cancel(nil)
 	if at, planned := c.nextRefresh(); planned && !now.Before(at) {
 		stopRenewing := c.keepLease(ctx)
-		c.u.Credential.SignIn.Refresh(ctx)
+		c.u.Credentials.SignIn.Refresh(ctx)
 		stopRenewing()
 	}
 
@@ -91,7 +91,7 @@ func (c *check) contact(ctx context.Context, began time.Time) (err error) {
 			return errors.Join(err, c.finish(ctx, state.CheckResult{}))
 		}
 	}
-	probeCtx, signIn, rejected := ctx, c.u.Credential.SignIn, c.Record.Connection == state.NeedsReauth
+	probeCtx, signIn, rejected := ctx, c.u.Credentials.SignIn, c.Record.Connection == state.NeedsReauth
 	if rejected && signIn != nil {
 		if err := signIn.ClearRefusal(ctx); err != nil {
 			return errors.Join(err, c.finish(ctx, state.CheckResult{}))

@@ -42,7 +42,7 @@ func (s upstreamState) nextCheck(now time.Time) (at time.Time, planned bool) {
 	if s.Record.Grant != s.Token.Grant && s.Problem == "" && s.Admin.State.Serves() {
 		at, planned = s.Token.ReconnectAt, true
 	}
-	return latest(at, s.Circuit.PausedUntil), planned
+	return latest(at, latest(s.Circuit.PausedUntil, s.Record.PausedUntil)), planned
 }
 
 // nextRefresh returns when the upstream's token is to be refreshed, if at all.

@@ -41,7 +41,7 @@ type probe struct {
 	reached, gone bool
 }
 
-func (p *probe) client() upstream.Client { return p.endpoint.Client(p.u.Credential) }
+func (p *probe) client() upstream.Client { return p.endpoint.Client(p.u.Credentials.Operator) }
 
 func (p *probe) run(ctx context.Context) error {
 	if err := p.reachServer(ctx); err != nil {
@@ -52,7 +52,7 @@ func (p *probe) run(ctx context.Context) error {
 
 func (p *probe) reachServer(ctx context.Context) error {
 	p.advance(state.Connecting)
-	if signIn := p.u.Credential.SignIn; signIn != nil && signIn.NeedsToken() {
+	if signIn := p.u.Credentials.SignIn; signIn != nil && signIn.NeedsToken() {
 		p.advance(state.Authenticating)
 	}
 	p.habits = p.status.Record.Habits

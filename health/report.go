@@ -121,7 +121,7 @@ func (f facts) entry() Entry {
 	if paused {
 		e.RetryAt = forDisplay(latest(e.RetryAt, f.Circuit.PausedUntil))
 	}
-	e.Callable = f.Blocked(f.Problem) == "" && f.Token.Unreadable == "" && f.Circuit.State == breaker.Closed && !paused
+	e.Callable = f.BlocksCalls(&f.Upstream) == "" && (f.Token.Unreadable == "" || f.PerCaller()) && f.Circuit.State == breaker.Closed && !paused
 	return e
 }
 

@@ -120,15 +120,19 @@ func (s upstreamState) failed(began, at time.Time, e *upstream.Error, alive bool
 		r.Silence.Checks++
 	}
 
+	var pausedUntil time.Time
+	if e.RetryAfter > 0 {
+		pausedUntil = at.Add(min(e.RetryAfter, s.MaxBackoff))
+	}
+	if s.PerCaller() && e.Fault == upstream.Throttled {
+		r.PausedUntil, pausedUntil = pausedUntil, time.Time{}
+	}
 	result := s.resultWith(r, at, string(e.Reason()), r.Cause)
 	result.Error, result.SilentSince = &state.Event{Type: state.CheckFailed, Class: string(e.Reason()), Message: r.Cause}, r.Silence.Since
 	if r.Silence.Checks >= failedCheckLimit && s.FailureThreshold > 0 {
 		result.OpenUntil = at.Add(breaker.Policy{MaxBackoff: s.MaxBackoff}.OpenFor(s.Circuit.Openings))
 	}
-	result.Began = began
-	if e.RetryAfter > 0 {
-		result.PauseUntil = at.Add(min(e.RetryAfter, s.MaxBackoff))
-	}
+	result.Began, result.PauseUntil = began, pausedUntil
 	return result
 }
 

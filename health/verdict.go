@@ -131,9 +131,12 @@ func (f facts) unhealthy() Verdict {
 		return verdict(Unhealthy, ActionEnable, "Auto-disabled after a lasting outage", f.outage())
 	case f.Problem != "":
 		return verdict(Unhealthy, ActionConfigure, "Not set up correctly", "Correct its settings: "+f.Problem+".")
+	case f.onlyChecksNeedSignIn():
+		return verdict(Degraded, ActionLogin, "Checks need a sign-in", cmp.Or(f.whyUnreadable(), f.whySignIn())+
+			" Callers' calls go on with their own credentials. The operator's sign-in serves the checks, and the listing on /mcp.")
 	case f.Token.Unreadable != "":
-		return verdict(Unhealthy, ActionConfigure, "Not set up correctly", "Correct the key or sign in again: "+f.Token.Unreadable+".")
-	case f.NeedsSignIn():
+		return verdict(Unhealthy, ActionConfigure, "Not set up correctly", f.whyUnreadable())
+	case f.NeedsSignIn() && !f.PerCaller():
 		return verdict(Unhealthy, ActionLogin, "Needs sign-in", f.whySignIn())
 	case f.restarting(f.now):
 		return verdict(Degraded, ActionViewLogs, "Restarting", "It has been gone since "+stamp(f.Circuit.GoneSince)+". Calls wait for it until "+stamp(f.Circuit.HoldUntil)+".")
@@ -182,6 +185,19 @@ func (f facts) impaired() Verdict {
 			fmt.Sprintf("Calls go through, but its answers take longer than probe_timeout (%v). If that is usual for it, raise probe_timeout.", f.ProbeTimeout))
 	}
 	return Verdict{}
+}
+
+// onlyChecksNeedSignIn reports whether the operator's credentials are dead, while nothing speaks against callers' calls.
+func (f facts) onlyChecksNeedSignIn() bool {
+	callsGoOn := f.PerCaller() && f.Circuit.State == breaker.Closed && !f.restarting(f.now)
+	return callsGoOn && (f.NeedsSignIn() || f.Token.Unreadable != "")
+}
+
+func (f facts) whyUnreadable() string {
+	if f.Token.Unreadable == "" {
+		return ""
+	}
+	return "Correct the key or sign in again: " + f.Token.Unreadable + "."
 }
 
 func (f facts) whySignIn() string {

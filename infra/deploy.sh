@@ -19,7 +19,7 @@ outputs() { aws cloudformation describe-stacks --stack-name "$stack" --output te
 
 # Check the config first: an instance that starts with a broken config has no earlier one to fall back on.
 if [ -n "${CONFIG:-}" ]; then
-  CGO_ENABLED=0 BREAKWATER_PUBLIC_URL=https://exposed.invalid go -C "$root" run ./cmd/breakwater check "$(cd "$(dirname "$CONFIG")" && pwd)/$(basename "$CONFIG")" >&2
+  CGO_ENABLED=0 BREAKWATER_PUBLIC_URL=https://exposed.invalid BREAKWATER_SECRET_KEY=arn:made-by-the-stack go -C "$root" run ./cmd/breakwater check "$(cd "$(dirname "$CONFIG")" && pwd)/$(basename "$CONFIG")" >&2
 fi
 
 gateway=$(upload lambda)

@@ -331,6 +331,10 @@ Resources:
           BREAKWATER_REDIS_URL: !If [MakeCache, !Sub "rediss://${Cache.Endpoint.Address}:${Cache.Endpoint.Port}", !Ref RedisSecret]
           BREAKWATER_REDIS_MODE: !If [MakeCache, cluster, !Ref RedisMode]
           BREAKWATER_SECRET_KEY: !Ref SecretKey
+          BREAKWATER_PUBLIC_URL: !If # checks name it as the issuer of Breakwater-Identity
+            - HasDomain
+            - !Sub https://${DomainName}
+            - !Sub https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/live
   HealthJobRetries:
     Type: AWS::Lambda::EventInvokeConfig
     # The next minute's run does whatever this one has missed.

@@ -113,7 +113,7 @@ var isolationContract = map[string]func(*testing.T, *fixture){
 			require.True(t, f.exists(use))
 		}
 		require.EqualValues(t, 1, f.Evicted())
-		require.Equal(t, []session.Leftover{session.LeftoverOf("docs:1", upstreamSession(session.Generation(second.ID)).Session)}, f.sweep())
+		require.Equal(t, []session.Leftover{session.LeftoverOf(session.Ref{Endpoint: "docs:1", Caller: "ci"}, upstreamSession(session.Generation(second.ID)).Session)}, f.sweep())
 	},
 	"notes count toward a caller's bytes, and ended sessions do not": func(t *testing.T, f *fixture) {
 		f.sessionBytes = 10_000

@@ -34,7 +34,7 @@ func (k keyspace) format() string { return k.shared("format") }
 func (k keyspace) admin() string       { return k.shared("admin") }
 func (k keyspace) definitions() string { return k.shared("definitions") }
 
-// tokens is a hash whose fields begin with an upstream's key and an owner. So far all callers share the one owner.
+// tokens is a hash whose fields begin with an upstream's key and the owner "shared". Callers' own tokens are in callerRecords.
 func (k keyspace) tokens() string { return k.shared("tokens") }
 
 // These keys have no lifetime either, but are bounded: by maxEvents, and by the number of upstreams.

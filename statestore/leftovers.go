@@ -37,7 +37,7 @@ func (s *Store) noteLeftover(ref session.Ref, u upstream.Session, lifetime time.
 		return nil
 	}
 	return []step{{script: "leftover/note", keys: s.keys.leftovers(), args: []string{
-		string(ref.ID), encode(session.LeftoverOf(ref.Endpoint, u)), dueAfter(lifetime), micros(time.Now().Add(-leftoverHorizon)), millis(upstreamLifetime),
+		string(ref.ID), encode(session.LeftoverOf(ref, u)), dueAfter(lifetime), micros(time.Now().Add(-leftoverHorizon)), millis(upstreamLifetime),
 	}}}
 }
 

@@ -229,6 +229,15 @@ func (s *Store) RecentSessions(ctx context.Context, from time.Time, limit int) (
 	return places, err
 }
 
+// SessionsOf returns up to limit of a caller's sessions, the most recently used first. Some may have expired.
+func (s *Store) SessionsOf(ctx context.Context, caller session.Caller, limit int) (ids []session.ID, err error) {
+	r, err := s.query(ctx, "queue/page", s.keys.queue(caller), "", "+inf", decimal(limit))
+	for _, f := range r.records() {
+		ids = append(ids, session.ID(f["id"]))
+	}
+	return ids, err
+}
+
 // DescribeSessions returns those of the sessions that exist, whoever they belong to. It does not extend their lifetime.
 func (s *Store) DescribeSessions(ctx context.Context, ids []session.ID) (found map[session.ID]session.Description, err error) {
 	found = make(map[session.ID]session.Description, len(ids))

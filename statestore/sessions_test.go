@@ -70,7 +70,7 @@ var sessionContract = map[string]func(*testing.T, *fixture){
 			ended = append(ended, f.sweep()...)
 			return len(f.server.Keys(t, f.keys.prefix+":*")) == 1
 		})
-		require.Equal(t, []session.Leftover{session.LeftoverOf("docs:1", upstreamSession("g1").Session)}, ended)
+		require.Equal(t, []session.Leftover{session.LeftoverOf(session.Ref{Endpoint: "docs:1", Caller: "ci"}, upstreamSession("g1").Session)}, ended)
 	},
 	"no write revives an ended session": func(t *testing.T, f *fixture) {
 		use, _ := f.create("ci", 0, time.Hour)

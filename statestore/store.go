@@ -95,7 +95,7 @@ func (b *Batch) Send(ctx context.Context) { b.store.send(ctx, b.steps...) }
 
 func (b *Batch) add(steps ...step) { b.steps = append(b.steps, steps...) }
 
-// query sends one script.
+// query sends one script, or one plain command if script is "".
 func (s *Store) query(ctx context.Context, script scriptName, keys []string, args ...string) (result reply, err error) {
 	s.send(ctx, step{script, keys, args, func(r reply, e error) { result, err = r, e }})
 	return result, err

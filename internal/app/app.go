@@ -3,6 +3,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -11,14 +12,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/breakwater/handler"
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/capacity/descriptors"
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet/concurrency"
-	"example.com/breakwater/internal/operator/admin"
+	"example.com/breakwater/internal/fleet/revocation"
 	"example.com/breakwater/internal/operator/telemetry"
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/platform/cloud"
@@ -26,6 +26,8 @@ import (
 	"example.com/breakwater/internal/request/layer/dispatch"
 	"example.com/breakwater/internal/request/upstreamsession"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/identity"
+	"example.com/breakwater/internal/upstream/percaller"
 	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/statestore"
 )
@@ -103,15 +105,21 @@ func New(ctx context.Context, o Options) (*App, error) {
 	}
 
 	a := &App{options: o, log: o.Log, store: store, loadedAt: time.Now().Round(0)}
+	revocations := &revocation.List{Store: store.Revocations(), Reads: func() revocation.Batch { return store.Batch() }, Now: o.Now}
+	a.callers = &caller.Directory{
+		Open: !o.Settings.Exposed(), Anonymous: o.Settings.AllowAnonymous,
+		Keys: o.Settings.SecretKey, PublicURL: o.Settings.Base(), Revocations: revocations, Now: o.Now, Log: o.Log,
+	}
 	a.registry = registry.New(registry.Options{
 		Store: store, Outages: store.Outages(), Replicas: store.Replicas(), Backoffs: store.Backoffs(),
 		Reads: func() registry.Reads { return store.Batch() },
 		Keys:  o.Settings.SecretKey, Dial: upstream.DialTCP, Resolve: o.Resolve,
 		Memory: newBudget(o.Settings), Now: o.Now, Log: o.Log,
-		Signer: func(settings config.SigV4) upstream.Authorizer { return cloud.NewSigner(settings) },
+		Signer:     func(settings config.SigV4) upstream.Authorizer { return cloud.NewSigner(settings) },
+		Accounts:   &percaller.Service{Store: store.CallerData(), Revocations: revocations, Keys: o.Settings.SecretKey},
+		Identities: identity.NewSigner(cmp.Or(o.Settings.Base(), "breakwater"), o.Settings.SecretKey, o.Now),
 	})
 	a.descriptors, a.places = descriptors.NewPool(descriptors.ProcessLimit()), &concurrency.Limiter{Store: store.Places(), Now: o.Now}
-	a.callers = &caller.Directory{Open: !o.Settings.Exposed(), Anonymous: o.Settings.AllowAnonymous, Now: o.Now, Log: o.Log}
 	a.scheduler = &health.Scheduler{Store: store, Roster: a.registry, Log: o.Log, Now: o.Now, Sleep: o.Sleep}
 	a.scheduler.Sweep = upstreamsession.Sweeper{Store: store.Leftovers(), Registry: a.registry}.Sweep
 	a.monitor = &health.Monitor{Roster: a.registry, Now: o.Now, ConfigProblem: a.configProblem}
@@ -119,14 +127,7 @@ func New(ctx context.Context, o Options) (*App, error) {
 	if a.observer.traces, err = telemetry.NewTraces(ctx, o.Log); err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
-	gateway := a.newGateway() // this also sets a.sessions
-	a.handler = handler.New(handler.Options{
-		Gateway: gateway, Callers: a.callers, Metrics: a.observer.metrics, Monitor: a.monitor, Settings: o.Settings, Log: o.Log,
-		Admin: &admin.Service{
-			Store: store, History: store, Directory: store, Logins: store, Registry: a.registry, Monitor: a.monitor, Scheduler: a.scheduler,
-			Terminate: a.sessions.EndForOperator, Now: o.Now,
-		},
-	})
+	a.handler = a.newHandler()
 	a.apply(cfg)
 	if err := a.registry.Warm(ctx); err != nil {
 		return nil, errors.Join(err, a.Close())
@@ -159,6 +160,7 @@ func (a *App) Flush(ctx context.Context) {
 func (a *App) flush(ctx context.Context, waited time.Duration) {
 	batch := a.store.Batch()
 	a.registry.Flush(ctx, batch, waited)
+	a.registry.Accounts.Flush(ctx)
 	a.observer.meter.Flush(batch, a.options.Now(), waited)
 	batch.Send(ctx)
 }

@@ -66,7 +66,7 @@ func (a *App) apply(cfg config.Config) (changed bool) {
 	if a.options.Settings.AllowAnonymous && cfg.Access.Configured && !cfg.Access.HasAnonymousRules() {
 		a.log.Warn(`clients without a key may call everything; unset BREAKWATER_ALLOW_ANONYMOUS, or give the caller "anonymous" rules`)
 	}
-	if s := a.options.Settings; cfg.Access.Configured && !s.Exposed() && s.AdminToken == "" {
+	if s := a.options.Settings; cfg.Access.Configured && !cfg.Access.HasRoles && !s.Exposed() && s.AdminToken == "" {
 		a.log.Warn("anyone on this machine may use the admin API; set BREAKWATER_ADMIN_TOKEN")
 	}
 	if unmatched := caller.UnmatchedDenies(cfg.Access, a.Upstreams()); unmatched != nil {

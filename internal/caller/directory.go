@@ -8,11 +8,15 @@ import (
 	"errors"
 	"log/slog"
 	"reflect"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"example.com/breakwater/internal/boundedmap"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/fleet/revocation"
+	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/fleet/session"
 )
 
@@ -24,12 +28,18 @@ type BadCredential string
 
 func (b BadCredential) Error() string { return string(b) }
 
+// ErrUnknownKey refuses a credential that is neither a key of the config nor a token.
+const ErrUnknownKey = BadCredential("the key is not valid")
+
 // Caller is one client of the gateway, as far as its credential tells clients apart.
 type Caller struct {
-	Name session.Caller
+	Person
 	config.Rules
 	// Private is set if callers differ, so that no answer may be shared between them.
 	Private bool
+	// Resource and SignIn are zero unless the credential is one of the gateway's own tokens.
+	Resource Resource
+	SignIn   *revocation.Watch
 
 	set     *callerSet
 	expires time.Time
@@ -37,15 +47,28 @@ type Caller struct {
 
 // Current reports whether the credential would still be accepted, with the same rules.
 func (c *Caller) Current(now time.Time) bool {
-	return !c.set.replaced.Load() && (c.expires.IsZero() || now.Before(c.expires))
+	return !c.set.replaced.Load() && (c.expires.IsZero() || now.Before(c.expires)) && !c.SignIn.Revoked()
 }
+
+// Named returns a caller without any rules, for tidying up after it.
+func Named(name session.Caller) *Caller { return &Caller{Person: Person{Name: name}} }
+
+// IsAnonymous reports whether the caller has shown no credential.
+func (c *Caller) IsAnonymous() bool { return c.Name == session.Anonymous }
+
+// IsPerson reports whether an issuer has named the caller, and not the config.
+func (c *Caller) IsPerson() bool { return strings.Contains(string(c.Name), "#") }
 
 // Directory identifies callers by the current config.
 type Directory struct {
 	// Open lets in clients without a credential, for as long as the config names no callers. Anonymous always lets them in.
 	Open, Anonymous bool
-	Now             func() time.Time
-	Log             *slog.Logger
+	// Keys, PublicURL and Revocations are for the gateway's own tokens.
+	Keys        secret.Keyring
+	PublicURL   string
+	Revocations *revocation.List
+	Now         func() time.Time
+	Log         *slog.Logger
 
 	current atomic.Pointer[callerSet]
 }
@@ -57,7 +80,9 @@ type callerSet struct {
 	// anonymous and issuer may be nil.
 	anonymous *Caller
 	issuer    *issuer
-	replaced  atomic.Bool
+	// holders caches who holds the gateway's own tokens.
+	holders  boundedmap.Map[[sha256.Size]byte, *Caller]
+	replaced atomic.Bool
 }
 
 type key struct {
@@ -73,10 +98,10 @@ func (d *Directory) Apply(access config.Access) (changed bool) {
 	}
 	set := &callerSet{access: access}
 	if d.Anonymous || d.Open && !access.Configured {
-		set.anonymous = &Caller{Name: session.Anonymous, Rules: config.Everything(), Private: access.Configured, set: set}
+		set.anonymous = &Caller{Person: Person{Name: session.Anonymous}, Rules: config.Everything(), Private: access.Configured, set: set}
 	}
 	for _, c := range access.Callers {
-		known := &Caller{Name: session.Caller(c.Name), Rules: c.Rules, Private: true, set: set}
+		known := &Caller{Person: Person{Name: session.Caller(c.Name)}, Rules: c.Rules, Private: true, set: set}
 		if c.Name == config.Anonymous && (d.Open || d.Anonymous) {
 			set.anonymous = known
 		}
@@ -94,8 +119,8 @@ func (d *Directory) Apply(access config.Access) (changed bool) {
 	return true
 }
 
-// JWT returns the settings for tokens. Without an Issuer, none are accepted.
-func (d *Directory) JWT() config.JWT { return d.current.Load().access.JWT }
+// Access returns the current config. It must not be modified.
+func (d *Directory) Access() *config.Access { return &d.current.Load().access }
 
 // Identify returns the caller who holds a credential, which is "" for none.
 func (d *Directory) Identify(ctx context.Context, credential string) (*Caller, error) {
@@ -117,9 +142,23 @@ func (d *Directory) Identify(ctx context.Context, credential string) (*Caller, e
 	switch {
 	case found != nil:
 		return found, nil
+	case IsAccessToken(credential):
+		return d.identifyByAccessToken(set, credential, digest)
 	case set.issuer != nil && strings.Count(credential, ".") == 2:
 		return set.issuer.identify(ctx, credential, digest)
 	default:
-		return nil, BadCredential("the key is not valid")
+		return nil, ErrUnknownKey
 	}
+}
+
+// HasKeyFor reports whether the config gives a caller of that name a key.
+func (d *Directory) HasKeyFor(name session.Caller) bool {
+	return slices.ContainsFunc(d.current.Load().keys, func(k key) bool { return k.caller.Name == name })
+}
+
+// MayExist reports whether any credential could identify a caller of that name.
+func (d *Directory) MayExist(name session.Caller) bool {
+	issuer, subject, _ := strings.Cut(string(name), "#")
+	isPerson := issuer != "" && subject != "" && (issuer == d.Access().SSO.Issuer || issuer == d.Access().JWT.Issuer)
+	return isPerson || d.HasKeyFor(name)
 }

@@ -3,20 +3,16 @@ package caller
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"log/slog"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
-	"github.com/tidwall/gjson"
 
 	"example.com/breakwater/internal/boundedmap"
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/fleet/session"
 )
 
 // recheckAfter is how long a token's signature is not checked again, and so how late a withdrawn key is noticed.
@@ -75,11 +71,10 @@ func (i *issuer) identify(ctx context.Context, raw string, digest [sha256.Size]b
 	case token.Subject == "":
 		return nil, BadCredential("the token has no subject")
 	}
-	rules := i.rulesFor(payload)
-	if len(rules.Allow) == 0 {
-		return nil, ErrNoGroup
+	c := &Caller{Person: PersonIn(payload, i.Issuer, i.GroupsClaim, i.Groups), Private: true, set: i.set, expires: token.Expiry}
+	if c.Rules, err = c.rulesUnder(i.Groups); err != nil {
+		return nil, err
 	}
-	c := &Caller{Name: session.Caller(i.Issuer + "#" + token.Subject), Rules: rules, Private: true, set: i.set, expires: token.Expiry}
 	i.verified.Put(digest, verifiedToken{c, now})
 	return c, nil
 }
@@ -100,22 +95,3 @@ type signed []byte
 
 // VerifySignature implements oidc.KeySet.
 func (s signed) VerifySignature(context.Context, string) ([]byte, error) { return s, nil }
-
-// rulesFor reads the groups claim: a list, or names separated by spaces. A name with dots may also be a path.
-func (i *issuer) rulesFor(claims json.RawMessage) config.Rules {
-	claim := gjson.GetBytes(claims, gjson.Escape(i.GroupsClaim))
-	if !claim.Exists() {
-		claim = gjson.GetBytes(claims, strings.ReplaceAll(gjson.Escape(i.GroupsClaim), `\.`, "."))
-	}
-	member := append(strings.Fields(claim.Str), "*")
-	for _, group := range claim.Array() {
-		member = append(member, group.String())
-	}
-	var groups []config.Rules
-	for _, name := range slices.Sorted(maps.Keys(i.Groups)) {
-		if slices.Contains(member, name) {
-			groups = append(groups, i.Groups[name])
-		}
-	}
-	return combine(groups)
-}

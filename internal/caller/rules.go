@@ -82,12 +82,15 @@ func (a Access) Allows(m wire.Message) bool {
 	}
 }
 
-// combine returns the rules of a member of several groups: all that any allows, nothing that any denies, and the highest rate.
+// combine returns the rules of a member of several groups: all that any allows, nothing that any denies, and the highest rate and role.
 func combine(groups []config.Rules) (all config.Rules) {
 	pace := func(r config.Rate) float64 { return float64(r.Per) / float64(max(r.Calls, 1)) }
 	for _, g := range groups {
 		if len(g.Allow) > 0 && (len(all.Allow) == 0 || pace(g.Rate) < pace(all.Rate)) {
 			all.Rate = g.Rate
+		}
+		if !all.Role.Includes(g.Role) {
+			all.Role = g.Role
 		}
 		all.Allow, all.Deny = append(all.Allow, g.Allow...), append(all.Deny, g.Deny...)
 	}

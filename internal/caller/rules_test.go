@@ -23,8 +23,11 @@ func TestGroupsClaimMayBeANameWithDotsOrAPath(t *testing.T) {
 	for claim, claims := range map[string]string{
 		"realm_access.roles": `{"realm_access":{"roles":["a"]}}`, "https://x.example/groups": `{"https://x.example/groups":["a"]}`, "scope": `{"scope":"b a"}`,
 	} {
-		i := issuer{JWT: config.JWT{GroupsClaim: claim, Groups: map[string]config.Rules{"a": config.Everything()}}}
-		require.NotEmpty(t, i.rulesFor([]byte(claims)).Allow, claim)
-		require.Empty(t, i.rulesFor([]byte(`{"groups":["a"]}`)).Allow, claim)
+		groups := config.Groups{"a": config.Everything()}
+		rules, err := PersonIn([]byte(claims), "issuer", claim, groups).rulesUnder(groups)
+		require.NoError(t, err, claim)
+		require.NotEmpty(t, rules.Allow, claim)
+		_, err = PersonIn([]byte(`{"groups":["a"]}`), "issuer", claim, groups).rulesUnder(groups)
+		require.ErrorIs(t, err, ErrNoGroup, claim)
 	}
 }

@@ -22,7 +22,7 @@ func StrayRules(rules config.Rules, upstreams []string) (stray []string) {
 
 // UnmatchedDenies returns the upstream patterns of all callers' and groups' deny rules that match no upstream.
 func UnmatchedDenies(access config.Access, upstreams []string) (patterns []string) {
-	all := slices.Collect(maps.Values(access.JWT.Groups))
+	all := slices.AppendSeq(slices.Collect(maps.Values(access.JWT.Groups)), maps.Values(access.SSO.Groups))
 	for _, c := range access.Callers {
 		all = append(all, c.Rules)
 	}

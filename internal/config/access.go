@@ -17,11 +17,24 @@ const Anonymous = "anonymous"
 
 // Access says who may call what.
 type Access struct {
-	// Configured is set if the file has callers or jwt, even if none of them can be used.
+	// Configured is set if the file has callers, jwt or sso, even if none of them can be used.
 	Configured bool
 	Callers    []Caller
-	// JWT has an Issuer if tokens are accepted.
+	// JWT has an Issuer if that issuer's tokens are accepted, and SSO has one if people can sign in.
 	JWT JWT
+	SSO SSO
+	// HasRoles is set if the file has admins or gives a group a role, even if none of them can be used.
+	HasRoles bool
+	Admins   []Admin
+}
+
+// HasKeys reports whether any caller has a key.
+func (a Access) HasKeys() bool {
+	return slices.ContainsFunc(a.Callers, func(c Caller) bool { return c.Name != Anonymous })
+}
+
+func (a Access) identifiesCallers() bool {
+	return a.HasKeys() || a.JWT.Issuer != "" || a.SSO.Issuer != ""
 }
 
 // HasAnonymousRules reports whether there are rules for clients without a credential.
@@ -46,14 +59,15 @@ type JWT struct {
 	// Scopes are the scopes that clients should request.
 	Scopes      []string
 	GroupsClaim string
-	// Groups holds the rules for each group. Everyone is in the group "*".
-	Groups map[string]Rules
+	Groups      Groups
 }
 
 // Rules say what a caller may use, and how often. The zero value allows nothing.
 type Rules struct {
 	Allow, Deny []Pattern
 	Rate        Rate
+	// Role is set only for a group.
+	Role Role
 }
 
 // Pattern is two globs, in which * is any text and ? any character.
@@ -75,23 +89,13 @@ func (r Rate) String() string {
 
 func (p *parser) callers(cfg *Config, block entry) {
 	cfg.Access.Configured = true
-	owners := map[[sha256.Size]byte]string{}
 	for _, e := range p.block(block.key, block.value) {
 		c, what := Caller{Name: e.key}, fmt.Sprintf("caller %.80q", e.key)
-		if !validName.MatchString(c.Name) {
-			p.fail(e.line, "%s: a name has up to 64 letters, digits, hyphens and underscores", what)
-		}
+		p.checkHolderName(what, e)
 		hasKey, before := false, len(p.mistakes)
 		c.Rules = p.rules(cfg, what, e.value, []string{"key", "key_sha256"}, func(e entry) {
 			hasKey = true
-			p.list(&cfg.Problem, what+": "+e.key, e.value, func(v value) error {
-				digest, err := digestOf(e.key, v)
-				if owner := owners[digest]; err == nil && owner != "" && owner != c.Name {
-					err = fmt.Errorf("caller %q has the same key", owner)
-				}
-				c.Keys, owners[digest] = append(c.Keys, digest), c.Name
-				return err
-			})
+			c.Keys = append(c.Keys, p.keys(cfg, what, e)...)
 		})
 		switch {
 		case c.Name == Anonymous && hasKey:
@@ -101,6 +105,29 @@ func (p *parser) callers(cfg *Config, block entry) {
 		}
 		cfg.Access.Callers = append(cfg.Access.Callers, c)
 	}
+}
+
+// checkHolderName checks the name of a caller or an admin.
+func (p *parser) checkHolderName(what string, holder entry) {
+	if !validName.MatchString(holder.key) {
+		p.fail(holder.line, "%s: a name has up to 64 letters, digits, hyphens and underscores", what)
+	}
+}
+
+// keys reads key or key_sha256. holder describes the caller or admin, and no other may have the same key.
+func (p *parser) keys(cfg *Config, holder string, e entry) (digests [][sha256.Size]byte) {
+	if p.keyHolders == nil {
+		p.keyHolders = map[[sha256.Size]byte]string{}
+	}
+	p.list(&cfg.Problem, holder+": "+e.key, e.value, func(v value) error {
+		digest, err := digestOf(e.key, v)
+		if other := p.keyHolders[digest]; err == nil && other != "" && other != holder {
+			err = fmt.Errorf("%s has the same key", other)
+		}
+		digests, p.keyHolders[digest] = append(digests, digest), holder
+		return err
+	})
+	return digests
 }
 
 // digestOf quotes nothing in its errors, since a key may have been put in place of its digest.
@@ -177,7 +204,7 @@ func rate(v value) (Rate, error) {
 }
 
 func (p *parser) jwt(cfg *Config, block entry) {
-	j, problem, before := JWT{GroupsClaim: "groups", Groups: map[string]Rules{}}, "", len(p.mistakes)
+	j, problem, before := JWT{GroupsClaim: "groups"}, "", len(p.mistakes)
 	for _, e := range p.block(block.key, block.value) {
 		switch what := "jwt." + e.key; e.key {
 		case "issuer":
@@ -192,11 +219,9 @@ func (p *parser) jwt(cfg *Config, block entry) {
 		case "scopes":
 			p.list(&problem, what, e.value, func(v value) error { return addScopes(&j.Scopes, v) })
 		case "groups_claim":
-			p.scalar(&problem, what, e.value, into(&j.GroupsClaim, matching(".", "the name of a claim")))
+			p.scalar(&problem, what, e.value, into(&j.GroupsClaim, claimName))
 		case "groups":
-			for _, group := range p.block(what, e.value) {
-				j.Groups[group.key] = p.rules(cfg, fmt.Sprintf("group %.80q", group.key), group.value, nil, nil)
-			}
+			j.Groups = p.groups(cfg, what, e.value)
 		default:
 			p.fail(e.line, "jwt: %s", unknownMessage("key", e.key, []string{"issuer", "audience", "groups", "groups_claim", "scopes", "jwks_url"}))
 		}
@@ -211,6 +236,8 @@ func (p *parser) jwt(cfg *Config, block entry) {
 	}
 	cfg.Access.JWT = j
 }
+
+var claimName = matching(".", "the name of a claim")
 
 // trustedAddress accepts a URL whose responses cannot be changed in transit.
 func trustedAddress(v value) (string, error) {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"example.com/breakwater/internal/fleet/secret"
 )
 
 // Check fails if a config conflicts with the settings.
@@ -12,27 +14,88 @@ func (s Settings) Check(cfg Config) error {
 	if cfg.Access.JWT.Issuer != "" && s.Exposed() && s.PublicURL == nil {
 		return errors.New("jwt needs BREAKWATER_PUBLIC_URL, to tell clients where to get a token")
 	}
-	for _, c := range cfg.Access.Callers {
-		for _, token := range []string{s.AdminToken, s.ViewerToken} {
-			if token != "" && slices.Contains(c.Keys, sha256.Sum256([]byte(token))) {
-				return fmt.Errorf("caller %q has the admin or viewer token as its key; make another with `breakwater keygen`", c.Name)
-			}
+	errs := []error{s.checkKeys(cfg.Access), s.checkSSO(cfg.Access.SSO)}
+	for _, u := range cfg.Upstreams {
+		if err := s.checkUpstream(u); err != nil {
+			errs = append(errs, fmt.Errorf("upstream %q: %w", u.Name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (s Settings) checkKeys(access Access) error {
+	hasToken := func(keys [][sha256.Size]byte) bool {
+		return slices.ContainsFunc([]string{s.AdminToken, s.ViewerToken}, func(token string) bool {
+			return token != "" && slices.Contains(keys, sha256.Sum256([]byte(token)))
+		})
+	}
+	const format = "%s %q has the admin or viewer token as its key; make another with `breakwater keygen`"
+	for _, c := range access.Callers {
+		if hasToken(c.Keys) {
+			return fmt.Errorf(format, "caller", c.Name)
+		}
+	}
+	for _, a := range access.Admins {
+		if hasToken(a.Keys) {
+			return fmt.Errorf(format, "admin", a.Name)
 		}
 	}
 	return nil
 }
 
-// CheckStart is Check for a gateway that is about to start: an exposed gateway also needs callers.
+func (s Settings) checkSSO(sso SSO) (err error) {
+	if sso.Issuer == "" {
+		return nil
+	}
+	switch {
+	case s.PublicURL == nil:
+		err = errors.New("sso needs BREAKWATER_PUBLIC_URL, the address at which people's browsers reach the gateway, such as https://mcp.example.com")
+	case s.PublicURL.Scheme != "https" && !Loopback(s.PublicURL.Hostname()):
+		err = errors.New("sso needs a BREAKWATER_PUBLIC_URL that begins with https://, unless it is on loopback")
+	}
+	if s.SecretKey.Empty() {
+		err = errors.Join(err, fmt.Errorf("sso encrypts the tokens that it issues, but %w", secret.ErrNoKey))
+	}
+	return err
+}
+
+// checkUpstream returns a *FieldError if an upstream needs a setting that is not there.
+func (s Settings) checkUpstream(u Upstream) error {
+	switch {
+	case u.PerCaller() && s.SecretKey.Empty():
+		return &FieldError{"credentials", "credentials: per_caller encrypts each caller's secrets, but " + secret.ErrNoKey.Error()}
+	case u.PerCaller() && s.Exposed() && s.PublicURL == nil:
+		return &FieldError{"credentials", "credentials: per_caller needs BREAKWATER_PUBLIC_URL, for the link to the page where callers connect"}
+	case u.IdentityMode == IdentityJWT && s.SecretKey.Empty():
+		return &FieldError{"identity", "identity: jwt signs with a key that comes from the secret key, but " + secret.ErrNoKey.Error()}
+	}
+	return nil
+}
+
+var errNoCallers = &FieldError{"credentials", "credentials: per_caller needs to know who is calling; add sso, jwt or callers with keys to the config"}
+
+// CheckAdded returns a *FieldError if an upstream that is about to be added to a config could not work.
+func (s Settings) CheckAdded(cfg Config, u Upstream) error {
+	if u.PerCaller() && !cfg.Access.identifiesCallers() {
+		return errNoCallers
+	}
+	return s.checkUpstream(u)
+}
+
+// CheckStart is Check for a gateway that is about to start, which needs callers if it is exposed or has per-caller credentials.
 // A running gateway accepts a config without callers, so that the last key can be revoked.
 func (s Settings) CheckStart(cfg Config) error {
-	hasKeys := slices.ContainsFunc(cfg.Access.Callers, func(c Caller) bool { return c.Name != Anonymous })
+	perCaller := slices.IndexFunc(cfg.Upstreams, func(u Upstream) bool { return u.PerCaller() })
+	needsCallers := s.Exposed() && !s.AllowAnonymous
 	switch {
-	case hasKeys, cfg.Access.JWT.Issuer != "", !s.Exposed(), s.AllowAnonymous:
+	case cfg.Access.identifiesCallers(), !needsCallers && perCaller < 0:
 		return s.Check(cfg)
 	case cfg.Access.Configured && cfg.Problem != "":
 		return errors.New("nobody could call this gateway: " + cfg.Problem)
+	case perCaller >= 0:
+		return fmt.Errorf("upstream %q: %w", cfg.Upstreams[perCaller].Name, errNoCallers)
 	default:
 		return errors.New("the gateway would be reachable from other machines, and anyone could call its upstreams; " +
-			"add callers or jwt to its config, or set BREAKWATER_ALLOW_ANONYMOUS=true if that is intended")
+			"add sso, callers or jwt to its config, or set BREAKWATER_ALLOW_ANONYMOUS=true if that is intended")
 	}
 }

@@ -114,6 +114,11 @@ type Upstream struct {
 	PinTools bool
 	Tools    ToolFilter
 
+	CredentialMode CredentialMode
+	// CallerHeaders are keyed by canonical header name. With PerCallerCredentials and none of them, callers sign in with OAuth.
+	CallerHeaders map[string]string
+	IdentityMode  IdentityMode
+
 	ConnectTimeout time.Duration
 	ListTimeout    time.Duration
 	CallTimeout    time.Duration

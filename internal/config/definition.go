@@ -53,6 +53,9 @@ func (c Config) Define(name string, d Definition) (Upstream, error) {
 	if key, err := u.checkReplicas(); err != nil {
 		return u, &FieldError{key, err.Error()}
 	}
+	if key, err := u.checkCredentials(); err != nil {
+		return u, &FieldError{key, err.Error()}
+	}
 	if err := u.checkOAuth(); err != nil {
 		return u, &FieldError{"oauth", err.Error()}
 	}
@@ -75,7 +78,7 @@ func (p *parser) templateOf(defaults []entry) *Upstream {
 	return &u
 }
 
-var credentialKeys = []string{"headers", "oauth", "client_cert", "client_key"}
+var credentialKeys = []string{"headers", "caller_headers", "oauth", "client_cert", "client_key"}
 
 // Secret returns the first key that may hold a secret, or "".
 func (d Definition) Secret() string {
@@ -111,6 +114,7 @@ func (d Definition) Redacted() Definition {
 		shown["oauth"] = encode(oauth)
 	}
 	shown.hideValuesOf("headers")
+	shown.hideValuesOf("caller_headers") // the text around the placeholder may be a secret too
 	return shown
 }
 
@@ -141,7 +145,7 @@ func (d Definition) With(changes Definition) (Definition, error) {
 			delete(next, key)
 		case !changes.isRedacted(key):
 			next[key] = value
-		case key == "headers", key == "oauth":
+		case key == "headers", key == "caller_headers", key == "oauth":
 			next[key] = encode(changes.block(key).withSecretsOf(d.block(key)))
 		case !slices.Equal(changes.texts(key), shown.texts(key)):
 			next[key] = value
@@ -185,7 +189,7 @@ func (d Definition) withSecretsOf(old Definition) Definition {
 	return d
 }
 
-// RedactedDefinition returns the url, replicas, headers, tool filters and session_mode of an upstream from the file, without their secrets.
+// RedactedDefinition returns the url, replicas, headers, tool filters, session_mode and way of signing in of an upstream from the file, without their secrets.
 func (u Upstream) RedactedDefinition() Definition {
 	d := Definition{"url": encode(strings.TrimSpace(cmp.Or(u.WrittenURL, u.URL)))}
 	if len(u.Headers) > 0 {
@@ -196,6 +200,15 @@ func (u Upstream) RedactedDefinition() Definition {
 	}
 	if u.SessionMode != "" {
 		d["session_mode"] = encode(string(u.SessionMode))
+	}
+	if u.PerCaller() {
+		d["credentials"] = encode(string(u.CredentialMode))
+	}
+	if len(u.CallerHeaders) > 0 {
+		d["caller_headers"] = encode(u.CallerHeaders)
+	}
+	if u.IdentityMode == IdentityJWT {
+		d["identity"] = encode(string(u.IdentityMode))
 	}
 	u.Tools.addTo(d)
 	return d.Redacted()

@@ -22,7 +22,7 @@ import (
 // value is a scalar from the file.
 type value struct {
 	text string
-	// key is the value's name in one of the mapKeys.
+	// key is the value's name, if it is a member of a map.
 	key string
 	// written is the text before ${VAR} was replaced. Errors quote this form, so that they show no variable's content.
 	written string
@@ -67,6 +67,10 @@ func (u *Upstream) keys() map[string]setter {
 		"ca":          into(&u.CA, pemText),
 		"client_cert": into(&u.ClientCert, pemText),
 		"client_key":  into(&u.ClientKey, pemText),
+
+		"credentials":    into(&u.CredentialMode, oneOf(SharedCredentials, PerCallerCredentials)),
+		"caller_headers": u.addCallerHeader,
+		"identity":       into(&u.IdentityMode, oneOf(NoIdentity, IdentityJWT)),
 
 		"protocol":     into(&u.Protocol, protocol),
 		"bridge":       into(&u.Bridge, oneOf(BridgeAuto, BridgeAlways)),
@@ -263,10 +267,10 @@ var reservedHeaders = []string{
 	"Mcp-Session-Id", "Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name", "Idempotency-Key", "X-Idempotency-Key",
 }
 
-func (u *Upstream) setHeader(name string) setter {
+func setHeader(headers map[string]string, name string) setter {
 	return func(v value) error {
 		name := http.CanonicalHeaderKey(name)
-		_, repeated := u.Headers[name]
+		_, repeated := headers[name]
 		switch {
 		case !httpguts.ValidHeaderFieldName(name):
 			return errors.New("it is not a valid header name")
@@ -279,7 +283,7 @@ func (u *Upstream) setHeader(name string) setter {
 		case repeated:
 			return errors.New("it is set twice")
 		}
-		u.Headers[name] = v.text
+		headers[name] = v.text
 		return nil
 	}
 }

@@ -38,5 +38,5 @@ func (c Config) WithLastGood(last Config) Config {
 // canStandIn reports whether an upstream works, and is restricted just as a later version of its entry asks.
 func (u Upstream) canStandIn(later Upstream) bool {
 	works := u.Problem == "" || u.NeedsOnlyBridge()
-	return works && u.StartupMode == later.StartupMode && u.PinTools == later.PinTools && reflect.DeepEqual(u.Tools, later.Tools)
+	return works && u.PerCaller() == later.PerCaller() && u.StartupMode == later.StartupMode && u.PinTools == later.PinTools && reflect.DeepEqual(u.Tools, later.Tools)
 }

@@ -87,6 +87,16 @@ var (
 	paramName   = regexp.MustCompile(`^[!-~]{1,100}$`)
 )
 
+// addSSOParam is addParam for the sso block, which has fewer keys to point to.
+func addSSOParam(params *map[string]string) setter {
+	return func(v value) error {
+		if name := strings.ToLower(v.key); name == "nonce" || slices.Contains(reservedAuthParams, name) && name != "resource" {
+			return errors.New("the gateway manages this parameter; remove it")
+		}
+		return addParam(params, nil)(v)
+	}
+}
+
 func addParam(params *map[string]string, reserved []string) setter {
 	return func(v value) error {
 		name := strings.ToLower(v.key) // some servers ignore case
@@ -136,9 +146,10 @@ func addScopes(scopes *[]string, v value) error {
 	return nil
 }
 
-func (c Connection) checkOAuth() error {
-	switch o := c.OAuth; {
-	case c.HasFixedCredentials() && !reflect.ValueOf(o).IsZero():
+func (u *Upstream) checkOAuth() error {
+	callersSignIn := u.PerCaller() && len(u.CallerHeaders) == 0 // fixed credentials then serve only the checks
+	switch o := u.OAuth; {
+	case u.HasFixedCredentials() && !callersSignIn && !reflect.ValueOf(o).IsZero():
 		return errors.New("oauth cannot be combined with an Authorization header, aws_sigv4, or a user in the url")
 	case o.Grant == ClientCredentials && (o.ClientID == "" || o.ClientSecret == ""):
 		return errors.New("the client_credentials grant needs oauth.client_id and oauth.client_secret")

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -33,6 +34,8 @@ type parser struct {
 	fromAPI bool
 	// contained are the mistakes that affect only their own upstream.
 	contained []mistake
+	// keyHolders describes the caller or admin who has each key.
+	keyHolders map[[sha256.Size]byte]string
 }
 
 func (p *parser) document(root *node) Config {
@@ -54,6 +57,10 @@ func (p *parser) document(root *node) Config {
 			p.callers(&cfg, e)
 		case e.key == "jwt":
 			p.jwt(&cfg, e)
+		case e.key == "sso":
+			p.sso(&cfg, e)
+		case e.key == "admins":
+			p.admins(&cfg, e)
 		default:
 			p.unknownTopKey(e, !serverKeys["mcpServers"])
 		}
@@ -107,6 +114,9 @@ func (p *parser) containedUpstream(s server, defaults, restrictions []entry) (u 
 		u.ResolveReplicas = false // the default is meant for the other upstreams
 	}
 	if key, err := u.checkReplicas(); err != nil {
+		p.fail(find(entries, key).line, "%v", err)
+	}
+	if key, err := u.checkCredentials(); err != nil && len(p.mistakes) == before && !u.restrictionUnread {
 		p.fail(find(entries, key).line, "%v", err)
 	}
 
@@ -198,8 +208,10 @@ func (p *parser) apply(u *Upstream, entries []entry) {
 		case e.key == "headers":
 			u.Headers = make(map[string]string)
 			for _, header := range p.block(e.key, e.value) {
-				p.scalar(&u.Problem, fmt.Sprintf("header %q", header.key), header.value, u.setHeader(header.key))
+				p.scalar(&u.Problem, fmt.Sprintf("header %q", header.key), header.value, setHeader(u.Headers, header.key))
 			}
+		case e.key == "caller_headers":
+			p.members(&u.Problem, e.key, e.value, set)
 		case block != nil:
 			p.applyBlock(u, e, block)
 		case e.key == alsoExclude && !p.fromAPI:
@@ -233,7 +245,7 @@ func (p *parser) single(u *Upstream, e entry, set setter) {
 	switch {
 	case e.key == "url" && e.value.text != u.URL:
 		u.WrittenURL = e.value.text
-	case !read && (e.key == "startup_mode" || e.key == "pin_tools"):
+	case !read && (e.key == "startup_mode" || e.key == "pin_tools" || e.key == "credentials"):
 		u.restrictionUnread = true
 	}
 }
@@ -247,12 +259,7 @@ func (p *parser) applyBlock(u *Upstream, block entry, keys map[string]setter) {
 		case slices.Contains(listKeys, what):
 			p.list(&u.Problem, what, e.value, set)
 		case slices.Contains(mapKeys, what):
-			for _, member := range p.block(what, e.value) {
-				p.scalar(&u.Problem, what+"."+member.key, member.value, func(v value) error {
-					v.key = member.key
-					return set(v)
-				})
-			}
+			p.members(&u.Problem, what, e.value, set)
 		default:
 			p.scalar(&u.Problem, what, e.value, set)
 		}
@@ -274,6 +281,16 @@ func into[T any](field *T, parse func(value) (T, error)) setter {
 func (p *parser) list(problem *string, what string, n *node, set setter) {
 	for _, item := range n.asList() {
 		p.scalar(problem, what, item, set)
+	}
+}
+
+// members calls scalar for each member of a map.
+func (p *parser) members(problem *string, what string, n *node, set setter) {
+	for _, member := range p.block(what, n) {
+		p.scalar(problem, what+"."+member.key, member.value, func(v value) error {
+			v.key = member.key
+			return set(v)
+		})
 	}
 }
 

@@ -68,6 +68,14 @@ func (s Settings) Exposed() bool {
 	return s.Lambda || !Loopback(host) || s.PublicURL != nil && !Loopback(s.PublicURL.Hostname())
 }
 
+// Base returns the public URL without a slash at its end, or "" if there is none.
+func (s Settings) Base() string {
+	if s.PublicURL == nil {
+		return ""
+	}
+	return strings.TrimSuffix(s.PublicURL.String(), "/")
+}
+
 // Loopback reports whether host, a name or an address, can only mean this machine.
 func Loopback(host string) bool {
 	addr, err := netip.ParseAddr(host)

@@ -51,6 +51,8 @@ type Client struct {
 	*Transport
 	// Authorizer is nil if the configured headers are all that a request needs.
 	Authorizer Authorizer
+	// Identity adds who is calling, unless it is nil.
+	Identity Authorizer
 }
 
 // CookieJar keeps a session's cookies for later requests.
@@ -167,8 +169,11 @@ func (c Client) roundTrip(ctx context.Context, method string, address *url.URL, 
 		req.Body, _ = req.GetBody()
 		req.ContentLength = int64(len(body))
 	}
-	if c.Authorizer != nil {
-		if err := c.Authorizer.Authorize(ctx, req, body); err != nil {
+	for _, authorizer := range [...]Authorizer{c.Identity, c.Authorizer} {
+		if authorizer == nil {
+			continue
+		}
+		if err := authorizer.Authorize(ctx, req, body); err != nil {
 			return nil, credentialError(ctx, err)
 		}
 	}

@@ -34,7 +34,7 @@ func TestFindingTheProtocol(t *testing.T) {
 			in.Server("docs").On("server/discover", row.discover)
 			in.Server("docs").On("initialize", row.initialize)
 			began := time.Now()
-			handshake, err := in.Upstream("docs").Client().Connect(t.Context(), "")
+			handshake, err := in.Legacy("docs").Upstream.Client().Connect(t.Context(), "")
 			require.NoError(t, err)
 			require.Equal(t, row.version, handshake.Version)
 			require.Equal(t, row.took, time.Since(began))

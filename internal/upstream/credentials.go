@@ -114,6 +114,7 @@ func (t *Transport) Challenge(ctx context.Context) (Challenge, error) {
 	c := Client{Transport: t}
 	header := c.headerFor(Session{Version: wire.LatestModern}, http.Header{mcp.HeaderMethod: {string(wire.Discover)}})
 	header["Accept"], header["Content-Type"] = acceptEither, contentJSON
+	header.Del("Authorization") // the operator may have a fixed one while callers sign in
 	request := wire.NewRequest("0", wire.Discover, `{"_meta":`+ownMeta(wire.LatestModern)+`}`)
 	res, err := c.followRedirects(ctx, http.MethodPost, header, request.Raw)
 	if err != nil {

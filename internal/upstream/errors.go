@@ -36,6 +36,8 @@ const (
 	Unauthorized Fault = "unauthorized"
 	// NoCredentials: the gateway could not get the credentials to send.
 	NoCredentials Fault = "no_credentials"
+	// NotConnected: the upstream takes each caller's own credentials, and this caller has given none.
+	NotConnected Fault = "not_connected"
 	// IssuerUnavailable: the issuer of the credentials is not answering for now.
 	IssuerUnavailable Fault = "issuer_away"
 	// Forbidden: it answered 403.
@@ -126,6 +128,16 @@ func (e *Error) CausedByGateway() bool {
 	return e.Fault == Abandoned || e.Fault == NoDescriptor || e.Fault == NoRoom
 }
 
+// ConcernsCredential reports whether the request might have gone well with somebody else's credentials.
+func (e *Error) ConcernsCredential() bool {
+	switch e.Fault {
+	case NotConnected, NoCredentials, IssuerUnavailable, Unauthorized, Forbidden, NeedsScope, Throttled:
+		return true
+	default:
+		return false
+	}
+}
+
 // Transient reports whether trying again in a moment may go better.
 func (e *Error) Transient() bool {
 	return e.RetryAfter == 0 && (e.Fault == Unreachable || e.Fault == Broken || e.Fault == SessionBroken || e.Fault == ServerError)
@@ -160,6 +172,8 @@ func (e *Error) Reason() reason.Reason {
 		return reason.Timeout
 	case Unauthorized:
 		return reason.NeedsReauth
+	case NotConnected:
+		return reason.NeedsSignIn
 	case Forbidden, NeedsScope:
 		return reason.Denied
 	case RequestTooLarge, MessageTooLarge:

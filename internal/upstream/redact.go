@@ -49,7 +49,7 @@ func (r redactor) secrets() []string {
 		secrets = append(secrets, renewer.Secrets()...)
 	}
 	// An Authorizer may have replaced its credentials since it added these.
-	for _, name := range []string{"Authorization", "X-Amz-Security-Token"} {
+	for _, name := range []string{"Authorization", "X-Amz-Security-Token", config.IdentityHeader} {
 		sent := r.sent.Header.Get(name)
 		_, afterScheme, _ := strings.Cut(sent, " ")
 		secrets = append(secrets, sent, afterScheme)

@@ -4,7 +4,9 @@ package secret
 import (
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -24,7 +26,13 @@ var (
 )
 
 // Keyring encrypts with its first key, and decrypts with any. The zero value has no key.
-type Keyring struct{ keys []cipher.AEAD }
+type Keyring struct{ keys []ringKey }
+
+type ringKey struct {
+	cipher.AEAD
+	// material is a function, so that printing a Keyring shows no key.
+	material func() []byte
+}
 
 // NewKey returns a random key, in the form that Parse reads.
 func NewKey() string {
@@ -50,7 +58,7 @@ func Parse(text string) (Keyring, error) {
 		if err != nil {
 			return Keyring{}, err
 		}
-		ring.keys = append(ring.keys, aead)
+		ring.keys = append(ring.keys, ringKey{aead, func() []byte { return key }})
 	}
 	return ring, nil
 }
@@ -64,6 +72,27 @@ func (r Keyring) Seal(text, label string) (string, error) {
 		return "", ErrNoKey
 	}
 	return prefix + base64.RawURLEncoding.EncodeToString(r.keys[0].Seal(nil, nil, []byte(text), []byte(label))), nil
+}
+
+// Derive returns, for each key in turn, 32 bytes that serve only the given purpose and reveal nothing of the key.
+func (r Keyring) Derive(purpose string) (derived [][]byte) {
+	for _, key := range r.keys {
+		bytes, _ := hkdf.Key(sha256.New, key.material(), nil, purpose, keySize) // it fails only for a length that is out of range
+		derived = append(derived, bytes)
+	}
+	return derived
+}
+
+// Reseal returns what was sealed under the label, sealed with the first key. That is the same text if the first key had sealed it.
+func (r Keyring) Reseal(sealed, label string) (string, error) {
+	if r.Current(sealed, label) {
+		return sealed, nil
+	}
+	text, err := r.Open(sealed, label)
+	if err != nil {
+		return "", err
+	}
+	return r.Seal(text, label)
 }
 
 // Current reports whether the first key opens what was sealed under the label.

@@ -9,8 +9,9 @@ import (
 
 // Leftover is an upstream session whose own session has expired, or was ended to make room. Its JSON form is stored.
 type Leftover struct {
-	// Endpoint is as in Ref.
+	// Endpoint and Caller are as in Ref.
 	Endpoint string             `json:"endpoint"`
+	Caller   Caller             `json:"caller,omitempty"`
 	ID       upstream.SessionID `json:"id"`
 	Version  wire.Version       `json:"version"`
 	Cookies  upstream.Cookies   `json:"cookies,omitempty"`
@@ -18,8 +19,8 @@ type Leftover struct {
 }
 
 // LeftoverOf returns what is left of an upstream session once its own session has gone.
-func LeftoverOf(endpoint string, s upstream.Session) Leftover {
-	return Leftover{endpoint, s.ID, s.Version, s.Cookies, s.Replica}
+func LeftoverOf(ref Ref, s upstream.Session) Leftover {
+	return Leftover{ref.Endpoint, ref.Caller, s.ID, s.Version, s.Cookies, s.Replica}
 }
 
 // Session returns the upstream session.

@@ -60,7 +60,7 @@ type ActionRequest struct {
 }
 
 // Act carries out an action, and returns the upstream as it is afterwards.
-func (s *Service) Act(ctx context.Context, name string, order ActionRequest) (Upstream, error) {
+func (s *Upstreams) Act(ctx context.Context, name string, order ActionRequest) (Upstream, error) {
 	action := order.Action
 	if !slices.Contains(Actions(), action) {
 		return Upstream{}, NotFound(fmt.Sprintf("there is no action called %.40q; the actions are %s", action, join(Actions())))
@@ -92,7 +92,7 @@ func (s *Service) Act(ctx context.Context, name string, order ActionRequest) (Up
 	return u, err
 }
 
-func (s *Service) move(ctx context.Context, up *registry.Upstream, from state.Admin, move state.Move, approval catalogue.Approval) error {
+func (s *Upstreams) move(ctx context.Context, up *registry.Upstream, from state.Admin, move state.Move, approval catalogue.Approval) error {
 	now := s.Now()
 	to, err := from.After(move, now)
 	if refused, ok := errors.AsType[*state.MoveError](err); ok {
@@ -112,7 +112,7 @@ func (s *Service) move(ctx context.Context, up *registry.Upstream, from state.Ad
 }
 
 // decide makes an operator's change. If that clears the upstream's circuit, it clears those of its replicas too.
-func (s *Service) decide(ctx context.Context, up *registry.Upstream, d state.Decision) error {
+func (s *Upstreams) decide(ctx context.Context, up *registry.Upstream, d state.Decision) error {
 	if err := s.Store.Decide(ctx, up.Key, d); err != nil || !d.Reset {
 		return err
 	}
@@ -120,7 +120,7 @@ func (s *Service) decide(ctx context.Context, up *registry.Upstream, d state.Dec
 }
 
 // approve lifts a quarantine, and accepts the tools of a pinned upstream as they were last listed.
-func (s *Service) approve(ctx context.Context, up *registry.Upstream, status state.Status, digest string) error {
+func (s *Upstreams) approve(ctx context.Context, up *registry.Upstream, status state.Status, digest string) error {
 	if up.PinTools && status.Catalogue.Revision == "" && digest == "" {
 		_ = s.contact(ctx, up, status, RefreshTools) // if that fails, its tools will await another approval
 		if statuses, err := s.Registry.Statuses(ctx, up); err == nil {
@@ -142,7 +142,7 @@ func (s *Service) approve(ctx context.Context, up *registry.Upstream, status sta
 }
 
 // contact checks the upstream from this instance, so that actions work even if no scheduler is running.
-func (s *Service) contact(ctx context.Context, up *registry.Upstream, status state.Status, action Action) error {
+func (s *Upstreams) contact(ctx context.Context, up *registry.Upstream, status state.Status, action Action) error {
 	if err := mayContact(up, status, action); err != nil {
 		return err
 	}
@@ -181,7 +181,7 @@ func restartProcesses(ctx context.Context, up *registry.Upstream) (finished bool
 
 // WithFirstCheck makes a change. If that leaves an active upstream unchecked, it checks the upstream before
 // it returns it. The change has succeeded whatever the check finds. Both together get checkTimeout.
-func (s *Service) WithFirstCheck(ctx context.Context, change func() (Upstream, error)) (Upstream, error) {
+func (s *Upstreams) WithFirstCheck(ctx context.Context, change func() (Upstream, error)) (Upstream, error) {
 	limited, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	changed, err := change()

@@ -9,7 +9,7 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/health"
-	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/upstream/oauth"
 	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/internal/upstream/state"
@@ -22,17 +22,30 @@ type Store interface {
 	Undefine(ctx context.Context, key breaker.Key, d state.Decision) error
 }
 
-// Service implements the admin API.
-type Service struct {
+// API is the parts of the admin API.
+type API struct {
+	Upstreams *Upstreams
+	History   *History
+	Sessions  *Sessions
+	Callers   *Callers
+	Backups   *Backups
+}
+
+const (
+	// maxParallel bounds the work that one request does at a time for many callers or sessions.
+	maxParallel = 16
+	// tidyTimeout bounds the wait for upstreams and issuers when something is removed.
+	tidyTimeout = 10 * time.Second
+)
+
+// Upstreams shows and changes the upstreams.
+type Upstreams struct {
 	Store     Store
-	History   History
-	Directory Directory
 	Logins    oauth.Logins
 	Registry  *registry.Registry
 	Monitor   *health.Monitor
 	Scheduler *health.Scheduler
-	// Terminate ends a session as its client's DELETE would.
-	Terminate func(context.Context, session.Ref) error
+	Settings  config.Settings
 	Now       func() time.Time
 }
 
@@ -51,7 +64,7 @@ type NotFound string
 func (n NotFound) Error() string { return string(n) }
 
 // current returns the named upstream, as the store has it at this moment.
-func (s *Service) current(ctx context.Context, name string) (*registry.Upstream, error) {
+func (s *Upstreams) current(ctx context.Context, name string) (*registry.Upstream, error) {
 	if err := s.Registry.Sync(ctx); err != nil {
 		return nil, err
 	}
@@ -64,7 +77,7 @@ func (s *Service) current(ctx context.Context, name string) (*registry.Upstream,
 type changeFunc func(*registry.Upstream, state.Status) error
 
 // changeAndDescribe is change, and returns the upstream as it is afterwards.
-func (s *Service) changeAndDescribe(ctx context.Context, name string, try changeFunc) (Upstream, error) {
+func (s *Upstreams) changeAndDescribe(ctx context.Context, name string, try changeFunc) (Upstream, error) {
 	if err := s.change(ctx, name, try); err != nil {
 		return Upstream{}, err
 	}
@@ -72,7 +85,7 @@ func (s *Service) changeAndDescribe(ctx context.Context, name string, try change
 }
 
 // change calls try with the upstream and its current status. It starts over if try conflicts with a concurrent change.
-func (s *Service) change(ctx context.Context, name string, try changeFunc) error {
+func (s *Upstreams) change(ctx context.Context, name string, try changeFunc) error {
 	const tries = 10
 	for range tries {
 		up, err := s.current(ctx, name)

@@ -10,18 +10,28 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/people/grant"
 	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/percaller"
 	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/internal/upstream/state"
 )
 
 const backupFormat = 1
 
-// Backup holds admin states, added upstreams, approved tools and sign-ins. Its secrets are sealed as they are in the store.
+// Backups exports, restores and reseals what the store keeps for good.
+type Backups struct {
+	*Upstreams
+	Grants *grant.Service
+}
+
+// Backup holds admin states, added upstreams, approved tools, sign-ins and callers' accounts. Its secrets are sealed as they are in the store.
 type Backup struct {
 	Format    int       `json:"format"`
 	Taken     time.Time `json:"taken"`
 	Upstreams []Saved   `json:"upstreams"`
+	// Callers has no grants, since restoring one would bring back a sign-in that has been revoked.
+	Callers []percaller.Saved `json:"callers,omitempty"`
 }
 
 // Saved is one upstream in a backup. Fields that the upstream has no value for are left out.
@@ -40,7 +50,7 @@ type Saved struct {
 }
 
 // Export returns a backup.
-func (s *Service) Export(ctx context.Context) (Backup, error) {
+func (s *Backups) Export(ctx context.Context) (Backup, error) {
 	b := Backup{Format: backupFormat, Taken: s.Now().UTC(), Upstreams: []Saved{}}
 	if err := s.Registry.Warm(ctx); err != nil {
 		return b, err
@@ -52,10 +62,12 @@ func (s *Service) Export(ctx context.Context) (Backup, error) {
 		}
 		b.Upstreams = append(b.Upstreams, saved)
 	}
-	return b, nil
+	var err error
+	b.Callers, err = s.Registry.Accounts.Export(ctx)
+	return b, err
 }
 
-func (s *Service) export(ctx context.Context, u *registry.Upstream) (saved Saved, err error) {
+func (s *Backups) export(ctx context.Context, u *registry.Upstream) (saved Saved, err error) {
 	stored := u.Tracker.Status()
 	if stored == nil {
 		return saved, &Conflict{Message: "the upstreams have just changed; try again"}
@@ -85,7 +97,7 @@ type Restored struct {
 
 // Restore stores what a backup has and the store lacks. What the store has is newer, and may be
 // a refresh token that works, so it stays unless overwrite is set. A backup with a mistake changes nothing.
-func (s *Service) Restore(ctx context.Context, b Backup, overwrite bool) (Restored, error) {
+func (s *Backups) Restore(ctx context.Context, b Backup, overwrite bool) (Restored, error) {
 	r := restorer{s, overwrite, Restored{Restored: []string{}, Kept: []string{}, Skipped: []string{}}}
 	if b.Format != backupFormat {
 		message := fmt.Sprintf("the backup has format %d, and this build reads only %d", b.Format, backupFormat)
@@ -103,15 +115,19 @@ func (s *Service) Restore(ctx context.Context, b Backup, overwrite bool) (Restor
 			return r.done, &config.FieldError{Field: "upstreams", Message: fmt.Sprintf("upstream %.80q: %v", saved.Name, err)}
 		}
 	}
+	if err := s.checkAccounts(b.Callers); err != nil {
+		return r.done, err
+	}
 	for _, saved := range b.Upstreams {
 		if err := r.upstream(ctx, saved); err != nil {
 			return r.done, fmt.Errorf("restore %s: %w", saved.Name, err)
 		}
 	}
-	return r.done, nil
+	err := r.accounts(ctx, b.Callers)
+	return r.done, err
 }
 
-func (s *Service) checkSaved(saved Saved) error {
+func (s *Backups) checkSaved(saved Saved) error {
 	if saved.Name == "" || saved.Key.Name() != saved.Name {
 		return errors.New("its name and its key do not agree")
 	}
@@ -125,16 +141,19 @@ func (s *Service) checkSaved(saved Saved) error {
 	if err := s.checkSecrets(saved); err != nil || saved.Definition == "" {
 		return err
 	}
-	_, err := s.savedUpstream(saved)
-	return err
+	u, err := s.savedUpstream(saved)
+	if err != nil {
+		return err
+	}
+	return s.Settings.CheckAdded(s.Registry.File(), u)
 }
 
 // savedUpstream returns the upstream that a backup's definition describes.
-func (s *Service) savedUpstream(saved Saved) (config.Upstream, error) {
+func (s *Backups) savedUpstream(saved Saved) (config.Upstream, error) {
 	return s.Registry.File().Define(saved.Name, s.Registry.Decode(saved.Name, saved.Definition).Definition)
 }
 
-func (s *Service) checkSecrets(saved Saved) error {
+func (s *Backups) checkSecrets(saved Saved) error {
 	if saved.Definition != "" {
 		if err := s.Registry.Decode(saved.Name, saved.Definition).Err; err != nil {
 			return err
@@ -147,7 +166,7 @@ func (s *Service) checkSecrets(saved Saved) error {
 }
 
 type restorer struct {
-	*Service
+	*Backups
 	overwrite bool
 	done      Restored
 }

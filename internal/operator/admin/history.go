@@ -15,8 +15,14 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// History holds the events, each upstream's recent errors, and the count of calls.
-type History interface {
+// History shows what has happened.
+type History struct {
+	Store     HistoryStore
+	Upstreams *Upstreams
+}
+
+// HistoryStore holds the events, each upstream's recent errors, and the count of calls.
+type HistoryStore interface {
 	Events(ctx context.Context, span state.Range) ([]state.Event, error)
 	Errors(ctx context.Context, key breaker.Key, span state.Range) ([]state.Event, error)
 	Minutes(ctx context.Context, now time.Time) ([]traffic.Minute, error)
@@ -52,13 +58,13 @@ type Page struct {
 var eventID = regexp.MustCompile(`^\d{1,18}-\d{1,18}$`)
 
 // Events returns a page of the shared history.
-func (s *Service) Events(ctx context.Context, q Query) (Page, error) {
-	return q.page(state.EventTypes(), func(span state.Range) ([]state.Event, error) { return s.History.Events(ctx, span) })
+func (s *History) Events(ctx context.Context, q Query) (Page, error) {
+	return q.page(state.EventTypes(), func(span state.Range) ([]state.Event, error) { return s.Store.Events(ctx, span) })
 }
 
 // Traffic returns the fleet's calls in each minute of the last hour.
-func (s *Service) Traffic(ctx context.Context) ([]traffic.Point, error) {
-	minutes, err := s.History.Minutes(ctx, s.Now())
+func (s *History) Traffic(ctx context.Context) ([]traffic.Point, error) {
+	minutes, err := s.Store.Minutes(ctx, s.Upstreams.Now())
 	points := make([]traffic.Point, len(minutes))
 	for i, minute := range minutes {
 		points[i] = minute.Point()
@@ -67,12 +73,12 @@ func (s *Service) Traffic(ctx context.Context) ([]traffic.Point, error) {
 }
 
 // Errors returns a page of an upstream's last 100 errors.
-func (s *Service) Errors(ctx context.Context, name string, q Query) (Page, error) {
-	up, err := s.current(ctx, name)
+func (s *History) Errors(ctx context.Context, name string, q Query) (Page, error) {
+	up, err := s.Upstreams.current(ctx, name)
 	if err != nil {
 		return Page{}, err
 	}
-	return q.page(state.ErrorTypes(), func(span state.Range) ([]state.Event, error) { return s.History.Errors(ctx, up.Key, span) })
+	return q.page(state.ErrorTypes(), func(span state.Range) ([]state.Event, error) { return s.Store.Errors(ctx, up.Key, span) })
 }
 
 func (q Query) page(types []state.EventType, read func(state.Range) ([]state.Event, error)) (Page, error) {

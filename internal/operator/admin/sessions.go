@@ -9,13 +9,26 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
 
+	"example.com/breakwater/internal/caller"
+	"example.com/breakwater/internal/fleet/callerdata"
 	"example.com/breakwater/internal/fleet/session"
 )
+
+// Sessions lists and ends clients' sessions.
+type Sessions struct {
+	Directory Directory
+	// Index has the callers' emails.
+	Index callerdata.Store
+	// Terminate ends a session as its client's DELETE would.
+	Terminate func(context.Context, session.Ref) error
+}
 
 // Directory lists sessions without using them.
 type Directory interface {
 	RecentSessions(ctx context.Context, from time.Time, limit int) ([]session.Position, error)
+	SessionsOf(ctx context.Context, caller session.Caller, limit int) ([]session.ID, error)
 	DescribeSessions(ctx context.Context, ids []session.ID) (map[session.ID]session.Description, error)
 }
 
@@ -24,6 +37,7 @@ type Session struct {
 	ID            session.ID     `json:"id"`
 	Upstream      string         `json:"upstream"`
 	Caller        session.Caller `json:"caller"`
+	Email         string         `json:"email,omitempty"`
 	ClientName    string         `json:"client_name"`
 	ClientVersion string         `json:"client_version"`
 	Protocol      string         `json:"protocol"`
@@ -46,8 +60,26 @@ type SessionPage struct {
 	Next string `json:"next,omitempty"`
 }
 
-// Sessions returns a page of sessions.
-func (s *Service) Sessions(ctx context.Context, q SessionQuery) (SessionPage, error) {
+// List returns a page of sessions.
+func (s *Sessions) List(ctx context.Context, q SessionQuery) (SessionPage, error) {
+	page, err := s.find(ctx, q)
+	if err != nil {
+		return page, err
+	}
+	var people []session.Caller
+	for _, found := range page.Sessions {
+		if caller.Named(found.Caller).IsPerson() {
+			people = append(people, found.Caller)
+		}
+	}
+	emails, err := s.Index.Emails(ctx, people...)
+	for i := range page.Sessions {
+		page.Sessions[i].Email = emails[page.Sessions[i].Caller]
+	}
+	return page, err
+}
+
+func (s *Sessions) find(ctx context.Context, q SessionQuery) (SessionPage, error) {
 	at, err := parsePlace(q.Cursor)
 	if err != nil {
 		return SessionPage{}, err
@@ -113,8 +145,8 @@ func sessionOf(d session.Description) Session {
 	}
 }
 
-// EndSession ends a session, and the upstream sessions behind it.
-func (s *Service) EndSession(ctx context.Context, id session.ID) error {
+// End ends a session, and the upstream sessions behind it.
+func (s *Sessions) End(ctx context.Context, id session.ID) error {
 	unknown := NotFound("there is no such session")
 	if !id.WellFormed() {
 		return unknown
@@ -128,4 +160,22 @@ func (s *Service) EndSession(ctx context.Context, id session.ID) error {
 		return unknown
 	}
 	return s.Terminate(ctx, d.Ref)
+}
+
+// endAllOf ends a caller's maxScan most recently used sessions, as far as tidyTimeout allows. Any others expire.
+func (s *Sessions) endAllOf(ctx context.Context, name session.Caller) (hadAny bool, _ error) {
+	ids, err := s.Directory.SessionsOf(ctx, name, maxScan)
+	if err != nil {
+		return false, err
+	}
+	found, err := s.Directory.DescribeSessions(ctx, ids)
+	ctx, cancel := context.WithTimeout(ctx, tidyTimeout)
+	defer cancel()
+	var running errgroup.Group
+	running.SetLimit(maxParallel)
+	for _, d := range found {
+		running.Go(func() error { return s.Terminate(ctx, d.Ref) })
+	}
+	_ = running.Wait()
+	return len(found) > 0, err
 }

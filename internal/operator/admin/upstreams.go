@@ -27,7 +27,7 @@ type Upstream struct {
 }
 
 // List returns all upstreams.
-func (s *Service) List(ctx context.Context) ([]Upstream, error) {
+func (s *Upstreams) List(ctx context.Context) ([]Upstream, error) {
 	if err := s.Registry.Sync(ctx); err != nil {
 		return nil, err
 	}
@@ -35,7 +35,7 @@ func (s *Service) List(ctx context.Context) ([]Upstream, error) {
 }
 
 // describe returns an upstream without its catalogue.
-func (s *Service) describe(ctx context.Context, name string) (Upstream, error) {
+func (s *Upstreams) describe(ctx context.Context, name string) (Upstream, error) {
 	up, err := s.current(ctx, name)
 	if err != nil {
 		return Upstream{}, err
@@ -44,7 +44,7 @@ func (s *Service) describe(ctx context.Context, name string) (Upstream, error) {
 }
 
 // Get returns an upstream with its catalogue.
-func (s *Service) Get(ctx context.Context, name string) (Upstream, error) {
+func (s *Upstreams) Get(ctx context.Context, name string) (Upstream, error) {
 	up, err := s.current(ctx, name)
 	if err != nil {
 		return Upstream{}, err
@@ -54,7 +54,7 @@ func (s *Service) Get(ctx context.Context, name string) (Upstream, error) {
 	return u, err
 }
 
-func (s *Service) view(ctx context.Context, targets ...*registry.Upstream) []Upstream {
+func (s *Upstreams) view(ctx context.Context, targets ...*registry.Upstream) []Upstream {
 	upstreams, entries := make([]Upstream, len(targets)), s.Monitor.Entries(ctx, targets...)
 	for i, up := range targets {
 		upstreams[i] = Upstream{Entry: entries[i], Source: "file", Config: up.RedactedDefinition()}
@@ -66,7 +66,7 @@ func (s *Service) view(ctx context.Context, targets ...*registry.Upstream) []Ups
 }
 
 // Add stores a new upstream, which starts quarantined unless its startup_mode says otherwise.
-func (s *Service) Add(ctx context.Context, request config.Definition) (Upstream, error) {
+func (s *Upstreams) Add(ctx context.Context, request config.Definition) (Upstream, error) {
 	name := request.Text("name")
 	if name == "" {
 		return Upstream{}, &config.FieldError{Field: "name", Message: "name must be a string, and is required"}
@@ -95,7 +95,7 @@ func (s *Service) Add(ctx context.Context, request config.Definition) (Upstream,
 }
 
 // Change sets the given keys of an added upstream, and leaves the rest.
-func (s *Service) Change(ctx context.Context, name string, changes config.Definition) (Upstream, error) {
+func (s *Upstreams) Change(ctx context.Context, name string, changes config.Definition) (Upstream, error) {
 	return s.changeAndDescribe(ctx, name, func(up *registry.Upstream, status state.Status) error {
 		switch {
 		case up.Added == nil:
@@ -118,9 +118,12 @@ func (s *Service) Change(ctx context.Context, name string, changes config.Defini
 
 // define stores a definition in place of that of old, which is nil for a new upstream. An added upstream's
 // startup_mode becomes its stored admin state, so no later change to the definition can lift a quarantine.
-func (s *Service) define(ctx context.Context, name string, old *registry.Upstream, definition config.Definition, d state.Decision) error {
+func (s *Upstreams) define(ctx context.Context, name string, old *registry.Upstream, definition config.Definition, d state.Decision) error {
 	file := s.Registry.File()
 	u, err := file.Define(name, definition)
+	if err == nil {
+		err = s.Settings.CheckAdded(file, u)
+	}
 	if err != nil {
 		return err
 	}
@@ -146,12 +149,17 @@ func (s *Service) define(ctx context.Context, name string, old *registry.Upstrea
 }
 
 // Remove deletes an added upstream, with all that is known about it.
-func (s *Service) Remove(ctx context.Context, name string) error {
+func (s *Upstreams) Remove(ctx context.Context, name string) error {
 	// The operator's next request must not find the upstream. If this fails, it disappears a moment later.
 	defer func() { _ = s.Registry.Sync(ctx) }()
 	return s.change(ctx, name, func(up *registry.Upstream, _ state.Status) error {
 		if up.Added == nil && !s.Registry.Shadowed(name) {
 			return fromFileError(name)
+		}
+		if up.Added != nil && up.PerCaller() {
+			if err := s.Registry.Accounts.EraseAt(ctx, up.Key); err != nil {
+				return err
+			}
 		}
 		// If the file has the name too, the stored state belongs to the file's upstream, and stays.
 		return s.Store.Undefine(ctx, up.Key, state.Decision{

@@ -35,7 +35,7 @@ var actionHelp = map[admin.Action]string{
 }
 
 func actionCommand(g *remote, action admin.Action) *cobra.Command {
-	noBrowser, digest := false, ""
+	noBrowser, digest, caller := false, "", ""
 	command := &cobra.Command{
 		Use:   string(action) + " NAME",
 		Short: actionHelp[action],
@@ -47,6 +47,9 @@ func actionCommand(g *remote, action admin.Action) *cobra.Command {
 			}
 			if cmd.Flags().Changed("digest") { // an empty digest must be refused, and not approve the current tools
 				req.body = []byte(wire.Object("digest", digest))
+			}
+			if cmd.Flags().Changed("caller") {
+				req.query = url.Values{"caller": {caller}}
 			}
 			upstream, err := fetch[admin.Upstream](cmd.Context(), g, req)
 			if err == nil && upstream.URL != "" {
@@ -64,6 +67,9 @@ func actionCommand(g *remote, action admin.Action) *cobra.Command {
 	}
 	if action == admin.Login || action == admin.Reregister {
 		command.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the address to open")
+	}
+	if action == admin.Logout {
+		command.Flags().StringVar(&caller, "caller", "", "drop the own account of the caller with this `NAME`, and not the operator's")
 	}
 	if action == "approve" {
 		command.Flags().StringVar(&digest, "digest", "", "approve only if the tools still have this digest, which the tools command shows")

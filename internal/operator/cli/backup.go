@@ -1,18 +1,17 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
+	"example.com/breakwater/internal/atomicfile"
 	"example.com/breakwater/internal/operator/admin"
 )
 
@@ -37,26 +36,20 @@ func exportCommand(g *remote) *cobra.Command {
 				const text = "The gateway has no key for the secrets of %s. To restore them, you need the key that encrypted them."
 				screenOf(cmd.ErrOrStderr()).line(warning, fmt.Sprintf(text, name.Str))
 			}
+			if lost := len(gjson.GetBytes(backup, "callers.#(unreadable==true)#.key").Array()); lost > 0 {
+				screenOf(cmd.ErrOrStderr()).line(warning, fmt.Sprintf("The gateway has no key for %d of the callers' accounts.", lost))
+			}
 			return err
 		},
 	}
 }
 
-// replaceFile leaves an earlier backup in place until the new one is complete. Only the file's owner can read it.
+// replaceFile refuses to replace a device or a pipe, such as /dev/stdout.
 func replaceFile(path, text string) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file; omit FILE to write to standard output", path)
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".breakwater-")
-	if err != nil {
-		return fmt.Errorf("write %s: %w", path, errors.Unwrap(err))
-	}
-	defer func() { _ = os.Remove(file.Name()) }() // does nothing after the rename
-	_, err = file.WriteString(text)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return atomicfile.Write(path, []byte(text))
 }
 
 func restoreCommand(g *remote) *cobra.Command {

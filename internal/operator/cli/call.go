@@ -50,7 +50,7 @@ An argument is KEY=TEXT or KEY:=JSON. You can also give all arguments as one JSO
 			return nil
 		},
 	}
-	command.Flags().StringVar(&key, "key", "", "a caller's key or JWT (default $BREAKWATER_CALLER_KEY)")
+	command.Flags().StringVar(&key, "key", "", "a caller's key or JWT (default $BREAKWATER_CALLER_KEY, or the sign-in from signin)")
 	command.Flags().BoolVar(&asJSON, "json", false, "print the whole result")
 	return command
 }
@@ -89,6 +89,12 @@ func (g *remote) call(ctx context.Context, key, name, tool, arguments string) (g
 		return gjson.Result{}, err
 	}
 	conn := config.Connection{URL: g.at("mcp", name).String()}
+	if key == "" {
+		var err error
+		if key, err = g.signIn().Token(ctx); err != nil {
+			return gjson.Result{}, err
+		}
+	}
 	if key != "" {
 		conn.Headers = map[string]string{"Authorization": "Bearer " + strings.TrimSpace(key)}
 	}

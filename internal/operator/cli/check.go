@@ -12,6 +12,7 @@ import (
 
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/platform/cloud"
 )
 
@@ -29,7 +30,7 @@ specific to this machine, such as an unset variable, of unknown keys, and of rul
 			settings, err := config.LoadSettings(func(secrets ...*string) error {
 				for _, value := range secrets {
 					if strings.HasPrefix(*value, "arn:") {
-						*value = "" // check does not need the secret, so it is not fetched
+						*value = secret.NewKey() // it only matters that the secret is set, so it is not fetched
 					}
 				}
 				return nil
@@ -123,8 +124,10 @@ func strayRules(cfg config.Config) (warnings []string) {
 	for _, c := range cfg.Access.Callers {
 		check(fmt.Sprintf("caller %q", c.Name), c.Rules)
 	}
-	for _, group := range slices.Sorted(maps.Keys(cfg.Access.JWT.Groups)) {
-		check(fmt.Sprintf("group %.80q", group), cfg.Access.JWT.Groups[group])
+	for _, groups := range []config.Groups{cfg.Access.JWT.Groups, cfg.Access.SSO.Groups} {
+		for _, group := range slices.Sorted(maps.Keys(groups)) {
+			check(fmt.Sprintf("group %.80q", group), groups[group])
+		}
 	}
 	return warnings
 }

@@ -120,7 +120,7 @@ func upstreamsOf(a *app.App) (upstreams []doctor.Upstream) {
 		entry := u.Upstream
 		entry.StartupMode = config.StartupMode(status.Admin.State)
 		for _, e := range u.Pool.Endpoints() {
-			upstreams = append(upstreams, doctor.At(entry, e.Location, e.Client(u.Credential)))
+			upstreams = append(upstreams, doctor.At(entry, e.Location, e.Client(u.Credentials.Operator)))
 		}
 	}
 	return upstreams

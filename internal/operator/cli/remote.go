@@ -22,8 +22,9 @@ import (
 
 // remote is the gateway that the operator's commands talk to.
 type remote struct {
-	flag  string
-	url   *url.URL
+	flag string
+	url  *url.URL
+	// token is the one from the environment. Without one, the saved sign-in is used.
 	token string
 }
 
@@ -103,8 +104,14 @@ func (g *remote) send(ctx context.Context, r request) ([]byte, error) {
 		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	if g.token != "" {
-		req.Header.Set("Authorization", "Bearer "+g.token)
+	token := g.token
+	if token == "" {
+		if token, err = g.signIn().Token(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if token != "" {
+		req.Header.Set("Authorization", "Bearer "+token)
 	}
 	req.Close = true
 	// Following a redirect would turn a POST into a GET that succeeds.
@@ -130,7 +137,7 @@ var errNoGateway = errors.New("the server at BREAKWATER_URL is not a Breakwater 
 func refusalIn(status int, body []byte) error {
 	switch message := sanitize(gjson.GetBytes(body, "error.message").Str); {
 	case message != "" && status == http.StatusUnauthorized:
-		return &refusal{status, message + "; set BREAKWATER_ADMIN_TOKEN"}
+		return &refusal{status, message + "; set BREAKWATER_ADMIN_TOKEN, or run `breakwater signin` if the gateway has sso"}
 	case message != "":
 		return &refusal{status, message}
 	case status/100 != 2 && !gjson.GetBytes(body, "health").Exists(): // an unhealthy entry comes with 503

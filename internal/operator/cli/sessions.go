@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -57,7 +58,7 @@ func (s screen) sessions(sessions []admin.Session) {
 	for _, entry := range sessions {
 		route := strings.TrimSuffix("/mcp/"+entry.Upstream, "/"+session.All)
 		opened, used := entry.Created.Local().Format(time.DateTime), entry.LastUsed.Local().Format(time.DateTime)
-		rows = append(rows, row{cells: []string{string(entry.ID), route, string(entry.Caller), opened, used, entry.ClientName + " " + entry.ClientVersion}})
+		rows = append(rows, row{cells: []string{string(entry.ID), route, cmp.Or(entry.Email, string(entry.Caller)), opened, used, entry.ClientName + " " + entry.ClientVersion}})
 	}
 	s.table(rows...)
 }

@@ -8,7 +8,7 @@ const page = { token: sessionStorage.getItem("token") ?? "", askForToken: false,
 
 // api resolves to the body, or rejects with an error that has the HTTP status if there was a response.
 async function api(path, method = "GET", body = undefined) {
-  const headers = page.token ? { Authorization: `Bearer ${page.token}` } : {};
+  const headers = page.token ? { Authorization: `Bearer ${page.token}` } : { "Breakwater-Page": "dashboard" }; // lets the browser's session count
   const response = await fetch(base + path, { method, headers, body, signal: AbortSignal.timeout(method === "GET" ? 8000 : 60000) });
   const ahead = Date.parse(response.headers.get("Date")) - Date.now();
   clockSkew = Math.abs(ahead) > 2000 ? ahead : 0;
@@ -34,11 +34,12 @@ async function poll() {
   clearTimeout(nextPoll);
   const thisPoll = ++polls;
   const name = page.details?.name;
-  const paths = ["/health", "/admin/traffic", "/admin/events?limit=50", "/admin/sessions?limit=50"];
+  const paths = ["/health", "/admin/traffic", "/admin/events?limit=50", "/admin/sessions?limit=50", "/admin/me"];
   if (name) paths.push(upstreamPath(name), `${upstreamPath(name)}/errors?limit=10`);
-  const [health, traffic, events, sessions, full, errors] = await Promise.all(paths.map(getOrError));
+  const [health, traffic, events, sessions, me, full, errors] = await Promise.all(paths.map(getOrError));
   if (thisPoll !== polls) return;
   page.failure = health.error;
+  if (!me.error) page.me = me;
   if (!health.error) Object.assign(page, { health, traffic, events, sessions, seen: new Date(Date.now() + clockSkew).toISOString() });
   const sameDetails = name && name === page.details?.name;
   if (sameDetails && !health.error) Object.assign(page.details, { full: full.error ? undefined : full, errors: errors.events, loaded: true });
@@ -63,9 +64,18 @@ function rowsOf(answer, items, row, empty) {
   return items.length ? items.map(row) : note(empty);
 }
 
+// drawIdentity shows who is signed in, or offers to sign in.
+function drawIdentity({ me = {}, token }) {
+  const signedIn = Boolean(me.name) && !token;
+  $("account").hidden = !signedIn;
+  $("account").textContent = me.email ?? me.name ?? "";
+  $("sso").hidden = $("sso-link").hidden = !me.sso || signedIn;
+}
+
 function draw() {
   const { health, failure, traffic, events, sessions, details } = page;
   const locked = needsToken(failure) || (health && !health.upstreams);
+  drawIdentity(page);
   document.body.classList.toggle("offline", Boolean(failure));
   document.querySelector("main").hidden = locked || !health;
   $("sign-in").hidden = !locked && !page.askForToken;
@@ -142,6 +152,11 @@ $("details").addEventListener("close", () => {
   page.details = null;
   [...document.querySelectorAll("button.name")].find((button) => button.dataset.key === name)?.focus();
 });
+$("account").href = `${base}/account`;
+for (const link of [$("sso"), $("sso-link").firstChild]) {
+  link.href = `${base}/oauth/sso/start?next=/ui`;
+  link.addEventListener("click", () => sessionStorage.removeItem("token"));
+}
 $("filter").addEventListener("input", draw);
 $("change-token").addEventListener("click", () => {
   page.askForToken = $("sign-in").hidden;

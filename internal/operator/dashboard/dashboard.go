@@ -2,13 +2,13 @@
 package dashboard
 
 import (
-	"crypto/sha256"
 	"embed"
-	"encoding/base64"
 	"io"
 	"net/http"
 	"strings"
 	"sync"
+
+	"example.com/breakwater/internal/theme"
 )
 
 //go:embed page.html page.css *.js
@@ -21,13 +21,9 @@ func read(name string) string {
 
 // assemble inlines all files into one page, so that it works under any path prefix and costs one Lambda invocation.
 var assemble = sync.OnceValues(func() (page, policy string) {
-	style, script := read("page.css"), read("dom.js")+read("charts.js")+read("views.js")+read("app.js")
-	source := func(text string) string {
-		sum := sha256.Sum256([]byte(text))
-		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
-	}
-	page = strings.NewReplacer("</style>", style+"</style>", "</script>", script+"</script>").Replace(read("page.html"))
-	return page, "default-src 'none'; script-src " + source(script) + "; style-src " + source(style) + "; connect-src 'self'; img-src data:; " +
+	style, script := theme.Style+read("page.css"), read("dom.js")+read("charts.js")+read("views.js")+read("app.js")
+	page = strings.NewReplacer("<!-- icon -->", theme.Icon, "<!-- logo -->", theme.Logo, "</style>", style+"</style>", "</script>", script+"</script>").Replace(read("page.html"))
+	return page, "default-src 'none'; script-src " + theme.Source(script) + "; style-src " + theme.Source(style) + "; connect-src 'self'; img-src data:; " +
 		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 })
 

@@ -48,7 +48,7 @@ function sessionRow(s, on) {
   const client = s.client_name || "unnamed client";
   return el("li.session", {},
     el("div", {}, el("strong", {}, client), ` on ${s.upstream === "*" ? "/mcp" : s.upstream}`,
-      el("p.muted.small", {}, `${s.caller} · opened `, liveTime("ago", s.created), " · used ", liveTime("ago", s.last_used))),
+      el("p.muted.small", {}, `${s.email ?? s.caller} · opened `, liveTime("ago", s.created), " · used ", liveTime("ago", s.last_used))),
     el("button.quiet", { "data-key": s.id, "aria-label": `End the session of ${client}`, click: () => on.end(s.id) }, "End"));
 }
 

@@ -134,6 +134,8 @@ func (b *buffered) payload() (io.Reader, error) {
 		alb.StatusDescription = fmt.Sprintf("%d %s", b.status, http.StatusText(b.status))
 		if b.frontEnd.format == formatALBMultiValue {
 			alb.Headers, alb.MultiValueHeaders = nil, b.header
+		} else if len(cookies) > 0 { // this format has room for one, so handlers set first the cookie that matters most
+			alb.Headers["Set-Cookie"] = cookies[0]
 		}
 		return encode(alb)
 	default:

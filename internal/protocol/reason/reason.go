@@ -34,6 +34,8 @@ const (
 	SessionReset Reason = "session_reset"
 	// Overloaded refuses a call for which the gateway has no room.
 	Overloaded Reason = "overloaded"
+	// NeedsSignIn asks a caller to connect its own account at the upstream.
+	NeedsSignIn Reason = "needs_sign_in"
 )
 
 // EventClasses returns the reasons that an event can have as its class.

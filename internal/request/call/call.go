@@ -18,6 +18,7 @@ import (
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/protocol/wire"
+	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/backoff"
 	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/internal/upstream/state"
@@ -105,6 +106,8 @@ type Route struct {
 	Upstream string
 	// Only is the list in /mcp?upstreams=, or nil.
 	Only []string
+	// Base is the gateway's address as the client's user can open it, or "" if that is not known.
+	Base string
 }
 
 // Aggregated reports whether the route is /mcp.
@@ -119,6 +122,8 @@ func (r Route) Includes(upstream string) bool {
 type Upstream struct {
 	// Upstream is nil on /mcp until one has been picked.
 	*registry.Upstream
+	// Credential is what the caller's requests carry to the upstream.
+	Credential *registry.Credential
 	// Era is the era in which the message is sent. The translate layer sets it, and Session.
 	Era Era
 	// Session holds the upstream session to use, or is nil for none. It is the client's own
@@ -130,9 +135,26 @@ type Upstream struct {
 	FirstTried time.Time
 }
 
-// To returns the call with another upstream.
+// ClientFor returns the client with the caller's credential, for the endpoint that Pool.EndpointFor names.
+func (u Upstream) ClientFor(s upstream.Session) upstream.Client {
+	return u.Pool.EndpointFor(s).Client(u.Credential)
+}
+
+// Client is ClientFor a request outside any session.
+func (u Upstream) Client() upstream.Client { return u.ClientFor(upstream.Session{}) }
+
+// To returns the call with another upstream, which may be nil, and with the caller's credential for it.
 func (c Call) To(u *registry.Upstream) Call {
 	c.Upstream = Upstream{Upstream: u}
+	if u != nil {
+		c.Upstream.Credential = u.Credentials.For(c.Client.Caller)
+	}
+	return c
+}
+
+// Reconfigured returns the call with a newer version of its upstream. It keeps its session and its era.
+func (c Call) Reconfigured(u *registry.Upstream) Call {
+	c.Upstream.Upstream, c.Upstream.Credential = u, u.Credentials.For(c.Client.Caller)
 	return c
 }
 
@@ -195,9 +217,9 @@ const (
 )
 
 // Recheck returns why a long-lived stream may no longer be served, or nil. The caller's
-// credential may have expired, or an operator may have disabled the upstream.
+// credential may have expired or been revoked, or an operator may have disabled the upstream.
 func (c Call) Recheck(ctx context.Context, upstreams *registry.Registry) error {
-	if !c.Client.Caller.Current(upstreams.Now()) {
+	if c.Client.Caller.SignIn.Sync(ctx); !c.Client.Caller.Current(upstreams.Now()) {
 		return ErrCallerOutdated
 	}
 	if c.Upstream.Upstream == nil {
@@ -206,6 +228,9 @@ func (c Call) Recheck(ctx context.Context, upstreams *registry.Registry) error {
 	current, err := upstreams.Locate(ctx, c.Upstream.Name, nil)
 	if err != nil {
 		return registry.BlockedError(reason.Disabled) // it has been removed
+	}
+	if account := c.Upstream.Credential.Account; account != nil && current.Blocked() == nil {
+		return account.Check(ctx)
 	}
 	return current.Blocked()
 }

@@ -22,6 +22,7 @@ type diagnosis struct {
 	action          health.Action
 	retryAfter      time.Duration
 	limit           Limit
+	url             string
 }
 
 const adviceConfigure = "Trying again will not help until the gateway's operator has corrected its settings."

@@ -10,6 +10,7 @@ import (
 
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/platform"
+	"example.com/breakwater/internal/protocol/era"
 	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/protocol/wire"
 )
@@ -130,6 +131,8 @@ type Failure struct {
 	Isolated bool `json:"-"`
 	// Cause is the upstream's error as the log shows it. It may name addresses.
 	Cause string `json:"-"`
+	// Elicit says how the client is asked to open URL, if it is.
+	Elicit era.URLRequest `json:"-"`
 
 	Upstream     string        `json:"upstream"`
 	Reason       reason.Reason `json:"reason"`
@@ -140,14 +143,20 @@ type Failure struct {
 	Limit Limit  `json:"limit,omitempty"`
 	// Action is what an operator can do about it.
 	Action health.Action `json:"action,omitempty"`
+	// URL is the page at which the caller connects, for the reason "needs_sign_in".
+	URL string `json:"url,omitempty"`
 }
 
 func (f *Failure) Error() string { return f.Message }
 
-// Response returns the failure as a JSON-RPC error.
+// Response returns the failure as a JSON-RPC error, or as a request to open its URL.
 func (f *Failure) Response() wire.Message {
 	data, _ := json.Marshal(f) //nolint:errchkjson // strings and an integer
-	return (&wire.Error{Code: wire.CodeGateway, Message: f.Message, Data: data}).Response(f.ID)
+	answer := (&wire.Error{Code: wire.CodeGateway, Message: f.Message, Data: data}).Response(f.ID)
+	if f.Elicit == nil {
+		return answer
+	}
+	return f.Elicit(answer, f.URL, fmt.Sprintf("Connect your own account at %q, so that this client can use it as you.", f.Upstream))
 }
 
 // Denied refuses a message that the caller's rules forbid. It says the same whether or not the upstream exists.

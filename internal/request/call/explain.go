@@ -61,19 +61,21 @@ func (c Call) ExplainAfter(a Attempt, err error) error {
 		return f
 	}
 	d, ok := diagnose(c.Upstream.Upstream, err)
-	if !ok {
+	if e := upstream.AsError(err); e != nil && c.ConcernsOnlyCaller(e) {
+		d = diagnoseAccount(c, e)
+	} else if !ok {
 		return err
 	}
 	if outcome == mayHaveRun {
 		d.advice = "Check its effect before you call it again."
 	}
 	f.Reason, f.Action, f.RetryAfterMS = d.reason, d.action, (d.retryAfter + time.Millisecond - 1).Milliseconds()
-	f.Limit = d.limit
+	f.Limit, f.URL = d.limit, d.url
 	if _, onlyTool := errors.AsType[*BackingOff](err); onlyTool && m.Method == wire.CallTool {
 		f.Tool = Clip(m.Name)
 	}
 	f.Message = fmt.Sprintf("Upstream %q %s, so %s %s %s", c.Upstream.Name, d.problem, Subject(m), outcome, d.advice)
-	if e := upstream.AsError(err); e != nil {
+	if e := upstream.AsError(err); e != nil && e.Fault != upstream.NotConnected {
 		f.Cause = c.Upstream.HideCredentials(e.Error())
 	}
 	return f

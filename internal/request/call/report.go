@@ -33,8 +33,10 @@ func (o Outcome) Failed() bool {
 type Report struct {
 	// Upstream and Tool are the upstream's own names, not those on /mcp.
 	Caller, Upstream, Tool string
-	Method                 wire.Method
-	Outcome                Outcome
+	// Email is the caller's, if it is known.
+	Email   string
+	Method  wire.Method
+	Outcome Outcome
 	// Waited is the part of Took for which the call was held, because its upstream was
 	// restarting, and Queued the part for which it waited because of max_concurrency.
 	Took, Waited, Queued time.Duration

@@ -38,7 +38,8 @@ func Upstreams(all *registry.Registry, client call.Client) (visible []*registry.
 		return nil
 	}
 	for _, u := range all.Snapshot().All {
-		if client.Route.Includes(u.Name) && client.Caller.AccessTo(u.Name).Any() {
+		couldHaveAccount := !u.PerCaller() || !client.Caller.IsAnonymous()
+		if client.Route.Includes(u.Name) && client.Caller.AccessTo(u.Name).Any() && couldHaveAccount {
 			visible = append(visible, u)
 		}
 	}

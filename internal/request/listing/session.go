@@ -64,7 +64,7 @@ func InSession(ctx context.Context, sessions *upstreamsession.Manager, c call.Ca
 
 // listInSession returns shared itself if the session has no other tools, or cannot be asked.
 func listInSession(ctx context.Context, sessions *upstreamsession.Manager, c call.Call, shared *catalogue.Catalogue) *catalogue.Catalogue {
-	u := c.Upstream.Upstream
+	u := c.Upstream
 	if status, _ := u.Status(); !u.Reachable() || status.Circuit.Doubted {
 		return shared
 	}

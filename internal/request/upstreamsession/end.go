@@ -39,7 +39,7 @@ func remove(ctx context.Context, s *session.Session) error {
 
 // EndForOperator ends a session as its client's DELETE would.
 func (m *Manager) EndForOperator(ctx context.Context, ref session.Ref) error {
-	c, reads := call.Call{Client: call.Client{Caller: &caller.Caller{Name: ref.Caller}}}, m.Registry.Reads()
+	c, reads := call.Call{Client: call.Client{Caller: caller.Named(ref.Caller)}}, m.Registry.Reads()
 	if ref.Upstream != session.All {
 		u, err := m.Registry.Locate(ctx, ref.Upstream, nil)
 		if err != nil { // the upstream has been removed, so only the record is left
@@ -47,7 +47,8 @@ func (m *Manager) EndForOperator(ctx context.Context, ref session.Ref) error {
 			reads.Send(ctx)
 			return s.End(ctx)
 		}
-		c.Client.Route.Upstream, c.Upstream.Upstream = u.Name, u
+		c = c.To(u)
+		c.Client.Route.Upstream = u.Name
 	}
 	c.Client.Session = m.Find(c, ref.ID, reads)
 	reads.Send(ctx)

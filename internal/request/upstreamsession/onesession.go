@@ -27,6 +27,9 @@ const (
 // it ends theirs and calls open again. If ending theirs would not free the place, it returns theirs instead.
 func (m *Manager) OpenAheadOfChecks(ctx context.Context, u *registry.Upstream, at *registry.Endpoint, open func() (upstream.Session, error)) (upstream.Session, error) {
 	opened, err := open()
+	if u.PerCaller() { // the checks and the callers never have each other's sessions
+		return opened, err
+	}
 	if upstream.MayBeFull(err) && !at.Outage.Holding() {
 		opened, err = m.makeRoom(ctx, u, at, open, err)
 	}
@@ -53,11 +56,11 @@ func (m *Manager) makeRoom(ctx context.Context, u *registry.Upstream, at *regist
 		}
 	}
 	hasSession := checksHaveOne || u.Pool.EndpointOf(u.Tracker.ClientSession()) == at && isOpen(ctx, u, u.Tracker.ClientSession())
-	if !hasSession || acceptsHandshake(ctx, u, at.Client(u.Credential)) { // the refusal is about something else, such as the client's parameters
+	if !hasSession || acceptsHandshake(ctx, u, at.Client(u.Credentials.Operator)) { // the refusal is about something else, such as the client's parameters
 		return opened, err
 	}
 	if checksHaveOne && !upstream.MayTakeOneHandshake(err) {
-		at.Client(u.Credential).EndSession(ctx, status.CheckSession)
+		at.Client(u.Credentials.Operator).EndSession(ctx, status.CheckSession)
 		if opened, err = open(); err == nil {
 			u.Tracker.AllowsOneSession(ctx, opened)
 		}
@@ -105,7 +108,7 @@ func (m *Manager) handOver(ctx context.Context, u *registry.Upstream, s upstream
 func isOpen(ctx context.Context, u *registry.Upstream, s upstream.Session) bool {
 	ctx, cancel := upstream.WithTimeout(ctx, u.ProbeTimeout, "probe_timeout")
 	defer cancel()
-	return s.Version != "" && !s.Version.Modern() && u.ClientFor(s).Knows(ctx, s)
+	return s.Version != "" && !s.Version.Modern() && u.OperatorClient(s).Knows(ctx, s)
 }
 
 // statusAfterCheck reads the upstream's status once no check is running. It does not wait for the checks of a failing upstream.

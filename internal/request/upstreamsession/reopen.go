@@ -89,7 +89,7 @@ func (h *healer) open(ctx context.Context, record session.Record) (upstream.Sess
 		}
 		return handshake.Session, nil
 	})
-	if upstream.IsRejection(err) && u.DetectModern(ctx) {
+	if upstream.IsRejection(err) && u.DetectModern(ctx, u.Client()) {
 		return modern, nil
 	}
 	return opened, err

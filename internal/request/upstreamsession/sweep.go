@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/upstream/registry"
@@ -61,7 +62,7 @@ func (s Sweeper) end(ctx context.Context, l session.Leftover) error {
 		return ctx.Err()
 	}
 	if status, _ := u.Status(); status.CheckSession.ID != l.ID && u.Pool.EndpointOf(l.Session()) != nil {
-		u.ClientFor(l.Session()).EndSession(ctx, l.Session())
+		u.Pool.EndpointFor(l.Session()).Client(u.Credentials.For(caller.Named(l.Caller))).EndSession(ctx, l.Session())
 	}
 	return nil
 }

@@ -74,7 +74,7 @@ func (in *Instance) Unopened(route string) call.Call {
 // Connected is Legacy with a session on /mcp/{name} that the upstream knows. That upstream session is attached.
 // The server has then received initialize and notifications/initialized.
 func (in *Instance) Connected(name string) call.Call {
-	handshake, err := in.Upstream(name).Client().Initialize(in.t.Context(), Hello)
+	handshake, err := in.Legacy(name).Upstream.Client().Initialize(in.t.Context(), Hello)
 	require.NoError(in.t, err)
 	return in.Sessions.Attach(in.t.Context(), in.Open(in.Legacy(name), handshake.Session))
 }

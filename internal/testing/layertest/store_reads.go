@@ -8,6 +8,8 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/fleet/callerdata"
+	"example.com/breakwater/internal/fleet/revocation"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/internal/upstream/state"
@@ -83,6 +85,16 @@ func (b *batch) Spend(caller session.Caller, rate config.Rate, now time.Time, do
 		}
 		return wait, nil
 	}, done)
+}
+
+// ReadRevocations finds none.
+func (b *batch) ReadRevocations(_ time.Time, done func(revocation.Entries, error)) {
+	add(b, func() (revocation.Entries, error) { return nil, nil }, done)
+}
+
+// ReadCallerRecord finds none.
+func (b *batch) ReadCallerRecord(_ callerdata.Ref, done func(string, error)) {
+	add(b, func() (string, error) { return "", nil }, done)
 }
 
 func (b *batch) ReadDefinitions(_ string, done func(state.Definitions, error)) {

@@ -19,7 +19,7 @@ const timeout = 10 * time.Second
 // setUp returns a server, and the probe that follows a failed call in a session with it.
 func setUp(t *testing.T) (*layertest.Server, liveness.Probe) {
 	in := layertest.New(t, "docs")
-	client := in.Upstream("docs").Client()
+	client := in.Legacy("docs").Upstream.Client()
 	handshake, err := client.Initialize(t.Context(), layertest.Hello)
 	require.NoError(t, err)
 	return in.Server("docs"), liveness.Probe{Client: client, Session: handshake.Session, Version: handshake.Version, Timeout: timeout}

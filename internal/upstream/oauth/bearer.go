@@ -46,27 +46,29 @@ func (s *SignIn) Authorize(ctx context.Context, req *http.Request, _ []byte) err
 	if s.vault.isEmpty() && !s.usesClientCredentials() { // as for most upstreams, whose calls need not pay for copying the record
 		return nil
 	}
-	return s.addToken(ctx, req)
+	token, err := s.AccessToken(ctx)
+	if token != "" {
+		req.Header = req.Header.Clone()
+		req.Header.Set("Authorization", scheme+token)
+	}
+	return err
 }
 
-func (s *SignIn) addToken(ctx context.Context, req *http.Request) error {
+// AccessToken returns the token to send, which it refreshes if need be, or "" if there is none. The error is an *upstream.Error.
+func (s *SignIn) AccessToken(ctx context.Context) (string, error) {
 	r, err := s.vault.cached()
 	if err != nil {
-		return &upstream.Error{Fault: upstream.NoCredentials, Description: "has a stored sign-in that the gateway cannot read", Err: err}
+		return "", &upstream.Error{Fault: upstream.NoCredentials, Description: "has a stored sign-in that the gateway cannot read", Err: err}
 	}
 	if s.needsToken(r) {
 		if r, err = s.renew(ctx, r, false); err != nil {
-			return err
+			return "", err
 		}
 	}
 	if r.Dead() {
-		return &upstream.Error{Fault: upstream.Unauthorized, Description: "cannot be given a token: " + r.Refusal}
+		return "", &upstream.Error{Fault: upstream.Unauthorized, Description: "cannot be given a token: " + r.Refusal}
 	}
-	if r.Access != "" {
-		req.Header = req.Header.Clone()
-		req.Header.Set("Authorization", scheme+r.Access)
-	}
-	return nil
+	return r.Access, nil
 }
 
 // Refused implements upstream.Renewer.
@@ -127,7 +129,7 @@ func (s *SignIn) recordRefusal(r *record, refusal upstream.TokenRefusal, sent st
 		changed, r.MissingScopes = len(wanted) > len(r.MissingScopes), wanted
 	case sent == "" && refusal.Bearer && !r.Challenge.Bearer:
 		changed, r.Challenge = true, refusal.Challenge
-	case sentCurrent && r.Refusal != "":
+	case sentCurrent && (r.Refusal != "" || s.owner.Caller != "" && !s.renewable(*r)): // no check looks at a caller's token
 		changed, r.Unusable = !r.Unusable, true
 	case sentCurrent && s.rejectsNewToken(refusal) && !now.Before(r.NoRefreshUntil):
 		changed, r.NoRefreshUntil = true, now.Add(refreshPause)

@@ -101,7 +101,7 @@ func (f *fixture) coldInstance() *oauth.SignIn {
 func (f *fixture) instance() *oauth.SignIn {
 	f.t.Helper()
 	s := f.coldInstance()
-	s.Tracker.Learn(state.Status{Token: f.stored()}, f.clock.Now())
+	s.Tracker.(*state.Tracker).Learn(state.Status{Token: f.stored()}, f.clock.Now())
 	return s
 }
 

@@ -37,8 +37,6 @@ func (id FlowID) WellFormed() bool {
 	return len(id) == 32 && strings.Trim(string(id), "0123456789abcdef") == ""
 }
 
-func (id FlowID) sealLabel() string { return "login:" + string(id) }
-
 // FlowStatus is how far a login has got.
 type FlowStatus string
 
@@ -79,6 +77,8 @@ type flow struct {
 	Verifier string      `json:"verifier"`
 	Redirect string      `json:"redirect"`
 	Readers  string      `json:"readers,omitempty"`
+	// Caller is "" for the operator.
+	Caller string `json:"caller,omitempty"`
 }
 
 // ErrSettingsChanged refuses the callback of a login that was begun under other settings.
@@ -108,7 +108,7 @@ func (s *SignIn) LoginWithoutMetadata(ctx context.Context, logins Logins, base s
 }
 
 func (s *SignIn) login(ctx context.Context, logins Logins, l loginRequest) (Invitation, error) {
-	r, err := s.vault.read(ctx)
+	r, err := s.readWithClient(ctx)
 	if err != nil {
 		return Invitation{}, err
 	}
@@ -137,18 +137,37 @@ func (s *SignIn) login(ctx context.Context, logins Logins, l loginRequest) (Invi
 	if g.Client, err = s.issuer.chooseClient(ctx, g, r, l); err != nil {
 		return Invitation{}, err
 	}
-	err = s.vault.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool {
-		changed := (r.Registered != g.Client || l.reregister) && !s.vault.unreadable(r.Token)
-		r.Registered = g.Client
+	if err := cmp.Or(s.operator, s).vault.saveClient(ctx, g.Client, l); err != nil {
+		return Invitation{}, err
+	}
+	return s.invite(ctx, logins, g, l.base+CallbackPath)
+}
+
+// readWithClient reads the record. For a caller it fills in the operator's registered client, and what the checks have learnt of the upstream.
+func (s *SignIn) readWithClient(ctx context.Context) (record, error) {
+	r, err := s.vault.read(ctx)
+	if err != nil || s.operator == nil {
+		return r, err
+	}
+	shared, err := s.operator.vault.read(ctx)
+	r.Registered, r.Client, r.Challenge = shared.Registered, shared.Client, cmp.Or(shared.Challenge, r.Challenge)
+	return r, err
+}
+
+// saveClient stores the client that a login has chosen, for the next login.
+func (v *vault) saveClient(ctx context.Context, chosen client, l loginRequest) error {
+	r, err := v.read(ctx)
+	if err != nil {
+		return err
+	}
+	return v.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool {
+		changed := (r.Registered != chosen || l.reregister) && !v.unreadable(r.Token)
+		r.Registered = chosen
 		if l.reregister {
 			r.MissingScopes = nil
 		}
 		return changed
 	})
-	if err != nil {
-		return Invitation{}, err
-	}
-	return s.invite(ctx, logins, g, l.base+CallbackPath)
 }
 
 // prepareGrant finds the server to ask, and the scopes to ask it for.
@@ -204,14 +223,17 @@ func (s *SignIn) loginWithClientCredentials(ctx context.Context, g grant, known 
 }
 
 func (s *SignIn) invite(ctx context.Context, logins Logins, g grant, redirect string) (Invitation, error) {
-	f := flow{Key: s.Key, Grant: g, Verifier: oauth2.GenerateVerifier(), Redirect: redirect, Readers: s.Connection.Readers()}
+	f := flow{Key: s.Key, Grant: g, Verifier: oauth2.GenerateVerifier(), Redirect: redirect, Readers: s.Connection.Readers(), Caller: s.owner.Caller}
 	parameter := rand.Text()
+	if f.Caller != "" {
+		parameter = callerStatePrefix + parameter
+	}
 	address, err := s.issuer.authorizationURL(f, parameter)
 	if err != nil {
 		return Invitation{}, err
 	}
 	id, now := idOf(parameter), s.Now()
-	sealed, err := seal(s.Keys, f, id.sealLabel())
+	sealed, err := secret.SealJSON(s.Keys, f, flowLabel(parameter))
 	if err == nil {
 		err = logins.BeginLogin(ctx, id, sealed, now, now.Add(loginTimeout))
 	}
@@ -262,7 +284,7 @@ func ClaimCallback(ctx context.Context, logins Logins, keys secret.Keyring, quer
 	if err != nil || sealed == "" {
 		return c, cmp.Or(err, ErrNoLogin)
 	}
-	if c.flow, err = unseal[flow](keys, sealed, c.ID.sealLabel()); err != nil {
+	if c.flow, err = secret.OpenJSON[flow](keys, sealed, flowLabel(query.Get("state"))); err != nil {
 		return c, permanent("the login cannot be read: %v", err)
 	}
 	return c, nil
@@ -278,7 +300,9 @@ const noRefreshToken = "The issuer gave no refresh token. To ask for one, add of
 func (s *SignIn) Complete(ctx context.Context, c Callback) error {
 	g, query := c.flow.Grant, c.query
 	switch {
-	case !s.vault.hasReaders(c.flow.Readers):
+	case c.flow.Caller != s.owner.Caller:
+		return ErrOtherOwner
+	case c.flow.Key != s.Key, !s.vault.hasReaders(c.flow.Readers):
 		return ErrSettingsChanged
 	case !g.Server.sent(query["iss"]): // so none of the answer's text may be shown (RFC 9207)
 		return permanent("the answer does not come from the issuer that was asked, %.200q; "+

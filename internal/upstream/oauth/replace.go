@@ -13,7 +13,7 @@ const reconnectGap = 10 * time.Second
 // Put stores a token that was obtained elsewhere. It can be refreshed if it has a refresh token, and
 // its issuer and its client are known: the given client, or by default the client that logins use.
 func (s *SignIn) Put(ctx context.Context, issued Issued, clientID string) error {
-	r, err := s.vault.read(ctx)
+	r, err := s.readWithClient(ctx)
 	if err != nil {
 		return err
 	}

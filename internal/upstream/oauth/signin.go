@@ -7,6 +7,8 @@
 //	use       add the token, and act on its rejection     bearer.go
 //	refresh   get the next token, once in the fleet       refresh.go
 //	keep      seal the tokens, and store them             vault.go
+//
+// A sign-in is the operator's, or one caller's own (owner.go).
 package oauth
 
 import (
@@ -31,11 +33,19 @@ type Store interface {
 	SaveToken(ctx context.Context, key breaker.Key, change state.TokenChange) (state.Token, error)
 }
 
+// TokenCache is an instance's copy of a stored token.
+type TokenCache interface {
+	// StoredToken returns nil while the token is not known.
+	StoredToken() *state.Token
+	// LearnToken takes a token that has just been read or written.
+	LearnToken(t state.Token)
+}
+
 // Options are the dependencies of a SignIn.
 type Options struct {
 	Key        breaker.Key
 	Connection config.Connection
-	Tracker    *state.Tracker
+	Tracker    TokenCache
 	// Challenge asks the upstream how to sign in.
 	Challenge func(context.Context) (upstream.Challenge, error)
 
@@ -44,6 +54,10 @@ type Options struct {
 	Network egress.Network
 	Now     func() time.Time
 	Log     *slog.Logger
+
+	// owner is zero and operator is nil for the operator's own sign-in.
+	owner    Owner
+	operator *SignIn
 }
 
 // SignIn is one instance's view of the sign-in to one upstream.
@@ -63,9 +77,11 @@ type authServer struct {
 	vault *vault
 }
 
-// New returns the sign-in to an upstream.
-func New(o Options) *SignIn {
-	v := &vault{Options: &o, fingerprint: o.Connection.Fingerprint()}
+// New returns the operator's sign-in to an upstream.
+func New(o Options) *SignIn { return newSignIn(o, o.Connection.Fingerprint()) }
+
+func newSignIn(o Options, fingerprint string) *SignIn {
+	v := &vault{Options: &o, fingerprint: fingerprint}
 	return &SignIn{Options: &o, vault: v, issuer: authServer{&o, v}, refreshLock: make(chan struct{}, 1)}
 }
 

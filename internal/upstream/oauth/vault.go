@@ -3,7 +3,6 @@ package oauth
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"sync/atomic"
 	"time"
@@ -92,9 +91,16 @@ type opened struct {
 	sealed  string
 	secrets secrets
 	err     error
+	// forOtherReaders marks a caller's sign-in that counts as absent, because it was given for other readers.
+	forOtherReaders bool
 }
 
-func (v *vault) sealLabel() string { return "token:" + string(v.Key) }
+func (v *vault) sealLabel() string {
+	if v.owner.Caller != "" {
+		return CallerLabel(v.Key, v.owner.Caller)
+	}
+	return "token:" + string(v.Key)
+}
 
 func (v *vault) open(t state.Token) (record, error) {
 	if t.Sealed == "" {
@@ -103,8 +109,12 @@ func (v *vault) open(t state.Token) (record, error) {
 	o := v.opened.Load()
 	if o == nil || o.sealed != t.Sealed {
 		o = &opened{sealed: t.Sealed}
-		o.secrets, o.err = unseal[secrets](v.Keys, t.Sealed, v.sealLabel())
+		o.secrets, o.err = secret.OpenJSON[secrets](v.Keys, t.Sealed, v.sealLabel())
+		o.forOtherReaders = v.owner.Caller != "" && !v.owner.Trusted && !v.hasReaders(o.secrets.Readers)
 		v.opened.Store(o)
+	}
+	if o.forOtherReaders {
+		return record{Token: state.Token{Serial: t.Serial, Revision: t.Revision}}, nil
 	}
 	return record{t.Effective(v.fingerprint), o.secrets}, o.err
 }
@@ -116,17 +126,17 @@ func (v *vault) unreadable(t state.Token) bool {
 
 // isEmpty reports whether this instance knows of neither a sign-in nor a refusal.
 func (v *vault) isEmpty() bool {
-	status := v.Tracker.Status()
-	return status == nil || status.Token.Sealed == "" && status.Token.Refusal == "" && v.unsaved.Load() == nil
+	t := v.Tracker.StoredToken()
+	return t == nil || t.Sealed == "" && t.Refusal == "" && v.unsaved.Load() == nil
 }
 
 // cached returns the record as this instance last read it. The record is zero while the status is unknown.
 func (v *vault) cached() (record, error) {
-	status := v.Tracker.Status()
-	if status == nil {
+	t := v.Tracker.StoredToken()
+	if t == nil {
 		return record{}, nil
 	}
-	return v.openWithUnsaved(status.Token)
+	return v.openWithUnsaved(*t)
 }
 
 // openWithUnsaved is open with the unsaved token applied.
@@ -161,7 +171,7 @@ func (v *vault) update(ctx context.Context, from state.Token, change func(*recor
 		}
 		r.Readers = v.Connection.Readers()
 		var err error
-		if r.Sealed, err = seal(v.Keys, r.secrets, v.sealLabel()); err != nil {
+		if r.Sealed, err = secret.SealJSON(v.Keys, r.secrets, v.sealLabel()); err != nil {
 			return err
 		}
 		c.Token = r.Token
@@ -174,19 +184,6 @@ func (v *vault) update(ctx context.Context, from state.Token, change func(*recor
 		}
 	}
 	return state.ErrOvertaken
-}
-
-func seal[T secrets | flow](keys secret.Keyring, value T, label string) (string, error) {
-	text, _ := json.Marshal(value) //nolint:errchkjson // plain structs
-	return keys.Seal(string(text), label)
-}
-
-func unseal[T secrets | flow](keys secret.Keyring, sealed, label string) (value T, err error) {
-	text, err := keys.Open(sealed, label)
-	if err == nil && json.Unmarshal([]byte(text), &value) != nil {
-		err = errors.New("it is damaged")
-	}
-	return value, err
 }
 
 // tokens returns the secrets of the current grant.

@@ -4,44 +4,84 @@ import (
 	"context"
 
 	"example.com/breakwater/breaker"
+	"example.com/breakwater/internal/caller"
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/bridge"
 	"example.com/breakwater/internal/upstream/egress"
+	"example.com/breakwater/internal/upstream/identity"
 	"example.com/breakwater/internal/upstream/oauth"
+	"example.com/breakwater/internal/upstream/percaller"
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// Credential is the identity that requests to an upstream carry. All callers share the operator's.
+// Credential is the identity that requests to an upstream carry.
 type Credential struct {
-	// Fingerprint changes when the configured credentials change.
-	Fingerprint string
-	// SignIn holds the OAuth tokens. It is nil if the upstream has a Problem, or does not use OAuth.
-	SignIn *oauth.SignIn
+	// Account is nil unless the credential is a caller's own.
+	Account *percaller.Account
 
-	// authorizer is nil if the configured headers are the whole credential.
-	authorizer upstream.Authorizer
+	// authorizer is nil if the configured headers are the whole credential, and identity is nil unless the upstream is told who is calling.
+	authorizer, identity upstream.Authorizer
 }
 
-func (r *Registry) newCredential(u *Upstream) *Credential {
-	c := &Credential{Fingerprint: u.Fingerprint()}
+// Credentials are all the identities that the gateway can show one upstream.
+type Credentials struct {
+	// Operator serves the checks, and also all callers unless each has its own account.
+	Operator *Credential
+	// Fingerprint changes when the operator's configured credentials change.
+	Fingerprint string
+	// SignIn holds the operator's OAuth tokens. It is nil if the upstream has a Problem, or the operator does not use OAuth.
+	SignIn *oauth.SignIn
+	// Accounts is nil unless the upstream has credentials: per_caller, and no Problem.
+	Accounts *percaller.Accounts
+
+	// identity is nil unless the upstream has identity: jwt.
+	identity *identity.Header
+}
+
+func (r *Registry) newCredentials(u *Upstream) *Credentials {
+	all := &Credentials{Operator: new(Credential), Fingerprint: u.Fingerprint()}
 	if u.Problem != "" {
-		return c
+		return all
 	}
 	if u.SigV4.Service != "" {
-		c.authorizer = r.Signer(u.SigV4)
+		all.Operator.authorizer = r.Signer(u.SigV4)
 	} else if !u.HasFixedCredentials() {
-		c.SignIn = r.SignInOf(u)
-		c.authorizer = c.SignIn
+		all.SignIn = r.SignInOf(u)
+		all.Operator.authorizer = all.SignIn
 	}
-	return c
+	if u.PerCaller() {
+		all.Accounts = r.Accounts.At(percaller.Upstream{Operator: r.SignInOf(u), Headers: u.CallerHeaders, Trusted: u.Added == nil})
+	}
+	if u.IdentityMode == config.IdentityJWT {
+		all.identity = new(r.Identities.For(u.URL))
+		all.Operator.identity = all.identity
+	}
+	return all
 }
 
-// effective returns a stored token as this credential can use it.
-func (c *Credential) effective(stored state.Token) state.Token {
-	if c.SignIn == nil {
+// For returns the credential that a caller's requests carry. It does not ask the store.
+func (all *Credentials) For(c *caller.Caller) *Credential {
+	if all.Accounts == nil && all.identity == nil {
+		return all.Operator
+	}
+	own := *all.Operator
+	if all.Accounts != nil {
+		own.Account = all.Accounts.Of(c.Name)
+		own.authorizer = own.Account
+	}
+	if all.identity != nil {
+		own.identity = all.identity.As(c)
+	}
+	return &own
+}
+
+// effective returns the operator's stored token as it can be used.
+func (all *Credentials) effective(stored state.Token) state.Token {
+	if all.SignIn == nil {
 		return state.Token{}
 	}
-	return c.SignIn.Effective(stored)
+	return all.SignIn.Effective(stored)
 }
 
 // SignInOf gives access to an upstream's stored sign-in, whether or not its config uses OAuth.
@@ -62,7 +102,7 @@ func (u *Upstream) challenge(ctx context.Context) (upstream.Challenge, error) {
 	if u.BehindSSE != nil {
 		return bridge.Challenge(ctx, u.Connection)
 	}
-	return u.Client().Challenge(ctx)
+	return u.Pool.EndpointFor(upstream.Session{}).Transport.Challenge(ctx)
 }
 
 // tokenStore refuses a token that was obtained under a definition whose tokens have since been dropped.

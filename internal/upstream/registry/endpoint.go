@@ -108,7 +108,7 @@ func hostOf(text string) string {
 
 // Client returns a client that sends to this endpoint with the given credential.
 func (e *Endpoint) Client(c *Credential) upstream.Client {
-	return upstream.Client{Transport: e.Transport, Authorizer: c.authorizer}
+	return upstream.Client{Transport: e.Transport, Authorizer: c.authorizer, Identity: c.identity}
 }
 
 // Works reports whether the endpoint is expected to take a call now.

@@ -1,5 +1,5 @@
 // Package registry holds the upstreams that this instance serves, from the config
-// file and from the admin API, each with its endpoints and its credential.
+// file and from the admin API, each with its endpoints and its credentials.
 package registry
 
 import (
@@ -22,8 +22,10 @@ import (
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/backoff"
 	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/identity"
 	"example.com/breakwater/internal/upstream/oauth"
 	"example.com/breakwater/internal/upstream/outage"
+	"example.com/breakwater/internal/upstream/percaller"
 	"example.com/breakwater/internal/upstream/state"
 )
 
@@ -41,6 +43,7 @@ type Reads interface {
 	state.Reader
 	session.Reader
 	caller.Spender
+	percaller.Reader
 	ReadDefinitions(known string, done func(state.Definitions, error))
 	ReadNews(wakeUps bool, done func(state.Changes, error))
 	ReadPulse(done func(state.Heartbeat, error))
@@ -62,8 +65,11 @@ type Options struct {
 	Memory *memory.Budget
 	// Signer returns the Authorizer that signs requests for AWS.
 	Signer func(config.SigV4) upstream.Authorizer
-	Now    func() time.Time
-	Log    *slog.Logger
+	// Accounts serves the upstreams with credentials: per_caller, and Identities those with identity: jwt.
+	Accounts   *percaller.Service
+	Identities *identity.Signer
+	Now        func() time.Time
+	Log        *slog.Logger
 }
 
 // Registry finds upstreams by name.
@@ -172,8 +178,8 @@ func (r *Registry) Warm(ctx context.Context) error {
 // Flush saves the tokens that could not be stored earlier, and adds to reads the call counts that are at least as old as waited.
 func (r *Registry) Flush(ctx context.Context, reads Reads, waited time.Duration) {
 	for _, u := range r.Snapshot().All {
-		if u.Credential.SignIn != nil {
-			u.Credential.SignIn.Flush(ctx)
+		if u.Credentials.SignIn != nil {
+			u.Credentials.SignIn.Flush(ctx)
 		}
 		u.Flush(reads, waited)
 	}

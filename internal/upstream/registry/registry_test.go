@@ -72,7 +72,7 @@ func kept(before, after *Upstream) (names []string) {
 		"catalogue":  before.Catalogue == after.Catalogue,
 		"circuit":    before.Pool.Endpoints()[0].Breaker == after.Pool.Endpoints()[0].Breaker,
 		"transport":  before.Pool.Endpoints()[0].Transport == after.Pool.Endpoints()[0].Transport,
-		"credential": before.Credential == after.Credential,
+		"credential": before.Credentials == after.Credentials,
 	} {
 		if same {
 			names = append(names, name)

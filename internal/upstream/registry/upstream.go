@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"maps"
 	"reflect"
 	"slices"
 	"sync/atomic"
@@ -35,9 +36,9 @@ type Upstream struct {
 	Log       *slog.Logger
 
 	// Breaker is the circuit that is stored under Key. If there are replicas, each has its own, and this one only records successes.
-	Breaker    *breaker.Breaker
-	Credential *Credential
-	Pool       *Pool
+	Breaker     *breaker.Breaker
+	Credentials *Credentials
+	Pool        *Pool
 
 	learned *atomic.Pointer[learnedVersion]
 	// allowedBy is the last stored status that did not block the upstream. Every call asks, and the status seldom changes.
@@ -54,17 +55,19 @@ func (u *Upstream) HasWorked() bool {
 	return u.Stored().Record.Contacted || !u.Breaker.Seen().LastSuccess.IsZero()
 }
 
-// ClientFor returns the client for the endpoint that Pool.EndpointFor names. It must not be used if there is a Problem.
-func (u *Upstream) ClientFor(s upstream.Session) upstream.Client {
-	return u.Pool.EndpointFor(s).Client(u.Credential)
+// OperatorClient returns the client with the operator's credential, for the endpoint
+// that Pool.EndpointFor names. It must not be used if there is a Problem.
+func (u *Upstream) OperatorClient(s upstream.Session) upstream.Client {
+	return u.Pool.EndpointFor(s).Client(u.Credentials.Operator)
 }
-
-// Client is ClientFor a request outside any session.
-func (u *Upstream) Client() upstream.Client { return u.ClientFor(upstream.Session{}) }
 
 // Probe returns how to ask whether an endpoint is there.
 func (u *Upstream) Probe(e *Endpoint) outage.Probe {
-	return outage.Probe{Client: e.Client(u.Credential), Version: u.Version(), Timeout: u.ConnectTimeout}
+	client := e.Client(u.Credentials.Operator)
+	if u.PerCaller() { // the operator may have no token, and a refusal shows just as well that the endpoint is there
+		client.Authorizer = nil
+	}
+	return outage.Probe{Client: client, Version: u.Version(), Timeout: u.ConnectTimeout}
 }
 
 // Status returns the status as this instance last read it, and false if it never has.
@@ -84,8 +87,8 @@ var unknownStatus state.Status
 
 // Effective returns a stored status with this upstream's config applied to it.
 func (u *Upstream) Effective(stored state.Status) state.Status {
-	stored.Token = u.Credential.effective(stored.Token)
-	return stored.Effective(u.StartupMode, u.Key, u.Credential.Fingerprint)
+	stored.Token = u.Credentials.effective(stored.Token)
+	return stored.Effective(u.StartupMode, u.Key, u.Credentials.Fingerprint)
 }
 
 // BlockedError says why an upstream, or one of its tools, must not be called.
@@ -93,7 +96,7 @@ type BlockedError reason.Reason
 
 func (e BlockedError) Error() string { return "blocked: " + string(e) }
 
-// Blocked returns nil if the upstream may be contacted, and otherwise a BlockedError.
+// Blocked returns nil if callers may use the upstream, and otherwise a BlockedError.
 // If this instance has never read the status, it fails with fleet.ErrStoreUnavailable.
 func (u *Upstream) Blocked() error {
 	stored := u.Tracker.Status()
@@ -104,7 +107,7 @@ func (u *Upstream) Blocked() error {
 	if !known && !status.Admin.ByFile {
 		return fmt.Errorf("load the admin state: %w", fleet.ErrStoreUnavailable)
 	}
-	if why := status.Blocked(u.Problem); why != "" {
+	if why := status.BlocksCalls(&u.Upstream); why != "" {
 		return BlockedError(why)
 	}
 	u.allowedBy.Store(stored)
@@ -123,9 +126,10 @@ func (u *Upstream) sharesState(next *Upstream) bool {
 	return u.Key == next.Key && (!changedByAPI || u.Readers() == next.Readers())
 }
 
-// connectsAs reports whether two upstreams can use the same connections and the same credential.
+// connectsAs reports whether two upstreams can use the same connections and the same credentials.
 func (u *Upstream) connectsAs(other *Upstream) bool {
-	return reflect.DeepEqual(u.Connection, other.Connection) && reflect.DeepEqual(u.BehindSSE, other.BehindSSE)
+	sameAccounts := u.PerCaller() == other.PerCaller() && maps.Equal(u.CallerHeaders, other.CallerHeaders) && (!u.PerCaller() || (u.Added == nil) == (other.Added == nil))
+	return sameAccounts && u.IdentityMode == other.IdentityMode && reflect.DeepEqual(u.Connection, other.Connection) && reflect.DeepEqual(u.BehindSSE, other.BehindSSE)
 }
 
 // newUpstream returns the Upstream for a config entry. It reuses the caches and connections of old, which may be nil, where they still apply.
@@ -144,14 +148,14 @@ func (r *Registry) newUpstream(entry config.Upstream, added *Added, old *Upstrea
 		u.Tracker.OnListingChange = func() { r.listingChanges.Add(1) }
 		u.Backoffs = &backoff.Table{Key: u.Key, Tracker: u.Tracker, Store: r.Backoffs, Now: r.Now}
 	}
-	if u.Problem == "" && !reflect.ValueOf(u.OAuth).IsZero() && r.Keys.Empty() {
-		u.Problem = "oauth: " + secret.ErrNoKey.Error()
+	if key := u.NeedsSecretKey(); u.Problem == "" && key != "" && r.Keys.Empty() {
+		u.Problem = key + ": " + secret.ErrNoKey.Error()
 	}
 	if u.Problem == "" && old != nil && old.Problem == "" && old.connectsAs(u) {
-		u.Pool, u.Credential = old.Pool.passTo(u), old.Credential
+		u.Pool, u.Credentials = old.Pool.passTo(u), old.Credentials
 	} else {
 		u.Pool = newPool(u, old, &r.Options)
-		u.Credential = r.newCredential(u)
+		u.Credentials = r.newCredentials(u)
 	}
 	if u.Warning != "" {
 		u.Log.Warn("some keys of the upstream's entry are ignored", "warning", u.Warning)

@@ -48,13 +48,13 @@ func (u *Upstream) LearnVersion(version wire.Version) {
 }
 
 // DetectLegacy reports whether the upstream rejects server/discover, and so is of the legacy era.
-func (u *Upstream) DetectLegacy(ctx context.Context) bool {
+func (u *Upstream) DetectLegacy(ctx context.Context, client upstream.Client) bool {
 	if u.Protocol != "" || !u.Reachable() {
 		return false
 	}
 	ctx, cancel := upstream.WithTimeout(ctx, u.ProbeTimeout, "probe_timeout")
 	defer cancel()
-	if _, err := u.Client().Discover(ctx); !upstream.IsRejection(err) {
+	if _, err := client.Discover(ctx); !upstream.IsRejection(err) {
 		return false
 	}
 	u.LearnVersion(wire.LatestLegacy)
@@ -62,13 +62,13 @@ func (u *Upstream) DetectLegacy(ctx context.Context) bool {
 }
 
 // DetectModern reports whether an upstream that has rejected initialize is of the modern era.
-func (u *Upstream) DetectModern(ctx context.Context) bool {
+func (u *Upstream) DetectModern(ctx context.Context, client upstream.Client) bool {
 	if u.Protocol != "" {
 		return false
 	}
 	ctx, cancel := upstream.WithTimeout(ctx, 2*u.ProbeTimeout, "probe_timeout")
 	defer cancel()
-	if _, err := u.Client().Discover(ctx); err != nil {
+	if _, err := client.Discover(ctx); err != nil {
 		return !upstream.IsRejection(err) && u.Version().Modern() // after an outage, the known version is still valid
 	}
 	u.LearnVersion(wire.LatestModern)

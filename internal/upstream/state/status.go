@@ -118,6 +118,8 @@ type Record struct {
 	Silence Silence `json:"silence,omitzero"`
 	// Throttled is set if the last check was rate-limited.
 	Throttled bool `json:"throttled,omitempty"`
+	// PausedUntil is the end of a pause that holds for the checks alone, because callers have their own rate limits.
+	PausedUntil time.Time `json:"checks_paused_until,omitzero"`
 
 	// Rejections counts the checks in a row that had these Credentials rejected.
 	Rejections  int    `json:"rejections,omitempty"`
@@ -181,7 +183,15 @@ func (s Status) Blocked(problem string) reason.Reason {
 	}
 }
 
-// NeedsSignIn reports whether the upstream's credentials are known to be dead.
+// BlocksCalls is Blocked for callers' calls. Where each caller has its own credentials, calls do not need the operator's.
+func (s Status) BlocksCalls(u *config.Upstream) reason.Reason {
+	if why := s.Blocked(u.Problem); why != reason.NeedsReauth || !u.PerCaller() {
+		return why
+	}
+	return ""
+}
+
+// NeedsSignIn reports whether the operator's credentials are known to be dead.
 func (s Status) NeedsSignIn() bool { return s.Record.Connection == NeedsReauth || s.Token.Dead() }
 
 // HandedOver reports whether a client has been given the session of the checks.

@@ -128,6 +128,14 @@ func (t *Tracker) Status() *Status {
 	return t.status
 }
 
+// StoredToken returns the token in Status, or nil if there is no status. It must not be modified.
+func (t *Tracker) StoredToken() *Token {
+	if status := t.Status(); status != nil {
+		return &status.Token
+	}
+	return nil
+}
+
 // Answered counts a call that the upstream answered.
 func (t *Tracker) Answered() { t.count(0) }
 

@@ -31,7 +31,7 @@ func (j *journey) wait(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	j.call.Upstream.Upstream = current
+	j.call = j.call.Reconfigured(current)
 	return j.call.StillWanted(ctx)
 }
 

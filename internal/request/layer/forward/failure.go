@@ -44,7 +44,7 @@ func (x *exchange) report(ctx context.Context, err error) error {
 	if cutoff != nil && cutoff != platform.ErrShutdown {
 		x.admission.cutOff(ctx, c, cutoff)
 	}
-	if e.CausedByGateway() {
+	if e.CausedByGateway() || c.ConcernsOnlyCaller(e) {
 		return x.explain(e)
 	}
 	if x.attempt.Progress > call.NotSent && x.cancelled(ctx) { // a legacy upstream owes no answer to a cancelled request

@@ -1,6 +1,6 @@
 // Package forward is the last layer. It takes a message that is in its upstream's era and names, and gets it there:
 //
-//	pick    a credential                            forward.go
+//	pick    an endpoint                             forward.go
 //	admit   ask the admin state and the circuit     admission.go
 //	send    and heal the session, and send again    send.go, retry.go
 //	relay   pass on what comes back                 relay.go
@@ -35,12 +35,12 @@ type Layer struct {
 	Now       func() time.Time
 }
 
-// pick returns where a call is sent, and whose credential it carries. If the dispatch layer has not chosen an endpoint, the session decides.
-func pick(c call.Call, s upstream.Session) (*registry.Endpoint, *registry.Credential) {
+// pick returns where a call is sent. If the dispatch layer has not chosen an endpoint, the session decides.
+func pick(c call.Call, s upstream.Session) *registry.Endpoint {
 	if c.Upstream.Endpoint == nil {
-		return c.Upstream.Pool.EndpointFor(s), c.Upstream.Credential
+		return c.Upstream.Pool.EndpointFor(s)
 	}
-	return c.Upstream.Endpoint, c.Upstream.Credential
+	return c.Upstream.Endpoint
 }
 
 // Serve implements call.Handler.
@@ -123,8 +123,8 @@ func (l *Layer) newExchange(w call.ResponseWriter, c call.Call) *exchange {
 	if c.Upstream.Session != nil {
 		x.session = c.Upstream.Session.Record().Upstream
 	}
-	endpoint, credential := pick(c, x.session.Session)
-	x.endpoint, x.client = endpoint, endpoint.Client(credential)
+	endpoint := pick(c, x.session.Session)
+	x.endpoint, x.client = endpoint, endpoint.Client(c.Upstream.Credential)
 	x.admission = admission{upstream: c.Upstream.Upstream, endpoint: endpoint}
 	x.prober = prober{upstream: c.Upstream, endpoint: endpoint, client: x.client, began: now, now: l.Now}
 	x.asker = askerFor(w, c, x.began)

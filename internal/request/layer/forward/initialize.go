@@ -33,7 +33,7 @@ func (h clientHandshake) send(ctx context.Context) error {
 	switch {
 	case err == nil && x.attempt.Progress < call.Answered:
 		return h.answerForHandedOver(ctx, opened)
-	case upstream.IsRejection(err) && u.DetectModern(ctx):
+	case upstream.IsRejection(err) && u.DetectModern(ctx, u.Client()):
 		return call.ErrOtherEra
 	case e != nil && e.Body.Failed && e.Status < http.StatusBadRequest: // the upstream's own answer
 		x.admission.answered(ctx)

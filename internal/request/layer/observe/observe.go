@@ -40,7 +40,7 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 		return l.Next.Serve(ctx, w, c)
 	}
 	began, observed := time.Now(), &writer{ResponseWriter: w, outcome: call.OutcomeInterrupted}
-	c.Report = &call.Report{Caller: call.Clip(string(c.Client.Caller.Name)), Upstream: c.Client.Route.Upstream, Tool: m.Name, Method: m.Method}
+	c.Report = &call.Report{Caller: call.Clip(string(c.Client.Caller.Name)), Email: c.Client.Caller.Email, Upstream: c.Client.Route.Upstream, Tool: m.Name, Method: m.Method}
 	var end func(call.Report)
 	c.Header, end = l.Observer.Begin(ctx, c.Header, m)
 
@@ -111,6 +111,9 @@ func (l *Layer) log(ctx context.Context, at time.Time, r call.Report, err error)
 	line := slog.NewRecord(at, slog.LevelInfo, "call", 0) // slog.Logger would also look up the source line, for every call
 	line.AddAttrs(slog.String("caller", r.Caller), slog.String("upstream", call.Clip(r.Upstream)), slog.String("method", call.Clip(string(r.Method))),
 		slog.String("tool", r.Tool), slog.String("outcome", string(r.Outcome)), slog.Int64("duration_us", r.Took.Microseconds()))
+	if r.Email != "" {
+		line.AddAttrs(slog.String("email", r.Email))
+	}
 	if r.Waited > 0 {
 		line.AddAttrs(slog.Int64("waited_us", r.Waited.Microseconds()))
 	}

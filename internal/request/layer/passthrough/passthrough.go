@@ -12,6 +12,7 @@ import (
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/protocol/era"
+	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/protocol/sse"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
@@ -123,7 +124,12 @@ func (l *Layer) withFallback(ctx context.Context, w call.ResponseWriter, c call.
 // isOutage reports whether the catalogue can make up for an error.
 func isOutage(err error) bool {
 	failure, ok := errors.AsType[*call.Failure](err)
-	return ok && failure.Reason.IsOutage() && failure.Progress < call.Relayed && !errors.Is(failure.Err, session.ErrCancelled)
+	if !ok {
+		return false
+	}
+	// A caller who has yet to connect is told so by its first call. Most clients would not show the error of a handshake.
+	cannotAsk := failure.Reason.IsOutage() || failure.Reason == reason.NeedsSignIn
+	return cannotAsk && failure.Progress < call.Relayed && !errors.Is(failure.Err, session.ErrCancelled)
 }
 
 func (l *Layer) fromCatalogue(ctx context.Context, w call.ResponseWriter, c call.Call) error {

@@ -1,5 +1,5 @@
 // Package resolve is the layer that completes a call's Client and finds its upstream. The upstream's
-// status, the client's session and the caller's rate limit share one round trip to the store.
+// status, the client's session, and the caller's rate limit, revocations and own credentials share one round trip to the store.
 package resolve
 
 import (
@@ -97,6 +97,15 @@ func (l *Layer) resolveSession(ctx context.Context, c call.Call) (call.Call, err
 }
 
 func (l *Layer) resolve(ctx context.Context, c call.Call) (call.Call, error) {
+	c, err := l.read(ctx, c)
+	if c.Client.Caller.SignIn.Revoked() {
+		return c, caller.ErrRevoked
+	}
+	return c, err
+}
+
+// read makes the round trip.
+func (l *Layer) read(ctx context.Context, c call.Call) (call.Call, error) {
 	c.Client.Era = eraOf(c)
 	name := c.Client.Route.Upstream
 	if c.Client.Route.Aggregated() {
@@ -113,7 +122,11 @@ func (l *Layer) resolve(ctx context.Context, c call.Call) (call.Call, error) {
 			unpaid = false
 			l.limiter.Spend(c.Client.Caller, reads, l.Now(), &throttled)
 		}
+		c.Client.Caller.SignIn.Refresh(reads)
 		c = l.findSessions(c.To(u), reads)
+		if u != nil && c.Upstream.Credential.Account != nil {
+			c.Upstream.Credential.Account.Prefetch(reads)
+		}
 	}
 	if name != "" {
 		_, err := l.Registry.Locate(ctx, name, read)

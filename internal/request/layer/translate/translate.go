@@ -74,7 +74,7 @@ func (l *Layer) sendAsModernClient(ctx context.Context, w call.ResponseWriter, c
 func (l *Layer) sendModern(ctx context.Context, w call.ResponseWriter, c call.Call) error {
 	m, u := c.Message, c.Upstream
 	translatesAlways := u.Bridge == config.BridgeAlways
-	if m.Method == wire.Discover && u.Version() == "" && (c.Client.Era == call.Legacy || translatesAlways) && u.DetectLegacy(ctx) {
+	if m.Method == wire.Discover && u.Version() == "" && (c.Client.Era == call.Legacy || translatesAlways) && u.DetectLegacy(ctx, u.Client()) {
 		return call.ErrOtherEra
 	}
 	err := l.Next.Serve(ctx, w, c)
@@ -86,7 +86,7 @@ func (l *Layer) sendModern(ctx context.Context, w call.ResponseWriter, c call.Ca
 	// A legacy server refuses a modern request before it looks at the method.
 	body := rejection.Body
 	understood := body.Failed && body.ID.Matches(m.ID) && body.ErrorCode() != wire.CodeUnsupportedVersion && body.ErrorCode() != wire.CodeInvalidRequest
-	if !understood && u.DetectLegacy(ctx) {
+	if !understood && u.DetectLegacy(ctx, u.Client()) {
 		return call.ErrOtherEra
 	}
 	return err

@@ -1,0 +1,138 @@
+package authserver
+
+import (
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"example.com/breakwater/internal/fleet/callerdata"
+	"example.com/breakwater/internal/people/browser"
+	"example.com/breakwater/internal/people/page"
+	"example.com/breakwater/internal/people/sso"
+	"example.com/breakwater/internal/request/call"
+)
+
+const (
+	// tripLifetime is how long a person has for signing in at the provider.
+	tripLifetime = 10 * time.Minute
+	// maxTrips keeps abandoned trips' cookies from outgrowing the headers that proxies take.
+	maxTrips = 5
+
+	tripCookiePrefix = "signin_"
+	maxNextSize      = 500
+)
+
+// trip is a browser's visit to the provider. It is kept in a cookie that is named after its state parameter, and that is set only
+// after consent. So the provider's answer counts only in the browser that has consented, and several trips can be under way.
+type trip struct {
+	sso.Attempt
+	// Request is the client's request that the person has allowed. Without one, the browser itself is signed in, and goes on to Next.
+	Request *request `json:"request,omitempty"`
+	Next    string   `json:"next,omitempty"`
+}
+
+var errStartAgain = &page.Problem{
+	Status: http.StatusBadRequest, Title: "This sign-in is no longer valid",
+	Advice: "It has been finished already, has taken too long, or was begun in another browser. Please start again from the program or the page that you came from.",
+}
+
+func (s *Server) signInToPages(w http.ResponseWriter, r *http.Request) error {
+	next := r.URL.Query().Get("next")
+	if path, _, _ := strings.Cut(next, "?"); path != "/ui" && path != call.AccountPath || len(next) > maxNextSize {
+		next = call.AccountPath
+	}
+	return s.leaveForProvider(w, r, trip{Next: next})
+}
+
+func (s *Server) leaveForProvider(w http.ResponseWriter, r *http.Request, t trip) error {
+	wanted := sso.Once
+	if t.Request != nil {
+		wanted = sso.Lasting
+	}
+	address, attempt, err := s.Provider.Begin(r.Context(), wanted)
+	if err != nil {
+		return s.failedTrip(t, err)
+	}
+	t.Attempt = attempt
+	if err := browser.Remember(s.Browsers.Site, w, r, tripCookiePrefix+t.State, t, tripLifetime); errors.Is(err, browser.ErrTooLarge) {
+		return badRequestPage(errors.New("state and redirect_uri together are too long"))
+	} else if err != nil {
+		return err
+	}
+	earlier := s.Browsers.CookieNames(r, tripCookiePrefix)
+	for _, name := range earlier[:max(len(earlier)-(maxTrips-1), 0)] {
+		s.Browsers.Forget(w, r, name)
+	}
+	page.Redirect(w, address)
+	return nil
+}
+
+func (s *Server) returnFromProvider(w http.ResponseWriter, r *http.Request) error {
+	cookie := tripCookiePrefix + r.URL.Query().Get("state")
+	t, ok := browser.Recall[trip](s.Browsers.Site, r, cookie)
+	if !ok {
+		return errStartAgain
+	}
+	next, err := s.finishTrip(w, r, t)
+	s.Browsers.Forget(w, r, cookie) // after the session's cookie, which matters more
+	if err == nil {
+		page.Redirect(w, next)
+	}
+	return err
+}
+
+// finishTrip returns the address to which the browser goes on.
+func (s *Server) finishTrip(w http.ResponseWriter, r *http.Request, t trip) (next string, _ error) {
+	ctx := r.Context()
+	login, err := s.Provider.Finish(ctx, t.Attempt, r.URL.Query())
+	if err != nil {
+		return "", s.failedTrip(t, err)
+	}
+	person := login.Person
+	if !s.Callers.Admits(person) {
+		s.Log.Info("a person was refused, since none of their groups has rules", "caller", person.Name, "email", person.Email, "groups", person.Groups)
+		return "", &page.Problem{
+			Status: http.StatusForbidden, Title: "You do not have access to this gateway", Next: s.wayBack(t, "access_denied", "none of the person's groups may use this gateway"),
+			Advice: "You are signed in as " + person.Shown() + ", but none of your groups may use it. Ask whoever runs the gateway to add you.",
+		}
+	}
+	if err := s.Browsers.Pace(person.Name); err != nil {
+		return "", err
+	}
+	_ = s.Index.Enlist(ctx, callerdata.Listed{Name: person.Name, Email: person.Email}) // the dashboard is needed most when the store is away
+	if t.Request == nil {
+		return s.Issuer + t.Next, s.Browsers.SignInPerson(w, r, person)
+	}
+	code, err := s.Grants.Begin(ctx, t.Request.Consent, login)
+	return s.answer(*t.Request, url.Values{"code": {code}}), err
+}
+
+// failedTrip returns the page for an error of the provider.
+func (s *Server) failedTrip(t trip, err error) error {
+	switch {
+	case is[sso.Refused](err):
+		return &page.Problem{
+			Status: http.StatusForbidden, Title: "You have not been signed in", Detail: err.Error(), Next: s.wayBack(t, "access_denied", "the provider has not signed the person in"),
+			Advice: "The sign-in was cancelled, or your company’s sign-in service has refused it.",
+		}
+	case is[sso.Unavailable](err):
+		s.Log.Error("nobody can sign in with sso", "error", err)
+		return &page.Problem{
+			Status: http.StatusBadGateway, Title: "Signing in does not work at the moment", Detail: err.Error(),
+			Next:   s.wayBack(t, "temporarily_unavailable", "the gateway cannot use the sign-in provider"),
+			Advice: "The gateway cannot use your company’s sign-in service. Try again in a minute. If that does not help, tell whoever runs the gateway.",
+		}
+	default:
+		return err
+	}
+}
+
+// wayBack leads to where a failed trip began. A client is told of the failure there.
+func (s *Server) wayBack(t trip, code, description string) page.Link {
+	if t.Request == nil {
+		return page.Link{Label: "Go back", Address: s.Issuer + t.Next}
+	}
+	return page.Link{Label: "Back to the program", Address: s.answer(*t.Request, refusal(code, description).asParams())}
+}
