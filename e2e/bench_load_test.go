@@ -32,7 +32,7 @@ func startBenchServer(tb testing.TB, args ...string) (url string) {
 
 func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
-// benchKey is the key that every client of a benchmark sends.
+// benchKey is the key that the clients of a benchmark send.
 const benchKey = "bench"
 
 // loadSpec describes a load. The zero value is small calls in legacy sessions.
@@ -44,6 +44,8 @@ type loadSpec struct {
 	padding int
 	// keepsResults has each client read its results into a buffer, as a real one does.
 	keepsResults bool
+	// credential is benchKey unless it is set.
+	credential string
 }
 
 // load is a set of clients that each make one call after another. They write
@@ -60,17 +62,18 @@ func (c loadSpec) at(tb testing.TB, endpoint string) *load {
 	u, err := url.Parse(endpoint)
 	require.NoError(tb, err)
 	l, tool := &load{address: u.Host, keepsResults: c.keepsResults}, cmp.Or(c.tool, "echo")
+	credential := cmp.Or(c.credential, benchKey)
 	for range cmp.Or(c.clients, 32) {
 		meta, header := `,"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}`,
 			"Mcp-Protocol-Version: "+mcptest.Modern+"\r\nMcp-Method: tools/call\r\nMcp-Name: "+tool
 		if !c.modern {
-			session := mcptest.NewClient(tb, endpoint).With("Authorization", "Bearer "+benchKey).Open(mcptest.Legacy).Session
+			session := mcptest.NewClient(tb, endpoint).With("Authorization", "Bearer "+credential).Open(mcptest.Legacy).Session
 			meta, header = "", "Mcp-Protocol-Version: "+mcptest.Legacy+"\r\nMcp-Session-Id: "+session
 		}
 		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":{"message":"hello%s"}%s}}`,
 			tool, bytes.Repeat([]byte("x"), c.padding), meta)
 		l.requests = append(l.requests, [][]byte{[]byte("POST " + u.Path + " HTTP/1.1\r\nHost: " + u.Host + "\r\n" +
-			"Authorization: Bearer " + benchKey + "\r\nContent-Type: application/json\r\n" +
+			"Authorization: Bearer " + credential + "\r\nContent-Type: application/json\r\n" +
 			"Accept: application/json, text/event-stream\r\n" + header + "\r\nContent-Length: " + strconv.Itoa(len(body)) + "\r\n\r\n" + body)})
 	}
 	return l

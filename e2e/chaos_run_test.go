@@ -27,8 +27,6 @@ import (
 
 var seed = flag.Uint64("chaos.seed", 1, "decides the calls and the faults, though not how they interleave")
 
-var skewed = newProgram("./skewed")
-
 const chaosConfig = `
 defaults: {health_check_interval: 1s, unstable_interval: 500ms, probe_timeout: 2s, max_backoff: 2s, call_timeout: %s, %s}
 mcpServers: {old: {%s}, new: {%s}}

@@ -11,6 +11,8 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
+var skewed = newProgram("./skewed")
+
 // node runs a script from testdata/node, where the Makefile has installed the packages.
 func node(t *testing.T, script string, args ...string) *testkit.Process {
 	t.Helper()

@@ -113,19 +113,29 @@ type fleet struct {
 	tb        testing.TB
 	redis     *redistest.Server
 	config    string
+	env       []string
 	instances atomic.Pointer[[2]instance]
 }
 
 func newFleet(tb testing.TB, config string) *fleet {
 	tb.Helper()
-	f := &fleet{tb: tb, redis: redistest.Start(tb), config: config}
+	return newFleetAt(tb, "127.0.0.1:0", config)
+}
+
+// newFleetAt is newFleet with the load balancer's address, and with variables for the instances.
+func newFleetAt(tb testing.TB, address, config string, env ...string) *fleet {
+	tb.Helper()
+	f := &fleet{tb: tb, redis: redistest.Start(tb), config: config, env: env}
 	f.replaceAll()
 	var turn atomic.Int64
 	errorLog := log.New(testkit.NewOutput(tb, "the load balancer"), "", 0)
-	balancer := httptest.NewServer(nettest.Buffering(&httputil.ReverseProxy{FlushInterval: -1, ErrorLog: errorLog, Rewrite: func(r *httputil.ProxyRequest) {
+	balancer := httptest.NewUnstartedServer(nettest.Buffering(&httputil.ReverseProxy{FlushInterval: -1, ErrorLog: errorLog, Rewrite: func(r *httputil.ProxyRequest) {
 		target, _ := url.Parse(f.instances.Load()[turn.Add(1)%2].base)
 		r.Out.URL.Scheme, r.Out.URL.Host = target.Scheme, target.Host
 	}}))
+	_ = balancer.Listener.Close()
+	balancer.Listener = nettest.Listen(tb, address)
+	balancer.Start()
 	tb.Cleanup(func() {
 		balancer.CloseClientConnections()
 		balancer.Close()
@@ -136,7 +146,7 @@ func newFleet(tb testing.TB, config string) *fleet {
 
 // replaceAll kills the instances and starts new ones.
 func (f *fleet) replaceAll() {
-	if old := f.instances.Swap(&[2]instance{serve(f.tb, f.redis, f.config), serve(f.tb, f.redis, f.config)}); old != nil {
+	if old := f.instances.Swap(&[2]instance{serve(f.tb, f.redis, f.config, f.env...), serve(f.tb, f.redis, f.config, f.env...)}); old != nil {
 		old[0].Kill()
 		old[1].Kill()
 	}

@@ -52,6 +52,8 @@ type fleet struct {
 	slept      atomic.Int64
 	// operatorOutput collects everything that the admin API and the commands have shown the operator.
 	operatorOutput testkit.Output
+	// operatorToken is what the operator sends to the admin API, or "".
+	operatorToken string
 
 	a, b *instance
 	// client is a modern client of both instances.

@@ -17,6 +17,9 @@ import (
 func (f *fleet) operator() apitest.Operator {
 	o := apitest.NewOperator(f.t, f.b.base)
 	o.Transcript = &f.operatorOutput
+	if f.operatorToken != "" {
+		return o.With("Authorization", "Bearer "+f.operatorToken)
+	}
 	return o
 }
 

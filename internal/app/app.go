@@ -3,7 +3,6 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -117,7 +116,7 @@ func New(ctx context.Context, o Options) (*App, error) {
 		Memory: newBudget(o.Settings), Now: o.Now, Log: o.Log,
 		Signer:     func(settings config.SigV4) upstream.Authorizer { return cloud.NewSigner(settings) },
 		Accounts:   &percaller.Service{Store: store.CallerData(), Revocations: revocations, Keys: o.Settings.SecretKey},
-		Identities: identity.NewSigner(cmp.Or(o.Settings.Base(), "breakwater"), o.Settings.SecretKey, o.Now),
+		Identities: identity.NewSigner(o.Settings, o.Now),
 	})
 	a.descriptors, a.places = descriptors.NewPool(descriptors.ProcessLimit()), &concurrency.Limiter{Store: store.Places(), Now: o.Now}
 	a.scheduler = &health.Scheduler{Store: store, Roster: a.registry, Log: o.Log, Now: o.Now, Sleep: o.Sleep}

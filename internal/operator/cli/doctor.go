@@ -18,6 +18,7 @@ import (
 	"example.com/breakwater/internal/platform/cloud"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/bridge"
+	"example.com/breakwater/internal/upstream/identity"
 	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/statestore"
 )
@@ -69,7 +70,7 @@ func (r *doctorRun) run(ctx context.Context, o app.Options, names []string) erro
 		defer a.Close()
 		upstreams = upstreamsOf(a)
 	} else {
-		upstreams = upstreamsWithoutStore(ctx, cfg)
+		upstreams = upstreamsWithoutStore(ctx, cfg, o.Settings)
 	}
 	for _, name := range names {
 		if !slices.ContainsFunc(upstreams, func(u doctor.Upstream) bool { return u.Name == name }) {
@@ -126,18 +127,21 @@ func upstreamsOf(a *app.App) (upstreams []doctor.Upstream) {
 	return upstreams
 }
 
-func upstreamsWithoutStore(ctx context.Context, cfg config.Config) (upstreams []doctor.Upstream) {
+func upstreamsWithoutStore(ctx context.Context, cfg config.Config, settings config.Settings) (upstreams []doctor.Upstream) {
 	for _, u := range cfg.Upstreams {
-		var signer upstream.Authorizer
+		var signer, who upstream.Authorizer
 		if u.SigV4.Service != "" {
 			signer = cloud.NewSigner(u.SigV4)
+		}
+		if u.IdentityMode == config.IdentityJWT {
+			who = identity.NewSigner(settings, time.Now).For(u.URL)
 		}
 		for _, at := range registry.Locations(ctx, u.Connection, registry.ResolveDNS, nil) {
 			transport, err := at.Connect(u.Connection, upstream.DialTCP)
 			if err != nil {
 				u.Problem = cmp.Or(u.Problem, err.Error())
 			}
-			upstreams = append(upstreams, doctor.At(u, at, upstream.Client{Transport: transport, Authorizer: signer}))
+			upstreams = append(upstreams, doctor.At(u, at, upstream.Client{Transport: transport, Authorizer: signer, Identity: who}))
 		}
 	}
 	return upstreams

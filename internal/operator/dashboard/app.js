@@ -60,7 +60,7 @@ function alerts({ failure, health, seen }) {
 
 // rowsOf returns a list's rows, or a note that says why there are none.
 function rowsOf(answer, items, row, empty) {
-  if (answer.error) return note(needsToken(answer.error) ? "This needs another token." : answer.error.message);
+  if (answer.error) return note(answer.error.status === 401 ? "This needs a token, or a sign-in." : answer.error.message);
   return items.length ? items.map(row) : note(empty);
 }
 

@@ -49,6 +49,15 @@ var (
 	}
 )
 
+// RenamedChallenge is what REST APIs and function URLs make of the header WWW-Authenticate.
+const RenamedChallenge = "X-Amzn-Remapped-Www-Authenticate"
+
+// OnCustomDomain returns the same front end without its stage in the path.
+func (fe FrontEnd) OnCustomDomain() FrontEnd {
+	fe.stage = ""
+	return fe
+}
+
 // Open serves the front end on loopback and returns its base URL. Each request goes to
 // the function that has been free the longest.
 func (fe FrontEnd) Open(tb testing.TB, functions ...*Function) string {
@@ -119,6 +128,10 @@ func (fe FrontEnd) Event(r *http.Request) []byte {
 			"multiValueQueryStringParameters", encodedQueries, "requestContext.elb.targetGroupArn", "a")
 	}
 	if fe.format == "2.0" || fe.format == "url" {
+		if cookies, has := joined["cookie"]; has {
+			set("cookies", strings.Split(cookies, "; "))
+			delete(joined, "cookie")
+		}
 		set("version", "2.0", "rawPath", r.URL.EscapedPath(), "rawQueryString", r.URL.RawQuery, "headers", joined, "requestContext.http.method", r.Method)
 	}
 	if r.Header.Get("Content-Type") == "application/json" {
@@ -190,6 +203,15 @@ func (fe FrontEnd) writeHead(w http.ResponseWriter, response gjson.Result) {
 				w.Header().Add(name, value.Str)
 			}
 		}
+	}
+	if fe.format == "2.0" || fe.format == "url" {
+		for _, cookie := range response.Get("cookies").Array() {
+			w.Header().Add("Set-Cookie", cookie.Str)
+		}
+	}
+	if challenge := w.Header().Get("WWW-Authenticate"); challenge != "" && (fe.format == "rest" || fe.format == "url") {
+		w.Header().Del("WWW-Authenticate")
+		w.Header().Set(RenamedChallenge, challenge)
 	}
 	w.WriteHeader(int(response.Get("statusCode").Int()))
 }

@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -55,7 +56,9 @@ type Issuer struct {
 
 type grant struct {
 	kind, client, resource, scope, redirect, challenge string
-	expires                                            time.Time
+	// subject is who has approved.
+	subject string
+	expires time.Time
 }
 
 // Start returns a running issuer.
@@ -120,6 +123,30 @@ func (i *Issuer) Revoke(kinds ...string) {
 	if slices.Contains(kinds, "client") {
 		i.clients = map[string]string{ClientID: ClientSecret}
 	}
+}
+
+// RevokeAllOf invalidates the tokens that a person has approved.
+func (i *Issuer) RevokeAllOf(subject string) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	maps.DeleteFunc(i.grants, func(_ string, g *grant) bool { return g.subject == subject })
+}
+
+// RevokeAccessOf is RevokeAllOf for access tokens alone.
+func (i *Issuer) RevokeAccessOf(subject string) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	maps.DeleteFunc(i.grants, func(_ string, g *grant) bool { return g.subject == subject && g.kind == "access" })
+}
+
+// SubjectOf returns who has approved the bearer token in a header, or "" if it is not valid.
+func (i *Issuer) SubjectOf(header http.Header) string {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if g := i.grants[strings.TrimPrefix(header.Get("Authorization"), "Bearer ")]; g != nil {
+		return g.subject
+	}
+	return ""
 }
 
 func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -228,6 +255,12 @@ func (i *Issuer) Response(resource string, refreshable bool) string {
 // Approve acts as a person who opens an authorization URL and approves. It returns the URL that their browser is redirected to.
 func (i *Issuer) Approve(address string) string {
 	i.tb.Helper()
+	return i.ApproveAs("operator", address)
+}
+
+// ApproveAs is Approve for a person with the given subject.
+func (i *Issuer) ApproveAs(subject, address string) string {
+	i.tb.Helper()
 	rest, isOurs := strings.CutPrefix(address, i.URL+"/authorize?")
 	require.True(i.tb, isOurs, address)
 	q, err := url.ParseQuery(rest)
@@ -238,7 +271,7 @@ func (i *Issuer) Approve(address string) string {
 	require.Contains(i.tb, i.clients, q.Get("client_id"))
 	code := i.issue(grant{
 		kind: "code", client: q.Get("client_id"), resource: q.Get("resource"), scope: q.Get("scope"),
-		redirect: q.Get("redirect_uri"), challenge: q.Get("code_challenge"),
+		redirect: q.Get("redirect_uri"), challenge: q.Get("code_challenge"), subject: subject,
 	})
 	return q.Get("redirect_uri") + "?" + url.Values{"code": {code}, "state": {q.Get("state")}, "iss": {i.URL}}.Encode()
 }

@@ -5,6 +5,7 @@
 package identity
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 	"crypto/ecdsa"
@@ -51,10 +52,10 @@ type signedToken struct {
 	at   time.Time
 }
 
-// NewSigner returns a signer whose JWTs name the given issuer.
-func NewSigner(issuer string, secrets secret.Keyring, now func() time.Time) *Signer {
-	return &Signer{issuer: issuer, now: now, keys: sync.OnceValue(func() (keys []jose.JSONWebKey) {
-		for _, seed := range secrets.Derive("signing key for identity") {
+// NewSigner returns a signer whose JWTs name the gateway's public URL as their issuer, or "breakwater" if it has none.
+func NewSigner(settings config.Settings, now func() time.Time) *Signer {
+	return &Signer{issuer: cmp.Or(settings.Base(), "breakwater"), now: now, keys: sync.OnceValue(func() (keys []jose.JSONWebKey) {
+		for _, seed := range settings.SecretKey.Derive("signing key for identity") {
 			keys = append(keys, keyFrom(seed))
 		}
 		return keys
