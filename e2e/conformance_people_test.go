@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -22,11 +23,13 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/oauth2"
 
+	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/testing/apitest"
 	"example.com/breakwater/internal/testing/lambdatest"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/nettest"
 	"example.com/breakwater/internal/testing/oauthtest"
+	"example.com/breakwater/internal/testing/redistest"
 	"example.com/breakwater/internal/testing/testkit"
 )
 
@@ -265,4 +268,23 @@ func requireOwnTokens(t *testing.T, upstream *mcptest.Server, issuer *oauthtest.
 		owners[call.Session] = cmp.Or(owners[call.Session], person)
 		require.Equal(t, []string{person, person}, []string{issuer.SubjectOf(call.Header), owners[call.Session]})
 	}
+}
+
+func TestConformanceOfTheDocumentedWayToVerifyACaller(t *testing.T) {
+	upstream, address := mcptest.NewServer(t), nettest.Reserve(t)
+	base := serve(t, redistest.Start(t), fmt.Sprintf("mcpServers: {docs: {url: %q, identity: jwt}}\ncallers: {bot: {key: k}}", upstream.URL),
+		"BREAKWATER_ADDR="+address, "BREAKWATER_PUBLIC_URL=http://"+address, "BREAKWATER_SECRET_KEY="+secret.NewKey()).base
+	mcptest.NewClient(t, base+"/mcp/docs").With("Authorization", "Bearer k").Call("write").Result()
+
+	manual, err := os.ReadFile("../docs/security.md")
+	require.NoError(t, err)
+	_, example, _ := strings.Cut(string(manual), "```js\n")
+	example, _, _ = strings.Cut(example, "```")
+	example = strings.NewReplacer("https://mcp.example.com", base, "https://orders.internal/mcp", upstream.URL).Replace(example)
+	verify := exec.CommandContext(t.Context(), "node", "--input-type=module", "--eval", example+
+		`console.log((await callerOf({ headers: { "breakwater-identity": process.argv[1] } })).sub)`, upstream.Requests("write")[0].Header.Get("Breakwater-Identity"))
+	verify.Dir = "testdata/node"
+	out, err := verify.CombinedOutput()
+	require.NoError(t, err, string(out))
+	require.Equal(t, "bot\n", string(out))
 }

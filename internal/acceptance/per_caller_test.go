@@ -297,7 +297,7 @@ func TestAdminEndsAllThatAPersonHas(t *testing.T) {
 	browser.Open(f.public+"/account").Shows(http.StatusOK, "Sign in with your work account")
 	require.Equal(t, sessions, f.upstream.Sessions())
 	require.Positive(t, f.issuer.Count("revoked"))
-	require.Equal(t, `["bob@example.com"]`, f.operator().OK("GET /admin/callers").Get("callers.#.email").Raw)
+	require.Equal(t, fmt.Sprintf("[%q]", f.nameOf("bob")), f.operator().OK("GET /admin/callers").Get("callers.#.name").Raw)
 	bob.mcp().Call("write").Result()
 
 	again := f.signIn("eli").mcp() // the provider still vouches for Eli

@@ -9,6 +9,7 @@ import (
 	"context"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/breakwater/internal/fleet"
@@ -60,8 +61,10 @@ type List struct {
 	Reads func() Batch
 	Now   func() time.Time
 
-	mu      sync.RWMutex
+	mu      sync.Mutex
 	entries Entries
+	// version counts the changes to entries.
+	version atomic.Uint64
 	// readUpTo is the time of the latest entry that a read has returned.
 	readUpTo time.Time
 	fresh    fleet.Freshness
@@ -76,13 +79,6 @@ func (l *List) Revoke(ctx context.Context, subject Subject) error {
 		l.add(Entries{subject: at})
 	}
 	return err
-}
-
-// RevokedAt returns when a subject was last revoked, as far as this instance knows. It is zero if that was not within Retention.
-func (l *List) RevokedAt(subject Subject) time.Time {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.entries[subject]
 }
 
 // Refresh adds a read of the new entries to r, unless the last read is still fresh.
@@ -140,4 +136,5 @@ func (l *List) add(entries Entries) {
 			l.entries[subject] = at
 		}
 	}
+	l.version.Add(1)
 }

@@ -35,5 +35,5 @@ func TestRevokingACallerEndsOnlyEarlierSignIns(t *testing.T) {
 
 	in.Clock.Advance(revocation.Retention + time.Second)
 	require.NoError(t, list.Revoke(t.Context(), revocation.Caller("bob")))
-	require.Zero(t, list.RevokedAt(revocation.Caller("ada")), "the list stays small")
+	require.False(t, earlier.Revoked(), "the list stays small")
 }

@@ -2,36 +2,62 @@ package revocation
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 )
 
+// Follower follows one subject. Each call asks several of them, so one looks into the list only after that has changed.
+type Follower struct {
+	list    *List
+	subject Subject
+	// micros is the subject's time as of that version of the list, or 0.
+	version atomic.Uint64
+	micros  atomic.Int64
+}
+
+// Follow returns the follower of a subject.
+func (l *List) Follow(subject Subject) Follower { return Follower{list: l, subject: subject} }
+
+// RevokedAt returns when the subject was last revoked, as far as this instance knows. It is zero if that was not within Retention.
+func (f *Follower) RevokedAt() time.Time {
+	if l := f.list; f.version.Load() != l.version.Load() {
+		l.mu.Lock()
+		f.micros.Store(max(l.entries[f.subject].UnixMicro(), 0))
+		f.version.Store(l.version.Load())
+		l.mu.Unlock()
+	}
+	if micros := f.micros.Load(); micros != 0 {
+		return time.UnixMicro(micros)
+	}
+	return time.Time{}
+}
+
 // Watch follows whether one sign-in has been revoked. A nil Watch stands for a credential that the gateway cannot revoke.
 type Watch struct {
-	list          *List
-	grant, caller Subject
+	grant, caller Follower
 	began         time.Time
 }
 
 // Watch returns the watch for a caller's grant, which began at the given time.
 func (l *List) Watch(grant, caller string, began time.Time) *Watch {
-	return &Watch{l, Grant(grant), Caller(caller), began}
+	return &Watch{l.Follow(Grant(grant)), l.Follow(Caller(caller)), began}
 }
 
 // Revoked goes by what the instance has read so far.
 func (w *Watch) Revoked() bool {
-	return w != nil && (!w.list.RevokedAt(w.grant).IsZero() || w.list.RevokedAt(w.caller).After(w.began))
+	return w != nil && (!w.grant.RevokedAt().IsZero() || w.caller.RevokedAt().After(w.began))
 }
 
 // Refresh is List.Refresh.
 func (w *Watch) Refresh(r Reader) {
 	if w != nil {
-		w.list.Refresh(r)
+		w.grant.list.Refresh(r)
 	}
 }
 
 // Sync is List.Sync.
 func (w *Watch) Sync(ctx context.Context) {
 	if w != nil {
-		w.list.Sync(ctx)
+		w.grant.list.Sync(ctx)
 	}
 }

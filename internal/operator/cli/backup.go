@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net/url"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
 
 	"example.com/breakwater/internal/atomicfile"
 	"example.com/breakwater/internal/operator/admin"
@@ -59,17 +62,16 @@ func restoreCommand(g *remote) *cobra.Command {
 		Short: "Restore from a backup what the gateway does not have (- for standard input)",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			req := post(nil, "admin", "backup")
-			req.query = url.Values{"overwrite": {strconv.FormatBool(overwrite)}}
+			var backup []byte
 			if args[0] == "-" {
-				req.body, err = io.ReadAll(cmd.InOrStdin())
+				backup, err = io.ReadAll(cmd.InOrStdin())
 			} else {
-				req.body, err = os.ReadFile(args[0])
+				backup, err = os.ReadFile(args[0])
 			}
 			if err != nil {
 				return err
 			}
-			done, err := fetch[admin.Restored](cmd.Context(), g, req)
+			done, err := g.restore(cmd.Context(), backup, overwrite)
 			if err != nil {
 				return err
 			}
@@ -91,6 +93,40 @@ func restoreCommand(g *remote) *cobra.Command {
 	}
 	command.Flags().BoolVar(&overwrite, "overwrite", false, "also replace what the gateway has")
 	return command
+}
+
+func (g *remote) restore(ctx context.Context, backup []byte, overwrite bool) (all admin.Restored, _ error) {
+	for _, part := range partsOf(backup, maxRestorePart) {
+		req := post(part, "admin", "backup")
+		req.query = url.Values{"overwrite": {strconv.FormatBool(overwrite)}}
+		done, err := fetch[admin.Restored](ctx, g, req)
+		if err != nil {
+			return all, err
+		}
+		all.Restored, all.Kept, all.Skipped = append(all.Restored, done.Restored...), append(all.Kept, done.Kept...), append(all.Skipped, done.Skipped...)
+	}
+	return all, nil
+}
+
+// maxRestorePart fits into a request to Lambda, even in base64.
+const maxRestorePart = 3 << 20
+
+// partsOf splits a large backup into one of the upstreams, and others with about size bytes of callers' accounts each.
+func partsOf(backup []byte, size int) [][]byte {
+	accounts := gjson.GetBytes(backup, "callers")
+	if len(accounts.Raw) <= size || !gjson.ValidBytes(bytes.TrimPrefix(backup, []byte("\uFEFF"))) { // the gateway says what is wrong
+		return [][]byte{backup}
+	}
+	upstreams, _ := sjson.DeleteBytes(backup, "callers") // the path is valid
+	parts, all := [][]byte{upstreams}, accounts.Array()
+	for len(all) > 0 {
+		var members []string
+		for taken := 0; len(all) > 0 && taken < size; all = all[1:] {
+			members, taken = append(members, all[0].Raw), taken+len(all[0].Raw)
+		}
+		parts = append(parts, fmt.Appendf(nil, `{"format":%s,"upstreams":[],"callers":[%s]}`, gjson.GetBytes(backup, "format").Raw, strings.Join(members, ",")))
+	}
+	return parts
 }
 
 func resealCommand(g *remote) *cobra.Command {

@@ -18,7 +18,7 @@ import (
 func after(t *testing.T, response *httptest.ResponseRecorder, form string) *http.Request {
 	r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "http://behind-a-proxy/account", strings.NewReader(form))
 	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	for _, cookie := range response.Result().Cookies() { //nolint:bodyclose // a recorder
+	for _, cookie := range response.Result().Cookies() {
 		r.AddCookie(cookie)
 	}
 	return r

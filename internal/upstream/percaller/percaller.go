@@ -82,7 +82,7 @@ func (all *Accounts) newAccount(caller session.Caller) *Account {
 	operator := all.upstream.Operator
 	r := &record{
 		service: all.service, ref: callerdata.Ref{Caller: caller, Kind: callerdata.Credentials, Name: string(operator.Key)},
-		subject: revocation.Credentials(string(caller)), operator: operator,
+		changes: all.service.Revocations.Follow(revocation.Credentials(string(caller))), operator: operator,
 	}
 	r.signIn = operator.For(oauth.Owner{Caller: string(caller), Trusted: all.upstream.Trusted}, r, r)
 	return &Account{record: r, headers: all.upstream.Headers}

@@ -34,13 +34,13 @@ func decode(text string) (t state.Token) {
 type record struct {
 	service          *Service
 	ref              callerdata.Ref
-	subject          revocation.Subject
+	changes          revocation.Follower
 	operator, signIn *oauth.SignIn
 
 	mu sync.Mutex
 	// token is nil until it has been read.
 	token *state.Token
-	// readAt is when the last read began, and revokedAt the latest revocation of the subject that was known by then.
+	// readAt is when the last read began, and revokedAt the latest of the changes that was known by then.
 	readAt, revokedAt time.Time
 }
 
@@ -52,7 +52,7 @@ type Reader interface {
 
 // isCurrent reports whether the copy is still good, as far as the revocation list has been read.
 func (r *record) isCurrent() bool {
-	revokedAt, now := r.service.Revocations.RevokedAt(r.subject), r.operator.Now()
+	revokedAt, now := r.changes.RevokedAt(), r.operator.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.token != nil && !revokedAt.After(r.revokedAt) && now.Sub(r.readAt) < revocation.Horizon
@@ -60,7 +60,7 @@ func (r *record) isCurrent() bool {
 
 // beginRead returns the function that takes the result of a read which is about to be made.
 func (r *record) beginRead() func(text string, err error) {
-	began, revokedAt := r.operator.Now(), r.service.Revocations.RevokedAt(r.subject)
+	began, revokedAt := r.operator.Now(), r.changes.RevokedAt()
 	return func(text string, err error) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -84,7 +84,7 @@ func (r *record) load(ctx context.Context) error {
 	if r.service.Revocations.Sync(ctx); r.isCurrent() {
 		return nil
 	}
-	err, revokedAt := r.reload(ctx), r.service.Revocations.RevokedAt(r.subject)
+	err, revokedAt := r.reload(ctx), r.changes.RevokedAt()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.token != nil && !revokedAt.After(r.revokedAt) {
@@ -137,7 +137,7 @@ func (r *record) SaveToken(ctx context.Context, _ breaker.Key, c state.TokenChan
 	case errors.Is(err, fleet.ErrStoreUnavailable):
 		r.service.unsaved.Store(r.signIn, true)
 	case err == nil && c.Event != nil:
-		err = r.service.Revocations.Revoke(ctx, r.subject)
+		err = r.service.Revocations.Revoke(ctx, revocation.Credentials(string(r.ref.Caller)))
 	case err == nil && c.Error != nil:
 		r.operator.Log.Warn("a caller's token could not be refreshed", "caller", r.ref.Caller, "error", c.Error.Message)
 	}
