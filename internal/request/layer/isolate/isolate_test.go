@@ -52,7 +52,9 @@ func TestFailingTool(t *testing.T) {
 	layertest.Run(t, "is not one whose failures a success has overtaken", func(t *testing.T) {
 		c := layertest.Tool(layertest.New(t, "docs {failure_threshold: 1}").Modern("docs"), "export")
 		serve(t, func(ctx context.Context, w call.ResponseWriter, c call.Call) error {
-			serve(t, nil, c)
+			if err := (Layer{Next: &layertest.Next{}}).Serve(ctx, new(layertest.Reply), c); err != nil {
+				return err
+			}
 			return toolError(ctx, w, c)
 		}, c)
 		require.Equal(t, "result", serve(t, nil, c).Outcome())
