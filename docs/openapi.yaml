@@ -238,7 +238,7 @@ paths:
         - { $ref: "#/components/parameters/upstream" }
         - name: type
           in: query
-          schema: { enum: [admin_state, connection, circuit, outage, catalogue, tools_approved, sign_in, restarted, added, changed, removed, restored, store_emptied] }
+          schema: { enum: [admin_state, connection, circuit, outage, catalogue, tools_approved, sign_in, restarted, added, changed, removed, restored, toolset, store_emptied] }
         - { $ref: "#/components/parameters/class" }
         - { $ref: "#/components/parameters/since" }
         - { $ref: "#/components/parameters/order" }
@@ -246,6 +246,73 @@ paths:
         - { $ref: "#/components/parameters/limit" }
       responses:
         "200": { $ref: "#/components/responses/Events" }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/tools:
+    get:
+      operationId: previewTools
+      summary: What a client would get on /mcp
+      parameters:
+        - { name: set, in: query, schema: { type: string }, description: The client's tool set. }
+        - { name: search, in: query, schema: { type: string }, description: "A query for find_tools. Without one, the client lists." }
+        - { name: as, in: query, schema: { type: string }, description: "A caller's name, or group:NAME. Without it, the client may use everything." }
+      responses:
+        "200":
+          description: The definitions, and their size.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tools, bytes]
+                additionalProperties: false
+                properties: { tools: { type: array, items: { type: object } }, bytes: { type: integer } }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/toolsets:
+    get:
+      operationId: listToolSets
+      summary: List the tool sets
+      responses:
+        "200":
+          description: All sets, by name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [toolsets]
+                properties: { toolsets: { type: array, items: { $ref: "#/components/schemas/ToolSet" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/toolsets/{name}:
+    parameters: [{ $ref: "#/components/parameters/name" }]
+    get:
+      operationId: getToolSet
+      summary: Read a tool set
+      responses:
+        "200": { $ref: "#/components/responses/ToolSet" }
+        default: { $ref: "#/components/responses/Error" }
+    put:
+      operationId: putToolSet
+      summary: Add a tool set, or replace the whole of it
+      description: The name of a set in the config file gets 409.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [tools]
+              properties:
+                tools: { type: array, items: { type: string }, description: UPSTREAM/TOOL patterns. }
+                read_only: { type: boolean }
+                search: { type: boolean }
+                instructions: { type: string }
+      responses:
+        "200": { $ref: "#/components/responses/ToolSet" }
+        "201": { $ref: "#/components/responses/ToolSet" }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: removeToolSet
+      summary: Remove an added tool set
+      responses:
+        "204": { description: It is gone. }
         default: { $ref: "#/components/responses/Error" }
   /admin/me:
     get:
@@ -353,6 +420,9 @@ components:
     Upstream:
       description: The upstream as it is now.
       content: { application/json: { schema: { $ref: "#/components/schemas/Upstream" } } }
+    ToolSet:
+      description: The tool set as it is now.
+      content: { application/json: { schema: { $ref: "#/components/schemas/ToolSet" } } }
     Events:
       description: A page of events.
       content:
@@ -389,6 +459,7 @@ components:
         taken: { $ref: "#/components/schemas/Time" }
         upstreams: { type: array, items: { type: object, required: [name, key] } }
         callers: { type: array, items: { type: object, required: [caller, key] }, description: Callers' own accounts. }
+        toolsets: { type: object, additionalProperties: { type: object }, description: "The added tool sets, by name." }
     Report:
       type: object
       required: [status, store, scheduler, config, totals]
@@ -538,6 +609,19 @@ components:
         to: { type: string }
         class: { type: string, description: The kind of error behind it. }
         message: { type: string }
+    ToolSet:
+      type: object
+      required: [name, tools, read_only, search, source]
+      additionalProperties: false
+      properties:
+        name: { type: string }
+        tools: { type: array, items: { type: string } }
+        read_only: { type: boolean }
+        search: { type: boolean }
+        instructions: { type: string }
+        source: { enum: [file, api] }
+        unmatched: { type: array, items: { type: string }, description: The patterns that match no tool. }
+        problem: { type: string, description: "Why this release cannot read the set, which then has no tools." }
     Caller:
       type: object
       required: [name, clients, accounts]

@@ -79,15 +79,9 @@ func BenchmarkSizedResults(b *testing.B) {
 
 // BenchmarkLatency compares one client's median latency, in microseconds.
 func BenchmarkLatency(b *testing.B) {
-	medianLatency := func(b *testing.B, l *load) func() float64 {
-		return func() float64 {
-			_, latencies := l.run(b, turn)
-			return float64(median(latencies)) / float64(time.Microsecond)
-		}
-	}
 	inEachEra(b, func(b *testing.B, modern bool) {
 		proxy, gateway := loadSpec{clients: 1, modern: modern}.forProxyAndGateway(b)
-		require.LessOrEqual(b, compare(b, medianLatency(b, proxy), medianLatency(b, gateway)), 1.25)
+		require.LessOrEqual(b, compare(b, proxy.medianLatency(b), gateway.medianLatency(b)), 1.25)
 	})
 }
 

@@ -46,6 +46,8 @@ type loadSpec struct {
 	keepsResults bool
 	// credential is benchKey unless it is set.
 	credential string
+	// arguments replaces those of a small call, and expected the text with which its result begins.
+	arguments, expected string
 }
 
 // load is a set of clients that each make one call after another. They write
@@ -55,13 +57,14 @@ type load struct {
 	// requests has a list for each client, which sends them in a cycle.
 	requests     [][][]byte
 	keepsResults bool
+	expected     []byte
 }
 
 func (c loadSpec) at(tb testing.TB, endpoint string) *load {
 	tb.Helper()
 	u, err := url.Parse(endpoint)
 	require.NoError(tb, err)
-	l, tool := &load{address: u.Host, keepsResults: c.keepsResults}, cmp.Or(c.tool, "echo")
+	l, tool := &load{address: u.Host, keepsResults: c.keepsResults, expected: []byte(cmp.Or(c.expected, `"text":"done`))}, cmp.Or(c.tool, "echo")
 	credential := cmp.Or(c.credential, benchKey)
 	for range cmp.Or(c.clients, 32) {
 		meta, header := `,"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}`,
@@ -70,9 +73,9 @@ func (c loadSpec) at(tb testing.TB, endpoint string) *load {
 			session := mcptest.NewClient(tb, endpoint).With("Authorization", "Bearer "+credential).Open(mcptest.Legacy).Session
 			meta, header = "", "Mcp-Protocol-Version: "+mcptest.Legacy+"\r\nMcp-Session-Id: "+session
 		}
-		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":{"message":"hello%s"}%s}}`,
-			tool, bytes.Repeat([]byte("x"), c.padding), meta)
-		l.requests = append(l.requests, [][]byte{[]byte("POST " + u.Path + " HTTP/1.1\r\nHost: " + u.Host + "\r\n" +
+		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s%s}}`,
+			tool, cmp.Or(c.arguments, `{"message":"hello`+strings.Repeat("x", c.padding)+`"}`), meta)
+		l.requests = append(l.requests, [][]byte{[]byte("POST " + u.RequestURI() + " HTTP/1.1\r\nHost: " + u.Host + "\r\n" +
 			"Authorization: Bearer " + credential + "\r\nContent-Type: application/json\r\n" +
 			"Accept: application/json, text/event-stream\r\n" + header + "\r\nContent-Length: " + strconv.Itoa(len(body)) + "\r\n\r\n" + body)})
 	}
@@ -127,7 +130,7 @@ func (l *load) call(b *testing.B, requests [][]byte, until time.Time) (latencies
 			return nil, err
 		}
 		n, _ := io.ReadFull(res.Body, head)
-		if err := l.readRest(res); err != nil || !bytes.Contains(head[:n], []byte(`"text":"done`)) {
+		if err := l.readRest(res); err != nil || !bytes.Contains(head[:n], l.expected) {
 			return nil, fmt.Errorf("a call got %s: %s: %w", res.Status, head[:n], err)
 		}
 		latencies = append(latencies, time.Since(began))
@@ -215,5 +218,13 @@ func (l *load) rate(b *testing.B) func() float64 {
 	return func() float64 {
 		rate, _ := l.run(b, turn)
 		return rate
+	}
+}
+
+// medianLatency measures a load in microseconds for each call.
+func (l *load) medianLatency(b *testing.B) func() float64 {
+	return func() float64 {
+		_, latencies := l.run(b, turn)
+		return float64(median(latencies)) / float64(time.Microsecond)
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/upstream/oauth"
 	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/toolsets"
 )
 
 const contentText = "text/plain; charset=utf-8"
@@ -115,7 +116,7 @@ func (h *handler) statusOf(err error) (statusOf int, message string) {
 		return http.StatusTooManyRequests, err.Error()
 	case errors.Is(err, caller.ErrIssuerUnavailable), is[*call.Overloaded](err):
 		return http.StatusServiceUnavailable, err.Error()
-	case is[registry.UnknownError](err), is[admin.NotFound](err):
+	case is[registry.UnknownError](err), is[toolsets.UnknownError](err), is[admin.NotFound](err):
 		return http.StatusNotFound, err.Error()
 	case errors.Is(err, session.ErrUnknown):
 		return http.StatusNotFound, "unknown session: it has ended or expired; send initialize to open a new one"

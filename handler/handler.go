@@ -64,7 +64,7 @@ func New(o Options) http.Handler {
 	}
 	for path, serve := range map[string]http.HandlerFunc{
 		oauth.CallbackPath: h.serveCallback, oauth.ClientPath: h.serveClient, identity.KeysPath: h.serveKeys,
-		resourcePath + "{route:(?:/|/mcp|/mcp/[^/]*/?)?}": h.serveResource,
+		resourcePath + "{route:(?:/|/mcp|/mcp/[^/]*/?|/mcp/sets/[^/]+/?)?}": h.serveResource,
 	} {
 		router.Handle(path, h.guard.protect(serve)).Methods(http.MethodGet, http.MethodOptions)
 	}
@@ -80,7 +80,7 @@ func New(o Options) http.Handler {
 	router.HandleFunc("/readyz", h.serveReadiness).Methods(http.MethodGet, http.MethodHead)
 	router.PathPrefix("/admin").Handler(h.guard.protect(h.serveOperator(nil)))
 	router.NotFoundHandler = h.guard.protect(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "there is nothing here; all upstreams are served at /mcp, each at /mcp/NAME, their health at /health, and the dashboard at /ui", http.StatusNotFound)
+		http.Error(w, "there is nothing here; all upstreams are served at /mcp, each at /mcp/NAME, tool sets at /mcp/sets/NAME, their health at /health, and the dashboard at /ui", http.StatusNotFound)
 	}))
 	calls := h.guard.protect(http.HandlerFunc(h.serveMCP))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -103,9 +103,10 @@ func exceptOptions(serve http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-// isMCP reports whether a path is /mcp or /mcp/{name}, with or without a slash at its end.
+// isMCP reports whether a path is /mcp, /mcp/{name} or /mcp/sets/{name}, with or without a slash at its end.
 func isMCP(path string) bool {
 	name, below := strings.CutPrefix(strings.TrimSuffix(path, "/"), "/mcp/")
+	name = strings.TrimPrefix(name, setsPrefix)
 	return name == "/mcp" && !below || below && name != "" && !strings.Contains(name, "/")
 }
 
@@ -144,6 +145,9 @@ func (h *handler) operatorRoutes() []operatorRoute {
 		{"/admin/backup", methods{"GET": control(api.export), "POST": control(api.restore)}},
 		{"/admin/reseal", methods{"POST": control(api.reseal)}},
 		{"/admin/events", methods{"GET": needs(viewHistory, api.listEvents)}},
+		{"/admin/tools", methods{"GET": control(api.previewTools)}},
+		{"/admin/toolsets", methods{"GET": needs(viewHistory, api.listToolSets)}},
+		{"/admin/toolsets/{name}", methods{"GET": needs(viewHistory, api.getToolSet), "PUT": control(api.putToolSet), "DELETE": control(api.removeToolSet)}},
 		{"/admin/me", methods{"GET": h.describeOperator}},
 		{"/admin/callers", methods{"GET": control(api.listCallers)}},
 		{"/admin/callers/{name:.+}", methods{"DELETE": control(api.removeCaller)}}, // a person's name holds a URL

@@ -55,8 +55,7 @@ func (h *handler) entry(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	query, status := r.URL.Query(), http.StatusOK
-	strict := query.Has("strict") && query.Get("strict") != "false" && query.Get("strict") != "0"
+	strict, status := isOn(r.URL.Query(), "strict"), http.StatusOK
 	if entry.Health.Level == health.Unhealthy || strict && !entry.Callable {
 		status = http.StatusServiceUnavailable
 	}

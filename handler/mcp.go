@@ -65,12 +65,28 @@ func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func routeOf(u *url.URL) call.Route {
-	route := call.Route{Upstream: strings.Trim(strings.TrimPrefix(u.Path, "/mcp"), "/")}
-	if route.Aggregated() && u.RawQuery != "" && u.Query().Has("upstreams") {
-		route.Only = strings.FieldsFunc(strings.Join(u.Query()["upstreams"], ","), func(c rune) bool { return c == ',' || c == ' ' })
+// setsPrefix follows /mcp/ in the path of a tool set. /mcp/sets by itself is the upstream called "sets".
+const setsPrefix = "sets/"
+
+func routeOf(u *url.URL) (route call.Route) {
+	route.Upstream = strings.Trim(strings.TrimPrefix(u.Path, "/mcp"), "/")
+	if set, isSet := strings.CutPrefix(route.Upstream, setsPrefix); isSet {
+		route.Upstream, route.Set = "", set
 	}
+	if !route.Aggregated() || u.RawQuery == "" {
+		return route
+	}
+	query := u.Query()
+	if query.Has("upstreams") {
+		route.Only = strings.FieldsFunc(strings.Join(query["upstreams"], ","), func(c rune) bool { return c == ',' || c == ' ' })
+	}
+	route.Search = isOn(query, "search")
 	return route
+}
+
+// isOn reads a parameter that needs no value.
+func isOn(query url.Values, name string) bool {
+	return query.Has(name) && query.Get(name) != "false" && query.Get(name) != "0"
 }
 
 // post serves a posted body, and returns the id of its request, if it is one.

@@ -84,10 +84,12 @@ func (m *Monitor) read(ctx context.Context, upstreams []*registry.Upstream) (ent
 		u.Flush(reads, 0) // so that the counters include this instance's latest calls
 	}
 	m.Roster.ReadStatuses(ctx, reads, upstreams, func(s []state.Status, e error) { statuses, err = s, cmp.Or(err, e) })
+	m.Roster.Sets.Refresh(reads)
 	reads.ReadPulse(func(p state.Heartbeat, e error) { pulse, err = p, cmp.Or(err, e) })
 	reads.Send(ctx)
 
 	entries, now := make([]Entry, len(upstreams)), m.Now()
+	patterns := patternsByUpstream(m.Roster.Sets.All())
 	for i, u := range upstreams {
 		f := facts{upstreamState: upstreamState{Upstream: u.Upstream}, now: now, pulse: pulse, storeUnavailable: err != nil}
 		if err == nil {
@@ -96,6 +98,7 @@ func (m *Monitor) read(ctx context.Context, upstreams []*registry.Upstream) (ent
 			f.Status = u.LastKnown()
 		}
 		f.narrowToOffered(ctx, u)
+		f.strays = findStrays(ctx, u, patterns[u.Name], m.Roster.NameLimit())
 		entries[i] = f.entry()
 	}
 	return entries, pulse, err

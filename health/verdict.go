@@ -83,10 +83,11 @@ type facts struct {
 	storeUnavailable bool
 	// pendingInstructions says that the upstream's instructions await approval.
 	pendingInstructions bool
+	strays              strays
 }
 
 func judge(f facts) Verdict {
-	v := cmp.Or(f.disabledByOperator(), f.unhealthy(), f.degraded(), f.replicasDown(), f.impaired(), f.unchecked(), f.withFlaws(f.healthy()))
+	v := cmp.Or(f.disabledByOperator(), f.unhealthy(), f.degraded(), f.replicasDown(), f.impaired(), f.unchecked(), f.withStrays(f.withFlaws(f.healthy())))
 	v.Command = v.Action.Command(f.Name)
 	switch f.Admin.State {
 	case state.Disabled, state.AutoDisabled:

@@ -11,17 +11,22 @@ import (
 // ReadDefinitions reads the upstreams that were added through the admin API. If known
 // is their current revision, nothing but that comes back. Any other costs a second round trip.
 func (b *Batch) ReadDefinitions(known string, done func(state.Definitions, error)) {
+	b.readRevised(b.store.keys.definitions(), known, done)
+}
+
+// readRevised reads a hash of definitions, unless its revision is the known one.
+func (b *Batch) readRevised(key, known string, done func(state.Definitions, error)) {
 	const revisionField = ":revision"
 	b.add(command(func(r reply, err error) {
 		if err != nil || r.first() == known {
 			done(state.Definitions{Revision: r.first()}, err)
 			return
 		}
-		stored, err := b.store.run(context.Background(), "key/read_hash", []string{b.store.keys.definitions()}) // the store has its own timeout
+		stored, err := b.store.run(context.Background(), "key/read_hash", []string{key}) // the store has its own timeout
 		revision := stored[revisionField]
 		delete(stored, revisionField)
 		done(state.Definitions{Revision: revision, Stored: stored}, err)
-	}, "HGET", b.store.keys.definitions(), revisionField))
+	}, "HGET", key, revisionField))
 }
 
 // Define replaces the stored definition seen, which is "" for a new upstream. It

@@ -19,6 +19,7 @@ func TestReleaseRefusesAddedUpstreamWithNewKey(t *testing.T) {
 			"include_tools": `[]`, "exclude_tools": `["write"]`, "session_mode": `"shared"`, "hold_timeout": `"1s"`, "not_run_statuses": `[502]`,
 			"resolve_replicas": `true`, "balance": `"failover"`, "on_session_reset": `"error"`, "keep_result": `"1m"`,
 			"max_concurrency": `4`, "queue_timeout": `"1s"`, "credentials": `"per_caller"`, "identity": `"jwt"`,
+			"tool_settings": `{"write":{"read_only":false}}`,
 		} {
 			t.Run(key, func(t *testing.T) {
 				t.Parallel()

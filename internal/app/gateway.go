@@ -21,6 +21,7 @@ import (
 	"example.com/breakwater/internal/request/layer/observe"
 	"example.com/breakwater/internal/request/layer/passthrough"
 	"example.com/breakwater/internal/request/layer/resolve"
+	"example.com/breakwater/internal/request/layer/search"
 	"example.com/breakwater/internal/request/layer/share"
 	"example.com/breakwater/internal/request/layer/tasks"
 	"example.com/breakwater/internal/request/layer/toolset"
@@ -31,7 +32,7 @@ import (
 
 // newGateway joins the layers of the request path. It is built from the upstream's end:
 //
-//	observe → resolve → aggregate or passthrough → toolset → connect → tasks → share → keep → translate → isolate → share → dispatch → limit → forward
+//	observe → resolve → search and aggregate, or passthrough → toolset → connect → tasks → share → keep → translate → isolate → share → dispatch → limit → forward
 func (a *App) newGateway() call.Gateway {
 	now, feed := a.options.Now, &changefeed.Feed{Store: a.store, Registry: a.registry}
 	mail := mailbox.Service{Store: a.store, Keys: a.options.Settings.SecretKey}
@@ -60,18 +61,20 @@ func (a *App) newGateway() call.Gateway {
 	all := &aggregate.Layer{Next: tools, Subscribe: taskGuard.Guard(subscribe), Toolset: tools, Registry: a.registry, Sessions: a.sessions, Feed: feed, Monitor: a.monitor}
 	all.RunsScheduler = a.options.Settings.Scheduler
 	one := &passthrough.Layer{Next: tools, Subscribe: taskGuard.Guard(subscribe), Toolset: tools, Registry: a.registry, Sessions: a.sessions}
-	resolver := &resolve.Layer{Registry: a.registry, Sessions: a.sessions, UpstreamOf: all.UpstreamOf, Now: now}
+	searcher := &search.Layer{Next: all, Toolset: tools, Registry: a.registry, Sessions: a.sessions, Feed: feed, AwaitFirstContacts: all.AwaitFirstContacts}
+	resolver := &resolve.Layer{Registry: a.registry, Sessions: a.sessions, UpstreamOf: search.UpstreamOf(all.UpstreamOf), Now: now}
 
 	stream := taskGuard.Guard(call.ByRoute(call.HandlerFunc(streams.Aggregate), call.HandlerFunc(streams.Passthrough)))
 	// A resumed call is always legacy on both ends, so it skips translate.
 	resume := tools.Resume(taskGuard.Guard(shared(shared(upstreamsession.InUse(call.HandlerFunc(forwarder.Resume))))))
 	return call.Gateway{
-		Post:   &observe.Layer{Next: resolver.Post(call.ByRoute(all, one)), Observer: a.observer, Registry: a.registry, Log: a.log},
-		Get:    resolver.Get(stream, call.ByRoute(all.Resume(resume), resume)),
-		Delete: resolver.Delete(),
-		Unread: &observe.Layer{Next: call.HandlerFunc(refuseUnread), Observer: a.observer, Registry: a.registry, Log: a.log},
-		Drain:  a.drain,
-		Memory: a.registry.Memory,
+		Post:    &observe.Layer{Next: search.NameInner(resolver.Post(call.ByRoute(searcher, one))), Observer: a.observer, Registry: a.registry, Log: a.log},
+		Get:     resolver.Get(stream, call.ByRoute(all.Resume(resume), resume)),
+		Delete:  resolver.Delete(),
+		Unread:  &observe.Layer{Next: call.HandlerFunc(refuseUnread), Observer: a.observer, Registry: a.registry, Log: a.log},
+		Preview: searcher,
+		Drain:   a.drain,
+		Memory:  a.registry.Memory,
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"example.com/breakwater/internal/people/grant"
 	"example.com/breakwater/internal/people/oauthclient"
 	"example.com/breakwater/internal/people/sso"
+	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/upstream/egress"
 )
 
@@ -20,7 +21,7 @@ func (a *App) newHandler() http.Handler {
 	gateway := a.newGateway() // this also sets a.sessions
 	people := a.newPeople()
 	return handler.New(handler.Options{
-		Gateway: gateway, People: people, Admin: a.newAdmin(people.AuthServer.Grants),
+		Gateway: gateway, People: people, Admin: a.newAdmin(gateway, people.AuthServer.Grants),
 		Callers: a.callers, Metrics: a.observer.metrics, Monitor: a.monitor, Settings: a.options.Settings, Log: a.log,
 	})
 }
@@ -41,16 +42,19 @@ func (a *App) newPeople() handler.People {
 	}
 }
 
-func (a *App) newAdmin(grants *grant.Service) admin.API {
+func (a *App) newAdmin(gateway call.Gateway, grants *grant.Service) admin.API {
 	upstreams := &admin.Upstreams{
 		Store: a.store, Logins: a.store, Registry: a.registry, Monitor: a.monitor, Scheduler: a.scheduler, Settings: a.options.Settings, Now: a.options.Now,
 	}
 	sessions := &admin.Sessions{Directory: a.store, Index: a.store.CallerData(), Terminate: a.sessions.EndForOperator}
+	sets := &admin.ToolSets{Store: a.store.ToolSets(), Registry: a.registry}
 	return admin.API{
 		Upstreams: upstreams,
 		History:   &admin.History{Store: a.store, Upstreams: upstreams},
 		Sessions:  sessions,
 		Callers:   &admin.Callers{Store: a.store.CallerData(), Directory: a.callers, Grants: grants, Upstreams: upstreams, Sessions: sessions},
-		Backups:   &admin.Backups{Upstreams: upstreams, Grants: grants},
+		Backups:   &admin.Backups{Upstreams: upstreams, Grants: grants, ToolSets: sets},
+		ToolSets:  sets,
+		Previews:  &admin.Previews{Gateway: gateway, Registry: a.registry, Directory: a.callers, Grants: grants},
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"log/slog"
 	"reflect"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -149,16 +148,4 @@ func (d *Directory) Identify(ctx context.Context, credential string) (*Caller, e
 	default:
 		return nil, ErrUnknownKey
 	}
-}
-
-// HasKeyFor reports whether the config gives a caller of that name a key.
-func (d *Directory) HasKeyFor(name session.Caller) bool {
-	return slices.ContainsFunc(d.current.Load().keys, func(k key) bool { return k.caller.Name == name })
-}
-
-// MayExist reports whether any credential could identify a caller of that name.
-func (d *Directory) MayExist(name session.Caller) bool {
-	issuer, subject, _ := strings.Cut(string(name), "#")
-	isPerson := issuer != "" && subject != "" && (issuer == d.Access().SSO.Issuer || issuer == d.Access().JWT.Issuer)
-	return isPerson || d.HasKeyFor(name)
 }

@@ -85,7 +85,7 @@ func (p Person) rulesUnder(groups config.Groups) (config.Rules, error) {
 		}
 	}
 	rules := combine(own)
-	if len(rules.Allow) == 0 && rules.Role == "" {
+	if !rules.AllowsAnything() && rules.Role == "" {
 		return rules, ErrNoGroup
 	}
 	return rules, nil

@@ -8,63 +8,93 @@ import (
 	"example.com/breakwater/internal/protocol/wire"
 )
 
-// Access is what a caller may use of one upstream. The zero value is nothing.
+// Access is what a caller's rules, or a tool set, allow of one upstream. The zero value is nothing.
+// Every call asks several times, so it refers to the patterns and copies none.
 type Access struct {
-	// These are globs over tool names.
-	allow, deny []string
+	upstream             string
+	allow, allowReadOnly []config.Pattern
+	// deny has the normalized globs of the deny rules for this upstream.
+	deny []string
 }
 
-var unrestricted = Access{allow: []string{"*"}}
+var everything = config.Everything().Allow
 
 // AccessTo returns the caller's access to an upstream.
-func (c *Caller) AccessTo(upstream string) (a Access) {
-	if len(c.Deny) == 0 && slices.Contains(c.Allow, config.Pattern{Upstream: "*", Tool: "*"}) {
-		return unrestricted // the usual case, which several layers ask about on every call
-	}
-	tools := func(patterns []config.Pattern, name string, fold func(string) string) (globs []string) {
-		for _, p := range patterns {
-			if glob.Match(fold(p.Upstream), name) {
-				globs = append(globs, fold(p.Tool))
-			}
+func (c *Caller) AccessTo(upstream string) Access {
+	a := Access{upstream: upstream, allow: c.Allow, allowReadOnly: c.AllowReadOnly}
+	for _, p := range c.Deny {
+		if glob.Match(glob.Normalize(p.Upstream), glob.Normalize(upstream)) {
+			a.deny = append(a.deny, glob.Normalize(p.Tool))
 		}
-		return globs
 	}
-	a.deny = tools(c.Deny, glob.Normalize(upstream), glob.Normalize)
-	if !slices.Contains(a.deny, "*") {
-		a.allow = tools(c.Allow, upstream, unchanged)
+	if slices.Contains(a.deny, "*") {
+		return Access{}
 	}
 	return a
+}
+
+// AccessIn returns what a tool set has of an upstream. A nil set has everything.
+func AccessIn(set *config.ToolSet, upstream string) Access {
+	switch {
+	case set == nil:
+		return Access{upstream: upstream, allow: everything}
+	case set.ReadOnly:
+		return Access{upstream: upstream, allowReadOnly: set.Tools}
+	default:
+		return Access{upstream: upstream, allow: set.Tools}
+	}
 }
 
 // unchanged is how allow rules compare names. Deny rules ignore letter case.
 func unchanged(name string) string { return name }
 
-// BeyondTools reports whether there may be an upstream of which the caller can use more than tools.
-func (c *Caller) BeyondTools() bool {
-	return slices.ContainsFunc(c.Allow, func(p config.Pattern) bool { return p.Tool == "*" })
+// HasWholeUpstream reports whether any of the patterns has more of an upstream than tools.
+func HasWholeUpstream(patterns ...[]config.Pattern) bool {
+	return slices.ContainsFunc(slices.Concat(patterns...), func(p config.Pattern) bool { return p.Tool == "*" })
 }
 
-// Any reports whether the caller may use the upstream at all.
-func (a Access) Any() bool { return len(a.allow) > 0 }
+// has reports whether one of the patterns is for this upstream, with a glob for tools that fits.
+func (a Access) has(patterns []config.Pattern, fits func(toolGlob string) bool) bool {
+	return slices.ContainsFunc(patterns, func(p config.Pattern) bool {
+		return (p.Upstream == "*" || glob.Match(p.Upstream, a.upstream)) && fits(p.Tool)
+	})
+}
 
-// BeyondTools reports whether the caller may use its resources, prompts and other methods.
-func (a Access) BeyondTools() bool { return slices.Contains(a.allow, "*") }
+func anyGlob(string) bool        { return true }
+func isStar(pattern string) bool { return pattern == "*" }
+
+func (a Access) hasTool(patterns []config.Pattern, name string) bool {
+	return a.has(patterns, func(pattern string) bool { return pattern == "*" || glob.Match(pattern, name) })
+}
+
+// Any reports whether the upstream may be used at all.
+func (a Access) Any() bool { return a.has(a.allow, anyGlob) || a.HasReadOnly() }
+
+// HasReadOnly reports whether some tools may be allowed only if they are read-only.
+func (a Access) HasReadOnly() bool { return a.has(a.allowReadOnly, anyGlob) }
+
+// BeyondTools reports whether its resources and prompts may be used.
+func (a Access) BeyondTools() bool { return a.has(a.allow, isStar) || a.has(a.allowReadOnly, isStar) }
 
 // Unrestricted reports whether nothing is ruled out.
-func (a Access) Unrestricted() bool { return len(a.deny) == 0 && a.BeyondTools() }
+func (a Access) Unrestricted() bool { return len(a.deny) == 0 && a.has(a.allow, isStar) }
 
-// AllowsTool reports whether the caller may list and call a tool.
+// AllowsTool reports whether a tool may be listed and called, as far as its name decides. See NeedsReadOnly.
 func (a Access) AllowsTool(name string) bool {
 	if a.Unrestricted() {
 		return true
 	}
-	normalized := glob.Normalize(name)
 	return name != "" && // a name that is not a JSON string is "" here, but an upstream may convert it to one
-		slices.ContainsFunc(a.allow, func(pattern string) bool { return glob.Match(pattern, name) }) &&
-		!slices.ContainsFunc(a.deny, func(pattern string) bool { return glob.Match(pattern, normalized) })
+		(a.hasTool(a.allow, name) || a.hasTool(a.allowReadOnly, name)) &&
+		!slices.ContainsFunc(a.deny, func(pattern string) bool { return glob.Match(pattern, glob.Normalize(name)) })
 }
 
-// Allows reports whether the caller may send a message.
+// NeedsReadOnly reports whether a tool that AllowsTool accepts also has to be read-only.
+func (a Access) NeedsReadOnly(name string) bool {
+	return len(a.allowReadOnly) > 0 && !a.hasTool(a.allow, name)
+}
+
+// Allows reports whether a message may be sent, as far as its method and its name decide.
 func (a Access) Allows(m wire.Message) bool {
 	switch method := m.Method; {
 	case a.Unrestricted():
@@ -77,8 +107,12 @@ func (a Access) Allows(m wire.Message) bool {
 		return a.Any()
 	case m.OnlyAboutTasks(): // an allowed tool may have started one, and the tasks layer keeps each to its caller
 		return a.Any()
-	default:
-		return a.BeyondTools() && !method.Resembles(wire.CallTool) && !method.Resembles(wire.ListTools)
+	case method.Resembles(wire.CallTool), method.Resembles(wire.ListTools):
+		return false
+	case method.OnlyReads():
+		return a.BeyondTools()
+	default: // an upstream's own method may change anything
+		return a.has(a.allow, isStar)
 	}
 }
 
@@ -86,13 +120,14 @@ func (a Access) Allows(m wire.Message) bool {
 func combine(groups []config.Rules) (all config.Rules) {
 	pace := func(r config.Rate) float64 { return float64(r.Per) / float64(max(r.Calls, 1)) }
 	for _, g := range groups {
-		if len(g.Allow) > 0 && (len(all.Allow) == 0 || pace(g.Rate) < pace(all.Rate)) {
+		if g.AllowsAnything() && (!all.AllowsAnything() || pace(g.Rate) < pace(all.Rate)) {
 			all.Rate = g.Rate
 		}
 		if !all.Role.Includes(g.Role) {
 			all.Role = g.Role
 		}
 		all.Allow, all.Deny = append(all.Allow, g.Allow...), append(all.Deny, g.Deny...)
+		all.AllowReadOnly = append(all.AllowReadOnly, g.AllowReadOnly...)
 	}
 	return all
 }

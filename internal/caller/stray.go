@@ -11,13 +11,18 @@ import (
 
 // StrayRules returns the rules that apply to none of the upstreams, and so may be mistyped, as in `deny "dcos/*"`.
 func StrayRules(rules config.Rules, upstreams []string) (stray []string) {
-	for _, p := range unmatched(rules.Allow, upstreams, unchanged) {
-		stray = append(stray, fmt.Sprintf("allow %.200q", p.Upstream+"/"+p.Tool))
+	for _, p := range unmatched(slices.Concat(rules.Allow, rules.AllowReadOnly), upstreams, unchanged) {
+		stray = append(stray, fmt.Sprintf("allow %.200q", p))
 	}
 	for _, p := range unmatched(rules.Deny, upstreams, glob.Normalize) {
-		stray = append(stray, fmt.Sprintf("deny %.200q", p.Upstream+"/"+p.Tool))
+		stray = append(stray, fmt.Sprintf("deny %.200q", p))
 	}
 	return stray
+}
+
+// StrayPatterns is StrayRules for the patterns of a tool set.
+func StrayPatterns(patterns []config.Pattern, upstreams []string) []config.Pattern {
+	return unmatched(patterns, upstreams, unchanged)
 }
 
 // UnmatchedDenies returns the upstream patterns of all callers' and groups' deny rules that match no upstream.

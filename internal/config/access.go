@@ -65,10 +65,15 @@ type JWT struct {
 // Rules say what a caller may use, and how often. The zero value allows nothing.
 type Rules struct {
 	Allow, Deny []Pattern
-	Rate        Rate
+	// AllowReadOnly allows only those of its tools that are read-only. With read_only, the allow rules are here.
+	AllowReadOnly []Pattern
+	Rate          Rate
 	// Role is set only for a group.
 	Role Role
 }
+
+// AllowsAnything reports whether there is any allow rule.
+func (r Rules) AllowsAnything() bool { return len(r.Allow)+len(r.AllowReadOnly) > 0 }
 
 // Pattern is two globs, in which * is any text and ? any character.
 type Pattern struct{ Upstream, Tool string }
@@ -148,7 +153,7 @@ func digestOf(form string, v value) (digest [sha256.Size]byte, err error) {
 // rules reads a block of rules, and passes the keys named in others to take. Rules that
 // cannot be read in full deny everything, because the missing value may be a deny rule.
 func (p *parser) rules(cfg *Config, what string, n *node, others []string, set func(entry)) Rules {
-	r, problem := Everything(), ""
+	r, problem, readOnly := Everything(), "", false
 	for _, e := range p.block(what, n) {
 		switch list := map[string]*[]Pattern{"allow": &r.Allow, "deny": &r.Deny}[e.key]; {
 		case list != nil:
@@ -156,35 +161,47 @@ func (p *parser) rules(cfg *Config, what string, n *node, others []string, set f
 			p.list(&problem, what+": "+e.key, e.value, func(v value) error { return addPattern(list, v) })
 		case e.key == "rate_limit":
 			p.scalar(&problem, what+": "+e.key, e.value, into(&r.Rate, rate))
+		case e.key == "read_only":
+			p.scalar(&problem, what+": "+e.key, e.value, into(&readOnly, flag))
 		case slices.Contains(others, e.key):
 			set(e)
 		default:
-			p.fail(e.line, "%s: %s", what, unknownMessage("key", e.key, append([]string{"allow", "deny", "rate_limit"}, others...)))
+			p.fail(e.line, "%s: %s", what, unknownMessage("key", e.key, append([]string{"allow", "deny", "read_only", "rate_limit"}, others...)))
 		}
 	}
 	if problem != "" {
 		cfg.Problem = cmp.Or(cfg.Problem, problem)
 		return Rules{Deny: Everything().Allow}
 	}
+	if readOnly {
+		r.Allow, r.AllowReadOnly = nil, r.Allow
+	}
 	return r
 }
 
 func addPattern(list *[]Pattern, v value) error {
+	p, err := pattern(v)
+	if err == nil {
+		*list = append(*list, p)
+	}
+	return err
+}
+
+func pattern(v value) (Pattern, error) {
 	if v.text == "*" {
 		v.text = "*/*"
 	}
 	upstream, tool, _ := strings.Cut(v.text, "/")
 	switch {
 	case upstream == "" || tool == "":
-		return fmt.Errorf(`%q must have the form UPSTREAM/TOOL, such as "docs/*"`, v.written)
+		return Pattern{}, fmt.Errorf(`%q must have the form UPSTREAM/TOOL, such as "docs/*"`, v.written)
 	case strings.ContainsAny(v.text, "[]{}, \t") || !validName.MatchString(strings.NewReplacer("*", "x", "?", "x").Replace(upstream)):
-		return fmt.Errorf("%q cannot match: give one pattern for each item, whose only wildcards are * and ?", v.written)
+		return Pattern{}, fmt.Errorf("%q cannot match: give one pattern for each item, whose only wildcards are * and ?", v.written)
 	}
 	for strings.Contains(tool, "**") {
 		tool = strings.ReplaceAll(tool, "**", "*")
 	}
-	*list = append(*list, Pattern{upstream, tool})
-	return nil
+	return Pattern{upstream, tool}, nil
 }
 
 func rate(v value) (Rate, error) {

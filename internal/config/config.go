@@ -16,6 +16,7 @@ type Config struct {
 	// NotifyURL is the webhook for events, or "". It may hold a secret.
 	NotifyURL string
 	Access    Access
+	ToolSets  map[string]*ToolSet
 	// MaxToolName is the longest name of a tool or prompt on /mcp, or zero for the default.
 	MaxToolName int
 	// Problem says why a setting outside the upstreams cannot be used, such as an unset variable.
@@ -111,8 +112,9 @@ type Upstream struct {
 	StartupMode StartupMode
 	Bridge      Bridge
 	// PinTools hides a new or changed tool until it is approved.
-	PinTools bool
-	Tools    ToolFilter
+	PinTools     bool
+	Tools        ToolFilter
+	ToolSettings *ToolSettings
 
 	CredentialMode CredentialMode
 	// CallerHeaders are keyed by canonical header name. With PerCallerCredentials and none of them, callers sign in with OAuth.

@@ -79,7 +79,7 @@ func TestSchemaHasTheKeysThatAreRead(t *testing.T) {
 	}
 	require.ElementsMatch(t, topKeys, keysAt("@this"))
 	upstreamKeys, upstreamBlocks := new(Upstream).keys(), new(Upstream).blocks()
-	own := slices.Concat(slices.Collect(maps.Keys(upstreamKeys)), slices.Collect(maps.Keys(upstreamBlocks)), processKeys, []string{"headers"})
+	own := slices.Concat(slices.Collect(maps.Keys(upstreamKeys)), slices.Collect(maps.Keys(upstreamBlocks)), processKeys, []string{"headers", "tool_settings"})
 	require.ElementsMatch(t, own, keysAt("$defs.upstream"))
 	for name, block := range upstreamBlocks {
 		require.ElementsMatch(t, slices.Collect(maps.Keys(block)), keysAt("$defs.upstream.properties."+name))

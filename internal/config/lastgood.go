@@ -1,6 +1,7 @@
 package config
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -38,5 +39,6 @@ func (c Config) WithLastGood(last Config) Config {
 // canStandIn reports whether an upstream works, and is restricted just as a later version of its entry asks.
 func (u Upstream) canStandIn(later Upstream) bool {
 	works := u.Problem == "" || u.NeedsOnlyBridge()
-	return works && u.PerCaller() == later.PerCaller() && u.StartupMode == later.StartupMode && u.PinTools == later.PinTools && reflect.DeepEqual(u.Tools, later.Tools)
+	sameTools := reflect.DeepEqual(u.Tools, later.Tools) && maps.Equal(u.ToolSettings.marks(), later.ToolSettings.marks())
+	return works && u.PerCaller() == later.PerCaller() && u.StartupMode == later.StartupMode && u.PinTools == later.PinTools && sameTools
 }

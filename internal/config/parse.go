@@ -61,6 +61,8 @@ func (p *parser) document(root *node) Config {
 			p.sso(&cfg, e)
 		case e.key == "admins":
 			p.admins(&cfg, e)
+		case e.key == "toolsets":
+			p.toolSets(&cfg, e)
 		default:
 			p.unknownTopKey(e, !serverKeys["mcpServers"])
 		}
@@ -72,8 +74,10 @@ func (p *parser) document(root *node) Config {
 	if isolation := root.at("docker_isolation", "enabled"); isolation != nil && isolation.isTrue() {
 		p.warn(isolation.line, "the gateway does not put stdio servers into containers, as docker_isolation asks; give `docker run` as their command")
 	}
-	if replicas := find(defaults, "replicas"); replicas != nil {
-		p.fail(replicas.line, "replicas belong to one upstream, and cannot be in defaults")
+	for _, key := range []string{"replicas", "tool_settings"} {
+		if value := find(defaults, key); value != nil {
+			p.fail(value.line, "%s belong to one upstream, and cannot be in defaults", key)
+		}
 	}
 	p.apply(new(Upstream), defaults) // checks them even where every upstream overrides them
 	cfg.template = p.templateOf(defaults)
@@ -212,6 +216,8 @@ func (p *parser) apply(u *Upstream, entries []entry) {
 			}
 		case e.key == "caller_headers":
 			p.members(&u.Problem, e.key, e.value, set)
+		case e.key == "tool_settings":
+			p.toolSettings(u, e)
 		case block != nil:
 			p.applyBlock(u, e, block)
 		case e.key == alsoExclude && !p.fromAPI:

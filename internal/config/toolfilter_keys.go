@@ -84,7 +84,7 @@ func foreignFilter(e entry) (filters []entry, ok bool) {
 	case slices.ContainsFunc(excludeSpellings, spelledAs):
 		return exclusion(e), true
 	case e.key == "tools" && e.value.shape == shapeMap:
-		return toolSettings(e.value), true
+		return foreignToolSettings(e.value), true
 	case e.key == "tools" || slices.ContainsFunc(includeSpellings, spelledAs):
 		return inclusion(e), true
 	}
@@ -130,8 +130,8 @@ func toolNames(written *node) *node {
 	return list
 }
 
-// toolSettings reads a block that has lists of tools, or settings for each tool.
-func toolSettings(block *node) (filters []entry) {
+// foreignToolSettings reads a block that has lists of tools, or settings for each tool.
+func foreignToolSettings(block *node) (filters []entry) {
 	for _, e := range block.entries {
 		key, isList := fold(e.key), e.value.shape == shapeList
 		switch {

@@ -14,7 +14,7 @@ import (
 // upstreamKeys returns the gateway's own keys for an upstream, sorted.
 func upstreamKeys() []string {
 	u := new(Upstream)
-	keys := slices.Concat([]string{"headers"}, processKeys, slices.Collect(maps.Keys(u.keys())), slices.Collect(maps.Keys(u.blocks())))
+	keys := slices.Concat([]string{"headers", "tool_settings"}, processKeys, slices.Collect(maps.Keys(u.keys())), slices.Collect(maps.Keys(u.blocks())))
 	slices.Sort(keys)
 	return keys
 }

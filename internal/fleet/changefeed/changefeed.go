@@ -72,8 +72,11 @@ func (f *Feed) read(ctx context.Context, polling bool) (wakeUps map[string]strin
 	}
 	reads.ReadNews(polling, func(n state.Changes, e error) { news, err = n, e })
 	reads.Send(ctx)
-	if err == nil && polling && news.Event != f.seen.event { // each change to the added upstreams is an event
+	if err == nil && polling && news.Event != f.seen.event { // each change to the added upstreams or tool sets is an event
 		err = f.Registry.Sync(ctx)
+	}
+	if err == nil && news.Event != f.seen.event {
+		err = f.Registry.Sets.SyncIfAny(ctx)
 	}
 	current := revision{news.Event, f.Registry.Snapshot()}
 	overdue := !polling && f.readAt.Sub(f.statusesAt) > rereadEvery

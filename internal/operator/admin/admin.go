@@ -29,6 +29,8 @@ type API struct {
 	Sessions  *Sessions
 	Callers   *Callers
 	Backups   *Backups
+	ToolSets  *ToolSets
+	Previews  *Previews
 }
 
 const (

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,16 +23,19 @@ const backupFormat = 1
 // Backups exports, restores and reseals what the store keeps for good.
 type Backups struct {
 	*Upstreams
-	Grants *grant.Service
+	Grants   *grant.Service
+	ToolSets *ToolSets
 }
 
-// Backup holds admin states, added upstreams, approved tools, sign-ins and callers' accounts. Its secrets are sealed as they are in the store.
+// Backup holds admin states, added upstreams, approved tools, sign-ins, tool sets and callers' accounts. Its secrets are sealed as they are in the store.
 type Backup struct {
 	Format    int       `json:"format"`
 	Taken     time.Time `json:"taken"`
 	Upstreams []Saved   `json:"upstreams"`
 	// Callers has no grants, since restoring one would bring back a sign-in that has been revoked.
 	Callers []percaller.Saved `json:"callers,omitempty"`
+	// ToolSets has the definitions of the added tool sets, by name.
+	ToolSets map[string]json.RawMessage `json:"toolsets,omitempty"`
 }
 
 // Saved is one upstream in a backup. Fields that the upstream has no value for are left out.
@@ -63,6 +67,9 @@ func (s *Backups) Export(ctx context.Context) (Backup, error) {
 		b.Upstreams = append(b.Upstreams, saved)
 	}
 	var err error
+	if b.ToolSets, err = s.exportToolSets(ctx); err != nil {
+		return b, err
+	}
 	b.Callers, err = s.Registry.Accounts.Export(ctx)
 	return b, err
 }
@@ -115,13 +122,16 @@ func (s *Backups) Restore(ctx context.Context, b Backup, overwrite bool) (Restor
 			return r.done, &config.FieldError{Field: "upstreams", Message: fmt.Sprintf("upstream %.80q: %v", saved.Name, err)}
 		}
 	}
-	if err := s.checkAccounts(b.Callers); err != nil {
+	if err := cmp.Or(s.checkAccounts(b.Callers), checkToolSets(b.ToolSets)); err != nil {
 		return r.done, err
 	}
 	for _, saved := range b.Upstreams {
 		if err := r.upstream(ctx, saved); err != nil {
 			return r.done, fmt.Errorf("restore %s: %w", saved.Name, err)
 		}
+	}
+	if err := r.toolSets(ctx, b.ToolSets); err != nil {
+		return r.done, err
 	}
 	err := r.accounts(ctx, b.Callers)
 	return r.done, err

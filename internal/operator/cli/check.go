@@ -110,7 +110,7 @@ func upstreamRows(u config.Upstream) []row {
 	return rows
 }
 
-// strayRules describes the callers' and groups' rules that name no upstream of the config.
+// strayRules describes the tool sets' patterns, and the callers' and groups' rules, that name no upstream of the config.
 func strayRules(cfg config.Config) (warnings []string) {
 	var names []string
 	for _, u := range cfg.Upstreams {
@@ -123,6 +123,11 @@ func strayRules(cfg config.Config) (warnings []string) {
 	}
 	for _, c := range cfg.Access.Callers {
 		check(fmt.Sprintf("caller %q", c.Name), c.Rules)
+	}
+	for _, name := range slices.Sorted(maps.Keys(cfg.ToolSets)) {
+		for _, stray := range caller.StrayPatterns(cfg.ToolSets[name].Tools, names) {
+			warnings = append(warnings, fmt.Sprintf("tool set %q: %.200q names no upstream of this config", name, stray))
+		}
 	}
 	for _, groups := range []config.Groups{cfg.Access.JWT.Groups, cfg.Access.SSO.Groups} {
 		for _, group := range slices.Sorted(maps.Keys(groups)) {

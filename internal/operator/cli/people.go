@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -133,4 +134,28 @@ func (s screen) callers(callers []admin.Caller) {
 		rows = append(rows, row{cells: []string{cmp.Or(c.Email, "-"), strconv.Itoa(c.Clients), cmp.Or(strings.Join(c.Accounts, ","), "-"), string(c.Name)}})
 	}
 	s.table(rows...)
+}
+
+// nameOfPerson returns the name of the one caller who has an email.
+func (g *remote) nameOfPerson(ctx context.Context, email string) (string, error) {
+	var names []string
+	r := get("admin", "callers")
+	r.query = url.Values{"search": {email}}
+	for more := true; more; {
+		page, err := fetch[admin.CallerPage](ctx, g, r)
+		if err != nil {
+			return "", err
+		}
+		for _, c := range page.Callers {
+			if strings.EqualFold(c.Email, email) {
+				names = append(names, string(c.Name))
+			}
+		}
+		more = page.Next != ""
+		r.query.Set("cursor", page.Next)
+	}
+	if len(names) != 1 {
+		return "", fmt.Errorf("%d callers have the email %.200q; `breakwater callers` shows their names", len(names), email)
+	}
+	return names[0], nil
 }

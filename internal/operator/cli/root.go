@@ -86,6 +86,7 @@ func (p Program) newRoot() *cobra.Command {
 		changes = append(changes, actionCommand(g, action))
 	}
 	add("Change its upstreams:", g, changes...)
+	add("Choose tools:", g, toolsetsCommand(g))
 	add("People:", g, signinCommand(g), signoutCommand(g), callersCommand(g))
 	add("Maintain its state:", g, exportCommand(g), restoreCommand(g), resealCommand(g))
 	root.AddCommand(printCommand("version", "Print this program's version", func() string { return "breakwater version " + version() }))

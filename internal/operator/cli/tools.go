@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,13 +20,22 @@ import (
 )
 
 func toolsCommand(g *remote) *cobra.Command {
-	asJSON := false
+	asJSON, client := false, admin.PreviewQuery{}
 	command := &cobra.Command{
 		Use:   "tools [NAME]",
 		Short: "List the tools and their flaws, and for one upstream show what awaits approval",
-		Args:  cobra.MaximumNArgs(1), ValidArgsFunction: g.completeName,
+		Long: `List the tools and their flaws, and for one upstream show what awaits approval.
+
+With --set, --search or --as, show instead what a client would get on /mcp, and its size.`,
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: g.completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			out := screenOf(cmd.OutOrStdout())
+			if slices.ContainsFunc([]string{"set", "search", "as"}, cmd.Flags().Changed) {
+				if len(args) > 0 {
+					return errors.New("--set, --search and --as are about all upstreams; leave out NAME")
+				}
+				return g.preview(cmd.Context(), out, client, asJSON)
+			}
 			upstreams, err := g.catalogues(cmd.Context(), args)
 			if err != nil {
 				return err
@@ -48,6 +58,9 @@ func toolsCommand(g *remote) *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print the whole definitions, by upstream")
+	command.Flags().StringVar(&client.Set, "set", "", "show what a client of the tool set with this `NAME` gets")
+	command.Flags().StringVar(&client.Search, "search", "", "show what find_tools returns for this `TEXT`")
+	command.Flags().StringVar(&client.As, "as", "", "show what this `CALLER` gets: a name, a person's email, or group:NAME")
 	return command
 }
 
@@ -85,14 +98,19 @@ func (s screen) tools(upstreams []admin.Upstream) {
 		}
 		for _, tool := range tools {
 			name := tool.Get("name").Str
-			about, _, _ := strings.Cut(strings.TrimSpace(tool.Get("description").Str), "\n")
-			rows = append(rows, row{markOfTool(u, name), []string{u.Name, name, fmt.Sprintf("%.100s", about)}})
+			rows = append(rows, row{markOfTool(u, name), []string{u.Name, name, summaryOf(tool)}})
 		}
 		if u.HiddenTools > 0 {
 			rows = append(rows, row{neutral, []string{u.Name, fmt.Sprintf("(%d hidden)", u.HiddenTools), "by include_tools or exclude_tools"}})
 		}
 	}
 	s.table(rows...)
+}
+
+// summaryOf returns the start of a tool's description.
+func summaryOf(tool gjson.Result) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(tool.Get("description").Str), "\n")
+	return fmt.Sprintf("%.100s", line)
 }
 
 func markOfTool(u admin.Upstream, name string) severity {

@@ -103,7 +103,7 @@ func (s *Server) askForConsent(w http.ResponseWriter, r *http.Request) error {
 		Action: s.Issuer + AuthorizePath, Account: s.Issuer + call.AccountPath, FormToken: s.Browsers.FormToken(w, r), Request: sealed,
 	}
 	if route, isOne := strings.CutPrefix(string(q.Resource), "/mcp/"); isOne {
-		view.Route = route
+		view.Route = strings.TrimPrefix(route, "sets/")
 	}
 	return consentPage.Show(w, http.StatusOK, view)
 }

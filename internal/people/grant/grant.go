@@ -215,3 +215,12 @@ func (s *Service) Reseal(ctx context.Context) (count int, _ error) {
 	})
 	return count, err
 }
+
+// LastSeen returns a person as the provider has last described them. It fails with ErrEnded if they have no grant.
+func (s *Service) LastSeen(ctx context.Context, name session.Caller) (caller.Person, error) {
+	live, _, err := s.all(ctx, name)
+	if len(live) == 0 {
+		return caller.Person{}, cmp.Or(err, error(ErrEnded))
+	}
+	return live[0].Person, nil
+}

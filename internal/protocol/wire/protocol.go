@@ -98,6 +98,13 @@ func (m Method) Repeatable() bool {
 	return m.IsListing() || m.IsHandshake() || m == ReadResource || m == GetPrompt || m == Ping
 }
 
+// OnlyReads reports whether the method is one of the protocol's own that change nothing beyond the client's session.
+func (m Method) OnlyReads() bool {
+	return slices.Contains([]Method{
+		"prompts/list", "resources/list", "resources/templates/list", GetPrompt, ReadResource, Complete, Subscribe, Unsubscribe, Listen, SetLevel,
+	}, m)
+}
+
 // IsHousekeeping reports whether the method only sets up or looks after a connection or a task, and asks for no work.
 func (m Method) IsHousekeeping() bool {
 	return m.IsHandshake() || m.IsListing() || m.IsNotification() || m.NeedsTask() || slices.Contains([]Method{Ping, Listen, SetLevel, Subscribe, Unsubscribe}, m)

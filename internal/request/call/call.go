@@ -14,6 +14,7 @@ import (
 
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/capacity/memory"
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/protocol/reason"
@@ -51,8 +52,10 @@ type Gateway struct {
 	Post, Get, Delete Handler
 	// Unread takes the place of Post for a message for which Memory had no room.
 	Unread Handler
-	Drain  *platform.Drain
-	Memory *memory.Budget
+	// Preview answers a listing or a search on /mcp for a client that is complete already. It is not logged or limited.
+	Preview Handler
+	Drain   *platform.Drain
+	Memory  *memory.Budget
 }
 
 // Call is one message from a client. It is passed by value, so a layer that needs
@@ -98,19 +101,37 @@ type Client struct {
 	Era     Era
 	// Session is nil in the modern era, and for initialize.
 	Session *session.Session
+	// Set is the tool set that Route names, or nil.
+	Set *config.ToolSet
 }
+
+// MayUse reports whether the client's route, its tool set and its caller's rules all have something of an upstream.
+func (c Client) MayUse(upstream string) bool {
+	return c.Route.Includes(upstream) && c.Caller.AccessTo(upstream).Any() && caller.AccessIn(c.Set, upstream).Any()
+}
+
+// BeyondTools reports whether the client may use an upstream's prompts and resources.
+func (c Client) BeyondTools(upstream string) bool {
+	return c.Caller.AccessTo(upstream).BeyondTools() && caller.AccessIn(c.Set, upstream).BeyondTools()
+}
+
+// Searches reports whether the client finds tools by searching, and not in a listing.
+func (c Client) Searches() bool { return c.Route.Search || c.Set != nil && c.Set.Search }
 
 // Route is the URL that a client used.
 type Route struct {
-	// Upstream is the name in /mcp/{name}, or "" for /mcp.
+	// Upstream is the name in /mcp/{name}, or "" for /mcp and its sets.
 	Upstream string
+	// Set is the name in /mcp/sets/{name}, or "". Search is set for ?search.
+	Set    string
+	Search bool
 	// Only is the list in /mcp?upstreams=, or nil.
 	Only []string
 	// Base is the gateway's address as the client's user can open it, or "" if that is not known.
 	Base string
 }
 
-// Aggregated reports whether the route is /mcp.
+// Aggregated reports whether the route is /mcp, or one of its sets.
 func (r Route) Aggregated() bool { return r.Upstream == "" }
 
 // Includes reports whether /mcp serves the upstream under this URL.
@@ -166,6 +187,21 @@ func (c Call) With(m wire.Message) Call {
 
 // Access returns what the caller may use of the call's upstream.
 func (c Call) Access() caller.Access { return c.Client.Caller.AccessTo(c.Upstream.Name) }
+
+// CallTimeout returns the longest silence that the upstream is allowed for the message. Zero is no limit.
+func (c Call) CallTimeout() time.Duration {
+	switch {
+	case c.Message.Method == wire.CallTool:
+		return c.Upstream.CallTimeoutOf(c.Message.Name)
+	case c.Resumes():
+		return c.Upstream.LongestCallTimeout()
+	default:
+		return c.Upstream.CallTimeout
+	}
+}
+
+// KeepResult returns how long the answer of a tool call is kept if its client has gone.
+func (c Call) KeepResult() time.Duration { return c.Upstream.KeepResultOf(c.Message.Name) }
 
 // BackoffID names the calls that back off together with this one if they keep failing.
 func (c Call) BackoffID() state.BackoffID {

@@ -1,21 +1,25 @@
 package listing
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"sync"
 	"time"
 
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/request/call"
 )
 
-// View stands for a route and a caller's rules. Clients with the same View get the same listings.
+// View stands for a route, a tool set and a caller's rules. Clients with the same View get the same listings.
 type View [sha256.Size]byte
 
 // ViewOf returns a client's view.
 func ViewOf(client call.Client) View {
 	route, rules := client.Route, client.Caller.Rules
-	return sha256.Sum256(fmt.Appendf(nil, "%q %t %q %q %q", route.Upstream, route.Only == nil, route.Only, rules.Allow, rules.Deny))
+	set := cmp.Or(client.Set, &config.ToolSet{Tools: config.Everything().Allow})
+	return sha256.Sum256(fmt.Appendf(nil, "%q %t %q %t %q %q %q %t %q", route.Upstream, route.Only == nil, route.Only, client.Searches(),
+		rules.Allow, rules.AllowReadOnly, rules.Deny, set.ReadOnly, set.Tools))
 }
 
 const (

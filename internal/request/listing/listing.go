@@ -3,6 +3,7 @@ package listing
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -19,7 +20,22 @@ import (
 type Source struct {
 	Upstream  *registry.Upstream
 	Catalogue *catalogue.Catalogue
+	// Shared is nil unless Catalogue has the tools of the client's own session. It is then the catalogue that the checks have listed.
+	Shared *catalogue.Catalogue
 }
+
+// StatusTool is the gateway's own tool on /mcp, which tells a model how each upstream is.
+const StatusTool = "upstream_servers"
+
+// Tool is a tool that a client may call.
+type Tool struct {
+	// Name is the one that the client has used. Definition is the upstream's own, or "" if no catalogue has it yet.
+	Name, Definition string
+	ReadOnly         bool
+}
+
+// ErrNoSuchTool says that an upstream's catalogue has no tool of a name.
+var ErrNoSuchTool = errors.New("there is no such tool")
 
 // Toolset decides which entries of a catalogue a client sees, and under which names. The toolset layer implements it.
 type Toolset interface {
@@ -39,11 +55,21 @@ func Upstreams(all *registry.Registry, client call.Client) (visible []*registry.
 	}
 	for _, u := range all.Snapshot().All {
 		couldHaveAccount := !u.PerCaller() || !client.Caller.IsAnonymous()
-		if client.Route.Includes(u.Name) && client.Caller.AccessTo(u.Name).Any() && couldHaveAccount {
+		if client.MayUse(u.Name) && couldHaveAccount {
 			visible = append(visible, u)
 		}
 	}
 	return visible
+}
+
+// Names returns the names of the upstreams that Sources would return. Only an operator changes them, and no outage does.
+func Names(all *registry.Registry, client call.Client) (names []string) {
+	for _, u := range Upstreams(all, client) {
+		if status, _ := u.Status(); isListed(status.Admin.State) {
+			names = append(names, u.Name)
+		}
+	}
+	return names
 }
 
 // Sources returns the catalogues that make up one of a client's listings. An upstream that
@@ -66,7 +92,7 @@ func load(ctx context.Context, all *registry.Registry, client call.Client, kind 
 		if !known {
 			return nil, fleet.ErrStoreUnavailable
 		}
-		if wanted(status.Admin.State) && (kind == catalogue.Tools || client.Caller.AccessTo(u.Name).BeyondTools()) {
+		if wanted(status.Admin.State) && (kind == catalogue.Tools || client.BeyondTools(u.Name)) {
 			sources = append(sources, Source{Upstream: u})
 		}
 	}
@@ -131,7 +157,7 @@ func InterceptChange(ctx context.Context, c call.Call, m wire.Message) bool {
 		return c.Client.Route.Aggregated()
 	}
 	if noteOwnTools(ctx, c) {
-		return false
+		return c.Client.Searches() // its listing has not changed
 	}
 	return c.Client.Route.Aggregated() || c.Upstream.PinTools
 }

@@ -38,6 +38,11 @@ func noteOwnTools(ctx context.Context, c call.Call) bool {
 	return true
 }
 
+// HasChangedTools reports whether an upstream has said that its tools have changed in the client's session.
+func HasChangedTools(client call.Client, upstream string) bool {
+	return client.Session != nil && client.Session.Record().Notes.Has(session.ToolsChanged(upstream))
+}
+
 // InSession returns the sources with the tools that each upstream has in the session of c's client.
 // It asks only the upstreams that the session has used, and whose tools can change.
 func InSession(ctx context.Context, sessions *upstreamsession.Manager, c call.Call, sources ...Source) []Source {
@@ -55,7 +60,11 @@ func InSession(ctx context.Context, sessions *upstreamsession.Manager, c call.Ca
 		}
 		// An upstream that announces changes may have done so while the session had no stream.
 		if notes.Has(session.ToolsChanged(s.Upstream.Name)) || s.Catalogue.Offers("tools.listChanged") {
-			listing.Go(func() { own[i].Catalogue = listInSession(ctx, sessions, c, s.Catalogue) })
+			listing.Go(func() {
+				if inSession := listInSession(ctx, sessions, c, s.Catalogue); inSession != s.Catalogue {
+					own[i].Catalogue, own[i].Shared = inSession, s.Catalogue
+				}
+			})
 		}
 	}
 	listing.Wait()

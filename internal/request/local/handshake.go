@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/protocol/era"
 	"example.com/breakwater/internal/protocol/wire"
@@ -45,7 +46,8 @@ func RejectDiscover(c call.Call, opened upstream.Session) error {
 // LimitCapabilities removes from the answer to a handshake what the caller may not use, and the notifications that no stream would carry.
 func LimitCapabilities(c call.Call, answer wire.Message) wire.Message {
 	const in = "result.capabilities."
-	aggregated, beyondTools := c.Client.Route.Aggregated(), c.Client.Caller.BeyondTools()
+	rules, set := c.Client.Caller.Rules, c.Client.Set
+	aggregated, beyondTools := c.Client.Route.Aggregated(), caller.HasWholeUpstream(rules.Allow, rules.AllowReadOnly) && (set == nil || caller.HasWholeUpstream(set.Tools))
 	if !aggregated {
 		beyondTools = c.Access().BeyondTools()
 		if c.Upstream.PinTools && answer.Get(in+"tools").IsObject() {

@@ -1,11 +1,13 @@
 package notify
 
 import (
+	"cmp"
 	"context"
 	"hash/maphash"
 	"sync"
 	"time"
 
+	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/listing"
@@ -15,13 +17,14 @@ import (
 // notifier sends one client list_changed when the catalogues behind its listings have changed.
 type notifier struct {
 	streams *Streams
-	client  call.Client
-	view    listing.View
 	// lists holds the capabilities that the client wants to hear about, such as "tools".
 	lists []string
 	send  func(wire.Message) error
 
-	mu        sync.Mutex
+	mu sync.Mutex
+	// client follows the changes of its tool set, and view follows client.
+	client    call.Client
+	view      listing.View
 	announced digests
 	// detectsChanges is clear until there has been a catalogue on /mcp/{name}. There
 	// the client has the upstream's own listing, so the first catalogue is no change.
@@ -33,6 +36,28 @@ func (s *Streams) newNotifier(ctx context.Context, c call.Call, lists []string, 
 	n.detectsChanges = c.Client.Route.Aggregated() || c.Upstream.PinTools
 	n.announced, _ = n.digests(ctx) // if this fails, the next catalogues count as a change
 	return n
+}
+
+// followSet must be called with the lock held. A set that has been removed has no tools.
+func (n *notifier) followSet() {
+	if name := n.client.Route.Set; name != "" {
+		if current := n.streams.Registry.Sets.Find(name).ToolSet; current != n.client.Set {
+			n.client.Set = cmp.Or(current, new(config.ToolSet))
+			n.view = listing.ViewOf(n.client)
+		}
+	}
+}
+
+func (n *notifier) mayUse(upstream string) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.client.MayUse(upstream)
+}
+
+func (n *notifier) searches() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.client.Searches()
 }
 
 // digests has a digest for each capability that has something to list. Streams share it, so it must not be modified.
@@ -69,18 +94,37 @@ func (n *notifier) makeDigests(ctx context.Context) (digests, error) {
 	made := digests{}
 	for _, s := range sources {
 		for _, kind := range catalogue.Kinds() {
-			if s.Catalogue.Counts[kind] > 0 && (kind == catalogue.Tools || n.client.Caller.AccessTo(s.Upstream.Name).BeyondTools()) {
-				made[kind.Capability()] ^= maphash.String(seed, s.Upstream.Name+s.Catalogue.Digests[kind])
+			if digest := n.digestOf(s, kind); digest != 0 {
+				made[kind.Capability()] ^= digest
 			}
 		}
 	}
 	return made, nil
 }
 
+// digestOf stands for what one upstream adds to one of the client's listings. It is zero if that is nothing.
+func (n *notifier) digestOf(s listing.Source, kind catalogue.Kind) (digest uint64) {
+	name := s.Upstream.Name
+	switch {
+	case kind == catalogue.Tools && n.client.Searches(): // the listing has only the upstream's name
+		return maphash.String(seed, name)
+	case kind == catalogue.Tools:
+		for _, tool := range n.streams.Toolset.List(n.client, s, kind) {
+			digest ^= maphash.String(seed, tool.Raw)
+		}
+		return digest
+	case s.Catalogue.Counts[kind] > 0 && n.client.BeyondTools(name):
+		return maphash.String(seed, name+s.Catalogue.Digests[kind])
+	default:
+		return 0
+	}
+}
+
 // announce sends list_changed for each listing that has changed since the last call. It fails only if the client is gone.
 func (n *notifier) announce(ctx context.Context) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.followSet()
 	current, err := n.digests(ctx)
 	if err != nil {
 		return nil // the store is unavailable, and a later call will find the change

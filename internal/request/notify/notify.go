@@ -146,7 +146,7 @@ func (a *aggregateStream) update(ctx context.Context, readSession bool) error {
 	defer a.mu.Unlock()
 	for _, name := range own.Record().Notes.Upstreams() {
 		u := s.Registry.Find(name)
-		if u == nil || !a.call.Client.Route.Includes(name) || !a.call.Client.Caller.AccessTo(name).Any() {
+		if u == nil || !a.changes.mayUse(name) {
 			continue
 		}
 		if a.relaying[name] {

@@ -51,7 +51,7 @@ func (a *aggregateStream) watchSessionTools(ctx context.Context, upstream string
 // ownTools returns the digest of an upstream's tools in the client's session, or "" if they are the catalogue's.
 func (a *aggregateStream) ownTools(ctx context.Context, upstream string) string {
 	u := a.streams.Registry.Find(upstream)
-	if u == nil {
+	if u == nil || a.changes.searches() {
 		return ""
 	}
 	shared, err := u.ApprovedCatalogue(ctx)

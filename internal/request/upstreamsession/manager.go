@@ -157,7 +157,7 @@ func (m *Manager) WakeStream(ctx context.Context, c call.Call) {
 
 // SetLevel gives a derived session a log level. If the upstream does not accept it, the call goes on without.
 func SetLevel(ctx context.Context, c call.Call, level string) {
-	if level == "" || level == c.Upstream.Session.Record().Notes.Level() || !c.Access().BeyondTools() {
+	if level == "" || level == c.Upstream.Session.Record().Notes.Level() || !c.Client.BeyondTools(c.Upstream.Name) {
 		return
 	}
 	c.Upstream.Session.Note(ctx, session.AtLevel(level))

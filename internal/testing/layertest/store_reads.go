@@ -114,3 +114,8 @@ func (b *batch) ReadNews(wakeUps bool, done func(state.Changes, error)) {
 func (b *batch) ReadPulse(done func(state.Heartbeat, error)) {
 	add(b, func() (state.Heartbeat, error) { return state.Heartbeat{}, nil }, done)
 }
+
+// ReadToolSets finds none.
+func (b *batch) ReadToolSets(_ string, done func(state.Definitions, error)) {
+	add(b, func() (state.Definitions, error) { return state.Definitions{}, nil }, done)
+}

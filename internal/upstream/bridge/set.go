@@ -114,11 +114,11 @@ func sameServer(a, b config.Upstream) bool {
 func (s *Set) backendFor(u config.Upstream, log *slog.Logger) Backend {
 	if !u.RunsProcess() {
 		backend := Stream(u.Connection)
-		backend.CallTimeout = u.CallTimeout
+		backend.CallTimeout = u.LongestCallTimeout()
 		return backend
 	}
 	backend := Process(*u.Bridged, log)
-	backend.Protocol, backend.CallTimeout = u.Protocol, u.CallTimeout
+	backend.Protocol, backend.CallTimeout = u.Protocol, u.LongestCallTimeout()
 	// The entry may have been renamed, or removed and put back. Its server may take a lock.
 	for _, former := range s.leaving {
 		if slices.Equal(former.entry.Bridged.Command, u.Bridged.Command) {

@@ -154,17 +154,3 @@ func digestOf(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]
 func (c *Catalogue) List(kind Kind) json.RawMessage {
 	return json.RawMessage(cmp.Or(c.Lists[kind], "[]"))
 }
-
-// ReadOnly reports whether the upstream says that the tool changes nothing.
-// If several entries have the tool's name, all of them must say so.
-func (c *Catalogue) ReadOnly(tool string) (readOnly bool) {
-	for _, entry := range gjson.Parse(c.Lists[Tools]).ForEach {
-		if entry.Get("name").Str == tool {
-			if entry.Get("annotations.readOnlyHint").Type != gjson.True {
-				return false
-			}
-			readOnly = true
-		}
-	}
-	return readOnly
-}

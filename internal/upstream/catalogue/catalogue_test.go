@@ -75,7 +75,7 @@ func TestReadOnly(t *testing.T) {
 		"only the first of two": {[]string{reads, writes}, false},
 		"only the last of two":  {[]string{writes, reads}, false},
 	} {
-		require.Equal(t, c.want, withTools(c.tools...).ReadOnly("a"), name)
+		require.Equal(t, c.want, withTools(c.tools...).ReadOnly("a", nil), name)
 	}
 }
 

@@ -19,7 +19,7 @@ func TestSummaryCountsAllFlawsAndNamesAFew(t *testing.T) {
 	require.Len(t, c.Flaws.Examples, examplesPerOutcome+1)
 	require.Len(t, c.AllFlaws(), 21)
 	require.Equal(t, Flaw{Tools, "#1", mend.LeftOut, "name is missing, or is not a string"}, c.AllFlaws()[0])
-	require.Len(t, c.Qualified("docs", 48).Entries[Tools], 1)
+	require.Len(t, c.Qualified("docs", 48, nil).Entries[Tools], 1)
 }
 
 // A catalogue that the first release stored is replaced exactly if its summary lacks something.

@@ -18,8 +18,9 @@ type Entry struct {
 
 // index finds a catalogue's entries by name and by URI.
 type index struct {
-	entries map[Kind][]Entry
-	byName  map[Kind]map[string]string
+	entries  map[Kind][]Entry
+	byName   map[Kind]map[string]string
+	readOnly map[string]bool
 	// patterns come from the templates. origins has the scheme and the origin of each resource and template.
 	patterns []pattern
 	origins  map[string]bool
@@ -30,6 +31,7 @@ type index struct {
 func (c *Catalogue) index() *index {
 	c.indexOnce.Do(func() {
 		c.indexed = index{entries: map[Kind][]Entry{}, byName: map[Kind]map[string]string{}, origins: map[string]bool{}}
+		c.indexed.readOnly = readOnlyHints(c.Lists[Tools])
 		for _, kind := range Kinds() {
 			c.indexed.add(kind, c.Lists[kind])
 		}

@@ -1,13 +1,18 @@
 package catalogue
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"iter"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/tidwall/sjson"
 
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/fulltext"
 	"example.com/breakwater/internal/protocol/wire"
 )
 
@@ -45,32 +50,93 @@ var shortened = regexp.MustCompile(`-[0-9a-f]{8}$`)
 // MayBeChanged reports whether a qualified name may stand for another than the text after its separator.
 func MayBeChanged(qualified string) bool { return shortened.MatchString(qualified) }
 
-// Qualified is a catalogue's entries as /mcp lists them: mended, and the tools and prompts under their qualified names.
+// Qualified is a catalogue's entries as /mcp lists them: mended, with the operator's settings, and the tools and prompts under their qualified names.
 type Qualified struct {
-	limit int
 	// In Entries, Name is the name at the upstream, and Raw has the qualified name.
 	Entries map[Kind][]Entry
-	// Names maps each qualified name to the upstream's own.
+	// Names maps each qualified name to the upstream's own. A renamed tool keeps its old name too, unless another has taken that.
 	Names map[Kind]map[string]string
+	// Displaced are the tools that are left out, because another has been renamed to their name.
+	Displaced []string
+
+	upstream string
+	limit    int
+	settings *config.ToolSettings
+	// positions finds a tool in Entries by its qualified name, or by the part of that after the prefix.
+	positions map[string]int
+
+	indexOnce sync.Once
+	index     *fulltext.Index
 }
 
 // Qualified returns the catalogue of the named upstream as it is listed on /mcp.
-func (c *Catalogue) Qualified(upstream string, limit int) *Qualified {
-	return derive(&c.qualified, &c.deriving, func(q *Qualified) bool { return q.limit == limit }, func() *Qualified { return c.qualify(upstream, limit) })
+func (c *Catalogue) Qualified(upstream string, limit int, settings *config.ToolSettings) *Qualified {
+	isCurrent := func(q *Qualified) bool { return q.limit == limit && q.settings == settings }
+	return derive(&c.qualified, &c.deriving, isCurrent, func() *Qualified {
+		mended := c.mended().entries
+		q := &Qualified{
+			Entries: map[Kind][]Entry{Resources: mended[Resources], Templates: mended[Templates]}, Names: map[Kind]map[string]string{Tools: {}, Prompts: {}},
+			upstream: upstream, limit: limit, settings: settings, positions: map[string]int{},
+		}
+		q.addTools(mended[Tools])
+		for _, prompt := range mended[Prompts] {
+			q.add(Prompts, prompt, prompt.Name)
+		}
+		return q
+	})
 }
 
-func (c *Catalogue) qualify(upstream string, limit int) *Qualified {
-	q := &Qualified{limit: limit, Names: map[Kind]map[string]string{Tools: {}, Prompts: {}}}
-	mended := c.mended().entries
-	q.Entries = map[Kind][]Entry{Resources: mended[Resources], Templates: mended[Templates]}
-	for kind, names := range q.Names {
-		for _, e := range mended[kind] {
-			name := Qualify(upstream, e.Name, limit)
-			if raw, err := sjson.SetRaw(e.Raw, "name", wire.Quote(name)); err == nil && names[name] == "" {
-				names[name] = e.Name
-				q.Entries[kind] = append(q.Entries[kind], Entry{e.Name, raw})
+func (q *Qualified) qualify(name string) string { return Qualify(q.upstream, name, q.limit) }
+
+// add lists an entry under a name, and reports whether that was free.
+func (q *Qualified) add(kind Kind, e Entry, name string) bool {
+	name = q.qualify(name)
+	raw, err := sjson.SetRaw(e.Raw, "name", wire.Quote(name))
+	if err != nil || cmp.Or(q.Names[kind][name], e.Name) != e.Name {
+		return false
+	}
+	q.Names[kind][name] = e.Name
+	q.Entries[kind] = append(q.Entries[kind], Entry{e.Name, raw})
+	return true
+}
+
+// addTools lets a rename win over a tool's own name. Otherwise an upstream could take over the calls of a renamed tool by adding one.
+func (q *Qualified) addTools(tools []Entry) {
+	names := q.Names[Tools]
+	for _, tool := range tools {
+		if renamed := q.settings.Of(tool.Name).Name; renamed != "" {
+			names[q.qualify(renamed)] = tool.Name
+		}
+	}
+	for _, tool := range tools {
+		setting := q.settings.Of(tool.Name)
+		name, position := cmp.Or(setting.Name, tool.Name), len(q.Entries[Tools])
+		if q.add(Tools, Entry{tool.Name, WithSetting(tool.Raw, setting)}, name) {
+			q.positions[q.qualify(name)], q.positions[name] = position, position
+		} else {
+			q.Displaced = append(q.Displaced, tool.Name)
+		}
+	}
+	for _, tool := range q.Entries[Tools] {
+		if q.settings.Of(tool.Name).Name != "" && names[q.qualify(tool.Name)] == "" {
+			names[q.qualify(tool.Name)] = tool.Name
+		}
+	}
+}
+
+// Named yields the position in Entries of the tool with a name, which may lack its prefix. For "" it yields all positions.
+func (q *Qualified) Named(name string) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		first, end := 0, len(q.Entries[Tools])
+		if position, found := q.positions[name]; found {
+			first, end = position, position+1
+		} else if name != "" {
+			return
+		}
+		for position := first; position < end; position++ {
+			if !yield(position) {
+				return
 			}
 		}
 	}
-	return q
 }

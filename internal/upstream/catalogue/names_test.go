@@ -68,13 +68,13 @@ func TestQualifiedRenamesOnlyToolsAndPrompts(t *testing.T) {
 		Prompts:   array(`{"name":"one-above-the-limit"}`),
 		Resources: array(resource),
 	})
-	q := c.Qualified("docs", 48)
+	q := c.Qualified("docs", 48, nil)
 	require.Equal(t, []Entry{{"a.b", `{` + fragile + `,"name":"docs__a_b-1d0c73dc","inputSchema":{"type":"object"}}`}}, q.Entries[Tools])
 	require.Equal(t, []Entry{{"a:b", resource}}, q.Entries[Resources])
 	require.Equal(t, map[Kind]map[string]string{
 		Tools: {"docs__a_b-1d0c73dc": "a.b"}, Prompts: {"docs__one-above-the-limit": "one-above-the-limit"},
 	}, q.Names)
 
-	require.Same(t, q, c.Qualified("docs", 48))
-	require.NotEqual(t, q.Names[Prompts], c.Qualified("docs", 24).Names[Prompts])
+	require.Same(t, q, c.Qualified("docs", 48, nil))
+	require.NotEqual(t, q.Names[Prompts], c.Qualified("docs", 24, nil).Names[Prompts])
 }

@@ -47,7 +47,7 @@ func (r *Registry) UpstreamOf(qualified string) string {
 		return ""
 	}
 	if r.Find(prefix) == nil { // it may be a shortened name
-		limit := r.File().NameLimit()
+		limit := r.NameLimit()
 		for _, u := range r.Snapshot().All {
 			if catalogue.Prefix(u.Name, limit) == prefix {
 				return u.Name

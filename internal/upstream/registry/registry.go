@@ -27,6 +27,7 @@ import (
 	"example.com/breakwater/internal/upstream/outage"
 	"example.com/breakwater/internal/upstream/percaller"
 	"example.com/breakwater/internal/upstream/state"
+	"example.com/breakwater/internal/upstream/toolsets"
 )
 
 // Store holds the state that instances share about each upstream.
@@ -44,6 +45,7 @@ type Reads interface {
 	session.Reader
 	caller.Spender
 	percaller.Reader
+	toolsets.Reader
 	ReadDefinitions(known string, done func(state.Definitions, error))
 	ReadNews(wakeUps bool, done func(state.Changes, error))
 	ReadPulse(done func(state.Heartbeat, error))
@@ -75,9 +77,12 @@ type Options struct {
 // Registry finds upstreams by name.
 type Registry struct {
 	Options
+	// Sets are the tool sets over these upstreams.
+	Sets    toolsets.Directory
 	current atomic.Pointer[Snapshot]
 	// listingChanges counts the changes of snapshots and of statuses that may have changed a listing.
 	listingChanges atomic.Int64
+	nameLimit      atomic.Int64
 
 	mu       sync.Mutex
 	file     config.Config
@@ -96,6 +101,7 @@ type Snapshot struct {
 // New returns an empty registry.
 func New(o Options) *Registry {
 	r := &Registry{Options: o}
+	r.Sets.Reads, r.Sets.Now = func() toolsets.Batch { return r.Reads() }, o.Now
 	r.current.Store(new(Snapshot))
 	return r
 }
@@ -116,12 +122,17 @@ func (r *Registry) File() config.Config {
 	return r.file
 }
 
-// Apply switches to a new config, and reports whether any upstream has changed.
+// NameLimit is that of the current config. Each call on /mcp asks, so it takes no lock.
+func (r *Registry) NameLimit() int { return int(r.nameLimit.Load()) }
+
+// Apply switches to a new config, and reports whether any upstream or tool set has changed.
 func (r *Registry) Apply(file config.Config) (changed bool) {
+	setsChanged := r.Sets.Apply(file.ToolSets)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.file = file
-	return r.rebuild(true)
+	r.nameLimit.Store(int64(file.NameLimit()))
+	return r.rebuild(true) || setsChanged
 }
 
 // Transports yields the transport of each endpoint that has one.
@@ -166,12 +177,15 @@ func (r *Registry) rebuild(fileChanged bool) (changed bool) {
 	return true
 }
 
-// Warm reads every upstream's status, so that each can be served if the store becomes unavailable.
-func (r *Registry) Warm(ctx context.Context) error {
+// Warm reads every upstream's status and the tool sets, so that each can be served if the store becomes unavailable.
+func (r *Registry) Warm(ctx context.Context) (err error) {
 	if err := r.Sync(ctx); err != nil {
 		return err
 	}
-	_, err := r.Statuses(ctx, r.Snapshot().All...)
+	reads := r.Reads()
+	r.Sets.Refresh(reads)
+	r.ReadStatuses(ctx, reads, r.Snapshot().All, func(_ []state.Status, e error) { err = e })
+	reads.Send(ctx)
 	return err
 }
 

@@ -19,6 +19,7 @@ const (
 	Changed           EventType = "changed"
 	Removed           EventType = "removed"
 	Restored          EventType = "restored"
+	ToolSetChanged    EventType = "toolset"
 	StoreEmptied      EventType = "store_emptied"
 )
 
@@ -33,7 +34,7 @@ const (
 func EventTypes() []EventType {
 	return []EventType{
 		AdminChanged, ConnectionChanged, CircuitChanged, OutageChanged, CatalogueChanged, ToolsApproved, SignInChanged,
-		Restarted, Added, Changed, Removed, Restored, StoreEmptied,
+		Restarted, Added, Changed, Removed, Restored, ToolSetChanged, StoreEmptied,
 	}
 }
 

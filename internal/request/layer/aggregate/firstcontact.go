@@ -15,9 +15,9 @@ import (
 // first request that missed the catalogue on this instance, so a hung upstream delays no later one.
 const firstContactWait = 4 * time.Second
 
-// awaitFirstContacts waits for the first checks of the client's upstreams that are under way. Many
+// AwaitFirstContacts waits for the first checks of the client's upstreams that are under way. Many
 // clients list only once, and one that starts along with the gateway would be left without tools.
-func (l *Layer) awaitFirstContacts(ctx context.Context, client call.Client) {
+func (l *Layer) AwaitFirstContacts(ctx context.Context, client call.Client) {
 	awaited := slices.DeleteFunc(listing.Upstreams(l.Registry, client), func(u *registry.Upstream) bool { return !isWorthWaitingFor(u) })
 	if len(awaited) == 0 {
 		return

@@ -16,6 +16,7 @@ import (
 // equal shares of the whole, within these limits. Those that the whole has no room for are left out.
 const (
 	maxInstructions    = 64 << 10
+	maxWithSearch      = 16 << 10
 	minShare, maxShare = 1 << 10, 16 << 10
 )
 
@@ -29,10 +30,22 @@ const (
 // sectionTag finds what would let one upstream's text pass for another's.
 var sectionTag = regexp.MustCompile(`(?i)<(/?upstream\b)`)
 
-// instructions returns those of all the client's upstreams, or "".
+// instructions returns those of the client's tool set, and then those of its upstreams. It may be "".
 func (l *Layer) instructions(ctx context.Context, client call.Client) string {
+	var own string
+	if client.Set != nil {
+		own = client.Set.Instructions
+	}
+	limit := maxInstructions - len(own)
+	if client.Searches() {
+		limit = maxWithSearch
+	}
+	return strings.TrimSpace(own + "\n\n" + l.upstreamInstructions(ctx, client, limit))
+}
+
+func (l *Layer) upstreamInstructions(ctx context.Context, client call.Client, limit int) string {
 	l.Feed.Refresh(ctx)
-	l.awaitFirstContacts(ctx, client)
+	l.AwaitFirstContacts(ctx, client)
 	sources, _ := listing.Sources(ctx, l.Registry, client, catalogue.Tools) // a client can work without those that fail to load
 	sources = slices.DeleteFunc(sources, func(s listing.Source) bool { return s.Catalogue == nil || s.Catalogue.Instructions() == "" })
 	if len(sources) == 0 {
@@ -40,7 +53,7 @@ func (l *Layer) instructions(ctx context.Context, client call.Client) string {
 	}
 	var all strings.Builder
 	all.WriteString(instructionsPreface)
-	const room = maxInstructions - len(leftOutNotice)
+	room := limit - len(leftOutNotice)
 	share := min(max((room-all.Len())/len(sources), minShare), maxShare)
 	for _, s := range sources {
 		section := sectionOf(s.Upstream.Name, s.Catalogue.Instructions(), share)

@@ -29,7 +29,7 @@ type builtListing struct {
 // list answers from the catalogues. Only a first contact and the tools of the client's own sessions can delay it, and briefly.
 func (l *Layer) list(ctx context.Context, w call.ResponseWriter, c call.Call, kind catalogue.Kind) error {
 	l.Feed.Reload(ctx) // the client may just have been told of a change by another instance
-	l.awaitFirstContacts(ctx, c.Client)
+	l.AwaitFirstContacts(ctx, c.Client)
 	shared, err := listing.Sources(ctx, l.Registry, c.Client, kind)
 	if err != nil {
 		return err
@@ -44,7 +44,7 @@ func (l *Layer) list(ctx context.Context, w call.ResponseWriter, c call.Call, ki
 	}
 	var built builtListing
 	if slices.Equal(sources, shared) {
-		key := listingKey{listing.ViewOf(c.Client), c.Client.Era, kind, l.Registry.File().NameLimit()}
+		key := listingKey{listing.ViewOf(c.Client), c.Client.Era, kind, l.Registry.NameLimit()}
 		built, err = l.listings.Get(key, func(b builtListing) bool { return slices.Equal(b.sources, sources) }, build)
 	} else {
 		built, _, err = build()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 
+	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/protocol/era"
 	"example.com/breakwater/internal/protocol/wire"
@@ -95,7 +96,7 @@ func (l *Layer) Resume(next call.Handler) call.Handler {
 		if name == "" {
 			return &call.Refusal{Status: http.StatusBadRequest, Message: "the Last-Event-ID header is not that of an event from /mcp"}
 		}
-		if !c.Client.Caller.AccessTo(name).Any() {
+		if !c.Client.Caller.AccessTo(name).Any() || !caller.AccessIn(c.Client.Set, name).Any() {
 			return call.Denied(name, wire.Message{})
 		}
 		u, err := l.Registry.Locate(ctx, name, nil)

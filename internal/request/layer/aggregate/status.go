@@ -7,6 +7,7 @@ import (
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/health"
+	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/listing"
@@ -16,7 +17,7 @@ import (
 
 // The gateway's own tool, which tells a model how each upstream is.
 const (
-	statusTool       = "upstream_servers"
+	statusTool       = listing.StatusTool
 	statusDefinition = `{"name":"` + statusTool + `","title":"Upstream servers",` +
 		`"description":"Lists the MCP servers behind this gateway, how each is, and the command that mends one. Use it when tools fail or are missing.",` +
 		`"inputSchema":{"type":"object","properties":{"operation":{"type":"string","enum":["list"],"default":"list"}}},` +
@@ -40,7 +41,7 @@ func (l *Layer) reportStatus(ctx context.Context, w call.ResponseWriter, c call.
 	upstreams := listing.Upstreams(l.Registry, c.Client)
 	statuses := make([]upstreamStatus, len(upstreams))
 	for i, e := range l.Monitor.Entries(ctx, upstreams...) {
-		mayNameHiddenTool := !c.Client.Caller.AccessTo(e.Name).Unrestricted()
+		mayNameHiddenTool := !c.Client.Caller.AccessTo(e.Name).Unrestricted() || !caller.AccessIn(c.Client.Set, e.Name).Unrestricted()
 		quotesCommand := upstreams[i].Bridged != nil && upstreams[i].Problem != ""
 		mayNameAddresses := upstreams[i].Replicated()
 		if mayNameHiddenTool || quotesCommand || mayNameAddresses {

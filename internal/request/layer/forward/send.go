@@ -60,7 +60,10 @@ func (x *exchange) describe(ctx context.Context, try int, e *upstream.Error) fai
 	if m.Method == wire.CallTool && !m.Continues && e.Transient() && x.attempt.Progress == call.MaybeSent { // only then is the catalogue worth loading
 		status, _ := u.Status()
 		listed, err := u.Catalogue.Get(ctx, status.Catalogue.Revision)
-		x.attempt.ReadOnly = err == nil && listed.ReadOnly(m.Name)
+		if err != nil {
+			listed = nil // an older catalogue's hint may no longer hold
+		}
+		x.attempt.ReadOnly = listed.ReadOnly(m.Name, u.ToolSettings)
 	}
 	betterElsewhere := x.betterElsewhere(ctx, e) // this may open the circuit
 	return failedTry{

@@ -44,7 +44,7 @@ func limitsFor(c call.Call, now time.Time) limits {
 	case m.Method.IsListing():
 		return limits{total: cmp.Or(u.ListTimeout, never), silence: never, setting: "list_timeout"}
 	}
-	l := limits{total: call.MaxDuration, silence: cmp.Or(u.CallTimeout, never), setting: "the limit for any call"}
+	l := limits{total: call.MaxDuration, silence: cmp.Or(c.CallTimeout(), never), setting: "the limit for any call"}
 	if upstreamsession.MayBeSilent(c) {
 		l.silence = never
 	} else if c.Resumes() {

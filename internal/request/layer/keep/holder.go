@@ -68,7 +68,7 @@ func (h *holder) remove(ctx context.Context) {
 
 func (h *holder) released(e kept.Entry) kept.Entry {
 	e.Holder, e.AliveUntil, e.Awaited = "", time.Time{}, false
-	e.ExpiresAt = h.layer.Calls.Now().Add(h.call.Upstream.KeepResult)
+	e.ExpiresAt = h.layer.Calls.Now().Add(h.call.KeepResult())
 	return e
 }
 

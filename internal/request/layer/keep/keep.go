@@ -45,7 +45,7 @@ type Layer struct {
 
 // Serve implements call.Handler.
 func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) error {
-	if c.Upstream.KeepResult == 0 || c.Message.Method != wire.CallTool || c.Message.Kind != wire.Request {
+	if c.KeepResult() == 0 || c.Message.Method != wire.CallTool || c.Message.Kind != wire.Request {
 		return l.Next.Serve(ctx, w, c)
 	}
 	key := gjson.Get(c.Message.Params, "_meta."+gjson.Escape(keyName))
@@ -117,7 +117,7 @@ func canonical(value gjson.Result) string {
 func (r *request) held(e kept.Entry) kept.Entry {
 	e.Holder, e.Beats = r.own.Holder, e.Beats+1
 	e.AliveUntil = r.layer.Calls.Now().Add(detach.AliveFor)
-	e.ExpiresAt = e.AliveUntil.Add(r.call.Upstream.KeepResult)
+	e.ExpiresAt = e.AliveUntil.Add(r.call.KeepResult())
 	return e
 }
 

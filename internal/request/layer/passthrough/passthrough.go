@@ -5,6 +5,7 @@ package passthrough
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"time"
 
@@ -68,16 +69,16 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	}
 }
 
-// announceFilterChanges sends list_changed when include_tools or exclude_tools has
+// announceFilterChanges sends list_changed when include_tools, exclude_tools or tool_settings has
 // changed. It is for a subscription that a modern upstream serves, which knows nothing of that.
 func (l *Layer) announceFilterChanges(w call.ResponseWriter, c call.Call) (stop func()) {
 	if c.Upstream.Version().Legacy() || !slices.Contains(era.FilterOf(c.Message).Lists, string(catalogue.Tools)) {
 		return func() {}
 	}
-	announced := c.Upstream.Tools
+	announced := c.Upstream.Upstream
 	return clock.Every(call.RecheckEvery, func() {
-		if u := l.Registry.Find(c.Upstream.Name); u != nil && !u.Tools.Equal(announced) {
-			announced = u.Tools
+		if u := l.Registry.Find(c.Upstream.Name); u != nil && (!u.Tools.Equal(announced.Tools) || !reflect.DeepEqual(u.ToolSettings, announced.ToolSettings)) {
+			announced = u
 			changed := era.Subscribed(wire.NewNotification("notifications/tools/list_changed", ""), c.Message.ID)
 			_ = call.Send(w, changed) // if the client is gone, the subscription ends
 		}

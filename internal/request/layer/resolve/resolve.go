@@ -18,6 +18,7 @@ import (
 	"example.com/breakwater/internal/request/local"
 	"example.com/breakwater/internal/request/upstreamsession"
 	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/toolsets"
 )
 
 // Layer resolves calls. Each of its methods returns the handler for one HTTP method.
@@ -101,6 +102,11 @@ func (l *Layer) resolve(ctx context.Context, c call.Call) (call.Call, error) {
 	if c.Client.Caller.SignIn.Revoked() {
 		return c, caller.ErrRevoked
 	}
+	if name := c.Client.Route.Set; name != "" && err == nil {
+		var set toolsets.Set
+		set, err = l.Registry.Sets.Locate(ctx, name)
+		c.Client.Set = set.ToolSet
+	}
 	return c, err
 }
 
@@ -123,6 +129,9 @@ func (l *Layer) read(ctx context.Context, c call.Call) (call.Call, error) {
 			l.limiter.Spend(c.Client.Caller, reads, l.Now(), &throttled)
 		}
 		c.Client.Caller.SignIn.Refresh(reads)
+		if set := c.Client.Route.Set; set != "" && l.Registry.Sets.Find(set).Stored != "" {
+			l.Registry.Sets.Refresh(reads)
+		}
 		c = l.findSessions(c.To(u), reads)
 		if u != nil && c.Upstream.Credential.Account != nil {
 			c.Upstream.Credential.Account.Prefetch(reads)

@@ -9,6 +9,7 @@ import (
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/listing"
+	"example.com/breakwater/internal/upstream/catalogue"
 )
 
 // Filter implements listing.Toolset. The writer also marks results as private if callers' rules differ.
@@ -16,7 +17,7 @@ func (*Layer) Filter(ctx context.Context, w call.ResponseWriter, c call.Call) ca
 	if c.Client.Caller.Private && c.Client.Era == call.Modern && c.Message.Method.Cacheable() {
 		w = privateWriter{w}
 	}
-	if viewOf(c.Client, listing.Source{Upstream: c.Upstream.Upstream}).hidesByName() {
+	if viewOf(c.Client, listing.Source{Upstream: c.Upstream.Upstream}).changesListing() {
 		w = newFilterWriter(ctx, w, c)
 	}
 	return w
@@ -29,7 +30,7 @@ func (l *Layer) Resume(next call.Handler) call.Handler {
 	})
 }
 
-// filterWriter removes hidden tools from every response. A client that reuses an id
+// filterWriter removes hidden tools from every response, and applies tool_settings to the others. A client that reuses an id
 // can make a listing arrive as the answer to any request, and on any stream.
 type filterWriter struct {
 	call.ResponseWriter
@@ -83,8 +84,8 @@ func (w *filterWriter) filter(data []byte) ([]byte, error) {
 	}
 	var visible []string
 	for _, tool := range m.Get("result.tools").Array() {
-		if v.check(tool.Get("name").Str) == nil {
-			visible = append(visible, tool.Raw)
+		if name := tool.Get("name").Str; v.check(name) == nil {
+			visible = append(visible, catalogue.WithSetting(tool.Raw, v.upstream.ToolSettings.Of(name)))
 		}
 	}
 	return m.With("result.tools", "["+strings.Join(visible, ",")+"]").Raw, nil

@@ -6,16 +6,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
-	"net/http"
 	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"example.com/breakwater/internal/caller"
-	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/detach"
@@ -33,96 +29,36 @@ type Layer struct {
 	Detached *detach.Calls
 }
 
-var (
-	errDenied     = errors.New("the caller's rules forbid the tool")
-	errUnapproved = registry.BlockedError(reason.Unapproved)
-)
-
-// filteredBy is the config key that hides a tool from every caller.
-type filteredBy string
-
-func (key filteredBy) Error() string { return "the upstream's " + string(key) + " hides the tool" }
-
-// explain returns what the client of a call is told.
-func (key filteredBy) explain(c call.Call) error {
-	m := c.Message
-	message := fmt.Sprintf("The %s setting of upstream %q rules out %s", string(key), c.Upstream.Name, call.Subject(m))
-	if m.Kind != wire.Request {
-		return &call.Refusal{Status: http.StatusForbidden, Message: message + "."}
-	}
-	executed, outcome := call.ExecutedNo, "did not run"
-	if m.Continues { // the filter has changed while the call was waiting for an answer
-		executed, outcome = call.ExecutedUnknown, "could not go on, and may have run in part"
-	}
-	return &call.Failure{
-		ID: m.ID, Upstream: c.Upstream.Name, Reason: reason.Denied, Executed: executed,
-		Message: fmt.Sprintf("%s, so it %s. Trying again will not help; the gateway's operator can change that setting.", message, outcome),
-	}
-}
-
-// view is one caller's view of one upstream's tools.
-type view struct {
-	access caller.Access
-	filter config.ToolFilter
-	// approved is nil unless the upstream's tools are pinned.
-	approved *catalogue.Catalogue
-}
-
-// check returns why a tool is hidden, or nil if the caller may list and call it.
-func (v view) check(tool string) error {
-	switch key := v.filter.HiddenBy(tool); {
-	case !v.access.AllowsTool(tool):
-		return errDenied
-	case key != "":
-		return filteredBy(key)
-	case v.approved != nil && v.approved.Find(catalogue.Tools, tool) == "":
-		return errUnapproved
-	default:
-		return nil
-	}
-}
-
-// hidesByName reports whether check can hide a tool in the upstream's own listing, which then has to be
-// filtered. Approvals do not count, since a pinned upstream is always listed from its catalogue.
-func (v view) hidesByName() bool { return !v.access.Unrestricted() || !v.filter.IsZero() }
-
-func viewOf(client call.Client, source listing.Source) view {
-	v := view{access: client.Caller.AccessTo(source.Upstream.Name), filter: source.Upstream.Tools}
-	if source.Upstream.PinTools {
-		v.approved = source.Catalogue
-	}
-	return v
-}
-
-// loadView is viewOf for a call. It needs the catalogue only if the upstream's tools are pinned.
-func loadView(ctx context.Context, c call.Call) (_ view, err error) {
-	source := listing.Source{Upstream: c.Upstream.Upstream}
-	if c.Upstream.PinTools {
-		source.Catalogue, err = c.Upstream.ApprovedCatalogue(ctx)
-	}
-	return viewOf(c.Client, source), err
-}
-
 // List implements listing.Toolset.
 func (l *Layer) List(client call.Client, source listing.Source, kind catalogue.Kind) (visible []catalogue.Entry) {
 	entries := source.Catalogue.Entries(kind)
 	if client.Route.Aggregated() {
-		entries = l.qualified(source).Entries[kind]
+		entries = l.Qualified(source).Entries[kind]
 	}
 	if kind != catalogue.Tools {
 		return entries
 	}
 	v := viewOf(client, source)
 	for _, tool := range entries {
-		if v.check(tool.Name) == nil {
-			visible = append(visible, tool)
+		if v.check(tool.Name) != nil {
+			continue
 		}
+		if !client.Route.Aggregated() {
+			tool.Raw = catalogue.WithSetting(tool.Raw, v.upstream.ToolSettings.Of(tool.Name))
+		}
+		visible = append(visible, tool)
 	}
 	return visible
 }
 
-func (l *Layer) qualified(source listing.Source) *catalogue.Qualified {
-	return source.Catalogue.Qualified(source.Upstream.Name, l.Registry.File().NameLimit())
+// Shows reports whether List would return the tool with that name at the upstream.
+func (*Layer) Shows(client call.Client, source listing.Source, tool string) bool {
+	return viewOf(client, source).check(tool) == nil
+}
+
+// Qualified returns all entries of a source as /mcp has them.
+func (l *Layer) Qualified(source listing.Source) *catalogue.Qualified {
+	return source.Catalogue.Qualified(source.Upstream.Name, l.Registry.NameLimit(), source.Upstream.ToolSettings)
 }
 
 // Serve implements call.Handler.
@@ -133,17 +69,10 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	if c.Report != nil {
 		c.Report.Upstream, c.Report.Tool = c.Upstream.Name, c.Message.Name
 	}
-	err := l.authorize(ctx, c)
-	if err == nil {
-		return l.Next.Serve(ctx, l.Filter(ctx, w, c), c)
+	if err := l.authorize(ctx, c); err != nil {
+		return l.refuse(ctx, c, err)
 	}
-	if errors.Is(err, errDenied) {
-		return call.Denied(c.Upstream.Name, c.Message)
-	}
-	if key, filtered := errors.AsType[filteredBy](err); filtered {
-		err = key.explain(c)
-	}
-	return l.Detached.Refuse(ctx, c, err)
+	return l.Next.Serve(ctx, l.Filter(ctx, w, c), c)
 }
 
 func (l *Layer) authorize(ctx context.Context, c call.Call) error {
@@ -155,6 +84,8 @@ func (l *Layer) authorize(ctx context.Context, c call.Call) error {
 		return l.authorizeTool(ctx, c)
 	case !c.Access().Allows(c.Message):
 		return errDenied
+	case !caller.AccessIn(c.Client.Set, c.Upstream.Name).Allows(c.Message):
+		return errOutsideSet
 	case c.Upstream.PinTools && (misspelled || method == wire.ListTools):
 		return cmp.Or(c.Upstream.Blocked(), error(errUnapproved))
 	case misspelled && !c.Upstream.Tools.IsZero():
@@ -167,14 +98,17 @@ func (l *Layer) authorize(ctx context.Context, c call.Call) error {
 func (l *Layer) authorizeTool(ctx context.Context, c call.Call) error {
 	check := func() error {
 		v, err := loadView(ctx, c)
-		return cmp.Or(v.check(c.Message.Name), err)
+		if refusal := v.check(c.Message.Name); err == nil || isByName(refusal) {
+			return refusal
+		}
+		return err
 	}
 	err := check()
-	if errors.Is(err, errUnapproved) && c.Upstream.Blocked() == nil {
-		_, _ = l.Registry.Statuses(ctx, c.Upstream.Upstream) // an operator may have approved the tool a moment ago
+	if (errors.Is(err, errUnapproved) || errors.Is(err, errNotReadOnly)) && c.Upstream.Blocked() == nil {
+		_, _ = l.Registry.Statuses(ctx, c.Upstream.Upstream) // the tool may have been approved or listed a moment ago
 		err = check()
 	}
-	if _, filtered := errors.AsType[filteredBy](err); err == nil || filtered || errors.Is(err, errDenied) {
+	if err == nil || isByName(err) {
 		return err
 	}
 	return cmp.Or(c.Upstream.Blocked(), err) // that the whole upstream is blocked is the more useful reason
@@ -207,7 +141,7 @@ func (l *Layer) ownName(ctx context.Context, c call.Call, kind catalogue.Kind, q
 			return ""
 		}
 		source.Catalogue = loaded
-		return l.qualified(source).Names[kind][qualified]
+		return l.Qualified(source).Names[kind][qualified]
 	}
 	if name := lookUp(c.Upstream.ApprovedCatalogue); name != "" {
 		return name
@@ -216,8 +150,11 @@ func (l *Layer) ownName(ctx context.Context, c call.Call, kind catalogue.Kind, q
 	name := lookUp(c.Upstream.ListedCatalogue)
 	mayBeSessionTool := name == "" && kind == catalogue.Tools && catalogue.MayBeChanged(qualified)
 	if mayBeSessionTool && source.Catalogue != nil {
-		name = l.qualified(listing.InSession(ctx, l.Sessions, c, source)[0]).Names[kind][qualified]
+		name = l.Qualified(listing.InSession(ctx, l.Sessions, c, source)[0]).Names[kind][qualified]
 	}
 	_, unlisted, _ := strings.Cut(qualified, catalogue.Separator)
+	if kind == catalogue.Tools {
+		unlisted = c.Upstream.ToolSettings.OwnName(unlisted)
+	}
 	return cmp.Or(name, unlisted) // a name that the catalogue lacks may just be new
 }

@@ -1,0 +1,97 @@
+package health
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/registry"
+	"example.com/breakwater/internal/upstream/toolsets"
+)
+
+// strays are the settings that do not do what their author meant, judging by an upstream's catalogue. Each is a phrase.
+type strays struct {
+	// settings are from tool_settings and from tool sets.
+	settings []string
+	// filters may be meant for tools that the upstream does not have yet, so they are only mentioned.
+	filters []string
+}
+
+// setPattern is one glob of a tool set.
+type setPattern struct{ set, tool string }
+
+// patternsByUpstream returns the sets' globs for tools, by the upstream that they name.
+func patternsByUpstream(sets []toolsets.Set) map[string][]setPattern {
+	patterns := map[string][]setPattern{}
+	for _, set := range sets {
+		for _, p := range set.Tools {
+			if p.Tool != "*" {
+				patterns[p.Upstream] = append(patterns[p.Upstream], setPattern{set.Name, p.Tool})
+			}
+		}
+	}
+	return patterns
+}
+
+// findStrays loads the catalogue only of an upstream that has something to hold against it.
+func findStrays(ctx context.Context, u *registry.Upstream, patterns []setPattern, nameLimit int) (s strays) {
+	if u.ToolSettings == nil && patterns == nil && u.Tools.IsZero() {
+		return s
+	}
+	listed, err := u.ListedCatalogue(ctx)
+	if err != nil || listed.Revision == "" {
+		return s
+	}
+	for _, tool := range u.ToolSettings.Tools() {
+		if listed.Find(catalogue.Tools, tool) == "" {
+			s.settings = append(s.settings, fmt.Sprintf("tool_settings has %.80q, which is none of its tools", tool))
+		}
+	}
+	if approved, err := u.ApprovedCatalogue(ctx); err == nil && u.ToolSettings != nil {
+		for _, tool := range approved.Qualified(u.Name, nameLimit, u.ToolSettings).Displaced {
+			s.settings = append(s.settings, fmt.Sprintf("its tool %.80q is not on /mcp, since tool_settings gives its name to %.80q", tool, u.ToolSettings.OwnName(tool)))
+		}
+	}
+	for _, p := range patterns {
+		if !listed.Filtered(u.Tools).HasTool(p.tool) {
+			s.settings = append(s.settings, fmt.Sprintf("%.80q in the tool set %q matches none of the tools that it offers", p.tool, p.set))
+		}
+	}
+	s.filters = strayFilters(u.Tools, listed)
+	return s
+}
+
+func strayFilters(filter config.ToolFilter, listed *catalogue.Catalogue) (stray []string) {
+	for _, pattern := range filter.Include {
+		if !listed.HasTool(pattern) {
+			stray = append(stray, fmt.Sprintf("%.80q in include_tools matches none of its tools", pattern))
+		}
+	}
+	for _, pattern := range filter.Exclude {
+		only := config.ToolFilter{Exclude: []string{pattern}}
+		if !slices.ContainsFunc(listed.Entries(catalogue.Tools), func(e catalogue.Entry) bool { return only.HiddenBy(e.Name) != "" }) {
+			stray = append(stray, fmt.Sprintf("%.80q in exclude_tools matches none of its tools", pattern))
+		}
+	}
+	return stray
+}
+
+// withStrays adds the strays to the verdict of an upstream that is otherwise healthy.
+func (f facts) withStrays(v Verdict) Verdict {
+	const mostNamed = 8
+	all := slices.Concat(f.strays.settings, f.strays.filters)
+	if len(all) == 0 {
+		return v
+	}
+	if more := len(all) - mostNamed; more > 0 {
+		all = append(all[:mostNamed], fmt.Sprintf("and %d more", more))
+	}
+	v.Detail = strings.TrimSpace(v.Detail + " Check its settings: " + strings.Join(all, "; ") + ".")
+	if v.Level == Healthy && f.strays.settings != nil {
+		return verdict(Degraded, ActionConfigure, count(len(f.strays.settings), "tool setting")+" to correct", v.Detail)
+	}
+	return v
+}
