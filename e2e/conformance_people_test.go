@@ -134,7 +134,7 @@ func TestConformanceOfSignInAtTheCommandLine(t *testing.T) {
 	signIn("ada")
 	run(0, "call", "docs", "read")
 	require.Regexp(t, `ada@example.com +1 .*\n.*vera@example.com +0 `, run(0, "callers"))
-	run(0, "callers", "--remove", c.provider+"#vera")
+	run(0, "callers", "--remove", "vera@example.com")
 	saved, err := filepath.Glob(filepath.Join(home, "breakwater", "tokens", "*"))
 	require.NoError(t, err)
 	info, err := os.Stat(saved[0])
@@ -276,7 +276,7 @@ func TestConformanceOfTheDocumentedWayToVerifyACaller(t *testing.T) {
 		"BREAKWATER_ADDR="+address, "BREAKWATER_PUBLIC_URL=http://"+address, "BREAKWATER_SECRET_KEY="+secret.NewKey()).base
 	mcptest.NewClient(t, base+"/mcp/docs").With("Authorization", "Bearer k").Call("write").Result()
 
-	manual, err := os.ReadFile("../docs/security.md")
+	manual, err := os.ReadFile("../docs/accounts.md")
 	require.NoError(t, err)
 	_, example, _ := strings.Cut(string(manual), "```js\n")
 	example, _, _ = strings.Cut(example, "```")

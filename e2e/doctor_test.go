@@ -7,11 +7,14 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/nettest"
+	"example.com/breakwater/internal/testing/oauthtest"
 	"example.com/breakwater/internal/testing/redistest"
 	"example.com/breakwater/internal/testing/testkit"
 )
@@ -71,4 +74,17 @@ func TestDoctorWarnsOfALowDescriptorLimit(t *testing.T) {
 	doctor := testkit.Start(t, env, "sh", "-c", `ulimit -n 1024 && exec "$0" doctor`, breakwater.path(t))
 	require.Zero(t, doctor.Wait())
 	require.Regexp(t, `Descriptors .*only 1024 file descriptors.*ulimit -n`, doctor.Output.String())
+}
+
+func TestDoctorTriesTheSignInProvider(t *testing.T) {
+	t.Parallel()
+	for issuer, want := range map[string]string{
+		oauthtest.StartProvider(t, time.Now).URL: `✓ Sign-in .*redirect URI https://gateway.example/oauth/sso/callback`,
+		"http://" + nettest.Reserve(t):           `✗ Sign-in .*metadata of sso.issuer cannot be read`,
+	} {
+		config := fmt.Sprintf("BREAKWATER_CONFIG=mcpServers: {}\nsso: {issuer: %q, client_id: c, groups: {staff: {}}}", issuer)
+		doctor := testkit.Start(t, []string{config, "BREAKWATER_PUBLIC_URL=https://gateway.example", "BREAKWATER_SECRET_KEY=" + secret.NewKey()}, breakwater.path(t), "doctor")
+		require.Equal(t, strings.HasPrefix(want, "✓"), doctor.Wait() == 0)
+		require.Regexp(t, want, doctor.Output.String())
+	}
 }

@@ -114,7 +114,7 @@ func (h *handler) statusOf(err error) (statusOf int, message string) {
 		return http.StatusForbidden, err.Error()
 	case is[*caller.Throttled](err):
 		return http.StatusTooManyRequests, err.Error()
-	case errors.Is(err, caller.ErrIssuerUnavailable), is[*call.Overloaded](err):
+	case errors.Is(err, caller.ErrIssuerUnavailable), errors.Is(err, caller.ErrSSOUnusable), is[*call.Overloaded](err):
 		return http.StatusServiceUnavailable, err.Error()
 	case is[registry.UnknownError](err), is[toolsets.UnknownError](err), is[admin.NotFound](err):
 		return http.StatusNotFound, err.Error()

@@ -43,7 +43,7 @@ func (h *handler) challenge(r *http.Request, err error) string {
 // issuers returns where clients can get a token, and the scopes to ask for. Clients take the first issuer.
 func (h *handler) issuers() (issuers, scopes []string) {
 	access := h.Callers.Access()
-	if access.SSO.Issuer != "" {
+	if access.SSO.Issuer != "" || access.SSOUnusable {
 		issuers = append(issuers, h.Callers.PublicURL)
 	}
 	if access.JWT.Issuer != "" {
@@ -93,7 +93,7 @@ func (h *handler) serveKeys(w http.ResponseWriter, _ *http.Request) {
 
 // serveCallback is where an upstream's issuer sends a browser. For the operator's, the state parameter is the only credential.
 func (h *handler) serveCallback(w http.ResponseWriter, r *http.Request) {
-	if oauth.IsCallers(r.URL.Query()) {
+	if oauth.IsCallerLogin(r.URL.Query()) {
 		page.Serve(h.Log, h.People.Account.Callback)(w, r)
 		return
 	}

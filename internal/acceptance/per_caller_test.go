@@ -260,7 +260,7 @@ func TestAdminActsForABot(t *testing.T) {
 	f := newPerCallerFleet(t)
 	const route = "PUT /admin/upstreams/docs/token?caller="
 	token := f.issuer.Response(f.upstream.URL, false)
-	for _, name := range []string{"", "bott", "anonymous", "https://elsewhere.example%23eli"} {
+	for _, name := range []string{"", "bott", "anonymous", "https://elsewhere.example%23eli", url.QueryEscape(f.nameOf("eli@example.com"))} {
 		f.operator().Do(route+name, token).Refused(http.StatusNotFound, "no caller named")
 	}
 	f.operator().Do(route+"bot", `{"secret":"x"}`).Refused(http.StatusBadRequest, "no caller_headers")
@@ -383,4 +383,84 @@ func TestUpstreamIsToldWhoCalls(t *testing.T) {
 	for i, want := range []string{fmt.Sprintf(`[%q,"eli@example.com",["engineers"]]`, f.nameOf("eli")), `["bot",[]]`, `["bot",[]]`} {
 		require.Equal(t, want, gjson.GetBytes(verify(f.upstream.Requests("write")[i]), "[sub,email,groups]").Raw)
 	}
+}
+
+func TestUpstreamSessionEndsWithTheCredentialThatOpenedIt(t *testing.T) {
+	f := newPeopleFleet(t)
+	bot := f.bot().Open(mcptest.Legacy)
+	sessions := map[string]bool{}
+	requireNewSession := func(want int) {
+		f.advance(propagationTime)
+		for range 4 {
+			bot.Call("write").Result()
+		}
+		for _, sent := range f.upstream.Requests("write") {
+			sessions[sent.Header.Get("Mcp-Session-Id")] = true
+		}
+		require.Len(t, sessions, want)
+	}
+	requireNewSession(1)
+	f.writePeopleConfig(perCaller, callerHeaders)
+	f.reload()
+	for i, secret := range []string{"first", "second"} {
+		f.operator().OK("PUT /admin/upstreams/docs/token?caller=bot", `{"secret":"`+secretPrefix+secret+`"}`)
+		requireNewSession(2 + i)
+	}
+	f.writePeopleConfig()
+	f.reload()
+	requireNewSession(4)
+	require.NotContains(t, f.log.String(), "lost a session")
+}
+
+func TestAccountUnderEarlierSettingsIsNotUsedAndEndsWithADisconnection(t *testing.T) {
+	f := newPerCallerFleet(t)
+	eli, original := f.connected("eli").mcp(), *f.configText.Load()
+	f.writePeopleConfig(perCaller, callerHeaders)
+	withSecrets, moved := *f.configText.Load(), strings.Replace(original, f.upstream.URL, f.upstream.URL+"?v=2", 1)
+	for _, changed := range []string{withSecrets, moved} {
+		f.writeConfig(changed)
+		f.reload()
+		eli.Call("write").Failed("needs_sign_in", "no")
+		f.operator().OK("POST /admin/upstreams/docs/logout?caller=" + url.QueryEscape(f.nameOf("eli")))
+		f.writeConfig(original)
+		f.reload()
+		eli.Call("write").Failed("needs_sign_in", "no")
+		f.connect("eli")
+	}
+	require.Zero(t, f.upstream.Count("write"))
+}
+
+func TestIdleInstanceHasHeardOfARevocationBeforeRedisGoesAway(t *testing.T) {
+	for name, hear := range map[string]func(peopleFleet){
+		"by reloading": func(f peopleFleet) { f.reload() },
+		"by someone else's call": func(f peopleFleet) {
+			f.bot().At(f.a.url).Call("read").Result()
+			f.bot().At(f.b.url).Call("read").Result()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newPeopleFleet(t)
+			eli := f.signIn("eli")
+			f.operator().OK("DELETE /admin/callers/" + url.PathEscape(f.nameOf("eli")))
+			f.advance(propagationTime)
+			hear(f)
+			f.redisProxy.Cut()
+			for range 2 {
+				eli.mcp().Call("read").Refused(http.StatusUnauthorized, "revoked")
+				require.NotEqual(t, http.StatusOK, eli.tryRefresh().Status)
+			}
+		})
+	}
+}
+
+func TestUnusableSSOIsNoReasonToSignInAgain(t *testing.T) {
+	f := newPeopleFleet(t)
+	eli, working := f.signIn("eli"), *f.configText.Load()
+	f.writeConfig(strings.Replace(working, "client_secret: ", "client_secret: ${NOT_SET_ANYWHERE}", 1))
+	f.reload()
+	eli.mcp().Call("read").Refused(http.StatusServiceUnavailable, "sso in this gateway's config")
+	eli.tryRefresh().Refused(http.StatusServiceUnavailable, "sso in this gateway's config")
+	f.writeConfig(working)
+	f.reload()
+	eli.refresh().mcp().Call("read").Result()
 }

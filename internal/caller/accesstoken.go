@@ -2,6 +2,7 @@ package caller
 
 import (
 	"crypto/sha256"
+	"errors"
 	"strings"
 	"time"
 
@@ -20,6 +21,9 @@ const (
 	ErrOtherResource = BadCredential("the token is for another route of this gateway")
 )
 
+// ErrSSOUnusable stands in for every answer about a sign-in while sso has a value that cannot be read. It is no reason to sign in again.
+var ErrSSOUnusable = errors.New("sso in this gateway's config cannot be used at the moment; the gateway's log and /health say why")
+
 // Resource is the part of the gateway that an access token is for, as a path below the public URL. A key or a JWT has none.
 type Resource string
 
@@ -27,13 +31,13 @@ type Resource string
 const (
 	// AllMCP is every MCP route.
 	AllMCP Resource = "/mcp"
-	// Everything is the MCP routes and the admin API. With no other resource does a person have a role.
-	Everything Resource = "/admin"
+	// AdminAndMCP is the MCP routes and the admin API. With no other resource does a person have a role.
+	AdminAndMCP Resource = "/admin"
 )
 
 // Covers reports whether a credential for the resource may be used on the MCP route with the given path.
 func (r Resource) Covers(path string) bool {
-	return r == "" || r == AllMCP || r == Everything || string(r) == strings.TrimSuffix(path, "/")
+	return r == "" || r == AllMCP || r == AdminAndMCP || string(r) == strings.TrimSuffix(path, "/")
 }
 
 // AccessToken is the content of a token that the gateway has issued. It is sealed, so it can be checked without the store.
@@ -70,21 +74,25 @@ func (d *Directory) Holder(t AccessToken) (*Caller, error) { return d.holder(d.c
 
 func (d *Directory) holder(set *callerSet, t AccessToken) (*Caller, error) {
 	sso := set.access.SSO
+	if set.access.SSOUnusable {
+		return nil, ErrSSOUnusable
+	}
 	if sso.Issuer == "" || !strings.HasPrefix(string(t.Person.Name), sso.Issuer+"#") {
 		return nil, BadCredential("the token is from a provider that the gateway no longer uses")
 	}
 	c := &Caller{Person: t.Person, Private: true, Resource: t.Resource, set: set, expires: t.Expires}
-	c.SignIn = d.Revocations.Watch(t.Grant, string(c.Name), t.SignedIn)
+	c.Revocation = d.Revocations.Watch(t.Grant, string(c.Name), t.SignedIn)
 	var err error
-	switch c.Rules, err = t.Person.rulesUnder(sso.Groups); {
+	c.Rules, err = t.Person.rulesUnder(sso.Groups)
+	switch {
 	case !d.Now().Before(t.Expires):
 		return nil, BadCredential("the token has expired")
-	case c.SignIn.Revoked():
+	case c.Revocation.Revoked():
 		return nil, ErrRevoked
 	case err != nil:
 		return nil, err
 	}
-	if t.Resource != Everything { // a person who lets a client use tools has not let it manage the gateway
+	if t.Resource != AdminAndMCP { // a person who lets a client use tools has not let it manage the gateway
 		c.Role = ""
 	}
 	return c, nil

@@ -36,9 +36,9 @@ type Caller struct {
 	config.Rules
 	// Private is set if callers differ, so that no answer may be shared between them.
 	Private bool
-	// Resource and SignIn are zero unless the credential is one of the gateway's own tokens.
-	Resource Resource
-	SignIn   *revocation.Watch
+	// Resource and Revocation are zero unless the credential is one of the gateway's own tokens.
+	Resource   Resource
+	Revocation *revocation.Watch
 
 	set     *callerSet
 	expires time.Time
@@ -46,7 +46,7 @@ type Caller struct {
 
 // Current reports whether the credential would still be accepted, with the same rules.
 func (c *Caller) Current(now time.Time) bool {
-	return !c.set.replaced.Load() && (c.expires.IsZero() || now.Before(c.expires)) && !c.SignIn.Revoked()
+	return !c.set.replaced.Load() && (c.expires.IsZero() || now.Before(c.expires)) && !c.Revocation.Revoked()
 }
 
 // Named returns a caller without any rules, for tidying up after it.

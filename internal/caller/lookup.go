@@ -28,11 +28,10 @@ func (d *Directory) HasKeyFor(name session.Caller) bool {
 	return name != session.Anonymous && d.Configured(name) != nil
 }
 
-// MayExist reports whether any credential could identify a caller of that name.
-func (d *Directory) MayExist(name session.Caller) bool {
+// MayHoldJWT reports whether a token of the jwt issuer could identify a caller of that name.
+func (d *Directory) MayHoldJWT(name session.Caller) bool {
 	issuer, subject, _ := strings.Cut(string(name), "#")
-	isPerson := issuer != "" && subject != "" && (issuer == d.Access().SSO.Issuer || issuer == d.Access().JWT.Issuer)
-	return isPerson || d.HasKeyFor(name)
+	return issuer != "" && subject != "" && issuer == d.Access().JWT.Issuer
 }
 
 // SignedIn returns a person as the caller that they are with sso.

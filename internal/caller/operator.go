@@ -36,7 +36,8 @@ func (d *Directory) Operator(ctx context.Context, credential string) (found Oper
 	if !c.IsPerson() {
 		return Operator{}, ErrUnknownKey
 	}
-	if c.SignIn.Sync(ctx); c.SignIn.Revoked() {
+	c.Revocation.Sync(ctx)
+	if c.Revocation.Revoked() {
 		return Operator{}, ErrRevoked
 	}
 	return Operator{c.Person, c.Role}, nil

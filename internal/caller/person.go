@@ -50,7 +50,8 @@ func PersonIn(claims []byte, issuer, groupsClaim string, withRules config.Groups
 		}
 	}
 	for _, group := range others {
-		if size += len(group) + len(`"",`); size <= maxGroupsSize {
+		size += len(group) + len(`"",`)
+		if size <= maxGroupsSize {
 			p.Groups = append(p.Groups, group)
 		}
 	}

@@ -23,6 +23,8 @@ type Access struct {
 	// JWT has an Issuer if that issuer's tokens are accepted, and SSO has one if people can sign in.
 	JWT JWT
 	SSO SSO
+	// SSOUnusable is set if the file has sso, with a variable that is not set.
+	SSOUnusable bool
 	// HasRoles is set if the file has admins or gives a group a role, even if none of them can be used.
 	HasRoles bool
 	Admins   []Admin

@@ -2,8 +2,12 @@ package config
 
 import (
 	"errors"
+	"fmt"
+	"maps"
 	"net/http"
+	"net/url"
 	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -66,6 +70,8 @@ func (u *Upstream) checkCredentials() (key string, err error) {
 	switch {
 	case u.IdentityMode == IdentityJWT && u.Bridged != nil:
 		return "identity", errors.New("identity: jwt needs a streamable HTTP server, since a bridge passes on no headers; set identity: none")
+	case u.IdentityMode == IdentityJWT && u.SessionMode == Shared:
+		return "identity", errors.New("identity: jwt cannot be combined with session_mode: shared, which puts all callers into the session of the checks; remove one of them")
 	case !u.PerCaller() && len(u.CallerHeaders) > 0:
 		return "caller_headers", errors.New("caller_headers needs credentials: per_caller")
 	case !u.PerCaller():
@@ -80,4 +86,25 @@ func (u *Upstream) checkCredentials() (key string, err error) {
 		return "credentials", errors.New("credentials: per_caller cannot be combined with the client_credentials grant, in which no person signs in; remove oauth.grant, or add caller_headers")
 	}
 	return "", nil
+}
+
+// sharedSecretWarning names the operator's secrets that callers' calls would carry beside their own, or returns "". An upstream
+// may then act as the operator. They are not removed, since a proxy in front of the upstream may need them on every call.
+func (u *Upstream) sharedSecretWarning() string {
+	if !u.PerCaller() {
+		return ""
+	}
+	var shared []string
+	for _, name := range slices.Sorted(maps.Keys(u.Headers)) {
+		if _, replaced := u.CallerHeaders[name]; namesSecret(name) && name != "Authorization" && !replaced {
+			shared = append(shared, "the header "+name)
+		}
+	}
+	if address, err := url.Parse(u.URL); err == nil && slices.ContainsFunc(slices.Collect(maps.Keys(address.Query())), namesSecret) {
+		shared = append(shared, "the query of its url")
+	}
+	if shared == nil {
+		return ""
+	}
+	return fmt.Sprintf("callers' calls also carry %s; if the upstream takes that as a credential, they may run as the operator", strings.Join(shared, " and "))
 }

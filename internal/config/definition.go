@@ -56,6 +56,7 @@ func (c Config) Define(name string, d Definition) (Upstream, error) {
 	if key, err := u.checkCredentials(); err != nil {
 		return u, &FieldError{key, err.Error()}
 	}
+	u.Warning = u.sharedSecretWarning()
 	if err := u.checkOAuth(); err != nil {
 		return u, &FieldError{"oauth", err.Error()}
 	}

@@ -123,6 +123,7 @@ func (p *parser) containedUpstream(s server, defaults, restrictions []entry) (u 
 	if key, err := u.checkCredentials(); err != nil && len(p.mistakes) == before && !u.restrictionUnread {
 		p.fail(find(entries, key).line, "%v", err)
 	}
+	u.Warning = cmp.Or(u.sharedSecretWarning(), u.Warning)
 
 	if mistakes := p.takeSince(before); len(mistakes) > 0 {
 		p.contained = append(p.contained, mistakes...)

@@ -109,6 +109,7 @@ func (p *parser) sso(cfg *Config, block entry) {
 		}
 	}
 	cfg.Access.Configured, cfg.Problem = true, cmp.Or(cfg.Problem, problem)
+	cfg.Access.SSOUnusable = problem != ""
 	if problem != "" || len(p.mistakes) > before {
 		return
 	}

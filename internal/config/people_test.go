@@ -23,6 +23,7 @@ func TestMistakesAboutPeopleAreNamedWithoutTheirSecrets(t *testing.T) {
 		"callers: {b: {key: hush, role: admin}}":                                  `unknown key "role"`,
 		"defaults: {caller_headers: {X: '{secret}'}}":                             "needs credentials: per_caller",
 		"defaults: {credentials: per_caller, caller_headers: {X: hush}}":          "must contain {secret}",
+		"defaults: {identity: jwt, session_mode: shared}":                         "session_mode: shared",
 		"defaults: {credentials: per_caller, session_mode: shared}":               "session_mode: shared",
 		"defaults: {credentials: per_caller, caller_headers: {Host: '{secret}'}}": "cannot choose this header",
 	} {
@@ -38,7 +39,7 @@ mcpServers:
 admins: {a: {key: a, role: "${UNSET}"}}
 sso: {issuer: "https://a", client_id: c, client_secret: "${UNSET}", groups: {"*": {role: admin}}}`).Load()
 	require.NoError(t, err)
-	require.Equal(t, Access{Configured: true, HasRoles: true}, cfg.Access)
+	require.Equal(t, Access{Configured: true, SSOUnusable: true, HasRoles: true}, cfg.Access)
 }
 
 func TestConfigThatCannotWorkIsRefusedWithTheCure(t *testing.T) {
@@ -66,5 +67,18 @@ func TestConfigThatCannotWorkIsRefusedWithTheCure(t *testing.T) {
 			settings.PublicURL, _ = url.Parse(c.public)
 		}
 		require.ErrorContains(t, settings.CheckStart(cfg), c.want, c.text)
+	}
+}
+
+func TestOperatorsSecretThatCallersWouldCarryIsNamed(t *testing.T) {
+	for keys, want := range map[string]string{
+		"url: 'https://a.example', headers: {X-Api-Key: k}":                                          "the header X-Api-Key",
+		"url: 'https://a.example?api_key=k'":                                                         "the query of its url",
+		"url: 'https://a.example?v=2', headers: {Authorization: k, X-Region: eu}":                    "^$",
+		"url: 'https://a.example', headers: {X-Api-Key: k}, caller_headers: {x-api-key: '{secret}'}": "^$",
+	} {
+		cfg, err := Source("mcpServers: {a: {credentials: per_caller, " + keys + "}}").Load()
+		require.NoError(t, err)
+		require.Regexp(t, want, cfg.Upstreams[0].Warning, keys)
 	}
 }

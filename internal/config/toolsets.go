@@ -105,7 +105,8 @@ func DefineToolSet(name string, d Definition) (*ToolSet, error) {
 		if err != nil {
 			return nil, &FieldError{key, fmt.Sprintf("%s: %v", key, err)}
 		}
-		if p.toolSetKey(s, new(string), "", entry{key: key, value: value}); len(p.mistakes) > 0 {
+		p.toolSetKey(s, new(string), "", entry{key: key, value: value})
+		if len(p.mistakes) > 0 {
 			return nil, &FieldError{key, p.mistakes[0].message}
 		}
 	}

@@ -140,7 +140,8 @@ func (p *parser) toolSettings(u *Upstream, block entry) {
 		}
 		taken[name] = tool
 	}
-	if u.ToolSettings = nil; len(byTool) > 0 {
+	u.ToolSettings = nil
+	if len(byTool) > 0 {
 		u.ToolSettings = &ToolSettings{byTool}
 	}
 }

@@ -31,6 +31,8 @@ type Session struct {
 	Cookies Cookies
 	// Replica is where the session lives. It is "" for an upstream that has one endpoint.
 	Replica ReplicaID
+	// Account names the caller's sign-in with which the session was opened. It is "" for the operator's credentials.
+	Account string
 }
 
 // ReplicaID names one of an upstream's endpoints, in the same way on every instance.

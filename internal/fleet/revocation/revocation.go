@@ -1,8 +1,8 @@
 // Package revocation tells every instance what has been revoked lately. With it an instance can
 // trust a token, or its copy of a caller's credentials, without asking the store about each one.
 //
-// The list is read only when a request needs it, and then only for what is new. So it costs
-// nothing while the gateway is idle, and no more for many people than for a few.
+// The list is read in round trips that are made anyway, and only for what is new.
+// So it costs no more for many people than for a few.
 package revocation
 
 import (

@@ -48,13 +48,6 @@ func (w *Watch) Revoked() bool {
 	return w != nil && (!w.grant.RevokedAt().IsZero() || w.caller.RevokedAt().After(w.began))
 }
 
-// Refresh is List.Refresh.
-func (w *Watch) Refresh(r Reader) {
-	if w != nil {
-		w.grant.list.Refresh(r)
-	}
-}
-
 // Sync is List.Sync.
 func (w *Watch) Sync(ctx context.Context) {
 	if w != nil {

@@ -6,11 +6,11 @@ import (
 	"example.com/breakwater/internal/upstream"
 )
 
-// An upstream session's cookies and replica decide which server gets its requests. Each is a note that begins with
-// the generation it belongs to. So it no longer applies once any release has replaced that upstream session.
+// An upstream session's cookies and replica decide which server gets its requests, and its account whose they may be. Each is a note
+// that begins with the generation it belongs to. So it no longer applies once any release has replaced that upstream session.
 
-// noteReplica is followed by an endpoint.
-const noteReplica = "replica:"
+// These are followed by an endpoint.
+const noteReplica, noteAccount = "replica:", "account:"
 
 // RoutingOf returns the notes that have to be stored together with a new upstream session.
 func RoutingOf(endpoint string, u UpstreamSession) Notes {
@@ -21,11 +21,17 @@ func RoutingOf(endpoint string, u UpstreamSession) Notes {
 	if u.Replica != "" {
 		notes[noteReplica+endpoint] = string(u.Generation) + " " + string(u.Replica)
 	}
+	if u.Account != "" {
+		notes[noteAccount+endpoint] = string(u.Generation) + " " + u.Account
+	}
 	return notes
 }
 
-// addReplica gives the record's upstream session the replica that it lives on.
-func (r *Record) addReplica(endpoint string) {
+// addRouting gives the record's upstream session its account, and the replica that it lives on.
+func (r *Record) addRouting(endpoint string) {
+	if account, applies := forGeneration(r.Notes[noteAccount+endpoint], r.Upstream.Generation); applies {
+		r.Upstream.Account = account
+	}
 	if replica, applies := forGeneration(r.Notes[noteReplica+endpoint], r.Upstream.Generation); applies {
 		r.Upstream.Replica = upstream.ReplicaID(replica)
 	}

@@ -258,7 +258,7 @@ func (s *Session) adopt(stored Record) {
 		record.Notes = stored.Notes.with(s.unsavedNotes)
 	}
 	s.addCookies(&record)
-	record.addReplica(s.ref.Endpoint)
+	record.addRouting(s.ref.Endpoint)
 	if record.Upstream.Generation != s.record.Upstream.Generation {
 		s.notifyReplaced()
 	}

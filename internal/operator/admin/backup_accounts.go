@@ -37,7 +37,8 @@ func (r *restorer) accounts(ctx context.Context, accounts []percaller.Saved) err
 		}
 		running.Go(func() error {
 			restored, err := r.Registry.Accounts.Restore(ctx, saved, r.overwrite)
-			if outcomes[i] = &r.done.Kept; restored {
+			outcomes[i] = &r.done.Kept
+			if restored {
 				outcomes[i] = &r.done.Restored
 			}
 			return err

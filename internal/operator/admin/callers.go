@@ -201,8 +201,9 @@ func (c *Callers) change(ctx context.Context, a Account, change func(context.Con
 		return Upstream{}, &Conflict{Message: "all callers share the upstream's credentials; leave out caller, or set credentials: per_caller"}
 	case up.Credentials.Accounts == nil:
 		return Upstream{}, noOAuthError(up)
-	case !c.Directory.MayExist(a.Caller):
-		return Upstream{}, NotFound(fmt.Sprintf("there is no caller named %.300q; give a name under callers, or ISSUER#SUBJECT", a.Caller))
+	}
+	if err := c.checkExists(ctx, a.Caller); err != nil {
+		return Upstream{}, err
 	}
 	limited, cancel := upstream.WithTimeout(ctx, checkTimeout, "the limit for changing an account")
 	defer cancel()
@@ -212,4 +213,17 @@ func (c *Callers) change(ctx context.Context, a Account, change func(context.Con
 		return Upstream{}, signInError(up, err)
 	}
 	return c.Upstreams.describe(ctx, a.Upstream)
+}
+
+// checkExists keeps a mistyped name from becoming a caller. The holders of JWTs leave no trace, so any name of their issuer passes.
+func (c *Callers) checkExists(ctx context.Context, name session.Caller) error {
+	if c.Directory.HasKeyFor(name) || c.Directory.MayHoldJWT(name) {
+		return nil
+	}
+	for _, kind := range []callerdata.Kind{callerdata.Grants, callerdata.Credentials} {
+		if stored, err := c.Store.All(ctx, kind, name); err != nil || len(stored[0]) > 0 {
+			return err
+		}
+	}
+	return NotFound(fmt.Sprintf("there is no caller named %.300q; give a name under callers, or ISSUER#SUBJECT as the list of callers shows it", name))
 }

@@ -72,7 +72,8 @@ func (p *Previews) Tools(ctx context.Context, q PreviewQuery) (preview Preview, 
 	defer room.Close()
 	err = p.Gateway.Preview.Serve(ctx, call.MessageWriter{OnAnswer: func(answer wire.Message) error {
 		tools := answer.Get(path)
-		if preview = (Preview{json.RawMessage(tools.Raw), len(tools.Raw)}); !tools.Exists() {
+		preview = Preview{json.RawMessage(tools.Raw), len(tools.Raw)}
+		if !tools.Exists() {
 			return &config.FieldError{Field: "search", Message: "search needs a few keywords"}
 		}
 		return nil

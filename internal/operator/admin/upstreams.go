@@ -156,8 +156,8 @@ func (s *Upstreams) Remove(ctx context.Context, name string) error {
 		if up.Added == nil && !s.Registry.Shadowed(name) {
 			return fromFileError(name)
 		}
-		if up.Added != nil && up.PerCaller() {
-			if err := s.Registry.Accounts.EraseAt(ctx, up.Key); err != nil {
+		if up.Added != nil {
+			if err := s.Registry.Accounts.EraseAt(ctx, name); err != nil {
 				return err
 			}
 		}

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"example.com/breakwater/internal/capacity/descriptors"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/operator/doctor"
+	"example.com/breakwater/internal/people/sso"
 	"example.com/breakwater/internal/platform/cloud"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/bridge"
@@ -65,6 +67,7 @@ func (r *doctorRun) run(ctx context.Context, o app.Options, names []string) erro
 	if advice := descriptors.Advice(descriptors.ProcessLimit()); advice != "" {
 		r.line(warning, "Descriptors", advice)
 	}
+	r.tryProvider(ctx, cfg, o.Settings)
 	var upstreams []doctor.Upstream
 	if a := r.tryStore(ctx, o); a != nil {
 		defer a.Close()
@@ -91,6 +94,27 @@ func (r *doctorRun) run(ctx context.Context, o app.Options, names []string) erro
 		return skipped
 	}))
 	return nil
+}
+
+// tryProvider reports on sso, if the config has it.
+func (r *doctorRun) tryProvider(ctx context.Context, cfg config.Config, settings config.Settings) {
+	if cfg.Access.SSO.Issuer == "" && !cfg.Access.SSOUnusable {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+	err := settings.Check(cfg)
+	if cfg.Access.SSOUnusable {
+		err = errors.New(cfg.Problem)
+	} else if err == nil {
+		err = (&sso.Provider{Config: func() config.SSO { return cfg.Access.SSO }, Now: time.Now}).Check(ctx)
+	}
+	if err != nil {
+		r.failed = true
+		r.line(bad, "Sign-in", err.Error())
+		return
+	}
+	r.line(good, "Sign-in", cfg.Access.SSO.Issuer+" answers. Its client needs the redirect URI "+settings.Base()+sso.CallbackPath)
 }
 
 // tryStore reports on Redis, and returns a gateway instance if Redis can be used.

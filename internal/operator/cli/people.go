@@ -91,12 +91,15 @@ func callersCommand(g *remote) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "callers [SEARCH]",
 		Short:   "List who has signed in or connected an account, or remove someone",
-		Example: "  breakwater callers @example.com\n  breakwater callers --remove 'https://login.example.com#1234'",
+		Example: "  breakwater callers @example.com\n  breakwater callers --remove ana@example.com",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			out := screenOf(cmd.OutOrStdout())
 			if cmd.Flags().Changed("remove") {
-				_, err := g.send(cmd.Context(), request{method: http.MethodDelete, path: []string{"admin", "callers", remove}})
+				name, err := g.callerName(cmd.Context(), remove)
+				if err == nil {
+					_, err = g.send(cmd.Context(), request{method: http.MethodDelete, path: []string{"admin", "callers", name}})
+				}
 				if err == nil {
 					out.line(good, "The caller's sign-ins, sessions and accounts have ended. To keep it out, also take away its key, or its access at the provider.")
 				}
@@ -119,7 +122,7 @@ func callersCommand(g *remote) *cobra.Command {
 			return nil
 		},
 	}
-	command.Flags().StringVar(&remove, "remove", "", "end all that the caller with this `NAME` has")
+	command.Flags().StringVar(&remove, "remove", "", "end all that the caller with this `NAME` or email has")
 	command.Flags().IntVarP(&limit, "limit", "n", 100, "how many callers to list")
 	return command
 }
@@ -136,8 +139,11 @@ func (s screen) callers(callers []admin.Caller) {
 	s.table(rows...)
 }
 
-// nameOfPerson returns the name of the one caller who has an email.
-func (g *remote) nameOfPerson(ctx context.Context, email string) (string, error) {
+// callerName returns the name of the one caller who has an email. Any other text is returned as it is.
+func (g *remote) callerName(ctx context.Context, email string) (string, error) {
+	if !strings.Contains(email, "@") || strings.ContainsAny(email, "#:") {
+		return email, nil
+	}
 	var names []string
 	r := get("admin", "callers")
 	r.query = url.Values{"search": {email}}

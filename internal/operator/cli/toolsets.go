@@ -145,14 +145,12 @@ func joinPatterns(patterns []config.Pattern) string { return strings.Trim(fmt.Sp
 
 // preview shows what a client would get on /mcp.
 func (g *remote) preview(ctx context.Context, out screen, client admin.PreviewQuery, asJSON bool) error {
-	if strings.Contains(client.As, "@") && !strings.ContainsAny(client.As, "#:") {
-		var err error
-		if client.As, err = g.nameOfPerson(ctx, client.As); err != nil {
-			return err
-		}
+	as, err := g.callerName(ctx, client.As)
+	if err != nil {
+		return err
 	}
 	r := get("admin", "tools")
-	r.query = url.Values{"set": {client.Set}, "search": {client.Search}, "as": {client.As}}
+	r.query = url.Values{"set": {client.Set}, "search": {client.Search}, "as": {as}}
 	preview, err := fetch[admin.Preview](ctx, g, r)
 	if err != nil {
 		return err

@@ -84,7 +84,7 @@ func (g Gateway) SignIn(ctx context.Context, invite func(address string)) error 
 	}
 	client, state, verifier := g.client("http://"+listener.Addr().String()+"/callback"), rand.Text(), oauth2.GenerateVerifier()
 	client.Endpoint.AuthURL = issuer + authserver.AuthorizePath
-	invite(client.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier), oauth2.SetAuthURLParam("resource", issuer+string(caller.Everything))))
+	invite(client.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier), oauth2.SetAuthURLParam("resource", issuer+string(caller.AdminAndMCP))))
 	answer, err := awaitAnswer(ctx, listener, state)
 	switch {
 	case err != nil:

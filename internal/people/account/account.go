@@ -88,7 +88,7 @@ func (p *Pages) act(do func(http.ResponseWriter, *http.Request, action) error) p
 		if err != nil {
 			return p.signedOut(r)
 		}
-		if err := p.Browsers.Pace(who.Name); err != nil {
+		if err := p.Browsers.CountAction(who.Name); err != nil {
 			return err
 		}
 		return do(w, r, action{who, form})

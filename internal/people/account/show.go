@@ -97,7 +97,8 @@ func (p *Pages) show(w http.ResponseWriter, r *http.Request) error {
 		view.JustConnected = name
 	}
 	sso := p.Callers.Access().SSO.Issuer
-	if view.HasClients = sso != "" && strings.HasPrefix(string(who.Name), sso+"#"); view.HasClients {
+	view.HasClients = sso != "" && strings.HasPrefix(string(who.Name), sso+"#")
+	if view.HasClients {
 		if view.Clients, err = p.Grants.List(r.Context(), who.Name); err != nil {
 			return err
 		}

@@ -62,11 +62,14 @@ func (s *Server) Routes() map[string]http.HandlerFunc {
 	}
 	for pattern, serve := range routes {
 		routes[pattern] = func(w http.ResponseWriter, r *http.Request) {
-			if s.Callers.Access().SSO.Issuer == "" {
+			switch access := s.Callers.Access(); {
+			case access.SSOUnusable:
+				http.Error(w, caller.ErrSSOUnusable.Error(), http.StatusServiceUnavailable)
+			case access.SSO.Issuer == "":
 				http.Error(w, "this gateway has no sso in its config", http.StatusNotFound)
-				return
+			default:
+				serve(w, r)
 			}
-			serve(w, r)
 		}
 	}
 	return routes

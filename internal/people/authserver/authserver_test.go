@@ -29,7 +29,7 @@ func TestResourceIsReadAsPeopleTypeIt(t *testing.T) {
 	}
 	got, err := s.resourceOf(issuer+"/admin", oauthclient.CLI)
 	require.NoError(t, err)
-	require.Equal(t, caller.Everything, got)
+	require.Equal(t, caller.AdminAndMCP, got)
 }
 
 func TestRequestsThatNeedNoGrant(t *testing.T) {

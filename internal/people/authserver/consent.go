@@ -99,7 +99,7 @@ func (s *Server) askForConsent(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	view := consentView{
-		Client: client, Redirect: redirect, Manages: q.Resource == caller.Everything,
+		Client: client, Redirect: redirect, Manages: q.Resource == caller.AdminAndMCP,
 		Action: s.Issuer + AuthorizePath, Account: s.Issuer + call.AccountPath, FormToken: s.Browsers.FormToken(w, r), Request: sealed,
 	}
 	if route, isOne := strings.CutPrefix(string(q.Resource), "/mcp/"); isOne {
@@ -140,6 +140,6 @@ func (s *Server) takeConsent(w http.ResponseWriter, r *http.Request) error {
 		page.Redirect(w, s.answer(q, refusal("access_denied", "the person has not allowed it").asParams()))
 		return nil
 	default:
-		return s.leaveForProvider(w, r, trip{Request: &q})
+		return s.leaveForProvider(w, r, visit{Request: &q})
 	}
 }

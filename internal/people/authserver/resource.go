@@ -1,6 +1,7 @@
 package authserver
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"strings"
@@ -21,11 +22,10 @@ func (s *Server) resourceOf(param, clientID string) (caller.Resource, error) {
 	issuer, _ := url.Parse(s.Issuer) // the settings have checked it
 	if asked, err := url.Parse(param); err == nil && asked.Fragment == "" && config.OriginOf(asked) == config.OriginOf(issuer) {
 		path, isBelow := strings.CutPrefix(strings.TrimSuffix(asked.Path, "/"), issuer.Path)
-		switch route := caller.Resource(path); {
-		case !isBelow || len(path) > maxRouteSize:
-		case route == "" || route == caller.AllMCP:
-			return caller.AllMCP, nil
-		case strings.HasPrefix(path, "/mcp/"), route == caller.Everything && clientID == oauthclient.CLI:
+		route := cmp.Or(caller.Resource(path), caller.AllMCP)
+		isMCP := route == caller.AllMCP || strings.HasPrefix(path, "/mcp/") && len(path) <= maxRouteSize
+		isAdminForCLI := route == caller.AdminAndMCP && clientID == oauthclient.CLI
+		if isBelow && (isMCP || isAdminForCLI) {
 			return route, nil
 		}
 	}

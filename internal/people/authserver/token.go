@@ -75,7 +75,8 @@ func (s *Server) revoke(w http.ResponseWriter, r *http.Request) error {
 // register makes every client a public one, whatever it has asked for, as RFC 7591 allows.
 func (s *Server) register(w http.ResponseWriter, r *http.Request) error {
 	var asked oauthclient.Metadata
-	if browser.LimitBody(w, r); json.NewDecoder(r.Body).Decode(&asked) != nil {
+	browser.LimitBody(w, r)
+	if json.NewDecoder(r.Body).Decode(&asked) != nil {
 		return oauthclient.Invalid("the body must be client metadata in JSON of at most 32 KiB, with redirect_uris as a list of strings")
 	}
 	id, accepted, err := oauthclient.Register(asked)

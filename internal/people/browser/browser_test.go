@@ -73,10 +73,10 @@ func TestPaceIsEachCallersOwn(t *testing.T) {
 	in := peopletest.New(t)
 	sessions := in.Browsers()
 	for range 60 {
-		require.NoError(t, sessions.Pace("ada"))
+		require.NoError(t, sessions.CountAction("ada"))
 	}
-	require.Error(t, sessions.Pace("ada"))
-	require.NoError(t, sessions.Pace("bob"))
+	require.Error(t, sessions.CountAction("ada"))
+	require.NoError(t, sessions.CountAction("bob"))
 	in.Clock.Advance(time.Second)
-	require.NoError(t, sessions.Pace("ada"))
+	require.NoError(t, sessions.CountAction("ada"))
 }

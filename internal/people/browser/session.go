@@ -90,7 +90,7 @@ func (s *Sessions) Visitor(r *http.Request) (c *caller.Caller, err error) {
 		c, err = s.Callers.Identify(r.Context(), in.Key)
 	} else {
 		c, err = s.Callers.Holder(caller.AccessToken{
-			Person: in.Person, Grant: in.ID, SignedIn: in.Began, Resource: caller.Everything, Expires: in.Began.Add(SessionLifetime),
+			Person: in.Person, Grant: in.ID, SignedIn: in.Began, Resource: caller.AdminAndMCP, Expires: in.Began.Add(SessionLifetime),
 		})
 	}
 	if err != nil || c.IsAnonymous() || revocations.Watch(in.ID, string(c.Name), in.Began).Revoked() {
@@ -108,8 +108,8 @@ func (s *Sessions) SignOut(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// Pace counts one of a caller's actions, and fails if there have been too many.
-func (s *Sessions) Pace(name session.Caller) error {
+// CountAction counts one of a caller's actions, and fails if there have been too many.
+func (s *Sessions) CountAction(name session.Caller) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	pace, known := s.paces.Get(name)

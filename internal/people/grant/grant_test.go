@@ -114,6 +114,6 @@ func TestRefreshMayNarrowTheResourceOfOneAccessToken(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, want, holder.Resource)
 	}
-	_, err = f.Refresh(t.Context(), narrow.Refresh, grant.Request{Client: request.Client, Resource: caller.Everything})
+	_, err = f.Refresh(t.Context(), narrow.Refresh, grant.Request{Client: request.Client, Resource: caller.AdminAndMCP})
 	require.ErrorIs(t, err, grant.ErrOtherResource)
 }

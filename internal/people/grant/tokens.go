@@ -44,7 +44,7 @@ func (q Request) check(client oauthclient.Fingerprint, granted caller.Resource) 
 	switch {
 	case q.Client != client:
 		return Invalid("it was issued to another client")
-	case q.Resource == "", q.Resource == granted, q.Resource != caller.Everything && granted.Covers(string(q.Resource)):
+	case q.Resource == "", q.Resource == granted, q.Resource != caller.AdminAndMCP && granted.Covers(string(q.Resource)):
 		return nil
 	default:
 		return ErrOtherResource

@@ -45,22 +45,23 @@ type Handler func(http.ResponseWriter, *http.Request) error
 // Serve returns an http.HandlerFunc that shows the handler's errors.
 func Serve(log *slog.Logger, serve Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		err := serve(w, r)
-		if err == nil {
-			return
+		if err := serve(w, r); err != nil {
+			problem := problemFor(log, err)
+			_ = problemPage.Show(w, problem.Status, problem) // it shows only strings
 		}
-		problem, ok := errors.AsType[*Problem](err)
-		switch {
-		case ok:
-		case errors.Is(err, fleet.ErrStoreUnavailable):
-			problem = &Problem{
-				Status: http.StatusServiceUnavailable, Title: "This is not possible at the moment",
-				Advice: "Please try again in a minute.", Detail: fleet.ErrStoreUnavailable.Error(),
-			}
-		default:
-			log.Error("a page failed unexpectedly", "error", err)
-			problem = &Problem{Status: http.StatusInternalServerError, Title: "Something went wrong", Advice: "Please tell whoever runs this gateway. Its log has the cause."}
-		}
-		_ = problemPage.Show(w, problem.Status, problem) // it shows only strings
 	}
+}
+
+func problemFor(log *slog.Logger, err error) *Problem {
+	if problem, ok := errors.AsType[*Problem](err); ok {
+		return problem
+	}
+	if errors.Is(err, fleet.ErrStoreUnavailable) {
+		return &Problem{
+			Status: http.StatusServiceUnavailable, Title: "This is not possible at the moment",
+			Advice: "Please try again in a minute.", Detail: fleet.ErrStoreUnavailable.Error(),
+		}
+	}
+	log.Error("a page failed unexpectedly", "error", err)
+	return &Problem{Status: http.StatusInternalServerError, Title: "Something went wrong", Advice: "Please tell whoever runs this gateway. Its log has the cause."}
 }

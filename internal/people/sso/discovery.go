@@ -72,6 +72,12 @@ func (p *Provider) client(ctx context.Context) (*client, error) {
 	return &client{d, settings, oauth, p.Now}, nil
 }
 
+// Check fails unless the provider's metadata can be used.
+func (p *Provider) Check(ctx context.Context) error {
+	_, err := p.discover(ctx, p.Config().Issuer)
+	return err
+}
+
 func (p *Provider) discover(ctx context.Context, issuer string) (d *discovered, err error) {
 	d = &discovered{issuer: issuer, at: p.Now()}
 	if d.http, err = egress.System().Client(config.Connection{}, egress.Anywhere); err != nil {

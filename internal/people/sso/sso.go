@@ -63,19 +63,19 @@ type Login struct {
 	RefreshToken string
 }
 
-// Duration says for how long a sign-in is wanted.
-type Duration uint8
+// Lifetime says for how long a sign-in is wanted.
+type Lifetime uint8
 
-// The durations.
+// The lifetimes.
 const (
 	// Once is for a visit to the gateway's pages.
-	Once Duration = iota
+	Once Lifetime = iota
 	// Lasting asks for a refresh token.
 	Lasting
 )
 
 // Begin returns the address at which the person signs in.
-func (p *Provider) Begin(ctx context.Context, wanted Duration) (address string, _ Attempt, _ error) {
+func (p *Provider) Begin(ctx context.Context, wanted Lifetime) (address string, _ Attempt, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	c, err := p.client(ctx)
@@ -160,7 +160,7 @@ func (p *Provider) Recheck(ctx context.Context, last Login) (Login, error) {
 }
 
 // scopes returns the configured scopes, or else the usual ones that the provider knows.
-func (c *client) scopes(wanted Duration) []string {
+func (c *client) scopes(wanted Lifetime) []string {
 	scopes := slices.Clone(c.settings.Scopes)
 	if scopes == nil {
 		scopes = slices.DeleteFunc([]string{"email", "profile", "groups", oidc.ScopeOfflineAccess}, func(scope string) bool {

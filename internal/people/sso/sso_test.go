@@ -55,7 +55,7 @@ func respond(status int, body string) http.HandlerFunc {
 
 func TestWhatIsAskedOfTheProvider(t *testing.T) {
 	f := newFixture(t)
-	asked := func(wanted Duration) []string {
+	asked := func(wanted Lifetime) []string {
 		address, _, err := f.Begin(t.Context(), wanted)
 		require.NoError(t, err)
 		u, err := url.Parse(address)

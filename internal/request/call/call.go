@@ -255,7 +255,8 @@ const (
 // Recheck returns why a long-lived stream may no longer be served, or nil. The caller's
 // credential may have expired or been revoked, or an operator may have disabled the upstream.
 func (c Call) Recheck(ctx context.Context, upstreams *registry.Registry) error {
-	if c.Client.Caller.SignIn.Sync(ctx); !c.Client.Caller.Current(upstreams.Now()) {
+	c.Client.Caller.Revocation.Sync(ctx)
+	if !c.Client.Caller.Current(upstreams.Now()) {
 		return ErrCallerOutdated
 	}
 	if c.Upstream.Upstream == nil {

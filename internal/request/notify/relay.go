@@ -182,7 +182,7 @@ func (r *relay) relayStream(ctx context.Context, current session.UpstreamSession
 	case c.Upstream.SharesSession(): // its one stream is nobody's, so the client hears only of changed catalogues
 		r.begin()
 		return errNoStream
-	case current.Missing(), c.Upstream.Replicated() && current.ID != "" && c.Upstream.Pool.EndpointOf(current.Session) != r.endpoint:
+	case current.Missing(), !c.Upstream.Credential.Owns(ctx, current.Session), c.Upstream.Replicated() && current.ID != "" && c.Upstream.Pool.EndpointOf(current.Session) != r.endpoint:
 		return heal(nil)
 	case current.Version.Modern():
 		return r.relayModern(ctx, reopen)

@@ -45,7 +45,8 @@ func (h *healer) Reopen(ctx context.Context, record session.Record) (upstream.Se
 	if err == nil {
 		err = h.restoreAll(ctx, opened, record.Notes)
 	}
-	lostHere := err == nil && old.ID != "" && u.Pool.EndpointOf(old.Session) == h.endpoint
+	sameAccount := old.Account == opened.Account
+	lostHere := err == nil && sameAccount && old.ID != "" && u.Pool.EndpointOf(old.Session) == h.endpoint
 	if e := upstream.AsError(err); lostHere || e != nil && e.ForgotSession {
 		h.manager.countLoss(ctx, h.call, h.endpoint)
 	}
@@ -56,7 +57,7 @@ func (h *healer) Reopen(ctx context.Context, record session.Record) (upstream.Se
 	if hadState := !old.Unopened() && (old.ID != "" || old.Missing() && opened.ID != ""); hadState {
 		noteReset(ctx, h.call)
 	}
-	if !old.Unopened() {
+	if !old.Unopened() && sameAccount {
 		u.Log.Warn("the upstream had lost a session; opened a new one in its place")
 		u.Tracker.ListChanged(ctx) // it may have been deployed again, with other tools
 	}
@@ -87,6 +88,7 @@ func (h *healer) open(ctx context.Context, record session.Record) (upstream.Sess
 			h.client.EndSession(ctx, handshake.Session)
 			return upstream.Session{}, err
 		}
+		handshake.Session.Account = u.Credential.SignInID()
 		return handshake.Session, nil
 	})
 	if upstream.IsRejection(err) && u.DetectModern(ctx, u.Client()) {

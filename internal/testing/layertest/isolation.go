@@ -19,7 +19,8 @@ func (b backoffs) Swap(_ context.Context, key breaker.Key, swaps []backoff.Swap)
 		u, next := b.store.upstream(key), state.Backoffs{}
 		maps.Copy(next, u.Backoffs)
 		for _, s := range swaps {
-			if made[s.ID] = s.Force || next[s.ID].Stored == s.Next.Stored; !made[s.ID] {
+			made[s.ID] = s.Force || next[s.ID].Stored == s.Next.Stored
+			if !made[s.ID] {
 				continue
 			}
 			s.Next.Stored = rand.Text()

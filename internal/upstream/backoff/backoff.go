@@ -164,7 +164,8 @@ func (t *Table) setUnwritten(id state.BackoffID, to bool) (was bool) {
 	if t.unwritten == nil {
 		t.unwritten = map[state.BackoffID]bool{}
 	}
-	if t.unwritten[id] = to; !to {
+	t.unwritten[id] = to
+	if !to {
 		delete(t.unwritten, id)
 	}
 	t.unwrittenCount.Store(int64(len(t.unwritten)))

@@ -88,7 +88,8 @@ func cutAnswerAfterBanner(line []byte) (value, rest []byte) {
 		if start < 0 {
 			break
 		}
-		if value, rest = cutJSON(line[start:]); isAnswer(value) {
+		value, rest = cutJSON(line[start:])
+		if isAnswer(value) {
 			return value, rest
 		}
 		line = line[start+1:]

@@ -57,7 +57,8 @@ func (l *IdleLimit) Honour(header http.Header) {
 }
 
 func (l *IdleLimit) shorten(to time.Duration) {
-	if to = max(to, shortestIdle); to < l.Get() {
+	to = max(to, shortestIdle)
+	if to < l.Get() {
 		l.shortened.Store(&shortenedLimit{to, time.Now().Add(rememberFor)})
 	}
 }

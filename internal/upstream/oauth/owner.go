@@ -11,9 +11,11 @@ import (
 // Owner is whose sign-in it is. The zero value is the operator.
 type Owner struct {
 	Caller string
-	// Trusted lets a caller's sign-in outlast a change of who can read the upstream's requests. The operator's
-	// sign-in is dropped from the store when that must not happen. Callers' are too many, so each is checked when it is used.
+	// Trusted is set for an upstream from the config file. For any other, a caller's
+	// sign-in counts as absent once the upstream's proxy, CA or Host has changed.
 	Trusted bool
+	// EntersSecret is set if the caller connects with a secret. A token is then never sent in its place, nor the other way round.
+	EntersSecret bool
 }
 
 // For returns a caller's sign-in to the same upstream. It shares the operator's registered client, so that an issuer sees one gateway.
@@ -32,8 +34,8 @@ func CallerLabel(key breaker.Key, caller string) string {
 // callerStatePrefix begins the state parameter of a caller's login.
 const callerStatePrefix = "caller."
 
-// IsCallers reports whether a callback with this query claims to belong to a caller's login, and not to the operator's.
-func IsCallers(query url.Values) bool {
+// IsCallerLogin reports whether a callback with this query claims to belong to a caller's login, and not to the operator's.
+func IsCallerLogin(query url.Values) bool {
 	return strings.HasPrefix(query.Get("state"), callerStatePrefix)
 }
 

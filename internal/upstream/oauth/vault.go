@@ -40,7 +40,7 @@ func (v *vault) saveNewGrant(ctx context.Context, message string, replace func(*
 	}
 	return v.update(ctx, r.Token, func(r *record, c *state.TokenChange) bool {
 		replace(r, c.At)
-		r.Grant, r.Credentials = rand.Text()[:8], v.fingerprint
+		r.Grant, r.Credentials, r.Entered = rand.Text()[:8], v.fingerprint, v.owner.EntersSecret
 		if next := r.ReconnectAt.Add(reconnectGap); !c.At.Before(next) {
 			r.ReconnectAt = c.At
 		} else if !c.At.Before(r.ReconnectAt) {
@@ -60,6 +60,8 @@ type secrets struct {
 	Challenge     upstream.Challenge `json:"challenge,omitzero"`
 	MissingScopes []string           `json:"wanted,omitempty"`
 	Readers       string             `json:"readers,omitempty"`
+	// Entered is Owner.EntersSecret as it was when the caller connected.
+	Entered bool `json:"entered,omitempty"`
 	// UnclearAnswers counts the latest refreshes in a row whose error code the gateway does not know.
 	UnclearAnswers int `json:"unclear_answers,omitempty"`
 }
@@ -91,8 +93,8 @@ type opened struct {
 	sealed  string
 	secrets secrets
 	err     error
-	// forOtherReaders marks a caller's sign-in that counts as absent, because it was given for other readers.
-	forOtherReaders bool
+	// forOtherUse marks a caller's sign-in that counts as absent, because it was given for other readers or another kind of header.
+	forOtherUse bool
 }
 
 func (v *vault) sealLabel() string {
@@ -110,10 +112,11 @@ func (v *vault) open(t state.Token) (record, error) {
 	if o == nil || o.sealed != t.Sealed {
 		o = &opened{sealed: t.Sealed}
 		o.secrets, o.err = secret.OpenJSON[secrets](v.Keys, t.Sealed, v.sealLabel())
-		o.forOtherReaders = v.owner.Caller != "" && !v.owner.Trusted && !v.hasReaders(o.secrets.Readers)
+		otherReaders := v.owner.Caller != "" && !v.owner.Trusted && !v.hasReaders(o.secrets.Readers)
+		o.forOtherUse = otherReaders || o.err == nil && o.secrets.Entered != v.owner.EntersSecret
 		v.opened.Store(o)
 	}
-	if o.forOtherReaders {
+	if o.forOtherUse {
 		return record{Token: state.Token{Serial: t.Serial, Revision: t.Revision}}, nil
 	}
 	return record{t.Effective(v.fingerprint), o.secrets}, o.err

@@ -30,7 +30,7 @@ func (a *Account) Check(ctx context.Context) error {
 	if err := a.record.load(ctx); err != nil || a.record.signIn.MayWork() {
 		return err
 	}
-	_ = a.record.reload(ctx) // the caller may have connected a moment ago. If this fails, the copy has to do
+	a.Reload(ctx) // the caller may have connected a moment ago
 	switch {
 	case a.record.signIn.MayWork():
 		return nil
@@ -45,6 +45,17 @@ func (a *Account) Check(ctx context.Context) error {
 func (a *Account) Condition(ctx context.Context) (oauth.Condition, error) {
 	err := a.record.reload(ctx)
 	return a.record.signIn.Condition(), err
+}
+
+// Reload reads the account again. If the store is unavailable, this instance's copy stays.
+func (a *Account) Reload(ctx context.Context) { _ = a.record.reload(ctx) }
+
+// SignInID changes whenever the caller connects or disconnects, and not with a refresh. It is never "".
+func (a *Account) SignInID() string {
+	if t := a.record.StoredToken(); t != nil && t.Grant != "" {
+		return t.Grant
+	}
+	return "none"
 }
 
 // IsReady reads whether the account is connected, with nothing known against it. It is also true if the store cannot tell.
@@ -126,5 +137,10 @@ func (a *Account) FinishSignIn(ctx context.Context, callback oauth.Callback) err
 	return a.record.signIn.Complete(ctx, callback)
 }
 
-// Disconnect drops the credentials, and asks their issuer to revoke them.
-func (a *Account) Disconnect(ctx context.Context) error { return a.record.signIn.Logout(ctx) }
+// Disconnect drops the credentials, and asks their issuer to revoke them. If it fails, it can be repeated.
+func (a *Account) Disconnect(ctx context.Context) error {
+	if err := a.record.signIn.Logout(ctx); err != nil {
+		return err
+	}
+	return a.record.eraseDormant(ctx)
+}

@@ -53,7 +53,8 @@ func (s *Service) Restore(ctx context.Context, saved Saved, overwrite bool) (res
 	t.Sealed, t.Grant = saved.SealedToken, rand.Text()[:8]
 	replaces := false
 	restored, err := callerdata.Rewrite(ctx, s.Store, ref, "", func(stored string) (string, error) {
-		if replaces = stored != ""; replaces && !overwrite {
+		replaces = stored != ""
+		if replaces && !overwrite {
 			return stored, nil
 		}
 		t.Serial = decode(stored).Serial + 1

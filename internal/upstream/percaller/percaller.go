@@ -84,7 +84,7 @@ func (all *Accounts) newAccount(caller session.Caller) *Account {
 		service: all.service, ref: callerdata.Ref{Caller: caller, Kind: callerdata.Credentials, Name: string(operator.Key)},
 		changes: all.service.Revocations.Follow(revocation.Credentials(string(caller))), operator: operator,
 	}
-	r.signIn = operator.For(oauth.Owner{Caller: string(caller), Trusted: all.upstream.Trusted}, r, r)
+	r.signIn = operator.For(oauth.Owner{Caller: string(caller), Trusted: all.upstream.Trusted, EntersSecret: len(all.upstream.Headers) > 0}, r, r)
 	return &Account{record: r, headers: all.upstream.Headers}
 }
 
@@ -102,10 +102,10 @@ func (s *Service) Connected(ctx context.Context, callers ...session.Caller) ([][
 	return connected, err
 }
 
-// EraseAt removes every caller's account at an upstream that is being removed.
-func (s *Service) EraseAt(ctx context.Context, key breaker.Key) error {
+// EraseAt removes every caller's account at an upstream that is being removed, under any url that it has had.
+func (s *Service) EraseAt(ctx context.Context, upstream string) error {
 	return callerdata.Each(ctx, s.Store, callerdata.Credentials, func(ref callerdata.Ref, text string) error {
-		if ref.Name != string(key) {
+		if breaker.Key(ref.Name).Name() != upstream {
 			return nil
 		}
 		return callerdata.Remove(ctx, s.Store, ref, text)

@@ -81,7 +81,8 @@ func (r *record) prefetch(reads Reader) {
 
 // load makes the copy current. While the store is unavailable any copy has to do, unless it is known to have been revoked.
 func (r *record) load(ctx context.Context) error {
-	if r.service.Revocations.Sync(ctx); r.isCurrent() {
+	r.service.Revocations.Sync(ctx)
+	if r.isCurrent() {
 		return nil
 	}
 	err, revokedAt := r.reload(ctx), r.changes.RevokedAt()
@@ -98,6 +99,24 @@ func (r *record) reload(ctx context.Context) error {
 	text, _, err := r.service.Store.Claim(ctx, r.ref, "", time.Time{}, time.Time{})
 	done(text, err)
 	return err
+}
+
+// eraseDormant removes what the caller has connected under earlier settings of the upstream, such as
+// another url. It would count again if those came back. Then it tells the other instances, even if there was nothing.
+func (r *record) eraseDormant(ctx context.Context) error {
+	stored, err := r.service.Store.All(ctx, callerdata.Credentials, r.ref.Caller)
+	if err != nil {
+		return err
+	}
+	for key, text := range stored[0] {
+		if breaker.Key(key).Name() != r.operator.Key.Name() || !decode(text).Held {
+			continue
+		}
+		if err := callerdata.Remove(ctx, r.service.Store, callerdata.Ref{Caller: r.ref.Caller, Kind: callerdata.Credentials, Name: key}, text); err != nil {
+			return err
+		}
+	}
+	return r.service.Revocations.Revoke(ctx, revocation.Credentials(string(r.ref.Caller)))
 }
 
 // StoredToken implements oauth.TokenCache.

@@ -24,6 +24,23 @@ type Credential struct {
 	authorizer, identity upstream.Authorizer
 }
 
+// SignInID names the caller's sign-in that requests carry now. It is "" for the operator's credentials.
+func (c *Credential) SignInID() string {
+	if c.Account == nil {
+		return ""
+	}
+	return c.Account.SignInID()
+}
+
+// Owns reports whether a session was opened with this credential. Some upstreams look at the
+// credential only in the handshake, so in any other session a call would run as someone else.
+func (c *Credential) Owns(ctx context.Context, s upstream.Session) bool {
+	if c.Account != nil && s.ID != "" && s.Account != c.SignInID() {
+		c.Account.Reload(ctx) // the session may be newer than this instance's copy of the account
+	}
+	return s.ID == "" || s.Account == c.SignInID()
+}
+
 // Credentials are all the identities that the gateway can show one upstream.
 type Credentials struct {
 	// Operator serves the checks, and also all callers unless each has its own account.

@@ -82,7 +82,9 @@ type Registry struct {
 	current atomic.Pointer[Snapshot]
 	// listingChanges counts the changes of snapshots and of statuses that may have changed a listing.
 	listingChanges atomic.Int64
-	nameLimit      atomic.Int64
+	// hasRevocable is set if people sign in, or callers have accounts.
+	hasRevocable atomic.Bool
+	nameLimit    atomic.Int64
 
 	mu       sync.Mutex
 	file     config.Config
@@ -162,6 +164,8 @@ func (r *Registry) rebuild(fileChanged bool) (changed bool) {
 			after[name] = r.newUpstream(added.upstream(name, r.file), added, old)
 		}
 	}
+	perCaller := slices.ContainsFunc(slices.Collect(maps.Values(after)), func(u *Upstream) bool { return u.PerCaller() })
+	r.hasRevocable.Store(perCaller || r.file.Access.SSO.Issuer != "")
 	if maps.Equal(before, after) {
 		return false
 	}
@@ -177,13 +181,22 @@ func (r *Registry) rebuild(fileChanged bool) (changed bool) {
 	return true
 }
 
-// Warm reads every upstream's status and the tool sets, so that each can be served if the store becomes unavailable.
+// RefreshRevocations adds a read of the revocation list to reads, if the gateway has anything to revoke. Every round trip
+// of a call takes it along, so that an instance has heard of a revocation by the time that the store goes away.
+func (r *Registry) RefreshRevocations(reads Reads) {
+	if r.hasRevocable.Load() {
+		r.Accounts.Revocations.Refresh(reads)
+	}
+}
+
+// Warm reads every upstream's status, the tool sets and the revocations, so that each can be served if the store becomes unavailable.
 func (r *Registry) Warm(ctx context.Context) (err error) {
 	if err := r.Sync(ctx); err != nil {
 		return err
 	}
 	reads := r.Reads()
 	r.Sets.Refresh(reads)
+	r.RefreshRevocations(reads)
 	r.ReadStatuses(ctx, reads, r.Snapshot().All, func(_ []state.Status, e error) { err = e })
 	reads.Send(ctx)
 	return err

@@ -158,7 +158,7 @@ func (r *Registry) newUpstream(entry config.Upstream, added *Added, old *Upstrea
 		u.Credentials = r.newCredentials(u)
 	}
 	if u.Warning != "" {
-		u.Log.Warn("some keys of the upstream's entry are ignored", "warning", u.Warning)
+		u.Log.Warn("the upstream's entry may not do what is meant", "warning", u.Warning)
 	}
 	if u.Problem != "" {
 		u.Log.Error("the upstream cannot be used as configured", "problem", u.Problem)

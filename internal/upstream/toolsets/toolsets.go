@@ -66,7 +66,8 @@ type Directory struct {
 func (d *Directory) Apply(file map[string]*config.ToolSet) (changed bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if changed = !reflect.DeepEqual(d.file, file); changed {
+	changed = !reflect.DeepEqual(d.file, file)
+	if changed {
 		d.file = file
 		d.merge()
 	}

@@ -173,7 +173,7 @@ func (r *relay) updateSession(ctx context.Context, in upstream.Session, answer w
 		}
 		return nil
 	}
-	opened := upstream.Session{ID: in.ID, Version: answer.ResultVersion(), Cookies: in.Cookies, Replica: in.Replica}
+	opened := upstream.Session{ID: in.ID, Version: answer.ResultVersion(), Cookies: in.Cookies, Replica: in.Replica, Account: c.Upstream.Credential.SignInID()}
 	id, err := x.layer.Sessions.Open(ctx, c, opened.Version, opened)
 	if err != nil {
 		x.client.EndSession(ctx, opened)

@@ -16,8 +16,7 @@ import (
 
 // sendWithRetries sends the message, and sends it again for as long as nextStep allows.
 func (x *exchange) sendWithRetries(ctx context.Context) error {
-	// A session that is marked modern was routed here before another instance replaced it.
-	lost := x.call.Upstream.Session != nil && (x.session.Missing() || x.session.Version.Modern() || x.sessionIsElsewhere())
+	lost := x.call.Upstream.Session != nil && x.needsNewSession(ctx)
 	// refused is the upstream's own refusal, which stands if the session turns out not to be lost.
 	var refused error
 	x.handsBack = false
@@ -52,6 +51,12 @@ func (x *exchange) sendWithRetries(ctx context.Context) error {
 			x.triedAt = x.layer.Now()
 		}
 	}
+}
+
+// needsNewSession reports whether the upstream session is known to be of no use.
+// One that is marked modern was routed here before another instance replaced it.
+func (x *exchange) needsNewSession(ctx context.Context) bool {
+	return x.session.Missing() || x.session.Version.Modern() || x.sessionIsElsewhere() || !x.call.Upstream.Credential.Owns(ctx, x.session.Session)
 }
 
 // describe gathers what the retry rules need to know.

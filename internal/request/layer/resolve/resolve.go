@@ -99,7 +99,7 @@ func (l *Layer) resolveSession(ctx context.Context, c call.Call) (call.Call, err
 
 func (l *Layer) resolve(ctx context.Context, c call.Call) (call.Call, error) {
 	c, err := l.read(ctx, c)
-	if c.Client.Caller.SignIn.Revoked() {
+	if c.Client.Caller.Revocation.Revoked() {
 		return c, caller.ErrRevoked
 	}
 	if name := c.Client.Route.Set; name != "" && err == nil {
@@ -128,7 +128,7 @@ func (l *Layer) read(ctx context.Context, c call.Call) (call.Call, error) {
 			unpaid = false
 			l.limiter.Spend(c.Client.Caller, reads, l.Now(), &throttled)
 		}
-		c.Client.Caller.SignIn.Refresh(reads)
+		l.Registry.RefreshRevocations(reads)
 		if set := c.Client.Route.Set; set != "" && l.Registry.Sets.Find(set).Stored != "" {
 			l.Registry.Sets.Refresh(reads)
 		}

@@ -63,7 +63,8 @@ func someOf(names []string) string {
 	}
 	size := 0
 	for i, name := range names {
-		if size += len(name) + len(", "); size > maxNamesSize {
+		size += len(name) + len(", ")
+		if size > maxNamesSize {
 			return fmt.Sprintf("%s and %d more", strings.Join(names[:i], ", "), len(names)-i)
 		}
 	}

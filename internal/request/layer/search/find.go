@@ -117,7 +117,8 @@ func (l *Layer) matches(client call.Client, sources []listing.Source, text strin
 			if seen[at] || !l.Toolset.Shows(client, source, tool.Name) {
 				continue
 			}
-			if seen[at] = true; !yield(match{tool, source.Upstream}) {
+			seen[at] = true
+			if !yield(match{tool, source.Upstream}) {
 				return
 			}
 		}

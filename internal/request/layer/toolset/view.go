@@ -77,7 +77,8 @@ func viewOf(client call.Client, source listing.Source) view {
 
 // loadView is viewOf for a call. It loads the catalogue only if that is needed.
 func loadView(ctx context.Context, c call.Call) (v view, err error) {
-	if v = viewOf(c.Client, listing.Source{Upstream: c.Upstream.Upstream}); v.needsCatalogue() {
+	v = viewOf(c.Client, listing.Source{Upstream: c.Upstream.Upstream})
+	if v.needsCatalogue() {
 		v.approved, err = c.Upstream.ApprovedCatalogue(ctx)
 	}
 	return v, err

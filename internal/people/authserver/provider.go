@@ -15,18 +15,18 @@ import (
 )
 
 const (
-	// tripLifetime is how long a person has for signing in at the provider.
-	tripLifetime = 10 * time.Minute
-	// maxTrips keeps abandoned trips' cookies from outgrowing the headers that proxies take.
+	// visitLifetime is how long a person has for signing in at the provider.
+	visitLifetime = 10 * time.Minute
+	// maxTrips keeps abandoned visits' cookies from outgrowing the headers that proxies take.
 	maxTrips = 5
 
-	tripCookiePrefix = "signin_"
-	maxNextSize      = 500
+	visitCookiePrefix = "signin_"
+	maxNextSize       = 500
 )
 
-// trip is a browser's visit to the provider. It is kept in a cookie that is named after its state parameter, and that is set only
-// after consent. So the provider's answer counts only in the browser that has consented, and several trips can be under way.
-type trip struct {
+// visit is a browser's visit to the provider. It is kept in a cookie that is named after its state parameter, and that is set only
+// after consent. So the provider's answer counts only in the browser that has consented, and several visits can be under way.
+type visit struct {
 	sso.Attempt
 	// Request is the client's request that the person has allowed. Without one, the browser itself is signed in, and goes on to Next.
 	Request *request `json:"request,omitempty"`
@@ -43,25 +43,25 @@ func (s *Server) signInToPages(w http.ResponseWriter, r *http.Request) error {
 	if path, _, _ := strings.Cut(next, "?"); path != "/ui" && path != call.AccountPath || len(next) > maxNextSize {
 		next = call.AccountPath
 	}
-	return s.leaveForProvider(w, r, trip{Next: next})
+	return s.leaveForProvider(w, r, visit{Next: next})
 }
 
-func (s *Server) leaveForProvider(w http.ResponseWriter, r *http.Request, t trip) error {
+func (s *Server) leaveForProvider(w http.ResponseWriter, r *http.Request, t visit) error {
 	wanted := sso.Once
 	if t.Request != nil {
 		wanted = sso.Lasting
 	}
 	address, attempt, err := s.Provider.Begin(r.Context(), wanted)
 	if err != nil {
-		return s.failedTrip(t, err)
+		return s.failedVisit(t, err)
 	}
 	t.Attempt = attempt
-	if err := browser.Remember(s.Browsers.Site, w, r, tripCookiePrefix+t.State, t, tripLifetime); errors.Is(err, browser.ErrTooLarge) {
+	if err := browser.Remember(s.Browsers.Site, w, r, visitCookiePrefix+t.State, t, visitLifetime); errors.Is(err, browser.ErrTooLarge) {
 		return badRequestPage(errors.New("state and redirect_uri together are too long"))
 	} else if err != nil {
 		return err
 	}
-	earlier := s.Browsers.CookieNames(r, tripCookiePrefix)
+	earlier := s.Browsers.CookieNames(r, visitCookiePrefix)
 	for _, name := range earlier[:max(len(earlier)-(maxTrips-1), 0)] {
 		s.Browsers.Forget(w, r, name)
 	}
@@ -70,12 +70,12 @@ func (s *Server) leaveForProvider(w http.ResponseWriter, r *http.Request, t trip
 }
 
 func (s *Server) returnFromProvider(w http.ResponseWriter, r *http.Request) error {
-	cookie := tripCookiePrefix + r.URL.Query().Get("state")
-	t, ok := browser.Recall[trip](s.Browsers.Site, r, cookie)
+	cookie := visitCookiePrefix + r.URL.Query().Get("state")
+	t, ok := browser.Recall[visit](s.Browsers.Site, r, cookie)
 	if !ok {
 		return errStartAgain
 	}
-	next, err := s.finishTrip(w, r, t)
+	next, err := s.finishVisit(w, r, t)
 	s.Browsers.Forget(w, r, cookie) // after the session's cookie, which matters more
 	if err == nil {
 		page.Redirect(w, next)
@@ -83,12 +83,12 @@ func (s *Server) returnFromProvider(w http.ResponseWriter, r *http.Request) erro
 	return err
 }
 
-// finishTrip returns the address to which the browser goes on.
-func (s *Server) finishTrip(w http.ResponseWriter, r *http.Request, t trip) (next string, _ error) {
+// finishVisit returns the address to which the browser goes on.
+func (s *Server) finishVisit(w http.ResponseWriter, r *http.Request, t visit) (next string, _ error) {
 	ctx := r.Context()
 	login, err := s.Provider.Finish(ctx, t.Attempt, r.URL.Query())
 	if err != nil {
-		return "", s.failedTrip(t, err)
+		return "", s.failedVisit(t, err)
 	}
 	person := login.Person
 	if !s.Callers.Admits(person) {
@@ -98,7 +98,7 @@ func (s *Server) finishTrip(w http.ResponseWriter, r *http.Request, t trip) (nex
 			Advice: "You are signed in as " + person.Shown() + ", but none of your groups may use it. Ask whoever runs the gateway to add you.",
 		}
 	}
-	if err := s.Browsers.Pace(person.Name); err != nil {
+	if err := s.Browsers.CountAction(person.Name); err != nil {
 		return "", err
 	}
 	_ = s.Index.Enlist(ctx, callerdata.Listed{Name: person.Name, Email: person.Email}) // the dashboard is needed most when the store is away
@@ -109,8 +109,8 @@ func (s *Server) finishTrip(w http.ResponseWriter, r *http.Request, t trip) (nex
 	return s.answer(*t.Request, url.Values{"code": {code}}), err
 }
 
-// failedTrip returns the page for an error of the provider.
-func (s *Server) failedTrip(t trip, err error) error {
+// failedVisit returns the page for an error of the provider.
+func (s *Server) failedVisit(t visit, err error) error {
 	switch {
 	case is[sso.Refused](err):
 		return &page.Problem{
@@ -129,8 +129,8 @@ func (s *Server) failedTrip(t trip, err error) error {
 	}
 }
 
-// wayBack leads to where a failed trip began. A client is told of the failure there.
-func (s *Server) wayBack(t trip, code, description string) page.Link {
+// wayBack leads to where a failed visit began. A client is told of the failure there.
+func (s *Server) wayBack(t visit, code, description string) page.Link {
 	if t.Request == nil {
 		return page.Link{Label: "Go back", Address: s.Issuer + t.Next}
 	}
