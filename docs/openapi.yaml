@@ -621,7 +621,7 @@ components:
         instructions: { type: string }
         source: { enum: [file, api] }
         unmatched: { type: array, items: { type: string }, description: The patterns that match no tool. }
-        problem: { type: string, description: "Why this release cannot read the set, which then has no tools." }
+        problem: { type: string, description: "Why the set cannot be read, which then has no tools." }
     Caller:
       type: object
       required: [name, clients, accounts]

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"example.com/breakwater/internal/caller"
@@ -86,7 +87,7 @@ func routeOf(u *url.URL) (route call.Route) {
 
 // isOn reads a parameter that needs no value.
 func isOn(query url.Values, name string) bool {
-	return query.Has(name) && query.Get(name) != "false" && query.Get(name) != "0"
+	return query.Has(name) && !slices.Contains([]string{"false", "0", "no", "off"}, strings.ToLower(query.Get(name)))
 }
 
 // post serves a posted body, and returns the id of its request, if it is one.

@@ -14,10 +14,10 @@ import (
 
 // strays are the settings that do not do what their author meant, judging by an upstream's catalogue. Each is a phrase.
 type strays struct {
-	// settings are from tool_settings and from tool sets.
+	// settings are from tool_settings.
 	settings []string
-	// filters may be meant for tools that the upstream does not have yet, so they are only mentioned.
-	filters []string
+	// patterns are from filters and tool sets. They may be meant for tools that the upstream does not have yet, so they are only mentioned.
+	patterns []string
 }
 
 // setPattern is one glob of a tool set.
@@ -57,10 +57,10 @@ func findStrays(ctx context.Context, u *registry.Upstream, patterns []setPattern
 	}
 	for _, p := range patterns {
 		if !listed.Filtered(u.Tools).HasTool(p.tool) {
-			s.settings = append(s.settings, fmt.Sprintf("%.80q in the tool set %q matches none of the tools that it offers", p.tool, p.set))
+			s.patterns = append(s.patterns, fmt.Sprintf("%.80q in the tool set %q matches none of the tools that it offers", p.tool, p.set))
 		}
 	}
-	s.filters = strayFilters(u.Tools, listed)
+	s.patterns = append(s.patterns, strayFilters(u.Tools, listed)...)
 	return s
 }
 
@@ -82,7 +82,7 @@ func strayFilters(filter config.ToolFilter, listed *catalogue.Catalogue) (stray 
 // withStrays adds the strays to the verdict of an upstream that is otherwise healthy.
 func (f facts) withStrays(v Verdict) Verdict {
 	const mostNamed = 8
-	all := slices.Concat(f.strays.settings, f.strays.filters)
+	all := slices.Concat(f.strays.settings, f.strays.patterns)
 	if len(all) == 0 {
 		return v
 	}

@@ -81,7 +81,7 @@ func TestSettingThatMatchesNoToolIsInTheVerdict(t *testing.T) {
 	set := f.operator().OK("PUT /admin/toolsets/s", `{"tools":["docs/get_*","dcos/*","*/read"]}`)
 	require.Equal(t, `["docs/get_*","dcos/*"]`, set.Get("unmatched").Raw)
 	verdict := f.requireStatus("active ready closed: degraded configure").Get("health")
-	require.Equal(t, "3 tool settings to correct", verdict.Get("summary").Str)
+	require.Equal(t, "2 tool settings to correct", verdict.Get("summary").Str)
 	require.Regexp(t, `has "wirte".*"read" is not on /mcp, since tool_settings gives its name to "write".*"get_\*" in the tool set "s"`, verdict.Get("detail").Str)
 }
 
@@ -231,6 +231,9 @@ func TestModelIsShownTheRightForm(t *testing.T) {
 		require.Contains(t, refusal.Get("error.message").Str, "find_tools returns")
 	}
 	require.Contains(t, adviceIn(t, callThrough(client, "find_tools", `{"query":"read","upstream":"vault"}`)), "The services are: docs.")
+	require.Contains(t, adviceIn(t, callThrough(client, "find_tools", `{"query":"read","service":"docs"}`)), `does not take "service"`)
+	require.Contains(t, adviceIn(t, client.Call("write")), `Did you mean "docs__write"?`)
+	require.Contains(t, findTools(client, `{"query":"*","upstream":"docs","limit":1}`).Get("structuredContent.hint").Str, "has 1 more")
 	require.Contains(t, findTools(client, `{"query":"zebra"}`).Get("structuredContent.hint").Str, "Try other words")
 	require.Contains(t, callThrough(client, "call_read_tool", `{"name":"upstream_servers"}`).Result().Raw, "Connected")
 	require.Contains(t, callThrough(f.on("/mcp"), "call_tool", `{"name":"docs__write"}`).Get("error.message").Str, "no tool called")
@@ -296,4 +299,36 @@ func TestWrappedCallThatIsThrottledIsLoggedUnderItsInnerName(t *testing.T) {
 		require.Equal(t, status, callThrough(f.on("/mcp?search"), "call_tool", `{"name":"docs__write"}`).Status)
 	}
 	require.Contains(t, f.log.String(), "tool=docs__write outcome=throttled")
+}
+
+func TestSearchGoesByTheToolsOfTheClientsOwnSession(t *testing.T) {
+	f := prepareFleet(t, redistest.Start)
+	f.upstream.On("initialize", func(x *mcptest.Exchange) {
+		x.OpenSession()
+		x.Result(`{"protocolVersion":"` + mcptest.Legacy + `","capabilities":{"tools":{"listChanged":true}},"serverInfo":{"name":"a","version":"1"}}`)
+	})
+	f.start().tick(0)
+	client := f.on("/mcp?search").Open(mcptest.Legacy) // without a GET stream, it hears of no change
+	callThrough(client, "call_read_tool", `{"name":"docs__read"}`).Result()
+	f.upstream.On("tools/list", mcptest.Result(`{"tools":[{"name":"read"},{"name":"issues","annotations":{"readOnlyHint":true}}]}`))
+
+	require.Equal(t, `["docs__issues"]`, findTools(client, `{"query":"issues"}`).Get("structuredContent.tools.#.name").Raw)
+	f.advance(propagationTime)
+	require.False(t, callThrough(client, "call_read_tool", `{"name":"docs__issues"}`).Result().Get("isError").Bool())
+	require.Contains(t, adviceIn(t, callThrough(client, "call_read_tool", `{"name":"docs__read"}`)), "not marked read-only")
+	require.Contains(t, adviceIn(t, callThrough(client, "call_tool", `{"name":"docs__issue"}`)), `Did you mean "docs__issues" or`)
+	require.Equal(t, []int{1, 1}, []int{f.upstream.Count("read"), f.upstream.Count("issues")})
+}
+
+func TestChangeOfACallersRulesReachesOpenClients(t *testing.T) {
+	f := newSetsFleet(t, "callers: {anonymous: {read_only: false}}")
+	modern := f.client.At(f.a.base + "/mcp")
+	streams := []*mcptest.Stream{modern.Open(mcptest.Legacy).Listen(), modern.Start("subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`)}
+	streams[1].Next() // the acknowledgement
+	f.writeConfig(strings.Replace(*f.configText.Load(), "read_only: false", "read_only: true", 1))
+	f.reload()
+	for _, stream := range streams {
+		require.Equal(t, "notifications/tools/list_changed", stream.Next().Get("method").Str)
+		stream.Close()
+	}
 }

@@ -46,8 +46,11 @@ type Caller struct {
 
 // Current reports whether the credential would still be accepted, with the same rules.
 func (c *Caller) Current(now time.Time) bool {
-	return !c.set.replaced.Load() && (c.expires.IsZero() || now.Before(c.expires)) && !c.Revocation.Revoked()
+	return !c.HasOldRules() && (c.expires.IsZero() || now.Before(c.expires)) && !c.Revocation.Revoked()
 }
+
+// HasOldRules reports whether the config's callers, groups or admins have changed since the caller was identified.
+func (c *Caller) HasOldRules() bool { return c.set.replaced.Load() }
 
 // Named returns a caller without any rules, for tidying up after it.
 func Named(name session.Caller) *Caller { return &Caller{Person: Person{Name: name}} }

@@ -23,9 +23,12 @@ func Parse(data []byte, origin Origin) (Config, error) {
 	if len(p.mistakes) > 0 {
 		return Config{}, errors.New(strings.Join(describe(origin.Name, slices.Concat(p.mistakes, p.contained)), "\n"))
 	}
-	cfg.Mistakes, cfg.Warnings = describe(origin.Name, p.contained), p.allWarnings()
+	cfg.Mistakes, cfg.Warnings = describe(origin.Name, p.contained), append(p.allWarnings(), newNamesInPatterns(cfg)...)
 	return cfg, nil
 }
+
+// perUpstreamKeys cannot be in defaults.
+var perUpstreamKeys = []string{"replicas", "tool_settings"}
 
 type parser struct {
 	findings
@@ -74,7 +77,7 @@ func (p *parser) document(root *node) Config {
 	if isolation := root.at("docker_isolation", "enabled"); isolation != nil && isolation.isTrue() {
 		p.warn(isolation.line, "the gateway does not put stdio servers into containers, as docker_isolation asks; give `docker run` as their command")
 	}
-	for _, key := range []string{"replicas", "tool_settings"} {
+	for _, key := range perUpstreamKeys {
 		if value := find(defaults, key); value != nil {
 			p.fail(value.line, "%s belong to one upstream, and cannot be in defaults", key)
 		}

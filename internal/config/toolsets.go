@@ -18,6 +18,8 @@ type ToolSet struct {
 	ReadOnly     bool      `json:"read_only"`
 	Search       bool      `json:"search"`
 	Instructions string    `json:"instructions,omitempty"`
+	// Unusable says why the set has been left without tools, or is "".
+	Unusable string `json:"-"`
 }
 
 func (p Pattern) String() string { return p.Upstream + "/" + p.Tool }
@@ -71,13 +73,17 @@ func (p *parser) toolSets(cfg *Config, block entry) {
 		}
 		s, what, problem, before := &ToolSet{Name: named.key, Tools: []Pattern{}}, fmt.Sprintf("tool set %.80q", named.key), "", len(p.mistakes)
 		for _, e := range p.block(what, named.value) {
-			p.toolSetKey(s, &problem, what+": ", e)
+			if e.key == "instructions" {
+				p.toolSetKey(s, &cfg.Problem, what+": ", e)
+			} else {
+				p.toolSetKey(s, &problem, what+": ", e)
+			}
 		}
 		if named.value.at("tools") == nil && len(p.mistakes) == before {
 			p.fail(named.line, "%s %s", what, noToolsMessage)
 		}
 		if problem != "" { // the value that is missing may be read_only
-			s.Tools, cfg.Problem = []Pattern{}, cmp.Or(cfg.Problem, problem)
+			s.Tools, s.Unusable, cfg.Problem = []Pattern{}, problem, cmp.Or(cfg.Problem, problem)
 		}
 		cfg.ToolSets[s.Name] = s
 	}

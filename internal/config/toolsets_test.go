@@ -42,3 +42,15 @@ func TestUnreadableRestrictionOpensNothing(t *testing.T) {
 	edited := mustParse(t, "mcpServers: {docs: {url: 'https://docs', tool_settings: {a: {read_only: false, call_timeout: 5}}}}")
 	require.NotEmpty(t, edited.WithLastGood(last).Upstreams[0].Problem, "the old entry would still count the tool as read-only")
 }
+
+func TestPatternThatCannotDoWhatIsMeantIsAWarning(t *testing.T) {
+	cfg, err := Source(`mcpServers: {fs: {url: "http://a", tool_settings: {write_file: {name: save}, "get_*": {read_only: true}}}}
+callers: {ci: {key: k, deny: [fs/save, fs/write_file, wiki/save]}}
+toolsets: {s: {tools: [fs/*], instructions: "${NOT_SET_ANYWHERE}"}}`).Load()
+	require.NoError(t, err)
+	require.Len(t, cfg.Warnings, 2)
+	require.Contains(t, cfg.Warnings[0], `"get_*" is no pattern`)
+	require.Contains(t, cfg.Warnings[1], `caller "ci": "fs/save" has the new name of a tool, but patterns go by the upstream's own; write "fs/write_file"`)
+	require.Contains(t, cfg.Problem, "NOT_SET_ANYWHERE")
+	require.Len(t, cfg.ToolSets["s"].Tools, 1, "instructions restrict nothing")
+}

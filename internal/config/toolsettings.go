@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
+
+	"example.com/breakwater/internal/glob"
 )
 
 // The bounds of tool_settings.
@@ -121,6 +124,9 @@ func (p *parser) toolSettings(u *Upstream, block entry) {
 		p.fail(block.line, "tool_settings has more than %d tools", maxToolSettings)
 	}
 	for _, tool := range tools {
+		if strings.ContainsAny(tool.key, "*?") {
+			p.warn(tool.line, fmt.Sprintf("tool_settings takes tools' exact names, so %.80q is no pattern", tool.key))
+		}
 		var s ToolSetting
 		what, keys := fmt.Sprintf("tool_settings of %.80q", tool.key), s.keys()
 		for _, e := range p.block(what, tool.value) {
@@ -144,4 +150,31 @@ func (p *parser) toolSettings(u *Upstream, block entry) {
 	if len(byTool) > 0 {
 		u.ToolSettings = &ToolSettings{byTool}
 	}
+}
+
+// newNamesInPatterns warns of each pattern that names a tool as clients see it after a rename. Such a deny rule forbids nothing.
+func newNamesInPatterns(cfg Config) (warnings []string) {
+	check := func(owner string, patterns ...[]Pattern) {
+		for _, p := range slices.Concat(patterns...) {
+			for _, u := range cfg.Upstreams {
+				own := u.ToolSettings.OwnName(p.Tool)
+				if own != p.Tool && u.ToolSettings.Of(p.Tool).Name == "" && glob.Match(p.Upstream, u.Name) {
+					warnings = append(warnings, fmt.Sprintf("%s: %q has the new name of a tool, but patterns go by the upstream's own; write %q", owner, p, Pattern{p.Upstream, own}))
+				}
+			}
+		}
+	}
+	for _, c := range cfg.Access.Callers {
+		check(fmt.Sprintf("caller %q", c.Name), c.Allow, c.AllowReadOnly, c.Deny)
+	}
+	for _, groups := range []Groups{cfg.Access.JWT.Groups, cfg.Access.SSO.Groups} {
+		for name, g := range groups {
+			check(fmt.Sprintf("group %.80q", name), g.Allow, g.AllowReadOnly, g.Deny)
+		}
+	}
+	for name, set := range cfg.ToolSets {
+		check(fmt.Sprintf("tool set %q", name), set.Tools)
+	}
+	slices.Sort(warnings)
+	return warnings
 }

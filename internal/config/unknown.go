@@ -75,6 +75,8 @@ func (p *parser) unknownTopKey(e entry, foreignFile bool) {
 	switch {
 	case !misplaced || commonWord || foreignFile && !strings.Contains(meant, "_"):
 		p.ignore(e.key, e.line)
+	case slices.Contains(perUpstreamKeys, meant):
+		p.fail(e.line, "%q belongs in an upstream", meant)
 	default:
 		p.fail(e.line, "%q belongs in an upstream, or in defaults", meant)
 	}

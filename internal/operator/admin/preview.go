@@ -54,9 +54,10 @@ func (p *Previews) Tools(ctx context.Context, q PreviewQuery) (preview Preview, 
 			return preview, err
 		}
 		set, err := p.Registry.Sets.Locate(ctx, q.Set)
-		if client.Set = set.ToolSet; err != nil {
+		if err != nil {
 			return preview, err
 		}
+		client.Set = set.ToolSet
 	}
 	meta := fmt.Sprintf(`"_meta":{%q:%q,%q:{}}`, mcp.MetaKeyProtocolVersion, wire.LatestModern, mcp.MetaKeyClientCapabilities)
 	request, path := wire.NewRequest("1", wire.ListTools, "{"+meta+"}"), "result.tools"

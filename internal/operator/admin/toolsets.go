@@ -7,6 +7,7 @@ import (
 
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/glob"
+	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/internal/upstream/state"
 	"example.com/breakwater/internal/upstream/toolsets"
@@ -25,7 +26,7 @@ type ToolSet struct {
 	Source string `json:"source"`
 	// Unmatched are the patterns that match no tool. One for an upstream that has yet to be listed is not among them.
 	Unmatched []config.Pattern `json:"unmatched,omitempty"`
-	// Problem says why this build cannot read the set, which then has no tools.
+	// Problem says why the set cannot be read, which then has no tools.
 	Problem string `json:"problem,omitempty"`
 }
 
@@ -65,7 +66,7 @@ func (t *ToolSets) sync(ctx context.Context) error {
 }
 
 func (t *ToolSets) describe(ctx context.Context, set toolsets.Set) ToolSet {
-	shown := ToolSet{ToolSet: *set.ToolSet, Source: "file"}
+	shown := ToolSet{ToolSet: *set.ToolSet, Source: "file", Problem: set.Unusable}
 	if set.Stored != "" {
 		shown.Source = "api"
 	}
@@ -78,7 +79,12 @@ func (t *ToolSets) describe(ctx context.Context, set toolsets.Set) ToolSet {
 				return false
 			}
 			listed, err := u.ListedCatalogue(ctx)
-			return err != nil || listed.Revision == "" || p.Tool == "*" || listed.Filtered(u.Tools).HasTool(p.Tool)
+			if err != nil || listed.Revision == "" || p.Tool == "*" {
+				return true
+			}
+			return slices.ContainsFunc(listed.Filtered(u.Tools).Entries(catalogue.Tools), func(tool catalogue.Entry) bool {
+				return glob.Match(p.Tool, tool.Name) && (!set.ReadOnly || listed.ReadOnly(tool.Name, u.ToolSettings))
+			})
 		}
 		if !slices.ContainsFunc(t.Registry.Snapshot().All, mayMatch) {
 			shown.Unmatched = append(shown.Unmatched, p)

@@ -54,7 +54,9 @@ type consentView struct {
 	Client   oauthclient.Client
 	Redirect oauthclient.Redirect
 	// Route is "" unless the client asks for only one route.
-	Route                               string
+	Route string
+	// IsSet is set if Route names a tool set, and not an upstream.
+	IsSet                               bool
 	Manages                             bool
 	Action, Account, FormToken, Request string
 }
@@ -103,7 +105,7 @@ func (s *Server) askForConsent(w http.ResponseWriter, r *http.Request) error {
 		Action: s.Issuer + AuthorizePath, Account: s.Issuer + call.AccountPath, FormToken: s.Browsers.FormToken(w, r), Request: sealed,
 	}
 	if route, isOne := strings.CutPrefix(string(q.Resource), "/mcp/"); isOne {
-		view.Route = strings.TrimPrefix(route, "sets/")
+		view.Route, view.IsSet = strings.CutPrefix(route, "sets/")
 	}
 	return consentPage.Show(w, http.StatusOK, view)
 }

@@ -17,8 +17,8 @@ import (
 const (
 	// visitLifetime is how long a person has for signing in at the provider.
 	visitLifetime = 10 * time.Minute
-	// maxTrips keeps abandoned visits' cookies from outgrowing the headers that proxies take.
-	maxTrips = 5
+	// maxVisits keeps abandoned visits' cookies from outgrowing the headers that proxies take.
+	maxVisits = 5
 
 	visitCookiePrefix = "signin_"
 	maxNextSize       = 500
@@ -62,7 +62,7 @@ func (s *Server) leaveForProvider(w http.ResponseWriter, r *http.Request, t visi
 		return err
 	}
 	earlier := s.Browsers.CookieNames(r, visitCookiePrefix)
-	for _, name := range earlier[:max(len(earlier)-(maxTrips-1), 0)] {
+	for _, name := range earlier[:max(len(earlier)-(maxVisits-1), 0)] {
 		s.Browsers.Forget(w, r, name)
 	}
 	page.Redirect(w, address)

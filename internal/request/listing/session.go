@@ -32,10 +32,15 @@ func noteOwnTools(ctx context.Context, c call.Call) bool {
 	if !mayHaveOwnTools(c) || c.Upstream.Session == nil || c.Upstream.Session.Record().Upstream.ID == "" {
 		return false
 	}
-	if changes := session.ToolsChanged(c.Upstream.Name); !c.Client.Session.Record().Notes.Has(changes) {
-		c.Client.Session.Note(ctx, changes)
-	}
+	NoteChangedTools(ctx, c.Client, c.Upstream.Name)
 	return true
+}
+
+// NoteChangedTools records in a legacy client's session that an upstream may have other tools there than in its catalogue.
+func NoteChangedTools(ctx context.Context, client call.Client, upstream string) {
+	if !HasChangedTools(client, upstream) {
+		client.Session.Note(ctx, session.ToolsChanged(upstream))
+	}
 }
 
 // HasChangedTools reports whether an upstream has said that its tools have changed in the client's session.

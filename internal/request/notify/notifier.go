@@ -3,6 +3,7 @@ package notify
 import (
 	"cmp"
 	"context"
+	"errors"
 	"hash/maphash"
 	"sync"
 	"time"
@@ -139,4 +140,19 @@ func (n *notifier) announce(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// announceNewRules is for a stream that is ending. If that is because the config's callers have changed, it
+// sends list_changed. The client's next stream could not, since it knows nothing of the old rules.
+func (n *notifier) announceNewRules(cause error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !errors.Is(cause, call.ErrCallerOutdated) || !n.client.Caller.HasOldRules() {
+		return
+	}
+	for _, list := range n.lists {
+		if list == string(catalogue.Tools) || n.announced[list] != 0 {
+			_ = n.send(listChanged(list)) // the stream ends in any case
+		}
+	}
 }

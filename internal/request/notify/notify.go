@@ -67,6 +67,7 @@ func (s *Streams) Passthrough(ctx context.Context, w call.ResponseWriter, c call
 		return s.Sessions.Attach(ctx, c)
 	}
 	err := r.run(ctx)
+	changes.announceNewRules(err)
 	if call.ShouldReconnect(err) {
 		upstreamsession.OfferResume(w, c, r.at)
 		return nil
@@ -100,6 +101,7 @@ func (s *Streams) Aggregate(ctx context.Context, w call.ResponseWriter, c call.C
 	w.BeginStream()
 
 	<-ctx.Done()
+	a.changes.announceNewRules(context.Cause(ctx))
 	if cause := context.Cause(ctx); !call.ShouldReconnect(cause) {
 		return cause
 	}

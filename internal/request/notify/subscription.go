@@ -112,6 +112,7 @@ func (s *subscription) run(ctx context.Context, uris map[*registry.Upstream][]st
 
 	update := func(bool) {
 		if err := cmp.Or(s.call.Recheck(ctx, s.streams.Registry), changes.announce(ctx)); err != nil {
+			changes.announceNewRules(err)
 			cancel(err)
 		}
 	}

@@ -88,7 +88,7 @@ func (h *healer) open(ctx context.Context, record session.Record) (upstream.Sess
 			h.client.EndSession(ctx, handshake.Session)
 			return upstream.Session{}, err
 		}
-		handshake.Session.Account = u.Credential.SignInID()
+		handshake.Account = u.Credential.SignInID()
 		return handshake.Session, nil
 	})
 	if upstream.IsRejection(err) && u.DetectModern(ctx, u.Client()) {

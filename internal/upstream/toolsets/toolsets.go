@@ -152,7 +152,8 @@ func (d *Directory) read(r Reader, force bool, done func(error)) {
 		}
 		added := make(map[string]Set, len(read.Stored))
 		for name, stored := range read.Stored {
-			if added[name] = d.added[name]; added[name].Stored != stored {
+			added[name] = d.added[name]
+			if added[name].Stored != stored {
 				added[name] = Decode(name, stored)
 			}
 		}

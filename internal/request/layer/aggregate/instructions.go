@@ -22,7 +22,8 @@ const (
 
 const (
 	instructionsPreface = "This gateway serves several MCP servers, and passes on their instructions below. " +
-		"A tool or prompt that the server UPSTREAM calls NAME is called UPSTREAM" + catalogue.Separator + "NAME here."
+		"A tool or prompt that the server UPSTREAM calls NAME is called UPSTREAM" + catalogue.Separator + "NAME here, unless it has been renamed."
+	searchPreface = " Their tools are not listed: find them with find_tools, and run them with call_read_tool or call_tool."
 	cutNotice     = "\n[The gateway has cut the rest.]"
 	leftOutNotice = "\n\n[The gateway has left out the instructions of further servers.]"
 )
@@ -53,6 +54,9 @@ func (l *Layer) upstreamInstructions(ctx context.Context, client call.Client, li
 	}
 	var all strings.Builder
 	all.WriteString(instructionsPreface)
+	if client.Searches() {
+		all.WriteString(searchPreface)
+	}
 	room := limit - len(leftOutNotice)
 	share := min(max((room-all.Len())/len(sources), minShare), maxShare)
 	for _, s := range sources {

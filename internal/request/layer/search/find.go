@@ -39,10 +39,19 @@ func readQuery(m wire.Message) (q query, mistake string) {
 	if limit.Type != gjson.Null {
 		q.limit = int(min(limit.Int(), maxLimit))
 	}
+	if q.text == "*" {
+		q.text = ""
+	}
+	isText := func(value gjson.Result) bool { return value.Type == gjson.String || value.Type == gjson.Null }
+	unknown := slices.DeleteFunc(arguments.Get("@keys").Array(), func(key gjson.Result) bool {
+		return slices.Contains([]string{"query", "upstream", "limit"}, key.Str)
+	})
 	switch {
-	case !arguments.IsObject(), text.Type != gjson.String && text.Type != gjson.Null, q.text == "" && q.upstream == "":
+	case arguments.IsObject() && len(unknown) > 0:
+		return q, fmt.Sprintf("%s takes query, limit and upstream, which is the name of a service. It does not take %.40q.", FindTools, unknown[0].Str) + form
+	case !isText(text), q.text == "" && q.upstream == "":
 		return q, FindTools + " needs a few keywords, as a string in query." + form
-	case upstream.Type != gjson.String && upstream.Type != gjson.Null:
+	case !isText(upstream):
 		return q, "upstream must be the name of one service, or be left out." + form
 	case q.limit < 1:
 		return q, fmt.Sprintf("limit must be a number from 1 to %d, or be left out.", maxLimit) + form
@@ -67,20 +76,27 @@ func (l *Layer) find(ctx context.Context, w call.ResponseWriter, c call.Call) er
 		}
 	}
 	var tools []string
-	size := 0
+	size, leftOut := 0, 0
 	for tool := range l.matches(c.Client, sources, q.text) {
-		tools, size = append(tools, tool.definitionFor(c.Client.Era)), size+len(tool.Raw)
-		if len(tools) == q.limit || size > maxResultSize {
+		if len(tools) < q.limit && size <= maxResultSize {
+			tools, size = append(tools, tool.definitionFor(c.Client.Era)), size+len(tool.Raw)
+			continue
+		}
+		if q.text != "" {
 			break
 		}
+		leftOut++ // a model that browses would take the page for all that there is
 	}
 	if err := memory.Of(ctx).Take(ctx, memory.RoomFor(2*size)); err != nil {
 		return call.NoRoom(c)
 	}
-	found := `{"tools":[` + strings.Join(tools, ",") + `]}`
+	hint := ""
 	if len(tools) == 0 {
-		found = `{"tools":[],"hint":` + wire.Quote("No tool matches. Try other words, or browse one service with an empty query and its name in upstream. "+services()) + `}`
+		hint = `,"hint":` + wire.Quote("No tool matches. Try other words, or browse one service with an empty query and its name in upstream. "+services())
+	} else if leftOut > 0 {
+		hint = `,"hint":` + wire.Quote(fmt.Sprintf("This service has %d more. Raise limit, up to %d, or give keywords.", leftOut, maxLimit))
 	}
+	found := `{"tools":[` + strings.Join(tools, ",") + `]` + hint + `}`
 	return local.Result(w, c, `{"content":[{"type":"text","text":`+wire.Quote(found)+`}],"structuredContent":`+found+`}`)
 }
 
@@ -89,12 +105,16 @@ func (l *Layer) sources(ctx context.Context, c call.Call) ([]listing.Source, err
 	l.Feed.Refresh(ctx)
 	l.AwaitFirstContacts(ctx, c.Client)
 	sources, err := listing.Sources(ctx, l.Registry, c.Client, catalogue.Tools)
-	for i, s := range sources {
-		if err == nil && listing.HasChangedTools(c.Client, s.Upstream.Name) { // asking every upstream that might have would slow each search
-			sources[i] = listing.InSession(ctx, l.Sessions, c, s)[0]
+	if err != nil {
+		return nil, err
+	}
+	sources = listing.InSession(ctx, l.Sessions, c, sources...)
+	for _, s := range sources {
+		if s.Shared != nil { // a client without a GET stream has not heard of the change, and its calls have to go by what it has found
+			listing.NoteChangedTools(ctx, c.Client, s.Upstream.Name)
 		}
 	}
-	return sources, err
+	return sources, nil
 }
 
 // match is a tool that has been found.
@@ -155,6 +175,6 @@ func (m match) definitionFor(clients call.Era) string {
 	if status, _ := m.upstream.Status(); m.upstream.Reachable() && status.Record.Connection != state.Failed {
 		return definition
 	}
-	warning := fmt.Sprintf("The service %q is down at the moment, so a call will probably wait or fail.", m.upstream.Name)
+	warning := fmt.Sprintf("The service %q is down at the moment, so a call will probably wait or fail. The read-only tool %s says why.", m.upstream.Name, listing.StatusTool)
 	return string(wire.Message{Raw: []byte(definition)}.Edit(wire.Set(wire.Path{"warning"}, wire.Quote(warning))).Raw)
 }

@@ -50,6 +50,10 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 		serve = l.find
 	case isWrapped(m):
 		serve = l.unwrap
+	case m.Method == wire.CallTool && c.Upstream.Upstream == nil && m.Name != listing.StatusTool:
+		serve = func(ctx context.Context, w call.ResponseWriter, c call.Call) error {
+			return l.refuseUnknown(ctx, w, c, c)
+		}
 	default:
 		return l.Next.Serve(ctx, w, c)
 	}

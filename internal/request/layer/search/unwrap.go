@@ -81,6 +81,9 @@ func (l *Layer) unwrap(ctx context.Context, w call.ResponseWriter, c call.Call) 
 	if inner.name.Str == "" {
 		return advise(w, c, "Nothing has run: name must be the name of a tool, as a string. "+rightForm(c.Message.Name, listing.Tool{}))
 	}
+	if inner.name.Str == FindTools {
+		return advise(w, c, "Nothing has run: call "+FindTools+" directly, and not through "+c.Message.Name+".")
+	}
 	named := c.With(c.Message.WithName(inner.name.Str))
 	if c.Upstream.Upstream == nil && inner.name.Str != listing.StatusTool {
 		return l.refuseUnknown(ctx, w, c, named)
@@ -140,7 +143,8 @@ func (l *Layer) refuseUnknown(ctx context.Context, w call.ResponseWriter, c, nam
 	sources, _ := l.sources(ctx, c) // without them there are only no suggestions
 	var similar []string
 	for tool := range l.matches(c.Client, slices.DeleteFunc(sources, func(s listing.Source) bool { return s.Catalogue == nil }), name) {
-		if similar = append(similar, gjson.Get(tool.Raw, "name").Raw); len(similar) == mostSuggested {
+		similar = append(similar, gjson.Get(tool.Raw, "name").Raw)
+		if len(similar) == mostSuggested {
 			break
 		}
 	}
@@ -148,5 +152,5 @@ func (l *Layer) refuseUnknown(ctx context.Context, w call.ResponseWriter, c, nam
 	if similar != nil {
 		text += " Did you mean " + strings.Join(similar, " or ") + "?"
 	}
-	return advise(w, c, text+" Names have the form SERVICE"+catalogue.Separator+"TOOL, and "+FindTools+" returns them. "+rightForm(c.Message.Name, listing.Tool{}))
+	return advise(w, c, text+" Names have the form SERVICE"+catalogue.Separator+"TOOL, and "+FindTools+" returns them. "+rightForm(callTool, listing.Tool{}))
 }

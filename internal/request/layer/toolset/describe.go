@@ -17,18 +17,36 @@ func (l *Layer) Describe(ctx context.Context, c call.Call) (listing.Tool, error)
 		c.Report.Upstream, c.Report.Tool = u.Name, own
 	}
 	refusal := l.authorize(ctx, c)
-	listed, err := u.ListedCatalogue(ctx)
-	mayBeUnlisted := err != nil || listed.Revision == "" || listing.HasChangedTools(c.Client, u.Name)
-	if !isByName(refusal) && !mayBeUnlisted && listed.Find(catalogue.Tools, own) == "" {
+	if isByName(refusal) {
+		return tool, l.refuse(ctx, c, refusal)
+	}
+	known := l.toolsKnownTo(ctx, c)
+	if known != nil && known.Find(catalogue.Tools, own) == "" {
 		return tool, listing.ErrNoSuchTool
 	}
 	if refusal != nil {
 		return tool, l.refuse(ctx, c, refusal)
 	}
-	approved, _ := u.ApprovedCatalogue(ctx) // without it, the tool is not known to be read-only
-	if approved != nil {
-		tool.Definition = approved.Find(catalogue.Tools, own)
+	if u.PinTools {
+		known, _ = u.ApprovedCatalogue(ctx) // without it, the tool is not known to be read-only
 	}
-	tool.ReadOnly = approved.ReadOnly(own, u.ToolSettings)
+	if known != nil {
+		tool.Definition = known.Find(catalogue.Tools, own)
+	}
+	tool.ReadOnly = known.ReadOnly(own, u.ToolSettings)
 	return tool, nil
+}
+
+// toolsKnownTo returns the upstream's tools as a search would have shown them to the client, or nil if it has not been listed.
+// It asks the client's own upstream session only if that may have another definition of the call's tool.
+func (l *Layer) toolsKnownTo(ctx context.Context, c call.Call) *catalogue.Catalogue {
+	u := c.Upstream
+	listed, err := u.ListedCatalogue(ctx)
+	if err != nil || listed.Revision == "" {
+		return nil
+	}
+	if listed.Find(catalogue.Tools, c.Message.Name) != "" && !listing.HasChangedTools(c.Client, u.Name) {
+		return listed
+	}
+	return listing.InSession(ctx, l.Sessions, c, listing.Source{Upstream: u.Upstream, Catalogue: listed})[0].Catalogue
 }

@@ -14,13 +14,14 @@ import (
 // refuse returns what the client is told of an error from authorize.
 func (l *Layer) refuse(ctx context.Context, c call.Call, err error) error {
 	subject, name := call.Subject(c.Message), c.Upstream.Name
-	switch key, filtered := errors.AsType[filteredBy](err); {
+	key, filtered := errors.AsType[filteredBy](err)
+	switch {
 	case errors.Is(err, errDenied):
 		return call.Denied(name, c.Message)
 	case errors.Is(err, errOutsideSet):
 		err = denial(c, fmt.Sprintf("The tool set %q does not include %s of upstream %q", c.Client.Set.Name, subject, name), "add it")
 	case errors.Is(err, errNotReadOnly):
-		err = denial(c, fmt.Sprintf("This client may use only read-only tools of upstream %q, and %s is not marked as one", name, subject), "mark it in tool_settings")
+		err = denial(c, fmt.Sprintf("This client may use only read-only tools of upstream %q, and %s is not marked as one", name, subject), "mark a tool so in tool_settings")
 	case filtered:
 		err = denial(c, fmt.Sprintf("The %s setting of upstream %q rules out %s", string(key), name, subject), "change that setting")
 	}

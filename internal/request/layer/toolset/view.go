@@ -44,7 +44,8 @@ type view struct {
 // check returns why a tool is hidden, or nil if the client may list and call it.
 func (v view) check(tool string) error {
 	needsMark := v.rules.NeedsReadOnly(tool) || v.set.NeedsReadOnly(tool)
-	switch key := v.upstream.Tools.HiddenBy(tool); {
+	key := v.upstream.Tools.HiddenBy(tool)
+	switch {
 	case !v.rules.AllowsTool(tool):
 		return errDenied
 	case !v.set.AllowsTool(tool):
