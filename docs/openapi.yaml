@@ -58,7 +58,7 @@ paths:
       operationId: addUpstream
       summary: Add an upstream
       description: It starts quarantined unless startup_mode says otherwise.
-      parameters: [{ $ref: "#/components/parameters/check" }]
+      parameters: [{ $ref: "#/components/parameters/check" }, { $ref: "#/components/parameters/reason" }]
       requestBody:
         required: true
         content: { application/json: { schema: { $ref: "#/components/schemas/Definition", required: [name, url] } } }
@@ -75,6 +75,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     put:
       operationId: changeUpstream
+      parameters: [{ $ref: "#/components/parameters/reason" }]
       summary: Change an added upstream
       description: >-
         Keys that are left out stay, null removes one, and a secret that is sent back as [redacted] stays. A change to the url's
@@ -87,6 +88,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     delete:
       operationId: removeUpstream
+      parameters: [{ $ref: "#/components/parameters/reason" }]
       summary: Remove an added upstream
       responses:
         "204": { description: It is gone. }
@@ -101,6 +103,7 @@ paths:
       description: An action that its state rules out gets 409, with the allowed ones. A refresh-tools or login that the upstream or its issuer fails gets 502.
       parameters:
         - { $ref: "#/components/parameters/check" }
+        - { $ref: "#/components/parameters/reason" }
         - { name: caller, in: query, schema: { type: string }, description: "For logout, the caller whose own account is disconnected." }
       requestBody:
         content:
@@ -127,12 +130,20 @@ paths:
       responses:
         "200": { $ref: "#/components/responses/Events" }
         default: { $ref: "#/components/responses/Error" }
+  /admin/upstreams/{name}/traffic:
+    parameters: [{ $ref: "#/components/parameters/name" }]
+    get:
+      operationId: getUpstreamTraffic
+      summary: An upstream's calls in the last hour, by the minute and by the tool
+      responses:
+        "200": { $ref: "#/components/responses/Traffic" }
+        default: { $ref: "#/components/responses/Error" }
   /admin/upstreams/{name}/token:
     parameters: [{ $ref: "#/components/parameters/name" }]
     put:
       operationId: putToken
       summary: Store a token that was got elsewhere
-      parameters: [{ name: caller, in: query, schema: { type: string }, description: "The caller whose own account it is, in place of the operator's." }]
+      parameters: [{ $ref: "#/components/parameters/reason" }, { name: caller, in: query, schema: { type: string }, description: "The caller whose own account it is, in place of the operator's." }]
       requestBody:
         required: true
         content:
@@ -175,25 +186,12 @@ paths:
       operationId: getTraffic
       summary: The whole fleet's calls in each minute of the last hour
       responses:
-        "200":
-          description: Sixty minutes, the oldest first. The percentiles are estimates, within a factor of two.
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [minutes]
-                properties:
-                  minutes:
-                    type: array
-                    items:
-                      type: object
-                      required: [time, calls, errors, p50_ms, p95_ms]
-                      properties: { time: { $ref: "#/components/schemas/Time" } }
-                      additionalProperties: { type: number }
+        "200": { $ref: "#/components/responses/Traffic" }
         default: { $ref: "#/components/responses/Error" }
   /admin/backup:
     get:
       operationId: export
+      parameters: [{ $ref: "#/components/parameters/reason" }]
       summary: Admin states, added upstreams, approvals and sealed tokens
       responses:
         "200":
@@ -203,7 +201,7 @@ paths:
     post:
       operationId: restore
       summary: Store what a backup has and the store lacks
-      parameters: [{ name: overwrite, in: query, description: Also replace what the store has., schema: { type: boolean } }]
+      parameters: [{ $ref: "#/components/parameters/reason" }, { name: overwrite, in: query, description: Also replace what the store has., schema: { type: boolean } }]
       requestBody:
         required: true
         content: { application/json: { schema: { $ref: "#/components/schemas/Backup" } } }
@@ -217,6 +215,7 @@ paths:
   /admin/reseal:
     post:
       operationId: reseal
+      parameters: [{ $ref: "#/components/parameters/reason" }]
       summary: Encrypt all stored secrets with the first key
       responses:
         "200":
@@ -246,6 +245,70 @@ paths:
         - { $ref: "#/components/parameters/limit" }
       responses:
         "200": { $ref: "#/components/responses/Events" }
+        default: { $ref: "#/components/responses/Error" }
+  /admin/calls:
+    get:
+      operationId: listCalls
+      summary: The fleet's recent calls
+      description: Only an admin gets error and arguments. With order=oldest, the cursor is the next of such a page, or the newest of any.
+      parameters:
+        - { $ref: "#/components/parameters/upstream" }
+        - { name: caller, in: query, schema: { type: string }, description: A name or an email. }
+        - { name: tool, in: query, schema: { type: string }, description: The name that its upstream gives it. }
+        - { name: session, in: query, schema: { type: string } }
+        - { name: outcome, in: query, schema: { type: string }, description: "One outcome, or not_ok for all but ok." }
+        - { $ref: "#/components/parameters/since" }
+        - { $ref: "#/components/parameters/order" }
+        - { $ref: "#/components/parameters/cursor" }
+        - { $ref: "#/components/parameters/limit" }
+        - { $ref: "#/components/parameters/format" }
+      responses:
+        "200":
+          description: A page of calls.
+          headers: { Breakwater-Next: { $ref: "#/components/headers/Next" } }
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [calls, newest, dropped, limit]
+                additionalProperties: false
+                properties:
+                  calls: { type: array, items: { $ref: "#/components/schemas/Call" } }
+                  next: { $ref: "#/components/schemas/Next" }
+                  newest: { type: string, description: The cursor from which to follow the history. }
+                  dropped: { type: integer, description: How many calls instances have had no room to record. }
+                  limit: { type: integer, description: "history.limit, which is 0 if the history is off." }
+            text/csv: {}
+            application/jsonl: {}
+        default: { $ref: "#/components/responses/Error" }
+  /admin/audit:
+    get:
+      operationId: listAudit
+      summary: Who has changed what, with sign-ins and revocations
+      parameters:
+        - { name: actor, in: query, schema: { type: string }, description: A name or an email. }
+        - { name: action, in: query, schema: { type: string }, description: "An action such as upstream.disable, or its part before the dot." }
+        - { name: target, in: query, schema: { type: string } }
+        - { $ref: "#/components/parameters/since" }
+        - { $ref: "#/components/parameters/order" }
+        - { $ref: "#/components/parameters/cursor" }
+        - { $ref: "#/components/parameters/limit" }
+        - { $ref: "#/components/parameters/format" }
+      responses:
+        "200":
+          description: A page of entries.
+          headers: { Breakwater-Next: { $ref: "#/components/headers/Next" } }
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [entries]
+                additionalProperties: false
+                properties:
+                  entries: { type: array, items: { $ref: "#/components/schemas/AuditEntry" } }
+                  next: { $ref: "#/components/schemas/Next" }
+            text/csv: {}
+            application/jsonl: {}
         default: { $ref: "#/components/responses/Error" }
   /admin/tools:
     get:
@@ -290,6 +353,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     put:
       operationId: putToolSet
+      parameters: [{ $ref: "#/components/parameters/reason" }]
       summary: Add a tool set, or replace the whole of it
       description: The name of a set in the config file gets 409.
       requestBody:
@@ -310,6 +374,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
     delete:
       operationId: removeToolSet
+      parameters: [{ $ref: "#/components/parameters/reason" }]
       summary: Remove an added tool set
       responses:
         "204": { description: It is gone. }
@@ -326,13 +391,21 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [sso]
+                required: [sso, client_auth]
                 additionalProperties: false
                 properties:
                   name: { type: string }
                   email: { type: string }
                   role: { enum: [admin, viewer] }
                   sso: { type: boolean, description: Whether people can get a role by signing in. }
+                  client_auth: { enum: [oauth, key, none], description: How an MCP client says who is calling. }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: signOut
+      summary: End the sign-in of the dashboard's browser
+      description: It takes the browser's cookie with the header Breakwater-Page, and no token.
+      responses:
+        "204": { description: It has ended. }
         default: { $ref: "#/components/responses/Error" }
   /admin/callers:
     get:
@@ -358,6 +431,7 @@ paths:
     parameters: [{ name: name, in: path, required: true, schema: { type: string }, description: "A name under callers, or ISSUER#SUBJECT, percent-encoded." }]
     delete:
       operationId: removeCaller
+      parameters: [{ $ref: "#/components/parameters/reason" }]
       summary: End a caller's sign-ins and sessions, and erase its accounts
       responses:
         "204": { description: They have ended. }
@@ -387,6 +461,7 @@ paths:
     parameters: [{ name: id, in: path, required: true, schema: { type: string } }]
     delete:
       operationId: endSession
+      parameters: [{ $ref: "#/components/parameters/reason" }]
       summary: End a session
       responses:
         "204": { description: It has ended. }
@@ -412,8 +487,39 @@ components:
       schema: { enum: [newest, oldest], default: newest }
     cursor: { name: cursor, in: query, description: The next of an earlier page., schema: { type: string } }
     limit: { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
+    format: { name: format, in: query, schema: { enum: [json, csv, jsonl], default: json } }
+    reason: { name: reason, in: query, schema: { type: string, maxLength: 500 }, description: "Why, for the audit trail." }
+
+  headers:
+    Next: { description: "For csv and jsonl, the cursor of the next page.", schema: { type: string } }
 
   responses:
+    Traffic:
+      description: The last hour. The percentiles are estimates, within a factor of two.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [minutes, total]
+            additionalProperties: false
+            properties:
+              minutes:
+                type: array
+                description: Sixty minutes, the oldest first.
+                items: { $ref: "#/components/schemas/Counts", required: [time], properties: { time: { $ref: "#/components/schemas/Time" } } }
+              total: { $ref: "#/components/schemas/Counts" }
+              saved:
+                type: object
+                description: For the whole gateway, the calls that got an answer only by these means.
+                properties: { waiting: { type: integer }, healing: { type: integer }, failing_over: { type: integer } }
+              upstreams:
+                type: object
+                description: For the whole gateway, the upstreams that have had an error of either kind.
+                additionalProperties: { type: object, properties: { errors: { type: integer }, tool_errors: { type: integer } } }
+              tools:
+                type: array
+                description: For one upstream, the tools that were called, the busiest first.
+                items: { $ref: "#/components/schemas/Counts", required: [name], properties: { name: { type: string } } }
     Error:
       description: The request was refused, and has changed nothing.
       content: { application/json: { schema: { $ref: "#/components/schemas/Error" } } }
@@ -609,6 +715,52 @@ components:
         to: { type: string }
         class: { type: string, description: The kind of error behind it. }
         message: { type: string }
+    Counts:
+      type: object
+      required: [calls, errors, tool_errors, p50_ms, p95_ms]
+      properties:
+        calls: { type: integer }
+        errors: { type: integer, description: The calls that got no answer from their upstream. }
+        tool_errors: { type: integer, description: The calls that were answered with isError or a JSON-RPC error. }
+        p50_ms: { type: number }
+        p95_ms: { type: number }
+    Call:
+      type: object
+      required: [id, time, caller, method, outcome, duration_ms, waited_ms]
+      additionalProperties: false
+      properties:
+        id: { type: string }
+        time: { $ref: "#/components/schemas/Time", description: "When it ended, or when an unfinished one began." }
+        caller: { type: string }
+        email: { type: string }
+        client: { type: string, description: The name that the client gives itself. }
+        session: { type: string, description: The first 8 characters of a legacy session's id. }
+        upstream: { type: string }
+        method: { type: string }
+        tool: { type: string }
+        outcome: { type: string, description: "As in the metrics, or unfinished for a strict call whose end is not recorded." }
+        cause: { type: string, description: "In the gateway's own words, such as HTTP 502." }
+        executed: { enum: ["no", unknown], description: Whether a call without an answer has run. }
+        duration_ms: { type: number }
+        waited_ms: { type: number, description: The part of the duration that was spent waiting for a restart or for max_concurrency. }
+        saved_by: { enum: [waiting, healing, failing_over] }
+        error: { type: string, description: The first 300 bytes of the error's text. }
+        arguments: { type: string, description: "With history.arguments, their first 4 KiB." }
+    AuditEntry:
+      type: object
+      required: [id, time, actor, action]
+      additionalProperties: false
+      properties:
+        id: { type: string }
+        time: { $ref: "#/components/schemas/Time" }
+        actor: { type: string }
+        email: { type: string }
+        address: { type: string }
+        action: { type: string }
+        target: { type: string }
+        detail: { type: string }
+        reason: { type: string }
+        failed: { type: boolean, description: "The change ended in an error, and may have been made in part." }
     ToolSet:
       type: object
       required: [name, tools, read_only, search, source]

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,10 +18,11 @@ import (
 
 // serveLikeProduction starts a gateway that checks a caller's key, and logs each call to a file.
 // Its upstreams are "legacy" and "modern".
-func serveLikeProduction(b *testing.B, redisURL, upstreamURL string) instance {
+func serveLikeProduction(b *testing.B, redisURL, upstreamURL string, moreConfig ...string) instance {
 	b.Helper()
 	address := nettest.Reserve(b)
-	config := fmt.Sprintf("callers: {bench: {key: %s}}\nmcpServers: {legacy: {url: %q}, modern: {url: %q}}", benchKey, upstreamURL, upstreamURL+"/modern")
+	config := fmt.Sprintf("callers: {bench: {key: %s}}\nmcpServers: {legacy: {url: %q}, modern: {url: %q}}\n", benchKey, upstreamURL, upstreamURL+"/modern") +
+		strings.Join(moreConfig, "\n")
 	process := testkit.Start(b, []string{"BREAKWATER_ADDR=" + address, "BREAKWATER_REDIS_URL=" + redisURL, "BREAKWATER_CONFIG=" + config},
 		"sh", "-c", `exec "$0" serve 2>"$1"`, breakwater.path(b), filepath.Join(b.TempDir(), "log"))
 	nettest.Await(b, address)

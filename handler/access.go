@@ -64,12 +64,40 @@ func (h *handler) operatorOf(r *http.Request) (caller.Operator, error) {
 	case token != "":
 		return caller.Operator{}, errWrongToken
 	}
-	if hasRoles && r.Header.Get(pageHeader) != "" {
-		if visitor, err := h.People.Browsers.Visitor(r); err == nil && visitor.IsPerson() {
-			return caller.Operator{Person: visitor.Person, Role: visitor.Role}, nil
-		}
+	if visitor := h.dashboardVisitor(r); hasRoles && visitor != nil {
+		return caller.Operator{Person: visitor.Person, Role: visitor.Role}, nil
 	}
 	return caller.Operator{}, errNoToken
+}
+
+// dashboardVisitor returns the person who is signed in at the dashboard that has sent a request, or nil.
+func (h *handler) dashboardVisitor(r *http.Request) *caller.Caller {
+	if r.Header.Get(pageHeader) == "" {
+		return nil
+	}
+	if visitor, err := h.People.Browsers.Visitor(r); err == nil && visitor.IsPerson() {
+		return visitor
+	}
+	return nil
+}
+
+// callerOf returns who has sent a request to an MCP route. Someone who tries a tool on the dashboard calls as themself.
+func (h *handler) callerOf(r *http.Request) (*caller.Caller, error) {
+	credential := bearer(r)
+	if credential == "" {
+		if visitor := h.dashboardVisitor(r); visitor != nil {
+			return visitor, nil
+		}
+	}
+	return h.Callers.Identify(r.Context(), credential)
+}
+
+// signOut ends the session of the dashboard's browser.
+func (h *handler) signOut(w http.ResponseWriter, r *http.Request) error {
+	if bearer(r) != "" || h.dashboardVisitor(r) == nil {
+		return &call.Refusal{Status: http.StatusUnauthorized, Message: "nobody is signed in at this browser"}
+	}
+	return respondEmpty(w, h.People.Browsers.SignOut(w, r))
 }
 
 // authorize fails unless the request has the permission.
@@ -107,7 +135,13 @@ func (h *handler) describeOperator(w http.ResponseWriter, r *http.Request) error
 		who.Role = config.RoleAdmin
 	}
 	access := h.Callers.Access()
-	return respond(w, http.StatusOK, admin.Me{Name: who.Name, Email: who.Email, Role: who.Role, SSO: access.SSO.Issuer != "" && access.HasRoles}, nil)
+	me := admin.Me{Name: who.Name, Email: who.Email, Role: who.Role, SSO: access.SSO.Issuer != "" && access.HasRoles, ClientAuth: "none"}
+	if issuers, _ := h.issuers(); issuers != nil {
+		me.ClientAuth = "oauth"
+	} else if access.HasKeys() {
+		me.ClientAuth = "key"
+	}
+	return respond(w, http.StatusOK, me, nil)
 }
 
 func bearer(r *http.Request) string {

@@ -10,9 +10,7 @@ import (
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/operator/admin"
-	"example.com/breakwater/internal/operator/traffic"
 	"example.com/breakwater/internal/upstream/oauth"
-	"example.com/breakwater/internal/upstream/state"
 )
 
 // adminAPI serves the routes below /admin. It only decodes and encodes; package admin does the work.
@@ -117,13 +115,6 @@ func (a adminAPI) reseal(w http.ResponseWriter, r *http.Request) error {
 	return respond(w, http.StatusOK, done, err)
 }
 
-func (a adminAPI) traffic(w http.ResponseWriter, r *http.Request) error {
-	minutes, err := a.History.Traffic(r.Context())
-	return respond(w, http.StatusOK, struct {
-		Minutes []traffic.Point `json:"minutes"`
-	}{minutes}, err)
-}
-
 func (a adminAPI) export(w http.ResponseWriter, r *http.Request) error {
 	backup, err := a.Backups.Export(r.Context())
 	return respond(w, http.StatusOK, backup, err)
@@ -142,33 +133,6 @@ func (a adminAPI) restore(w http.ResponseWriter, r *http.Request) error {
 	}
 	restored, err := a.Backups.Restore(r.Context(), backup, overwrite)
 	return respond(w, http.StatusOK, restored, err)
-}
-
-func (a adminAPI) listEvents(w http.ResponseWriter, r *http.Request) error {
-	query, err := historyQuery(r)
-	if err != nil {
-		return err
-	}
-	page, err := a.History.Events(r.Context(), query)
-	return respond(w, http.StatusOK, page, err)
-}
-
-func (a adminAPI) listErrors(w http.ResponseWriter, r *http.Request) error {
-	query, err := historyQuery(r)
-	if err != nil {
-		return err
-	}
-	page, err := a.History.Errors(r.Context(), mux.Vars(r)["name"], query)
-	return respond(w, http.StatusOK, page, err)
-}
-
-func historyQuery(r *http.Request) (admin.Query, error) {
-	p := readParameters(r, "upstream", "type", "class", "since", "order", "cursor", "limit")
-	query := admin.Query{
-		Upstream: p.Get("upstream"), Type: state.EventType(p.Get("type")), Class: p.Get("class"),
-		Since: p.time("since"), OldestFirst: p.oneOf("order", "newest", "oldest") == "oldest", Cursor: p.Get("cursor"), Limit: p.limit(),
-	}
-	return query, p.err
 }
 
 func (a adminAPI) listSessions(w http.ResponseWriter, r *http.Request) error {

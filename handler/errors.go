@@ -101,7 +101,15 @@ func (h *handler) failOperator(w http.ResponseWriter, err error) {
 }
 
 // statusOf returns the HTTP status and the message for an error that is not about JSON-RPC.
-func (h *handler) statusOf(err error) (statusOf int, message string) {
+func (h *handler) statusOf(err error) (status int, message string) {
+	status, message = knownStatusOf(err)
+	if status == http.StatusInternalServerError {
+		h.Log.Error("a request failed unexpectedly", "error", err)
+	}
+	return status, message
+}
+
+func knownStatusOf(err error) (status int, message string) {
 	if refusal, ok := errors.AsType[*call.Refusal](err); ok {
 		return refusal.Status, refusal.Message
 	}
@@ -124,10 +132,11 @@ func (h *handler) statusOf(err error) (statusOf int, message string) {
 		return http.StatusConflict, err.Error()
 	case is[admin.CheckFailed](err):
 		return http.StatusBadGateway, err.Error()
+	case errors.Is(err, call.ErrNotRecorded):
+		return http.StatusServiceUnavailable, call.ErrNotRecorded.Error()
 	case errors.Is(err, fleet.ErrStoreUnavailable):
 		return http.StatusServiceUnavailable, "the gateway needs its state store for this request and cannot use it; try again shortly"
 	default:
-		h.Log.Error("a request failed unexpectedly", "error", err)
 		return http.StatusInternalServerError, "the gateway failed unexpectedly; its log has the cause"
 	}
 }

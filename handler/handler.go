@@ -15,6 +15,7 @@ import (
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/operator/admin"
+	"example.com/breakwater/internal/operator/audit"
 	"example.com/breakwater/internal/operator/dashboard"
 	"example.com/breakwater/internal/people/account"
 	"example.com/breakwater/internal/people/authserver"
@@ -30,6 +31,7 @@ type Options struct {
 	Callers  *caller.Directory
 	Monitor  *health.Monitor
 	Admin    admin.API
+	Audit    *audit.Trail
 	People   People
 	Metrics  http.Handler
 	Settings config.Settings
@@ -87,7 +89,7 @@ func New(o Options) http.Handler {
 		if isMCP(r.URL.Path) { // the router would copy each call's request twice
 			calls.ServeHTTP(w, r)
 		} else {
-			router.ServeHTTP(w, r)
+			router.ServeHTTP(w, withAddress(r))
 		}
 	})
 }
@@ -131,28 +133,36 @@ func (h *handler) operatorRoutes() []operatorRoute {
 		}
 	}
 	control := func(serve operation) operation { return needs(administer, serve) }
+	change := func(action audit.Action, serve operation) operation { return control(h.audited(action, serve)) }
 	api := adminAPI{h.Admin, h.guard}
 	return []operatorRoute{
 		{"/health", methods{"GET": h.report}},
 		{"/health/{name}", methods{"GET": needs(viewHealth, h.entry)}},
-		{"/admin/upstreams", methods{"GET": control(api.listUpstreams), "POST": control(api.addUpstream)}},
-		{"/admin/upstreams/{name}", methods{"GET": control(api.getUpstream), "PUT": control(api.changeUpstream), "DELETE": control(api.removeUpstream)}},
+		{"/admin/upstreams", methods{"GET": control(api.listUpstreams), "POST": change("upstream.add", api.addUpstream)}},
+		{"/admin/upstreams/{name}", methods{
+			"GET": control(api.getUpstream), "PUT": change("upstream.change", api.changeUpstream), "DELETE": change("upstream.remove", api.removeUpstream),
+		}},
+		{"/admin/upstreams/{name}/traffic", methods{"GET": needs(viewHistory, api.traffic)}},
 		{"/admin/upstreams/{name}/errors", methods{"GET": needs(viewHistory, api.listErrors)}},
-		{"/admin/upstreams/{name}/token", methods{"PUT": control(api.putToken)}},
-		{"/admin/upstreams/{name}/{action}", methods{"POST": control(api.act)}},
+		{"/admin/upstreams/{name}/token", methods{"PUT": change("upstream.put_token", api.putToken)}},
+		{"/admin/upstreams/{name}/{action}", methods{"POST": change("upstream.{action}", api.act)}},
 		{"/admin/logins/{flow_id}", methods{"GET": control(api.getLogin)}},
 		{"/admin/traffic", methods{"GET": needs(viewHistory, api.traffic)}},
-		{"/admin/backup", methods{"GET": control(api.export), "POST": control(api.restore)}},
-		{"/admin/reseal", methods{"POST": control(api.reseal)}},
+		{"/admin/backup", methods{"GET": change("backup.export", api.export), "POST": change("backup.restore", api.restore)}},
+		{"/admin/reseal", methods{"POST": change("secrets.reseal", api.reseal)}},
 		{"/admin/events", methods{"GET": needs(viewHistory, api.listEvents)}},
+		{"/admin/calls", methods{"GET": needs(viewHistory, h.listCalls)}},
+		{"/admin/audit", methods{"GET": needs(viewHistory, api.listAudit)}},
 		{"/admin/tools", methods{"GET": control(api.previewTools)}},
 		{"/admin/toolsets", methods{"GET": needs(viewHistory, api.listToolSets)}},
-		{"/admin/toolsets/{name}", methods{"GET": needs(viewHistory, api.getToolSet), "PUT": control(api.putToolSet), "DELETE": control(api.removeToolSet)}},
-		{"/admin/me", methods{"GET": h.describeOperator}},
+		{"/admin/toolsets/{name}", methods{
+			"GET": needs(viewHistory, api.getToolSet), "PUT": change("toolset.put", api.putToolSet), "DELETE": change("toolset.remove", api.removeToolSet),
+		}},
+		{"/admin/me", methods{"GET": h.describeOperator, "DELETE": h.audited(audit.BrowserSignedOut, h.signOut)}},
 		{"/admin/callers", methods{"GET": control(api.listCallers)}},
-		{"/admin/callers/{name:.+}", methods{"DELETE": control(api.removeCaller)}}, // a person's name holds a URL
+		{"/admin/callers/{name:.+}", methods{"DELETE": change("caller.remove", api.removeCaller)}}, // a person's name holds a URL
 		{"/admin/sessions", methods{"GET": control(api.listSessions)}},
-		{"/admin/sessions/{id}", methods{"DELETE": control(api.endSession)}},
+		{"/admin/sessions/{id}", methods{"DELETE": change("session.end", api.endSession)}},
 	}
 }
 

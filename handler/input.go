@@ -46,6 +46,7 @@ func readDefinition(w http.ResponseWriter, r *http.Request) (config.Definition, 
 		definition[key.Str] = json.RawMessage(value.Raw)
 		return err == nil
 	})
+	auditBody(r, definition)
 	return definition, err
 }
 

@@ -27,8 +27,12 @@ func encodeJSON[T any](value T) []byte {
 }
 
 func writeEncoded(w http.ResponseWriter, status int, body []byte) {
+	writeBody(w, status, contentJSON, body)
+}
+
+func writeBody(w http.ResponseWriter, status int, contentType string, body []byte) {
 	header := w.Header()
-	header.Set("Content-Type", contentJSON)
+	header.Set("Content-Type", contentType)
 	header.Set("Content-Length", strconv.Itoa(len(body)))
 	header.Set("Cache-Control", "private, no-cache")
 	header.Set("X-Content-Type-Options", "nosniff")

@@ -15,7 +15,7 @@ import (
 )
 
 func (h *handler) serveMCP(w http.ResponseWriter, r *http.Request) {
-	who, err := h.Callers.Identify(r.Context(), bearer(r))
+	who, err := h.callerOf(r)
 	if err == nil && !who.Resource.Covers(r.URL.Path) {
 		err = caller.ErrOtherResource
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/breakwater/internal/caller"
+	"example.com/breakwater/internal/operator/audit"
 	"example.com/breakwater/internal/people/page"
 	"example.com/breakwater/internal/upstream/oauth"
 )
@@ -104,5 +105,6 @@ func (h *handler) serveCallback(w http.ResponseWriter, r *http.Request) {
 		writeText(w, status, "Breakwater is not signed in.\n\n"+message)
 		return
 	}
+	h.Audit.Record(r.Context(), audit.Entry{Actor: "whoever had the link", Action: audit.LoginFinished, Target: u.Name})
 	writeText(w, http.StatusOK, fmt.Sprintf("Breakwater is signed in to %s: %s.\n\n%s", u.Name, u.Health.Summary, cmp.Or(u.Health.Detail, "You can close this page.")))
 }

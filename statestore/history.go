@@ -19,6 +19,17 @@ func (s *Store) Errors(ctx context.Context, key breaker.Key, span state.Range) (
 }
 
 func (s *Store) history(ctx context.Context, stream string, span state.Range) (events []state.Event, err error) {
+	records, err := s.readStream(ctx, stream, span)
+	for _, f := range records {
+		event := decode[state.Event](f["body"])
+		event.ID, event.Time, event.Upstream = f["id"], f.time("at").UTC(), f["upstream"]
+		events = append(events, event)
+	}
+	return events, err
+}
+
+// readStream returns each entry's fields, with its "id".
+func (s *Store) readStream(ctx context.Context, stream string, span state.Range) ([]fields, error) {
 	args := []string{"XREVRANGE", "+", "-", decimal(span.Limit)}
 	if span.Forward {
 		args[0], args[1], args[2] = "XRANGE", "-", "+"
@@ -27,12 +38,7 @@ func (s *Store) history(ctx context.Context, stream string, span state.Range) (e
 		args[1] = "(" + span.From
 	}
 	r, err := s.query(ctx, "history/read", []string{stream}, args...)
-	for _, f := range r.records() {
-		event := decode[state.Event](f["body"])
-		event.ID, event.Time, event.Upstream = f["id"], f.time("at").UTC(), f["upstream"]
-		events = append(events, event)
-	}
-	return events, err
+	return r.records(), err
 }
 
 // ClaimDelivery takes the lease on the webhook. A new webhook begins with the

@@ -3,6 +3,7 @@ package statestore
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"strings"
 	"time"
 
 	"example.com/breakwater/breaker"
@@ -42,11 +43,20 @@ func (k keyspace) tokens() string { return k.shared("tokens") }
 func (k keyspace) events() string   { return k.shared("events") }
 func (k keyspace) schedule() string { return k.shared("schedule") }
 
-// minute lasts for a little more than traffic.Window, and its receipt for seconds.
-func (k keyspace) minute(start time.Time) string {
-	return k.prefix + ":{traffic}:" + decimal(minuteOf(start))
+// minute holds the counts of one upstream, or with "" those of the whole gateway. It lasts for a little more than traffic.Window, and its receipt for seconds.
+func (k keyspace) minute(minute int64, upstream string) string {
+	return strings.TrimSuffix(k.prefix+":{traffic}:"+decimal(minute)+":"+upstream, ":")
 }
 func (k keyspace) minuteReceipt(id string) string { return k.prefix + ":{traffic}:receipt:" + id }
+
+// calls is the history's stream and its totals. They have no lifetime, and history.limit bounds the stream.
+func (k keyspace) calls() []string {
+	return []string{k.prefix + ":{traffic}:calls", k.prefix + ":{traffic}:calls:totals"}
+}
+
+// audit is a stream of audit.MaxEntries. Its receipt lasts for seconds.
+func (k keyspace) audit() string                 { return k.prefix + ":{audit}:entries" }
+func (k keyspace) auditReceipt(id string) string { return k.prefix + ":{audit}:receipt:" + id }
 
 // wakeUps lasts for wakeUpLifetime.
 func (k keyspace) wakeUps() string { return k.shared("nudges") }

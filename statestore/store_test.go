@@ -48,7 +48,7 @@ func TestStore(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			server := start(t)
-			for _, contract := range []map[string]func(*testing.T, *fixture){circuitContract, sessionContract, checkContract, operatorContract, credentialContract, taskContract, deployContract, isolationContract, peopleContract, toolSetContract} {
+			for _, contract := range []map[string]func(*testing.T, *fixture){circuitContract, sessionContract, checkContract, operatorContract, credentialContract, taskContract, deployContract, isolationContract, peopleContract, toolSetContract, historyContract} {
 				for name, test := range contract {
 					t.Run(name, func(t *testing.T) {
 						f := open(t, server, server.URL)
@@ -65,7 +65,7 @@ func TestStore(t *testing.T) {
 func (f *fixture) requireBoundedKeys() {
 	f.t.Helper()
 	for _, key := range f.server.Keys(f.t, f.keys.prefix+":*") {
-		lasting := slices.Contains([]string{f.keys.format(), f.keys.admin(), f.keys.definitions(), f.keys.tokens(), f.keys.events(), f.keys.schedule(), f.keys.revocations(), f.keys.toolSets()}, key) ||
+		lasting := slices.Contains([]string{f.keys.format(), f.keys.admin(), f.keys.definitions(), f.keys.tokens(), f.keys.events(), f.keys.schedule(), f.keys.revocations(), f.keys.toolSets(), f.keys.audit(), f.keys.calls()[0], f.keys.calls()[1]}, key) ||
 			slices.Contains(f.keys.callerIndex(), key) || strings.HasSuffix(key, "}:credentials")
 		require.Equal(f.t, lasting, f.server.Client.TTL(f.t.Context(), key).Val() == -1, key)
 	}

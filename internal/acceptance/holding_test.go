@@ -70,6 +70,7 @@ func TestCallWaitsForARestart(t *testing.T) {
 		require.EqualValues(t, 2, f.operator().OK("GET /admin/events?type=outage").Get("events.#").Int())
 		require.Contains(t, f.metricsOf(f.a), `breakwater_held_calls_total{outcome="ok",upstream="docs"} 1`)
 		require.Contains(t, f.log.String(), "waited_us=")
+		require.Contains(t, f.calls("tool=write", "saved_by"), `["waiting"]`)
 	}, "failure_threshold: 1", "auto_disable_after: 0")
 }
 

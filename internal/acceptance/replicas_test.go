@@ -62,6 +62,7 @@ func TestSessionsAreSpreadStayAndMoveWhenTheirReplicaStops(t *testing.T) {
 	replicas[0].Stop()
 	writeWithAll()
 	require.ElementsMatch(t, []int{4, 8, 12}, writesOn(replicas...))
+	require.Contains(t, f.calls("tool=write", "saved_by"), `["failing_over"]`)
 	entry := f.requireStatus("active ready closed: degraded view_logs")
 	require.Equal(t, `["1 of 3 replicas down",["restarting","up","up"],1]`, entry.Get("[health.summary,endpoints.#.status,counters.session_resets]").Raw)
 	require.Contains(t, entry.Get("health.detail").Str, replicas[0].URL)

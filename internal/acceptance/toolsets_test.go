@@ -298,7 +298,7 @@ func TestWrappedCallThatIsThrottledIsLoggedUnderItsInnerName(t *testing.T) {
 	for _, status := range []int{http.StatusOK, http.StatusTooManyRequests} {
 		require.Equal(t, status, callThrough(f.on("/mcp?search"), "call_tool", `{"name":"docs__write"}`).Status)
 	}
-	require.Contains(t, f.log.String(), "tool=docs__write outcome=throttled")
+	require.Contains(t, f.log.String(), "upstream=docs method=tools/call tool=write outcome=throttled")
 }
 
 func TestSearchGoesByTheToolsOfTheClientsOwnSession(t *testing.T) {

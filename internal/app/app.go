@@ -18,6 +18,8 @@ import (
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet/concurrency"
 	"example.com/breakwater/internal/fleet/revocation"
+	"example.com/breakwater/internal/operator/audit"
+	"example.com/breakwater/internal/operator/callhistory"
 	"example.com/breakwater/internal/operator/telemetry"
 	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/platform/cloud"
@@ -65,6 +67,7 @@ type App struct {
 	scheduler   *health.Scheduler
 	monitor     *health.Monitor
 	observer    *observer
+	audit       *audit.Trail
 	handler     http.Handler
 
 	reloading sync.Mutex
@@ -123,6 +126,8 @@ func New(ctx context.Context, o Options) (*App, error) {
 	a.scheduler.Sweep = upstreamsession.Sweeper{Store: store.Leftovers(), Registry: a.registry}.Sweep
 	a.monitor = &health.Monitor{Roster: a.registry, Now: o.Now, ConfigProblem: a.configProblem}
 	a.observer = &observer{metrics: telemetry.NewMetrics(a.monitor.Report, a.capacity), now: o.Now}
+	a.observer.history = &callhistory.Recorder{Store: store, Keys: o.Settings.SecretKey, Now: o.Now}
+	a.audit = &audit.Trail{Store: store, Log: o.Log, Now: o.Now}
 	if a.observer.traces, err = telemetry.NewTraces(ctx, o.Log); err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
@@ -150,18 +155,30 @@ func (a *App) RunScheduler(ctx context.Context, span health.Span) (health.Work, 
 	return a.scheduler.Pass(ctx, span)
 }
 
-// Flush writes the call counts that are still in memory to the store, and exports the finished spans.
+// Flush writes the counts and records that are still in memory to the store, and exports the finished spans.
 func (a *App) Flush(ctx context.Context) {
 	a.flush(ctx, 0)
 	a.observer.traces.Flush(ctx)
 }
 
+// maxCatchUps further writes take all the records that an instance can hold.
+const maxCatchUps = 6
+
 func (a *App) flush(ctx context.Context, waited time.Duration) {
 	batch := a.store.Batch()
 	a.registry.Flush(ctx, batch, waited)
 	a.registry.Accounts.Flush(ctx)
-	a.observer.meter.Flush(batch, a.options.Now(), waited)
+	a.audit.Flush(ctx)
+	a.observer.flush(batch, waited)
 	batch.Send(ctx)
+	for range maxCatchUps {
+		if !a.observer.history.Due(a.options.Now()) {
+			return
+		}
+		batch = a.store.Batch()
+		a.observer.flush(batch, 0)
+		batch.Send(ctx)
+	}
 }
 
 // Upstream returns the named upstream, or nil.

@@ -19,7 +19,7 @@ func newBudget(s config.Settings) *memory.Budget {
 func (a *App) capacity() telemetry.Capacity {
 	c := telemetry.Capacity{
 		Held: a.dispatcher.Waiting(), Concurrency: map[string]telemetry.Concurrency{}, Descriptors: map[string]int{}, DescriptorLimit: a.descriptors.Limit(),
-		Memory: a.registry.Memory.Usage(), StoreQueue: a.store.Waiting(), EvictedSessions: a.store.Evicted(),
+		Memory: a.registry.Memory.Usage(), StoreQueue: a.store.Waiting(), EvictedSessions: a.store.Evicted(), DroppedRecords: a.observer.history.Dropped(),
 	}
 	loads := a.places.Loads()
 	for _, u := range a.registry.Snapshot().All {

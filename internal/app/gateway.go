@@ -20,6 +20,7 @@ import (
 	"example.com/breakwater/internal/request/layer/limit"
 	"example.com/breakwater/internal/request/layer/observe"
 	"example.com/breakwater/internal/request/layer/passthrough"
+	"example.com/breakwater/internal/request/layer/record"
 	"example.com/breakwater/internal/request/layer/resolve"
 	"example.com/breakwater/internal/request/layer/search"
 	"example.com/breakwater/internal/request/layer/share"
@@ -32,7 +33,7 @@ import (
 
 // newGateway joins the layers of the request path. It is built from the upstream's end:
 //
-//	observe → resolve → search and aggregate, or passthrough → toolset → connect → tasks → share → keep → translate → isolate → share → dispatch → limit → forward
+//	observe → resolve → search and aggregate, or passthrough → toolset → connect → record → tasks → share → keep → translate → isolate → share → dispatch → limit → forward
 func (a *App) newGateway() call.Gateway {
 	now, feed := a.options.Now, &changefeed.Feed{Store: a.store, Registry: a.registry}
 	mail := mailbox.Service{Store: a.store, Keys: a.options.Settings.SecretKey}
@@ -56,7 +57,8 @@ func (a *App) newGateway() call.Gateway {
 	translator := &translate.Layer{Next: isolator, Handshake: forwarder.Handshake, Subscribe: subscribe, Sessions: a.sessions, Detached: a.detached, Mail: mail}
 	keeper := &keep.Layer{Next: translator, Calls: kept.Service{Store: a.store.KeptCalls(), Keys: a.options.Settings.SecretKey, Now: now}, Detached: a.detached}
 	taskGuard := &tasks.Layer{Owners: &taskowner.Owners{Store: a.store.TaskOwners(), Now: now}}
-	tools := &toolset.Layer{Next: connect.Layer{Next: taskGuard.Guard(shared(keeper))}, Registry: a.registry, Sessions: a.sessions, Detached: a.detached}
+	recorder := record.Layer{Next: taskGuard.Guard(shared(keeper)), History: a.observer.history}
+	tools := &toolset.Layer{Next: connect.Layer{Next: recorder}, Registry: a.registry, Sessions: a.sessions, Detached: a.detached}
 	streams.Toolset = tools
 	all := &aggregate.Layer{Next: tools, Subscribe: taskGuard.Guard(subscribe), Toolset: tools, Registry: a.registry, Sessions: a.sessions, Feed: feed, Monitor: a.monitor}
 	all.RunsScheduler = a.options.Settings.Scheduler

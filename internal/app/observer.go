@@ -5,17 +5,20 @@ import (
 	"net/http"
 	"time"
 
+	"example.com/breakwater/internal/operator/callhistory"
 	"example.com/breakwater/internal/operator/telemetry"
 	"example.com/breakwater/internal/operator/traffic"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/statestore"
 )
 
-// observer passes each call to the metrics, the traces and the traffic counts.
+// observer passes each call to the metrics, the traces, the traffic counts and the history.
 type observer struct {
 	metrics *telemetry.Metrics
 	traces  *telemetry.Traces
 	meter   traffic.Meter
+	history *callhistory.Recorder
 	now     func() time.Time
 }
 
@@ -34,6 +37,17 @@ func (o *observer) Begin(ctx context.Context, header http.Header, m wire.Message
 func (o *observer) count(r call.Report) {
 	o.metrics.Count(r)
 	if r.Method != wire.Listen {
-		o.meter.Count(o.now(), r.Took, r.Outcome.Failed())
+		now := o.now()
+		o.history.Add(now, &r) // first, so that the write which the meter asks for has the record
+		o.meter.Count(now, &r)
+	}
+}
+
+// flush adds the counts and the records to a batch, if they are due. With a minAge of zero they always are.
+func (o *observer) flush(batch *statestore.Batch, minAge time.Duration) {
+	if now := o.now(); minAge == 0 || o.meter.Due(now, minAge) || o.history.Due(now) {
+		tally := o.meter.Take(now)
+		records, done := o.history.Take(now)
+		batch.AddCountsAndCalls(tally, records, done)
 	}
 }

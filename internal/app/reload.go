@@ -56,6 +56,7 @@ func (a *App) load(ctx context.Context) {
 
 func (a *App) apply(cfg config.Config) (changed bool) {
 	a.reportChanges(a.registry.File(), cfg)
+	a.observer.history.Apply(cfg.History)
 	upstreamsChanged, callersChanged := a.registry.Apply(cfg), a.callers.Apply(cfg.Access)
 	if !callersChanged || a.options.NoRoutes {
 		return upstreamsChanged

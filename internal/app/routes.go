@@ -6,6 +6,7 @@ import (
 	"example.com/breakwater/handler"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/operator/admin"
+	"example.com/breakwater/internal/operator/callhistory"
 	"example.com/breakwater/internal/people/account"
 	"example.com/breakwater/internal/people/authserver"
 	"example.com/breakwater/internal/people/browser"
@@ -22,21 +23,21 @@ func (a *App) newHandler() http.Handler {
 	people := a.newPeople()
 	return handler.New(handler.Options{
 		Gateway: gateway, People: people, Admin: a.newAdmin(gateway, people.AuthServer.Grants),
-		Callers: a.callers, Metrics: a.observer.metrics, Monitor: a.monitor, Settings: a.options.Settings, Log: a.log,
+		Audit: a.audit, Callers: a.callers, Metrics: a.observer.metrics, Monitor: a.monitor, Settings: a.options.Settings, Log: a.log,
 	})
 }
 
 func (a *App) newPeople() handler.People {
 	settings, now, data := a.options.Settings, a.options.Now, a.store.CallerData()
 	provider := &sso.Provider{Config: func() config.SSO { return a.callers.Access().SSO }, PublicURL: settings.Base(), Now: now}
-	grants := &grant.Service{Store: data, Revocations: a.callers.Revocations, Callers: a.callers, Provider: provider, Keys: settings.SecretKey, Now: now, Log: a.log}
-	browsers := &browser.Sessions{Site: browser.Site{Base: handler.PublicURL(settings), Keys: settings.SecretKey, Now: now}, Callers: a.callers, Log: a.log}
+	grants := &grant.Service{Store: data, Revocations: a.callers.Revocations, Callers: a.callers, Provider: provider, Keys: settings.SecretKey, Now: now, Log: a.log, Audit: a.audit}
+	browsers := &browser.Sessions{Site: browser.Site{Base: handler.PublicURL(settings), Keys: settings.SecretKey, Now: now}, Callers: a.callers, Audit: a.audit}
 	return handler.People{
 		AuthServer: &authserver.Server{
 			Issuer: settings.Base(), Callers: a.callers, Provider: provider, Grants: grants, Browsers: browsers, Index: data, Log: a.log,
 			Documents: &oauthclient.Documents{Network: egress.System(), Now: now},
 		},
-		Account:    &account.Pages{Browsers: browsers, Callers: a.callers, Registry: a.registry, Grants: grants, Logins: a.store, Index: data, Log: a.log},
+		Account:    &account.Pages{Browsers: browsers, Callers: a.callers, Registry: a.registry, Grants: grants, Logins: a.store, Index: data, Log: a.log, Audit: a.audit},
 		Browsers:   browsers,
 		Identities: a.registry.Identities,
 	}
@@ -51,6 +52,7 @@ func (a *App) newAdmin(gateway call.Gateway, grants *grant.Service) admin.API {
 	return admin.API{
 		Upstreams: upstreams,
 		History:   &admin.History{Store: a.store, Upstreams: upstreams},
+		Calls:     &callhistory.Reader{Store: a.store, Keys: a.options.Settings.SecretKey, Settings: a.observer.history.Settings},
 		Sessions:  sessions,
 		Callers:   &admin.Callers{Store: a.store.CallerData(), Directory: a.callers, Grants: grants, Upstreams: upstreams, Sessions: sessions},
 		Backups:   &admin.Backups{Upstreams: upstreams, Grants: grants, ToolSets: sets},

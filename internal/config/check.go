@@ -15,6 +15,9 @@ func (s Settings) Check(cfg Config) error {
 		return errors.New("jwt needs BREAKWATER_PUBLIC_URL, to tell clients where to get a token")
 	}
 	errs := []error{s.checkKeys(cfg.Access), s.checkSSO(cfg.Access.SSO)}
+	if len(cfg.History.Arguments) > 0 && s.SecretKey.Empty() {
+		errs = append(errs, fmt.Errorf("history.arguments encrypts the arguments that it keeps, but %w", secret.ErrNoKey))
+	}
 	for _, u := range cfg.Upstreams {
 		if err := s.checkUpstream(u); err != nil {
 			errs = append(errs, fmt.Errorf("upstream %q: %w", u.Name, err))

@@ -17,6 +17,7 @@ type Config struct {
 	NotifyURL string
 	Access    Access
 	ToolSets  map[string]*ToolSet
+	History   History
 	// MaxToolName is the longest name of a tool or prompt on /mcp, or zero for the default.
 	MaxToolName int
 	// Problem says why a setting outside the upstreams cannot be used, such as an unset variable.

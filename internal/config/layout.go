@@ -12,7 +12,7 @@ import (
 // This file finds the upstreams in a document, wherever the program that wrote it keeps them.
 
 var (
-	topKeys = []string{"mcpServers", "defaults", "callers", "jwt", "sso", "admins", "toolsets", "max_tool_name", "notify_url"}
+	topKeys = []string{"mcpServers", "defaults", "callers", "jwt", "sso", "admins", "toolsets", "history", "max_tool_name", "notify_url"}
 	// serverPaths lead to a block or a list of servers. A key may hold a whole path, as "amp.mcpServers" does.
 	serverPaths = []string{
 		"mcpServers", "servers", "mcp_servers", "mcp-servers", "context_servers", "mcp.servers", "mcp.mcpServers", "amp.mcpServers",

@@ -42,9 +42,10 @@ type parser struct {
 }
 
 func (p *parser) document(root *node) Config {
-	cfg := Config{Definitions: map[string]Definition{}}
+	cfg := Config{Definitions: map[string]Definition{}, History: DefaultHistory()}
 	servers, serverKeys := p.servers(root)
 	settings, settingKeys := topRestrictions(root)
+	blocks := map[string]func(*Config, entry){"callers": p.callers, "jwt": p.jwt, "sso": p.sso, "admins": p.admins, "toolsets": p.toolSets, "history": p.history}
 	var defaults []entry
 	for _, e := range p.block("the file", root) {
 		switch {
@@ -56,16 +57,8 @@ func (p *parser) document(root *node) Config {
 			p.scalar(&cfg.Problem, e.key, e.value, into(&cfg.NotifyURL, address("http", "https")))
 		case e.key == "max_tool_name":
 			p.scalar(&cfg.Problem, e.key, e.value, into(&cfg.MaxToolName, nameLimit))
-		case e.key == "callers":
-			p.callers(&cfg, e)
-		case e.key == "jwt":
-			p.jwt(&cfg, e)
-		case e.key == "sso":
-			p.sso(&cfg, e)
-		case e.key == "admins":
-			p.admins(&cfg, e)
-		case e.key == "toolsets":
-			p.toolSets(&cfg, e)
+		case blocks[e.key] != nil:
+			blocks[e.key](&cfg, e)
 		default:
 			p.unknownTopKey(e, !serverKeys["mcpServers"])
 		}

@@ -175,6 +175,7 @@ func newNamesInPatterns(cfg Config) (warnings []string) {
 	for name, set := range cfg.ToolSets {
 		check(fmt.Sprintf("tool set %q", name), set.Tools)
 	}
+	check("history", cfg.History.Strict, cfg.History.Arguments)
 	slices.Sort(warnings)
 	return warnings
 }

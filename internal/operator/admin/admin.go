@@ -10,6 +10,7 @@ import (
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/operator/callhistory"
 	"example.com/breakwater/internal/upstream/oauth"
 	"example.com/breakwater/internal/upstream/registry"
 	"example.com/breakwater/internal/upstream/state"
@@ -26,6 +27,7 @@ type Store interface {
 type API struct {
 	Upstreams *Upstreams
 	History   *History
+	Calls     *callhistory.Reader
 	Sessions  *Sessions
 	Callers   *Callers
 	Backups   *Backups

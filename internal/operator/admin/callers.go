@@ -37,6 +37,8 @@ type Me struct {
 	Role  config.Role    `json:"role,omitempty"`
 	// SSO is set if people can get a role by signing in.
 	SSO bool `json:"sso"`
+	// ClientAuth is how an MCP client says who is calling: "oauth", "key" or "none".
+	ClientAuth string `json:"client_auth"`
 }
 
 // Caller is someone who has signed in, or has connected an account.

@@ -3,13 +3,13 @@ package admin
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/operator/audit"
 	"example.com/breakwater/internal/operator/traffic"
 	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/upstream/state"
@@ -21,31 +21,20 @@ type History struct {
 	Upstreams *Upstreams
 }
 
-// HistoryStore holds the events, each upstream's recent errors, and the count of calls.
+// HistoryStore holds the events, each upstream's recent errors, the audit trail, and the counts of calls.
 type HistoryStore interface {
 	Events(ctx context.Context, span state.Range) ([]state.Event, error)
 	Errors(ctx context.Context, key breaker.Key, span state.Range) ([]state.Event, error)
-	Minutes(ctx context.Context, now time.Time) ([]traffic.Minute, error)
+	Audit(ctx context.Context, span state.Range) ([]audit.Entry, error)
+	Minutes(ctx context.Context, upstream string, now time.Time) ([]traffic.Minute, error)
 }
 
-const (
-	// MaxLimit is the most that one page holds.
-	MaxLimit = 1000
-	// maxScan bounds the work of a request whose filter matches little.
-	maxScan = 10 * MaxLimit
-)
-
-// Query picks a page of a history. Filters that are zero match everything.
+// Query picks a page of events. Filters that are zero match everything.
 type Query struct {
 	Upstream string
 	Type     state.EventType
 	Class    string
-	Since    time.Time
-	// Cursor is the Next of an earlier page.
-	Cursor string
-	// OldestFirst orders the page from old to new. The page then always has a Next, with which to poll for newer events.
-	OldestFirst bool
-	Limit       int
+	Paging
 }
 
 // Page holds consecutive events that match a Query.
@@ -55,21 +44,9 @@ type Page struct {
 	Next string `json:"next,omitempty"`
 }
 
-var eventID = regexp.MustCompile(`^\d{1,18}-\d{1,18}$`)
-
 // Events returns a page of the shared history.
 func (s *History) Events(ctx context.Context, q Query) (Page, error) {
 	return q.page(state.EventTypes(), func(span state.Range) ([]state.Event, error) { return s.Store.Events(ctx, span) })
-}
-
-// Traffic returns the fleet's calls in each minute of the last hour.
-func (s *History) Traffic(ctx context.Context) ([]traffic.Point, error) {
-	minutes, err := s.Store.Minutes(ctx, s.Upstreams.Now())
-	points := make([]traffic.Point, len(minutes))
-	for i, minute := range minutes {
-		points[i] = minute.Point()
-	}
-	return points, err
 }
 
 // Errors returns a page of an upstream's last 100 errors.
@@ -81,51 +58,60 @@ func (s *History) Errors(ctx context.Context, name string, q Query) (Page, error
 	return q.page(state.ErrorTypes(), func(span state.Range) ([]state.Event, error) { return s.Store.Errors(ctx, up.Key, span) })
 }
 
-func (q Query) page(types []state.EventType, read func(state.Range) ([]state.Event, error)) (Page, error) {
+func (q Query) page(types []state.EventType, read func(state.Range) ([]state.Event, error)) (page Page, err error) {
 	switch {
 	case q.Type != "" && !slices.Contains(types, q.Type):
 		return Page{}, &config.FieldError{Field: "type", Message: fmt.Sprintf("type: %.40q is none of %s", q.Type, join(types))}
 	case q.Class != "" && !slices.Contains(reason.EventClasses(), reason.Reason(q.Class)):
 		return Page{}, &config.FieldError{Field: "class", Message: fmt.Sprintf("class: %.40q is none of %s", q.Class, join(reason.EventClasses()))}
-	case q.Cursor != "" && (!eventID.MatchString(q.Cursor) || strings.Trim(q.Cursor, "0-") == "" && !q.OldestFirst):
-		return Page{}, errBadCursor
-	case q.Cursor == "" && q.OldestFirst:
-		q.Cursor = "0-0"
 	}
-	page := Page{Events: []state.Event{}, Next: q.Cursor}
-	for scanned, batch := 0, q.Limit+1; scanned < maxScan; scanned, batch = scanned+batch, MaxLimit {
-		events, err := read(state.Range{From: page.Next, Forward: q.OldestFirst, Limit: batch})
-		if err != nil {
-			return Page{}, err
-		}
-		for _, event := range events {
-			if !q.OldestFirst && event.Time.Before(q.Since.Add(-clockSkew)) {
-				return Page{Events: page.Events}, nil
-			}
-			switch matches := q.matches(event); {
-			case matches && len(page.Events) == q.Limit:
-				return page, nil
-			case matches:
-				page.Events = append(page.Events, event)
-			}
-			page.Next = event.ID
-		}
-		if len(events) < batch {
-			if !q.OldestFirst {
-				page.Next = ""
-			}
-			break
-		}
-	}
-	return page, nil
+	locate := func(e state.Event) (string, time.Time) { return e.ID, e.Time }
+	page.Events, page.Next, err = stream[state.Event]{read, locate, q.matches}.page(q.Paging)
+	return page, err
 }
 
-// clockSkew is how far out of order the times of events from different instances may be.
-const clockSkew = time.Minute
-
-var errBadCursor = &config.FieldError{Field: "cursor", Message: `cursor must be the "next" of an earlier page`}
-
 func (q Query) matches(e state.Event) bool {
-	return (q.Upstream == "" || e.Upstream == q.Upstream) && (q.Type == "" || e.Type == q.Type) &&
-		(q.Class == "" || e.Class == q.Class) && !e.Time.Before(q.Since)
+	return (q.Upstream == "" || e.Upstream == q.Upstream) && (q.Type == "" || e.Type == q.Type) && (q.Class == "" || e.Class == q.Class)
+}
+
+// AuditQuery picks a page of the audit trail. Filters that are "" match everything.
+type AuditQuery struct {
+	// Actor is a name or an email. Action is a whole one, or its part before the dot.
+	Actor, Action, Target string
+	Paging
+}
+
+// AuditPage holds consecutive entries that match an AuditQuery.
+type AuditPage struct {
+	Entries []audit.Entry `json:"entries"`
+	Next    string        `json:"next,omitempty"`
+}
+
+// Audit returns a page of the audit trail.
+func (s *History) Audit(ctx context.Context, q AuditQuery) (page AuditPage, err error) {
+	subject, _, _ := strings.Cut(q.Action, ".")
+	if q.Action != "" && !slices.Contains(audit.Subjects(), subject) {
+		return page, &config.FieldError{Field: "action", Message: fmt.Sprintf("action: %.40q does not begin with one of %s", q.Action, join(audit.Subjects()))}
+	}
+	read := func(span state.Range) ([]audit.Entry, error) { return s.Store.Audit(ctx, span) }
+	locate := func(e audit.Entry) (string, time.Time) { return e.ID, e.Time }
+	page.Entries, page.Next, err = stream[audit.Entry]{read, locate, q.matches}.page(q.Paging)
+	return page, err
+}
+
+func (q AuditQuery) matches(e audit.Entry) bool {
+	is := func(wanted string, values ...string) bool { return wanted == "" || slices.Contains(values, wanted) }
+	subject, _, _ := strings.Cut(string(e.Action), ".")
+	return is(q.Actor, e.Actor, e.Email) && is(q.Action, string(e.Action), subject) && is(q.Target, e.Target)
+}
+
+// Traffic returns the fleet's calls of the last hour: those of one upstream, or with "" all of them.
+func (s *History) Traffic(ctx context.Context, upstream string) (traffic.Report, error) {
+	if upstream != "" {
+		if _, err := s.Upstreams.current(ctx, upstream); err != nil {
+			return traffic.Report{}, err
+		}
+	}
+	minutes, err := s.Store.Minutes(ctx, upstream, s.Upstreams.Now())
+	return traffic.ReportOf(minutes), err
 }

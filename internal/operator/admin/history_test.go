@@ -27,7 +27,7 @@ func history(count, nth int) func(state.Range) ([]state.Event, error) {
 
 func TestPagesHoldEachMatchOnce(t *testing.T) {
 	for _, oldestFirst := range []bool{true, false} {
-		q, ids := Query{Upstream: "docs", Limit: 2, OldestFirst: oldestFirst}, []string{}
+		q, ids := Query{Upstream: "docs", Paging: Paging{Limit: 2, OldestFirst: oldestFirst}}, []string{}
 		for range 3 {
 			page, err := q.page(nil, history(16, 3))
 			require.NoError(t, err)
@@ -45,14 +45,14 @@ func TestPagesHoldEachMatchOnce(t *testing.T) {
 }
 
 func TestFilterThatMatchesLittleScansABoundedPart(t *testing.T) {
-	page, err := Query{Upstream: "wiki", Limit: 10}.page(nil, history(3*maxScan, 1))
+	page, err := Query{Upstream: "wiki", Paging: Paging{Limit: 10}}.page(nil, history(3*maxScan, 1))
 	require.NoError(t, err)
 	require.Empty(t, page.Events)
 	require.Equal(t, fmt.Sprint(2*maxScan-10, "-0"), page.Next)
 }
 
 func TestBadFilterIsNamed(t *testing.T) {
-	for want, q := range map[string]Query{`type: "boot"`: {Type: "boot"}, `class: "slow"`: {Class: "slow"}, "cursor must be": {Cursor: "+"}} {
+	for want, q := range map[string]Query{`type: "boot"`: {Type: "boot"}, `class: "slow"`: {Class: "slow"}, "cursor must be": {Paging: Paging{Cursor: "+"}}} {
 		_, err := q.page(state.EventTypes(), history(1, 1))
 		require.ErrorContains(t, err, want)
 	}

@@ -110,7 +110,7 @@ func upstreamRows(u config.Upstream) []row {
 	return rows
 }
 
-// strayRules describes the tool sets' patterns, and the callers' and groups' rules, that name no upstream of the config.
+// strayRules describes the patterns of tool sets and of the history, and the callers' and groups' rules, that name no upstream of the config.
 func strayRules(cfg config.Config) (warnings []string) {
 	var names []string
 	for _, u := range cfg.Upstreams {
@@ -128,6 +128,9 @@ func strayRules(cfg config.Config) (warnings []string) {
 		for _, stray := range caller.StrayPatterns(cfg.ToolSets[name].Tools, names) {
 			warnings = append(warnings, fmt.Sprintf("tool set %q: %.200q names no upstream of this config", name, stray))
 		}
+	}
+	for _, stray := range caller.StrayPatterns(slices.Concat(cfg.History.Strict, cfg.History.Arguments), names) {
+		warnings = append(warnings, fmt.Sprintf("history: %.200q names no upstream of this config", stray))
 	}
 	for _, groups := range []config.Groups{cfg.Access.JWT.Groups, cfg.Access.SSO.Groups} {
 		for _, group := range slices.Sorted(maps.Keys(groups)) {

@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,6 +28,8 @@ type remote struct {
 	url  *url.URL
 	// token is the one from the environment. Without one, the saved sign-in is used.
 	token string
+	// reason goes into the audit entry of each change.
+	reason string
 }
 
 // locate reads the flag and the environment, once.
@@ -94,7 +98,12 @@ func (g *remote) send(ctx context.Context, r request) ([]byte, error) {
 		return nil, err
 	}
 	address := g.at(r.path...)
-	address.RawQuery = r.query.Encode()
+	query := url.Values{}
+	maps.Copy(query, r.query)
+	if isAudited := r.method != http.MethodGet || slices.Equal(r.path, []string{"admin", "backup"}); isAudited && g.reason != "" {
+		query.Set("reason", g.reason)
+	}
+	address.RawQuery = query.Encode()
 	timeout := time.Minute // an action may wait for its upstream
 	if r.method == http.MethodGet {
 		timeout = 15 * time.Second

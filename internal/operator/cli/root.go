@@ -55,6 +55,9 @@ func (p Program) Run(ctx context.Context, args []string, stdin io.Reader, stdout
 	return 1
 }
 
+// changeNothing are the commands that leave no audit entry with a reason.
+var changeNothing = []string{"status", "logs", "calls", "audit", "tools", "call", "signin", "signout"}
+
 func (p Program) newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "breakwater",
@@ -71,6 +74,9 @@ func (p Program) newRoot() *cobra.Command {
 			if g != nil {
 				command.Flags().StringVar(&g.flag, "url", "", "the gateway (default $BREAKWATER_URL, or http://127.0.0.1:8080)")
 			}
+			if g != nil && !slices.Contains(changeNothing, command.Name()) {
+				command.Flags().StringVar(&g.reason, "reason", "", "why, for the audit trail")
+			}
 			if check := command.Args; check != nil {
 				command.Args = func(cmd *cobra.Command, args []string) error { return usageError(cmd, check(cmd, args)) }
 			}
@@ -80,7 +86,7 @@ func (p Program) newRoot() *cobra.Command {
 	g := new(remote)
 	keygen := printCommand("keygen", "Print a new key, for BREAKWATER_SECRET_KEY, a token or a caller", secret.NewKey)
 	add("Run:", nil, localCommand(p.UsualRedis), serveCommand(), tickCommand(), bridgeCommand(), checkCommand(), doctorCommand(), keygen)
-	add("Inspect a gateway:", g, statusCommand(g), logsCommand(g), toolsCommand(g), callCommand(g), sessionsCommand(g))
+	add("Inspect a gateway:", g, statusCommand(g), logsCommand(g), callsCommand(g), auditCommand(g), toolsCommand(g), callCommand(g), sessionsCommand(g))
 	changes := []*cobra.Command{addCommand(g), importCommand(g), removeCommand(g)}
 	for _, action := range admin.Actions() {
 		changes = append(changes, actionCommand(g, action))

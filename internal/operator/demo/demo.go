@@ -55,7 +55,8 @@ func (s *Server) Config(context.Context) (config.Config, error) {
 	flaky.HealthCheckInterval, flaky.UnstableInterval, flaky.ProbeTimeout = 2*time.Second, 2*time.Second, time.Second
 	flaky.CallTimeout, flaky.ConnectTimeout, flaky.AutoDisableAfter = 5*time.Second, 5*time.Second, 30*time.Second
 	flaky.HoldTimeout = 0
-	return config.Config{Upstreams: []config.Upstream{config.NewUpstream("demo", "http://"+s.demo.address+"/mcp"), flaky}}, nil
+	upstreams := []config.Upstream{config.NewUpstream("demo", "http://"+s.demo.address+"/mcp"), flaky}
+	return config.Config{Upstreams: upstreams, History: config.DefaultHistory()}, nil
 }
 
 // SetGateway says where the gateway is, for the client that calls during a redeploy.

@@ -19,6 +19,8 @@ type Capacity struct {
 	// StoreQueue counts the requests that wait for a round trip to Redis.
 	StoreQueue      int
 	EvictedSessions int64
+	// DroppedRecords counts the calls that were left out of the history.
+	DroppedRecords int64
 }
 
 // Concurrency is an instance's load on an upstream, with the limit for the fleet.
@@ -46,12 +48,14 @@ var (
 	bufferedWaiting  = prometheus.NewDesc("breakwater_buffered_waiting", "Large messages that are waiting for memory now.", nil, nil)
 	storeQueue       = prometheus.NewDesc("breakwater_store_waiting", "Requests that are waiting for a round trip to Redis now.", nil, nil)
 	evictedSessions  = prometheus.NewDesc("breakwater_sessions_evicted_total", "Sessions that were ended because their caller had too many, or too large ones.", nil, nil)
+	droppedRecords   = prometheus.NewDesc("breakwater_history_dropped_total", "Calls that were left out of the history, because Redis was unavailable or too slow.", nil, nil)
 )
 
 // Describe implements prometheus.Collector.
 func (capacity) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		waitingCalls, concurrencyLimit, concurrencyUsed, queuedCalls, descriptorsUsed, descriptorLimit, bufferedBytes, bufferedLimit, bufferedWaiting, storeQueue, evictedSessions,
+		droppedRecords,
 	} {
 		out <- desc
 	}
@@ -80,4 +84,5 @@ func (read capacity) Collect(out chan<- prometheus.Metric) {
 	gauge(bufferedWaiting, c.Memory.Waiting)
 	gauge(storeQueue, c.StoreQueue)
 	out <- prometheus.MustNewConstMetric(evictedSessions, prometheus.CounterValue, float64(c.EvictedSessions))
+	out <- prometheus.MustNewConstMetric(droppedRecords, prometheus.CounterValue, float64(c.DroppedRecords))
 }

@@ -2,48 +2,77 @@
 package traffic
 
 import (
-	"math/bits"
-	"sync"
+	"cmp"
+	"maps"
+	"slices"
 	"time"
+
+	"example.com/breakwater/internal/request/call"
 )
 
 // Window is how many minutes are kept.
 const Window = 60
 
-// Latency is counted in buckets, so that instances' counts can be added. The first ends at 1 ms, and the limits then double.
-const buckets = 20
+// Buckets is how many ranges of latency are counted, so that instances' counts can be added. The first ends at 1 ms, and the limits then double.
+const Buckets = 20
 
-// Minute counts the calls that ended in one minute.
-type Minute struct {
-	Start  time.Time
-	Errors int64
+// Result is how a call has ended, as far as the counts tell calls apart. Its values are stored.
+type Result string
+
+// The results.
+const (
+	Fine Result = "fine"
+	// Failed calls got no answer from their upstream, and those with a ToolError got an error for an answer.
+	Failed    Result = "errors"
+	ToolError Result = "tool_errors"
+)
+
+// Counts are the calls of some time.
+type Counts struct {
+	Problems
 	// Calls has a count for each bucket of latency.
-	Calls [buckets]int64
+	Calls [Buckets]int64
 }
 
-// Point is a minute as it is shown.
-type Point struct {
-	Time   time.Time `json:"time"`
-	Calls  int64     `json:"calls"`
-	Errors int64     `json:"errors"`
+// Problems counts the calls with the results Failed and ToolError.
+type Problems struct {
+	Errors     int64 `json:"errors"`
+	ToolErrors int64 `json:"tool_errors"`
+}
+
+// Add counts n calls.
+func (p *Problems) Add(result Result, n int64) {
+	switch result {
+	case Failed:
+		p.Errors += n
+	case ToolError:
+		p.ToolErrors += n
+	case Fine:
+	}
+}
+
+// Summary is Counts as they are shown.
+type Summary struct {
+	Calls int64 `json:"calls"`
+	Problems
 	// The percentiles are estimates, within a factor of two.
 	P50 float64 `json:"p50_ms"`
 	P95 float64 `json:"p95_ms"`
 }
 
-// Point returns the minute's totals and latency percentiles.
-func (m Minute) Point() Point {
-	p := Point{Time: m.Start.UTC(), Errors: m.Errors}
-	for _, n := range m.Calls {
-		p.Calls += n
+// Summary returns the totals and the latency percentiles.
+func (c Counts) Summary() Summary {
+	s := Summary{Problems: c.Problems}
+	for _, n := range c.Calls {
+		s.Calls += n
 	}
-	p.P50, p.P95 = m.latencyOf(0.5*float64(p.Calls)), m.latencyOf(0.95*float64(p.Calls))
-	return p
+	s.P50, s.P95 = c.latencyOf(0.5*float64(s.Calls)), c.latencyOf(0.95*float64(s.Calls))
+	return s
 }
 
 // latencyOf estimates the latency of the call at a rank, assuming an even spread within each bucket.
-func (m Minute) latencyOf(rank float64) (ms float64) {
-	for i, n := range m.Calls {
+func (c Counts) latencyOf(rank float64) (ms float64) {
+	for i, n := range c.Calls {
 		from, to := float64(int(1)<<i/2), float64(int(1)<<i)
 		if n > 0 && rank <= float64(n) {
 			return float64(int((from+(to-from)*rank/float64(n))*10)) / 10
@@ -53,48 +82,69 @@ func (m Minute) latencyOf(rank float64) (ms float64) {
 	return 0
 }
 
-// Writer adds to the shared counts as part of a round trip.
-type Writer interface{ AddMinute(Minute) }
-
-// Meter holds an instance's counts until they are flushed. The zero value is ready for use.
-type Meter struct {
-	mu        sync.Mutex
-	unflushed []Minute
-	since     time.Time // when the oldest unflushed call ended
-	flushedAt time.Time
-}
-
-// Count adds a call that has just ended.
-func (m *Meter) Count(now time.Time, took time.Duration, failed bool) {
-	start := now.Truncate(time.Minute)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if len(m.unflushed) == 0 {
-		m.since = now
-	}
-	if len(m.unflushed) == 0 || m.unflushed[len(m.unflushed)-1].Start.Before(start) {
-		m.unflushed = append(m.unflushed, Minute{Start: start})
-	}
-	last := &m.unflushed[len(m.unflushed)-1]
-	bucket := bits.Len64(uint64(max(took.Milliseconds(), 0)))
-	last.Calls[min(bucket, buckets-1)]++
-	if failed {
-		last.Errors++
+func (c *Counts) add(other Counts) {
+	c.Errors, c.ToolErrors = c.Errors+other.Errors, c.ToolErrors+other.ToolErrors
+	for i, n := range other.Calls {
+		c.Calls[i] += n
 	}
 }
 
-// flushEvery is the least time between writes, unless one is asked for.
-const flushEvery = 5 * time.Second
+// Minute is what the store has about one minute, of the whole gateway or of one upstream.
+type Minute struct {
+	Start time.Time
+	Counts
+	// Saved and Upstreams are only for the whole gateway, and Tools only for an upstream.
+	Saved     map[call.Rescue]int64
+	Upstreams map[string]Problems
+	Tools     map[string]Counts
+}
 
-// Flush writes the counts if the oldest is at least minAge old, and with zero in any case. If the store fails, the counts are lost.
-func (m *Meter) Flush(w Writer, now time.Time, minAge time.Duration) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	due := len(m.unflushed) > 0 && now.Sub(m.since) >= minAge && now.Sub(m.flushedAt) >= flushEvery
-	if minAge == 0 || due {
-		for _, minute := range m.unflushed {
-			w.AddMinute(minute)
+// Report is the last hour, as it is shown.
+type Report struct {
+	Minutes []Point `json:"minutes"`
+	Total   Summary `json:"total"`
+	// Saved counts the calls that got their answer only because of the gateway.
+	Saved map[call.Rescue]int64 `json:"saved,omitempty"`
+	// Upstreams has those with a problem.
+	Upstreams map[string]Problems `json:"upstreams,omitempty"`
+	// Tools has those that were called, the busiest first.
+	Tools []Tool `json:"tools,omitempty"`
+}
+
+// Point is one minute of a Report.
+type Point struct {
+	Time time.Time `json:"time"`
+	Summary
+}
+
+// Tool is the calls of one tool.
+type Tool struct {
+	Name string `json:"name"`
+	Summary
+}
+
+// ReportOf adds up the minutes.
+func ReportOf(minutes []Minute) Report {
+	r := Report{Saved: map[call.Rescue]int64{}, Upstreams: map[string]Problems{}}
+	total, tools := Counts{}, map[string]Counts{}
+	for _, m := range minutes {
+		r.Minutes = append(r.Minutes, Point{m.Start.UTC(), m.Summary()})
+		total.add(m.Counts)
+		for rescue, n := range m.Saved {
+			r.Saved[rescue] += n
 		}
-		m.unflushed, m.flushedAt = nil, now
+		for name, p := range m.Upstreams {
+			r.Upstreams[name] = Problems{r.Upstreams[name].Errors + p.Errors, r.Upstreams[name].ToolErrors + p.ToolErrors}
+		}
+		for name, counts := range m.Tools {
+			counts.add(tools[name])
+			tools[name] = counts
+		}
 	}
+	r.Total = total.Summary()
+	for _, name := range slices.Sorted(maps.Keys(tools)) {
+		r.Tools = append(r.Tools, Tool{name, tools[name].Summary()})
+	}
+	slices.SortStableFunc(r.Tools, func(a, b Tool) int { return cmp.Compare(b.Calls, a.Calls) })
+	return r
 }

@@ -10,6 +10,7 @@ import (
 
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/fleet/callerdata"
+	"example.com/breakwater/internal/operator/audit"
 	"example.com/breakwater/internal/people/browser"
 	"example.com/breakwater/internal/people/grant"
 	"example.com/breakwater/internal/people/page"
@@ -28,6 +29,7 @@ type Pages struct {
 	// Index learns the email of everyone who connects an account.
 	Index callerdata.Store
 	Log   *slog.Logger
+	Audit *audit.Trail
 }
 
 // Routes returns the handlers by their patterns, such as "GET /account".
@@ -95,6 +97,10 @@ func (p *Pages) act(do func(http.ResponseWriter, *http.Request, action) error) p
 	}
 }
 
+func (p *Pages) record(r *http.Request, who *caller.Caller, action audit.Action, upstream string) {
+	p.Audit.Record(r.Context(), audit.Entry{Actor: string(who.Name), Email: who.Email, Action: action, Target: upstream})
+}
+
 func (p *Pages) signedOut(r *http.Request) error {
 	return p.problem(r, http.StatusForbidden, "You are not signed in", "Nothing has been changed. Sign in on your account page, then try again.")
 }
@@ -123,6 +129,7 @@ func (p *Pages) signOut(w http.ResponseWriter, r *http.Request, a action) error 
 	if err := p.Browsers.SignOut(w, r); err != nil {
 		p.Log.Warn("a browser has dropped its session, but a copy of its cookie would work until it expires", "caller", a.who.Name, "error", err)
 	}
+	p.record(r, a.who, audit.BrowserSignedOut, "")
 	page.Redirect(w, p.Browsers.Base(r)+linkIn(a.form).path())
 	return nil
 }

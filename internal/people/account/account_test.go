@@ -14,7 +14,7 @@ import (
 
 func TestLinkSurvivesSigningInAndStaysText(t *testing.T) {
 	in, w := peopletest.New(t), httptest.NewRecorder()
-	pages := &Pages{Browsers: in.Browsers(), Callers: in.Callers, Log: in.Log}
+	pages := &Pages{Browsers: in.Browsers(), Callers: in.Callers, Log: in.Log, Audit: in.Audit}
 	pages.Routes()["GET /account"](w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, `/account?connect=%22%3E%3Cb%3E&for=12`, nil))
 	require.Contains(t, w.Body.String(), "/oauth/sso/start?next=%2Faccount%3Fconnect%3D%2522%253E%253Cb%253E%26for%3D12")
 	require.Contains(t, w.Body.String(), `name="connect" value="&#34;&gt;&lt;b&gt;"`)

@@ -9,6 +9,7 @@ import (
 
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/fleet/callerdata"
+	"example.com/breakwater/internal/operator/audit"
 	"example.com/breakwater/internal/people/page"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/upstream"
@@ -87,7 +88,7 @@ func (p *Pages) connected(w http.ResponseWriter, r *http.Request, who *caller.Ca
 		return p.notConnected(r, u, err)
 	}
 	_ = p.Index.Enlist(r.Context(), callerdata.Listed{Name: who.Name, Email: who.Email}) // if this fails, admins see the name without the email
-	p.Log.Info("a caller has connected an account", "caller", who.Name, "email", who.Email, "upstream", u.Name)
+	p.record(r, who, audit.AccountConnected, u.Name)
 	page.Redirect(w, p.Browsers.Base(r)+call.AccountPath+"?"+url.Values{"connected": {u.Name}}.Encode())
 	return nil
 }
@@ -120,7 +121,7 @@ func (p *Pages) disconnect(w http.ResponseWriter, r *http.Request, a action) err
 	if err := account.Disconnect(ctx); err != nil {
 		return err
 	}
-	p.Log.Info("a caller has disconnected an account", "caller", a.who.Name, "email", a.who.Email, "upstream", u.Name)
+	p.record(r, a.who, audit.AccountDisconnected, u.Name)
 	page.Redirect(w, p.Browsers.Base(r)+call.AccountPath)
 	return nil
 }

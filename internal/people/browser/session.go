@@ -3,7 +3,6 @@ package browser
 import (
 	"crypto/rand"
 	"errors"
-	"log/slog"
 	"net/http"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/fleet/revocation"
 	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/operator/audit"
 	"example.com/breakwater/internal/people/page"
 )
 
@@ -33,10 +33,10 @@ var ErrSignedOut = errors.New("nobody is signed in at this browser")
 type Sessions struct {
 	Site
 	Callers *caller.Directory
-	Log     *slog.Logger
+	Audit   *audit.Trail
 
-	mu    sync.Mutex
-	paces boundedmap.Map[session.Caller, *rate.Limiter]
+	mu       sync.Mutex
+	limiters boundedmap.Map[session.Caller, *rate.Limiter]
 }
 
 // signIn is the content of the session cookie. It has either a key, which is checked again on every request, or a person.
@@ -73,7 +73,7 @@ func (s *Sessions) begin(w http.ResponseWriter, r *http.Request, in signIn, p ca
 	in.ID, in.Began = rand.Text(), s.Now()
 	err := Remember(s.Site, w, r, sessionCookie, in, SessionLifetime)
 	if err == nil {
-		s.Log.Info("a browser has signed in", "caller", p.Name, "email", p.Email)
+		s.Audit.Record(r.Context(), audit.Entry{Actor: string(p.Name), Email: p.Email, Action: audit.BrowserSignedIn})
 	}
 	return err
 }
@@ -112,12 +112,12 @@ func (s *Sessions) SignOut(w http.ResponseWriter, r *http.Request) error {
 func (s *Sessions) CountAction(name session.Caller) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	pace, known := s.paces.Get(name)
+	limiter, known := s.limiters.Get(name)
 	if !known {
-		pace = rate.NewLimiter(rate.Every(time.Minute/actionsPerMinute), actionsPerMinute)
-		s.paces.Put(name, pace)
+		limiter = rate.NewLimiter(rate.Every(time.Minute/actionsPerMinute), actionsPerMinute)
+		s.limiters.Put(name, limiter)
 	}
-	if !pace.AllowN(s.Now(), 1) {
+	if !limiter.AllowN(s.Now(), 1) {
 		return &page.Problem{Status: http.StatusTooManyRequests, Title: "That was too much at once", Advice: "Wait a minute, then try again."}
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"example.com/breakwater/internal/fleet/callerdata"
 	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/operator/audit"
 	"example.com/breakwater/internal/people/oauthclient"
 )
 
@@ -73,7 +74,7 @@ func (s *Service) redeem(ctx context.Context, c code, q Request) (Tokens, error)
 	if err := s.save(ctx, r, ""); err != nil {
 		return Tokens{}, err
 	}
-	s.Log.Info("a client has signed in", "caller", r.Person.Name, "email", r.Person.Email, "client", r.Client.Name, "resource", r.Resource)
+	s.Audit.Record(ctx, r.auditEntry(audit.ClientSignedIn, "for "+string(r.Resource)))
 	return s.issue(r.refreshToken(), q)
 }
 

@@ -3,15 +3,17 @@ package grant
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/fleet/callerdata"
 	"example.com/breakwater/internal/fleet/revocation"
 	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/operator/audit"
 )
 
-// End ends one of a person's grants, if there is one with that id. The reason goes into the log.
+// End ends one of a person's grants, if there is one with that id. The reason goes into the audit trail.
 func (s *Service) End(ctx context.Context, person session.Caller, id, reason string) error {
 	r, err := s.read(ctx, refOf(person, id))
 	if errors.Is(err, ErrEnded) {
@@ -57,6 +59,10 @@ func (s *Service) end(ctx context.Context, r record, reason string) error {
 	if err := s.Revocations.Revoke(ctx, revocation.Grant(r.ID)); err != nil {
 		return err
 	}
-	s.Log.Info("a client's sign-in has ended", "caller", r.Person.Name, "email", r.Person.Email, "client", r.Client.Name, "because", reason)
+	s.Audit.Record(ctx, r.auditEntry(audit.ClientRevoked, reason))
 	return callerdata.Remove(ctx, s.Store, r.ref(), r.stored)
+}
+
+func (r record) auditEntry(action audit.Action, detail string) audit.Entry {
+	return audit.Entry{Actor: string(r.Person.Name), Email: r.Person.Email, Action: action, Target: r.Person.Shown(), Detail: fmt.Sprintf("%.100q: %s", r.Client.Name, detail)}
 }

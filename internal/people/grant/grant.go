@@ -18,6 +18,7 @@ import (
 	"example.com/breakwater/internal/fleet/revocation"
 	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/operator/audit"
 	"example.com/breakwater/internal/people/oauthclient"
 	"example.com/breakwater/internal/people/sso"
 )
@@ -39,6 +40,7 @@ type Service struct {
 	Keys        secret.Keyring
 	Now         func() time.Time
 	Log         *slog.Logger
+	Audit       *audit.Trail
 }
 
 // Client is the program that holds a grant.

@@ -34,6 +34,7 @@ type fixture struct {
 func newFixture(t *testing.T) fixture {
 	in := peopletest.New(t)
 	return fixture{in, &grant.Service{
+		Audit: in.Audit,
 		Store: in.Store.CallerData(), Revocations: in.Callers.Revocations, Callers: in.Callers, Provider: vouching{}, Keys: in.Keys, Now: in.Clock.Now, Log: in.Log,
 	}, t}
 }

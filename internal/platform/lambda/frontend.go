@@ -28,6 +28,8 @@ type frontEnd struct {
 	// maxSize is the size of the largest response. A buffered response counts as Lambda encodes it.
 	maxSize int
 	format  format
+	// client is the address that the front end was called from. A load balancer gives it only in a header.
+	client string
 	// waited is how long the front end had been waiting when the event arrived, such as during a cold start.
 	waited time.Duration
 }
@@ -56,6 +58,7 @@ func frontEndOf(event []byte, streams bool) (frontEnd, error) {
 	// The body can be megabytes, so look each key up only once.
 	context := gjson.GetBytes(event, "requestContext")
 	f, err := identify(event, context, streams)
+	f.client = cmp.Or(context.Get("identity.sourceIp").Str, context.Get("http.sourceIp").Str)
 	if ms := cmp.Or(context.Get("requestTimeEpoch").Int(), context.Get("timeEpoch").Int()); ms != 0 {
 		f.waited = min(max(time.Since(time.UnixMilli(ms)), 0), longestStart)
 	}
@@ -112,6 +115,8 @@ func (f frontEnd) request(ctx context.Context, event []byte) (*http.Request, err
 		r.URL.Path = in.path
 	}
 	r.URL.RawQuery, r.Header, r.Host = in.query, in.header, in.header.Get("Host")
+	forwardedFor := strings.Split(strings.Join(in.header.Values("X-Forwarded-For"), ","), ",")
+	r.RemoteAddr = cmp.Or(f.client, strings.TrimSpace(forwardedFor[len(forwardedFor)-1])) // the load balancer has added the last
 	return r, nil
 }
 

@@ -38,6 +38,11 @@ const (
 	NeedsSignIn Reason = "needs_sign_in"
 )
 
+// All returns every reason.
+func All() []Reason {
+	return append(EventClasses(), Disabled, AutoDisabled, Quarantined, Unapproved, SessionReset, Overloaded, NeedsSignIn)
+}
+
 // EventClasses returns the reasons that an event can have as its class.
 func EventClasses() []Reason {
 	return []Reason{Unreachable, Timeout, UpstreamError, CircuitOpen, RateLimited, NeedsReauth, Denied, TooLarge, Misconfigured}

@@ -28,6 +28,8 @@ var (
 	ErrMoved = errors.New("the session has moved to another endpoint")
 	// ErrSessionReset refuses a call because the upstream has lost what it kept in the client's session.
 	ErrSessionReset = errors.New("the session has been reset")
+	// ErrNotRecorded refuses a call that history.strict names.
+	ErrNotRecorded = errors.New("calls of this tool have to be recorded before they run, and the gateway cannot store that now, so the call did not run; try again shortly")
 	// ErrFinished turns away a client that resumes a request that has been answered.
 	ErrFinished = errors.New("there is nothing left to resume")
 	// ErrUnexpectedAnswer refuses a response that matches no open question.

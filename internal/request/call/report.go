@@ -1,9 +1,15 @@
 package call
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/tidwall/gjson"
+
+	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/protocol/wire"
 )
 
@@ -28,18 +34,93 @@ func (o Outcome) Failed() bool {
 	return !slices.Contains([]Outcome{OutcomeOK, OutcomeToolError, OutcomeRPCError, OutcomeInterrupted, OutcomeAbandoned}, o)
 }
 
-// Report describes a request for the log, the metrics and the traces. The observe
-// layer makes it, and later layers add what only they know.
+// IsErrorAnswer reports whether the request was answered, and the answer is an error.
+func (o Outcome) IsErrorAnswer() bool { return o == OutcomeToolError || o == OutcomeRPCError }
+
+// Rescue is what the gateway has done for a call that would have failed without it.
+type Rescue string
+
+// The rescues. Their values are stored.
+const (
+	Waiting     Rescue = "waiting"
+	FailingOver Rescue = "failing_over"
+	Healing     Rescue = "healing"
+)
+
+// Report describes a request for the log, the metrics, the traces and the history. The observe
+// layer makes it, and later layers add what only they know. Its texts may be parts of a large message, so they must not be kept.
 type Report struct {
 	// Upstream and Tool are the upstream's own names, not those on /mcp.
 	Caller, Upstream, Tool string
 	// Email is the caller's, if it is known.
-	Email   string
-	Method  wire.Method
+	Email  string
+	Method wire.Method
+	Params string
+	// Session is nil unless the client has a legacy one.
+	Session *session.Session
+
 	Outcome Outcome
+	// Cause is in the gateway's own words. Error is the text that the client got, which may quote anything.
+	Cause, Error string
+	Executed     Executed
 	// Waited is the part of Took for which the call was held, because its upstream was
 	// restarting, and Queued the part for which it waited because of max_concurrency.
 	Took, Waited, Queued time.Duration
+	// FailedOver is set if an endpoint has turned the call away, and Healed if its upstream session was lost.
+	FailedOver, Healed bool
 	// Limit is set for the outcome "overloaded".
 	Limit Limit
+
+	// Arguments is "" unless the history is to keep them. StartRecord is the number of a strict call's first record.
+	Arguments   string
+	StartRecord int64
+}
+
+// Clipped returns the report with a Tool that is safe to keep. That is "" for other methods, whose URIs may be secret.
+func (r *Report) Clipped() Report {
+	clipped := *r
+	clipped.Tool = ""
+	if r.Method == wire.CallTool {
+		clipped.Tool = strings.Clone(Clip(r.Tool))
+	}
+	return clipped
+}
+
+// Rescue returns "" unless the call got an answer that it would not have got without the gateway.
+func (r *Report) Rescue() Rescue {
+	switch {
+	case r.Outcome != OutcomeOK && !r.Outcome.IsErrorAnswer():
+		return ""
+	case r.Waited > 0:
+		return Waiting
+	case r.FailedOver:
+		return FailingOver
+	case r.Healed:
+		return Healing
+	default:
+		return ""
+	}
+}
+
+var modernClientName = "_meta." + gjson.Escape(mcp.MetaKeyClientInfo) + ".name"
+
+// ClientName returns the name that the client gives itself, or "".
+func (r *Report) ClientName() string {
+	const legacyClientName = "clientInfo.name"
+	switch {
+	case r.Session != nil:
+		return gjson.Get(r.Session.Record().Params, legacyClientName).Str
+	case r.Method == wire.Initialize:
+		return cmp.Or(gjson.Get(r.Params, legacyClientName).Str, gjson.Get(r.Params, modernClientName).Str)
+	default:
+		return gjson.Get(r.Params, modernClientName).Str
+	}
+}
+
+// SessionID returns "" unless the client has a legacy session.
+func (r *Report) SessionID() session.ID {
+	if r.Session == nil {
+		return ""
+	}
+	return r.Session.ID()
 }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -92,6 +93,9 @@ func (fe FrontEnd) OpenAt(tb testing.TB, address string, functions ...*Function)
 func (fe FrontEnd) Event(r *http.Request) []byte {
 	body, _ := io.ReadAll(r.Body)
 	path := strings.TrimPrefix(r.URL.Path, strings.TrimSuffix("/"+fe.stage, "/"))
+	source, _, _ := net.SplitHostPort(r.RemoteAddr)
+	r = r.Clone(r.Context())
+	r.Header.Set("X-Forwarded-For", strings.Join(append(r.Header.Values("X-Forwarded-For"), source), ", "))
 	// Depending on the format, a repeated header keeps all its values, keeps the last, or has them joined.
 	multiple := map[string][]string{"host": {r.Host}}
 	last, joined := map[string]string{"host": r.Host}, map[string]string{"host": r.Host}
@@ -109,6 +113,9 @@ func (fe FrontEnd) Event(r *http.Request) []byte {
 	for pair := range strings.FieldsFuncSeq(r.URL.RawQuery, func(c rune) bool { return c == '&' }) {
 		name, value, _ := strings.Cut(pair, "=")
 		encodedQuery[name], encodedQueries[name] = value, append(encodedQueries[name], value)
+	}
+	if fe.format == "rest" || fe.format == "1.0" {
+		set("requestContext.identity.sourceIp", source)
 	}
 	switch fe.format {
 	case "rest":
@@ -132,7 +139,8 @@ func (fe FrontEnd) Event(r *http.Request) []byte {
 			set("cookies", strings.Split(cookies, "; "))
 			delete(joined, "cookie")
 		}
-		set("version", "2.0", "rawPath", r.URL.EscapedPath(), "rawQueryString", r.URL.RawQuery, "headers", joined, "requestContext.http.method", r.Method)
+		set("version", "2.0", "rawPath", r.URL.EscapedPath(), "rawQueryString", r.URL.RawQuery, "headers", joined, "requestContext.http.method", r.Method,
+			"requestContext.http.sourceIp", source)
 	}
 	if r.Header.Get("Content-Type") == "application/json" {
 		set("body", string(body))

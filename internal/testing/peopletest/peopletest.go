@@ -14,6 +14,7 @@ import (
 	"example.com/breakwater/internal/fleet/revocation"
 	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/fleet/session"
+	"example.com/breakwater/internal/operator/audit"
 	"example.com/breakwater/internal/people/browser"
 	"example.com/breakwater/internal/testing/redistest"
 	"example.com/breakwater/internal/testing/testkit"
@@ -37,6 +38,7 @@ type Instance struct {
 	Keys    secret.Keyring
 	Log     *slog.Logger
 	Callers *caller.Directory
+	Audit   *audit.Trail
 }
 
 // New returns an instance with a store of its own. The group "staff" may use everything.
@@ -60,13 +62,14 @@ func (in Instance) Another(tb testing.TB) Instance {
 	revocations := &revocation.List{Store: in.Store.Revocations(), Reads: func() revocation.Batch { return in.Store.Batch() }, Now: in.Clock.Now}
 	in.Callers = &caller.Directory{Keys: in.Keys, PublicURL: PublicURL, Revocations: revocations, Now: in.Clock.Now, Log: in.Log}
 	in.Callers.Apply(cfg.Access)
+	in.Audit = &audit.Trail{Store: in.Store, Log: in.Log, Now: in.Clock.Now}
 	return in
 }
 
 // Browsers returns the instance's browser sessions.
 func (in Instance) Browsers() *browser.Sessions {
 	site := browser.Site{Base: func(*http.Request) string { return PublicURL }, Keys: in.Keys, Now: in.Clock.Now}
-	return &browser.Sessions{Site: site, Callers: in.Callers, Log: in.Log}
+	return &browser.Sessions{Site: site, Callers: in.Callers, Audit: in.Audit}
 }
 
 // Staff returns a member of the group "staff".

@@ -1,14 +1,79 @@
--- Adds an instance's counts to those of a minute.
--- KEYS   the minute (a hash); a receipt for this run of the script
--- ARGV   its lifetime; names and counts
+-- Adds what an instance has seen since its last write: counts, and records of calls. They share
+-- one script, because a function writes after each call, and a hosted Redis bills each command.
+-- KEYS   a receipt for this write; the calls (a stream); their totals (a hash); the counts of minutes (hashes)
+-- ARGV   now; the history's limit; the records dropped; the counts' lifetime; the most fields in a hash; the name for further tools.
+--        Then lists, each after its length: slots and text of each chunk; the numbers to delete; for each hash, fields and counts
+-- Result "last", the number of the last line
+local receipt, calls, totals = KEYS[1], KEYS[2], KEYS[3]
+local now, limit, dropped, lifetime, max_fields, other_tools = unpack(ARGV, 1, 6)
 
-if redis.call('SET', KEYS[2], '1', 'NX', 'PX', 5000) then
+local position = 7
+local function next_list()
+  local first, length = position + 1, tonumber(ARGV[position])
+  position = first + length
+  return first, position - 1
+end
+
+-- Appends the chunks after the number `last`, and returns the new last number, or nil if the stream is ahead of that.
+local function append(last, from, to)
+  for i = from, to, 2 do
+    last = last + tonumber(ARGV[i])
+    local oldest = whole(math.max(last - tonumber(limit) + 1, 0))
+    local reply = redis.pcall('XADD', calls, 'MINID', oldest, whole(last) .. '-0', 'at', now, 'slots', ARGV[i], 'text', ARGV[i + 1])
+    if type(reply) ~= 'string' then
+      return nil
+    end
+  end
+  return last
+end
+
+local function add_calls(from, to)
+  local slots = 0
+  for i = from, to, 2 do
+    slots = slots + tonumber(ARGV[i])
+  end
+  local last = append(redis.call('HINCRBY', totals, 'last', slots) - slots, from, to)
+  if not last then -- the totals have been evicted, so the numbers start again
+    redis.call('DEL', calls)
+    last = append(0, from, to)
+    redis.call('HSET', totals, 'last', whole(last))
+  end
+  return last
+end
+
+local function add_counts(hash, from, to)
   local may_be_new = true
-  for i = 2, #ARGV, 2 do
-    may_be_new = redis.call('HINCRBY', KEYS[1], ARGV[i], ARGV[i + 1]) == tonumber(ARGV[i + 1]) and may_be_new
+  for i = from, to, 2 do
+    local field, count = ARGV[i], ARGV[i + 1]
+    local is_new = redis.call('HINCRBY', hash, field, count) == tonumber(count)
+    local before_tool = is_new and string.match(field, '^(%S+ %S+ ).')
+    if before_tool and redis.call('HLEN', hash) > tonumber(max_fields) then
+      redis.call('HDEL', hash, field)
+      redis.call('HINCRBY', hash, before_tool .. other_tools, count)
+    end
+    may_be_new = may_be_new and is_new
   end
   if may_be_new then
-    keep_for(KEYS[1], ARGV[1])
+    keep_for(hash, lifetime)
   end
 end
-return {}
+
+if not redis.call('SET', receipt, '1', 'NX', 'PX', 30000) then
+  return {}
+end
+local result = {}
+local from, to = next_list()
+if from <= to then
+  result = { 'last', whole(add_calls(from, to)) }
+end
+from, to = next_list()
+for i = from, to do
+  redis.call('XDEL', calls, ARGV[i] .. '-0')
+end
+if dropped ~= '0' then
+  redis.call('HINCRBY', totals, 'dropped', dropped)
+end
+for i = 4, #KEYS do
+  add_counts(KEYS[i], next_list())
+end
+return result

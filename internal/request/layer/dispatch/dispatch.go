@@ -177,6 +177,9 @@ func (j *journey) handedBack(failure *call.Failure, from *registry.Endpoint) {
 	if !errors.Is(failure.Err, call.ErrMoved) && !backAlready {
 		j.tried = append(j.tried, from)
 	}
+	if j.call.Report != nil && j.call.Upstream.Replicated() {
+		j.call.Report.FailedOver = true
+	}
 }
 
 // giveUp records and returns the failure of a call that no endpoint has taken.

@@ -56,10 +56,14 @@ func (x *exchange) detectLostSession(ctx context.Context, refusal upstream.Refus
 // heal replaces the upstream session. That has its own time limit, and does not count toward call_timeout.
 func (x *exchange) heal(ctx context.Context) (err error) {
 	defer x.timeout.pause()()
+	wasLost := x.suspicion != nil
 	x.session, err = x.layer.Sessions.Heal(ctx, x.call, x.endpoint, x.session, x.suspicion)
 	x.healed = err == nil
 	if x.healed {
 		x.suspicion = nil
+	}
+	if x.healed && wasLost && x.call.Report != nil {
+		x.call.Report.Healed = true
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-// Package observe is the first layer. It logs each request, and reports it to the metrics and the traces.
+// Package observe is the first layer. It logs each request, and reports it to the metrics, the traces and the history.
 package observe
 
 import (
@@ -16,6 +16,7 @@ import (
 	"example.com/breakwater/internal/protocol/sse"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/upstream/catalogue"
 	"example.com/breakwater/internal/upstream/registry"
 )
 
@@ -39,49 +40,50 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	if m.Kind != wire.Request {
 		return l.Next.Serve(ctx, w, c)
 	}
-	began, observed := time.Now(), &writer{ResponseWriter: w, outcome: call.OutcomeInterrupted}
-	c.Report = &call.Report{Caller: call.Clip(string(c.Client.Caller.Name)), Email: c.Client.Caller.Email, Upstream: c.Client.Route.Upstream, Tool: m.Name, Method: m.Method}
+	began, who := time.Now(), c.Client.Caller
+	observed := &writer{ResponseWriter: w, answer: answer{outcome: call.OutcomeInterrupted}}
+	c.Report = &call.Report{Caller: call.Clip(string(who.Name)), Email: who.Email, Upstream: c.Client.Route.Upstream, Tool: m.Name, Method: m.Method, Params: m.Params}
 	var end func(call.Report)
 	c.Header, end = l.Observer.Begin(ctx, c.Header, m)
 
 	err := l.Next.Serve(ctx, observed, c)
 
-	report := *c.Report
-	report.Outcome, report.Took = observed.outcome, time.Since(began)
+	report := l.withUpstream(*c.Report)
+	report.Took, report.Outcome, report.Cause, report.Error = time.Since(began), observed.outcome, observed.cause, observed.text
 	if err != nil {
 		report.Outcome = outcomeOf(ctx, err)
-	}
-	if failure, ok := errors.AsType[*call.Failure](err); ok {
-		report.Limit = failure.Limit
-	}
-	report.Tool = ""
-	if m.Method == wire.CallTool {
-		report.Tool = strings.Clone(call.Clip(c.Report.Tool)) // without the copy, a span would keep the whole message in memory
+		describeError(&report, err)
 	}
 	l.log(ctx, began.Add(report.Took), report, err)
+	named := report.Upstream
 	report.Upstream = ""
-	if u := l.Registry.Find(c.Report.Upstream); u != nil { // a client must not choose a metric's label
+	if u := l.Registry.Find(named); u != nil { // a client must not choose a metric's label
 		report.Upstream = u.Name
 	}
 	end(report)
 	return err
 }
 
+// withUpstream returns the report clipped. A tool call on /mcp that was refused before its name was looked up gets the upstream of its prefix.
+func (l *Layer) withUpstream(r call.Report) call.Report {
+	if r.Upstream != "" || r.Method != wire.CallTool {
+		return r.Clipped()
+	}
+	if u := l.Registry.Find(l.Registry.UpstreamOf(r.Tool)); u != nil {
+		_, tool, _ := strings.Cut(r.Tool, catalogue.Separator)
+		r.Upstream, r.Tool = u.Name, u.ToolSettings.OwnName(tool)
+	}
+	return r.Clipped()
+}
+
 // writer notes what kind of answer a request has got.
 type writer struct {
 	call.ResponseWriter
-	outcome call.Outcome
+	answer
 }
 
 func (w *writer) Answer(event sse.Event, streamed bool) error {
-	switch {
-	case wire.IsError(event.Data):
-		w.outcome = call.OutcomeRPCError
-	case wire.IsToolError(event.Data):
-		w.outcome = call.OutcomeToolError
-	default:
-		w.outcome = call.OutcomeOK
-	}
+	w.answer = describeAnswer(event.Data)
 	return w.ResponseWriter.Answer(event, streamed)
 }
 

@@ -46,24 +46,29 @@ func returns(err error) call.HandlerFunc {
 func TestOutcomes(t *testing.T) {
 	for _, row := range []struct {
 		outcome call.Outcome
+		cause   string
 		script  call.HandlerFunc
 	}{
-		{"ok", layertest.Result(`{}`)},
-		{"tool_error", layertest.Result(`{"isError":true}`)},
-		{"rpc_error", layertest.RPCError(wire.CodeInvalidParams)},
-		{"rpc_error", layertest.Rejection(http.StatusNotFound, wire.CodeMethodNotFound)},
-		{"interrupted", returns(nil)},
-		{"timeout", layertest.Fail(call.MaybeSent, upstream.TimedOut("hung"))},
-		{"abandoned", layertest.Fail(call.MaybeSent, session.ErrCancelled)},
-		{"throttled", returns(&caller.Throttled{})},
-		{"store_away", returns(fleet.ErrStoreUnavailable)},
-		{"refused", returns(session.ErrUnknown)},
+		{"ok", "", layertest.Result(`{}`)},
+		{"tool_error", "", layertest.Result(`{"isError":true}`)},
+		{"rpc_error", "error -32602", layertest.RPCError(wire.CodeInvalidParams)},
+		{"rpc_error", "HTTP 404", layertest.Rejection(http.StatusNotFound, wire.CodeMethodNotFound)},
+		{"interrupted", "", returns(nil)},
+		{"timeout", "hung", layertest.Fail(call.MaybeSent, upstream.TimedOut("hung"))},
+		{"abandoned", "", layertest.Fail(call.MaybeSent, session.ErrCancelled)},
+		{"throttled", "", returns(&caller.Throttled{})},
+		{"store_away", "", returns(fleet.ErrStoreUnavailable)},
+		{"refused", "unknown session", returns(session.ErrUnknown)},
 	} {
 		layertest.Run(t, string(row.outcome), func(t *testing.T) {
 			f := setUp(t, row.script)
 			c := layertest.Tool(f.Modern("docs"), "search")
 			require.Equal(t, layertest.Serve(t, row.script, c).Outcome(), layertest.Serve(t, f.layer, c).Outcome(), "the layer changes nothing")
-			require.Equal(t, []call.Report{{Caller: "alice", Upstream: "docs", Tool: "search", Method: wire.CallTool, Outcome: row.outcome}}, f.reports)
+			require.Len(t, f.reports, 1)
+			got := f.reports[0]
+			require.Equal(t, row.cause, got.Cause)
+			got.Cause, got.Error, got.Executed = "", "", ""
+			require.Equal(t, call.Report{Caller: "alice", Upstream: "docs", Tool: "search", Method: wire.CallTool, Params: c.Message.Params, Outcome: row.outcome}, got)
 		})
 	}
 }

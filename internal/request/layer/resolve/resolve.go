@@ -36,6 +36,9 @@ type Layer struct {
 func (l *Layer) Post(next call.Handler) call.Handler {
 	return call.HandlerFunc(func(ctx context.Context, w call.ResponseWriter, c call.Call) error {
 		c, err := l.resolve(ctx, c)
+		if c.Report != nil {
+			c.Report.Session = c.Client.Session
+		}
 		if err == nil {
 			err = checkMessage(ctx, c)
 		}

@@ -1,0 +1,230 @@
+package acceptance
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"example.com/breakwater/internal/testing/apitest"
+	"example.com/breakwater/internal/testing/browsertest"
+	"example.com/breakwater/internal/testing/mcptest"
+	"example.com/breakwater/internal/testing/testkit"
+)
+
+func (f *fleet) flush() {
+	f.a.Flush(f.t.Context())
+	f.b.Flush(f.t.Context())
+}
+
+// calls returns some fields of the calls that a query picks, the newest first.
+func (f *fleet) calls(query, fields string) string {
+	f.t.Helper()
+	f.flush()
+	return f.operator().OK("GET /admin/calls?" + query).Get("calls.#.[" + fields + "]").Raw
+}
+
+// newHistoryFleet is a fleet with people, whose config has the given history block.
+func newHistoryFleet(t *testing.T, history string, keys ...string) peopleFleet {
+	t.Helper()
+	f := preparePeopleFleet(t)
+	f.writePeopleConfig(keys...)
+	f.writeConfig(*f.configText.Load() + "history: " + history)
+	f.start().tick(0)
+	return f
+}
+
+func TestHistorySaysWhoCalledWhatAndHowItEnded(t *testing.T) {
+	f := newHistoryFleet(t, "{arguments: docs/write}", "tool_settings: {write: {name: save}}", "exclude_tools: [erase]")
+	f.upstream.On("sorry", mcptest.Result(`{"isError":true,"content":[{"type":"image"},{"type":"text","text":"no such customer"}]}`))
+	f.upstream.On("odd", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(-32602, "bad id")) })
+	f.upstream.On("crash", mcptest.Status(http.StatusInternalServerError))
+	eli := f.signIn("eli").mcp().At(f.a.base+"/mcp?search", f.b.base+"/mcp?search").Open(mcptest.Legacy)
+	callThrough(eli, "call_tool", `{"name":"docs__save","arguments":{"id":9007199254740993}}`).Result()
+	for _, tool := range []string{"sorry", "odd", "crash", "erase", "read"} {
+		f.advance(time.Millisecond)
+		f.bot().Request("tools/call", `{"name":"`+tool+`","arguments":{"pin":"`+secretPrefix+`"}}`)
+	}
+	require.Equal(t, `[["read","ok"],["erase","denied","no"],["crash","upstream_error","HTTP 500","unknown"],["odd","rpc_error","error -32602"],["sorry","tool_error"],["write","ok"]]`,
+		f.calls("upstream=docs", "tool,outcome,cause,executed"))
+	require.Equal(t, fmt.Sprintf(`[[%q,"raw",%q,"{\"id\":9007199254740993}"]]`, f.nameOf("eli"), eli.Session[:8]), f.calls("caller=eli@example.com", "caller,client,session,arguments"))
+	require.Equal(t, `[["no such customer"]]`, f.calls("caller=bot&tool=sorry&outcome=not_ok", "error,arguments"))
+	require.Equal(t, `[["read"]]`, f.calls("since="+url.QueryEscape(f.clock.Now().Format(time.RFC3339Nano)), "tool"))
+	require.Equal(t, []string{"read", "erase", "crash", "odd", "sorry", "write"}, f.allPages("GET /admin/calls?limit=2", "calls.#.tool"))
+
+	viewer := f.cli().signIn("vera").operator()
+	require.Len(t, viewer.OK("GET /admin/calls").Get("calls.#.tool").Array(), 6)
+	require.Equal(t, `[[],[]]`, viewer.OK("GET /admin/calls").Get("[calls.#.error,calls.#.arguments]").Raw)
+
+	const problems = `{"errors":2,"tool_errors":2}`
+	require.Equal(t, problems, viewer.OK("GET /admin/traffic").Get("upstreams.docs").Raw)
+	byTool := viewer.OK("GET /admin/upstreams/docs/traffic")
+	require.Equal(t, problems, byTool.Get("{total.errors,total.tool_errors}").Raw)
+	require.Equal(t, `[1,0,1]`, byTool.Get(`tools.#(name=="sorry").[calls,errors,tool_errors]`).Raw)
+}
+
+func TestBadFilterOfAHistoryIsNamed(t *testing.T) {
+	f := newFleet(t)
+	for query, field := range map[string]string{
+		"calls?outcome=fail": "outcome", "calls?since=1h": "since", "calls?user=a": "user", "calls?cursor=1-0": "cursor", "calls?order=oldest&cursor=1-2-3-4": "cursor",
+		"calls?format=xml": "format", "calls?limit=0": "limit", "audit?action=disable": "action", "audit?cursor=x": "cursor", "audit?tool=a": "tool",
+	} {
+		reply := f.operator().Do("GET /admin/" + query)
+		reply.Refused(http.StatusBadRequest, field)
+		require.Equal(t, field, reply.Get("error.field").Str)
+	}
+}
+
+func TestStrictCallIsRecordedBeforeItIsSentOrRefused(t *testing.T) {
+	f := newHistoryFleet(t, "{strict: docs/pay}")
+	release := make(chan struct{})
+	f.upstream.On("pay", func(x *mcptest.Exchange) {
+		x.Await(release)
+		x.Result(`{"content":[]}`)
+	})
+	bot := f.bot().At(f.a.url)
+	running := testkit.Go(func() *mcptest.Reply { return bot.Call("pay") })
+	f.awaitRequests("pay", 1)
+	require.Equal(t, `[["pay","bot","unfinished"]]`, f.calls("", "tool,caller,outcome"))
+	close(release)
+	testkit.Receive(t, running).Result()
+	require.Equal(t, `[["pay","ok"]]`, f.calls("", "tool,outcome"))
+
+	f.redisProxy.Cut()
+	f.advance(time.Second)
+	bot.Call("pay").Refused(http.StatusServiceUnavailable, "have to be recorded before they run")
+	f.advance(time.Second)
+	bot.Call("read").Result()
+	f.flush()
+	require.Equal(t, 1, f.upstream.Count("pay"))
+	f.redisProxy.Restore()
+	f.client = f.bot()
+	f.awaitRedisRecovery()
+	require.Equal(t, `[["store_away","history.strict"],["ok"]]`, f.calls("tool=pay", "outcome,cause"))
+	require.Equal(t, `[["ok"]]`, f.calls("tool=read", "outcome"))
+}
+
+func TestHistoryCanBeTurnedOff(t *testing.T) {
+	f := newSetsFleet(t, "history: {limit: 0}")
+	f.client.Call("read").Result()
+	require.Equal(t, `[]`, f.calls("", "tool"))
+	require.Empty(t, f.redis.Keys(t, "*:calls*"))
+	require.Contains(t, f.runCommand(1, "calls"), "history.limit: 0")
+}
+
+func TestSavedCallsAreCounted(t *testing.T) {
+	f := newFleet(t)
+	session := f.openSession().At(f.a.url)
+	f.upstream.ForgetSessions(http.StatusNotFound)
+	for range 2 {
+		f.advance(time.Millisecond)
+		session.Call("write").Result()
+	}
+	require.Equal(t, `[[],["healing"]]`, f.calls("", "saved_by"))
+	require.Equal(t, `{"healing":1}`, f.operator().OK("GET /admin/traffic").Get("saved").Raw)
+}
+
+func TestCallsAndAuditInTheTerminalAndAsFiles(t *testing.T) {
+	f := newFleet(t)
+	f.client.Call("read").Result()
+	f.flush()
+	await := f.followCommand("calls", "--follow", "--upstream", "docs")
+	await("docs/read")
+	f.advance(time.Second)
+	f.openSession().Call("=1+1").Result()
+	f.flush()
+	await("docs/=1+1")
+	await("docs/read")
+
+	require.Regexp(t, `^id,time,caller,.*\n1,.*,read,ok,.*\n2,.*,'=1\+1,ok,.*\n$`, f.runCommand(0, "calls", "--format", "csv"))
+	require.Equal(t, "=1+1", gjson.Get(f.runCommand(0, "calls", "--format", "jsonl", "-n", "1"), "tool").Str)
+	require.Contains(t, f.runCommand(1, "calls", "--since", "yesterday"), "since: it must be a time")
+	file := f.client.At(f.a.base+"/admin/calls?format=csv&limit=1").Do(http.MethodGet, "")
+	require.Equal(t, "text/csv; charset=utf-8", file.Header.Get("Content-Type"))
+	require.Equal(t, `[["read"]]`, f.calls("cursor="+file.Header.Get("Breakwater-Next"), "tool"))
+
+	await = f.followCommand("audit", "--follow")
+	f.runCommand(0, "disable", "docs", "--reason", "=leak\n\x1b[2J")
+	await(`upstream.disable  docs  Reason: "=leak  [2J"`)
+	require.Contains(t, f.runCommand(0, "audit", "--format", "csv", "--target", "docs"), ",anonymous,,127.0.0.1,upstream.disable,docs,,'=leak  [2J,")
+	require.Contains(t, f.runCommand(1, "enable", "docs", "--reason", strings.Repeat("x", 501)), "longer than 500")
+}
+
+func TestEveryRouteThatChangesSomethingIsAudited(t *testing.T) {
+	f := newPeopleFleet(t)
+	ada, browser := f.cli().signIn("ada").operator(), f.browser("ada")
+	browser.Open(f.public + "/oauth/sso/start?next=/ui")
+	session, backup := f.bot().Open(mcptest.Legacy).Session, ada.OK("GET /admin/backup").Body
+	steps := []struct{ route, path, body, want string }{
+		{"POST /admin/upstreams", "", fmt.Sprintf(`{"name":"wiki","url":%q,"pin_tools":false}`, f.upstream.URL), `"upstream.add","wiki","pin_tools: false; url"`},
+		{"PUT /admin/upstreams/{name}/token", "wiki", `{"access_token":"` + secretPrefix + `"}`, `"upstream.put_token","wiki","access_token"`},
+		{"PUT /admin/upstreams/{name}", "wiki", `{"headers":{"X-Key":"` + secretPrefix + `"}}`, `"upstream.change","wiki","headers"`},
+		{"POST /admin/upstreams/{name}/{action}", "wiki disable", "", `"upstream.disable","wiki"`},
+		{"DELETE /admin/upstreams/{name}", "wiki", "", `"upstream.remove","wiki"`},
+		{"PUT /admin/toolsets/{name}", "s", `{"tools":["a/b"]}`, `"toolset.put","s","tools: [\"a/b\"]"`},
+		{"DELETE /admin/toolsets/{name}", "s", "", `"toolset.remove","s"`},
+		{"DELETE /admin/sessions/{id}", session, "", fmt.Sprintf(`"session.end",%q`, session[:8])},
+		{"DELETE /admin/callers/{name}", "bot", "", `"caller.remove","bot"`},
+		{"POST /admin/backup", "", backup, `"backup.restore"`},
+		{"POST /admin/reseal", "", "", `"secrets.reseal"`},
+	}
+	latest := func(fields string) string {
+		return ada.OK("GET /admin/audit?limit=1").Get("entries.0.[" + fields + "]").Raw
+	}
+	require.Equal(t, `["backup.export"]`, latest("action"))
+	tested := []string{"DELETE /admin/me"}
+	for _, step := range steps {
+		first, second, _ := strings.Cut(step.path, " ")
+		ada.OK(strings.NewReplacer("{name}", first, "{id}", first, "{action}", second).Replace(step.route)+"?reason=why", step.body)
+		require.Equal(t, fmt.Sprintf(`[%q,"ada@example.com","127.0.0.1","why",%s]`, f.nameOf("ada"), step.want), latest("actor,email,address,reason,action,target,detail"))
+		tested = append(tested, step.route)
+	}
+	require.Equal(t, http.StatusNoContent, browser.Send(http.MethodDelete, f.public+"/admin/me", "", "Breakwater-Page", "dashboard").Status)
+	require.Equal(t, `["ada@example.com","browser.sign_out"]`, latest("email,action"))
+
+	var changing []string
+	for path, item := range apitest.Load(t).Paths { // a test of the handler holds the document against the routes
+		for method := range item.Operations {
+			if method != "get" {
+				changing = append(changing, strings.ToUpper(method)+" "+path)
+			}
+		}
+	}
+	require.ElementsMatch(t, changing, tested)
+
+	ada.Do("POST /admin/upstreams/nowhere/disable").Refused(http.StatusNotFound, "nowhere")
+	require.Equal(t, `["browser.sign_out"]`, latest("action"), "a refused request has changed nothing")
+	f.breakUpstream()
+	require.Equal(t, http.StatusBadGateway, f.operator().Do("POST /admin/upstreams/docs/refresh-tools").Status)
+	require.Equal(t, `["night-shift","upstream.refresh-tools",true]`, latest("actor,action,failed"))
+	require.Contains(t, f.log.String(), "msg=audit actor=night-shift")
+}
+
+func TestSignInsAndRevocationsAreAudited(t *testing.T) {
+	f := newPerCallerFleet(t)
+	f.connected("eli")
+	f.operator().OK("DELETE /admin/callers/" + url.PathEscape(f.nameOf("eli")) + "?reason=left")
+	require.Equal(t, []string{"client.sign_in", "account.connect", "browser.sign_in"}, f.allPages("GET /admin/audit?limit=1&actor=eli@example.com", "entries.#.action"))
+	require.Equal(t, `["night-shift","eli@example.com","left"]`, f.operator().OK("GET /admin/audit?action=client.revoke").Get("entries.0.[actor,target,reason]").Raw)
+	require.Equal(t, []string{"upstream.finish_login", "upstream.login"}, f.allPages("GET /admin/audit?action=upstream", "entries.#.action"))
+}
+
+func TestDashboardCallsAToolWithItsVisitorsOwnRights(t *testing.T) {
+	f := newPeopleFleet(t)
+	f.writeConfig(strings.Replace(*f.configText.Load(), "{role: admin}", "{role: admin, allow: other/*}", 1))
+	f.reload()
+	browser := f.browser("ada")
+	browser.Open(f.public + "/oauth/sso/start?next=/ui")
+	initialize := func(upstream string, header ...string) *browsertest.Page {
+		return browser.Send(http.MethodPost, f.public+"/mcp/"+upstream, mcptest.InitializeRequest(mcptest.Legacy), append(header, "Content-Type", "application/json", "Accept", "application/json")...)
+	}
+	require.Equal(t, http.StatusUnauthorized, initialize("other").Status, "as another site would send it")
+	require.Equal(t, http.StatusOK, initialize("other", "Breakwater-Page", "dashboard").Status)
+	initialize("docs", "Breakwater-Page", "dashboard")
+	require.Equal(t, `[["ada@example.com","docs","denied"]]`, f.calls("", "email,upstream,outcome"))
+}
