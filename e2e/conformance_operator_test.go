@@ -4,19 +4,13 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"example.com/breakwater/internal/testing/apitest"
-	"example.com/breakwater/internal/testing/lambdatest"
-	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/nettest"
-	"example.com/breakwater/internal/testing/redistest"
-	"example.com/breakwater/internal/testing/testkit"
 )
 
 func TestConformanceOfServerEverythingOverStdio(t *testing.T) {
@@ -34,35 +28,5 @@ func TestConformanceOfServerEverythingOverStdio(t *testing.T) {
 	require.Zero(t, local.Wait())
 	for _, pid := range pids {
 		awaitProcessExit(t, pid)
-	}
-}
-
-func TestConformanceOfTheDashboard(t *testing.T) {
-	const markup = "<img src=x onerror=alert(1)>"
-	upstream, broken := mcptest.NewServer(t), mcptest.NewServer(t)
-	upstream.On("tools/list", mcptest.Result(`{"tools":[{"name":"`+markup+`","description":"`+markup+`"}]}`))
-	broken.On("tools/list", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(1, markup)) })
-	config := fmt.Sprintf("mcpServers: {docs: {url: %q}, 'off': {url: %[1]q}, "+
-		"risky: {url: %[1]q, startup_mode: quarantined, pin_tools: true}, broken: {url: %q}}", upstream.URL, broken.URL)
-	tokens := []string{"BREAKWATER_ADMIN_TOKEN=admin", "BREAKWATER_VIEWER_TOKEN=viewer"}
-	for name, open := range map[string]func(*testing.T) string{
-		"serve": func(t *testing.T) string { return serve(t, redistest.Start(t), config, tokens...).base },
-		"Lambda under a stage": func(t *testing.T) string {
-			frontEndAddress := nettest.Reserve(t)
-			d := deploy(t, lambdatest.REST, config, append(tokens, "BREAKWATER_PUBLIC_URL=http://"+frontEndAddress+"/prod")...)
-			return d.frontEnd.OpenAt(t, frontEndAddress, bootstrap.asFunction(t, d.env...), bootstrap.asFunction(t, d.env...))
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			base := open(t)
-			operator := apitest.NewOperator(t, base).With("Authorization", "Bearer admin")
-			operator.OK("POST /admin/upstreams/off/disable")
-			operator.Do("POST /admin/upstreams/broken/restart")
-			mcptest.NewClient(t, base+"/mcp/docs").Open(mcptest.Legacy)
-			page := node(t, "dashboard.js", append([]string{base, "admin", "viewer"}, testkit.Browser(t)...)...)
-			require.Zero(t, page.Wait())
-			require.Contains(t, page.Output.String(), "all worked")
-			require.Equal(t, `["active","active","active","disabled"]`, operator.OK("GET /health").Get("upstreams.#.state").Raw)
-		})
 	}
 }

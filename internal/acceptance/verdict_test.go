@@ -48,7 +48,7 @@ func (f *fleet) verdictInTray() shownVerdict {
 func (f *fleet) verdictOnPage(browser []string) shownVerdict {
 	page := testkit.Start(f.t, nil, browser[0], append(browser[1:], "--dump-dom", "--virtual-time-budget=1000", f.b.base+"/ui")...)
 	require.Zero(f.t, page.Wait())
-	row := f.requireMatch(`<li class="upstream" data-upstream="docs">.*?data-level="(\w+)".*?"summary">(.*?)<.*?</dl>(?:<button [^>]*data-action="(\w+)")?`, page.Output.String())
+	row := f.requireMatch(`<tr [^>]*data-upstream="docs">.*?data-level="(\w+)".*?"summary">(.*?)<.*?"Next step"><div>(?:<[^>]*data-action="(\w+)")?`, page.Output.String())
 	return shownVerdict{row[1], html.UnescapeString(row[2]), row[3]}
 }
 

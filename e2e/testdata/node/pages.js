@@ -79,11 +79,21 @@ await shows(eli, "There are none");
 await eli.goto(`${base}/ui`);
 await shows(eli, "eli@example.com has no role");
 const ada = await onPhone("ada");
-await ada.goto(`${base}/ui`);
-await press(ada, "Sign in");
+await ada.goto(`${base}/ui#/sign-in`);
+await press(ada, "Sign in with your work account");
 await shows(ada, "ada@example.com");
 await ada.locator("[data-upstream=off]").getByRole("button", { name: "Enable" }).click();
 await ada.locator("[data-upstream=off]").getByRole("button", { name: "Enable" }).waitFor({ state: "detached" });
+await ada.getByRole("link", { name: "People" }).click();
+await shows(ada.getByRole("table", { name: "People" }), "eli@example.com");
+await check(ada, "people");
+await ada.goto(`${base}/ui#/upstreams/metrics/try?tool=read`);
+await shows(ada, "runs as ada@example.com");
+await shows(ada, "Its definition");
+await ada.getByRole("button", { name: "Call", exact: true }).click();
+await shows(ada.getByRole("region", { name: "Answer" }), "needs sign in"); // Ada has not connected her own account
+await ada.getByRole("button", { name: "Sign out" }).click();
+await ada.getByRole("banner").getByRole("link", { name: "Sign in" }).waitFor();
 
 assert.deepEqual(problems, []);
 await browser.close();

@@ -4,6 +4,7 @@ package dashboard
 import (
 	"embed"
 	"io"
+	"io/fs"
 	"net/http"
 	"strings"
 	"sync"
@@ -11,7 +12,7 @@ import (
 	"example.com/breakwater/internal/theme"
 )
 
-//go:embed page.html page.css *.js
+//go:embed page.html page.css script views
 var files embed.FS
 
 func read(name string) string {
@@ -19,9 +20,24 @@ func read(name string) string {
 	return string(data)
 }
 
+// mainScript starts the page, and so comes after all that it uses.
+const mainScript = "script/app.js"
+
+// joinScripts returns all scripts as one module.
+func joinScripts() string {
+	names, _ := fs.Glob(files, "*/*.js") // the pattern is valid
+	var all strings.Builder
+	for _, name := range names {
+		if name != mainScript {
+			all.WriteString(read(name))
+		}
+	}
+	return all.String() + read(mainScript)
+}
+
 // assemble inlines all files into one page, so that it works under any path prefix and costs one Lambda invocation.
 var assemble = sync.OnceValues(func() (page, policy string) {
-	style, script := theme.Style+read("page.css"), read("dom.js")+read("charts.js")+read("views.js")+read("app.js")
+	style, script := theme.Style+read("page.css"), joinScripts()
 	page = strings.NewReplacer("<!-- icon -->", theme.Icon, "<!-- logo -->", theme.Logo, "</style>", style+"</style>", "</script>", script+"</script>").Replace(read("page.html"))
 	return page, "default-src 'none'; script-src " + theme.Source(script) + "; style-src " + theme.Source(style) + "; connect-src 'self'; img-src data:; " +
 		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"

@@ -15,10 +15,10 @@ func TestPageHasEveryFileAndItsPolicyAllowsThem(t *testing.T) {
 	res := httptest.NewRecorder()
 	Serve(res, nil)
 	page := res.Body.String()
-	names, err := fs.Glob(files, "*.*s")
+	names, err := fs.Glob(files, "*/*.js")
 	require.NoError(t, err)
 	require.NotEmpty(t, names)
-	for _, name := range names {
+	for _, name := range append(names, "page.css") {
 		require.Contains(t, page, read(name), name)
 	}
 	for _, tag := range []string{"script", "style"} {

@@ -82,9 +82,15 @@ func (p *Process) Exited() bool {
 // Wait waits for the process to end, and returns its exit code.
 func (p *Process) Wait() int {
 	p.tb.Helper()
+	return p.WaitFor(4 * WaitLimit)
+}
+
+// WaitFor is Wait with a limit of its own.
+func (p *Process) WaitFor(limit time.Duration) int {
+	p.tb.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(4 * WaitLimit):
+	case <-time.After(limit):
 		p.tb.Fatal("gave up waiting for a process to end")
 	}
 	return p.cmd.ProcessState.ExitCode()

@@ -1,0 +1,95 @@
+// Running what an operator asks for. Each action has a subject and a name, and by those its own busy and error state.
+
+const actions = new Map();
+const actionOf = (subject, name) => actions.get(`${subject} ${name}`) ?? {};
+
+let toast = "";
+let toastTimer;
+
+function say(text) {
+  toast = text;
+  clearTimeout(toastTimer);
+  if (text) toastTimer = setTimeout(() => say(""), 8000);
+  redraw();
+}
+
+// question is what the dialog is asking, or undefined.
+let question;
+
+// ask resolves to the reason that was given, or to undefined if the operator has cancelled.
+function ask(about) {
+  return new Promise((resolve) => {
+    question = { ...about, resolve, askedAt: performance.now() };
+    draw();
+    const dialog = document.querySelector("dialog");
+    dialog.returnValue = "";
+    dialog.showModal();
+  });
+}
+
+function dialogView() {
+  function onclose({ target }) {
+    question.resolve(target.returnValue === "yes" ? (target.querySelector("input")?.value ?? "") : undefined);
+    question = undefined;
+    redraw();
+  }
+  return h("dialog", { "aria-labelledby": "question", onclose }, question && h("form.fields", { method: "dialog" },
+    h("h2", { id: "question" }, question.title),
+    h("p", {}, question.text),
+    !question.unaudited && field("Reason, for the audit trail (optional)", h("input", { maxlength: 500, autocomplete: "off" })),
+    h("div.line", {},
+      h("button.danger", { value: "yes" }, question.label),
+      h("button", { type: "button", autofocus: true, onclick: ({ target }) => target.closest("dialog").close() }, "Cancel"))));
+}
+
+// perform runs an action, unless it is running already. run gets the reason, and resolves to what to tell the operator.
+async function perform({ subject, name, label, confirm, run }) {
+  const key = `${subject} ${name}`;
+  if (actions.get(key)?.busy || question) return;
+  const reason = confirm ? await ask({ label, ...confirm }) : "";
+  if (reason === undefined) return;
+  actions.set(key, { subject, label, busy: true });
+  redraw();
+  const { told, error } = await run(reason).then((told) => ({ told }), (error) => ({ error }));
+  await reloadAll();
+  actions.set(key, { subject, label, error });
+  releaseLists();
+  say(error ? `${label} has failed: ${error.message}` : (told ?? ""));
+}
+
+// busyAttributes keep a button focusable while its action runs, which the attribute disabled would not.
+const busyAttributes = (subject, name) => ({ "aria-disabled": actionOf(subject, name).busy && "true" });
+
+// actionButton shows text, which defaults to the action's label. A label names the subject wherever the button's place does not.
+function actionButton(action, { text = action.label, kind = "", attributes = {} } = {}) {
+  const named = text === action.label ? undefined : action.label;
+  return h(`button${kind}`, { key: action.name, "aria-label": named, onclick: () => perform(action), ...busyAttributes(action.subject, action.name), ...attributes }, text);
+}
+
+// actionErrors shows the failures of one subject's actions.
+function actionErrors(subject) {
+  const dismiss = (key) => () => {
+    actions.delete(key);
+    redraw();
+  };
+  return [...actions].filter(([, a]) => a.subject === subject && a.error).map(([key, { label, error }]) =>
+    h("div.alert.unhealthy.heading", { key },
+      h("span", {}, h("strong", {}, `${label} has failed: `), visible(error.message)),
+      h("button.quiet", { type: "button", onclick: dismiss(key) }, "Dismiss")));
+}
+
+// actionForm runs an action with the form's values.
+function actionForm({ subject, name, label, confirm, run }, ...fields) {
+  async function onsubmit(event) {
+    event.preventDefault();
+    const form = event.target;
+    const values = Object.fromEntries(new FormData(form));
+    await perform({ subject, name, label, confirm: confirm?.(values), run: () => run(values) });
+    form.elements.namedItem(actionOf(subject, name).error?.field ?? "")?.focus();
+  }
+  const { error } = actionOf(subject, name);
+  return h("form.card.fields", { key: subject, onsubmit }, fields, error && h("p.alert.unhealthy", {}, visible(error.message)), h("div.line", {}, h("button.primary", busyAttributes(subject, name), label)));
+}
+
+// mistake is an error about one field of a form.
+const mistake = (field, message) => Object.assign(new Error(message), { field });

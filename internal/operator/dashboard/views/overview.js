@@ -1,0 +1,89 @@
+// The overview: what needs attention, the traffic, and every upstream. A verdict is shown as the gateway sends it, and never computed here.
+
+// standingOf keeps an upstream that is switched off from counting as healthy.
+const standingOf = ({ health }) => (health.level === "healthy" && health.admin_state !== "enabled" ? health.admin_state : health.level);
+const standings = ["unhealthy", "degraded", "quarantined", "disabled", "healthy"];
+const severityOf = (standing) => (["quarantined", "disabled"].includes(standing) ? "neutral" : standing);
+const standingBadge = (u) => badge(severityOf(standingOf(u)), standingOf(u), { "data-level": u.health.level });
+
+function totalsView(upstreams) {
+  const groups = Object.groupBy(upstreams, standingOf);
+  return standings.filter((standing) => groups[standing]).map((standing) =>
+    h(`a.badge.${severityOf(standing)}`, { key: standing, href: address("upstreams", { filter: standing }) }, `${count(groups[standing].length)} ${standing}`));
+}
+
+// nextStep offers the verdict's action. One that needs reading first leads to the upstream's view.
+function nextStep(u) {
+  const { action } = u.health;
+  const attributes = { "data-action": action };
+  if (!action) return undefined;
+  if (["enable", "restart"].includes(action) && isAdmin()) return actionButton(upstreamAction(u, action), { text: upstreamActions[action].text, attributes });
+  const text = (isAdmin() && { approve: "Review", login: "Sign in" }[action]) || "Details";
+  return h("a.button", { href: upstreamAddress(u.name), "aria-label": `${text}: ${u.name}`, ...attributes }, text);
+}
+
+function upstreamTable(name, upstreams, traffic, attributeName) {
+  const problems = (u, member) => {
+    const n = traffic?.upstreams?.[u.name]?.[member];
+    if (!traffic) return "?";
+    return n ? h("a", { href: address("calls", { upstream: u.name, outcome: "not_ok" }), "data-count": member }, count(n)) : h("span.muted", {}, "0");
+  };
+  return table(name, [
+    ["Status", standingBadge, ".narrow"],
+    ["Upstream", (u) => [h("a.name", { href: upstreamAddress(u.name) }, u.name), h("span.summary", {}, visible(u.health.summary)), detail(visible(u.health.detail)), actionErrors(u.name)], ".main"],
+    ["Failures, 1h", (u) => problems(u, "errors"), ".number"],
+    ["Tool errors, 1h", (u) => problems(u, "tool_errors"), ".number"],
+    ["Next step", nextStep, ".narrow.bare"],
+  ], upstreams, (u) => ({ key: u.name, [attributeName]: u.name }));
+}
+
+// A healthy upstream needs attention if some of its calls have gone wrong in the last hour.
+const needsAttention = (u, traffic) => (standingOf(u) === "healthy" ? Object.hasOwn(traffic?.upstreams ?? {}, u.name) : standingOf(u) !== "disabled");
+
+function attentionView(upstreams, traffic) {
+  const mostShown = 10;
+  const needy = upstreams.filter((u) => needsAttention(u, traffic)).toSorted((a, b) => standings.indexOf(standingOf(a)) - standings.indexOf(standingOf(b)));
+  // While the list is in use its rows keep their places, though what they say is always current.
+  const names = needy.slice(0, mostShown).map((u) => u.name);
+  const shown = [...new Set([...holding("attention", names), ...names])].map((name) => upstreams.find((u) => u.name === name)).filter(Boolean);
+  return h("div", { id: "attention" },
+    shown.length ? upstreamTable("Upstreams that need attention", shown, traffic, "data-attention") : note("Nothing needs attention."),
+    needy.length > mostShown && h("p.pager", {}, link(address("upstreams", { filter: "attention" }), `Show all ${count(needy.length)}`)));
+}
+
+function savedView({ saved = {} }) {
+  const ways = [["waiting", "by waiting for a restart"], ["healing", "by healing a lost session"], ["failing_over", "by failing over to a replica"]];
+  const total = ways.reduce((sum, [way]) => sum + (saved[way] ?? 0), 0);
+  return h("p.card.saved", {}, h("strong", {}, `${plural(total, "request")} saved`), ways.map(([way, how]) => h("span.muted", {}, `${count(saved[way] ?? 0)} ${how}`)));
+}
+
+function upstreamsView(upstreams, traffic) {
+  const wanted = (currentRoute().params.filter ?? "").toLowerCase();
+  const matches = (u) => {
+    if (wanted === "attention") return needsAttention(u, traffic);
+    return standings.includes(wanted) ? standingOf(u) === wanted : `${u.name} ${standingOf(u)} ${u.health.summary}`.toLowerCase().includes(wanted);
+  };
+  const matching = upstreams.filter(matches);
+  return [
+    filters([["filter", "Name or status"]], isAdmin() && h("a.button", { href: address("add") }, "Add an upstream")),
+    matching.length
+      ? localPages("upstreams", matching, (page) => upstreamTable("Upstreams", page, traffic, "data-upstream"))
+      : note(upstreams.length ? "None matches." : "There are none yet. Add one here, in the config file, or with breakwater import."),
+  ];
+}
+
+function overviewView({ upstreams }) {
+  const traffic = use("/admin/traffic");
+  const current = traffic.error ? undefined : traffic.data;
+  return [
+    title("Overview"),
+    section("attention-title", "Needs attention", attentionView(upstreams, current)),
+    section("traffic", "The last hour, on all instances", whenRead(traffic, (report) => [charts(report), savedView(report)])),
+    section("all", "Upstreams", upstreamsView(upstreams, current)),
+  ];
+}
+
+function upstreamListView({ upstreams }) {
+  const traffic = use("/admin/traffic");
+  return [title("Upstreams"), upstreamsView(upstreams, traffic.error ? undefined : traffic.data)];
+}
