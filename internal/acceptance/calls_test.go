@@ -46,15 +46,17 @@ func TestHistorySaysWhoCalledWhatAndHowItEnded(t *testing.T) {
 	f.upstream.On("crash", mcptest.Status(http.StatusInternalServerError))
 	eli := f.signIn("eli").mcp().At(f.a.base+"/mcp?search", f.b.base+"/mcp?search").Open(mcptest.Legacy)
 	callThrough(eli, "call_tool", `{"name":"docs__save","arguments":{"id":9007199254740993}}`).Result()
+	var beforeLast time.Time
 	for _, tool := range []string{"sorry", "odd", "crash", "erase", "read"} {
 		f.advance(time.Millisecond)
+		beforeLast = f.clock.Now()
 		f.bot().Request("tools/call", `{"name":"`+tool+`","arguments":{"pin":"`+secretPrefix+`"}}`)
 	}
 	require.Equal(t, `[["read","ok"],["erase","denied","no"],["crash","upstream_error","HTTP 500","unknown"],["odd","rpc_error","error -32602"],["sorry","tool_error"],["write","ok"]]`,
 		f.calls("upstream=docs", "tool,outcome,cause,executed"))
 	require.Equal(t, fmt.Sprintf(`[[%q,"raw",%q,"{\"id\":9007199254740993}"]]`, f.nameOf("eli"), eli.Session[:8]), f.calls("caller=eli@example.com", "caller,client,session,arguments"))
 	require.Equal(t, `[["no such customer"]]`, f.calls("caller=bot&tool=sorry&outcome=not_ok", "error,arguments"))
-	require.Equal(t, `[["read"]]`, f.calls("since="+url.QueryEscape(f.clock.Now().Format(time.RFC3339Nano)), "tool"))
+	require.Equal(t, `[["read"]]`, f.calls("since="+url.QueryEscape(beforeLast.Format(time.RFC3339Nano)), "tool"))
 	require.Equal(t, []string{"read", "erase", "crash", "odd", "sorry", "write"}, f.allPages("GET /admin/calls?limit=2", "calls.#.tool"))
 
 	viewer := f.cli().signIn("vera").operator()

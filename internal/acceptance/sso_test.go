@@ -31,7 +31,7 @@ func TestClientFindsTheGatewayAsIssuerSignsInAndRefreshes(t *testing.T) {
 	f.advance(15 * time.Minute)
 	session.Call("read").Refused(http.StatusUnauthorized, "expired")
 	session.With("Authorization", "Bearer "+eli.refresh().access).Call("read").Result()
-	require.Contains(t, f.log.String(), "caller="+f.nameOf("eli")+" email=eli@example.com")
+	require.Contains(t, f.log.String(), "actor="+f.nameOf("eli")+" email=eli@example.com address=127.0.0.1 action=client.sign_in")
 	for _, received := range f.upstream.All() {
 		require.Empty(t, received.Header.Get("Authorization"), "the gateway's token is not passed on")
 	}
