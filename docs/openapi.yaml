@@ -256,7 +256,7 @@ paths:
         - { name: caller, in: query, schema: { type: string }, description: A name or an email. }
         - { name: tool, in: query, schema: { type: string }, description: The name that its upstream gives it. }
         - { name: session, in: query, schema: { type: string } }
-        - { name: outcome, in: query, schema: { type: string }, description: "One outcome, or not_ok for all but ok." }
+        - { name: outcome, in: query, schema: { type: string }, description: "One outcome; or not_ok for all but ok, failure for those without an answer, error_answer for tool_error and rpc_error." }
         - { $ref: "#/components/parameters/since" }
         - { $ref: "#/components/parameters/order" }
         - { $ref: "#/components/parameters/cursor" }
@@ -744,6 +744,7 @@ components:
         duration_ms: { type: number }
         waited_ms: { type: number, description: The part of the duration that was spent waiting for a restart or for max_concurrency. }
         saved_by: { enum: [waiting, healing, failing_over] }
+        replaces: { type: string, description: "For a strict call, the id of its unfinished record, which is now gone." }
         error: { type: string, description: The first 300 bytes of the error's text. }
         arguments: { type: string, description: "With history.arguments, their first 4 KiB." }
     AuditEntry:

@@ -79,9 +79,12 @@ func auditBody(r *http.Request, body config.Definition) {
 	}
 	entry.Target = cmp.Or(entry.Target, body.Text("name"))
 	for _, key := range slices.Sorted(maps.Keys(body)) {
-		if slices.Contains(shownKeys, key) {
+		switch address, err := url.Parse(body.Text(key)); {
+		case slices.Contains(shownKeys, key):
 			addDetail(entry, key+": "+string(body[key]))
-		} else if key != "name" {
+		case (key == "url" || key == "proxy") && err == nil && address.Host != "":
+			addDetail(entry, key+": "+config.OriginOf(address)) // the rest may hold a secret
+		case key != "name":
 			addDetail(entry, key)
 		}
 	}

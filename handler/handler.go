@@ -138,31 +138,31 @@ func (h *handler) operatorRoutes() []operatorRoute {
 	return []operatorRoute{
 		{"/health", methods{"GET": h.report}},
 		{"/health/{name}", methods{"GET": needs(viewHealth, h.entry)}},
-		{"/admin/upstreams", methods{"GET": control(api.listUpstreams), "POST": change("upstream.add", api.addUpstream)}},
+		{"/admin/upstreams", methods{"GET": control(api.listUpstreams), "POST": change(audit.UpstreamAdded, api.addUpstream)}},
 		{"/admin/upstreams/{name}", methods{
-			"GET": control(api.getUpstream), "PUT": change("upstream.change", api.changeUpstream), "DELETE": change("upstream.remove", api.removeUpstream),
+			"GET": control(api.getUpstream), "PUT": change(audit.UpstreamChanged, api.changeUpstream), "DELETE": change(audit.UpstreamRemoved, api.removeUpstream),
 		}},
 		{"/admin/upstreams/{name}/traffic", methods{"GET": needs(viewHistory, api.traffic)}},
 		{"/admin/upstreams/{name}/errors", methods{"GET": needs(viewHistory, api.listErrors)}},
-		{"/admin/upstreams/{name}/token", methods{"PUT": change("upstream.put_token", api.putToken)}},
-		{"/admin/upstreams/{name}/{action}", methods{"POST": change("upstream.{action}", api.act)}},
+		{"/admin/upstreams/{name}/token", methods{"PUT": change(audit.TokenStored, api.putToken)}},
+		{"/admin/upstreams/{name}/{action}", methods{"POST": change(audit.OnUpstream("{action}"), api.act)}},
 		{"/admin/logins/{flow_id}", methods{"GET": control(api.getLogin)}},
 		{"/admin/traffic", methods{"GET": needs(viewHistory, api.traffic)}},
-		{"/admin/backup", methods{"GET": change("backup.export", api.export), "POST": change("backup.restore", api.restore)}},
-		{"/admin/reseal", methods{"POST": change("secrets.reseal", api.reseal)}},
+		{"/admin/backup", methods{"GET": change(audit.BackupExported, api.export), "POST": change(audit.BackupRestored, api.restore)}},
+		{"/admin/reseal", methods{"POST": change(audit.SecretsResealed, api.reseal)}},
 		{"/admin/events", methods{"GET": needs(viewHistory, api.listEvents)}},
 		{"/admin/calls", methods{"GET": needs(viewHistory, h.listCalls)}},
 		{"/admin/audit", methods{"GET": needs(viewHistory, api.listAudit)}},
 		{"/admin/tools", methods{"GET": control(api.previewTools)}},
 		{"/admin/toolsets", methods{"GET": needs(viewHistory, api.listToolSets)}},
 		{"/admin/toolsets/{name}", methods{
-			"GET": needs(viewHistory, api.getToolSet), "PUT": change("toolset.put", api.putToolSet), "DELETE": change("toolset.remove", api.removeToolSet),
+			"GET": needs(viewHistory, api.getToolSet), "PUT": change(audit.ToolSetSaved, api.putToolSet), "DELETE": change(audit.ToolSetRemoved, api.removeToolSet),
 		}},
 		{"/admin/me", methods{"GET": h.describeOperator, "DELETE": h.audited(audit.BrowserSignedOut, h.signOut)}},
 		{"/admin/callers", methods{"GET": control(api.listCallers)}},
-		{"/admin/callers/{name:.+}", methods{"DELETE": change("caller.remove", api.removeCaller)}}, // a person's name holds a URL
+		{"/admin/callers/{name:.+}", methods{"DELETE": change(audit.CallerRemoved, api.removeCaller)}}, // a person's name holds a URL
 		{"/admin/sessions", methods{"GET": control(api.listSessions)}},
-		{"/admin/sessions/{id}", methods{"DELETE": change("session.end", api.endSession)}},
+		{"/admin/sessions/{id}", methods{"DELETE": change(audit.SessionEnded, api.endSession)}},
 	}
 }
 

@@ -24,21 +24,30 @@ const (
 // AddCountsAndCalls adds an instance's counts and its records of calls. Either may be empty.
 func (b *Batch) AddCountsAndCalls(tally traffic.Tally, calls callhistory.Batch, done func(error)) {
 	if len(tally) > 0 || calls.ID != "" {
-		b.add(b.store.trafficStep(tally, calls, func(_ reply, err error) { done(err) }))
+		b.add(b.store.trafficStep(b.store.hashesOf(tally), calls, func(_ reply, err error) { done(err) }))
 	}
 }
 
-// AppendCalls implements callhistory.Writer. If the write was repeated, the number is zero.
+// AddMinute adds requests and failures to a minute of the whole gateway.
+func (b *Batch) AddMinute(m traffic.Minute) {
+	counts := map[string]int64{string(traffic.Failed): m.Errors}
+	for bucket, n := range m.Calls {
+		counts[decimal(bucket)] = n
+	}
+	b.add(b.store.trafficStep(increments{b.store.keys.minute(minuteOf(m.Start), ""): counts}, callhistory.Batch{}, nil))
+}
+
+// AppendCalls implements callhistory.Writer.
 func (s *Store) AppendCalls(ctx context.Context, calls callhistory.Batch) (last int64, err error) {
 	s.send(ctx, s.trafficStep(nil, calls, func(r reply, e error) { last, err = r.fields().int("last"), e }))
 	return last, err
 }
 
-func (s *Store) trafficStep(tally traffic.Tally, calls callhistory.Batch, done func(reply, error)) step {
+func (s *Store) trafficStep(hashes increments, calls callhistory.Batch, done func(reply, error)) step {
 	keys := append([]string{s.keys.minuteReceipt(cmp.Or(calls.ID, rand.Text()))}, s.keys.calls()...)
 	args := []string{
 		micros(calls.At), decimal(calls.Limit), decimal(calls.Dropped), millis((traffic.Window + 5) * time.Minute), decimal(maxToolFields), traffic.OtherTools,
-		decimal(2 * len(calls.Chunks)),
+		string(calls.Kind), decimal(2 * len(calls.Chunks)),
 	}
 	for _, chunk := range calls.Chunks {
 		args = append(args, decimal(chunk.Slots), chunk.Text)
@@ -47,7 +56,7 @@ func (s *Store) trafficStep(tally traffic.Tally, calls callhistory.Batch, done f
 	for _, number := range calls.Replaces {
 		args = append(args, decimal(number))
 	}
-	for key, counts := range s.hashesOf(tally) {
+	for key, counts := range hashes {
 		keys, args = append(keys, key), append(args, decimal(2*len(counts)))
 		for field, n := range counts {
 			args = append(args, field, decimal(n))
@@ -56,9 +65,11 @@ func (s *Store) trafficStep(tally traffic.Tally, calls callhistory.Batch, done f
 	return step{"traffic/add", keys, args, done}
 }
 
-// hashesOf returns what to add to each field of each key.
-func (s *Store) hashesOf(tally traffic.Tally) map[string]map[string]int64 {
-	hashes := map[string]map[string]int64{}
+// increments holds what to add to each field of each key.
+type increments map[string]map[string]int64
+
+func (s *Store) hashesOf(tally traffic.Tally) increments {
+	hashes := increments{}
 	for cell, n := range tally {
 		add := func(upstream, field string) {
 			key := s.keys.minute(cell.Minute, upstream)
@@ -85,8 +96,13 @@ func (s *Store) hashesOf(tally traffic.Tally) map[string]map[string]int64 {
 	return hashes
 }
 
-// Minutes returns the counts of the window that ends with now, the oldest first. They are one upstream's, or with "" the whole gateway's.
-func (s *Store) Minutes(ctx context.Context, upstream string, now time.Time) (minutes []traffic.Minute, err error) {
+// Minutes returns the whole gateway's counts of the window that ends with now, the oldest first.
+func (s *Store) Minutes(ctx context.Context, now time.Time) ([]traffic.Minute, error) {
+	return s.MinutesOf(ctx, "", now)
+}
+
+// MinutesOf is Minutes for one upstream, or with "" for the whole gateway.
+func (s *Store) MinutesOf(ctx context.Context, upstream string, now time.Time) (minutes []traffic.Minute, err error) {
 	minutes = make([]traffic.Minute, traffic.Window)
 	keys := make([]string, len(minutes))
 	for i := range minutes {

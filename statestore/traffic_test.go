@@ -16,6 +16,7 @@ import (
 
 var historyContract = map[string]func(*testing.T, *fixture){
 	"traffic is counted by upstream and by tool": testTrafficCounts, "calls are numbered, trimmed and replaced": testCallHistory, "an audit entry is stored once": testAuditTrail,
+	"a start that has failed is taken back": testUndoneStart,
 }
 
 func testTrafficCounts(t *testing.T, f *fixture) {
@@ -31,14 +32,15 @@ func testTrafficCounts(t *testing.T, f *fixture) {
 	}
 	batch := s.Batch()
 	batch.AddCountsAndCalls(tally, callhistory.Batch{}, func(err error) { require.NoError(t, err) })
+	batch.AddMinute(traffic.Minute{Start: now, Counts: traffic.Counts{Calls: [traffic.Buckets]int64{3}}})
 	batch.Send(t.Context())
 	report := func(upstream string) traffic.Report {
-		minutes, err := s.Minutes(t.Context(), upstream, now)
+		minutes, err := s.MinutesOf(t.Context(), upstream, now)
 		require.NoError(t, err)
 		return traffic.ReportOf(minutes)
 	}
 	all, problems := report(""), traffic.Problems{Errors: 2, ToolErrors: 4}
-	require.Equal(t, []int64{maxToolFields + 27, 4}, []int64{all.Minutes[traffic.Window-1].Calls, all.Saved[call.FailingOver]})
+	require.Equal(t, []int64{maxToolFields + 30, 4}, []int64{all.Minutes[traffic.Window-1].Calls, all.Saved[call.FailingOver]})
 	require.Equal(t, problems, all.Total.Problems)
 	require.Equal(t, map[string]traffic.Problems{"docs": problems}, all.Upstreams)
 	require.Equal(t, []traffic.Tool{{Name: "a b", Summary: traffic.Summary{Calls: 6, Problems: problems, P50: 0.7, P95: 7.3}}}, report("docs").Tools)
@@ -62,6 +64,26 @@ func testCallHistory(t *testing.T, f *fixture) {
 	found, err := s.ReadCalls(t.Context(), callhistory.Window{High: 99, Size: 99, Needles: []string{"to"}})
 	require.NoError(t, err)
 	require.Equal(t, callhistory.Found{Chunks: []callhistory.Chunk{{Last: 8, Slots: 2, Text: "to keep"}}, Newest: 8, Dropped: 4, Oldest: time.UnixMicro(7)}, found)
+}
+
+func testUndoneStart(t *testing.T, f *fixture) {
+	write := func(id string, kind callhistory.Kind) int64 {
+		batch := callhistory.Batch{ID: id, Kind: kind, At: f.now, Limit: 9}
+		if kind == callhistory.Start {
+			batch.Chunks = []callhistory.Chunk{{Slots: 1, Text: id}}
+		}
+		last, err := f.AppendCalls(t.Context(), batch)
+		require.NoError(t, err)
+		return last
+	}
+	require.Equal(t, []int64{1, 1}, []int64{write("kept", callhistory.Start), write("kept", callhistory.Start)})
+	write("stored", callhistory.Start)
+	write("stored", callhistory.Undo)
+	write("late", callhistory.Undo)
+	write("late", callhistory.Start)
+	found, err := f.ReadCalls(t.Context(), callhistory.Window{High: 9, Size: 9})
+	require.NoError(t, err)
+	require.Equal(t, []callhistory.Chunk{{Last: 1, Slots: 1, Text: "kept"}}, found.Chunks)
 }
 
 func testAuditTrail(t *testing.T, f *fixture) {

@@ -59,6 +59,13 @@ func TestHistorySaysWhoCalledWhatAndHowItEnded(t *testing.T) {
 	require.Equal(t, `[["read"]]`, f.calls("since="+url.QueryEscape(beforeLast.Format(time.RFC3339Nano)), "tool"))
 	require.Equal(t, []string{"read", "erase", "crash", "odd", "sorry", "write"}, f.allPages("GET /admin/calls?limit=2", "calls.#.tool"))
 
+	require.Equal(t, `[["erase"],["crash"]]`, f.calls("outcome=failure", "tool"))
+	require.Equal(t, `[["odd"],["sorry"]]`, f.calls("outcome=error_answer", "tool"))
+	f.upstream.On("prompts/list", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(-32601, "no such method")) })
+	f.bot().Request("prompts/list", "{}") // this and the next are how clients find out what a server offers
+	f.bot().Request("server/discover", "{}")
+	f.flush()
+
 	viewer := f.cli().signIn("vera").operator()
 	require.Len(t, viewer.OK("GET /admin/calls").Get("calls.#.tool").Array(), 6)
 	require.Equal(t, `[[],[]]`, viewer.OK("GET /admin/calls").Get("[calls.#.error,calls.#.arguments]").Raw)
@@ -74,7 +81,7 @@ func TestBadFilterOfAHistoryIsNamed(t *testing.T) {
 	f := newFleet(t)
 	for query, field := range map[string]string{
 		"calls?outcome=fail": "outcome", "calls?since=1h": "since", "calls?user=a": "user", "calls?cursor=1-0": "cursor", "calls?order=oldest&cursor=1-2-3-4": "cursor",
-		"calls?format=xml": "format", "calls?limit=0": "limit", "audit?action=disable": "action", "audit?cursor=x": "cursor", "audit?tool=a": "tool",
+		"calls?format=xml": "format", "calls?limit=0": "limit", "audit?action=upstream.disabel": "action", "calls?session=1234": "session", "audit?cursor=x": "cursor", "audit?tool=a": "tool",
 	} {
 		reply := f.operator().Do("GET /admin/" + query)
 		reply.Refused(http.StatusBadRequest, field)
@@ -95,7 +102,7 @@ func TestStrictCallIsRecordedBeforeItIsSentOrRefused(t *testing.T) {
 	require.Equal(t, `[["pay","bot","unfinished"]]`, f.calls("", "tool,caller,outcome"))
 	close(release)
 	testkit.Receive(t, running).Result()
-	require.Equal(t, `[["pay","ok"]]`, f.calls("", "tool,outcome"))
+	require.Equal(t, `[["pay","ok","1"]]`, f.calls("", "tool,outcome,replaces"))
 
 	f.redisProxy.Cut()
 	f.advance(time.Second)
@@ -145,7 +152,7 @@ func TestCallsAndAuditInTheTerminalAndAsFiles(t *testing.T) {
 
 	require.Regexp(t, `^id,time,caller,.*\n1,.*,read,ok,.*\n2,.*,'=1\+1,ok,.*\n$`, f.runCommand(0, "calls", "--format", "csv"))
 	require.Equal(t, "=1+1", gjson.Get(f.runCommand(0, "calls", "--format", "jsonl", "-n", "1"), "tool").Str)
-	require.Contains(t, f.runCommand(1, "calls", "--since", "yesterday"), "since: it must be a time")
+	require.Contains(t, f.runCommand(1, "calls", "--since", "yesterday"), "--since must be")
 	file := f.client.At(f.a.base+"/admin/calls?format=csv&limit=1").Do(http.MethodGet, "")
 	require.Equal(t, "text/csv; charset=utf-8", file.Header.Get("Content-Type"))
 	require.Equal(t, `[["read"]]`, f.calls("cursor="+file.Header.Get("Breakwater-Next"), "tool"))
@@ -163,7 +170,7 @@ func TestEveryRouteThatChangesSomethingIsAudited(t *testing.T) {
 	browser.Open(f.public + "/oauth/sso/start?next=/ui")
 	session, backup := f.bot().Open(mcptest.Legacy).Session, ada.OK("GET /admin/backup").Body
 	steps := []struct{ route, path, body, want string }{
-		{"POST /admin/upstreams", "", fmt.Sprintf(`{"name":"wiki","url":%q,"pin_tools":false}`, f.upstream.URL), `"upstream.add","wiki","pin_tools: false; url"`},
+		{"POST /admin/upstreams", "", fmt.Sprintf(`{"name":"wiki","url":%q,"pin_tools":false}`, f.upstream.URL), `"upstream.add","wiki","pin_tools: false; url: ` + strings.TrimSuffix(f.upstream.URL, "/mcp") + `"`},
 		{"PUT /admin/upstreams/{name}/token", "wiki", `{"access_token":"` + secretPrefix + `"}`, `"upstream.put_token","wiki","access_token"`},
 		{"PUT /admin/upstreams/{name}", "wiki", `{"headers":{"X-Key":"` + secretPrefix + `"}}`, `"upstream.change","wiki","headers"`},
 		{"POST /admin/upstreams/{name}/{action}", "wiki disable", "", `"upstream.disable","wiki"`},

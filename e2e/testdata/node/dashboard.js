@@ -116,6 +116,8 @@ const steps = {
 
   async "signing out and in as an admin"() {
     await button("Sign out").click();
+    await page.getByRole("banner").getByRole("link", { name: "Sign in" }).click();
+    await page.waitForURL(/sign-in/);
     await useToken("admin");
     await page.getByRole("table", { name: "Sessions" }).waitFor();
     assert.equal(await page.locator("[data-role]").innerText(), "admin");
@@ -129,6 +131,10 @@ const steps = {
     await shows(main, "0 by healing");
     assert.deepEqual(await page.locator(".totals a").allInnerTexts(), ["1 unhealthy", "1 degraded", "1 quarantined", "2 disabled", "195 healthy"]);
     await audit("overview");
+    await row("off-1").locator("[data-count=errors]").click();
+    await shows(main, "Showing 3.");
+    assert.match(await page.getByLabel("Since").inputValue(), /^\d{4}-/);
+    await page.goBack();
     await row("docs").getByRole("link", { name: "docs" }).click();
     await shows(section("Calls that went wrong").getByRole("row", { name: markup }), /^10/);
     await shows(page.locator("[data-tool=odd] [data-label='Tool errors']"), "5");
@@ -302,6 +308,9 @@ const steps = {
     await shows(section("What its clients list"), "docs__read");
     await shows(main, "No tool matches docs/absent");
     await audit("toolset");
+    await fetch(`${base}/admin/toolsets/sales`, { method: "PUT", headers: { Authorization: "Bearer admin" }, body: '{"tools":["docs/write"]}' });
+    await button("Save").click();
+    await shows(main, "someone else has changed this tool set");
     await pressByKeyboard(page.getByRole("link", { name: "Connect a client" }));
     await shows(main, `'${base}/mcp/sets/sales' --header 'Authorization: Bearer YOUR_KEY'`);
     await tabTo(page.getByLabel(/^Client/));

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"example.com/breakwater/breaker"
@@ -26,7 +25,7 @@ type HistoryStore interface {
 	Events(ctx context.Context, span state.Range) ([]state.Event, error)
 	Errors(ctx context.Context, key breaker.Key, span state.Range) ([]state.Event, error)
 	Audit(ctx context.Context, span state.Range) ([]audit.Entry, error)
-	Minutes(ctx context.Context, upstream string, now time.Time) ([]traffic.Minute, error)
+	MinutesOf(ctx context.Context, upstream string, now time.Time) ([]traffic.Minute, error)
 }
 
 // Query picks a page of events. Filters that are zero match everything.
@@ -89,9 +88,13 @@ type AuditPage struct {
 
 // Audit returns a page of the audit trail.
 func (s *History) Audit(ctx context.Context, q AuditQuery) (page AuditPage, err error) {
-	subject, _, _ := strings.Cut(q.Action, ".")
-	if q.Action != "" && !slices.Contains(audit.Subjects(), subject) {
-		return page, &config.FieldError{Field: "action", Message: fmt.Sprintf("action: %.40q does not begin with one of %s", q.Action, join(audit.Subjects()))}
+	known := audit.Actions()
+	for _, verb := range Actions() {
+		known = append(known, audit.OnUpstream(string(verb)))
+	}
+	if !slices.ContainsFunc(known, q.hasAction) {
+		slices.Sort(known)
+		return page, &config.FieldError{Field: "action", Message: fmt.Sprintf("action: %.40q is none of %s, nor the part of one before its dot", q.Action, join(known))}
 	}
 	read := func(span state.Range) ([]audit.Entry, error) { return s.Store.Audit(ctx, span) }
 	locate := func(e audit.Entry) (string, time.Time) { return e.ID, e.Time }
@@ -99,10 +102,13 @@ func (s *History) Audit(ctx context.Context, q AuditQuery) (page AuditPage, err 
 	return page, err
 }
 
+func (q AuditQuery) hasAction(a audit.Action) bool {
+	return q.Action == "" || q.Action == string(a) || q.Action == string(a.Subject())
+}
+
 func (q AuditQuery) matches(e audit.Entry) bool {
 	is := func(wanted string, values ...string) bool { return wanted == "" || slices.Contains(values, wanted) }
-	subject, _, _ := strings.Cut(string(e.Action), ".")
-	return is(q.Actor, e.Actor, e.Email) && is(q.Action, string(e.Action), subject) && is(q.Target, e.Target)
+	return is(q.Actor, e.Actor, e.Email) && q.hasAction(e.Action) && is(q.Target, e.Target)
 }
 
 // Traffic returns the fleet's calls of the last hour: those of one upstream, or with "" all of them.
@@ -112,6 +118,6 @@ func (s *History) Traffic(ctx context.Context, upstream string) (traffic.Report,
 			return traffic.Report{}, err
 		}
 	}
-	minutes, err := s.Store.Minutes(ctx, upstream, s.Upstreams.Now())
+	minutes, err := s.Store.MinutesOf(ctx, upstream, s.Upstreams.Now())
 	return traffic.ReportOf(minutes), err
 }

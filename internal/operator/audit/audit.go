@@ -15,7 +15,25 @@ import (
 // Action says what was done, as SUBJECT.VERB.
 type Action string
 
-// The actions of people on their own behalf. The admin API names one for each of its routes.
+// The actions of the admin API. OnUpstream gives the others.
+const (
+	UpstreamAdded   Action = "upstream.add"
+	UpstreamChanged Action = "upstream.change"
+	UpstreamRemoved Action = "upstream.remove"
+	TokenStored     Action = "upstream.put_token"
+	ToolSetSaved    Action = "toolset.put"
+	ToolSetRemoved  Action = "toolset.remove"
+	SessionEnded    Action = "session.end"
+	CallerRemoved   Action = "caller.remove"
+	BackupExported  Action = "backup.export"
+	BackupRestored  Action = "backup.restore"
+	SecretsResealed Action = "secrets.reseal"
+)
+
+// OnUpstream returns the action for one of an upstream's, such as disable.
+func OnUpstream(verb string) Action { return Action("upstream." + verb) }
+
+// The actions of people on their own behalf.
 const (
 	BrowserSignedIn     Action = "browser.sign_in"
 	BrowserSignedOut    Action = "browser.sign_out"
@@ -26,9 +44,18 @@ const (
 	LoginFinished       Action = "upstream.finish_login"
 )
 
-// Subjects lists what an Action can begin with.
-func Subjects() []string {
-	return []string{"upstream", "toolset", "session", "caller", "backup", "secrets", "browser", "client", "account"}
+// Actions lists all but those of OnUpstream.
+func Actions() []Action {
+	return []Action{
+		UpstreamAdded, UpstreamChanged, UpstreamRemoved, TokenStored, ToolSetSaved, ToolSetRemoved, SessionEnded, CallerRemoved, BackupExported, BackupRestored, SecretsResealed,
+		BrowserSignedIn, BrowserSignedOut, ClientSignedIn, ClientRevoked, AccountConnected, AccountDisconnected, LoginFinished,
+	}
+}
+
+// Subject returns the part before the dot.
+func (a Action) Subject() Action {
+	subject, _, _ := strings.Cut(string(a), ".")
+	return Action(subject)
 }
 
 // Entry is one thing that was done. It holds no secret.

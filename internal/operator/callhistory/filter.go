@@ -12,13 +12,27 @@ import (
 	"example.com/breakwater/internal/request/call"
 )
 
-// NotOK is a filter for every outcome but "ok".
-const NotOK call.Outcome = "not_ok"
+// These filters stand for several outcomes.
+const (
+	NotOK call.Outcome = "not_ok"
+	// Failure and ErrorAnswer are what the traffic counts as errors and as tool errors.
+	Failure     call.Outcome = "failure"
+	ErrorAnswer call.Outcome = "error_answer"
+)
+
+var outcomeGroups = map[call.Outcome]func(call.Outcome) bool{
+	NotOK:       func(o call.Outcome) bool { return o != call.OutcomeOK },
+	Failure:     func(o call.Outcome) bool { return o.Failed() && o != Unfinished },
+	ErrorAnswer: call.Outcome.IsErrorAnswer,
+}
+
+// sessionLength is how much of a session's id a record has.
+const sessionLength = 8
 
 // Outcomes lists what a filter can ask for.
 func Outcomes() []call.Outcome {
 	outcomes := []call.Outcome{
-		call.OutcomeOK, NotOK, call.OutcomeToolError, call.OutcomeRPCError, call.OutcomeInterrupted, call.OutcomeAbandoned,
+		call.OutcomeOK, NotOK, Failure, ErrorAnswer, call.OutcomeToolError, call.OutcomeRPCError, call.OutcomeInterrupted, call.OutcomeAbandoned,
 		call.OutcomeThrottled, call.OutcomeStoreUnavailable, call.OutcomeRefused, Unfinished,
 	}
 	for _, r := range reason.All() {
@@ -39,13 +53,16 @@ func (f Filter) check() error {
 	if f.Outcome != "" && !slices.Contains(Outcomes(), f.Outcome) {
 		return &config.FieldError{Field: "outcome", Message: fmt.Sprintf("outcome: %.40q is none of %v", f.Outcome, Outcomes())}
 	}
+	if f.Session != "" && len(f.Session) != sessionLength {
+		return &config.FieldError{Field: "session", Message: fmt.Sprintf("session: it must be the first %d characters of a session's id", sessionLength)}
+	}
 	return nil
 }
 
 // needles returns texts that every matching line contains. With them, most lines need be neither fetched nor decoded.
 func (f Filter) needles() (needles []string) {
 	outcome := string(f.Outcome)
-	if f.Outcome == NotOK {
+	if outcomeGroups[f.Outcome] != nil {
 		needles, outcome = append(needles, notSucceeded), ""
 	}
 	for _, field := range []string{f.Upstream, f.Caller, f.Tool, f.Session, outcome} {
@@ -58,7 +75,10 @@ func (f Filter) needles() (needles []string) {
 
 func (f Filter) matches(c Call) bool {
 	is := func(wanted string, values ...string) bool { return wanted == "" || slices.Contains(values, wanted) }
-	hasOutcome := is(string(f.Outcome), string(c.Outcome)) || f.Outcome == NotOK && c.Outcome != call.OutcomeOK
+	hasOutcome := is(string(f.Outcome), string(c.Outcome))
+	if inGroup := outcomeGroups[f.Outcome]; inGroup != nil {
+		hasOutcome = inGroup(c.Outcome)
+	}
 	return hasOutcome && is(f.Upstream, c.Upstream) && is(f.Caller, c.Caller, c.Email) && is(f.Tool, c.Tool) && is(f.Session, c.Session) && c.Time.UnixMicro() >= f.Since.UnixMicro()
 }
 

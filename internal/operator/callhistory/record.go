@@ -38,15 +38,17 @@ type Call struct {
 	DurationMS float64       `json:"duration_ms"`
 	WaitedMS   float64       `json:"waited_ms"`
 	SavedBy    call.Rescue   `json:"saved_by,omitempty"`
+	// Replaces is the ID of a strict call's unfinished record, which is gone once this one is there.
+	Replaces int64 `json:"replaces,string,omitempty"`
 	// Error and Arguments are only for admins. Arguments is JSON text, unless it has been cut.
 	Error     string `json:"error,omitempty"`
 	Arguments string `json:"arguments,omitempty"`
 }
 
-// A line has a mark, and then the fields from Time to Arguments, each followed by a tab. A later release may add more.
+// A line has a mark, and then the fields of a Call but its ID, each followed by a tab. A later release may add more.
 const (
 	succeeded, notSucceeded = "+\t", "!\t"
-	fieldCount              = 17
+	fieldCount              = 18
 	slotSize                = 512
 )
 
@@ -73,11 +75,12 @@ func encode(at time.Time, r *call.Report, keys secret.Keyring) string {
 		}
 	}
 	number(at.UnixMicro())
-	text(r.Caller, r.Email, call.Clip(r.ClientName()), r.SessionID().Short(), call.Clip(r.Upstream), call.Clip(string(r.Method)), r.Tool)
+	text(r.Caller, r.Email, call.Clip(r.ClientName()), r.SessionID.Short(), call.Clip(r.Upstream), call.Clip(string(r.Method)), r.Tool)
 	text(string(r.Outcome), r.Cause, string(r.Executed))
 	number(r.Took.Microseconds())
 	number((r.Waited + r.Queued).Microseconds())
 	text(string(r.Rescue()), seal(keys, cut(r.Error, maxErrorSize), errorLabel), seal(keys, cut(r.Arguments, MaxArgumentsSize), argumentsLabel))
+	number(r.StartRecord)
 	return string(append(line, '\n'))
 }
 
@@ -112,14 +115,15 @@ func decode(id int64, line string) (_ Call, ok bool) {
 	if len(f) < fieldCount {
 		return Call{}, false
 	}
-	micros := func(field string) int64 {
+	number := func(field string) int64 {
 		n, _ := strconv.ParseInt(field, 10, 64) // encode has written it
 		return n
 	}
 	return Call{
-		ID: id, Time: time.UnixMicro(micros(f[1])).UTC(), Caller: f[2], Email: f[3], Client: f[4], Session: f[5],
+		ID: id, Time: time.UnixMicro(number(f[1])).UTC(), Caller: f[2], Email: f[3], Client: f[4], Session: f[5],
 		Upstream: f[6], Method: wire.Method(f[7]), Tool: f[8], Outcome: call.Outcome(f[9]), Cause: f[10], Executed: call.Executed(f[11]),
-		DurationMS: float64(micros(f[12])) / 1000, WaitedMS: float64(micros(f[13])) / 1000, SavedBy: call.Rescue(f[14]), Error: f[15], Arguments: f[16],
+		DurationMS: float64(number(f[12])) / 1000, WaitedMS: float64(number(f[13])) / 1000, SavedBy: call.Rescue(f[14]), Error: f[15], Arguments: f[16],
+		Replaces: number(f[17]),
 	}, true
 }
 

@@ -11,7 +11,6 @@ import (
 
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet/secret"
-	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 )
 
@@ -25,8 +24,12 @@ const (
 	maxPending = 20_000
 )
 
-// retryAfter is the pause after a write has failed.
-const retryAfter = time.Second
+const (
+	// retryAfter is the pause after a write has failed.
+	retryAfter = time.Second
+	// maxUndos is enough for the calls that meet the start of an outage. After that, writes fail without being sent.
+	maxUndos = 200
+)
 
 // Chunk is consecutive lines, which are stored as one entry.
 type Chunk struct {
@@ -35,6 +38,18 @@ type Chunk struct {
 	Slots int
 	Text  string
 }
+
+// Kind says what a batch is for. The store's script knows its values.
+type Kind string
+
+// The kinds.
+const (
+	Ended Kind = ""
+	// Start has the one record of a strict call that is about to be sent.
+	Start Kind = "start"
+	// Undo takes back the Start with the same ID. That has failed, but may still have been stored, or be stored later.
+	Undo Kind = "undo"
+)
 
 // Batch is one write. The zero value has nothing to write.
 type Batch struct {
@@ -45,6 +60,7 @@ type Batch struct {
 	Chunks []Chunk
 	// Replaces holds the numbers of the unfinished records whose calls end in this batch.
 	Replaces []int64
+	Kind     Kind
 	// Dropped counts the records for which the instance had no room.
 	Dropped int64
 }
@@ -95,13 +111,19 @@ func (r *Recorder) RecordStart(ctx context.Context, report call.Report) (int64, 
 	report.Outcome, report.Executed = Unfinished, call.ExecutedUnknown
 	now := r.Now()
 	line := encode(now, &report, r.Keys)
-	return r.Store.AppendCalls(ctx, Batch{ID: rand.Text(), At: now, Limit: r.Settings().Limit, Chunks: []Chunk{{Slots: slotsOf(line), Text: line}}})
+	start := Batch{ID: rand.Text(), Kind: Start, At: now, Limit: r.Settings().Limit, Chunks: []Chunk{{Slots: slotsOf(line), Text: line}}}
+	number, err := r.Store.AppendCalls(ctx, start)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err != nil && len(r.unsent) < maxUndos {
+		r.unsent = append(r.unsent, Batch{ID: start.ID, Kind: Undo})
+	}
+	return number, err
 }
 
-// Add records a request that has ended. Handshakes, listings and pings are recorded only if they have failed.
+// Add records a request that has ended. Handshakes, listings and pings are recorded only if they have gone wrong.
 func (r *Recorder) Add(now time.Time, report *call.Report) {
-	isCall := report.Method == wire.CallTool || report.Method == wire.ReadResource || report.Method == wire.GetPrompt
-	if r.Settings().Limit == 0 || !isCall && !report.Outcome.Failed() && !report.Outcome.IsErrorAnswer() {
+	if r.Settings().Limit == 0 || !report.IsCall() && !report.WentWrong() {
 		return
 	}
 	p := pending{encode(now, report, r.Keys), report.StartRecord}

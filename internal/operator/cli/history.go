@@ -39,8 +39,8 @@ func callsCommand(g *remote) *cobra.Command {
 		return page.Calls, page.Next, page.Newest, err
 	}
 	return list.command(command, map[string]string{
-		"upstream": "only this upstream's calls", "caller": "only those of the caller with this name or email", "tool": "only those of the tool that its upstream calls so",
-		"session": "only those of the session whose id begins with these 8 characters", "outcome": "only those that ended so, such as ok, tool_error or timeout, or not_ok for all but ok",
+		"upstream": "only this upstream's calls", "caller": "only the calls of the caller with this name or email", "tool": "only this tool's calls, by its upstream's own name for it",
+		"session": "only the calls of the session whose id begins with these 8 characters", "outcome": "only calls with this outcome, such as ok, tool_error or timeout, or not_ok for all but ok",
 	})
 }
 
@@ -64,7 +64,7 @@ func auditCommand(g *remote) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "audit",
 		Short:   "Show who has changed what, and who has signed in",
-		Example: "  breakwater audit --target docs\n  breakwater audit --action upstream.disable --since 168h --format jsonl",
+		Example: "  breakwater audit --target docs\n  breakwater audit --action upstream.disable --since 7d --format jsonl",
 		Args:    cobra.NoArgs,
 	}
 	list := &records[audit.Entry]{route: "audit", row: auditRow}

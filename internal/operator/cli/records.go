@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -40,7 +41,7 @@ func (l *records[T]) command(command *cobra.Command, filters map[string]string) 
 	for name, help := range filters {
 		l.filters[name] = flags.String(name, "", help)
 	}
-	flags.StringVar(&l.since, "since", "", "only those since a `TIME`, such as 15m or 2026-01-31T09:00:00Z")
+	flags.StringVar(&l.since, "since", "", "only those since a `TIME`, such as 15m, 7d, 2026-01-31 or 2026-01-31T09:00:00Z")
 	flags.IntVarP(&l.limit, "limit", "n", 100, "how many of the latest to show")
 	flags.BoolVarP(&l.follow, "follow", "f", false, "keep showing new ones until interrupted")
 	flags.StringVar(&l.format, "format", "text", "text, csv or jsonl")
@@ -55,14 +56,32 @@ func (l *records[T]) query() (url.Values, error) {
 	case l.limit < 1 || l.limit > maxRecords:
 		return nil, fmt.Errorf("--limit must be from 1 to %d", maxRecords)
 	}
-	query := url.Values{"since": {l.since}}
-	if ago, err := time.ParseDuration(l.since); err == nil {
-		query.Set("since", time.Now().Add(-ago).Format(time.RFC3339Nano))
+	query := url.Values{}
+	if l.since != "" {
+		since, ok := parseSince(l.since)
+		if !ok {
+			return nil, fmt.Errorf("--since must be an age such as 15m or 7d, a day such as 2026-01-31, or a time such as 2026-01-31T09:00:00Z, and not %.40q", l.since)
+		}
+		query.Set("since", since.Format(time.RFC3339Nano))
 	}
 	for name, value := range l.filters {
 		query.Set(name, *value)
 	}
 	return query, nil
+}
+
+func parseSince(text string) (_ time.Time, ok bool) {
+	if age, err := time.ParseDuration(text); err == nil {
+		return time.Now().Add(-age), age > 0
+	}
+	if days, err := strconv.Atoi(strings.TrimSuffix(text, "d")); err == nil {
+		return time.Now().AddDate(0, 0, -days), days > 0 && strings.HasSuffix(text, "d")
+	}
+	if day, err := time.ParseInLocation(time.DateOnly, text, time.Local); err == nil {
+		return day, true
+	}
+	at, err := time.Parse(time.RFC3339, text)
+	return at, err == nil
 }
 
 func (l *records[T]) run(cmd *cobra.Command, _ []string) error {
@@ -76,7 +95,7 @@ func (l *records[T]) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	if len(latest) == 0 && !l.follow {
-		fmt.Fprintln(cmd.ErrOrStderr(), "There are none.")
+		fmt.Fprintln(cmd.ErrOrStderr(), "There are none. Filters match exactly, and a tool goes by its upstream's own name for it, without a prefix.")
 	}
 	file := &export.Writer[T]{Out: out, Format: export.Format(l.format)}
 	show := file.Write

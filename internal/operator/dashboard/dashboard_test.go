@@ -3,12 +3,17 @@ package dashboard
 import (
 	"crypto/sha256"
 	"encoding/base64"
+	"fmt"
 	"io/fs"
 	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"example.com/breakwater/internal/operator/audit"
+	"example.com/breakwater/internal/operator/callhistory"
+	"example.com/breakwater/internal/upstream/state"
 )
 
 func TestPageHasEveryFileAndItsPolicyAllowsThem(t *testing.T) {
@@ -26,5 +31,16 @@ func TestPageHasEveryFileAndItsPolicyAllowsThem(t *testing.T) {
 		inline, _, _ = strings.Cut(inline[strings.Index(inline, ">")+1:], "</"+tag) // as a browser ends it
 		sum := sha256.Sum256([]byte(inline))
 		require.Contains(t, res.Header().Get("Content-Security-Policy"), tag+"-src 'sha256-"+base64.StdEncoding.EncodeToString(sum[:])+"';")
+	}
+}
+
+func TestFiltersOfferAllThatTheGatewayTakes(t *testing.T) {
+	script := read("views/history.js")
+	var subjects []audit.Action
+	for _, action := range audit.Actions() {
+		subjects = append(subjects, action.Subject())
+	}
+	for choice := range strings.FieldsSeq(strings.NewReplacer("[", " ", "]", " ").Replace(fmt.Sprint(callhistory.Outcomes(), state.EventTypes(), subjects))) {
+		require.Contains(t, script, `"`+choice+`"`)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"reflect"
 	"strings"
+	"unicode"
 
 	"github.com/tidwall/gjson"
 )
@@ -83,7 +84,7 @@ func cell(value gjson.Result) string {
 		return value.Raw
 	}
 	text := strings.Map(func(c rune) rune {
-		if c < ' ' || '\x7f' <= c && c <= '\u009f' {
+		if unicode.IsControl(c) || unicode.Is(unicode.Bidi_Control, c) {
 			return ' '
 		}
 		return c

@@ -15,7 +15,7 @@ type record struct {
 func TestTextStaysTextInCSV(t *testing.T) {
 	for text, want := range map[string]string{
 		"plain": "plain", "": "", `a,"b"`: `"a,""b"""`, "=cmd|' /C calc'!A0": "'=cmd|' /C calc'!A0", "\t+1": "' +1", "-2": "'-2", "@SUM(A1)": "'@SUM(A1)",
-		"＝1": "'＝1", "a\r\n=1": "a  =1", "\x1b[2J\u009b": `" [2J "`,
+		"a\u202eb": "a b", "＝1": "'＝1", "a\r\n=1": "a  =1", "\x1b[2J\u009b": `" [2J "`,
 	} {
 		var out strings.Builder
 		require.NoError(t, (&Writer[record]{Out: &out, Format: CSV}).Write([]record{{text, -1.5}}))

@@ -44,9 +44,9 @@ type Meter struct {
 func (m *Meter) Count(now time.Time, r *call.Report) {
 	bucket := min(bits.Len64(uint64(max(r.Took.Milliseconds(), 0))), Buckets-1)
 	cell := Cell{Minute: now.Unix() / 60, Upstream: r.Upstream, Tool: r.Tool, Result: Fine, Rescue: r.Rescue(), Bucket: bucket}
-	if r.Outcome.Failed() {
+	if r.WentWrong() && r.Outcome.Failed() {
 		cell.Result = Failed
-	} else if r.Outcome.IsErrorAnswer() {
+	} else if r.WentWrong() {
 		cell.Result = ToolError
 	}
 	m.mu.Lock()

@@ -56,13 +56,16 @@ type Report struct {
 	Email  string
 	Method wire.Method
 	Params string
-	// Session is nil unless the client has a legacy one.
-	Session *session.Session
+	// SessionID is what a legacy client has sent. Session is nil unless that has been looked up.
+	SessionID session.ID
+	Session   *session.Session
 
 	Outcome Outcome
 	// Cause is in the gateway's own words. Error is the text that the client got, which may quote anything.
 	Cause, Error string
 	Executed     Executed
+	// Code is that of a JSON-RPC error, or zero.
+	Code wire.Code
 	// Waited is the part of Took for which the call was held, because its upstream was
 	// restarting, and Queued the part for which it waited because of max_concurrency.
 	Took, Waited, Queued time.Duration
@@ -117,10 +120,14 @@ func (r *Report) ClientName() string {
 	}
 }
 
-// SessionID returns "" unless the client has a legacy session.
-func (r *Report) SessionID() session.ID {
-	if r.Session == nil {
-		return ""
-	}
-	return r.Session.ID()
+// IsCall reports whether the request uses something of an upstream, and is no handshake, listing or the like.
+func (r *Report) IsCall() bool {
+	return r.Method == wire.CallTool || r.Method == wire.ReadResource || r.Method == wire.GetPrompt
+}
+
+// WentWrong reports whether the request has failed or got an error. The refusals by which clients find out what a server offers do not count.
+func (r *Report) WentWrong() bool {
+	isOtherEra := r.Method == wire.Discover && (r.Outcome == OutcomeRefused || r.Outcome == OutcomeRPCError)
+	isNotOffered := r.Code == wire.CodeMethodNotFound && !r.IsCall()
+	return (r.Outcome.Failed() || r.Outcome.IsErrorAnswer()) && !isOtherEra && !isNotOffered
 }

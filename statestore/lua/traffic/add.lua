@@ -1,13 +1,14 @@
 -- Adds what an instance has seen since its last write: counts, and records of calls. They share
 -- one script, because a function writes after each call, and a hosted Redis bills each command.
 -- KEYS   a receipt for this write; the calls (a stream); their totals (a hash); the counts of minutes (hashes)
--- ARGV   now; the history's limit; the records dropped; the counts' lifetime; the most fields in a hash; the name for further tools.
+-- ARGV   now; the history's limit; the records dropped; the counts' lifetime; the most fields in a hash; the name for further tools;
+--        the kind of write, which is "start" or "undo" for a strict call.
 --        Then lists, each after its length: slots and text of each chunk; the numbers to delete; for each hash, fields and counts
 -- Result "last", the number of the last line
 local receipt, calls, totals = KEYS[1], KEYS[2], KEYS[3]
-local now, limit, dropped, lifetime, max_fields, other_tools = unpack(ARGV, 1, 6)
+local now, limit, dropped, lifetime, max_fields, other_tools, kind = unpack(ARGV, 1, 7)
 
-local position = 7
+local position = 8
 local function next_list()
   local first, length = position + 1, tonumber(ARGV[position])
   position = first + length
@@ -58,13 +59,21 @@ local function add_counts(hash, from, to)
   end
 end
 
-if not redis.call('SET', receipt, '1', 'NX', 'PX', 30000) then
-  return {}
+-- The receipt of a start holds its line's number. An undo that comes first leaves one too, and so keeps the start out.
+if not redis.call('SET', receipt, '0', 'NX', 'PX', 30000) then
+  local last = redis.call('GET', receipt)
+  if kind == 'undo' and last ~= '0' then
+    redis.call('XDEL', calls, last .. '-0')
+  end
+  return { 'last', last }
 end
 local result = {}
 local from, to = next_list()
 if from <= to then
   result = { 'last', whole(add_calls(from, to)) }
+end
+if kind == 'start' then
+  redis.call('SET', receipt, result[2], 'PX', 30000)
 end
 from, to = next_list()
 for i = from, to do

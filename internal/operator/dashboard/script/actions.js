@@ -43,7 +43,7 @@ function dialogView() {
 }
 
 // perform runs an action, unless it is running already. run gets the reason, and resolves to what to tell the operator.
-async function perform({ subject, name, label, confirm, run }) {
+async function perform({ subject, name, label, isForm, confirm, run }) {
   const key = `${subject} ${name}`;
   if (actions.get(key)?.busy || question) return;
   const reason = confirm ? await ask({ label, ...confirm }) : "";
@@ -52,7 +52,7 @@ async function perform({ subject, name, label, confirm, run }) {
   redraw();
   const { told, error } = await run(reason).then((told) => ({ told }), (error) => ({ error }));
   await reloadAll();
-  actions.set(key, { subject, label, error });
+  actions.set(key, { subject, label, isForm, error });
   releaseLists();
   say(error ? `${label} has failed: ${error.message}` : (told ?? ""));
 }
@@ -78,17 +78,23 @@ function actionErrors(subject) {
       h("button.quiet", { type: "button", onclick: dismiss(key) }, "Dismiss")));
 }
 
-// actionForm runs an action with the form's values.
+// actionForm runs an action with the form's values, and the visit in which it was sent.
 function actionForm({ subject, name, label, confirm, run }, ...fields) {
   async function onsubmit(event) {
     event.preventDefault();
     const form = event.target;
     const values = Object.fromEntries(new FormData(form));
-    await perform({ subject, name, label, confirm: confirm?.(values), run: () => run(values) });
-    form.elements.namedItem(actionOf(subject, name).error?.field ?? "")?.focus();
+    await perform({ subject, name, label, isForm: true, confirm: confirm?.(values), run: () => run(values, visit) });
+    const { error } = actionOf(subject, name);
+    if (!error && form.elements.reason) form.elements.reason.value = ""; // it was the reason for this change alone
+    form.elements.namedItem(error?.field ?? "")?.focus();
   }
   const { error } = actionOf(subject, name);
   return h("form.card.fields", { key: subject, onsubmit }, fields, error && h("p.alert.unhealthy", {}, visible(error.message)), h("div.line", {}, h("button.primary", busyAttributes(subject, name), label)));
+}
+
+function forgetFormErrors() {
+  for (const [key, { isForm }] of actions) if (isForm) actions.delete(key);
 }
 
 // mistake is an error about one field of a form.

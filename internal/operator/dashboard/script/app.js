@@ -17,7 +17,7 @@ const views = [
 ];
 
 const problemView = (heading, ...text) => [title(heading), note(text)];
-const adminsOnly = () => problemView("Only for admins", "This needs the role admin. ", link(address("sign-in"), "Sign in with another token"));
+const adminsOnly = () => problemView("Only for admins", "This needs the role admin. ", link(signInAddress(), "Sign in with another token"));
 
 function viewFor({ segments: [first, name, rest = ""] }, report) {
   if (first === "toolsets" && name) return toolSetView(name);
@@ -95,7 +95,10 @@ function navigate() {
   shownPath = currentRoute().path;
   document.querySelector("dialog").close();
   held.clear();
-  if (isOtherView) visit = {};
+  if (isOtherView) {
+    visit = {};
+    forgetFormErrors();
+  }
   draw();
   for (const form of document.querySelectorAll("form.filters")) form.reset(); // to the values of the address
   if (isOtherView) {

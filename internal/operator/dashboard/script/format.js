@@ -33,5 +33,8 @@ function clockTime(at) {
   return timeNode(at, date.toDateString() === new Date().toDateString() ? timeOfDay(date) : `${dayOfYear(date)}, ${timeOfDay(date)}`);
 }
 
+// localTime returns a time as a datetime-local field takes it.
+const localTime = (at) => new Date(Date.parse(at) - new Date(at).getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+
 // visible escapes the invisible characters with which a text could hide something from its reader.
 const visible = (text) => String(text ?? "").replace(/\p{Cf}/gu, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);

@@ -14,5 +14,26 @@ function sameView(changes) {
   return address(path, { ...params, ...changes });
 }
 
+// callsOfLastHour leads to the calls behind a count of the traffic.
+function callsOfLastHour(params) {
+  const minute = 60_000;
+  return address("calls", { ...params, since: new Date((Math.floor(gatewayNow() / minute) - 59) * minute).toISOString() });
+}
+
+// signInAddress leads back to the current view afterwards.
+const signInAddress = () => address("sign-in", { next: currentRoute().path === "sign-in" ? currentRoute().params.next : location.hash });
+
+// addressAfterSignIn is "" for the overview.
+function addressAfterSignIn() {
+  const { path, params } = currentRoute();
+  if (path !== "sign-in") return location.hash;
+  return params.next?.startsWith("#/") ? params.next : "";
+}
+
+// goOnFrom moves to an address once an action has ended, unless the reader has left the view in which it began.
+function goOnFrom(began, to) {
+  if (began === visit) location.hash = to;
+}
+
 // visit holds what a view remembers, until the reader goes to another.
 let visit = {};

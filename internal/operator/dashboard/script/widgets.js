@@ -19,7 +19,7 @@ function select(name, chosen, choices, attributes = {}) {
 
 // whenRead shows a resource. One that could not be read says so above what was last read.
 function whenRead({ data, error }, view) {
-  const problem = error?.status === 401 ? ["This needs a sign-in. ", link(address("sign-in"), "Sign in")] : `This could not be read: ${error?.message}`;
+  const problem = error?.status === 401 ? ["This needs a sign-in. ", link(signInAddress(), "Sign in")] : `This could not be read: ${error?.message}`;
   return [error && h("p.alert.unhealthy", {}, problem), data ? h(error ? "div.stale" : "div", {}, view(data)) : !error && note("Loading…")];
 }
 
@@ -35,10 +35,13 @@ function table(name, columns, rows, attributesOf) {
 // filters puts the values of its fields into the address. Each is [name, label], with choices or a type of input as a third.
 function filters(specs, ...beside) {
   const { path, params } = currentRoute();
-  const apply = (form) => (location.hash = address(path, Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, value.trim()]))));
+  // A time is in UTC in the address, so that a link means the same everywhere. Its field has the local time.
+  const inField = (name) => (name === "since" && Date.parse(params.since) ? localTime(params.since) : (params[name] ?? ""));
+  const inAddress = ([name, value]) => [name, name === "since" && value ? new Date(value).toISOString() : value.trim()];
+  const apply = (form) => (location.hash = address(path, Object.fromEntries([...new FormData(form)].map(inAddress))));
   const control = ([name, label, kind = "search"]) => field(label, Array.isArray(kind)
     ? select(name, params[name] ?? "", [["", "Any"], ...new Set([...kind, params[name] ?? kind[0]])])
-    : h("input", { name, type: kind, value: params[name] ?? "", autocomplete: "off", spellcheck: "false" }));
+    : h("input", { name, type: kind, value: inField(name), autocomplete: "off", spellcheck: "false" }));
   function onsubmit(event) {
     event.preventDefault();
     apply(event.target);

@@ -27,19 +27,20 @@ function changesTo(before, after) {
 // upstreamForm edits an upstream's config, or adds an upstream if there is no name.
 function upstreamForm(name, config = {}) {
   const { url, headers = {}, ...settings } = config;
-  async function run(values) {
+  async function run(values, began) {
     const definition = { ...parseSettings(values.settings), url: values.url.trim(), headers: parseHeaders(values.headers) };
     const [path, method, body] = name ? [upstreamPath(name), "PUT", changesTo(config, definition)] : ["/admin/upstreams", "POST", { ...definition, name: values.name }];
+    if (Object.keys(body).length === 0) return "Nothing has changed.";
     const saved = await api(withQuery(path, { reason: values.reason }), { method, body: JSON.stringify(body) });
     await reloadAll(); // the next view needs the upstream in /health
-    location.hash = upstreamAddress(saved.name);
+    goOnFrom(began, upstreamAddress(saved.name));
     return `${saved.name} has been ${name ? "changed" : "added"}.`;
   }
   const headerLines = Object.entries(headers).map((pair) => pair.join(": ")).join("\n");
   return actionForm({ subject: `upstream form ${name}`, name: "save", label: name ? "Save" : "Add", run },
     !name && nameField(),
     field("URL", h("input", { name: "url", required: true, value: url, inputmode: "url", autocomplete: "off", spellcheck: "false" }), "Its streamable HTTP endpoint, such as https://docs.example.com/mcp."),
-    field("Headers (optional)", h("textarea", { name: "headers", rows: 2, spellcheck: "false" }, headerLines), `One on each line, as Name: value.${name ? " [redacted] keeps the stored secret." : ""}`),
+    field("Headers (optional)", h("textarea", { name: "headers", rows: 2, spellcheck: "false" }, headerLines), `One on each line, as Name: value.${name ? " [redacted] keeps the stored secret. With a new host, give each secret again or delete its line." : ""}`),
     field("Other settings (optional)", h("textarea", { name: "settings", rows: 4, spellcheck: "false" }, Object.keys(settings).length > 0 && JSON.stringify(settings, null, 2)),
       'Keys of the config file as JSON, such as {"call_timeout": "1m"}.'),
     reasonField());

@@ -1,8 +1,9 @@
 // What has happened: calls, events and the audit trail.
 
+// A test holds these lists against the gateway's own.
 const gatewayReasons = ["unreachable", "timeout", "upstream_error", "circuit_open", "rate_limited", "needs_reauth", "denied", "too_large", "misconfigured"];
 const outcomes = [
-  "ok", "not_ok", "tool_error", "rpc_error", ...gatewayReasons, "throttled", "overloaded", "needs_sign_in", "disabled", "auto_disabled", "quarantined",
+  "ok", "not_ok", "failure", "error_answer", "tool_error", "rpc_error", ...gatewayReasons, "throttled", "overloaded", "needs_sign_in", "disabled", "auto_disabled", "quarantined",
   "unapproved", "session_reset", "refused", "store_away", "abandoned", "interrupted", "unfinished",
 ];
 const eventTypes = [
@@ -16,7 +17,6 @@ const sinceFilter = ["since", "Since", "datetime-local"];
 function filteredPath(route, specs) {
   const { params } = currentRoute();
   const values = Object.fromEntries(specs.map(([name]) => [name, params[name]]));
-  if (Date.parse(values.since)) values.since = new Date(values.since).toISOString(); // the field has the local time
   return (more) => withQuery(route, { ...values, ...more });
 }
 

@@ -13,32 +13,37 @@ function totalsView(upstreams) {
 }
 
 // nextStep offers the verdict's action. One that needs reading first leads to the upstream's view.
-function nextStep(u) {
+function nextStep(u, traffic) {
   const { action } = u.health;
-  const attributes = { "data-action": action };
-  if (!action) return undefined;
+  const attributes = { "data-action": action || undefined };
+  if (!action && !needsAttention(u, traffic)) return undefined;
   if (["enable", "restart"].includes(action) && isAdmin()) return actionButton(upstreamAction(u, action), { text: upstreamActions[action].text, attributes });
   const text = (isAdmin() && { approve: "Review", login: "Sign in" }[action]) || "Details";
   return h("a.button", { href: upstreamAddress(u.name), "aria-label": `${text}: ${u.name}`, ...attributes }, text);
 }
 
 function upstreamTable(name, upstreams, traffic, attributeName) {
-  const problems = (u, member) => {
+  const problems = (u, member, outcome) => {
     const n = traffic?.upstreams?.[u.name]?.[member];
     if (!traffic) return "?";
-    return n ? h("a", { href: address("calls", { upstream: u.name, outcome: "not_ok" }), "data-count": member }, count(n)) : h("span.muted", {}, "0");
+    return n ? h("a", { href: callsOfLastHour({ upstream: u.name, outcome }), "data-count": member }, count(n)) : h("span.muted", {}, "0");
   };
   return table(name, [
     ["Status", standingBadge, ".narrow"],
     ["Upstream", (u) => [h("a.name", { href: upstreamAddress(u.name) }, u.name), h("span.summary", {}, visible(u.health.summary)), detail(visible(u.health.detail)), actionErrors(u.name)], ".main"],
-    ["Failures, 1h", (u) => problems(u, "errors"), ".number"],
-    ["Tool errors, 1h", (u) => problems(u, "tool_errors"), ".number"],
-    ["Next step", nextStep, ".narrow.bare"],
+    ["Failures, 1h", (u) => problems(u, "errors", "failure"), ".number"],
+    ["Tool errors, 1h", (u) => problems(u, "tool_errors", "error_answer"), ".number"],
+    ["Next step", (u) => nextStep(u, traffic), ".narrow.bare"],
   ], upstreams, (u) => ({ key: u.name, [attributeName]: u.name }));
 }
 
-// A healthy upstream needs attention if some of its calls have gone wrong in the last hour.
-const needsAttention = (u, traffic) => (standingOf(u) === "healthy" ? Object.hasOwn(traffic?.upstreams ?? {}, u.name) : standingOf(u) !== "disabled");
+// A healthy upstream needs attention once this many of its calls have gone wrong in the last hour. Models cause a few errors all the time.
+const manyProblems = 10;
+
+function needsAttention(u, traffic) {
+  const { errors = 0, tool_errors = 0 } = traffic?.upstreams?.[u.name] ?? {};
+  return standingOf(u) === "healthy" ? errors + tool_errors >= manyProblems : standingOf(u) !== "disabled";
+}
 
 function attentionView(upstreams, traffic) {
   const mostShown = 10;
@@ -47,7 +52,7 @@ function attentionView(upstreams, traffic) {
   const names = needy.slice(0, mostShown).map((u) => u.name);
   const shown = [...new Set([...holding("attention", names), ...names])].map((name) => upstreams.find((u) => u.name === name)).filter(Boolean);
   return h("div", { id: "attention" },
-    shown.length ? upstreamTable("Upstreams that need attention", shown, traffic, "data-attention") : note("Nothing needs attention."),
+    shown.length ? upstreamTable("Upstreams that need attention", shown, traffic, "data-attention") : note(traffic ? "Nothing needs attention." : "No verdict needs attention. Whether calls go wrong is not known, since the traffic has not been read."),
     needy.length > mostShown && h("p.pager", {}, link(address("upstreams", { filter: "attention" }), `Show all ${count(needy.length)}`)));
 }
 

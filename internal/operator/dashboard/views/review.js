@@ -38,7 +38,7 @@ function snapshotOf(u) {
 
 async function listForReview(u, thisVisit) {
   const refresh = upstreamAction(u, "refresh-tools");
-  await perform({ ...refresh, run: () => refresh.run("to review its tools").then(() => "") });
+  await perform({ ...refresh, run: () => refresh.run("").then(() => "") });
   thisVisit.listed = true;
   redraw();
 }
@@ -48,8 +48,8 @@ function reviewView(u) {
     visit.reviewed = undefined;
     return undefined;
   }
-  if (u.state === "quarantined" && !visit.listed) { // checks do not list a quarantined upstream
-    visit.listing ??= listForReview(u, visit);
+  if (u.state === "quarantined" && u.catalogue.tools.length === 0 && !visit.listed) { // checks do not list a quarantined upstream
+    visit.listing ??= setTimeout(listForReview, 0, u, visit);
     return section("review", "Awaiting approval", note("Listing its tools…"));
   }
   const { digest, list } = (visit.reviewed ??= snapshotOf(u));

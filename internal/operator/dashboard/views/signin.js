@@ -17,7 +17,7 @@ function useToken(token) {
 
 function leaveForProvider() {
   sessionStorage.removeItem("token");
-  sessionStorage.setItem("return", currentRoute().path === "sign-in" ? "" : location.hash);
+  sessionStorage.setItem("return", addressAfterSignIn());
 }
 
 const providerLink = (kind, text) => h(`a.button${kind}`, { href: `${base}/oauth/sso/start?next=/ui`, onclick: leaveForProvider }, text);
@@ -33,7 +33,7 @@ async function signOut() {
 
 function identityView() {
   const { name, email, role } = whoAmI();
-  if (!name) return [role === "admin" ? h("span.muted", {}, "Open to this machine, as admin") : h("a.button", { href: address("sign-in") }, "Sign in")];
+  if (!name) return [role === "admin" ? h("span.muted", {}, "Open to this machine, as admin") : h("a.button", { href: signInAddress() }, "Sign in")];
   const shown = visible(email ?? name);
   return [
     storedToken() ? h("span", {}, shown) : link(`${base}/account`, shown),
@@ -50,7 +50,7 @@ function signInView() {
     if (!me.name) throw mistake("token", "the token is not valid");
     if (!me.role) throw mistake("token", `${me.email ?? me.name} has no role here`);
     useToken(token);
-    if (currentRoute().path === "sign-in") location.replace(address(""));
+    if (currentRoute().path === "sign-in") location.replace(addressAfterSignIn() || address(""));
     return `You are signed in, with the role ${me.role}.`;
   }
   return h("div.sign-in", {},

@@ -36,13 +36,16 @@ function toolSetsView() {
   ];
 }
 
+const settingsOf = ({ tools, read_only, search, instructions }) => JSON.stringify([tools, read_only, search, instructions]);
+
 // toolSetForm edits a set, or adds one if there is none.
 function toolSetForm(set) {
-  async function run({ name = set.name, tools, read_only, search, instructions, reason }) {
+  async function run({ name = set.name, tools, read_only, search, instructions, reason }, began) {
     if (!set && (await api("/admin/toolsets")).toolsets.some((other) => other.name === name)) throw mistake("name", `there is already a tool set called ${name}`);
+    if (set && settingsOf(await api(setPath(name))) !== settingsOf(set)) throw new Error("someone else has changed this tool set meanwhile; reload the page to see how");
     const body = JSON.stringify({ tools: tools.split(/[\s,]+/).filter(Boolean), read_only: Boolean(read_only), search: Boolean(search), instructions });
-    await api(withQuery(setPath(name), { reason }), { method: "PUT", body });
-    location.hash = address(`toolsets/${name}`);
+    began.edited = await api(withQuery(setPath(name), { reason }), { method: "PUT", body });
+    goOnFrom(began, address(`toolsets/${name}`));
     return `The tool set ${name} has been saved.`;
   }
   const box = (name, text) => h("label.line", {}, h("input", { type: "checkbox", name, checked: set?.[name] }), text);
@@ -64,7 +67,7 @@ function toolSetView(name) {
     title(`Tool set ${name}`, h("a.button.quiet.last", { href: address("connect", { route: `/mcp/sets/${name}` }) }, "Connect a client")),
     whenRead(use(setPath(name)), (set) => [
       h("div.card.note", {}, setSummary(set), set.source === "file" && detail("It comes from the config file, and is changed there.")),
-      isAdmin() && set.source === "api" && section("edit", "Settings", toolSetForm(set)),
+      isAdmin() && set.source === "api" && section("edit", "Settings", toolSetForm((visit.edited ??= set))),
       isAdmin() && section("listing", "What its clients list", whenRead(use(withQuery("/admin/tools", { set: name })), listing)),
     ]),
   ];

@@ -26,7 +26,7 @@ function upstreamAction({ name: subject }, name) {
 }
 
 function actionNamesFor(u) {
-  if (u.state === "quarantined") return ["refresh-tools", "login", "disable"];
+  if (u.state === "quarantined") return ["refresh-tools", ...(u.connection === "needs_reauth" || actionOf(u.name, "refresh-tools").error ? ["login"] : []), "disable"];
   if (u.state.endsWith("disabled")) return ["enable"];
   const signIn = u.token_expires_at ? ["login", "logout"] : u.health.action === "login" ? ["login"] : [];
   return [...signIn, "restart", "refresh-tools", u.state === "active" ? "lazy" : "enable", "quarantine", "disable"];
@@ -34,8 +34,9 @@ function actionNamesFor(u) {
 
 function removal({ name }) {
   async function run(reason) {
+    const began = visit;
     await api(withQuery(upstreamPath(name), { reason }), { method: "DELETE" });
-    location.hash = address("upstreams");
+    goOnFrom(began, address("upstreams"));
     return `${name} has been removed.`;
   }
   return { subject: name, name: "remove", label: `Remove ${name}`, confirm: { title: `Remove ${name}?`, text: "Its settings, sign-in and callers' accounts are erased." }, run };
@@ -97,13 +98,13 @@ function toolsView(u, full, traffic) {
   const rows = all.filter(({ name }) => name.toLowerCase().includes(wanted));
   const counted = (member, outcome) => ({ name, counts }) => {
     if (!traffic) return "?";
-    return counts?.[member] ? link(address("calls", { upstream: u.name, tool: name, outcome }), count(counts[member])) : h("span.muted", {}, "0");
+    return counts?.[member] ? link(callsOfLastHour({ upstream: u.name, tool: name, outcome }), count(counts[member])) : h("span.muted", {}, "0");
   };
   const view = (page) => table("Tools", [
     ["Tool", toolCell, ".main"],
     ["Calls", counted("calls"), ".number"],
-    ["Failures", counted("errors", "not_ok"), ".number"],
-    ["Tool errors", counted("tool_errors", "not_ok"), ".number"],
+    ["Failures", counted("errors", "failure"), ".number"],
+    ["Tool errors", counted("tool_errors", "error_answer"), ".number"],
     ["Median", ({ counts }) => counts && millis(counts.p50_ms), ".number"],
     ["95th percentile", ({ counts }) => counts && millis(counts.p95_ms), ".number"],
     full && ["Try", ({ name, definition }) => definition && h("a.button", { href: upstreamAddress(u.name, "/try", { tool: name }), "aria-label": `Try ${name}` }, "Try"), ".narrow.bare"],

@@ -18,8 +18,9 @@ const maxTextSize = 1 << 10
 
 // answer is what is known of a request that has been answered.
 type answer struct {
-	outcome     call.Outcome
-	cause, text string
+	outcome call.Outcome
+	code    wire.Code
+	text    string
 }
 
 func describeAnswer(data []byte) answer {
@@ -30,7 +31,7 @@ func describeAnswer(data []byte) answer {
 	}
 	switch {
 	case wire.IsError(data):
-		return answer{call.OutcomeRPCError, fmt.Sprint("error ", m.ErrorCode()), textAt("error.message")}
+		return answer{call.OutcomeRPCError, m.ErrorCode(), textAt("error.message")}
 	case wire.IsToolError(data):
 		return answer{outcome: call.OutcomeToolError, text: textAt(`result.content.#(type=="text").text`)}
 	default:
@@ -41,7 +42,7 @@ func describeAnswer(data []byte) answer {
 // describeError fills in why a request has got no answer.
 func describeError(r *call.Report, err error) {
 	if rejection, ok := errors.AsType[*call.Rejection](err); ok {
-		r.Cause, r.Error = fmt.Sprint("HTTP ", rejection.Status), rejection.Body.ErrorText()
+		r.Cause, r.Code, r.Error = fmt.Sprint("HTTP ", rejection.Status), rejection.Body.ErrorCode(), rejection.Body.ErrorText()
 		return
 	}
 	if r.Outcome != call.OutcomeAbandoned {
@@ -52,7 +53,7 @@ func describeError(r *call.Report, err error) {
 	} else if errors.Is(err, session.ErrUnknown) {
 		r.Cause = "unknown session"
 	} else if errors.Is(err, call.ErrNotRecorded) {
-		r.Cause, r.Executed = "history.strict", call.ExecutedNo
+		r.Cause, r.Executed, r.Error = "history.strict", call.ExecutedNo, call.ErrNotRecorded.Error()
 	}
 }
 

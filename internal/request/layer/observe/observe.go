@@ -4,10 +4,13 @@ package observe
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
 
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/fleet"
@@ -43,13 +46,19 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	began, who := time.Now(), c.Client.Caller
 	observed := &writer{ResponseWriter: w, answer: answer{outcome: call.OutcomeInterrupted}}
 	c.Report = &call.Report{Caller: call.Clip(string(who.Name)), Email: who.Email, Upstream: c.Client.Route.Upstream, Tool: m.Name, Method: m.Method, Params: m.Params}
+	if id := session.ID(c.Header.Get(mcp.HeaderSessionID)); id.WellFormed() {
+		c.Report.SessionID = id
+	}
 	var end func(call.Report)
 	c.Header, end = l.Observer.Begin(ctx, c.Header, m)
 
 	err := l.Next.Serve(ctx, observed, c)
 
 	report := l.withUpstream(*c.Report)
-	report.Took, report.Outcome, report.Cause, report.Error = time.Since(began), observed.outcome, observed.cause, observed.text
+	report.Took, report.Outcome, report.Code, report.Error = time.Since(began), observed.outcome, observed.code, observed.text
+	if observed.outcome == call.OutcomeRPCError {
+		report.Cause = fmt.Sprint("error ", observed.code)
+	}
 	if err != nil {
 		report.Outcome = outcomeOf(ctx, err)
 		describeError(&report, err)

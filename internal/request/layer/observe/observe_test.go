@@ -67,7 +67,7 @@ func TestOutcomes(t *testing.T) {
 			require.Len(t, f.reports, 1)
 			got := f.reports[0]
 			require.Equal(t, row.cause, got.Cause)
-			got.Cause, got.Error, got.Executed = "", "", ""
+			got.Cause, got.Error, got.Executed, got.Code = "", "", "", 0
 			require.Equal(t, call.Report{Caller: "alice", Upstream: "docs", Tool: "search", Method: wire.CallTool, Params: c.Message.Params, Outcome: row.outcome}, got)
 		})
 	}
