@@ -233,7 +233,8 @@ func (s *chaosRun) audit() (failed int) {
 	return outcomes[notRun] + outcomes[unknown]
 }
 
-var permanentKey = regexp.MustCompile(`^bw:\{bw\}:(format|admin|definitions|tokens|events|schedule)$`)
+// permanentKey matches the keys that have no lifetime. The events and the history are bounded by a count instead.
+var permanentKey = regexp.MustCompile(`^bw:(\{bw\}:(format|admin|definitions|tokens|events|schedule)|\{traffic\}:calls(:totals)?)$`)
 
 // checkForLeaks ends the clients' sessions, and looks for what is left behind.
 func (s *chaosRun) checkForLeaks(failedCalls int) {
