@@ -398,6 +398,7 @@ paths:
                   email: { type: string }
                   role: { enum: [admin, viewer] }
                   sso: { type: boolean, description: Whether people can get a role by signing in. }
+                  public_url: { type: string, description: BREAKWATER_PUBLIC_URL. }
                   client_auth: { enum: [oauth, key, none], description: How an MCP client says who is calling. }
         default: { $ref: "#/components/responses/Error" }
     delete:

@@ -135,7 +135,8 @@ func (h *handler) describeOperator(w http.ResponseWriter, r *http.Request) error
 		who.Role = config.RoleAdmin
 	}
 	access := h.Callers.Access()
-	me := admin.Me{Name: who.Name, Email: who.Email, Role: who.Role, SSO: access.SSO.Issuer != "" && access.HasRoles, ClientAuth: "none"}
+	me := admin.Me{Name: who.Name, Email: who.Email, Role: who.Role, ClientAuth: "none", PublicURL: h.Settings.Base()}
+	me.SSO = access.SSO.Issuer != "" && access.HasRoles && !isOnAdminListener(r) // a sign-in ends at the public address
 	if issuers, _ := h.issuers(); issuers != nil {
 		me.ClientAuth = "oauth"
 	} else if access.HasKeys() {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -20,12 +19,9 @@ import (
 )
 
 // withAddress has the audit entries of a request name the address that it comes from.
-func withAddress(r *http.Request) *http.Request {
-	address, _, err := net.SplitHostPort(r.RemoteAddr)
-	if err != nil {
-		address = r.RemoteAddr // a front end gives no port
-	}
-	return r.WithContext(audit.WithOrigin(r.Context(), audit.Origin{Address: address}))
+func (h *handler) withAddress(r *http.Request) *http.Request {
+	address, _ := clientAddress(r, h.Settings.TrustedProxies).MarshalText() // it is empty for an address that is not valid
+	return r.WithContext(audit.WithOrigin(r.Context(), audit.Origin{Address: string(address)}))
 }
 
 // audited returns an operation that is recorded in the audit trail. {action} in the action's name is the path's variable.

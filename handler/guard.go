@@ -39,7 +39,7 @@ func (g guard) protect(next http.Handler) http.Handler {
 		}
 		for _, origin := range r.Header["Origin"] {
 			listed := g.listsOrigin(origin)
-			if !listed && !g.ownsOrigin(origin) {
+			if !listed && !g.ownsOrigin(origin) && !isAdminListenersPage(r, origin) {
 				refuse(w, "origin", origin, "BREAKWATER_ALLOWED_ORIGINS")
 				return
 			}
@@ -56,7 +56,21 @@ func (g guard) publicURL(r *http.Request) string {
 	if g.base != "" || g.exposed {
 		return g.base
 	}
-	return "http://" + r.Host // protect has checked it
+	return ownOrigin(r) // protect has checked its host
+}
+
+func ownOrigin(r *http.Request) string {
+	if r.TLS != nil {
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
+}
+
+// isAdminListenersPage lets the dashboard work at whatever address leads to the admin listener, such as a
+// forwarded port. A page that has rebound its name gains nothing by this, since it has no token to send.
+func isAdminListenersPage(r *http.Request, origin string) bool {
+	_, host, _ := strings.Cut(origin, "://")
+	return isOnAdminListener(r) && host == r.Host && bearer(r) != "" && !isMCP(r.URL.Path)
 }
 
 // PublicURL returns a function that gives the gateway's address for a request that has reached one of its routes.

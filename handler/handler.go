@@ -8,8 +8,10 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gorilla/mux"
+	"golang.org/x/time/rate"
 
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/caller"
@@ -48,12 +50,15 @@ type People struct {
 
 type handler struct {
 	Options
-	guard guard
+	guard   guard
+	guesses caller.Guesses
+	// guessLogLimit keeps a guesser from flooding the log.
+	guessLogLimit rate.Sometimes
 }
 
 // New returns the handler for all of the gateway's routes.
 func New(o Options) http.Handler {
-	h := &handler{Options: o, guard: newGuard(o.Settings)}
+	h := &handler{Options: o, guard: newGuard(o.Settings), guessLogLimit: rate.Sometimes{Interval: 10 * time.Second}}
 
 	// Cleaning a path means redirecting, which MCP clients follow badly or not at all.
 	router := mux.NewRouter().SkipClean(true)
@@ -86,10 +91,19 @@ func New(o Options) http.Handler {
 	}))
 	calls := h.guard.protect(http.HandlerFunc(h.serveMCP))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if isMCP(r.URL.Path) { // the router would copy each call's request twice
+		if h.Gateway.Drain.Announced() { // so a load balancer has no idle connection left that it could use just as it closes
+			w.Header().Set("Connection", "close")
+		}
+		if !h.admitsCredential(w, r) {
+			return
+		}
+		switch {
+		case isMCP(r.URL.Path): // the router would copy each call's request twice
 			calls.ServeHTTP(w, r)
-		} else {
-			router.ServeHTTP(w, withAddress(r))
+		case h.isForAdminListener(r):
+			http.Error(w, "this is served only at the gateway's admin address", http.StatusNotFound)
+		default:
+			router.ServeHTTP(w, h.withAddress(r))
 		}
 	})
 }

@@ -19,7 +19,7 @@ func (h *handler) serveLiveness(w http.ResponseWriter, _ *http.Request) {
 // serveReadiness does not ask the store. An instance starts only once it has
 // read from it, and then goes on serving without it.
 func (h *handler) serveReadiness(w http.ResponseWriter, _ *http.Request) {
-	if h.Gateway.Drain.Begun() {
+	if h.Gateway.Drain.Announced() {
 		writeText(w, http.StatusServiceUnavailable, "shutting down")
 		return
 	}

@@ -2,6 +2,7 @@ package statestore
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/url"
@@ -28,7 +29,8 @@ var silenceClient = sync.OnceFunc(logging.Disable)
 // connect returns a client that has yet to dial. Compared with the library's
 // defaults it gives up early, since callers can go on without it, and it opens a
 // connection in one round trip.
-func connect(mode, address string) (redis.UniversalClient, error) {
+func connect(options Options) (redis.UniversalClient, error) {
+	mode, address := options.Mode, options.URL
 	silenceClient()
 	if err := checkURL(address); err != nil {
 		return nil, err
@@ -43,6 +45,7 @@ func connect(mode, address string) (redis.UniversalClient, error) {
 		o.Protocol, o.DisableIdentity, o.ContextTimeoutEnabled, o.DialerRetries = 2, true, true, 1
 		o.MaxRetryBackoff, o.ConnMaxIdleTime = cmp.Or(o.MaxRetryBackoff, retryBackoff), cmp.Or(o.ConnMaxIdleTime, maxIdle)
 		o.MaintNotificationsConfig = noMaintenance
+		options.useTokens(o.Username, &o.CredentialsProviderContext, &o.ConnMaxLifetime)
 		return redis.NewClient(o), nil
 	case "cluster":
 		o, err := redis.ParseClusterURL(address)
@@ -54,6 +57,7 @@ func connect(mode, address string) (redis.UniversalClient, error) {
 		o.MaintNotificationsConfig = noMaintenance
 		// A master that died sends no redirect, so its successor has to be looked for.
 		o.ClusterStateReloadInterval = 5 * time.Second
+		options.useTokens(o.Username, &o.CredentialsProviderContext, &o.ConnMaxLifetime)
 		return redis.NewClusterClient(o), nil
 	case "sentinel":
 		o, err := redis.ParseFailoverURL(address)
@@ -65,9 +69,31 @@ func connect(mode, address string) (redis.UniversalClient, error) {
 		}
 		o.Protocol, o.DisableIdentity, o.ContextTimeoutEnabled, o.DialerRetries = 2, true, true, 1
 		o.MaxRetryBackoff, o.ConnMaxIdleTime = cmp.Or(o.MaxRetryBackoff, retryBackoff), cmp.Or(o.ConnMaxIdleTime, maxIdle)
+		options.useTokens(o.Username, &o.CredentialsProviderContext, &o.ConnMaxLifetime)
 		return redis.NewFailoverClient(o), nil
 	default:
 		return nil, fmt.Errorf("unknown Redis mode %q", mode)
+	}
+}
+
+// TokenSource makes passwords that expire, such as those of IAM authentication.
+type TokenSource interface {
+	// Token returns the password with which the user opens one connection now.
+	Token(ctx context.Context, user string) (string, error)
+}
+
+// maxTokenLifetime is short of the 12 hours after which ElastiCache closes a connection that was opened with a token.
+const maxTokenLifetime = 11 * time.Hour
+
+// useTokens sets a client's options so that each connection gets a new token, if there are tokens.
+func (o Options) useTokens(user string, credentials *func(context.Context) (string, string, error), lifetime *time.Duration) {
+	if o.Tokens == nil {
+		return
+	}
+	*lifetime = cmp.Or(*lifetime, maxTokenLifetime)
+	*credentials = func(ctx context.Context) (string, string, error) {
+		token, err := o.Tokens.Token(ctx, user)
+		return user, token, err
 	}
 }
 

@@ -2,6 +2,7 @@ package statestore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -101,10 +102,11 @@ func (s *Store) verified(cmd *redis.Cmd) error {
 	return refusal
 }
 
+var errUnknownFormat = errors.New("run the release that wrote it, or choose another BREAKWATER_KEY_PREFIX")
+
 func refuseUnknown(found string) error {
 	if found == format {
 		return nil
 	}
-	return fmt.Errorf("its data has format %.20q and this build knows only format %q; "+
-		"run the release that wrote it, or choose another BREAKWATER_KEY_PREFIX", found, format)
+	return fmt.Errorf("its data has format %.20q and this build knows only format %q; %w", found, format, errUnknownFormat)
 }

@@ -37,6 +37,8 @@ type Options struct {
 	// Prefix begins every key.
 	Prefix string
 	Log    *slog.Logger
+	// Tokens replaces the password in the URL. It may be nil.
+	Tokens TokenSource
 }
 
 // Store is a connection to Redis. Its methods finish what they have begun even
@@ -63,7 +65,7 @@ type Store struct {
 func Open(ctx context.Context, o Options) (*Store, error) {
 	s := &Store{keys: keyspace{o.Prefix}, log: o.Log, outage: newOutageBreaker(o.Log), sessionBytes: session.MaxBytesPerCaller}
 	s.errorLogLimit.Interval = 10 * time.Second
-	s.connect = func() (redis.UniversalClient, error) { return connect(o.Mode, o.URL) }
+	s.connect = func() (redis.UniversalClient, error) { return connect(o) }
 	client, err := s.connect()
 	if err != nil {
 		return nil, fmt.Errorf("read the Redis URL: %w", err)

@@ -126,7 +126,7 @@ func (f *fleet) newInstance() *instance {
 	require.NoError(f.t, err)
 	listener := nettest.Listen(f.t, "127.0.0.1:0")
 	ctx, cancel := context.WithCancel(context.Background())
-	served := testkit.Go(func() error { return a.Serve(ctx, listener) })
+	served := testkit.Go(func() error { return a.Serve(ctx, app.Listeners{Main: listener}) })
 	i := &instance{App: a, base: "http://" + listener.Addr().String(), stop: sync.OnceFunc(func() {
 		cancel()
 		assert.NoError(f.t, <-served)

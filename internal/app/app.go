@@ -42,6 +42,8 @@ type Options struct {
 	Load func(context.Context) (config.Config, error)
 	// NoRoutes marks an instance that only runs the scheduler, and so needs no settings for serving.
 	NoRoutes bool
+	// RedisWait is how long Run waits for Redis to come up.
+	RedisWait time.Duration
 	// Now gives the time for deadlines that are stored, and Sleep waits between the tries of a check. Tests
 	// against a real Redis replace both, since they cannot use testing/synctest. If Now is nil, package time is used.
 	Now   func() time.Time
@@ -69,6 +71,8 @@ type App struct {
 	observer    *observer
 	audit       *audit.Trail
 	handler     http.Handler
+	// certificate is nil without TLS.
+	certificate *certificate
 
 	reloading sync.Mutex
 	loadedAt  time.Time
@@ -99,9 +103,7 @@ func New(ctx context.Context, o Options) (*App, error) {
 	if o.Settings.RedisURL == "" {
 		return nil, errNoRedis
 	}
-	store, err := statestore.Open(ctx, statestore.Options{
-		URL: o.Settings.RedisURL, Mode: o.Settings.RedisMode, Prefix: o.Settings.KeyPrefix, Log: o.Log,
-	})
+	store, err := statestore.Open(ctx, o.store())
 	if err != nil {
 		return nil, err
 	}
@@ -139,6 +141,14 @@ func New(ctx context.Context, o Options) (*App, error) {
 	return a, nil
 }
 
+func (o Options) store() statestore.Options {
+	store := statestore.Options{URL: o.Settings.RedisURL, Mode: o.Settings.RedisMode, Prefix: o.Settings.KeyPrefix, Log: o.Log}
+	if cache := o.Settings.RedisIAMCache; cache.Name != "" {
+		store.Tokens = cloud.CacheTokens{Cache: cache}
+	}
+	return store
+}
+
 // OptionsFromEnvironment returns the options that the BREAKWATER_ variables describe.
 func OptionsFromEnvironment(ctx context.Context) (Options, error) {
 	settings, err := config.LoadSettings(func(values ...*string) error { return cloud.Resolve(ctx, values...) })
@@ -149,6 +159,9 @@ func (a *App) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.handler.Serv
 
 // Report returns the health of everything.
 func (a *App) Report(ctx context.Context) health.Report { return a.monitor.Report(ctx) }
+
+// EvictionAdvice says what to change if Redis may evict what must not be lost, and is otherwise "".
+func (a *App) EvictionAdvice(ctx context.Context) string { return a.store.EvictionAdvice(ctx) }
 
 // RunScheduler makes the checks and refreshes that fall due within the span.
 func (a *App) RunScheduler(ctx context.Context, span health.Span) (health.Work, error) {

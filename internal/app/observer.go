@@ -2,7 +2,6 @@ package app
 
 import (
 	"context"
-	"net/http"
 	"time"
 
 	"example.com/breakwater/internal/operator/callhistory"
@@ -23,12 +22,12 @@ type observer struct {
 }
 
 // Begin implements observe.Observer.
-func (o *observer) Begin(ctx context.Context, header http.Header, m wire.Message) (http.Header, func(call.Report)) {
+func (o *observer) Begin(ctx context.Context, c call.Call) (call.Call, func(call.Report)) {
 	if o.traces == nil {
-		return header, o.count
+		return c, o.count
 	}
-	header, end := o.traces.Begin(ctx, header, m)
-	return header, func(r call.Report) {
+	c, end := o.traces.Begin(ctx, c)
+	return c, func(r call.Report) {
 		end(r)
 		o.count(r)
 	}

@@ -25,12 +25,17 @@ func (a *App) Thaw(ctx context.Context, frozenFor time.Duration) {
 	}
 }
 
-// Reload reads the config again. If it is broken, the last good config stays in force.
+// Reload reads the config and the certificate again. If one is broken, the last good one stays in force.
 func (a *App) Reload(ctx context.Context) {
 	a.reloading.Lock()
 	defer a.reloading.Unlock()
 	a.load(ctx)
 	_ = a.registry.Warm(ctx) // each request tries again
+	if a.certificate != nil {
+		if err := a.certificate.read(); err != nil {
+			a.log.Error("the last good certificate stays in use", "error", err)
+		}
+	}
 }
 
 func (a *App) load(ctx context.Context) {

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
+	"example.com/breakwater/handler"
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/fleet"
@@ -19,35 +22,52 @@ import (
 // Calls that outlast the drain get this long to send their clients an error.
 const errorGrace = 2 * time.Second
 
-// Serve answers on the listener until ctx ends, and then drains: it takes no new
-// connection, and gives the calls in flight until the drain timeout to finish.
-func (a *App) Serve(ctx context.Context, listener net.Listener) error {
+// Listeners are where an instance answers. Admin is nil unless the settings have an AdminAddr.
+type Listeners struct{ Main, Admin net.Listener }
+
+// Serve answers until ctx ends, and for the shutdown delay after that. Then it drains:
+// it takes no new connection, and gives the calls in flight until the drain timeout to finish.
+func (a *App) Serve(ctx context.Context, listeners Listeners) error {
 	requests, interrupt := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer interrupt(nil)
 	server := &http.Server{
-		Handler:           a.handler,
-		BaseContext:       func(net.Listener) context.Context { return requests },
-		ErrorLog:          slog.NewLogLogger(a.log.Handler(), slog.LevelError),
+		Handler: a.handler,
+		BaseContext: func(l net.Listener) context.Context {
+			if l == listeners.Admin {
+				return handler.OnAdminListener(requests)
+			}
+			return requests
+		},
+		ErrorLog:          log.New(serverLog{a.log}, "", 0),
 		ReadHeaderTimeout: 10 * time.Second,
 		MaxHeaderBytes:    64 << 10,
 		// Longer than load balancers keep an idle connection, so that they close it first.
 		IdleTimeout: 620 * time.Second,
 	}
-	defer clock.Every(reloadEvery, func() { a.Reload(ctx) })()
+	defer clock.Every(reloadEvery, func() { a.Reload(requests) })()
 	defer a.Flush(ctx)
 	defer clock.Every(fleet.CacheTTL, func() { a.flush(ctx, 2*fleet.CacheTTL) })()
 	if a.options.Settings.Scheduler {
 		defer a.schedule(ctx)()
 	}
 
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	failed := make(chan error, 2)
+	for _, listener := range []net.Listener{listeners.Main, listeners.Admin} {
+		if listener != nil {
+			go func() { failed <- server.Serve(listener) }()
+		}
+	}
 	select {
 	case err := <-failed:
 		return errors.Join(fmt.Errorf("serve: %w", err), server.Close())
 	case <-ctx.Done():
 	}
 
+	a.drain.Announce()
+	if delay := a.options.Settings.ShutdownDelay; delay > 0 {
+		a.log.Info("no longer ready, but still serving", "for", delay.String())
+		time.Sleep(delay)
+	}
 	timeout := a.options.Settings.DrainTimeout
 	a.log.Info("draining", "timeout", timeout.String())
 	a.drain.Begin()
@@ -73,4 +93,16 @@ func (a *App) schedule(ctx context.Context) (stop func()) {
 		cancel()
 		running.Wait()
 	}
+}
+
+// serverLog takes the lines that net/http logs.
+type serverLog struct{ log *slog.Logger }
+
+func (s serverLog) Write(line []byte) (int, error) {
+	if text := strings.TrimSpace(string(line)); strings.HasPrefix(text, "http: TLS handshake error") {
+		s.log.Debug(text) // each TCP check of a load balancer causes one
+	} else {
+		s.log.Error(text)
+	}
+	return len(line), nil
 }

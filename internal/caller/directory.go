@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"reflect"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -151,4 +152,11 @@ func (d *Directory) Identify(ctx context.Context, credential string) (*Caller, e
 	default:
 		return nil, ErrUnknownKey
 	}
+}
+
+// HasKey reports whether a credential is the key of a caller or of an admin.
+func (d *Directory) HasKey(credential string) bool {
+	digest, access := sha256.Sum256([]byte(credential)), d.Access()
+	return slices.ContainsFunc(access.Callers, func(c config.Caller) bool { return slices.Contains(c.Keys, digest) }) ||
+		slices.ContainsFunc(access.Admins, func(a config.Admin) bool { return slices.Contains(a.Keys, digest) })
 }

@@ -30,7 +30,8 @@ type value struct {
 	untrimmed string
 	// dir is where a relative path begins, and home what ~ stands for.
 	dir, home string
-	noFiles   bool
+	// noFiles says why a path cannot be read, or is nil.
+	noFiles error
 }
 
 func (v value) path() string {
@@ -247,8 +248,8 @@ func pemText(v value) (string, error) {
 	if v.text == "" || strings.Contains(v.text, "-----BEGIN") {
 		return v.text, nil
 	}
-	if v.noFiles {
-		return "", errors.New("paths are read only in the config file; send the PEM text itself")
+	if v.noFiles != nil {
+		return "", v.noFiles
 	}
 	data, err := readFile(v.path())
 	if err == nil {

@@ -20,6 +20,8 @@ type Origin struct {
 
 	// noFile is set for a document that is not in Dir.
 	noFile bool
+	// forLambda is set for a document that is read here, but will be used by a function.
+	forLambda bool
 }
 
 // editorSubfolders are where editors keep the file within their own folder, as in .kiro/settings.

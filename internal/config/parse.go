@@ -309,7 +309,7 @@ func (p *parser) scalar(problem *string, what string, n *node, set setter) {
 		p.keepLiteral(n.line)
 	}
 	if err == nil {
-		err = set(value{text: strings.TrimSpace(text), untrimmed: text, written: p.written(n), dir: p.origin.Dir, home: p.origin.home(), noFiles: p.fromAPI})
+		err = set(value{text: strings.TrimSpace(text), untrimmed: text, written: p.written(n), dir: p.origin.Dir, home: p.origin.home(), noFiles: p.whyNoFiles()})
 	}
 	if _, absent := errors.AsType[missingError](err); absent {
 		*problem = cmp.Or(*problem, fmt.Sprintf("%s: %v", what, err))
@@ -339,4 +339,15 @@ func (p *parser) expand(n *node) (string, error) {
 		return "", errors.New("variables are read only in the config file; send the value itself")
 	}
 	return text, nil
+}
+
+func (p *parser) whyNoFiles() error {
+	switch {
+	case p.fromAPI:
+		return errors.New("paths are read only in the config file; send the PEM text itself")
+	case p.origin.forLambda:
+		return errors.New("a function does not have this machine's files; write the PEM text itself")
+	default:
+		return nil
+	}
 }

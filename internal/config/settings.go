@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,7 +26,17 @@ const envPrefix = "BREAKWATER_"
 
 // Settings configure this instance. They come from environment variables.
 type Settings struct {
-	Addr      string
+	Addr string
+	// AdminAddr is where the admin API, the metrics and the dashboard are served, or "" for Addr.
+	AdminAddr string
+	// TLSCert and TLSKey are the paths of PEM files, or both "".
+	TLSCert, TLSKey string
+	// TrustedProxies are believed about the address that they have a request from.
+	TrustedProxies []netip.Prefix
+	// RedisIAMCache is zero unless Redis takes IAM tokens as passwords.
+	RedisIAMCache ElastiCache
+	// RedisWait is how long serve waits for Redis to come up.
+	RedisWait time.Duration
 	RedisURL  string
 	RedisMode string
 	KeyPrefix string
@@ -46,7 +58,8 @@ type Settings struct {
 	// AllowedHosts are lower-case host names without ports.
 	AllowedHosts []string
 	LogLevel     slog.Level
-	DrainTimeout time.Duration
+	// ShutdownDelay is how long an instance goes on serving after SIGTERM, before it drains.
+	ShutdownDelay, DrainTimeout time.Duration
 	// MaxBuffered bounds the bytes of messages in memory. It is zero for the default.
 	MaxBuffered int
 	// Lambda is set for a function, which is always exposed.
@@ -58,14 +71,15 @@ func DefaultSettings() Settings {
 	const addr = "127.0.0.1:8080"
 	return Settings{
 		Addr: addr, URL: &url.URL{Scheme: "http", Host: addr},
-		RedisMode: "standalone", KeyPrefix: "bw", Scheduler: true, DrainTimeout: 30 * time.Second,
+		RedisMode: "standalone", KeyPrefix: "bw", Scheduler: true, DrainTimeout: 30 * time.Second, RedisWait: 30 * time.Second,
 	}
 }
 
 // Exposed reports whether anyone beyond this machine may reach the gateway.
 func (s Settings) Exposed() bool {
 	host, _, _ := net.SplitHostPort(s.Addr)
-	return s.Lambda || !Loopback(host) || s.PublicURL != nil && !Loopback(s.PublicURL.Hostname())
+	adminHost, _, _ := net.SplitHostPort(cmp.Or(s.AdminAddr, s.Addr))
+	return s.Lambda || !Loopback(host) || !Loopback(adminHost) || s.PublicURL != nil && !Loopback(s.PublicURL.Hostname())
 }
 
 // Base returns the public URL without a slash at its end, or "" if there is none.
@@ -105,6 +119,13 @@ type environment struct {
 	DrainTimeout   string `split_words:"true"`
 	MaxBuffered    string `split_words:"true"`
 	LambdaMode     string `split_words:"true"`
+	AdminAddr      string `split_words:"true"`
+	TLSCert        string `split_words:"true"`
+	TLSKey         string `split_words:"true"`
+	TrustedProxies string `split_words:"true"`
+	RedisWait      string `split_words:"true"`
+	RedisIAMCache  string `split_words:"true"`
+	ShutdownDelay  string `split_words:"true"`
 }
 
 // LoadSettings reads the BREAKWATER_ variables. An empty one counts as unset.
@@ -121,8 +142,17 @@ func LoadSettings(resolve func(values ...*string) error) (Settings, error) {
 	s.Config, s.RedisURL = Source(env.Config), strings.TrimSpace(env.RedisURL)
 	s.StateDir = strings.TrimSpace(env.StateDir)
 	s.AdminToken, s.ViewerToken = strings.TrimSpace(env.AdminToken), strings.TrimSpace(env.ViewerToken)
+	s.TLSCert, s.TLSKey = strings.TrimSpace(env.TLSCert), strings.TrimSpace(env.TLSKey)
+	if (s.TLSCert == "") != (s.TLSKey == "") {
+		return s, errors.New("BREAKWATER_TLS_CERT and BREAKWATER_TLS_KEY go together; set both to the paths of PEM files")
+	}
 	return s, errors.Join(
 		variable("ADDR", env.Addr, listenAddress, &s.Addr),
+		variable("ADMIN_ADDR", env.AdminAddr, listenAddress, &s.AdminAddr),
+		variable("TRUSTED_PROXIES", env.TrustedProxies, listOf(network), &s.TrustedProxies),
+		variable("REDIS_IAM_CACHE", env.RedisIAMCache, elastiCache(s.RedisURL), &s.RedisIAMCache),
+		variable("REDIS_WAIT", env.RedisWait, duration, &s.RedisWait),
+		variable("SHUTDOWN_DELAY", env.ShutdownDelay, duration, &s.ShutdownDelay),
 		variable("REDIS_MODE", env.RedisMode, oneOf("standalone", "cluster", "sentinel"), &s.RedisMode),
 		variable("KEY_PREFIX", env.KeyPrefix, keyPrefix, &s.KeyPrefix),
 		variable("SCHEDULER", env.Scheduler, flag, &s.Scheduler),
@@ -166,7 +196,8 @@ func Variables() []string {
 // Kubernetes adds some for a service called breakwater, and a config file may
 // refer to any.
 func misspelled() error {
-	names := Variables()
+	// Two letters turn TLS_KEY into a name such as OPS_KEY. If it is mistyped, TLS_CERT is refused for the lack of it.
+	names := slices.DeleteFunc(Variables(), func(name string) bool { return name == "TLS_KEY" })
 	var errs []error
 	for _, pair := range os.Environ() {
 		name, _, _ := strings.Cut(pair, "=")
@@ -231,16 +262,28 @@ func logLevel(v value) (level slog.Level, err error) {
 	return level, level.UnmarshalText([]byte(name))
 }
 
-func listOf(parse func(string) (string, error)) func(value) ([]string, error) {
-	return func(v value) (list []string, err error) {
-		for item := range strings.FieldsSeq(strings.ReplaceAll(v.text, ",", " ")) {
-			if item, err = parse(strings.ToLower(item)); err != nil {
+func listOf[T any](parse func(string) (T, error)) func(value) ([]T, error) {
+	return func(v value) (list []T, _ error) {
+		for text := range strings.FieldsSeq(strings.ReplaceAll(v.text, ",", " ")) {
+			item, err := parse(strings.ToLower(text))
+			if err != nil {
 				return nil, err
 			}
 			list = append(list, item)
 		}
 		return list, nil
 	}
+}
+
+func network(text string) (netip.Prefix, error) {
+	if address, err := netip.ParseAddr(text); err == nil {
+		return address.Prefix(address.BitLen())
+	}
+	prefix, err := netip.ParsePrefix(text)
+	if err != nil {
+		return prefix, fmt.Errorf("%q is neither an address nor a network such as 10.0.0.0/8", text)
+	}
+	return prefix, nil
 }
 
 func origin(text string) (string, error) {

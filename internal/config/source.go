@@ -31,6 +31,20 @@ func (s Source) Load() (Config, error) {
 // LoadPortable reads a file with its Definitions.
 func LoadPortable(path string) (Config, error) { return loadFile(Origin{Name: path, Portable: true}) }
 
+// LoadForLambda reads a file as a function will read its text: with no other file, and no variable but its region.
+func LoadForLambda(path string) (Config, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("read config file %s: %w", path, err)
+	}
+	return Parse(data, Origin{Name: path, Dir: ".", noFile: true, forLambda: true, Getenv: func(name string) (string, bool) {
+		if name == "AWS_REGION" {
+			return "us-east-1", true
+		}
+		return "", false
+	}})
+}
+
 func loadFile(origin Origin) (Config, error) {
 	data, err := readFile(origin.Name)
 	if err != nil {

@@ -3,6 +3,7 @@ package platform
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 )
 
 // Cutoff is the cause with which to end a request that the gateway can no longer
@@ -26,8 +27,9 @@ var ErrShutdown = &Cutoff{When: "when this gateway instance shut down", Advice: 
 
 // Drain tells the streams that never end by themselves that the instance is shutting down.
 type Drain struct {
-	ctx   context.Context
-	begin context.CancelFunc
+	ctx       context.Context
+	begin     context.CancelFunc
+	announced atomic.Bool
 }
 
 // NewDrain returns a drain that has not begun.
@@ -37,11 +39,14 @@ func NewDrain() *Drain {
 	return d
 }
 
+// Announce says that the drain is about to begin, so that load balancers can turn to other instances first.
+func (d *Drain) Announce() { d.announced.Store(true) }
+
+// Announced reports whether Announce has been called.
+func (d *Drain) Announced() bool { return d.announced.Load() }
+
 // Begin ends the streams. Calls go on.
 func (d *Drain) Begin() { d.begin() }
-
-// Begun reports whether Begin has been called.
-func (d *Drain) Begun() bool { return d.ctx.Err() != nil }
 
 // Until returns a context that also ends, with ErrShutdown, when the drain begins.
 func (d *Drain) Until(ctx context.Context) (context.Context, context.CancelCauseFunc) {

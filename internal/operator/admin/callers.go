@@ -39,6 +39,8 @@ type Me struct {
 	SSO bool `json:"sso"`
 	// ClientAuth is how an MCP client says who is calling: "oauth", "key" or "none".
 	ClientAuth string `json:"client_auth"`
+	// PublicURL is where clients reach the gateway, or "" if that is not set.
+	PublicURL string `json:"public_url,omitempty"`
 }
 
 // Caller is someone who has signed in, or has connected an account.

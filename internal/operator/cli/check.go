@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -17,7 +18,7 @@ import (
 )
 
 func checkCommand() *cobra.Command {
-	strict := false
+	var strict, lambda bool
 	command := &cobra.Command{
 		Use:   "check [FILE]",
 		Short: "Validate a config without contacting its upstreams, and list them",
@@ -42,7 +43,12 @@ specific to this machine, such as an unset variable, of unknown keys, and of rul
 			if source == "" {
 				return errors.New("name a file, or set BREAKWATER_CONFIG")
 			}
-			cfg, err := cloud.Load(cmd.Context(), config.Source(source))
+			var cfg config.Config
+			if settings.Lambda = lambda; lambda {
+				cfg, err = config.LoadForLambda(source)
+			} else {
+				cfg, err = cloud.Load(cmd.Context(), config.Source(source))
+			}
 			if err == nil {
 				err = settings.CheckStart(cfg)
 			}
@@ -55,12 +61,30 @@ specific to this machine, such as an unset variable, of unknown keys, and of rul
 				return errors.New(sanitizeLines(strings.Join(cfg.Mistakes, "\n")))
 			case strict && warnings > 0:
 				return errors.New("--strict allows no warnings")
+			case lambda:
+				return checkReachFromLambda(cfg.Upstreams)
 			}
 			return nil
 		},
 	}
 	command.Flags().BoolVar(&strict, "strict", false, "also fail on any warning")
+	command.Flags().BoolVar(&lambda, "lambda", false, "read FILE as a function would: exposed, and without this machine's variables and files")
 	return command
+}
+
+func checkReachFromLambda(upstreams []config.Upstream) error {
+	var errs []error
+	for _, u := range upstreams {
+		address, err := url.Parse(u.RedactedDefinition().Text("url"))
+		switch {
+		case u.StartupMode == config.Disabled:
+		case u.NeedsOnlyBridge():
+			errs = append(errs, fmt.Errorf("upstream %q: a function cannot run stdio or HTTP+SSE servers; put `breakwater bridge` in front of it", u.Name))
+		case err == nil && config.Loopback(address.Hostname()):
+			errs = append(errs, fmt.Errorf("upstream %q: a function cannot reach a server on this machine", u.Name))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // config lists a config's upstreams and what is wrong with it, and returns the number of warnings.

@@ -131,6 +131,9 @@ func (r *doctorRun) tryStore(ctx context.Context, o app.Options) *app.App {
 		return nil
 	}
 	r.line(good, "Redis", statestore.Describe(o.Settings.RedisURL)+" runs the gateway's scripts")
+	if advice := a.EvictionAdvice(ctx); advice != "" {
+		r.line(warning, "Redis", advice)
+	}
 	if report := a.Report(ctx); len(report.Upstreams) > 0 {
 		r.table(notices(report)...)
 	}

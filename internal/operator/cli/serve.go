@@ -30,6 +30,7 @@ docs/configuration.md lists the rest. SIGHUP reloads the config. SIGTERM lets th
 calls in flight finish, and then ends the process.`,
 		Args: cobra.NoArgs,
 		RunE: withOptions(func(cmd *cobra.Command, _ []string, o app.Options) error {
+			o.RedisWait = o.Settings.RedisWait
 			return app.Run(cmd.Context(), o, func(a *app.App, url string) {
 				o.Log.Info("listening", "url", url, "store", statestore.Describe(o.Settings.RedisURL), "upstreams", len(a.Upstreams()))
 			})

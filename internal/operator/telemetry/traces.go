@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -21,14 +19,14 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
-	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 )
 
 // Traces makes a span for each call. Flush and Close also work on a nil *Traces.
 type Traces struct {
-	provider *sdk.TracerProvider
-	tracer   trace.Tracer
+	provider   *sdk.TracerProvider
+	tracer     trace.Tracer
+	propagator propagation.TextMapPropagator
 }
 
 // NewTraces returns nil unless OpenTelemetry's standard variables ask for traces.
@@ -50,26 +48,44 @@ func NewTraces(ctx context.Context, log *slog.Logger) (*Traces, error) {
 		return nil, fmt.Errorf("read the OTEL_ variables: %w", err)
 	}
 	provider := sdk.NewTracerProvider(sdk.WithBatcher(exporter), sdk.WithResource(self))
-	return &Traces{provider, provider.Tracer("breakwater")}, nil
+	return &Traces{provider, provider.Tracer("breakwater"), newPropagator(log)}, nil
 }
 
-// Begin starts a call's span, below the client's if its header or _meta names one. It returns the header to pass on.
-func (t *Traces) Begin(ctx context.Context, header http.Header, m wire.Message) (_ http.Header, end func(call.Report)) {
-	var format propagation.TraceContext
-	ctx = format.Extract(ctx, propagation.MapCarrier{"traceparent": m.Param("_meta.traceparent"), "tracestate": m.Param("_meta.tracestate")})
-	ctx, span := t.tracer.Start(format.Extract(ctx, propagation.HeaderCarrier(header)), methodLabel(m.Method), trace.WithSpanKind(trace.SpanKindServer))
-	header = maps.Clone(header)
-	format.Inject(ctx, propagation.HeaderCarrier(header))
-	return header, func(r call.Report) {
-		span.SetAttributes(attribute.String("mcp.method.name", methodLabel(r.Method)), attribute.String("breakwater.upstream", r.Upstream),
-			attribute.String("breakwater.caller", r.Caller), attribute.String("breakwater.outcome", string(r.Outcome)))
-		if r.Tool != "" {
-			span.SetAttributes(attribute.String("gen_ai.tool.name", r.Tool))
-		}
-		if r.Outcome.Failed() {
-			span.SetStatus(codes.Error, string(r.Outcome))
-		}
+// Begin starts a call's span, as OpenTelemetry's conventions for MCP describe it, and returns the call to pass on. The
+// parent is the span that _meta names, or else the one in the header. If there are both, the header's is linked.
+func (t *Traces) Begin(ctx context.Context, c call.Call) (_ call.Call, end func(call.Report)) {
+	ctx = t.propagator.Extract(ctx, propagation.HeaderCarrier(c.Header))
+	ofRequest, options := trace.SpanContextFromContext(ctx), []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindServer)}
+	ctx = t.fromMeta(ctx, c.Message)
+	if ofRequest.IsValid() && !ofRequest.Equal(trace.SpanContextFromContext(ctx)) {
+		options = append(options, trace.WithLinks(trace.Link{SpanContext: ofRequest}))
+	}
+	ctx, span := t.tracer.Start(ctx, methodLabel(c.Message.Method), options...)
+	span.SetAttributes(attribute.String("jsonrpc.request.id", strings.Clone(call.Clip(strings.Trim(string(c.Message.ID), `"`)))), attribute.String("network.transport", "tcp"))
+	return t.withContext(ctx, c), func(r call.Report) {
+		describe(span, r)
 		span.End()
+	}
+}
+
+func describe(span trace.Span, r call.Report) {
+	span.SetAttributes(attribute.String("mcp.method.name", methodLabel(r.Method)), attribute.String("breakwater.upstream", r.Upstream),
+		attribute.String("breakwater.caller", r.Caller), attribute.String("breakwater.outcome", string(r.Outcome)))
+	if r.Tool != "" {
+		span.SetName(methodLabel(r.Method) + " " + r.Tool)
+		span.SetAttributes(attribute.String("gen_ai.tool.name", r.Tool), attribute.String("gen_ai.operation.name", "execute_tool"))
+	}
+	if r.SessionID != "" {
+		span.SetAttributes(attribute.String("mcp.session.id", r.SessionID.Short()))
+	}
+	errorType := string(r.Outcome)
+	if r.Code != 0 {
+		errorType = fmt.Sprint(r.Code)
+		span.SetAttributes(attribute.String("rpc.response.status_code", errorType))
+	}
+	if r.Outcome.Failed() || r.Outcome.IsErrorAnswer() {
+		span.SetAttributes(attribute.String("error.type", errorType))
+		span.SetStatus(codes.Error, string(r.Outcome)) // the error's own text may quote the arguments
 	}
 }
 

@@ -29,6 +29,8 @@ func StartHealthJob() {
 type metrics struct {
 	Runs             int
 	StoreUnavailable int
+	// ConfigBroken is also set for a variable or a secret that keeps the job from starting.
+	ConfigBroken int
 	// checkCounts is nil if the run could not read the store, since a zero would clear an alarm.
 	*checkCounts
 }
@@ -50,6 +52,9 @@ func (i *instance) runScheduler(ctx context.Context) (m metrics, err error) {
 	}()
 	a, err := i.beginInvocation(ctx)
 	if err != nil {
+		if !errors.Is(err, fleet.ErrStoreUnavailable) {
+			m.ConfigBroken = 1
+		}
 		return m, err
 	}
 	defer i.endInvocation(ctx, a)
@@ -64,6 +69,9 @@ func (i *instance) runScheduler(ctx context.Context) (m metrics, err error) {
 
 	report := a.Report(ctx)
 	m.Runs = 1
+	if report.Config.Status != "ok" {
+		m.ConfigBroken = 1
+	}
 	if report.Store.Status != "ok" || report.Scheduler.Status != "running" { // a full Redis can be read, but refuses the scheduler's heartbeat
 		return m, fleet.ErrStoreUnavailable
 	}
@@ -73,7 +81,7 @@ func (i *instance) runScheduler(ctx context.Context) (m metrics, err error) {
 
 // publish writes the metrics in CloudWatch's embedded format, which needs no permission and no request.
 func (m metrics) publish() error {
-	names := `{"Name":"Runs"},{"Name":"StoreUnavailable"}`
+	names := `{"Name":"Runs"},{"Name":"StoreUnavailable"},{"Name":"ConfigBroken"}`
 	if m.checkCounts != nil {
 		names += `,{"Name":"Checks"},{"Name":"FailedChecks"},{"Name":"UnhealthyUpstreams"},{"Name":"DegradedUpstreams"}`
 	}

@@ -87,27 +87,33 @@ func Signer(r *http.Request, body string) string {
 	if parts == nil {
 		return ""
 	}
-	key, scope, signed, signature := parts[1], parts[2], parts[3], parts[4]
+	return verify(r, body, signature{parts[1], parts[2], parts[3], r.Header.Get("X-Amz-Date"), parts[4]})
+}
+
+// signature is what a request says about how it was signed.
+type signature struct{ key, scope, headers, date, value string }
+
+func verify(r *http.Request, body string, s signature) string {
 	hash := func(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 	canonical := []string{r.Method, r.URL.EscapedPath(), strings.ReplaceAll(r.URL.Query().Encode(), "+", "%20")}
-	for name := range strings.SplitSeq(signed, ";") {
+	for name := range strings.SplitSeq(s.headers, ";") {
 		value := strings.Join(r.Header.Values(name), ",")
 		if name == "host" {
 			value = r.Host
 		}
 		canonical = append(canonical, name+":"+value)
 	}
-	canonical = append(canonical, "", signed, hash(body))
-	toSign := strings.Join([]string{"AWS4-HMAC-SHA256", r.Header.Get("X-Amz-Date"), scope, hash(strings.Join(canonical, "\n"))}, "\n")
+	canonical = append(canonical, "", s.headers, hash(body))
+	toSign := strings.Join([]string{"AWS4-HMAC-SHA256", s.date, s.scope, hash(strings.Join(canonical, "\n"))}, "\n")
 
-	steps, mac := strings.Split(scope, "/"), []byte("AWS4secret-of-"+key)
+	steps, mac := strings.Split(s.scope, "/"), []byte("AWS4secret-of-"+s.key)
 	for _, step := range append(steps, toSign) {
 		h := hmac.New(sha256.New, mac)
 		h.Write([]byte(step))
 		mac = h.Sum(nil)
 	}
-	if hex.EncodeToString(mac) != signature {
+	if hex.EncodeToString(mac) != s.value {
 		return ""
 	}
-	return key + " " + steps[1] + " " + steps[2]
+	return s.key + " " + steps[1] + " " + steps[2]
 }

@@ -24,7 +24,7 @@ function connectView({ upstreams }) {
   const [route] = routes.find(([path]) => path === params.route) ?? routes[0]; // a link must not put its own text into a command
   const client = Object.hasOwn(clientSnippets, params.client) ? params.client : "Claude Code";
   const auth = whoAmI().client_auth;
-  const [where, snippet] = clientSnippets[client](location.origin + base + route, auth === "key" ? { Authorization: "Bearer YOUR_KEY" } : undefined);
+  const [where, snippet] = clientSnippets[client]((whoAmI().public_url ?? location.origin + base) + route, auth === "key" ? { Authorization: "Bearer YOUR_KEY" } : undefined);
   const onchange = ({ target }) => location.replace(sameView({ [target.name]: target.value }));
   async function run() {
     await navigator.clipboard.writeText(snippet);

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"strings"
 	"time"
 
@@ -25,8 +24,8 @@ import (
 
 // Observer is told of each request.
 type Observer interface {
-	// Begin returns the header to use in place of the client's, and a function to call when the request has ended.
-	Begin(ctx context.Context, header http.Header, m wire.Message) (_ http.Header, end func(call.Report))
+	// Begin returns the call to pass on, and a function to call when the request has ended.
+	Begin(ctx context.Context, c call.Call) (_ call.Call, end func(call.Report))
 }
 
 // Layer observes the requests that Next serves.
@@ -49,8 +48,7 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	if id := session.ID(c.Header.Get(mcp.HeaderSessionID)); id.WellFormed() {
 		c.Report.SessionID = id
 	}
-	var end func(call.Report)
-	c.Header, end = l.Observer.Begin(ctx, c.Header, m)
+	c, end := l.Observer.Begin(ctx, c)
 
 	err := l.Next.Serve(ctx, observed, c)
 

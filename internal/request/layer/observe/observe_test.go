@@ -35,8 +35,9 @@ func setUp(t *testing.T, script call.HandlerFunc) *fixture {
 	return f
 }
 
-func (f *fixture) Begin(context.Context, http.Header, wire.Message) (http.Header, func(call.Report)) {
-	return http.Header{"Traceparent": {"the gateway's span"}}, func(r call.Report) { f.reports = append(f.reports, r) }
+func (f *fixture) Begin(_ context.Context, c call.Call) (call.Call, func(call.Report)) {
+	c.Header = http.Header{"Traceparent": {"the gateway's span"}}
+	return c, func(r call.Report) { f.reports = append(f.reports, r) }
 }
 
 func returns(err error) call.HandlerFunc {

@@ -1,0 +1,31 @@
+package app
+
+import (
+	"crypto/tls"
+	"fmt"
+	"sync/atomic"
+)
+
+// certificate is the pair in BREAKWATER_TLS_CERT and BREAKWATER_TLS_KEY, as it was last read.
+type certificate struct {
+	certFile, keyFile string
+	current           atomic.Pointer[tls.Certificate]
+}
+
+// read keeps the current pair if the files do not hold one, as while only one of them has been replaced.
+func (c *certificate) read() error {
+	pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile)
+	if err != nil {
+		return fmt.Errorf("read BREAKWATER_TLS_CERT and BREAKWATER_TLS_KEY: %w", err)
+	}
+	c.current.Store(&pair)
+	return nil
+}
+
+// config offers only HTTP/1.1, since the limits on descriptors count one connection for each call.
+func (c *certificate) config() *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"},
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.current.Load(), nil },
+	}
+}
