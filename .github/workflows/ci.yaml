@@ -15,11 +15,11 @@ jobs:
     timeout-minutes: 30
     steps:
       - run: apt-get update -qq && apt-get install -y -qq bzip2
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           fetch-depth: 0 # the compatibility test builds released commits
       - run: git config --global --add safe.directory "$PWD"
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
       - run: .ci/run
