@@ -13,6 +13,9 @@ PREFIX ?= $(HOME)/.local
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X example.com/breakwater/internal/operator/cli.release=$(VERSION)'
+# The deploy script gets PARAMS as it was typed, with any $ in it.
+override PARAMS := $(value PARAMS)
+export PARAMS
 NODE_DIR := e2e/testdata/node
 
 help: ## List the targets
@@ -32,7 +35,7 @@ install: build ## Copy both into PREFIX/bin (~/.local/bin)
 dist: ## Pack both with the manual into dist/, for each of PLATFORMS
 	@set -e; mkdir -p dist; rm -f dist/breakwater_*.tar.gz; for platform in $(PLATFORMS); do \
 		export GOOS=$${platform%/*} GOARCH=$${platform#*/}; name=breakwater_$(VERSION)_$${GOOS}_$$GOARCH; exe=$$(go env GOEXE); \
-		mkdir -p dist/$$name/infra; cp -R README.md CONTRIBUTING.md docs dist/$$name; cp infra/alerts.yaml dist/$$name/infra; \
+		mkdir -p dist/$$name/infra; cp -R README.md CONTRIBUTING.md docs dist/$$name; cp -R infra/alerts.yaml infra/helm dist/$$name/infra; \
 		$(BUILD) -o dist/$$name/breakwater$$exe ./cmd/breakwater; \
 		$(BUILD) -o dist/$$name/breakwater-local$$exe ./cmd/local; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; echo dist/$$name.tar.gz; \
@@ -46,8 +49,8 @@ package: ## Build both Lambda zips into dist/ARCH (needs zip)
 	done
 
 deploy: override ARCH = arm64
-deploy: package ## Deploy to AWS (needs the aws command and BUCKET; PARAMS='Name=Value ...')
-	@infra/deploy.sh $(PARAMS)
+deploy: package ## Deploy to AWS (needs the aws command and BUCKET; CONFIG=FILE; PARAMS='Name=Value ...' or PARAMS_FILE=FILE)
+	@infra/deploy.sh
 
 test: ## Run the tests, on redis-server if it is on PATH (TESTFLAGS=-race for the race detector)
 	@log=$$(mktemp); trap 'rm -f "$$log"' EXIT; \
@@ -61,14 +64,17 @@ lint: ## Type-check and lint all code (needs golangci-lint)
 	go mod tidy -diff
 	golangci-lint run
 
-lint-infra: ## Validate the template, compose file, alerts, workflow and scripts (needs the tools that .ci/run installs)
+lint-infra: ## Validate the template, chart, compose files, alerts, workflow and scripts (needs the tools that .ci/run installs)
 	python3 -c 'from cfnlint.runner import main; main()' infra/template.yaml
 	docker-compose -f localstack/compose.yaml config --quiet
+	docker-compose -f infra/compose/compose.yaml config --quiet
+	helm lint --strict --quiet --values e2e/testdata/helm-values.yaml infra/helm/breakwater
 	promtool check rules infra/alerts.yaml
+	promtool test rules e2e/testdata/alerts_test.yaml
 	actionlint .github/workflows/*.yaml
-	shellcheck .ci/run infra/*.sh localstack/*.sh
+	shellcheck .ci/run infra/*.sh infra/compose/*.sh localstack/*.sh e2e/testdata/aws
 
-conformance: $(NODE_DIR)/node_modules ## Run the conformance suite, TypeScript clients and browser tests (needs Node 22, chromium)
+conformance: $(NODE_DIR)/node_modules ## Run the conformance suite, TypeScript clients and browser tests (needs Node 22, chromium, nginx, helm)
 	go test -count=1 -tags conformance -run Conformance -v ./e2e
 
 $(NODE_DIR)/node_modules: $(NODE_DIR)/package-lock.json

@@ -3,6 +3,8 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -12,6 +14,7 @@ import (
 	"example.com/breakwater/internal/testing/lambdatest"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/redistest"
+	"example.com/breakwater/internal/testing/testkit"
 )
 
 const secretARN = "arn:aws:secretsmanager:eu-west-1:000000000000:secret:"
@@ -30,6 +33,7 @@ func TestFunctionReadsItsConfigAndSecretsFromAWS(t *testing.T) {
 		client := mcptest.NewClient(t, base+"/mcp/docs")
 		client.Call("write").Refused(http.StatusServiceUnavailable, "cannot start")
 		require.Contains(t, function.Output.String(), "read "+source)
+		require.Contains(t, function.Output.String(), readStack(t).Resources["FailedStarts"].Properties.FilterPattern, "the alarm counts this line")
 
 		aws.Contents.Store(source, docsAt(upstream.URL))
 		client.Call("write").Result()
@@ -80,4 +84,27 @@ mcpServers:
 	mcptest.NewClient(t, base+"/mcp/later").Call("whoami").Failed("unreachable", "no")
 	aws.Contents.Store(role+"later", "")
 	mcptest.NewClient(t, base+"/mcp/later").Call("whoami").Result()
+}
+
+func TestRedisWithIAMTokensThatExpire(t *testing.T) {
+	t.Parallel()
+	cache, upstream := awstest.StartCache(t), mcptest.NewServer(t)
+	env := slices.Clip(append(awstest.Start(t).Env(), anyPort, "BREAKWATER_CONFIG="+docsAt(upstream.URL), "BREAKWATER_REDIS_URL="+cache.URL, "BREAKWATER_REDIS_IAM_CACHE="+awstest.CacheARN))
+	client := mcptest.NewClient(t, breakwater.start(t, env, "serve").Await(`"msg":"listening","url":"([^"]+)"`)+"/mcp/docs")
+	for range 2 {
+		cache.Expire()
+		testkit.Until(t, "a session can be stored", func() bool { return client.Post(mcptest.InitializeRequest(mcptest.Legacy)).Status == http.StatusOK })
+		client.Open(mcptest.Legacy).Call("write").Result()
+	}
+
+	for setting, want := range map[string]string{
+		"AWS_SECRET_ACCESS_KEY=wrong":     "WRONGPASS",
+		"BREAKWATER_REDIS_IAM_CACHE=team": "must be the ARN",
+		"BREAKWATER_REDIS_URL=" + strings.Replace(cache.URL, awstest.CacheUser+"@", "", 1): "has to name the user",
+	} {
+		refused := breakwater.start(t, append(env, setting), "serve")
+		require.Equal(t, 1, refused.Wait())
+		require.Contains(t, refused.Output.String(), want)
+		require.NotContains(t, refused.Output.String(), "X-Amz-Signature")
+	}
 }

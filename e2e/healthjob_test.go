@@ -40,14 +40,14 @@ func TestHealthJobReturnsEarlyWhenNothingWillFallDue(t *testing.T) {
 		fmt.Sprintf("BREAKWATER_CONFIG=mcpServers: {docs: {url: %q, health_check_interval: 5m}, bad: {url: '${UNSET}'}}", upstream.URL))
 
 	// An invocation that took its whole minute would fail here.
-	require.JSONEq(t, `[1,1,1]`, runJob(job).Get("[Runs,Checks,UnhealthyUpstreams]").Raw)
+	require.JSONEq(t, `[1,1,1,0]`, runJob(job).Get("[Runs,Checks,UnhealthyUpstreams,ConfigBroken]").Raw)
 	require.JSONEq(t, `[1,0]`, runJob(job).Get("[Runs,Checks]").Raw)
 	published := gjson.Parse(job.Await(`(?m)^(\{"_aws".*)$`))
 	for _, metric := range published.Get("_aws.CloudWatchMetrics.0.Metrics.#.Name").Array() {
 		require.Equal(t, gjson.Number, published.Get(metric.Str).Type, metric.Str)
 	}
 	for name, resource := range readStack(t).Resources {
-		if resource.Type == "AWS::CloudWatch::Alarm" {
+		if resource.Properties.Namespace == "Breakwater" {
 			require.Contains(t, published.Get("_aws").Raw, `"Name":"`+resource.Properties.MetricName+`"`, name)
 		}
 	}
@@ -57,6 +57,15 @@ func TestHealthJobReturnsEarlyWhenNothingWillFallDue(t *testing.T) {
 	job.Timeout = 10 * time.Second
 	require.Contains(t, runJob(job).Get("errorMessage").Str, "store is unavailable")
 	require.NotContains(t, job.Await(`(?m)^(.*"StoreUnavailable":1.*)$`), "UnhealthyUpstreams")
+}
+
+func TestHealthJobReportsABrokenConfig(t *testing.T) {
+	t.Parallel()
+	for _, config := range []string{"mcpServers: [", "{mcpServers: {}, callers: {ci: {key: '${UNSET}'}}}"} {
+		job := healthjob.asFunction(t, "BREAKWATER_REDIS_URL="+redistest.Start(t).URL, "BREAKWATER_CONFIG="+config)
+		runJob(job)
+		require.JSONEq(t, `[1,0]`, gjson.Get(job.Await(`(?m)^(\{"_aws".*)$`), "[ConfigBroken,StoreUnavailable]").Raw, config)
+	}
 }
 
 func TestOverlappingHealthJobsKeepTheCadence(t *testing.T) {

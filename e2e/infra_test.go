@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"os"
-	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -21,7 +20,7 @@ func readFile(t *testing.T, path string) string {
 }
 
 func TestDeploymentsSetOnlyVariablesThatAreRead(t *testing.T) {
-	for _, path := range []string{"../infra/template.yaml", "../infra/Dockerfile", "../localstack/setup.sh"} {
+	for _, path := range []string{"../infra/template.yaml", "../infra/Dockerfile", "../infra/compose/compose.yaml", "../localstack/setup.sh"} {
 		set := regexp.MustCompile(`BREAKWATER_(\w+)`).FindAllStringSubmatch(readFile(t, path), -1)
 		require.NotEmpty(t, set, path)
 		for _, variable := range set {
@@ -35,9 +34,11 @@ type stack struct {
 	Resources map[string]struct {
 		Type       string `yaml:"Type"`
 		Properties struct {
-			SecretString string `yaml:"SecretString"`
-			MetricName   string `yaml:"MetricName"`
-			Environment  struct {
+			SecretString  string `yaml:"SecretString"`
+			Namespace     string `yaml:"Namespace"`
+			MetricName    string `yaml:"MetricName"`
+			FilterPattern string `yaml:"FilterPattern"`
+			Environment   struct {
 				Variables map[string]yaml.Node `yaml:"Variables"`
 			} `yaml:"Environment"`
 		} `yaml:"Properties"`
@@ -68,17 +69,4 @@ func TestTemplateAgreesWithTheCode(t *testing.T) {
 		require.NoError(t, err)
 		require.True(t, added.AutoRecover)
 	}
-}
-
-func TestDeployStopsAtABrokenConfig(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	require.NoError(t, os.WriteFile(dir+"/aws", []byte("#!/bin/sh\necho aws was run >&2\n"), 0o700))
-	require.NoError(t, os.WriteFile(dir+"/mcp.yaml", []byte("mcpServers: {docs: {ulr: x}}"), 0o600))
-	script := exec.CommandContext(t.Context(), "../infra/deploy.sh")
-	script.Env = append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"), "BUCKET=b", "CONFIG="+dir+"/mcp.yaml")
-	out, err := script.CombinedOutput()
-	require.Error(t, err)
-	require.Contains(t, string(out), `did you mean "url"`)
-	require.NotContains(t, string(out), "aws was run")
 }

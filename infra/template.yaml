@@ -20,12 +20,47 @@ Parameters:
     Type: String
     Default: ""
     NoEcho: true
-    Description: Your own Redis, reachable from the internet. If empty, the stack creates a cache and a network for it.
+    Description: Your own Redis. Unless Network is subnets, it has to be reachable from the internet. If empty, the stack creates a cache.
   RedisMode:
     Type: String
     Default: standalone
     AllowedValues: [standalone, cluster, sentinel]
     Description: The mode of your own Redis.
+  Network:
+    Type: String
+    Default: own
+    AllowedValues: [own, subnets, public]
+    Description: >-
+      Where the functions and the cache run. own is a VPC of the stack's with a NAT gateway, subnets is your SubnetIds,
+      and public is no VPC, with IAM authentication to the cache. A cache cannot be moved later.
+  VpcId:
+    Type: String
+    Default: ""
+    AllowedPattern: "^$|^vpc-[0-9a-f]+$"
+    Description: The VPC of SubnetIds.
+  SubnetIds:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: Two or three private subnets in different zones, which reach the upstreams and Secrets Manager.
+  SnapshotArn:
+    Type: String
+    Default: ""
+    Description: A snapshot to fill a new stack's cache from, or empty. Give SecretKeyArn with it.
+  SecretKeyArn:
+    Type: String
+    Default: ""
+    AllowedPattern: "^$|^arn:[a-z-]+:secretsmanager:.+$"
+    Description: The SecretKeySecret of an earlier stack, which decrypts its snapshots and backups. If empty, the stack's own key is used.
+  RequestsPerSecond:
+    Type: Number
+    Default: 200
+    MinValue: 1
+    Description: The API answers 429 above this steady rate, which limits the cost.
+  RequestBurst:
+    Type: Number
+    Default: 400
+    MinValue: 1
+    Description: How many requests the API takes at once.
   DomainName:
     Type: String
     Default: ""
@@ -69,10 +104,33 @@ Rules:
     Assertions:
       - Assert: !Not [!Equals [!Ref CertificateArn, ""]]
         AssertDescription: DomainName needs CertificateArn.
+  SubnetsNeedVpc:
+    RuleCondition: !Equals [!Ref Network, subnets]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref VpcId, ""]]
+        AssertDescription: Network=subnets needs VpcId.
+      - Assert: !Not [!Contains [!Ref SubnetIds, ""]]
+        AssertDescription: Network=subnets needs SubnetIds.
+  VpcNeedsSubnets:
+    RuleCondition: !Not [!Equals [!Ref VpcId, ""]]
+    Assertions:
+      - Assert: !Equals [!Ref Network, subnets]
+        AssertDescription: VpcId is used only with Network=subnets.
+  SnapshotNeedsKey:
+    RuleCondition: !Not [!Equals [!Ref SnapshotArn, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref SecretKeyArn, ""]]
+        AssertDescription: SnapshotArn needs SecretKeyArn, since a new key cannot decrypt the snapshot's sign-ins.
 
 Conditions:
   MakeCache: !Equals [!Ref RedisUrl, ""]
   OwnRedis: !Not [!Condition MakeCache]
+  MakeVpc: !And [!Condition MakeCache, !Equals [!Ref Network, own]]
+  InVpc: !Or [!Condition MakeVpc, !Equals [!Ref Network, subnets]]
+  PrivateCache: !And [!Condition MakeCache, !Condition InVpc]
+  PublicCache: !And [!Condition MakeCache, !Equals [!Ref Network, public]]
+  HasSnapshot: !Not [!Equals [!Ref SnapshotArn, ""]]
+  MakeSecretKey: !Equals [!Ref SecretKeyArn, ""]
   ConfigInSecret: !Equals [!Ref ConfigObject, ""]
   HasDomain: !Not [!Equals [!Ref DomainName, ""]]
   HasZone: !And [!Condition HasDomain, !Not [!Equals [!Ref HostedZoneId, ""]]]
@@ -83,10 +141,13 @@ Conditions:
 
 Resources:
   # Secrets. The functions get their ARNs, and read them when they start.
+  # CloudFormation deletes a secret with no way back, so those that cannot be made again are retained.
 
   Config:
     Type: AWS::SecretsManager::Secret
     Condition: ConfigInSecret
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
       Description: Breakwater's config document. Changes take effect within 30 s.
       # Changing this text would overwrite the config of every stack on its next update.
@@ -99,6 +160,8 @@ Resources:
   CallerKey:
     Type: AWS::SecretsManager::Secret
     Condition: ConfigInSecret
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
       Description: The key of the one caller in the first config.
       GenerateSecretString: { PasswordLength: 43, ExcludePunctuation: true }
@@ -112,6 +175,7 @@ Resources:
       GenerateSecretString: { PasswordLength: 43, ExcludePunctuation: true }
   SecretKey:
     Type: AWS::SecretsManager::Secret
+    Condition: MakeSecretKey
     # The secrets in the cache's snapshots cannot be decrypted without this key.
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
@@ -128,85 +192,93 @@ Resources:
 
   Vpc:
     Type: AWS::EC2::VPC
-    Condition: MakeCache
+    Condition: MakeVpc
     Properties: { CidrBlock: 10.80.0.0/16, EnableDnsSupport: true, EnableDnsHostnames: true }
   PublicSubnet:
     Type: AWS::EC2::Subnet
-    Condition: MakeCache
+    Condition: MakeVpc
     Properties: { VpcId: !Ref Vpc, CidrBlock: 10.80.0.0/24, AvailabilityZone: !Select [0, !If [HasZones, !Ref AvailabilityZones, !GetAZs ""]] }
   SubnetA:
     Type: AWS::EC2::Subnet
-    Condition: MakeCache
+    Condition: MakeVpc
     Properties: { VpcId: !Ref Vpc, CidrBlock: 10.80.16.0/20, AvailabilityZone: !Select [0, !If [HasZones, !Ref AvailabilityZones, !GetAZs ""]] }
   SubnetB:
     Type: AWS::EC2::Subnet
-    Condition: MakeCache
+    Condition: MakeVpc
     Properties: { VpcId: !Ref Vpc, CidrBlock: 10.80.32.0/20, AvailabilityZone: !Select [1, !If [HasZones, !Ref AvailabilityZones, !GetAZs ""]] }
   InternetGateway:
     Type: AWS::EC2::InternetGateway
-    Condition: MakeCache
+    Condition: MakeVpc
   InternetAttachment:
     Type: AWS::EC2::VPCGatewayAttachment
-    Condition: MakeCache
+    Condition: MakeVpc
     Properties: { VpcId: !Ref Vpc, InternetGatewayId: !Ref InternetGateway }
   OutboundAddress:
     Type: AWS::EC2::EIP
-    Condition: MakeCache
+    Condition: MakeVpc
     DependsOn: InternetAttachment
     Properties: { Domain: vpc }
   Nat:
     Type: AWS::EC2::NatGateway
-    Condition: MakeCache
+    Condition: MakeVpc
     Properties: { SubnetId: !Ref PublicSubnet, AllocationId: !GetAtt OutboundAddress.AllocationId }
   PublicRoutes:
     Type: AWS::EC2::RouteTable
-    Condition: MakeCache
+    Condition: MakeVpc
     Properties: { VpcId: !Ref Vpc }
   RouteToInternet:
     Type: AWS::EC2::Route
-    Condition: MakeCache
+    Condition: MakeVpc
     DependsOn: InternetAttachment
     Properties: { RouteTableId: !Ref PublicRoutes, DestinationCidrBlock: 0.0.0.0/0, GatewayId: !Ref InternetGateway }
   PublicSubnetRoutes:
     Type: AWS::EC2::SubnetRouteTableAssociation
-    Condition: MakeCache
+    Condition: MakeVpc
     Properties: { SubnetId: !Ref PublicSubnet, RouteTableId: !Ref PublicRoutes }
   PrivateRoutes:
     Type: AWS::EC2::RouteTable
-    Condition: MakeCache
+    Condition: MakeVpc
     Properties: { VpcId: !Ref Vpc }
   RouteToNat:
     Type: AWS::EC2::Route
-    Condition: MakeCache
+    Condition: MakeVpc
     Properties: { RouteTableId: !Ref PrivateRoutes, DestinationCidrBlock: 0.0.0.0/0, NatGatewayId: !Ref Nat }
   SubnetARoutes:
     Type: AWS::EC2::SubnetRouteTableAssociation
-    Condition: MakeCache
+    Condition: MakeVpc
     Properties: { SubnetId: !Ref SubnetA, RouteTableId: !Ref PrivateRoutes }
   SubnetBRoutes:
     Type: AWS::EC2::SubnetRouteTableAssociation
-    Condition: MakeCache
+    Condition: MakeVpc
     Properties: { SubnetId: !Ref SubnetB, RouteTableId: !Ref PrivateRoutes }
   FunctionGroup:
     Type: AWS::EC2::SecurityGroup
-    Condition: MakeCache
-    Properties: { VpcId: !Ref Vpc, GroupDescription: The functions. They may connect anywhere. }
+    Condition: InVpc
+    Metadata: { cfn-lint: { config: { ignore_checks: [W1030] } } } # a rule above keeps VpcId from being empty here
+    Properties: { VpcId: !If [MakeVpc, !Ref Vpc, !Ref VpcId], GroupDescription: The functions. They may connect anywhere. }
   CacheGroup:
     Type: AWS::EC2::SecurityGroup
-    Condition: MakeCache
+    Condition: PrivateCache
+    Metadata: { cfn-lint: { config: { ignore_checks: [W1030] } } } # a rule above keeps VpcId from being empty here
     Properties:
-      VpcId: !Ref Vpc
+      VpcId: !If [MakeVpc, !Ref Vpc, !Ref VpcId]
       GroupDescription: The cache. Only the functions may connect to it.
       SecurityGroupIngress:
         - { IpProtocol: tcp, FromPort: 6379, ToPort: 6380, SourceSecurityGroupId: !Ref FunctionGroup }
   Cache:
     Type: AWS::ElastiCache::ServerlessCache
     Condition: MakeCache
+    Metadata: { cfn-lint: { config: { ignore_checks: [E3002] } } } # its schema has no ConnectionType yet
     Properties:
+      # With a fixed name, an update that would replace the cache fails, and leaves it as it is.
       ServerlessCacheName: !Sub ["breakwater-${Id}", { Id: !Select [0, !Split ["-", !Select [2, !Split ["/", !Ref AWS::StackId]]]] }]
       Engine: valkey
-      SubnetIds: [!Ref SubnetA, !Ref SubnetB]
-      SecurityGroupIds: [!Ref CacheGroup]
+      SubnetIds: !If [PrivateCache, !If [MakeVpc, [!Ref SubnetA, !Ref SubnetB], !Ref SubnetIds], !Ref AWS::NoValue]
+      SecurityGroupIds: !If [PrivateCache, [!Ref CacheGroup], !Ref AWS::NoValue]
+      ConnectionType: !If [PublicCache, public, !Ref AWS::NoValue]
+      MajorEngineVersion: !If [PublicCache, "9", !Ref AWS::NoValue]
+      UserGroupId: !If [PublicCache, default.iam-user-group, !Ref AWS::NoValue]
+      SnapshotArnsToRestore: !If [HasSnapshot, [!Ref SnapshotArn], !Ref AWS::NoValue]
       CacheUsageLimits: { DataStorage: { Maximum: 5, Unit: GB } }
       DailySnapshotTime: "03:00"
       SnapshotRetentionLimit: 7
@@ -223,7 +295,7 @@ Resources:
           - Effect: Allow
             Action: secretsmanager:GetSecretValue
             Resource:
-              - !Ref SecretKey
+              - !If [MakeSecretKey, !Ref SecretKey, !Ref SecretKeyArn]
               - !If [ConfigInSecret, !Ref Config, !Ref AWS::NoValue]
               - !If [OwnRedis, !Ref RedisSecret, !Ref AWS::NoValue]
           - !If
@@ -234,9 +306,15 @@ Resources:
             - HasRoles
             - { Effect: Allow, Action: "sts:AssumeRole", Resource: !Ref UpstreamRoleArns }
             - !Ref AWS::NoValue
+          - !If
+            - PublicCache
+            - Effect: Allow
+              Action: elasticache:Connect
+              Resource: [!GetAtt Cache.ARN, !Sub "arn:${AWS::Partition}:elasticache:${AWS::Region}:${AWS::AccountId}:user:default.iam-user"]
+            - !Ref AWS::NoValue
           # Lambda needs these to join a VPC. The next statement denies them to the functions' own code.
           - !If
-            - MakeCache
+            - InVpc
             - Effect: Allow
               Action:
                 - ec2:CreateNetworkInterface
@@ -254,6 +332,8 @@ Resources:
 
   GatewayLogs:
     Type: AWS::Logs::LogGroup
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties: { RetentionInDays: !Ref LogRetentionDays }
   GatewayRole:
     Type: AWS::IAM::Role
@@ -280,13 +360,20 @@ Resources:
       MemorySize: 256
       Timeout: 900
       LoggingConfig: { LogGroup: !Ref GatewayLogs }
-      VpcConfig: !If [MakeCache, { SubnetIds: [!Ref SubnetA, !Ref SubnetB], SecurityGroupIds: [!Ref FunctionGroup] }, !Ref AWS::NoValue]
+      VpcConfig: !If
+        - InVpc
+        - { SubnetIds: !If [MakeVpc, [!Ref SubnetA, !Ref SubnetB], !Ref SubnetIds], SecurityGroupIds: [!Ref FunctionGroup] }
+        - !Ref AWS::NoValue
       Environment:
         Variables:
           BREAKWATER_CONFIG: !If [ConfigInSecret, !Ref Config, !Sub "s3://${ConfigObject}"]
-          BREAKWATER_REDIS_URL: !If [MakeCache, !Sub "rediss://${Cache.Endpoint.Address}:${Cache.Endpoint.Port}", !Ref RedisSecret]
+          BREAKWATER_REDIS_URL: !If
+            - MakeCache
+            - !Sub ["rediss://${User}${Cache.Endpoint.Address}:${Cache.Endpoint.Port}", { User: !If [PublicCache, default.iam-user@, ""] }]
+            - !Ref RedisSecret
+          BREAKWATER_REDIS_IAM_CACHE: !If [PublicCache, !GetAtt Cache.ARN, !Ref AWS::NoValue]
           BREAKWATER_REDIS_MODE: !If [MakeCache, cluster, !Ref RedisMode]
-          BREAKWATER_SECRET_KEY: !Ref SecretKey
+          BREAKWATER_SECRET_KEY: !If [MakeSecretKey, !Ref SecretKey, !Ref SecretKeyArn]
           BREAKWATER_ADMIN_TOKEN: !Ref AdminToken
           BREAKWATER_VIEWER_TOKEN: !Ref ViewerToken
           BREAKWATER_ALLOWED_ORIGINS: !Ref AllowedOrigins
@@ -298,6 +385,8 @@ Resources:
 
   HealthJobLogs:
     Type: AWS::Logs::LogGroup
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties: { RetentionInDays: !Ref LogRetentionDays }
   HealthJobRole:
     Type: AWS::IAM::Role
@@ -324,13 +413,20 @@ Resources:
       # One minute of checks, plus time for a handshake and listings that begin at the end of that minute.
       Timeout: 240
       LoggingConfig: { LogGroup: !Ref HealthJobLogs }
-      VpcConfig: !If [MakeCache, { SubnetIds: [!Ref SubnetA, !Ref SubnetB], SecurityGroupIds: [!Ref FunctionGroup] }, !Ref AWS::NoValue]
+      VpcConfig: !If
+        - InVpc
+        - { SubnetIds: !If [MakeVpc, [!Ref SubnetA, !Ref SubnetB], !Ref SubnetIds], SecurityGroupIds: [!Ref FunctionGroup] }
+        - !Ref AWS::NoValue
       Environment:
         Variables:
           BREAKWATER_CONFIG: !If [ConfigInSecret, !Ref Config, !Sub "s3://${ConfigObject}"]
-          BREAKWATER_REDIS_URL: !If [MakeCache, !Sub "rediss://${Cache.Endpoint.Address}:${Cache.Endpoint.Port}", !Ref RedisSecret]
+          BREAKWATER_REDIS_URL: !If
+            - MakeCache
+            - !Sub ["rediss://${User}${Cache.Endpoint.Address}:${Cache.Endpoint.Port}", { User: !If [PublicCache, default.iam-user@, ""] }]
+            - !Ref RedisSecret
+          BREAKWATER_REDIS_IAM_CACHE: !If [PublicCache, !GetAtt Cache.ARN, !Ref AWS::NoValue]
           BREAKWATER_REDIS_MODE: !If [MakeCache, cluster, !Ref RedisMode]
-          BREAKWATER_SECRET_KEY: !Ref SecretKey
+          BREAKWATER_SECRET_KEY: !If [MakeSecretKey, !Ref SecretKey, !Ref SecretKeyArn]
           BREAKWATER_PUBLIC_URL: !If # checks name it as the issuer of Breakwater-Identity
             - HasDomain
             - !Sub https://${DomainName}
@@ -389,8 +485,7 @@ Resources:
       RestApiId: !Ref Api
       DeploymentId: !Ref Deployment
       StageName: live
-      # Throttling limits the cost.
-      MethodSettings: [{ ResourcePath: "/*", HttpMethod: "*", ThrottlingRateLimit: 200, ThrottlingBurstLimit: 400 }]
+      MethodSettings: [{ ResourcePath: "/*", HttpMethod: "*", ThrottlingRateLimit: !Ref RequestsPerSecond, ThrottlingBurstLimit: !Ref RequestBurst }]
   Domain:
     Type: AWS::ApiGateway::DomainName
     Condition: HasDomain
@@ -412,7 +507,7 @@ Resources:
       Type: A
       AliasTarget: { DNSName: !GetAtt Domain.RegionalDomainName, HostedZoneId: !GetAtt Domain.RegionalHostedZoneId }
 
-  # Alarms, on the metrics that each run of the health job publishes.
+  # Alarms. Each run of the health job publishes the metrics in the namespace Breakwater.
 
   Alarms:
     Type: AWS::SNS::Topic
@@ -467,6 +562,76 @@ Resources:
       TreatMissingData: breaching
       AlarmActions: [!Ref Alarms]
       OKActions: [!Ref Alarms]
+  BrokenConfigAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The config, or a secret that the functions need, cannot be used. New instances may not start. `breakwater status` or the log says why.
+      Namespace: Breakwater
+      MetricName: ConfigBroken
+      Dimensions: [{ Name: Function, Value: !Ref HealthJob }]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 3
+      DatapointsToAlarm: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+      AlarmActions: [!Ref Alarms]
+      OKActions: [!Ref Alarms]
+  FailingGatewayAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Most requests have had a 5xx answer for three minutes. See the gateway's log.
+      Namespace: AWS/ApiGateway
+      MetricName: 5XXError
+      Dimensions: [{ Name: ApiName, Value: !Ref AWS::StackName }]
+      Statistic: Average
+      Period: 60
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0.5
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Alarms]
+      OKActions: [!Ref Alarms]
+  FailedStarts:
+    Type: AWS::Logs::MetricFilter
+    Properties:
+      LogGroupName: !Ref GatewayLogs
+      FilterPattern: '"the gateway cannot start"'
+      MetricTransformations: [{ MetricNamespace: !Sub "Breakwater/${AWS::StackName}", MetricName: FailedStarts, MetricValue: "1" }]
+  FailedStartsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: New instances of the gateway cannot start, and answer 503. Its log says why.
+      Namespace: !Sub Breakwater/${AWS::StackName}
+      MetricName: FailedStarts
+      Statistic: Sum
+      Period: 60
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Alarms]
+      OKActions: [!Ref Alarms]
+  FillingCacheAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: MakeCache
+    Properties:
+      AlarmDescription: The cache holds over 4 of its 5 GB. When it is full it evicts sessions. Lower session_ttl or the limit of the history.
+      Namespace: AWS/ElastiCache
+      MetricName: BytesUsedForCache
+      Dimensions: [{ Name: clusterId, Value: !Ref Cache }]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 4000000000
+      TreatMissingData: ignore
+      AlarmActions: [!Ref Alarms]
+      OKActions: [!Ref Alarms]
 
 Outputs:
   Url:
@@ -484,8 +649,25 @@ Outputs:
     Value: !Ref AdminToken
   ViewerTokenSecret:
     Value: !Ref ViewerToken
-  OutboundAddress:
+  SecretKeySecret:
+    Description: It decrypts the cache's snapshots and the backups. A new stack takes this ARN as SecretKeyArn.
+    Value: !If [MakeSecretKey, !Ref SecretKey, !Ref SecretKeyArn]
+  CacheName:
     Condition: MakeCache
+    Description: The snapshot that is taken when the cache is deleted has this name, with -final at its end.
+    Value: !Ref Cache
+  FunctionSecurityGroup:
+    Condition: InVpc
+    Description: A private Redis or upstream has to admit this group.
+    Value: !Ref FunctionGroup
+  GatewayFunction:
+    Value: !Ref Gateway
+  GatewayLogGroup:
+    Value: !Ref GatewayLogs
+  HealthJobFunction:
+    Value: !Ref HealthJob
+  OutboundAddress:
+    Condition: MakeVpc
     Description: The address that upstreams see.
     Value: !Ref OutboundAddress
   DomainTarget:
