@@ -1,14 +1,13 @@
 package handler
 
 import (
-	"context"
 	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
 )
 
-// clientAddress returns where a request comes from. Each trusted proxy is believed about the hop before it, and nobody else is.
+// clientAddress returns where a request comes from. It follows X-Forwarded-For backwards, as long as the sender is a trusted proxy.
 // The result is not valid if the connection has no address.
 func clientAddress(r *http.Request, trusted []netip.Prefix) netip.Addr {
 	address := parseAddress(r.RemoteAddr)
@@ -31,20 +30,4 @@ func parseAddress(text string) netip.Addr {
 		address = withPort.Addr()
 	}
 	return address.Unmap().WithZone("")
-}
-
-type adminListenerKey struct{}
-
-// OnAdminListener returns the context for the requests that arrive at BREAKWATER_ADMIN_ADDR.
-func OnAdminListener(ctx context.Context) context.Context {
-	return context.WithValue(ctx, adminListenerKey{}, true)
-}
-
-func isOnAdminListener(r *http.Request) bool { return r.Context().Value(adminListenerKey{}) != nil }
-
-// isForAdminListener reports whether a request is for a route that has moved to BREAKWATER_ADMIN_ADDR, and has not arrived there.
-func (h *handler) isForAdminListener(r *http.Request) bool {
-	first, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
-	hasMoved := h.Settings.AdminAddr != "" && !h.Settings.Lambda && slices.Contains([]string{"admin", "metrics", "ui"}, first)
-	return hasMoved && !isOnAdminListener(r)
 }

@@ -66,13 +66,6 @@ func ownOrigin(r *http.Request) string {
 	return "http://" + r.Host
 }
 
-// isAdminListenersPage lets the dashboard work at whatever address leads to the admin listener, such as a
-// forwarded port. A page that has rebound its name gains nothing by this, since it has no token to send.
-func isAdminListenersPage(r *http.Request, origin string) bool {
-	_, host, _ := strings.Cut(origin, "://")
-	return isOnAdminListener(r) && host == r.Host && bearer(r) != "" && !isMCP(r.URL.Path)
-}
-
 // PublicURL returns a function that gives the gateway's address for a request that has reached one of its routes.
 func PublicURL(settings config.Settings) func(*http.Request) string {
 	return newGuard(settings).publicURL

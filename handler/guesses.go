@@ -15,11 +15,12 @@ import (
 func (h *handler) admitsCredential(w http.ResponseWriter, r *http.Request) bool {
 	credential := bearer(r)
 	if r.Method == http.MethodPost && strings.TrimSuffix(r.URL.Path, "/") == call.AccountPath+"/signin" {
-		_ = browser.ParseForm(w, r) // the page refuses a form that has not been read
+		_ = browser.ParseForm(w, r) // if this fails, the sign-in page refuses the request
 		credential = strings.TrimSpace(r.PostForm.Get("key"))
 	}
-	countsForNothing := r.URL.Path == "/healthz" || r.URL.Path == "/readyz" || !h.Callers.Access().Configured && isMCP(r.URL.Path)
-	if credential == "" || countsForNothing {
+	isProbe := r.URL.Path == "/healthz" || r.URL.Path == "/readyz"
+	isOpenCall := !h.Callers.Access().Configured && isMCP(r.URL.Path)
+	if credential == "" || isProbe || isOpenCall { // these routes ignore the credential, so a guess learns nothing
 		return true
 	}
 	from := func() netip.Addr { return clientAddress(r, h.Settings.TrustedProxies) }

@@ -91,7 +91,7 @@ func New(o Options) http.Handler {
 	}))
 	calls := h.guard.protect(http.HandlerFunc(h.serveMCP))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if h.Gateway.Drain.Announced() { // so a load balancer has no idle connection left that it could use just as it closes
+		if h.Gateway.Drain.Announced() { // otherwise a load balancer could reuse an idle connection just as the drain closes it
 			w.Header().Set("Connection", "close")
 		}
 		if !h.admitsCredential(w, r) {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"log/slog"
 	"reflect"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -134,14 +133,8 @@ func (d *Directory) Identify(ctx context.Context, credential string) (*Caller, e
 		}
 		return set.anonymous, nil
 	}
-	// All digests have the same length and all are compared, so the timing reveals nothing.
 	digest := sha256.Sum256([]byte(credential))
-	var found *Caller
-	for i := range set.keys {
-		if subtle.ConstantTimeCompare(digest[:], set.keys[i].digest[:]) == 1 {
-			found = set.keys[i].caller
-		}
-	}
+	found := set.callerWithKey(digest)
 	switch {
 	case found != nil:
 		return found, nil
@@ -156,7 +149,16 @@ func (d *Directory) Identify(ctx context.Context, credential string) (*Caller, e
 
 // HasKey reports whether a credential is the key of a caller or of an admin.
 func (d *Directory) HasKey(credential string) bool {
-	digest, access := sha256.Sum256([]byte(credential)), d.Access()
-	return slices.ContainsFunc(access.Callers, func(c config.Caller) bool { return slices.Contains(c.Keys, digest) }) ||
-		slices.ContainsFunc(access.Admins, func(a config.Admin) bool { return slices.Contains(a.Keys, digest) })
+	digest := sha256.Sum256([]byte(credential))
+	return d.current.Load().callerWithKey(digest) != nil || d.adminWithKey(digest).Role != ""
+}
+
+// callerWithKey returns nil if no caller has the key. All digests have the same length and all are compared, so the timing reveals nothing.
+func (s *callerSet) callerWithKey(digest [sha256.Size]byte) (found *Caller) {
+	for i := range s.keys {
+		if subtle.ConstantTimeCompare(digest[:], s.keys[i].digest[:]) == 1 {
+			found = s.keys[i].caller
+		}
+	}
+	return found
 }

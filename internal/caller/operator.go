@@ -17,17 +17,9 @@ type Operator struct {
 }
 
 // Operator returns the holder of an admin's key, of a JWT or of one of the gateway's own tokens.
-func (d *Directory) Operator(ctx context.Context, credential string) (found Operator, _ error) {
-	digest := sha256.Sum256([]byte(credential))
-	for _, admin := range d.Access().Admins {
-		for _, key := range admin.Keys {
-			if subtle.ConstantTimeCompare(digest[:], key[:]) == 1 {
-				found = Operator{Person{Name: session.Caller(admin.Name)}, admin.Role}
-			}
-		}
-	}
-	if found.Role != "" {
-		return found, nil
+func (d *Directory) Operator(ctx context.Context, credential string) (Operator, error) {
+	if admin := d.adminWithKey(sha256.Sum256([]byte(credential))); admin.Role != "" {
+		return admin, nil
 	}
 	c, err := d.Identify(ctx, credential)
 	if err != nil {
@@ -41,4 +33,16 @@ func (d *Directory) Operator(ctx context.Context, credential string) (found Oper
 		return Operator{}, ErrRevoked
 	}
 	return Operator{c.Person, c.Role}, nil
+}
+
+// adminWithKey returns an operator without a role if no admin has the key.
+func (d *Directory) adminWithKey(digest [sha256.Size]byte) (found Operator) {
+	for _, admin := range d.Access().Admins {
+		for _, key := range admin.Keys {
+			if subtle.ConstantTimeCompare(digest[:], key[:]) == 1 {
+				found = Operator{Person{Name: session.Caller(admin.Name)}, admin.Role}
+			}
+		}
+	}
+	return found
 }

@@ -43,8 +43,9 @@ specific to this machine, such as an unset variable, of unknown keys, and of rul
 			if source == "" {
 				return errors.New("name a file, or set BREAKWATER_CONFIG")
 			}
+			settings.Lambda = lambda
 			var cfg config.Config
-			if settings.Lambda = lambda; lambda {
+			if lambda {
 				cfg, err = config.LoadForLambda(source)
 			} else {
 				cfg, err = cloud.Load(cmd.Context(), config.Source(source))
@@ -75,9 +76,11 @@ specific to this machine, such as an unset variable, of unknown keys, and of rul
 func checkReachFromLambda(upstreams []config.Upstream) error {
 	var errs []error
 	for _, u := range upstreams {
+		if u.StartupMode == config.Disabled {
+			continue
+		}
 		address, err := url.Parse(u.RedactedDefinition().Text("url"))
 		switch {
-		case u.StartupMode == config.Disabled:
 		case u.NeedsOnlyBridge():
 			errs = append(errs, fmt.Errorf("upstream %q: a function cannot run stdio or HTTP+SSE servers; put `breakwater bridge` in front of it", u.Name))
 		case err == nil && config.Loopback(address.Hostname()):
