@@ -90,7 +90,7 @@ func TestRedisWithIAMTokensThatExpire(t *testing.T) {
 	t.Parallel()
 	cache, upstream := awstest.StartCache(t), mcptest.NewServer(t)
 	env := slices.Clip(append(awstest.Start(t).Env(), anyPort, "BREAKWATER_CONFIG="+docsAt(upstream.URL), "BREAKWATER_REDIS_URL="+cache.URL, "BREAKWATER_REDIS_IAM_CACHE="+awstest.CacheARN))
-	client := mcptest.NewClient(t, breakwater.start(t, env, "serve").Await(`"msg":"listening","url":"([^"]+)"`)+"/mcp/docs")
+	client := mcptest.NewClient(t, breakwater.start(t, env, "serve").Await(listeningLog)+"/mcp/docs")
 	for range 2 {
 		cache.Expire()
 		testkit.Until(t, "a session can be stored", func() bool { return client.Post(mcptest.InitializeRequest(mcptest.Legacy)).Status == http.StatusOK })

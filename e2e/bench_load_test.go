@@ -27,7 +27,7 @@ var benchServer = newProgram("./benchserver")
 
 func startBenchServer(tb testing.TB, args ...string) (url string) {
 	tb.Helper()
-	return benchServer.start(tb, nil, args...).Await(`listening on (\S+)\n`)
+	return benchServer.start(tb, nil, args...).Await(listeningLine)
 }
 
 func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }

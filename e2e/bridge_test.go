@@ -128,7 +128,7 @@ func TestLocalRunsStdioServersAndNoneOutlivesIt(t *testing.T) {
 	program := localWith("redis://" + nettest.Reserve(t))
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 		local := program.start(t, []string{anyPort, "BREAKWATER_CONFIG=" + config})
-		base := local.Await(`listening on (\S+)`)
+		base := local.Await(listeningLine)
 		awaitSummary(t, base, "files", "Connected (3 tools)")
 		modern, legacy := mcptest.NewClient(t, base+"/mcp"), mcptest.NewClient(t, base+"/mcp/files").Open(mcptest.Legacy)
 		require.NotContains(t, toolText(legacy, "environment"), "BREAKWATER_")

@@ -36,7 +36,7 @@ func startLocalWithServer(t *testing.T, serverEnv string) *localWithServer {
 	l.configure(serverEnv)
 	env := []string{anyPort, "BREAKWATER_REDIS_URL=" + redistest.Start(t).URL, "BREAKWATER_CONFIG=" + filepath.Join(l.dir, "config.yaml")}
 	l.Process = plainLocal.start(t, env)
-	l.base = l.Await(`listening on (\S+)`)
+	l.base = l.Await(listeningLine)
 	return l
 }
 
@@ -176,7 +176,7 @@ func TestSSEServerSignsInWithOAuth(t *testing.T) {
 		fmt.Sprintf(`BREAKWATER_CONFIG={"mcpServers":{"old":{"type":"sse","url":%q}}}`, judge.URL),
 	}
 	local := plainLocal.start(t, env)
-	base := local.Await(`listening on (\S+)`)
+	base := local.Await(listeningLine)
 	awaitSummary(t, base, "old", "Needs sign-in")
 	require.Equal(t, "It asks for credentials.", apitest.NewOperator(t, base).Do("GET /health/old").Get("health.detail").Str)
 	login := breakwater.start(t, []string{"BREAKWATER_URL=" + base}, "login", "old", "--no-browser")
@@ -194,7 +194,7 @@ func TestSSEServerSignsInWithOAuth(t *testing.T) {
 	local.Signal(syscall.SIGINT)
 	require.Zero(t, local.Wait())
 	restarted := plainLocal.start(t, env)
-	restarted.Await(`listening on`)
+	restarted.Await(listeningLine)
 	require.Contains(t, toolText(client, "old__quote"), "refused")
 	require.Equal(t, 1, issuer.Count("authorization_code"))
 	shown += local.Output.String() + restarted.Output.String() + apitest.NewOperator(t, base).OK("GET /admin/upstreams/old").Body

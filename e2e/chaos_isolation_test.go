@@ -45,7 +45,7 @@ callers: {noisy: {key: %s}, bystander: {key: bystander}, limited: {key: limited,
 	for i := range n.instances {
 		process := testkit.Start(t, []string{"BREAKWATER_ADDR=127.0.0.1:0", "BREAKWATER_REDIS_URL=" + redisURL, "BREAKWATER_CONFIG=" + config},
 			"sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$0" serve`, descriptors), breakwater.path(t))
-		n.instances[i] = instance{process, process.Await(`"msg":"listening","url":"([^"]+)"`)}
+		n.instances[i] = instance{process, process.Await(listeningLog)}
 	}
 	testkit.Until(t, "all upstreams are listed", func() bool { return n.health("").Get("status").Str == "healthy" })
 	return n

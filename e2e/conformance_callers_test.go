@@ -25,7 +25,7 @@ func TestConformanceOfTasksOfACallerWithOneTool(t *testing.T) {
 	config := fmt.Sprintf("mcpServers: {all: {command: node, args: [%q, stdio]}}\n"+
 		"callers: {owner: {key: key-of-the-owner, allow: all/simulate-research-query}, other: {key: key-of-the-other}}", script)
 	local := localWith("redis://"+nettest.Reserve(t)).start(t, []string{anyPort, "BREAKWATER_CONFIG=" + config})
-	base := local.Await(`listening on (\S+)`)
+	base := local.Await(listeningLine)
 	client := node(t, "tasks.js", base+"/mcp/all", "key-of-the-owner", "key-of-the-other")
 	require.Zero(t, client.Wait())
 	require.Contains(t, client.Output.String(), "all worked")

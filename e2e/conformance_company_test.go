@@ -34,7 +34,7 @@ func newCompany(t *testing.T) *company {
 	c := &company{t: t, address: nettest.Reserve(t), secretKey: secret.NewKey()}
 	c.base = "http://" + c.address
 	provider, browser := node(t, "provider.js", c.base+"/oauth/sso/callback"), node(t, "browser.js", testkit.Browser(t)...)
-	c.provider, c.browser = provider.Await(`listening on (\S+)`), browser.Await(`listening on (\S+)`)
+	c.provider, c.browser = provider.Await(listeningLine), browser.Await(listeningLine)
 	return c
 }
 

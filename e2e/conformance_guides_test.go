@@ -85,7 +85,7 @@ func TestConformanceOfTheLaptopGuide(t *testing.T) {
 
 func TestConformanceOfTheTeamGuide(t *testing.T) {
 	c := newCompany(t)
-	tracker := node(t, "issuer.js", c.base+"/oauth/callback", "with-metadata").Await(`listening on (\S+)`)
+	tracker := node(t, "issuer.js", c.base+"/oauth/callback", "with-metadata").Await(listeningLine)
 	g := openGuide(t, "guide-team.md", "127.0.0.1:8080", c.address, "https://login.example.com", c.provider,
 		"the-client-secret", "secret-at-the-provider", "https://tracker.example.com/mcp", tracker)
 	g.run()

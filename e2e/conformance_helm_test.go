@@ -97,7 +97,7 @@ func TestConformanceOfTheHelmChart(t *testing.T) {
 	chart.start(t, bridgePod.Get("containers.0"), local)
 	nettest.Await(t, bridge)
 	gateway := chart.start(t, container, local)
-	gateway.Await(`"msg":"listening"`)
+	gateway.Await(listeningLog)
 
 	env := chart.variables(container)
 	client := mcptest.NewClient(t, "http://"+main+"/mcp/files")

@@ -21,7 +21,7 @@ func TestConformanceOfSignInAtTheTypeScriptSDKsIssuer(t *testing.T) {
 			t.Run(metadata+"/"+client, func(t *testing.T) {
 				address := nettest.Reserve(t)
 				issuer := node(t, "issuer.js", "http://"+address+"/oauth/callback", metadata)
-				config := fmt.Sprintf("mcpServers: {docs: {url: %q, oauth: %s}}", issuer.Await(`listening on (\S+)`), settings)
+				config := fmt.Sprintf("mcpServers: {docs: {url: %q, oauth: %s}}", issuer.Await(listeningLine), settings)
 				base := serve(t, redistest.Start(t), config, "BREAKWATER_ADDR="+address, "BREAKWATER_SECRET_KEY="+secret.NewKey()).base
 				env := []string{"BREAKWATER_URL=" + base}
 

@@ -18,7 +18,7 @@ func TestConformanceOfServerEverythingOverStdio(t *testing.T) {
 	require.NoError(t, err)
 	config := fmt.Sprintf(`{"mcpServers":{"all":{"command":"sh","args":["-c","OWN_PID=$$ exec node \"$0\" stdio",%q]}}}`, script)
 	local := localWith("redis://"+nettest.Reserve(t)).start(t, []string{anyPort, "BREAKWATER_CONFIG=" + config})
-	base := local.Await(`listening on (\S+)`)
+	base := local.Await(listeningLine)
 	awaitSummary(t, base, "all", "Connected")
 	var pids []string
 	for path, prefix := range map[string]string{"/mcp/all": "", "/mcp": "all__"} {

@@ -98,7 +98,7 @@ func (c *company) requireAuthorizationScenarios() {
 
 func TestConformanceOfThePagesInABrowser(t *testing.T) {
 	c := newCompany(t)
-	docs, metrics := node(t, "issuer.js", c.base+"/oauth/callback", "with-metadata").Await(`listening on (\S+)`), mcptest.NewServer(t)
+	docs, metrics := node(t, "issuer.js", c.base+"/oauth/callback", "with-metadata").Await(listeningLine), mcptest.NewServer(t)
 	c.newFleet(fmt.Sprintf("docs: {url: %q, credentials: per_caller}, 'off': {url: %q}, "+
 		"metrics: {url: %[2]q, credentials: per_caller, caller_headers: {X-Api-Key: '{secret}'}}", docs, metrics.URL))
 	apitest.NewOperator(t, c.base).With("Authorization", "Bearer "+opsKey).OK("POST /admin/upstreams/off/disable")

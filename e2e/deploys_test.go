@@ -21,7 +21,7 @@ import (
 func TestDemoRedeploysWithoutAFailedCall(t *testing.T) {
 	t.Parallel()
 	local := laptop.start(t, []string{anyPort}, "local")
-	awaitSummary(t, local.Await(`listening on (\S+)`), "demo", "Connected")
+	awaitSummary(t, local.Await(listeningLine), "demo", "Connected")
 	story := mcptest.NewClient(t, local.Await(`POST (\S+/redeploy)`)+"?gap=2s").Post("").Body
 	require.Regexp(t, `(?s)The server stops.*The server is back.*is answered after [12]\.\d+s.* calls, 0 failed`, story)
 }

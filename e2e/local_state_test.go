@@ -25,10 +25,6 @@ func configFile(t *testing.T, document string) string {
 	return path
 }
 
-func listening(process *testkit.Process) instance {
-	return instance{process, process.Await(`listening on (\S+)`)}
-}
-
 func (i instance) stop(t *testing.T) {
 	t.Helper()
 	i.Signal(syscall.SIGTERM)

@@ -45,7 +45,7 @@ func TestLocalNeedsNoSetUp(t *testing.T) {
 		require.Equal(t, "hello", gjson.Get(shell.Output.String(), "result.content.0.text").Str)
 	})
 	t.Run("flaky breaks and mends", func(t *testing.T) {
-		base, controlURL := local.Await(`listening on (\S+)`), local.Await(`POST (\S+)/break`)
+		base, controlURL := local.Await(listeningLine), local.Await(`POST (\S+)/break`)
 		flaky := mcptest.NewClient(t, base+"/mcp/flaky").Open(mcptest.Legacy)
 		awaitSummary(t, base, "flaky", "Connected (1 tool)")
 		require.Equal(t, http.StatusOK, flaky.At(controlURL+"/break").Post("").Status)
@@ -78,7 +78,7 @@ func TestLocalChoosesItsStore(t *testing.T) {
 	env := []string{anyPort, "HOME=" + t.TempDir(), "XDG_CONFIG_HOME="}
 	first := local.start(t, env)
 	first.Await("which was found running")
-	apitest.NewOperator(t, first.Await(`listening on (\S+)`)).OK("POST /admin/upstreams",
+	apitest.NewOperator(t, first.Await(listeningLine)).OK("POST /admin/upstreams",
 		`{"name":"wiki","startup_mode":"active","headers":{"X-Key":"k"},"url":"`+mcptest.NewServer(t).URL+`"}`)
 	first.Kill()
 	mcptest.NewClient(t, local.start(t, env).Await(`Upstream +(\S+/mcp/wiki)`)).Call("write").Result()

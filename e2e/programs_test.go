@@ -82,10 +82,21 @@ func startReference(tb testing.TB, address string, stateless bool) *testkit.Proc
 	return process
 }
 
-// instance is a running `breakwater serve`.
+// These patterns find a program's address in its output: in a line for a person, and in the log of serve.
+const (
+	listeningLine = `listening on (\S+)\s`
+	listeningLog  = `"msg":"listening","url":"([^"]+)"`
+)
+
+// instance is a running gateway.
 type instance struct {
 	*testkit.Process
 	base string
+}
+
+// listening waits until `breakwater local` is ready.
+func listening(process *testkit.Process) instance {
+	return instance{process, process.Await(listeningLine)}
 }
 
 func serve(tb testing.TB, redis *redistest.Server, config string, env ...string) instance {
@@ -98,7 +109,7 @@ func (p program) serve(tb testing.TB, redis *redistest.Server, config string, en
 	process := p.start(tb, append([]string{
 		"BREAKWATER_ADDR=127.0.0.1:0", "BREAKWATER_REDIS_URL=" + redis.URL, "BREAKWATER_REDIS_MODE=" + redis.Mode, "BREAKWATER_CONFIG=" + config,
 	}, env...), "serve")
-	return instance{process, process.Await(`"msg":"listening","url":"([^"]+)"`)}
+	return instance{process, process.Await(listeningLog)}
 }
 
 const noScheduler = "BREAKWATER_SCHEDULER=false"

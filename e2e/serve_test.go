@@ -123,7 +123,7 @@ func TestServeWaitsForRedisButNotForAWrongPassword(t *testing.T) {
 	require.Equal(t, 1, stopped.Wait())
 	early.Await("waiting for Redis")
 	redis.Launch(t)
-	early.Await(`"msg":"listening"`)
+	early.Await(listeningLog)
 
 	require.NoError(t, redis.Client.ConfigSet(t.Context(), "requirepass", "right").Err())
 	for _, credentials := range []string{"", ":wrong@"} {

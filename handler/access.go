@@ -9,7 +9,7 @@ import (
 
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/config"
-	"example.com/breakwater/internal/operator/admin"
+	"example.com/breakwater/internal/people/browser"
 	"example.com/breakwater/internal/request/call"
 )
 
@@ -47,16 +47,24 @@ var (
 	viewerToken = caller.Operator{Person: caller.Person{Name: "viewer token"}, Role: config.RoleViewer}
 )
 
+// access finds out who has sent a request, and what an operator may do.
+type access struct {
+	settings config.Settings
+	callers  *caller.Directory
+	browsers *browser.Sessions
+	guard    *guard
+}
+
 // operatorOf returns who has sent a request.
-func (h *handler) operatorOf(r *http.Request) (caller.Operator, error) {
-	token, hasRoles := bearer(r), h.Callers.Access().HasRoles
+func (a *access) operatorOf(r *http.Request) (caller.Operator, error) {
+	token, hasRoles := bearer(r), a.callers.Access().HasRoles
 	switch {
-	case matches(token, h.Settings.AdminToken):
+	case matches(token, a.settings.AdminToken):
 		return adminToken, nil
-	case matches(token, h.Settings.ViewerToken):
+	case matches(token, a.settings.ViewerToken):
 		return viewerToken, nil
 	case token != "" && hasRoles:
-		who, err := h.Callers.Operator(r.Context(), token)
+		who, err := a.callers.Operator(r.Context(), token)
 		if errors.Is(err, caller.ErrUnknownKey) || errors.Is(err, caller.ErrNoCredential) {
 			err = errWrongToken
 		}
@@ -64,61 +72,63 @@ func (h *handler) operatorOf(r *http.Request) (caller.Operator, error) {
 	case token != "":
 		return caller.Operator{}, errWrongToken
 	}
-	if visitor := h.dashboardVisitor(r); hasRoles && visitor != nil {
+	if visitor := a.dashboardVisitor(r); hasRoles && visitor != nil {
 		return caller.Operator{Person: visitor.Person, Role: visitor.Role}, nil
 	}
 	return caller.Operator{}, errNoToken
 }
 
 // dashboardVisitor returns the person who is signed in at the dashboard that has sent a request, or nil.
-func (h *handler) dashboardVisitor(r *http.Request) *caller.Caller {
+func (a *access) dashboardVisitor(r *http.Request) *caller.Caller {
 	if r.Header.Get(pageHeader) == "" {
 		return nil
 	}
-	if visitor, err := h.People.Browsers.Visitor(r); err == nil && visitor.IsPerson() {
+	if visitor, err := a.browsers.Visitor(r); err == nil && visitor.IsPerson() {
 		return visitor
 	}
 	return nil
 }
 
 // callerOf returns who has sent a request to an MCP route. Someone who tries a tool on the dashboard calls as themself.
-func (h *handler) callerOf(r *http.Request) (*caller.Caller, error) {
+func (a *access) callerOf(r *http.Request) (*caller.Caller, error) {
 	credential := bearer(r)
 	if credential == "" {
-		if visitor := h.dashboardVisitor(r); visitor != nil {
+		if visitor := a.dashboardVisitor(r); visitor != nil {
 			return visitor, nil
 		}
 	}
-	return h.Callers.Identify(r.Context(), credential)
+	return a.callers.Identify(r.Context(), credential)
 }
 
-// signOut ends the session of the dashboard's browser.
-func (h *handler) signOut(w http.ResponseWriter, r *http.Request) error {
-	if bearer(r) != "" || h.dashboardVisitor(r) == nil {
-		return &call.Refusal{Status: http.StatusUnauthorized, Message: "nobody is signed in at this browser"}
+// needs returns an operation that is served only to requests with the permission.
+func (a *access) needs(needed permission, serve operation) operation {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if err := a.authorize(r, needed); err != nil {
+			return err
+		}
+		return serve(w, r)
 	}
-	return respondEmpty(w, h.People.Browsers.SignOut(w, r))
 }
 
 // authorize fails unless the request has the permission.
-func (h *handler) authorize(r *http.Request, needed permission) error {
-	who, unknown := h.operatorOf(r)
+func (a *access) authorize(r *http.Request, needed permission) error {
+	who, unidentified := a.operatorOf(r)
 	if who.Role.Includes(needed.role()) {
 		return nil
 	}
-	hasViewer, hasAdmin := h.Settings.ViewerToken != "", h.Settings.AdminToken != "" || h.Callers.Access().HasRoles
+	hasViewer, hasAdmin := a.settings.ViewerToken != "", a.settings.AdminToken != "" || a.callers.Access().HasRoles
 	isGuarded := [...]bool{viewHealth: hasViewer, viewHistory: hasViewer || hasAdmin, administer: hasAdmin}[needed]
-	open := !h.guard.exposed && !isGuarded // on a gateway that is not exposed, each part is open until someone has a credential for it
+	open := !a.guard.exposed && !isGuarded // on a gateway that is not exposed, each part is open until someone has a credential for it
 	origin := r.Header.Get("Origin")
 	switch {
-	case open && needed != viewHealth && origin != "" && !h.guard.ownsOrigin(origin):
+	case open && needed != viewHealth && origin != "" && !a.guard.ownsOrigin(origin):
 		return errOtherOrigin // BREAKWATER_ALLOWED_ORIGINS is only for MCP clients
 	case open:
 		return nil
 	case !isGuarded && needed != viewHealth:
 		return errAdminOff
-	case unknown != nil:
-		return unknown
+	case unidentified != nil:
+		return unidentified
 	case who.Name == viewerToken.Name:
 		return errViewerOnly
 	case who.Role == "":
@@ -128,21 +138,16 @@ func (h *handler) authorize(r *http.Request, needed permission) error {
 	}
 }
 
-// describeOperator tells a request who the gateway takes it for, and whether people can sign in. It refuses nobody.
-func (h *handler) describeOperator(w http.ResponseWriter, r *http.Request) error {
-	who, _ := h.operatorOf(r)
-	if h.authorize(r, administer) == nil {
-		who.Role = config.RoleAdmin
+// issuers returns where clients can get a token, and the scopes to ask for. Clients take the first issuer.
+func (a *access) issuers() (issuers, scopes []string) {
+	rules := a.callers.Access()
+	if rules.SSO.Issuer != "" || rules.SSOUnusable {
+		issuers = append(issuers, a.callers.PublicURL)
 	}
-	access := h.Callers.Access()
-	me := admin.Me{Name: who.Name, Email: who.Email, Role: who.Role, ClientAuth: "none", PublicURL: h.Settings.Base()}
-	me.SSO = access.SSO.Issuer != "" && access.HasRoles && !isOnAdminListener(r) // a sign-in ends at the public address
-	if issuers, _ := h.issuers(); issuers != nil {
-		me.ClientAuth = "oauth"
-	} else if access.HasKeys() {
-		me.ClientAuth = "key"
+	if rules.JWT.Issuer != "" {
+		issuers = append(issuers, rules.JWT.Issuer)
 	}
-	return respond(w, http.StatusOK, me, nil)
+	return issuers, rules.JWT.Scopes
 }
 
 func bearer(r *http.Request) string {

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"example.com/breakwater/internal/config"
 )
 
 type adminListenerKey struct{}
@@ -17,9 +19,9 @@ func OnAdminListener(ctx context.Context) context.Context {
 func isOnAdminListener(r *http.Request) bool { return r.Context().Value(adminListenerKey{}) != nil }
 
 // isForAdminListener reports whether a request is for a route that has moved to BREAKWATER_ADMIN_ADDR, and has not arrived there.
-func (h *handler) isForAdminListener(r *http.Request) bool {
+func isForAdminListener(r *http.Request, settings config.Settings) bool {
 	first, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
-	hasMoved := h.Settings.AdminAddr != "" && !h.Settings.Lambda && slices.Contains([]string{"admin", "metrics", "ui"}, first)
+	hasMoved := settings.AdminAddr != "" && !settings.Lambda && slices.Contains([]string{"admin", "metrics", "ui"}, first)
 	return hasMoved && !isOnAdminListener(r)
 }
 

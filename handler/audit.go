@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -19,17 +20,23 @@ import (
 )
 
 // withAddress has the audit entries of a request name the address that it comes from.
-func (h *handler) withAddress(r *http.Request) *http.Request {
-	address, _ := clientAddress(r, h.Settings.TrustedProxies).MarshalText() // it is empty for an address that is not valid
+func withAddress(r *http.Request, trustedProxies []netip.Prefix) *http.Request {
+	address, _ := clientAddress(r, trustedProxies).MarshalText() // it is empty for an address that is not valid
 	return r.WithContext(audit.WithOrigin(r.Context(), audit.Origin{Address: string(address)}))
+}
+
+// auditor records operators' changes in the audit trail.
+type auditor struct {
+	trail  *audit.Trail
+	access *access
 }
 
 // audited returns an operation that is recorded in the audit trail. {action} in the action's name is the path's variable.
 // A request that is refused has changed nothing, and is not recorded.
-func (h *handler) audited(action audit.Action, serve operation) operation {
+func (a auditor) audited(action audit.Action, serve operation) operation {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		origin, vars := audit.OriginOf(r.Context()), mux.Vars(r)
-		who, _ := h.operatorOf(r) // on a gateway that is not exposed, there may be none
+		who, _ := a.access.operatorOf(r) // on a gateway that is not exposed, there may be none
 		origin.Actor, origin.Email = string(cmp.Or(who.Name, session.Anonymous)), who.Email
 		entry := &audit.Entry{
 			Action: audit.Action(strings.Replace(string(action), "{action}", vars["action"], 1)),
@@ -51,10 +58,10 @@ func (h *handler) audited(action audit.Action, serve operation) operation {
 			}
 		}
 
-		err := serve(auditWriter{w, func() { h.Audit.Record(r.Context(), *entry) }}, r)
+		err := serve(auditWriter{w, func() { a.trail.Record(r.Context(), *entry) }}, r)
 		if status, _ := knownStatusOf(err); err != nil && status >= http.StatusInternalServerError {
 			entry.Failed = true
-			h.Audit.Record(r.Context(), *entry)
+			a.trail.Record(r.Context(), *entry)
 		}
 		return err
 	}
@@ -75,7 +82,8 @@ func auditBody(r *http.Request, body config.Definition) {
 	}
 	entry.Target = cmp.Or(entry.Target, body.Text("name"))
 	for _, key := range slices.Sorted(maps.Keys(body)) {
-		switch address, err := url.Parse(body.Text(key)); {
+		address, err := url.Parse(body.Text(key))
+		switch {
 		case slices.Contains(shownKeys, key):
 			addDetail(entry, key+": "+string(body[key]))
 		case (key == "url" || key == "proxy") && err == nil && address.Host != "":

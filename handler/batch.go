@@ -11,7 +11,7 @@ import (
 
 // postBatch serves the members of a batch one after another, each like a single
 // message, so that no upstream needs to know about batches.
-func (h *handler) postBatch(ctx context.Context, r *http.Request, c call.Call, members []wire.Message, out *responseWriter) error {
+func (a *mcpAPI) postBatch(ctx context.Context, r *http.Request, c call.Call, members []wire.Message, out *responseWriter) error {
 	c.Client.Batched = true
 	batch := &batchWriter{responseWriter: out}
 	var undelivered error
@@ -19,7 +19,7 @@ func (h *handler) postBatch(ctx context.Context, r *http.Request, c call.Call, m
 		if m.Kind == wire.Request {
 			out.keepAlive()
 		}
-		err := h.serveMember(ctx, batch, c.With(m))
+		err := a.serveMember(ctx, batch, c.With(m))
 		if err == nil {
 			continue
 		}
@@ -28,7 +28,7 @@ func (h *handler) postBatch(ctx context.Context, r *http.Request, c call.Call, m
 		}
 		if m.Kind != wire.Request {
 			undelivered = err
-		} else if err := batch.Answer(sse.Event{Data: h.responseFor(err, m.ID).answer}, false); err != nil {
+		} else if err := batch.Answer(sse.Event{Data: a.responder.responseFor(err, m.ID).answer}, false); err != nil {
 			return err
 		}
 	}
@@ -42,10 +42,10 @@ func (h *handler) postBatch(ctx context.Context, r *http.Request, c call.Call, m
 }
 
 // serveMember gives each member an account of its own, so that the room for its answer is free again before the next.
-func (h *handler) serveMember(ctx context.Context, w call.ResponseWriter, c call.Call) error {
-	ctx, room := h.Gateway.Memory.Open(ctx, string(c.Client.Caller.Name))
+func (a *mcpAPI) serveMember(ctx context.Context, w call.ResponseWriter, c call.Call) error {
+	ctx, room := a.gateway.Memory.Open(ctx, string(c.Client.Caller.Name))
 	defer room.Close()
-	return h.Gateway.Post.Serve(ctx, w, c)
+	return a.gateway.Post.Serve(ctx, w, c)
 }
 
 // batchWriter sends several answers: as events if the client takes a stream, and

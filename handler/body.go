@@ -85,9 +85,8 @@ func readLargeBody(ctx context.Context, start []byte, paced *pacedReader, length
 	if length < len(start) {
 		body, err = room.readInSteps(ctx, start, rest)
 		account.Give(room.taken - min(memory.RoomFor(len(body)), room.taken))
-	} else if body, err = start, room.growTo(ctx, length); err == nil {
-		body = append(make([]byte, 0, length), start...)[:length]
-		_, err = io.ReadFull(rest, body[len(start):])
+	} else {
+		body, err = room.readAtOnce(ctx, start, rest, length)
 	}
 	if errors.Is(err, memory.ErrNoRoom) { // only an error with the request's id tells the client what has become of it
 		var envelope wire.Envelope
@@ -122,6 +121,16 @@ func (r *bodyRoom) growTo(ctx context.Context, size int) error {
 	return err
 }
 
+// readAtOnce reads a body whose length is known. If there is no room for it, it returns start.
+func (r *bodyRoom) readAtOnce(ctx context.Context, start []byte, rest io.Reader, length int) ([]byte, error) {
+	if err := r.growTo(ctx, length); err != nil {
+		return start, err
+	}
+	body := append(make([]byte, 0, length), start...)[:length]
+	_, err := io.ReadFull(rest, body[len(start):])
+	return body, err
+}
+
 // readInSteps reads a body whose length is not known, and doubles its room whenever that is full. With an error, it returns what it has read.
 func (r *bodyRoom) readInSteps(ctx context.Context, body []byte, rest io.Reader) ([]byte, error) {
 	for len(body) <= wire.MaxBody {
@@ -131,7 +140,8 @@ func (r *bodyRoom) readInSteps(ctx context.Context, body []byte, rest io.Reader)
 		}
 		grown := bytes.NewBuffer(append(make([]byte, 0, size+bytes.MinRead), body...))
 		_, err := grown.ReadFrom(io.LimitReader(rest, int64(size-len(body))))
-		if body = grown.Bytes(); err != nil || len(body) < size {
+		body = grown.Bytes()
+		if err != nil || len(body) < size {
 			return body, err
 		}
 	}

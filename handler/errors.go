@@ -3,6 +3,7 @@ package handler
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net/http"
 	"strconv"
 	"time"
@@ -34,8 +35,11 @@ type errorResponse struct {
 	answer []byte
 }
 
+// errorResponder turns errors into responses. It logs the errors that nothing expects.
+type errorResponder struct{ log *slog.Logger }
+
 // responseFor decides how an MCP client's error is answered. id is the request's id, if there is one.
-func (h *handler) responseFor(err error, id wire.ID) errorResponse {
+func (e errorResponder) responseFor(err error, id wire.ID) errorResponse {
 	if failure, ok := errors.AsType[*call.Failure](err); ok {
 		return failed(failure)
 	}
@@ -49,7 +53,7 @@ func (h *handler) responseFor(err error, id wire.ID) errorResponse {
 		return rpcErrorResponse(http.StatusBadRequest, mistake.Response(id))
 	}
 	// With a JSON-RPC body, some clients would see a failed call and not a lost session.
-	status, message := h.statusOf(err)
+	status, message := e.statusOf(err)
 	p := textErrorResponse(status, message, id)
 	if throttled, ok := errors.AsType[*caller.Throttled](err); ok && id != "" { // for a member of a batch, which has no status
 		wait := (throttled.RetryAfter + time.Millisecond - 1).Milliseconds()
@@ -80,7 +84,7 @@ func failed(failure *call.Failure) errorResponse {
 var overloadedHeader = map[string]string{"Connection": "close", "Retry-After": "1"}
 
 // failOperator answers an operator's request with an error.
-func (h *handler) failOperator(w http.ResponseWriter, err error) {
+func (e errorResponder) failOperator(w http.ResponseWriter, err error) {
 	var body struct {
 		Error struct {
 			Message string         `json:"message"`
@@ -89,7 +93,7 @@ func (h *handler) failOperator(w http.ResponseWriter, err error) {
 		} `json:"error"`
 	}
 	var status int
-	status, body.Error.Message = h.statusOf(err)
+	status, body.Error.Message = e.statusOf(err)
 	if mistake, ok := errors.AsType[*config.FieldError](err); ok {
 		body.Error.Field = mistake.Field
 	}
@@ -101,10 +105,10 @@ func (h *handler) failOperator(w http.ResponseWriter, err error) {
 }
 
 // statusOf returns the HTTP status and the message for an error that is not about JSON-RPC.
-func (h *handler) statusOf(err error) (status int, message string) {
+func (e errorResponder) statusOf(err error) (status int, message string) {
 	status, message = knownStatusOf(err)
 	if status == http.StatusInternalServerError {
-		h.Log.Error("a request failed unexpectedly", "error", err)
+		e.log.Error("a request failed unexpectedly", "error", err)
 	}
 	return status, message
 }

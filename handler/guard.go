@@ -23,15 +23,15 @@ type guard struct {
 	base string
 }
 
-func newGuard(settings config.Settings) guard {
-	g := guard{settings: settings, exposed: settings.Exposed(), base: settings.Base()}
+func newGuard(settings config.Settings) *guard {
+	g := &guard{settings: settings, exposed: settings.Exposed(), base: settings.Base()}
 	if public := settings.PublicURL; public != nil {
 		g.origin, g.host = config.OriginOf(public), strings.ToLower(public.Hostname())
 	}
 	return g
 }
 
-func (g guard) protect(next http.Handler) http.Handler {
+func (g *guard) protect(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !g.allowsHost(r.Host) {
 			refuse(w, "host", r.Host, "BREAKWATER_ALLOWED_HOSTS")
@@ -52,7 +52,7 @@ func (g guard) protect(next http.Handler) http.Handler {
 }
 
 // publicURL returns the gateway's address as clients see it, or "" if the request cannot be trusted to tell.
-func (g guard) publicURL(r *http.Request) string {
+func (g *guard) publicURL(r *http.Request) string {
 	if g.base != "" || g.exposed {
 		return g.base
 	}
@@ -75,7 +75,7 @@ func refuse(w http.ResponseWriter, what, value, setting string) {
 	http.Error(w, fmt.Sprintf("the %s %.100q is not allowed; to allow it, add it to %s", what, value, setting), http.StatusForbidden)
 }
 
-func (g guard) allowsHost(hostPort string) bool {
+func (g *guard) allowsHost(hostPort string) bool {
 	if g.exposed && len(g.settings.AllowedHosts) == 0 {
 		return true
 	}
@@ -84,11 +84,11 @@ func (g guard) allowsHost(hostPort string) bool {
 	return own || slices.Contains(g.settings.AllowedHosts, host)
 }
 
-func (g guard) listsOrigin(origin string) bool {
+func (g *guard) listsOrigin(origin string) bool {
 	return slices.Contains(g.settings.AllowedOrigins, strings.ToLower(origin)) || slices.Contains(g.settings.AllowedOrigins, "*")
 }
 
-func (g guard) ownsOrigin(origin string) bool {
+func (g *guard) ownsOrigin(origin string) bool {
 	u, err := url.Parse(origin)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" {
 		return false

@@ -4,9 +4,7 @@ package handler
 
 import (
 	"log/slog"
-	"maps"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -48,64 +46,64 @@ type People struct {
 	Identities *identity.Signer
 }
 
-type handler struct {
-	Options
-	guard   guard
-	guesses caller.Guesses
-	// guessLogLimit keeps a guesser from flooding the log.
-	guessLogLimit rate.Sometimes
-}
-
 // New returns the handler for all of the gateway's routes.
 func New(o Options) http.Handler {
-	h := &handler{Options: o, guard: newGuard(o.Settings), guessLogLimit: rate.Sometimes{Interval: 10 * time.Second}}
-
-	// Cleaning a path means redirecting, which MCP clients follow badly or not at all.
-	router := mux.NewRouter().SkipClean(true)
-	handle := func(path string, serve http.HandlerFunc) {
-		router.Handle(path, h.guard.protect(serve))
-		router.Handle(path+"/", h.guard.protect(serve))
-	}
-	for _, route := range h.operatorRoutes() {
-		handle(route.path, h.serveOperator(route.methods))
-	}
-	for path, serve := range map[string]http.HandlerFunc{
-		oauth.CallbackPath: h.serveCallback, oauth.ClientPath: h.serveClient, identity.KeysPath: h.serveKeys,
-		resourcePath + "{route:(?:/|/mcp|/mcp/[^/]*/?|/mcp/sets/[^/]+/?)?}": h.serveResource,
-	} {
-		router.Handle(path, h.guard.protect(serve)).Methods(http.MethodGet, http.MethodOptions)
-	}
-	for _, routes := range []map[string]http.HandlerFunc{h.People.AuthServer.Routes(), h.People.Account.Routes()} {
-		for pattern, serve := range routes {
-			method, path, _ := strings.Cut(pattern, " ")
-			router.Handle(path+"{slash:/?}", h.guard.protect(exceptOptions(serve))).Methods(method, http.MethodOptions)
-		}
-	}
-	handle("/ui", dashboard.Serve)
-	handle("/metrics", h.serveOperator(methods{"GET": h.metrics}))
-	router.HandleFunc("/healthz", h.serveLiveness).Methods(http.MethodGet, http.MethodHead)
-	router.HandleFunc("/readyz", h.serveReadiness).Methods(http.MethodGet, http.MethodHead)
-	router.PathPrefix("/admin").Handler(h.guard.protect(h.serveOperator(nil)))
-	router.NotFoundHandler = h.guard.protect(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "there is nothing here; all upstreams are served at /mcp, each at /mcp/NAME, tool sets at /mcp/sets/NAME, their health at /health, and the dashboard at /ui", http.StatusNotFound)
-	}))
-	calls := h.guard.protect(http.HandlerFunc(h.serveMCP))
+	who := &access{settings: o.Settings, callers: o.Callers, browsers: o.People.Browsers, guard: newGuard(o.Settings)}
+	guesses := &guessLimiter{settings: o.Settings, callers: o.Callers, log: o.Log, logLimit: rate.Sometimes{Interval: 10 * time.Second}}
+	calls := who.guard.protect(&mcpAPI{gateway: o.Gateway, access: who, responder: errorResponder{o.Log}, log: o.Log})
+	router := newRouter(o, who)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if h.Gateway.Drain.Announced() { // otherwise a load balancer could reuse an idle connection just as the drain closes it
+		if o.Gateway.Drain.Announced() { // otherwise a load balancer could reuse an idle connection just as the drain closes it
 			w.Header().Set("Connection", "close")
 		}
-		if !h.admitsCredential(w, r) {
+		if !guesses.admit(w, r) {
 			return
 		}
 		switch {
 		case isMCP(r.URL.Path): // the router would copy each call's request twice
 			calls.ServeHTTP(w, r)
-		case h.isForAdminListener(r):
+		case isForAdminListener(r, o.Settings):
 			http.Error(w, "this is served only at the gateway's admin address", http.StatusNotFound)
 		default:
-			router.ServeHTTP(w, h.withAddress(r))
+			router.ServeHTTP(w, withAddress(r, o.Settings.TrustedProxies))
 		}
 	})
+}
+
+// newRouter returns every route but those of MCP.
+func newRouter(o Options, who *access) http.Handler {
+	protect, responder, status := who.guard.protect, errorResponder{o.Log}, newHealthAPI(o, who)
+	// Cleaning a path means redirecting, which MCP clients follow badly or not at all.
+	router := mux.NewRouter().SkipClean(true)
+	handle := func(path string, serve http.HandlerFunc) {
+		router.Handle(path, protect(serve))
+		router.Handle(path+"/", protect(serve))
+	}
+	for _, route := range operatorRoutes(o, who) {
+		handle(route.path, serveOperator(route.methods, responder))
+	}
+	logins := oauthAPI{access: who, people: o.People, upstreams: o.Admin.Upstreams, audit: o.Audit, responder: responder, log: o.Log}
+	for path, serve := range map[string]http.HandlerFunc{
+		oauth.CallbackPath: logins.serveCallback, oauth.ClientPath: logins.serveClient, identity.KeysPath: logins.serveKeys,
+		resourcePath + "{route:(?:/|/mcp|/mcp/[^/]*/?|/mcp/sets/[^/]+/?)?}": logins.serveResource,
+	} {
+		router.Handle(path, protect(serve)).Methods(http.MethodGet, http.MethodOptions)
+	}
+	for _, routes := range []map[string]http.HandlerFunc{o.People.AuthServer.Routes(), o.People.Account.Routes()} {
+		for pattern, serve := range routes {
+			method, path, _ := strings.Cut(pattern, " ")
+			router.Handle(path+"{slash:/?}", protect(exceptOptions(serve))).Methods(method, http.MethodOptions)
+		}
+	}
+	handle("/ui", dashboard.Serve)
+	handle("/metrics", serveOperator(methods{"GET": who.needs(viewHealth, status.serveMetrics)}, responder))
+	router.HandleFunc("/healthz", status.serveLiveness).Methods(http.MethodGet, http.MethodHead)
+	router.HandleFunc("/readyz", status.serveReadiness).Methods(http.MethodGet, http.MethodHead)
+	router.PathPrefix("/admin").Handler(protect(serveOperator(nil, responder)))
+	router.NotFoundHandler = protect(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "there is nothing here; all upstreams are served at /mcp, each at /mcp/NAME, tool sets at /mcp/sets/NAME, their health at /health, and the dashboard at /ui", http.StatusNotFound)
+	}))
+	return router
 }
 
 // exceptOptions keeps an OPTIONS request that the guard has not answered from being served as the route's own method.
@@ -115,86 +113,6 @@ func exceptOptions(serve http.HandlerFunc) http.HandlerFunc {
 			w.WriteHeader(http.StatusNoContent)
 		} else {
 			serve(w, r)
-		}
-	}
-}
-
-// isMCP reports whether a path is /mcp, /mcp/{name} or /mcp/sets/{name}, with or without a slash at its end.
-func isMCP(path string) bool {
-	name, below := strings.CutPrefix(strings.TrimSuffix(path, "/"), "/mcp/")
-	name = strings.TrimPrefix(name, setsPrefix)
-	return name == "/mcp" && !below || below && name != "" && !strings.Contains(name, "/")
-}
-
-// operation serves one method of an operator's route, or returns the error to answer with.
-type operation func(http.ResponseWriter, *http.Request) error
-
-type methods map[string]operation
-
-type operatorRoute struct {
-	path    string
-	methods methods
-}
-
-// operatorRoutes returns the routes that docs/openapi.yaml describes.
-func (h *handler) operatorRoutes() []operatorRoute {
-	needs := func(needed permission, serve operation) operation {
-		return func(w http.ResponseWriter, r *http.Request) error {
-			if err := h.authorize(r, needed); err != nil {
-				return err
-			}
-			return serve(w, r)
-		}
-	}
-	control := func(serve operation) operation { return needs(administer, serve) }
-	change := func(action audit.Action, serve operation) operation { return control(h.audited(action, serve)) }
-	api := adminAPI{h.Admin, h.guard}
-	return []operatorRoute{
-		{"/health", methods{"GET": h.report}},
-		{"/health/{name}", methods{"GET": needs(viewHealth, h.entry)}},
-		{"/admin/upstreams", methods{"GET": control(api.listUpstreams), "POST": change(audit.UpstreamAdded, api.addUpstream)}},
-		{"/admin/upstreams/{name}", methods{
-			"GET": control(api.getUpstream), "PUT": change(audit.UpstreamChanged, api.changeUpstream), "DELETE": change(audit.UpstreamRemoved, api.removeUpstream),
-		}},
-		{"/admin/upstreams/{name}/traffic", methods{"GET": needs(viewHistory, api.traffic)}},
-		{"/admin/upstreams/{name}/errors", methods{"GET": needs(viewHistory, api.listErrors)}},
-		{"/admin/upstreams/{name}/token", methods{"PUT": change(audit.TokenStored, api.putToken)}},
-		{"/admin/upstreams/{name}/{action}", methods{"POST": change(audit.OnUpstream("{action}"), api.act)}},
-		{"/admin/logins/{flow_id}", methods{"GET": control(api.getLogin)}},
-		{"/admin/traffic", methods{"GET": needs(viewHistory, api.traffic)}},
-		{"/admin/backup", methods{"GET": change(audit.BackupExported, api.export), "POST": change(audit.BackupRestored, api.restore)}},
-		{"/admin/reseal", methods{"POST": change(audit.SecretsResealed, api.reseal)}},
-		{"/admin/events", methods{"GET": needs(viewHistory, api.listEvents)}},
-		{"/admin/calls", methods{"GET": needs(viewHistory, h.listCalls)}},
-		{"/admin/audit", methods{"GET": needs(viewHistory, api.listAudit)}},
-		{"/admin/tools", methods{"GET": control(api.previewTools)}},
-		{"/admin/toolsets", methods{"GET": needs(viewHistory, api.listToolSets)}},
-		{"/admin/toolsets/{name}", methods{
-			"GET": needs(viewHistory, api.getToolSet), "PUT": change(audit.ToolSetSaved, api.putToolSet), "DELETE": change(audit.ToolSetRemoved, api.removeToolSet),
-		}},
-		{"/admin/me", methods{"GET": h.describeOperator, "DELETE": h.audited(audit.BrowserSignedOut, h.signOut)}},
-		{"/admin/callers", methods{"GET": control(api.listCallers)}},
-		{"/admin/callers/{name:.+}", methods{"DELETE": change(audit.CallerRemoved, api.removeCaller)}}, // a person's name holds a URL
-		{"/admin/sessions", methods{"GET": control(api.listSessions)}},
-		{"/admin/sessions/{id}", methods{"DELETE": change(audit.SessionEnded, api.endSession)}},
-	}
-}
-
-func (h *handler) serveOperator(served methods) http.HandlerFunc {
-	allowed := strings.Join(slices.Sorted(maps.Keys(served)), ", ")
-	return func(w http.ResponseWriter, r *http.Request) {
-		var err error
-		switch serve := served[strings.Replace(r.Method, http.MethodHead, http.MethodGet, 1)]; {
-		case serve != nil:
-			err = serve(w, r)
-		case served == nil:
-			err = admin.NotFound("the admin API has no such route")
-		default:
-			w.Header().Set("Allow", allowed)
-			err = &call.Refusal{Status: http.StatusMethodNotAllowed, Message: "this route takes " + allowed}
-		}
-		if err != nil {
-			h.failOperator(w, err)
 		}
 	}
 }

@@ -10,16 +10,29 @@ import (
 	"github.com/gorilla/mux"
 
 	"example.com/breakwater/health"
+	"example.com/breakwater/internal/platform"
 )
 
-func (h *handler) serveLiveness(w http.ResponseWriter, _ *http.Request) {
+// healthAPI serves the probes of this instance, the health of the upstreams, and the metrics.
+type healthAPI struct {
+	monitor *health.Monitor
+	drain   *platform.Drain
+	metrics http.Handler
+	access  *access
+}
+
+func newHealthAPI(o Options, who *access) healthAPI {
+	return healthAPI{o.Monitor, o.Gateway.Drain, o.Metrics, who}
+}
+
+func (healthAPI) serveLiveness(w http.ResponseWriter, _ *http.Request) {
 	writeText(w, http.StatusOK, "ok")
 }
 
 // serveReadiness does not ask the store. An instance starts only once it has
 // read from it, and then goes on serving without it.
-func (h *handler) serveReadiness(w http.ResponseWriter, _ *http.Request) {
-	if h.Gateway.Drain.Announced() {
+func (a healthAPI) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	if a.drain.Announced() {
 		writeText(w, http.StatusServiceUnavailable, "shutting down")
 		return
 	}
@@ -27,12 +40,12 @@ func (h *handler) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 }
 
 // report answers 200 whatever the health of the upstreams. A request without a token gets only the totals.
-func (h *handler) report(w http.ResponseWriter, r *http.Request) error {
-	refusal := h.authorize(r, viewHealth)
+func (a healthAPI) report(w http.ResponseWriter, r *http.Request) error {
+	refusal := a.access.authorize(r, viewHealth)
 	if refusal != nil && !errors.Is(refusal, errNoToken) {
 		return refusal
 	}
-	report := h.Monitor.Report(r.Context())
+	report := a.monitor.Report(r.Context())
 	if refusal != nil {
 		report = report.Public()
 	}
@@ -50,8 +63,8 @@ func (h *handler) report(w http.ResponseWriter, r *http.Request) error {
 }
 
 // entry answers with one upstream's health, and with an HTTP status that an uptime monitor can act on.
-func (h *handler) entry(w http.ResponseWriter, r *http.Request) error {
-	entry, err := h.Monitor.Entry(r.Context(), mux.Vars(r)["name"])
+func (a healthAPI) entry(w http.ResponseWriter, r *http.Request) error {
+	entry, err := a.monitor.Entry(r.Context(), mux.Vars(r)["name"])
 	if err != nil {
 		return err
 	}
@@ -63,10 +76,7 @@ func (h *handler) entry(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (h *handler) metrics(w http.ResponseWriter, r *http.Request) error {
-	if err := h.authorize(r, viewHealth); err != nil {
-		return err
-	}
-	h.Metrics.ServeHTTP(w, r)
+func (a healthAPI) serveMetrics(w http.ResponseWriter, r *http.Request) error {
+	a.metrics.ServeHTTP(w, r)
 	return nil
 }

@@ -13,26 +13,33 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-func (a adminAPI) traffic(w http.ResponseWriter, r *http.Request) error {
-	report, err := a.History.Traffic(r.Context(), mux.Vars(r)["name"])
+// historyAPI serves what has happened: traffic, events, errors, calls and the audit trail.
+type historyAPI struct {
+	history *admin.History
+	calls   *callhistory.Reader
+	access  *access
+}
+
+func (a historyAPI) traffic(w http.ResponseWriter, r *http.Request) error {
+	report, err := a.history.Traffic(r.Context(), mux.Vars(r)["name"])
 	return respond(w, http.StatusOK, report, err)
 }
 
-func (a adminAPI) listEvents(w http.ResponseWriter, r *http.Request) error {
+func (a historyAPI) listEvents(w http.ResponseWriter, r *http.Request) error {
 	query, err := eventQuery(r)
 	if err != nil {
 		return err
 	}
-	page, err := a.History.Events(r.Context(), query)
+	page, err := a.history.Events(r.Context(), query)
 	return respond(w, http.StatusOK, page, err)
 }
 
-func (a adminAPI) listErrors(w http.ResponseWriter, r *http.Request) error {
+func (a historyAPI) listErrors(w http.ResponseWriter, r *http.Request) error {
 	query, err := eventQuery(r)
 	if err != nil {
 		return err
 	}
-	page, err := a.History.Errors(r.Context(), mux.Vars(r)["name"], query)
+	page, err := a.history.Errors(r.Context(), mux.Vars(r)["name"], query)
 	return respond(w, http.StatusOK, page, err)
 }
 
@@ -54,7 +61,7 @@ func (p *parameters) format() export.Format {
 	return ""
 }
 
-func (h *handler) listCalls(w http.ResponseWriter, r *http.Request) error {
+func (a historyAPI) listCalls(w http.ResponseWriter, r *http.Request) error {
 	p := readParameters(r, "upstream", "caller", "tool", "session", "outcome", "since", "order", "cursor", "limit", "format")
 	paging, format := p.paging(), p.format()
 	if p.err != nil {
@@ -63,8 +70,8 @@ func (h *handler) listCalls(w http.ResponseWriter, r *http.Request) error {
 	filter := callhistory.Filter{
 		Upstream: p.Get("upstream"), Caller: p.Get("caller"), Tool: p.Get("tool"), Session: p.Get("session"), Outcome: call.Outcome(p.Get("outcome")), Since: paging.Since,
 	}
-	page, err := h.Admin.Calls.Page(r.Context(), callhistory.Query{Filter: filter, Cursor: paging.Cursor, OldestFirst: paging.OldestFirst, Limit: paging.Limit})
-	if h.authorize(r, administer) != nil {
+	page, err := a.calls.Page(r.Context(), callhistory.Query{Filter: filter, Cursor: paging.Cursor, OldestFirst: paging.OldestFirst, Limit: paging.Limit})
+	if a.access.authorize(r, administer) != nil {
 		page = page.WithoutTexts()
 	}
 	if err != nil || format == "" {
@@ -73,13 +80,13 @@ func (h *handler) listCalls(w http.ResponseWriter, r *http.Request) error {
 	return respondAs(w, format, page.Calls, page.Next)
 }
 
-func (a adminAPI) listAudit(w http.ResponseWriter, r *http.Request) error {
+func (a historyAPI) listAudit(w http.ResponseWriter, r *http.Request) error {
 	p := readParameters(r, "actor", "action", "target", "since", "order", "cursor", "limit", "format")
 	query, format := admin.AuditQuery{Actor: p.Get("actor"), Action: p.Get("action"), Target: p.Get("target"), Paging: p.paging()}, p.format()
 	if p.err != nil {
 		return p.err
 	}
-	page, err := a.History.Audit(r.Context(), query)
+	page, err := a.history.Audit(r.Context(), query)
 	if err != nil || format == "" {
 		return respond(w, http.StatusOK, page, err)
 	}

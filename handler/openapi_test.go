@@ -13,7 +13,7 @@ import (
 func TestOpenAPIDocumentHasExactlyTheRoutes(t *testing.T) {
 	document := apitest.Load(t)
 	var served, documented, actions []string
-	for _, route := range new(handler).operatorRoutes() {
+	for _, route := range operatorRoutes(Options{}, new(access)) {
 		for method := range route.methods {
 			served = append(served, method+" "+strings.ReplaceAll(route.path, ":.+}", "}"))
 		}

@@ -88,7 +88,7 @@ func (d callerData) Enlist(ctx context.Context, caller callerdata.Listed) error 
 
 // Page implements callerdata.Store.
 func (d callerData) Page(ctx context.Context, after session.Caller, limit int) ([]callerdata.Listed, error) {
-	names, err := d.store.query(ctx, "", nil, "ZRANGEBYLEX", d.store.keys.callerIndex()[0], "("+string(after), "+", "LIMIT", "0", decimal(limit))
+	names, err := d.store.plain(ctx, "ZRANGEBYLEX", d.store.keys.callerIndex()[0], "("+string(after), "+", "LIMIT", "0", decimal(limit))
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func (d callerData) Emails(ctx context.Context, callers ...session.Caller) (map[
 	for _, caller := range callers {
 		args = append(args, string(caller))
 	}
-	found, err := d.store.query(ctx, "", nil, args...)
+	found, err := d.store.plain(ctx, args...)
 	emails := make(map[session.Caller]string, len(found))
 	for i, email := range found {
 		emails[callers[i]] = email

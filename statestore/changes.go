@@ -16,13 +16,13 @@ func (s *Store) Nudge(ctx context.Context, topic string, now time.Time) error {
 
 // ReadNews reads the change feed: the id of the latest event and, if asked for, the recent wake-ups.
 func (b *Batch) ReadNews(wakeUps bool, done func(state.Changes, error)) {
-	var news state.Changes
+	var changes state.Changes
 	var failure error
 	if wakeUps {
-		b.add(command(func(r reply, err error) { news.WakeUps, failure = r.fields(), err }, "ZRANGE", b.store.keys.wakeUps(), "0", "-1", "WITHSCORES"))
+		b.add(command(func(r reply, err error) { changes.WakeUps, failure = r.fields(), err }, "ZRANGE", b.store.keys.wakeUps(), "0", "-1", "WITHSCORES"))
 	}
 	b.add(command(func(r reply, err error) {
-		news.Event = r.first()
-		done(news, cmp.Or(err, failure))
+		changes.Event = r.first()
+		done(changes, cmp.Or(err, failure))
 	}, "XREVRANGE", b.store.keys.events(), "+", "-", "COUNT", "1"))
 }

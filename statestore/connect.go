@@ -23,7 +23,7 @@ const retryBackoff = 50 * time.Millisecond
 // maxIdle is well short of when a NAT silently drops an idle connection, such as that of a frozen function.
 const maxIdle = time.Minute
 
-// The client prints each failed dial. The store logs an outage once instead.
+// The client prints each failed dial. The store logs once that Redis does not answer.
 var silenceClient = sync.OnceFunc(logging.Disable)
 
 // connect returns a client that has yet to dial. Compared with the library's
@@ -45,7 +45,7 @@ func connect(options Options) (redis.UniversalClient, error) {
 		o.Protocol, o.DisableIdentity, o.ContextTimeoutEnabled, o.DialerRetries = 2, true, true, 1
 		o.MaxRetryBackoff, o.ConnMaxIdleTime = cmp.Or(o.MaxRetryBackoff, retryBackoff), cmp.Or(o.ConnMaxIdleTime, maxIdle)
 		o.MaintNotificationsConfig = noMaintenance
-		options.useTokens(o.Username, &o.CredentialsProviderContext, &o.ConnMaxLifetime)
+		o.CredentialsProviderContext, o.ConnMaxLifetime = options.credentials(o.Username), options.connectionLifetime(o.ConnMaxLifetime)
 		return redis.NewClient(o), nil
 	case "cluster":
 		o, err := redis.ParseClusterURL(address)
@@ -57,7 +57,7 @@ func connect(options Options) (redis.UniversalClient, error) {
 		o.MaintNotificationsConfig = noMaintenance
 		// A master that died sends no redirect, so its successor has to be looked for.
 		o.ClusterStateReloadInterval = 5 * time.Second
-		options.useTokens(o.Username, &o.CredentialsProviderContext, &o.ConnMaxLifetime)
+		o.CredentialsProviderContext, o.ConnMaxLifetime = options.credentials(o.Username), options.connectionLifetime(o.ConnMaxLifetime)
 		return redis.NewClusterClient(o), nil
 	case "sentinel":
 		o, err := redis.ParseFailoverURL(address)
@@ -69,7 +69,7 @@ func connect(options Options) (redis.UniversalClient, error) {
 		}
 		o.Protocol, o.DisableIdentity, o.ContextTimeoutEnabled, o.DialerRetries = 2, true, true, 1
 		o.MaxRetryBackoff, o.ConnMaxIdleTime = cmp.Or(o.MaxRetryBackoff, retryBackoff), cmp.Or(o.ConnMaxIdleTime, maxIdle)
-		options.useTokens(o.Username, &o.CredentialsProviderContext, &o.ConnMaxLifetime)
+		o.CredentialsProviderContext, o.ConnMaxLifetime = options.credentials(o.Username), options.connectionLifetime(o.ConnMaxLifetime)
 		return redis.NewFailoverClient(o), nil
 	default:
 		return nil, fmt.Errorf("unknown Redis mode %q", mode)
@@ -85,16 +85,23 @@ type TokenSource interface {
 // maxTokenLifetime is short of the 12 hours after which ElastiCache closes a connection that was opened with a token.
 const maxTokenLifetime = 11 * time.Hour
 
-// useTokens sets a client's options so that each connection gets a new token, if there are tokens.
-func (o Options) useTokens(user string, credentials *func(context.Context) (string, string, error), lifetime *time.Duration) {
+// credentials returns the function that gives each connection a new token, or nil if the password is in the URL.
+func (o Options) credentials(user string) func(context.Context) (string, string, error) {
 	if o.Tokens == nil {
-		return
+		return nil
 	}
-	*lifetime = cmp.Or(*lifetime, maxTokenLifetime)
-	*credentials = func(ctx context.Context) (string, string, error) {
+	return func(ctx context.Context) (string, string, error) {
 		token, err := o.Tokens.Token(ctx, user)
 		return user, token, err
 	}
+}
+
+// connectionLifetime returns how long a connection may be used. Zero is no limit.
+func (o Options) connectionLifetime(fromURL time.Duration) time.Duration {
+	if o.Tokens == nil {
+		return fromURL
+	}
+	return cmp.Or(fromURL, maxTokenLifetime)
 }
 
 // checkURL catches the mistakes for which the client would quote a password:

@@ -27,7 +27,7 @@ const (
 
 func (k keyspace) shared(name string) string { return k.prefix + ":{" + k.prefix + "}:" + name }
 
-// These keys have no lifetime, so a full Redis never evicts them.
+// These keys have no lifetime, so a volatile-* eviction policy never evicts them.
 
 func (k keyspace) format() string { return k.shared("format") }
 

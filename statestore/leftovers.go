@@ -12,7 +12,8 @@ import (
 
 // Redis expires sessions by its own clock, so the times here are those of package time.
 const (
-	// leftoverHorizon is the longest that a session goes without a look, and that a due one waits for a scheduler.
+	// leftoverHorizon is the longest time between two checks of whether a session has expired.
+	// It is also how long an upstream session that is due to be ended waits for a scheduler.
 	leftoverHorizon = 24 * time.Hour
 	sweepSize       = 200
 	sweepLease      = time.Minute
@@ -41,7 +42,8 @@ func (s *Store) noteLeftover(ref session.Ref, u upstream.Session, lifetime time.
 	}}}
 }
 
-// settleLeftovers takes, for each session, its id, its stored upstream session or "*", and when it is due or "0".
+// settleLeftovers takes three arguments for each session: its id, its stored upstream session ("*" matches any),
+// and when to look at it again ("0" removes it).
 func (s *Store) settleLeftovers(args ...string) step {
 	return step{script: "leftover/settle", keys: s.keys.leftovers(), args: append([]string{millis(upstreamLifetime)}, args...)}
 }
@@ -63,7 +65,8 @@ func (l leftovers) Sweep(ctx context.Context, end func([]session.Leftover)) (mor
 	)
 	for id, stored := range due {
 		lookups = append(lookups, command(func(r reply, e error) {
-			switch left, _ := strconv.Atoi(r.first()); {
+			left, _ := strconv.Atoi(r.first())
+			switch {
 			case e != nil:
 				err = cmp.Or(err, e)
 			case left == gone:
@@ -77,7 +80,8 @@ func (l leftovers) Sweep(ctx context.Context, end func([]session.Leftover)) (mor
 	if settled == nil {
 		return false, err
 	}
-	if end(found); ctx.Err() == nil { // otherwise some may not have been ended
+	end(found)
+	if ctx.Err() == nil { // otherwise some may not have been ended
 		s.send(ctx, s.settleLeftovers(settled...)) // if this fails, they are ended once more
 	}
 	return len(due) == sweepSize, err

@@ -13,7 +13,8 @@ func (s *Store) PutMail(ctx context.Context, id string, lifetime time.Duration, 
 	for name, value := range slots {
 		args = append(args, name, value)
 	}
-	switch f, err := s.run(ctx, "mailbox/put", s.keys.mailbox(id), args...); {
+	f, err := s.run(ctx, "mailbox/put", s.keys.mailbox(id), args...)
+	switch {
 	case err != nil:
 		return err
 	case f["open"] == "":

@@ -7,7 +7,7 @@ import (
 	"example.com/breakwater/internal/fleet/revocation"
 )
 
-// revocations is a sorted set of what was revoked within revocation.Retention. It has no lifetime, so a full Redis never evicts it.
+// revocations is a sorted set of what was revoked within revocation.Retention. It has no lifetime, so a volatile-* eviction policy never evicts it.
 func (k keyspace) revocations() string { return k.prefix + ":{revocations}:recent" }
 
 // Revocations is the part of the store that holds the recent revocations.

@@ -103,7 +103,8 @@ func (s *Store) SaveNotes(ctx context.Context, ref session.Ref, changes session.
 	f, err := s.onSession(ctx, "session/save_notes", ref, append(noteArgs(changes), "revision", rand.Text())...)
 	record, err := recordOf(ref, f, err)
 	size, added := record.StoredSize(), session.Record{Notes: changes}.StoredSize()
-	if grown := size/session.UncountedSize != (size-added)/session.UncountedSize; grown { // counting it anew costs a round trip
+	// Counting a session's bytes costs a round trip, so that is done only each time it has grown by UncountedSize.
+	if size/session.UncountedSize != (size-added)/session.UncountedSize {
 		surplus := fields{}
 		s.send(ctx, s.weigh(ref, record, f.time("used"), 0, surplus)...)
 		s.evict(ctx, ref.Caller, surplus)
@@ -217,16 +218,16 @@ func recordOf(ref session.Ref, f fields, err error) (session.Record, error) {
 
 // RecentSessions returns up to limit sessions, the most recently used first. It
 // starts at the given time of use, or at the latest session if that time is zero.
-func (s *Store) RecentSessions(ctx context.Context, from time.Time, limit int) (places []session.Position, err error) {
+func (s *Store) RecentSessions(ctx context.Context, from time.Time, limit int) (positions []session.Position, err error) {
 	latest := "+inf"
 	if !from.IsZero() {
 		latest = micros(from)
 	}
 	r, err := s.query(ctx, "queue/page", s.keys.directory(), "", latest, decimal(limit))
 	for _, f := range r.records() {
-		places = append(places, session.Position{ID: session.ID(f["id"]), Ranked: f.time("ranked")})
+		positions = append(positions, session.Position{ID: session.ID(f["id"]), Ranked: f.time("ranked")})
 	}
-	return places, err
+	return positions, err
 }
 
 // SessionsOf returns up to limit of a caller's sessions, the most recently used first. Some may have expired.

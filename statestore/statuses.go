@@ -20,7 +20,9 @@ const statusesPerScript = 100
 func (b *Batch) ReadStatuses(keys []breaker.Key, now time.Time, done func([]state.Status, error)) {
 	if len(keys) == 0 {
 		done(nil, nil)
-	} else if len(keys) == 1 {
+		return
+	}
+	if len(keys) == 1 {
 		b.gather(func(f fields, err error) { done([]state.Status{f.status(now)}, err) }, b.store.statusReads(keys[0])...)
 		return
 	}
@@ -94,7 +96,8 @@ func minuteOf(t time.Time) int64 { return t.Unix() / 60 }
 
 // AddTraffic implements state.Reader.
 func (b *Batch) AddTraffic(key breaker.Key, traffic state.Traffic) {
-	if traffic != (state.Traffic{At: traffic.At, Tally: traffic.Tally, LastSuccess: traffic.LastSuccess}) {
+	onlyCounts := traffic == state.Traffic{At: traffic.At, Tally: traffic.Tally, LastSuccess: traffic.LastSuccess}
+	if !onlyCounts { // counts alone have a script that costs Redis less
 		b.add(b.store.upstreamStep("upstream/record_traffic", key, traffic.At, trafficArgs(traffic), nil))
 		return
 	}

@@ -48,12 +48,14 @@ type Store struct {
 	connect func() (redis.UniversalClient, error)
 	keys    keyspace
 	log     *slog.Logger
-	outage  *gobreaker.TwoStepCircuitBreaker[struct{}]
+	// silence is open while Redis does not answer.
+	silence *gobreaker.TwoStepCircuitBreaker[struct{}]
 	trips   tripQueue
 	format  formatWatch
-	// sessionBytes is session.MaxBytesPerCaller. evicted counts the sessions that were ended for a limit.
+	// sessionBytes is session.MaxBytesPerCaller, except in tests.
 	sessionBytes int
-	evicted      atomic.Int64
+	// evicted counts the sessions that were ended for a limit.
+	evicted atomic.Int64
 	// errorLogLimit keeps a Redis that fails every command from flooding the log.
 	errorLogLimit rate.Sometimes
 	// freezes is set in a process that is frozen between requests, and suspect while its connections predate a freeze.
@@ -63,7 +65,7 @@ type Store struct {
 // Open connects, and fails if the store does not answer or has a format that
 // this build does not know. Its errors hold no credentials.
 func Open(ctx context.Context, o Options) (*Store, error) {
-	s := &Store{keys: keyspace{o.Prefix}, log: o.Log, outage: newOutageBreaker(o.Log), sessionBytes: session.MaxBytesPerCaller}
+	s := &Store{keys: keyspace{o.Prefix}, log: o.Log, silence: newSilenceBreaker(o.Log), sessionBytes: session.MaxBytesPerCaller}
 	s.errorLogLimit.Interval = 10 * time.Second
 	s.connect = func() (redis.UniversalClient, error) { return connect(o) }
 	client, err := s.connect()
@@ -97,7 +99,13 @@ func (b *Batch) Send(ctx context.Context) { b.store.send(ctx, b.steps...) }
 
 func (b *Batch) add(steps ...step) { b.steps = append(b.steps, steps...) }
 
-// query sends one script, or one plain command if script is "".
+// plain sends one plain command.
+func (s *Store) plain(ctx context.Context, args ...string) (result reply, err error) {
+	s.send(ctx, command(func(r reply, e error) { result, err = r, e }, args...))
+	return result, err
+}
+
+// query sends one script.
 func (s *Store) query(ctx context.Context, script scriptName, keys []string, args ...string) (result reply, err error) {
 	s.send(ctx, step{script, keys, args, func(r reply, e error) { result, err = r, e }})
 	return result, err

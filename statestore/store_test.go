@@ -106,13 +106,13 @@ func TestOutageEndsByItself(t *testing.T) {
 	}
 
 	link.Silence()
-	for _, err := range testkit.Concurrently(outageAfter, use) {
+	for _, err := range testkit.Concurrently(silentAfter, use) {
 		require.ErrorIs(t, err, fleet.ErrStoreUnavailable)
 	}
 	// Once the outage is known, a request's own commands never wait on the silent connection.
 	testkit.Until(t, "a probe is under way", func() bool {
 		require.ErrorContains(t, use(), "Redis is not answering")
-		return f.outage.Counts().Requests > 0
+		return f.silence.Counts().Requests > 0
 	})
 
 	link.Restore()

@@ -126,10 +126,11 @@ func readGatewayMinute(m *traffic.Minute, f fields) {
 		m.Calls[bucket] = f.int(decimal(bucket))
 	}
 	for field := range f {
-		switch kind, name, named := strings.Cut(field, ":"); {
+		kind, name, hasName := strings.Cut(field, ":")
+		switch {
 		case kind == savedPrefix:
 			m.Saved[call.Rescue(name)] = f.int(field)
-		case named:
+		case hasName:
 			problems := m.Upstreams[name]
 			problems.Add(traffic.Result(kind), f.int(field))
 			m.Upstreams[name] = problems

@@ -8,7 +8,7 @@ import (
 	"example.com/breakwater/internal/fleet/session"
 )
 
-// weights is a caller's queue, and what counts the bytes of its large sessions. That lasts for upstreamLifetime longer than a session.
+// weights is a caller's queue, and two keys that count the bytes of its large sessions. Those two outlast a session by upstreamLifetime.
 func (k keyspace) weights(caller session.Caller) []string {
 	base := k.caller(caller)
 	return []string{k.queue(caller)[0], base + "large", base + "sizes"}

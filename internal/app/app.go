@@ -42,7 +42,7 @@ type Options struct {
 	Load func(context.Context) (config.Config, error)
 	// NoRoutes marks an instance that only runs the scheduler, and so needs no settings for serving.
 	NoRoutes bool
-	// RedisWait is how long Run waits for Redis to come up.
+	// RedisWait is how long New waits for Redis to come up. Only serve sets it, since the other commands should fail at once.
 	RedisWait time.Duration
 	// Now gives the time for deadlines that are stored, and Sleep waits between the tries of a check. Tests
 	// against a real Redis replace both, since they cannot use testing/synctest. If Now is nil, package time is used.
@@ -80,8 +80,6 @@ type App struct {
 	configError atomic.Pointer[string]
 }
 
-var errNoRedis = errors.New("BREAKWATER_REDIS_URL is not set; point it at a Redis, such as redis://127.0.0.1:6379")
-
 // New reads the config and connects to the store. The caller must Close the result.
 func New(ctx context.Context, o Options) (*App, error) {
 	if o.Load == nil {
@@ -100,10 +98,7 @@ func New(ctx context.Context, o Options) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
-	if o.Settings.RedisURL == "" {
-		return nil, errNoRedis
-	}
-	store, err := statestore.Open(ctx, o.store())
+	store, err := o.openStore(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -141,14 +136,6 @@ func New(ctx context.Context, o Options) (*App, error) {
 	return a, nil
 }
 
-func (o Options) store() statestore.Options {
-	store := statestore.Options{URL: o.Settings.RedisURL, Mode: o.Settings.RedisMode, Prefix: o.Settings.KeyPrefix, Log: o.Log}
-	if cache := o.Settings.RedisIAMCache; cache.Name != "" {
-		store.Tokens = cloud.CacheTokens{Cache: cache}
-	}
-	return store
-}
-
 // OptionsFromEnvironment returns the options that the BREAKWATER_ variables describe.
 func OptionsFromEnvironment(ctx context.Context) (Options, error) {
 	settings, err := config.LoadSettings(func(values ...*string) error { return cloud.Resolve(ctx, values...) })
@@ -166,32 +153,6 @@ func (a *App) EvictionAdvice(ctx context.Context) string { return a.store.Evicti
 // RunScheduler makes the checks and refreshes that fall due within the span.
 func (a *App) RunScheduler(ctx context.Context, span health.Span) (health.Work, error) {
 	return a.scheduler.Pass(ctx, span)
-}
-
-// Flush writes the counts and records that are still in memory to the store, and exports the finished spans.
-func (a *App) Flush(ctx context.Context) {
-	a.flush(ctx, 0)
-	a.observer.traces.Flush(ctx)
-}
-
-// maxCatchUps further writes take all the records that an instance can hold.
-const maxCatchUps = 6
-
-func (a *App) flush(ctx context.Context, waited time.Duration) {
-	batch := a.store.Batch()
-	a.registry.Flush(ctx, batch, waited)
-	a.registry.Accounts.Flush(ctx)
-	a.audit.Flush(ctx)
-	a.observer.flush(batch, waited)
-	batch.Send(ctx)
-	for range maxCatchUps {
-		if !a.observer.history.Due(a.options.Now()) {
-			return
-		}
-		batch = a.store.Batch()
-		a.observer.flush(batch, 0)
-		batch.Send(ctx)
-	}
 }
 
 // Upstream returns the named upstream, or nil.

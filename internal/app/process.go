@@ -2,21 +2,14 @@ package app
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
-	"net"
 	"os"
 	"os/signal"
 	"runtime"
 	"syscall"
-	"time"
 
 	"example.com/breakwater/internal/capacity/descriptors"
 	"example.com/breakwater/internal/capacity/memory"
-	"example.com/breakwater/internal/clock"
-	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/statestore"
 )
 
 // Run runs the gateway as a server: it listens, reloads on SIGHUP, and
@@ -31,7 +24,7 @@ func Run(ctx context.Context, o Options, ready func(a *App, url string)) (err er
 	defer signal.Stop(hangUps)
 
 	defer runtime.KeepAlive(memory.Ballast())
-	a, err := newOnceRedisIsUp(ctx, o)
+	a, err := New(ctx, o)
 	if err != nil {
 		return err
 	}
@@ -62,58 +55,4 @@ func Run(ctx context.Context, o Options, ready func(a *App, url string)) (err er
 			return err
 		}
 	}
-}
-
-// newOnceRedisIsUp is New, and tries again for as long as o.RedisWait allows. Redis is often started at the same moment.
-func newOnceRedisIsUp(ctx context.Context, o Options) (*App, error) {
-	const pause = 500 * time.Millisecond
-	waiting, cancel := context.WithTimeout(ctx, o.RedisWait)
-	defer cancel()
-	for first := true; ; first = false {
-		a, err := New(ctx, o)
-		if !errors.Is(err, fleet.ErrStoreUnavailable) || statestore.IsRefusal(err) || waiting.Err() != nil {
-			return a, err
-		}
-		if first {
-			o.Log.Warn("waiting for Redis", "at_most", o.RedisWait.String(), "error", err)
-		}
-		if clock.Sleep(waiting, pause) != nil {
-			return nil, err
-		}
-	}
-}
-
-func (a *App) listen(ctx context.Context) (l Listeners, err error) {
-	settings := a.options.Settings
-	if settings.TLSCert != "" {
-		a.certificate = &certificate{certFile: settings.TLSCert, keyFile: settings.TLSKey}
-		if err := a.certificate.read(); err != nil {
-			return l, err
-		}
-	}
-	if l.Main, err = a.listenAt(ctx, settings.Addr, "BREAKWATER_ADDR"); err != nil || settings.AdminAddr == "" {
-		return l, err
-	}
-	if l.Admin, err = a.listenAt(ctx, settings.AdminAddr, "BREAKWATER_ADMIN_ADDR"); err != nil {
-		return l, errors.Join(err, l.Main.Close())
-	}
-	return l, nil
-}
-
-func (a *App) listenAt(ctx context.Context, address, variable string) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with %s", err, variable)
-	}
-	if a.certificate != nil {
-		listener = tls.NewListener(listener, a.certificate.config())
-	}
-	return listener, nil
-}
-
-func (a *App) urlOf(listener net.Listener) string {
-	if a.certificate != nil {
-		return "https://" + listener.Addr().String()
-	}
-	return "http://" + listener.Addr().String()
 }

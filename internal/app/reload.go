@@ -45,7 +45,8 @@ func (a *App) load(ctx context.Context) {
 		err = a.options.Settings.Check(cfg)
 	}
 	if err != nil {
-		if before := a.configError.Swap(new(err.Error())); before == nil || *before != err.Error() {
+		before := a.configError.Swap(new(err.Error()))
+		if before == nil || *before != err.Error() {
 			a.log.Error("the config is broken; the last good one stays in force", "error", err)
 		}
 		return
@@ -66,19 +67,26 @@ func (a *App) apply(cfg config.Config) (changed bool) {
 	if !callersChanged || a.options.NoRoutes {
 		return upstreamsChanged
 	}
+	a.warnAboutAccess(cfg)
+	return true
+}
+
+// warnAboutAccess logs what may surprise an operator about who can use the gateway.
+func (a *App) warnAboutAccess(cfg config.Config) {
+	settings := a.options.Settings
 	if cfg.Problem != "" {
 		a.log.Error("a part of the config cannot be used", "problem", cfg.Problem)
 	}
-	if a.options.Settings.AllowAnonymous && cfg.Access.Configured && !cfg.Access.HasAnonymousRules() {
+	if settings.AllowAnonymous && cfg.Access.Configured && !cfg.Access.HasAnonymousRules() {
 		a.log.Warn(`clients without a key may call everything; unset BREAKWATER_ALLOW_ANONYMOUS, or give the caller "anonymous" rules`)
 	}
-	if s := a.options.Settings; cfg.Access.Configured && !cfg.Access.HasRoles && !s.Exposed() && s.AdminToken == "" {
+	adminIsOpen := !settings.Exposed() && settings.AdminToken == "" && !cfg.Access.HasRoles
+	if cfg.Access.Configured && adminIsOpen {
 		a.log.Warn("anyone on this machine may use the admin API; set BREAKWATER_ADMIN_TOKEN")
 	}
 	if unmatched := caller.UnmatchedDenies(cfg.Access, a.Upstreams()); unmatched != nil {
 		a.log.Warn("deny rules name upstreams that are not in the config", "names", unmatched)
 	}
-	return true
 }
 
 // reportChanges logs what is newly wrong with a config, so that each reload does not say it again.

@@ -22,9 +22,6 @@ import (
 // Calls that outlast the drain get this long to send their clients an error.
 const errorGrace = 2 * time.Second
 
-// Listeners are where an instance answers. Admin is nil unless the settings have an AdminAddr.
-type Listeners struct{ Main, Admin net.Listener }
-
 // Serve answers until ctx ends, and for the shutdown delay after that. Then it drains:
 // it takes no new connection, and gives the calls in flight until the drain timeout to finish.
 func (a *App) Serve(ctx context.Context, listeners Listeners) error {

@@ -34,10 +34,13 @@ func NewTraces(ctx context.Context, log *slog.Logger) (*Traces, error) {
 	setting := func(name string) string {
 		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
 	}
-	switch exporter := os.Getenv("OTEL_TRACES_EXPORTER"); {
-	case exporter == "none", strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"), exporter != "otlp" && setting("ENDPOINT") == "":
+	kind := os.Getenv("OTEL_TRACES_EXPORTER")
+	asked := kind == "otlp" || setting("ENDPOINT") != ""
+	turnedOff := kind == "none" || strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true")
+	if !asked || turnedOff {
 		return nil, nil
-	case setting("PROTOCOL") == "grpc":
+	}
+	if setting("PROTOCOL") == "grpc" {
 		log.Error("no traces are sent: OTEL_EXPORTER_OTLP_PROTOCOL is grpc, and the gateway speaks only http/protobuf")
 		return nil, nil
 	}

@@ -15,19 +15,19 @@ import (
 const (
 	// After this many round trips in a row without an answer, requests stop
 	// waiting for Redis, and a probe each second finds out whether it is back.
-	outageAfter = 3
-	outagePause = time.Second
+	silentAfter = 3
+	probeEvery  = time.Second
 	// probeWait is the longest that the request which starts a probe waits for it.
 	probeWait = 100 * time.Millisecond
 )
 
-var errOutage = errors.New("Redis is not answering") //nolint:staticcheck // a name
+var errSilent = errors.New("Redis is not answering") //nolint:staticcheck // a name
 
-func newOutageBreaker(log *slog.Logger) *gobreaker.TwoStepCircuitBreaker[struct{}] {
+func newSilenceBreaker(log *slog.Logger) *gobreaker.TwoStepCircuitBreaker[struct{}] {
 	return gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
-		Timeout:     outagePause,
+		Timeout:     probeEvery,
 		IsExcluded:  descriptors.Exhausted,
-		ReadyToTrip: func(counts gobreaker.Counts) bool { return counts.ConsecutiveFailures >= outageAfter },
+		ReadyToTrip: func(counts gobreaker.Counts) bool { return counts.ConsecutiveFailures >= silentAfter },
 		OnStateChange: func(_ string, from, to gobreaker.State) {
 			switch {
 			case from == gobreaker.StateClosed:
@@ -42,13 +42,13 @@ func newOutageBreaker(log *slog.Logger) *gobreaker.TwoStepCircuitBreaker[struct{
 // admit fails while Redis is considered unavailable. Otherwise the caller must
 // report whether its round trip was answered.
 func (s *Store) admit(ctx context.Context) (report func(error), err error) {
-	report, err = s.outage.Allow()
-	if err == nil && s.outage.State() == gobreaker.StateHalfOpen {
+	report, err = s.silence.Allow()
+	if err == nil && s.silence.State() == gobreaker.StateHalfOpen {
 		s.probe(ctx, report)
-		report, err = s.outage.Allow()
+		report, err = s.silence.Allow()
 	}
 	if err != nil {
-		return nil, errOutage
+		return nil, errSilent
 	}
 	return report, nil
 }
@@ -87,31 +87,4 @@ func noAnswer(cmds []*redis.Cmd) (err error) {
 		err = cmd.Err()
 	}
 	return err
-}
-
-// suspectWait is how long connections from before a freeze may take to answer before they are replaced.
-const suspectWait = 300 * time.Millisecond
-
-// Thaw tells the store that the process is frozen between requests, and has just been frozen for the given time.
-func (s *Store) Thaw(frozenFor time.Duration) {
-	s.freezes.Store(true)
-	if frozenFor > time.Second {
-		s.suspect.Store(true)
-	}
-}
-
-// roundTrip sends commands that are safe to send twice. Connections may have died
-// silently during a freeze. Most have not, so the old connections are tried first.
-func (s *Store) roundTrip(ctx context.Context, send func(context.Context, redis.UniversalClient) []*redis.Cmd) []*redis.Cmd {
-	if s.suspect.Swap(false) {
-		brief, cancel := context.WithTimeout(ctx, suspectWait)
-		defer cancel()
-		if cmds := send(brief, *s.client.Load()); noAnswer(cmds) == nil {
-			return cmds
-		}
-		if fresh, err := s.connect(); err == nil {
-			_ = (*s.client.Swap(&fresh)).Close() // its connections are dead
-		}
-	}
-	return send(ctx, *s.client.Load())
 }
