@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gorilla/mux"
@@ -51,7 +52,8 @@ func New(o Options) http.Handler {
 	who := &access{settings: o.Settings, callers: o.Callers, browsers: o.People.Browsers, guard: newGuard(o.Settings)}
 	guesses := &guessLimiter{settings: o.Settings, callers: o.Callers, log: o.Log, logLimit: rate.Sometimes{Interval: 10 * time.Second}}
 	calls := who.guard.protect(&mcpAPI{gateway: o.Gateway, access: who, responder: errorResponder{o.Log}, log: o.Log})
-	router := newRouter(o, who)
+	// Compiling the routes would add to each cold start, and most Lambda instances only ever serve calls.
+	router := sync.OnceValue(func() http.Handler { return newRouter(o, who) })
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if o.Gateway.Drain.Announced() { // otherwise a load balancer could reuse an idle connection just as the drain closes it
 			w.Header().Set("Connection", "close")
@@ -65,7 +67,7 @@ func New(o Options) http.Handler {
 		case isForAdminListener(r, o.Settings):
 			http.Error(w, "this is served only at the gateway's admin address", http.StatusNotFound)
 		default:
-			router.ServeHTTP(w, withAddress(r, o.Settings.TrustedProxies))
+			router().ServeHTTP(w, withAddress(r, o.Settings.TrustedProxies))
 		}
 	})
 }
