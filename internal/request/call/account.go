@@ -13,7 +13,7 @@ import (
 // AccountPath is the page at which callers connect their own accounts.
 const AccountPath = "/account"
 
-// LinkOwner stands for a caller in a link to that page. It grants nothing, and only lets the page turn others away.
+// LinkOwner returns the digest that names a caller in a link to AccountPath. It grants nothing, and only lets the page turn other callers away.
 func LinkOwner(caller session.Caller) string {
 	sum := sha256.Sum256([]byte(caller))
 	return hex.EncodeToString(sum[:6])
@@ -28,7 +28,7 @@ func (c Call) ConcernsOnlyCaller(e *upstream.Error) bool {
 	return c.Upstream.PerCaller() && e.ConcernsCredential()
 }
 
-// diagnoseAccount has the words for such an error. The cure is the caller's, so there is no action for an operator.
+// diagnoseAccount describes an error for which ConcernsOnlyCaller is true. Only the caller can fix it, so there is no action for an operator.
 func diagnoseAccount(c Call, e *upstream.Error) diagnosis {
 	d := diagnosis{reason: e.Reason(), problem: c.Upstream.HideCredentials(e.Description)}
 	needsSignIn := func(problem, verb string) diagnosis {

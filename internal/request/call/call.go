@@ -52,7 +52,7 @@ type Gateway struct {
 	Post, Get, Delete Handler
 	// Unread takes the place of Post for a message for which Memory had no room.
 	Unread Handler
-	// Preview answers a listing or a search on /mcp for a client that is complete already. It is not logged or limited.
+	// Preview answers a listing or a search on /mcp. It skips the resolve layer, so the call's Client must be filled in. It is not logged or limited.
 	Preview Handler
 	Drain   *platform.Drain
 	Memory  *memory.Budget
@@ -105,7 +105,7 @@ type Client struct {
 	Set *config.ToolSet
 }
 
-// MayUse reports whether the client's route, its tool set and its caller's rules all have something of an upstream.
+// MayUse reports whether the client's route, its tool set and its caller's rules all allow at least a part of an upstream.
 func (c Client) MayUse(upstream string) bool {
 	return c.Route.Includes(upstream) && c.Caller.AccessTo(upstream).Any() && caller.AccessIn(c.Set, upstream).Any()
 }
@@ -161,7 +161,7 @@ func (u Upstream) ClientFor(s upstream.Session) upstream.Client {
 	return u.Pool.EndpointFor(s).Client(u.Credential)
 }
 
-// Client is ClientFor a request outside any session.
+// Client returns the client for a request outside any session.
 func (u Upstream) Client() upstream.Client { return u.ClientFor(upstream.Session{}) }
 
 // To returns the call with another upstream, which may be nil, and with the caller's credential for it.
@@ -173,7 +173,7 @@ func (c Call) To(u *registry.Upstream) Call {
 	return c
 }
 
-// Reconfigured returns the call with a newer version of its upstream. It keeps its session and its era.
+// Reconfigured returns the call with a newer version of its upstream. The upstream session and the era stay the same.
 func (c Call) Reconfigured(u *registry.Upstream) Call {
 	c.Upstream.Upstream, c.Upstream.Credential = u, u.Credentials.For(c.Client.Caller)
 	return c
@@ -264,7 +264,7 @@ func (c Call) Recheck(ctx context.Context, upstreams *registry.Registry) error {
 	}
 	current, err := upstreams.Locate(ctx, c.Upstream.Name, nil)
 	if err != nil {
-		return registry.BlockedError(reason.Disabled) // it has been removed
+		return registry.BlockedError(reason.Disabled) // the upstream has been removed
 	}
 	if account := c.Upstream.Credential.Account; account != nil && current.Blocked() == nil {
 		return account.Check(ctx)

@@ -25,13 +25,16 @@ type diagnosis struct {
 	url             string
 }
 
-const adviceConfigure = "Trying again will not help until the gateway's operator has corrected its settings."
+const (
+	problemCircuitOpen = "keeps failing and is being left alone (its circuit is open)"
+	adviceConfigure    = "Trying again will not help until the gateway's operator has corrected its settings."
+)
 
 func adviceSetting(key string) string {
 	return "Trying again will not help until the gateway's operator has corrected its " + key + " setting."
 }
 
-// blockedBy has the words for each registry.BlockedError.
+// blockedBy describes each registry.BlockedError.
 var blockedBy = map[reason.Reason]diagnosis{
 	reason.Disabled:      {problem: "is disabled", action: health.ActionEnable},
 	reason.AutoDisabled:  {problem: "has been disabled after a lasting outage", action: health.ActionEnable},
@@ -41,7 +44,7 @@ var blockedBy = map[reason.Reason]diagnosis{
 	reason.Misconfigured: {problem: "is not set up correctly", action: health.ActionConfigure},
 }
 
-// diagnose returns false for an error that is not about the upstream.
+// diagnose describes an error. It returns false for an error that is not about the upstream.
 func diagnose(u *registry.Upstream, err error) (d diagnosis, ok bool) {
 	blocked, _ := errors.AsType[registry.BlockedError](err)
 	refusal, _ := errors.AsType[*breaker.Refusal](err)
@@ -61,9 +64,9 @@ func diagnose(u *registry.Upstream, err error) (d diagnosis, ok bool) {
 	case refusal != nil && refusal.Paused:
 		d = diagnosis{reason: reason.RateLimited, problem: "has asked for a pause"}.retryIn(refusal.RetryAfter)
 	case refusal != nil && status.Record.Setting != "":
-		d = diagnosis{reason: reason.CircuitOpen, problem: "keeps failing and is being left alone (its circuit is open)", advice: adviceSetting(status.Record.Setting), action: health.ActionConfigure}
+		d = diagnosis{reason: reason.CircuitOpen, problem: problemCircuitOpen, advice: adviceSetting(status.Record.Setting), action: health.ActionConfigure}
 	case refusal != nil:
-		d = diagnosis{reason: reason.CircuitOpen, problem: "keeps failing and is being left alone (its circuit is open)", action: health.ActionRestart}.retryIn(refusal.RetryAfter)
+		d = diagnosis{reason: reason.CircuitOpen, problem: problemCircuitOpen, action: health.ActionRestart}.retryIn(refusal.RetryAfter)
 	case errors.Is(err, session.ErrTooManySubscriptions):
 		d = diagnosis{reason: reason.TooLarge, problem: "cannot be given more to watch (" + err.Error() + ")", advice: "Unsubscribe from something first."}
 	case overloaded != nil:
@@ -90,6 +93,7 @@ func needsOperator(u *registry.Upstream, why reason.Reason, problem string, acti
 	return diagnosis{reason: why, problem: problem, advice: advice, action: action}
 }
 
+// diagnoseExchange describes the error of an HTTP exchange with the upstream. The first case that fits gives the advice.
 func diagnoseExchange(u *registry.Upstream, e *upstream.Error) diagnosis {
 	d := diagnosis{reason: e.Reason(), problem: u.HideCredentials(e.Description)}
 	status, _ := u.Status()
@@ -108,7 +112,7 @@ func diagnoseExchange(u *registry.Upstream, e *upstream.Error) diagnosis {
 		d = diagnosis{reason: reason.Timeout, problem: "was still waiting for the client when the time ran out", advice: "Try again."}
 	case e.Setting != "":
 		d.advice, d.action = adviceSetting(e.Setting), health.ActionConfigure
-	case (d.reason == reason.Misconfigured || e.Fault == upstream.Rejected) && status.Record.Setting != "": // a check has looked more closely
+	case (d.reason == reason.Misconfigured || e.Fault == upstream.Rejected) && status.Record.Setting != "": // a check has found which setting is wrong
 		d.advice, d.action = status.Record.Cause+" "+adviceSetting(status.Record.Setting), health.ActionConfigure
 	case e.Fault == upstream.NoCredentials:
 		d.advice, d.action = adviceConfigure, health.ActionConfigure

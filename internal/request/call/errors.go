@@ -78,7 +78,7 @@ var ErrNoRoom = &Overloaded{
 	Problem: "could not be sent a message this large, because this gateway instance has no memory to spare (BREAKWATER_MAX_BUFFERED)", Limit: LimitBuffered, RetryAfter: time.Second,
 }
 
-// NoRoom is ErrNoRoom explained for a call that has no upstream, as when its message has not even been read.
+// NoRoom returns the Failure for ErrNoRoom. Unlike Explain it needs no upstream, so it also serves a message that has not been read.
 func NoRoom(c Call) error {
 	executed, outcome := describeOutcome(c.Message, Attempt{})
 	return &Failure{
@@ -122,7 +122,7 @@ const (
 type Failure struct {
 	ID      wire.ID `json:"-"`
 	Message string  `json:"-"`
-	// Unwanted marks a request that its client has cancelled, and that is best left without an answer.
+	// Unwanted marks a request that its client has cancelled, and that should get no answer.
 	Unwanted bool `json:"-"`
 	// Err is the error that the failure explains, and Progress how far the call had got.
 	Err      error    `json:"-"`
@@ -133,7 +133,7 @@ type Failure struct {
 	Isolated bool `json:"-"`
 	// Cause is the upstream's error as the log shows it. It may name addresses.
 	Cause string `json:"-"`
-	// Elicit says how the client is asked to open URL, if it is.
+	// Elicit, if it is not nil, turns the error into a request that the client open URL.
 	Elicit era.URLRequest `json:"-"`
 
 	Upstream     string        `json:"upstream"`
@@ -151,6 +151,13 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Message }
 
+// WithID returns a copy of the failure for the request with another id.
+func (f *Failure) WithID(id wire.ID) *Failure {
+	readdressed := *f
+	readdressed.ID = id
+	return &readdressed
+}
+
 // Response returns the failure as a JSON-RPC error, or as a request to open its URL.
 func (f *Failure) Response() wire.Message {
 	data, _ := json.Marshal(f) //nolint:errchkjson // strings and an integer
@@ -163,14 +170,23 @@ func (f *Failure) Response() wire.Message {
 
 // Denied refuses a message that the caller's rules forbid. It says the same whether or not the upstream exists.
 func Denied(upstream string, m wire.Message) error {
-	message := fmt.Sprintf("This caller may not use upstream %.80q", upstream)
+	subject := "this"
+	if m.Kind == wire.Request {
+		subject = Subject(m)
+	}
+	return DeniedBecause(upstream, m, fmt.Sprintf("This caller may not use upstream %.80q for %s", upstream, subject), "allow it")
+}
+
+// DeniedBecause refuses a message that a rule or a setting forbids. why is a sentence
+// without its full stop, and remedy completes the sentence "The gateway's operator can ...".
+func DeniedBecause(upstream string, m wire.Message, why, remedy string) error {
 	if m.Kind != wire.Request {
-		return &Refusal{http.StatusForbidden, message + " for this."}
+		return &Refusal{http.StatusForbidden, why + "."}
 	}
 	executed, outcome := describeOutcome(m, Attempt{})
 	return &Failure{
 		ID: m.ID, Upstream: Clip(upstream), Reason: reason.Denied, Executed: executed,
-		Message: fmt.Sprintf("%s for %s, so it %s Trying again will not help; the gateway's operator can allow it.", message, Subject(m), outcome),
+		Message: fmt.Sprintf("%s, so it %s Trying again will not help; the gateway's operator can %s.", why, outcome, remedy),
 	}
 }
 

@@ -41,7 +41,7 @@ type Attempt struct {
 }
 
 // Explain turns the error of a message that was never sent into a *Failure.
-// It returns nil, and an error about the client or the store, as it is.
+// It returns err unchanged if that is nil, or is about the client or the store.
 func (c Call) Explain(err error) error { return c.ExplainAfter(Attempt{}, err) }
 
 // ExplainAfter is Explain for a message that may have been sent.
@@ -81,8 +81,8 @@ func (c Call) ExplainAfter(a Attempt, err error) error {
 	return f
 }
 
-// Reexplain is for a layer that has passed on other messages in place of c's own. It turns
-// their error into one for c's message. earlier is how far c had got before the one that failed.
+// Reexplain is for a layer that has passed on other messages in place of c's own. It turns their
+// error into an error for c's message. earlier is how far c had got before the message that failed.
 // An upstream's status is not passed on, since a 404 would mean something else to this client.
 func (c Call) Reexplain(earlier Progress, err error) error {
 	if rejection, ok := errors.AsType[*Rejection](err); ok {
@@ -90,9 +90,7 @@ func (c Call) Reexplain(earlier Progress, err error) error {
 	}
 	if failure, ok := errors.AsType[*Failure](err); ok {
 		if earlier == NotSent {
-			readdressed := *failure
-			readdressed.ID = c.Message.ID
-			return &readdressed
+			return failure.WithID(c.Message.ID)
 		}
 		err = failure.Err
 	}
@@ -118,7 +116,7 @@ func describeOutcome(m wire.Message, a Attempt) (Executed, string) {
 		return executed, "got no answer."
 	case a.Progress > NotSent:
 		return executed, mayHaveRun
-	case m.Continues: // it answers a question, so some of its work came before
+	case m.Continues: // the request answers a question, so a part of the call has run before
 		return executed, "could not go on, and may have run in part."
 	default:
 		return executed, "did not run."

@@ -79,7 +79,7 @@ type Report struct {
 	StartRecord int64
 }
 
-// Clipped returns the report with a Tool that is safe to keep. That is "" for other methods, whose URIs may be secret.
+// Clipped returns the report with a Tool that is safe to keep. Tool is "" unless the method is tools/call, since a URI may be secret.
 func (r *Report) Clipped() Report {
 	clipped := *r
 	clipped.Tool = ""
@@ -120,7 +120,7 @@ func (r *Report) ClientName() string {
 	}
 }
 
-// IsCall reports whether the request uses something of an upstream, and is no handshake, listing or the like.
+// IsCall reports whether the request calls a tool, reads a resource or gets a prompt.
 func (r *Report) IsCall() bool {
 	return r.Method == wire.CallTool || r.Method == wire.ReadResource || r.Method == wire.GetPrompt
 }

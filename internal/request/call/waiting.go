@@ -32,8 +32,8 @@ func (c Call) WhileWanted(ctx context.Context) (_ context.Context, stop func()) 
 	return ctx, func() {}
 }
 
-// StillWanted is for a call that has waited since Upstream.FirstTried. It looks
-// for a cancellation that another instance has taken so recently that WhileWanted has not seen it.
+// StillWanted returns session.ErrCancelled if the client has cancelled a call that has waited since Upstream.FirstTried.
+// It reads the store, because another instance may have got the cancellation so recently that WhileWanted has not seen it.
 func (c Call) StillWanted(ctx context.Context) error {
 	s, request := c.Client.Session, c.Message.ID
 	if s == nil || c.Message.Kind != wire.Request {

@@ -46,7 +46,7 @@ func EndSubscription(w ResponseWriter, c Call) error {
 }
 
 // MessageWriter is a ResponseWriter for code that works on whole JSON-RPC messages.
-// It drops event ids, and whatever it has no function for.
+// It drops event ids. OnBeginStream and OnMessage may be nil, and OnAnswer too if no answer can come.
 type MessageWriter struct {
 	OnBeginStream func()
 	// OnMessage gets the notifications and questions.
