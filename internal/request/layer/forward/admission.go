@@ -13,7 +13,7 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// admission is a call's dealings with the upstream's admin state and counters, and with the endpoint's circuit.
+// admission asks the upstream's admin state and the endpoint's circuit whether a call may go ahead, and reports its outcome to them.
 type admission struct {
 	upstream *registry.Upstream
 	endpoint *registry.Endpoint
@@ -42,6 +42,9 @@ func (a *admission) admit(ctx context.Context, c call.Call) (err error) {
 	return err
 }
 
+// canOpenCircuit reports whether a failure of the call would count toward opening the circuit. Only then is a probe worthwhile.
+func (a *admission) canOpenCircuit() bool { return a.ticket != nil && a.upstream.FailureThreshold > 0 }
+
 // answered records that the upstream has given a JSON-RPC answer, be it a result or an error.
 func (a *admission) answered(ctx context.Context) {
 	a.ticket.Succeed(ctx)
@@ -58,31 +61,32 @@ func (a *admission) cutOff(ctx context.Context, c call.Call, cutoff *platform.Cu
 }
 
 // failed records an upstream's error for the circuit and for the operator.
-func (a *admission) failed(ctx context.Context, c call.Call, e *upstream.Error, whose culprit) {
+func (a *admission) failed(ctx context.Context, c call.Call, e *upstream.Error, blamed culprit) {
 	counts := a.ticket != nil && concernsUpstream(c, e)
-	a.blame(ctx, e, whose)
+	a.blame(ctx, e, blamed)
 	message := a.upstream.HideCredentials("The upstream " + e.Description + ", for " + call.Subject(c.Message) + ".")
-	needsCheck := counts && breaker.Blames(e) && whose != theCall || e.Fault == upstream.Unauthorized || e.Fault == upstream.WrongAddress
+	mayBeDown := counts && breaker.Blames(e) && blamed != theCall
+	needsCheck := mayBeDown || e.Fault == upstream.Unauthorized || e.Fault == upstream.WrongAddress
 	a.upstream.Tracker.Failed(ctx, state.Event{Type: state.CallFailed, Class: string(e.Reason()), Message: message}, counts, needsCheck)
-	if c.Report == nil { // the observe layer logs the others
+	if c.Report == nil { // the observe layer logs only requests
 		a.upstream.Log.Warn("a message failed", "method", call.Clip(string(c.Message.Method)), "error", a.upstream.HideCredentials(e.Error()))
 	}
 }
 
 // handedBack records an error after which the call goes on at another endpoint, or waits.
-func (a *admission) handedBack(ctx context.Context, c call.Call, e *upstream.Error, whose culprit) {
-	a.blame(ctx, e, whose)
+func (a *admission) handedBack(ctx context.Context, c call.Call, e *upstream.Error, blamed culprit) {
+	a.blame(ctx, e, blamed)
 	if !a.endpoint.Outage.Holding() {
 		message := a.upstream.HideCredentials("The replica " + a.endpoint.Address() + " " + e.Description + ", so " + call.Subject(c.Message) + " went to another.")
 		a.upstream.Tracker.Problem(ctx, state.Event{Type: state.CallFailed, Class: string(e.Reason()), Message: message})
 	}
 }
 
-// blame tells the circuit of an error. If the call was its trial, the probe that has been answered closes it.
-func (a *admission) blame(ctx context.Context, e *upstream.Error, whose culprit) {
-	if whose == theEndpoint {
+// blame tells the circuit of an error. If the call was the circuit's trial and a probe has found the endpoint alive, the circuit closes.
+func (a *admission) blame(ctx context.Context, e *upstream.Error, blamed culprit) {
+	if blamed == theEndpoint {
 		a.ticket.Fail(ctx, e)
-	} else if whose == theCall && a.ticket.Trial() {
+	} else if blamed == theCall && a.ticket.Trial() {
 		a.ticket.Succeed(ctx)
 	}
 }

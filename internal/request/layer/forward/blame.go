@@ -20,9 +20,9 @@ type culprit uint8
 
 const (
 	nobody culprit = iota
-	// theEndpoint has the failure count for its circuit.
+	// theEndpoint means that the failure counts for the endpoint's circuit.
 	theEndpoint
-	// theCall has failed at an endpoint that is alive. The isolate layer counts that for its caller and its tool.
+	// theCall means that the endpoint is alive. The isolate layer counts the failure for the call's caller and tool.
 	theCall
 )
 
@@ -32,7 +32,7 @@ func (x *exchange) findCulprit(ctx context.Context, e *upstream.Error) culprit {
 	switch {
 	case !concernsUpstream(x.call, e), x.endpoint.Outage.Holding(): // during a restart the circuit stays closed
 		return nobody
-	case selfEvident, !breaker.Blames(e), !x.mayProbe():
+	case selfEvident, !breaker.Blames(e), !x.admission.canOpenCircuit():
 		return theEndpoint
 	}
 	var found liveness.Result
@@ -41,12 +41,14 @@ func (x *exchange) findCulprit(ctx context.Context, e *upstream.Error) culprit {
 	} else {
 		found = x.prober.afterFailure(ctx)
 	}
-	return [...]culprit{liveness.Down: theEndpoint, liveness.Alive: theCall, liveness.Unknown: nobody}[found]
-}
-
-// mayProbe is false if a failure would not count anyway.
-func (x *exchange) mayProbe() bool {
-	return x.admission.ticket != nil && x.call.Upstream.FailureThreshold > 0
+	switch found {
+	case liveness.Down:
+		return theEndpoint
+	case liveness.Alive:
+		return theCall
+	default:
+		return nobody
+	}
 }
 
 // concernsUpstream reports whether an error may say something about the upstream as a whole.
@@ -74,15 +76,15 @@ type prober struct {
 
 // probeTimeout is how long an upstream gets to show that it is alive.
 func probeTimeout(u *registry.Upstream) time.Duration {
-	const unlimited = 30 * time.Second
-	limit := cmp.Or(u.ProbeTimeout, unlimited)
+	const ifUnlimited = 30 * time.Second
+	limit := cmp.Or(u.ProbeTimeout, ifUnlimited)
 	if status := u.Tracker.Status(); status != nil && status.Record.Slow {
 		return max(limit, 4*status.Record.Latency)
 	}
 	return limit
 }
 
-// afterFailure needs a probe that begins from now on, since the endpoint may have died in the middle of the call.
+// afterFailure probes the endpoint. An earlier probe does not count, since the endpoint may have died in the middle of the call.
 func (p *prober) afterFailure(ctx context.Context) liveness.Result {
 	timeout := probeTimeout(p.upstream.Upstream)
 	if deadline, ok := ctx.Deadline(); ok { // on Lambda
@@ -95,7 +97,7 @@ func (p *prober) afterFailure(ctx context.Context) liveness.Result {
 // needed, and a hung upstream has its circuit opened no later than it would without a probe.
 func (p *prober) warn(ctx context.Context, left time.Duration) { p.afterSilence(ctx, left, left) }
 
-// afterSilence goes by any answer to another call, or any probe, from the last while of the call.
+// afterSilence probes the endpoint, unless it has answered another call or a probe within maxAge, and since this call began.
 func (p *prober) afterSilence(ctx context.Context, maxAge, timeout time.Duration) liveness.Result {
 	since := slices.MaxFunc([]time.Time{p.began, p.now().Add(-maxAge)}, time.Time.Compare)
 	if p.endpoint.Breaker.Seen().LastSuccess.After(since) {

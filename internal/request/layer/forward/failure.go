@@ -23,6 +23,7 @@ func (x *exchange) fail(ctx context.Context, err error) error {
 	return err
 }
 
+// report tells the circuit and the operator of an error, as far as it concerns them. Its result is that of fail.
 func (x *exchange) report(ctx context.Context, err error) error {
 	c, e, cutoff := x.call, upstream.AsError(err), platform.AsCutoff(err)
 	if c.Message.Method == wire.Listen && call.ShouldReconnect(err) {
@@ -62,6 +63,7 @@ func (x *exchange) report(ctx context.Context, err error) error {
 	return x.explain(e)
 }
 
+// explain turns an error into a *call.Failure, with what the dispatch and isolate layers need to know.
 func (x *exchange) explain(err error) error {
 	explained := x.call.ExplainAfter(x.attempt, err)
 	if failure, ok := errors.AsType[*call.Failure](explained); ok {

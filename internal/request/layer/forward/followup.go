@@ -24,7 +24,7 @@ func (f followUp) send(ctx context.Context) error {
 		s.Cancel(ctx, request)
 		x.session = s.Record().Upstream
 	}
-	if x.session.Missing() || x.endpoint.Outage.Holding() { // the request may be waiting, and has then been stopped by the note
+	if x.session.Missing() || x.endpoint.Outage.Holding() { // a request that is being held sees the cancellation in its session
 		return nil
 	}
 	err := x.send(ctx, m)
@@ -52,7 +52,7 @@ func (f followUp) sendAnswer(ctx context.Context, m wire.Message) error {
 	x.layer.Sessions.CloseQuestion(ctx, x.call, tag.Generation, question)
 	err = x.send(ctx, m.WithID(question))
 	if upstream.IsRejection(err) && x.call.Client.Era == call.Legacy {
-		return nil // it has stopped waiting for the answer. With an error, some clients would end their session
+		return nil // the upstream has stopped waiting for the answer. With an error, some clients would end their session
 	}
 	return err
 }

@@ -1,12 +1,13 @@
-// Package forward is the last layer. It takes a message that is in its upstream's era and names, and gets it there:
+// Package forward is the last layer. It gets a message that already has its upstream's era and tool names, and delivers it:
 //
 //	pick    an endpoint                             forward.go
 //	admit   ask the admin state and the circuit     admission.go
-//	send    and heal the session, and send again    send.go, retry.go
+//	send    and heal the session, and send again    send.go, retry.go, lostsession.go
 //	relay   pass on what comes back                 relay.go
 //	report  tell the circuit and the client         blame.go, admission.go, failure.go
 //
-// timeout.go ends a call that takes too long. outage.go finds that an endpoint has gone, and reset.go tells a client that its session has.
+// timeout.go ends a call that takes too long, and cancel.go one that nobody waits for. outage.go detects
+// that an endpoint is restarting, and reset.go tells a client that its upstream session has been replaced.
 package forward
 
 import (
@@ -108,8 +109,9 @@ type exchange struct {
 	// suspicion is set from when the session seems lost until it has been replaced.
 	suspicion *upstream.Suspicion
 	attempt   call.Attempt
-	// examined is the last error that has been examined for an outage. handsBack is set if the call is to go back to the dispatch layer.
-	examined  *upstream.Error
+	// examined is the last error that has been examined for an outage.
+	examined *upstream.Error
+	// handsBack is set if the call is to go back to the dispatch layer.
 	handsBack bool
 
 	prober prober
@@ -142,8 +144,9 @@ func (x *exchange) run(ctx context.Context, send func(context.Context) error) er
 	defer x.admission.ticket.Release(ctx) // unless the call has succeeded or failed by then
 
 	limits := limitsFor(x.call, x.began)
-	if x.mayProbe() {
-		limits.warning, limits.warned = min(probeTimeout(x.call.Upstream.Upstream), limits.total/2, limits.silence/2), &x.prober
+	if x.admission.canOpenCircuit() {
+		limits.warning = min(probeTimeout(x.call.Upstream.Upstream), limits.total/2, limits.silence/2)
+		limits.warned = &x.prober
 	}
 	ctx, x.timeout = startTimeout(ctx, limits, x.asker, x.layer.Now)
 	stopWatching := x.watchTrial(ctx)
@@ -154,26 +157,4 @@ func (x *exchange) run(ctx context.Context, send func(context.Context) error) er
 		return x.fail(ctx, err)
 	}
 	return nil
-}
-
-// watchTrial ends a trial soon after its client has cancelled it, because all other calls wait for the trial's result.
-func (x *exchange) watchTrial(ctx context.Context) (stop func()) {
-	if !x.admission.ticket.Trial() {
-		return func() {}
-	}
-	return clock.Every(time.Second, func() {
-		if x.cancelled(ctx) {
-			x.timeout.cancel(session.ErrCancelled)
-		}
-	})
-}
-
-// cancelled reports whether a legacy client has cancelled the request, perhaps through another instance.
-func (x *exchange) cancelled(ctx context.Context) bool {
-	s := x.call.Client.Session
-	if s == nil || x.call.Message.Kind != wire.Request {
-		return false
-	}
-	_ = s.Reload(ctx) // if this fails, the cached session has to do
-	return s.Record().Notes.WasCancelled(x.call.Message.ID, x.began)
 }

@@ -5,11 +5,13 @@ import (
 	"sync"
 	"time"
 
+	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/protocol/sse"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/upstreamsession"
 	"example.com/breakwater/internal/upstream"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 // listenAfter is how long a call on Lambda goes before the upstream's GET stream is opened. No stream outlasts its call there.
@@ -17,15 +19,16 @@ const listenAfter = 200 * time.Millisecond
 
 // listen has the gateway read the upstream session's GET stream during the call, if the stream matters and no client reads it.
 func (x *exchange) listen(ctx context.Context) (release func()) {
-	c := x.call
+	c, generation := x.call, x.session.Generation
 	if x.session.ID == "" || c.Message.Kind != wire.Request {
 		return func() {}
 	}
-	modern, listeners := c.Client.Era == call.Modern, x.layer.Listeners
-	neededFirst := modern && x.asker != nil || c.Upstream.AnswersOnStream() && !upstreamsession.StreamIsRelayed(c, x.session.Generation)
-	switch generation := x.session.Generation; {
-	case neededFirst:
-		ready, release := listeners.Listen(c, x.endpoint, generation)
+	modern := c.Client.Era == call.Modern
+	mayGetQuestion := modern && x.asker != nil
+	mayMissAnswer := c.Upstream.AnswersOnStream() && !upstreamsession.StreamIsRelayed(c, generation)
+	switch {
+	case mayGetQuestion, mayMissAnswer: // the stream has to be open before the message is sent
+		ready, release := x.layer.Listeners.Listen(c, x.endpoint, generation)
 		select {
 		case <-ready:
 		case <-ctx.Done():
@@ -33,20 +36,25 @@ func (x *exchange) listen(ctx context.Context) (release func()) {
 		return release
 	case !modern:
 		return func() {}
-	case !c.Client.Platform.Function:
-		_, release = listeners.Listen(c, x.endpoint, generation)
-		return release
+	case c.Client.Platform.Function:
+		return x.layer.listenLater(c, x.endpoint, generation)
 	default:
-		captured := c // capturing c itself would move it to the heap for every call
-		start := sync.OnceValue(func() func() {
-			_, release := listeners.Listen(captured, x.endpoint, generation)
-			return release
-		})
-		timer := time.AfterFunc(listenAfter, func() { start() })
-		return func() {
-			if !timer.Stop() {
-				start()()
-			}
+		_, release = x.layer.Listeners.Listen(c, x.endpoint, generation)
+		return release
+	}
+}
+
+// listenLater opens the GET stream only if the call is still running after listenAfter.
+// It is apart from listen because its closure moves c to the heap, which would cost every call an allocation.
+func (l *Layer) listenLater(c call.Call, at *registry.Endpoint, generation session.Generation) (release func()) {
+	start := sync.OnceValue(func() func() {
+		_, release := l.Listeners.Listen(c, at, generation)
+		return release
+	})
+	timer := time.AfterFunc(listenAfter, func() { start() })
+	return func() {
+		if !timer.Stop() {
+			start()()
 		}
 	}
 }
@@ -55,7 +63,7 @@ func (x *exchange) listen(ctx context.Context) (release func()) {
 func (r *relay) readFromStream(ctx context.Context) error {
 	x := r.exchange
 	x.attempt.Progress.Reach(call.MaybeSent)
-	defer x.listen(ctx)() // the gateway may have learned only now that it has to
+	defer x.listen(ctx)() // this may be the first sign that the upstream answers on its GET stream
 	answer, err := x.layer.Listeners.Answers.Await(ctx, x.call, x.session.Generation)
 	if err != nil {
 		return err

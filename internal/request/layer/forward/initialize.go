@@ -43,7 +43,7 @@ func (h clientHandshake) send(ctx context.Context) error {
 	}
 }
 
-// answerForHandedOver answers a client that has been given the session of the checks with what the upstream told them.
+// answerForHandedOver answers a client that has been given the session of the checks. It gets the handshake that the checks have stored.
 func (h clientHandshake) answerForHandedOver(ctx context.Context, s upstream.Session) error {
 	x := h.exchange
 	x.admission.answered(ctx)
@@ -57,9 +57,10 @@ func (h clientHandshake) answerForHandedOver(ctx context.Context, s upstream.Ses
 // negotiate sends the handshake. It asks for the revision that checks use, if the upstream refuses the client's newer one.
 func (h clientHandshake) negotiate(ctx context.Context) error {
 	x := h.exchange
-	err, works := x.sendWithRetries(ctx), x.call.Upstream.Version()
-	if upstream.IsRejection(err) && works.Legacy() && works < wire.Version(x.call.Message.Param("protocolVersion")) {
-		x.call = withRevision(x.call, works)
+	err := x.sendWithRetries(ctx)
+	known := x.call.Upstream.Version()
+	if upstream.IsRejection(err) && known.Legacy() && known < wire.Version(x.call.Message.Param("protocolVersion")) {
+		x.call = withRevision(x.call, known)
 		return x.sendWithRetries(ctx)
 	}
 	return err

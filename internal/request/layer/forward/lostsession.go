@@ -9,7 +9,7 @@ import (
 	"example.com/breakwater/internal/upstream"
 )
 
-// checkRefusal returns the error of a POST, unless a lost session is behind it.
+// checkRefusal takes the error of a POST. If a lost session is the cause, it returns an error that says so, and otherwise e.
 func (x *exchange) checkRefusal(ctx context.Context, e *upstream.Error) error {
 	if x.endpointIsRestarting(ctx, e) || e.Stale { // a server that closes an idle connection has refused nothing
 		return e
@@ -34,7 +34,7 @@ func (x *exchange) detectLostSession(ctx context.Context, refusal upstream.Refus
 	case s == nil:
 		return nil
 	case s.Usual() && s.NeverRan:
-		return lost // the next try heals it, if there is one
+		return lost // if the call is tried again, the session is healed first
 	case x.call.FollowsUp():
 		return nil
 	}
@@ -45,7 +45,7 @@ func (x *exchange) detectLostSession(ctx context.Context, refusal upstream.Refus
 	case errors.Is(err, session.ErrUnknown) && s.NeverRan:
 		return err
 	case err != nil:
-		return nil //nolint:nilerr // the refusal says more
+		return nil //nolint:nilerr // the upstream's refusal tells the client more than this error
 	case s.NeverRan:
 		return lost
 	default:

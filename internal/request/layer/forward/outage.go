@@ -19,15 +19,20 @@ func (x *exchange) endpointIsRestarting(ctx context.Context, e *upstream.Error) 
 	}
 	x.examined = e
 	defer x.timeout.pause()()
-	if !e.NoServer() && (x.sessionIsAlive(ctx, e) || !watch.Confirm(ctx, u.Probe(x.endpoint), u.Tracker.ClientSession())) {
-		return false
+	if !e.NoServer() { // the error alone does not prove that the server is gone
+		if x.sessionIsAlive(ctx, e) {
+			return false
+		}
+		if gone := watch.Confirm(ctx, u.Probe(x.endpoint), u.Tracker.ClientSession()); !gone {
+			return false
+		}
 	}
 	watch.Gone(ctx, x.triedAt, u.HoldTimeout)
-	watch.GiveUp(ctx, u.Policy()) // it may have been gone for long, with no call there to wait for it
+	watch.GiveUp(ctx, u.Policy()) // hold_timeout may have passed already, while no call was waiting
 	return watch.Holding()
 }
 
-// sessionIsAlive reports whether the upstream still serves the call's session. That also answers whether the session is lost.
+// sessionIsAlive reports whether the upstream still serves the call's session. If so, it notes that, and detectLostSession need not test the session again.
 func (x *exchange) sessionIsAlive(ctx context.Context, e *upstream.Error) bool {
 	s, status := x.call.Upstream.Session, upstream.RefusalOf(e).Status()
 	if x.session.ID == "" || s == nil || e.Unsent {

@@ -22,7 +22,7 @@ type relay struct {
 	exchange *exchange
 	// lastEvent is the upstream's id of the latest event.
 	lastEvent string
-	// retry is the upstream's latest wish for how long to wait before resuming, in milliseconds.
+	// retry is the latest retry field of its events: how long to wait before resuming, in milliseconds.
 	retry string
 	// heard is set once something other than the answer has come, which shows that the upstream knew the session.
 	heard bool
@@ -41,7 +41,8 @@ func (r *relay) read(ctx context.Context, res *upstream.Response) error {
 	}
 	answer, err := res.ReadFrames(func(frame upstream.Frame) error {
 		x.attempt.Progress.Reach(call.MaybeSent)
-		r.lastEvent, r.retry, r.heard = cmp.Or(frame.Event.ID, r.lastEvent), cmp.Or(frame.Event.Retry, r.retry), true
+		r.lastEvent, r.retry = cmp.Or(frame.Event.ID, r.lastEvent), cmp.Or(frame.Event.Retry, r.retry)
+		r.heard = true
 		if frame.Message.Kind != 0 {
 			r.signOfLife(ctx)
 		}
@@ -53,7 +54,7 @@ func (r *relay) read(ctx context.Context, res *upstream.Response) error {
 		return r.pass(ctx, res, frame)
 	})
 	if err == nil && answer.Message.Failed {
-		if err := r.takeRefusal(ctx, res, answer.Message); err != nil {
+		if err := r.interceptRefusal(ctx, res, answer.Message); err != nil {
 			return err
 		}
 	}
@@ -64,8 +65,8 @@ func (r *relay) read(ctx context.Context, res *upstream.Response) error {
 	return r.answer(ctx, answer, res.Session(), res.Streamed())
 }
 
-// takeRefusal returns an error in place of a JSON-RPC error that the gateway may be able to cure, and otherwise nil.
-func (r *relay) takeRefusal(ctx context.Context, res *upstream.Response, answer wire.Message) error {
+// interceptRefusal takes a JSON-RPC error. It returns an error if the gateway may be able to remove the cause, and nil if the answer is to be relayed.
+func (r *relay) interceptRefusal(ctx context.Context, res *upstream.Response, answer wire.Message) error {
 	x := r.exchange
 	switch {
 	case x.call.OpensSession():
@@ -94,11 +95,12 @@ func (r *relay) signOfLife(ctx context.Context) {
 // pass sends the client a frame that is not the answer, if the client can take it.
 func (r *relay) pass(ctx context.Context, res *upstream.Response, frame upstream.Frame) error {
 	x, m := r.exchange, frame.Message
-	cannotAsk := m.Kind == wire.Request && x.call.Upstream.Era == call.Legacy && (x.asker == nil || !x.asker.CanAsk(m.Method))
-	switch {
-	case listing.InterceptChange(ctx, x.call, m):
+	if listing.InterceptChange(ctx, x.call, m) {
 		return nil
-	case cannotAsk:
+	}
+	isQuestion := m.Kind == wire.Request && x.call.Upstream.Era == call.Legacy
+	switch {
+	case isQuestion && (x.asker == nil || !x.asker.CanAsk(m.Method)):
 		return x.client.Decline(ctx, cmp.Or(x.session.Session, res.Session()), m)
 	case !x.w.Streams():
 		return nil
@@ -123,7 +125,7 @@ func (r *relay) pass(ctx context.Context, res *upstream.Response, frame upstream
 // answer sends the client the answer. It writes to the store first, because the client's next request may reach another instance.
 func (r *relay) answer(ctx context.Context, answer upstream.Frame, in upstream.Session, streamed bool) error {
 	x := r.exchange
-	if err := r.noteReset(ctx, &answer); err != nil {
+	if err := r.appendResetNote(ctx, &answer); err != nil {
 		return err
 	}
 	if x.w.Rewrites(answer.Event.Data) {

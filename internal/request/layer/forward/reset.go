@@ -10,14 +10,15 @@ import (
 	"example.com/breakwater/internal/upstream"
 )
 
-// A healed session has lost whatever the server kept in it. on_session_reset says how the client is told. Only
-// a tool call tells it, since a model sees the result of that, and not that of a listing or a ping.
+// A healed session has lost whatever the server kept in it. on_session_reset says how the client is told. The notice
+// goes only with a tool call, since a model sees the result of a tool, and not the result of a listing or a ping.
 
 const resetNote = `{"type":"text","text":"Note from the gateway: the server had lost this session, and the gateway has opened a new one. ` +
 	`Whatever earlier calls had set up in the session is gone."}`
 
-// takeReset reports whether this call is to tell its client of a reset, in the way that the policy stands for.
-func (x *exchange) takeReset(ctx context.Context, policy config.ResetPolicy) bool {
+// claimResetNotice reports whether this call is to tell its client of a reset, and if so notes that the
+// client has been told. It returns false unless the given policy is the upstream's.
+func (x *exchange) claimResetNotice(ctx context.Context, policy config.ResetPolicy) bool {
 	c, s := x.call, x.call.Upstream.Session
 	if s == nil || c.Message.Method != wire.CallTool || upstreamsession.ResetPolicy(c) != policy {
 		return false
@@ -39,8 +40,9 @@ func (x *exchange) takeReset(ctx context.Context, policy config.ResetPolicy) boo
 	return concerned()
 }
 
-// noteReset adds a last text block to a tool's result, if the client has yet to be told of a reset. A result that is too large to hold leaves that to the next.
-func (r *relay) noteReset(ctx context.Context, answer *upstream.Frame) error {
+// appendResetNote adds a last text block to a tool's result, if the client has yet to be told of a reset.
+// If the result is too large to buffer, the next result gets the note.
+func (r *relay) appendResetNote(ctx context.Context, answer *upstream.Frame) error {
 	x := r.exchange
 	if x.call.Upstream.OnSessionReset != config.ResetNote || answer.Event.Rest != nil {
 		return nil
@@ -48,7 +50,7 @@ func (r *relay) noteReset(ctx context.Context, answer *upstream.Frame) error {
 	if err := answer.Buffer(); err != nil {
 		return err
 	}
-	if answer.Message.Get("result.content").IsArray() && x.takeReset(ctx, config.ResetNote) {
+	if answer.Message.Get("result.content").IsArray() && x.claimResetNotice(ctx, config.ResetNote) {
 		answer.Message = answer.Message.With("result.content.-1", resetNote)
 		answer.Event.Data = answer.Message.Raw
 	}

@@ -64,8 +64,8 @@ const (
 	maxCuts = 3
 )
 
-// resumeForClient takes the result of read. A legacy upstream's stream may end or break before
-// the answer, for its client to resume. A modern client cannot do that, so the gateway does.
+// resumeForClient takes the result of read. A legacy upstream may end its stream before the answer, and
+// expect the client to resume the call. A modern client cannot do that, so the gateway does.
 func (r *relay) resumeForClient(ctx context.Context, err error) error {
 	x := r.exchange
 	for tries, cuts := 0, 0; r.lastEvent != "" && x.attempt.Progress < call.Answered && cuts < maxCuts; tries++ {

@@ -54,7 +54,7 @@ func nextStep(t failedTry) step {
 		return handBack
 	case outOfTries, t.progress >= call.Relayed:
 		return giveUp
-	case t.err.Fault == upstream.NoDescriptor: // one may be free in a moment
+	case t.err.Fault == upstream.NoDescriptor: // a descriptor may be free in a moment
 		return resend
 	case sessionLost:
 		return healAndResend

@@ -9,6 +9,7 @@ import (
 	"example.com/breakwater/internal/protocol/era"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
+	"example.com/breakwater/internal/request/upstreamsession"
 	"example.com/breakwater/internal/upstream"
 )
 
@@ -23,19 +24,30 @@ const (
 	rootsWait = 10 * time.Second
 )
 
+// awaitsRoots reports whether the call has to wait because the upstream may still ask for the client's roots.
 func (x *exchange) awaitsRoots() bool {
 	c := x.call
 	return c.Client.Era == call.Legacy && x.asker != nil && era.Continuable(c.Message.Method) && c.Upstream.Session.Record().Notes.AwaitsRoots(x.session.Generation)
 }
 
-// settleRoots returns when the opening questions of a new upstream session have been answered.
-func (x *exchange) settleRoots(ctx context.Context) {
-	defer x.timeout.pause()()
-	s, generation := x.call.Upstream.Session, x.session.Generation
+// rootsWaiter holds a call back while a new upstream session asks its opening questions.
+type rootsWaiter struct {
+	call     call.Call
+	w        call.ResponseWriter
+	asker    call.Asker
+	client   upstream.Client
+	session  session.UpstreamSession
+	sessions *upstreamsession.Manager
+}
+
+// wait returns when the opening questions have been answered, or after rootsWait.
+func (r rootsWaiter) wait(ctx context.Context) {
+	s, generation := r.call.Upstream.Session, r.session.Generation
 	waiting, cancel := context.WithTimeout(ctx, rootsWait)
 	defer cancel()
-	_ = clock.Sleep(waiting, settleTime/2) // if the time is up, so it is for the next step
-	x.collectQuestions(waiting)
+	_ = clock.Sleep(waiting, settleTime/2) // if the context has ended, the next steps return at once too
+	r.collectQuestions(waiting)
+
 	quietSince, lastAnswer := time.Now(), time.Time{}
 	_ = clock.Poll(waiting, func() bool { // a client that does not answer does not get to block its calls for ever
 		_ = s.Reload(waiting) // if this fails, the cached session has to do
@@ -51,12 +63,12 @@ func (x *exchange) settleRoots(ctx context.Context) {
 }
 
 // collectQuestions makes a harmless request. A server that has no GET stream to ask on sends its questions with the response.
-func (x *exchange) collectQuestions(ctx context.Context) {
-	_ = x.client.CollectQuestions(ctx, x.session.Session, func(question upstream.Frame) error { // if this fails, so will the call
-		if !x.asker.CanAsk(question.Message.Method) {
-			return x.client.Decline(ctx, x.session.Session, question.Message)
+func (r rootsWaiter) collectQuestions(ctx context.Context) {
+	_ = r.client.CollectQuestions(ctx, r.session.Session, func(question upstream.Frame) error { // if this fails, so will the call
+		if !r.asker.CanAsk(question.Message.Method) {
+			return r.client.Decline(ctx, r.session.Session, question.Message)
 		}
-		question.Event.ID = "" // the call that the client could resume from it has not been sent yet
-		return x.w.Send(x.layer.Sessions.ForClient(ctx, x.call.With(wire.Message{}), x.session.Generation, question))
+		question.Event.ID = "" // with an event id, the client could resume a call that has not been sent yet
+		return r.w.Send(r.sessions.ForClient(ctx, r.call.With(wire.Message{}), r.session.Generation, question))
 	})
 }

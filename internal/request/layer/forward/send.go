@@ -7,7 +7,6 @@ import (
 	"example.com/breakwater/internal/clock"
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/fleet/session"
-	"example.com/breakwater/internal/platform"
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/upstreamsession"
@@ -54,7 +53,7 @@ func (x *exchange) sendWithRetries(ctx context.Context) error {
 }
 
 // needsNewSession reports whether the upstream session is known to be of no use.
-// One that is marked modern was routed here before another instance replaced it.
+// A session that is marked modern counts too: the call was routed here before another instance replaced that session.
 func (x *exchange) needsNewSession(ctx context.Context) bool {
 	return x.session.Missing() || x.session.Version.Modern() || x.sessionIsElsewhere() || !x.call.Upstream.Credential.Owns(ctx, x.session.Session)
 }
@@ -62,7 +61,8 @@ func (x *exchange) needsNewSession(ctx context.Context) bool {
 // describe gathers what the retry rules need to know.
 func (x *exchange) describe(ctx context.Context, try int, e *upstream.Error) failedTry {
 	m, u := x.call.Message, x.call.Upstream
-	if m.Method == wire.CallTool && !m.Continues && e.Transient() && x.attempt.Progress == call.MaybeSent { // only then is the catalogue worth loading
+	startsTool := m.Method == wire.CallTool && !m.Continues
+	if startsTool && e.Transient() && x.attempt.Progress == call.MaybeSent { // only then does a retry depend on the catalogue's read-only hint
 		status, _ := u.Status()
 		listed, err := u.Catalogue.Get(ctx, status.Catalogue.Revision)
 		if err != nil {
@@ -86,13 +86,14 @@ func (x *exchange) sendWhenListening(ctx context.Context, try int) error {
 		c.Upstream.LearnVersion(x.session.Version) // another instance may have detected it
 		return call.ErrOtherEra
 	}
-	switch {
-	case x.healed && c.Message.Method == wire.Initialized:
-		return nil // healing has sent it
-	case x.sessionIsElsewhere():
+	if x.healed && c.Message.Method == wire.Initialized {
+		return nil // healing has sent this notification
+	}
+	if x.sessionIsElsewhere() {
 		x.handsBack = true
 		return call.ErrMoved
-	case x.attempt.Progress == call.NotSent && x.takeReset(ctx, config.ResetError):
+	}
+	if x.attempt.Progress == call.NotSent && x.claimResetNotice(ctx, config.ResetError) {
 		return call.ErrSessionReset
 	}
 	delayed := x.healed || try > 1
@@ -104,7 +105,9 @@ func (x *exchange) sendWhenListening(ctx context.Context, try int) error {
 	}
 	defer x.listen(ctx)()
 	if x.awaitsRoots() {
-		x.settleRoots(ctx)
+		resume := x.timeout.pause()
+		rootsWaiter{call: c, w: x.w, asker: x.asker, client: x.client, session: x.session, sessions: sessions}.wait(ctx)
+		resume()
 		delayed = true
 	}
 	if delayed && x.cancelled(ctx) {
@@ -145,26 +148,5 @@ func (x *exchange) KeepCookies(ctx context.Context, cookies upstream.Cookies) {
 	if s := x.call.Upstream.Session; s != nil {
 		x.session.Cookies = cookies
 		s.KeepCookies(ctx, x.session.Generation, cookies)
-	}
-}
-
-// cancelIfOrphaned tells a legacy upstream to stop work for a client that will neither come back
-// nor tell it so. A modern upstream learns that from the closed connection.
-func (x *exchange) cancelIfOrphaned(ctx context.Context, err error) {
-	c, progress := x.call, x.attempt.Progress
-	atWork := err != nil && progress > call.NotSent && progress < call.Answered
-	if !atWork || c.Upstream.Session == nil || c.Message.Kind != wire.Request {
-		return
-	}
-	e := upstream.AsError(err)
-	gaveUp := e != nil && (e.Fault == upstream.Timeout || e.Fault == upstream.NotDetached || errors.Is(e, call.ErrClientTooSlow))
-	cutOff := platform.AsCutoff(err) != nil && progress < call.Resumable && !c.Resumes()
-	hungUp := !c.ClientResumes() && (e == nil || e.Fault == upstream.Abandoned)
-	cancelledOnAggregate := c.Client.Route.Aggregated() && errors.Is(err, session.ErrCancelled) // /mcp does not forward the cancellation
-	if gaveUp || cutOff || hungUp || cancelledOnAggregate {
-		ctx, cancel := upstream.BestEffort(ctx)
-		defer cancel()
-		notice := wire.NewCancellation(c.Message.ID, "the gateway stopped waiting for the answer")
-		_, _ = x.client.Post(ctx, upstream.Request{Message: notice, Session: x.session.Session})
 	}
 }

@@ -29,7 +29,7 @@ type limits struct {
 	setting string
 	// silentFor is how long the upstream had been silent before the client resumed the call.
 	silentFor time.Duration
-	// warned is told when only warning is left of a limit. Both may be zero.
+	// warned is told shortly before a limit is reached, and warning says how long before. Both may be zero.
 	warning time.Duration
 	warned  interface {
 		warn(ctx context.Context, left time.Duration)
