@@ -58,7 +58,7 @@ func (b *Breaker) SetPolicy(policy Policy) {
 	b.policy = policy
 }
 
-// Refresh adds a read of the circuit to r, unless the last read is still fresh. The latest success goes with it if the store is Behind.
+// Refresh adds a read of the circuit to r, unless the last read is still fresh. If Behind is true, the read also reports the latest success.
 func (b *Breaker) Refresh(r Reader) { b.read(r, false) }
 
 // Flush adds a read to r unconditionally, so that the latest success reaches the store.
@@ -82,7 +82,7 @@ func (b *Breaker) read(r Reader, force bool) {
 	})
 }
 
-// Behind reports whether the stored circuit has failures, a doubt or an outage that a success on this instance has overtaken.
+// Behind reports whether the stored circuit shows failures, an unanswered check or an outage, though a call on this instance has succeeded since.
 func (b *Breaker) Behind() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -160,7 +160,8 @@ func (b *Breaker) admitLocally(now time.Time) (t *Ticket, needsLease bool, err e
 		return nil, false, refusal
 	}
 	t = &Ticket{breaker: b, circuit: b.seen, began: slices.MaxFunc([]time.Time{now, b.lastStamp, b.seen.LastFailure}, time.Time.Compare)}
-	if b.fresh.Unavailable() || b.standby != nil && b.seen.State == Closed {
+	standbyApplies := b.standby != nil && b.seen.State == Closed // it has failures that the store does not know of
+	if b.fresh.Unavailable() || standbyApplies {
 		t, err = b.admitByStandby(t)
 		return t, false, err
 	}

@@ -1,6 +1,6 @@
 // Package breaker keeps traffic away from an upstream that is failing.
 //
-// Each upstream has one circuit, which all instances share through the store:
+// Each endpoint of an upstream has one circuit, which all instances share through the store:
 //
 //	closed ──threshold failures in a row──▶ open ──deadline passed──▶ half_open
 //	   ▲                                     ▲                            │

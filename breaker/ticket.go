@@ -69,6 +69,7 @@ func (t *Ticket) Fail(ctx context.Context, err error) {
 // Release reports a call that proved nothing either way.
 func (t *Ticket) Release(ctx context.Context) { t.Fail(ctx, nil) }
 
+// settle reports whether this is the ticket's first outcome. If so, it stops renewing the trial's lease, and tells the standby.
 func (t *Ticket) settle(result outcome) bool {
 	if t == nil || t.settled {
 		return false
@@ -100,7 +101,12 @@ func (t *Ticket) recordFailure(ctx context.Context, stale bool) {
 	available := !b.fresh.Unavailable()
 	b.mu.Unlock()
 
-	if available && b.saveFailure(ctx, failure) == nil || t.reportToStandby != nil {
+	if available {
+		if err := b.saveFailure(ctx, failure); err == nil {
+			return
+		}
+	}
+	if t.reportToStandby != nil { // the standby has admitted the call, and has counted the failure already
 		return
 	}
 
@@ -152,7 +158,7 @@ func (t *Ticket) pause(ctx context.Context, asked time.Duration) {
 	})
 }
 
-// written caches the result of a write, if that has succeeded.
+// written caches the circuit that a write has returned, unless the write has failed.
 func (b *Breaker) written(c Circuit, err error) {
 	if err != nil {
 		return
