@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
 
 	"example.com/breakwater/internal/config"
@@ -17,9 +15,6 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// A check renews its lease while it runs, so only the lease of a dead or frozen scheduler expires.
-const leaseTime = 6 * time.Second
-
 // check does the work that is due for one upstream, under a lease.
 type check struct {
 	*Scheduler
@@ -29,10 +24,8 @@ type check struct {
 	// due, always lists the upstream, and never changes the admin state.
 	onDemand bool
 
-	lease  lease.Lease
-	cancel context.CancelCauseFunc
-	mu     sync.Mutex  // orders the changes and renewals of claim
-	claim  state.Lease // the lease as it is sent to the store
+	// lease is nil until it has been claimed.
+	lease *checkLease
 }
 
 // Check checks and lists an upstream now, and takes over from any check in
@@ -44,10 +37,10 @@ func (s *Scheduler) Check(ctx context.Context, u *registry.Upstream) error {
 
 // run takes the lease, does what is due and stores the result. It reports whether it contacted the upstream.
 func (c *check) run(ctx context.Context) (contacted bool, err error) {
-	c.lease = lease.New(leaseTime, c.Now)
-	now, until := c.lease.Term()
-	c.claim = state.Lease{Key: c.u.Key, Holder: c.lease.Holder, Until: until}
-	status, err := c.Store.ClaimCheck(ctx, c.claim, now, c.onDemand)
+	held := lease.New(leaseTime, c.Now)
+	now, until := held.Term()
+	claim := state.Lease{Key: c.u.Key, Holder: held.Holder, Until: until}
+	status, err := c.Store.ClaimCheck(ctx, claim, now, c.onDemand)
 	if err != nil {
 		return false, err
 	}
@@ -60,10 +53,11 @@ func (c *check) run(ctx context.Context) (contacted bool, err error) {
 		}
 		c.Status = statuses[0]
 	}
-	ctx, c.cancel = context.WithCancelCause(ctx)
-	defer c.cancel(nil)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	c.lease = &checkLease{store: c.Store, lease: held, before: c.Record.Connection, cancel: cancel, claim: claim}
 	if at, planned := c.nextRefresh(); planned && !now.Before(at) {
-		stopRenewing := c.keepLease(ctx)
+		stopRenewing := c.lease.keepAlive(ctx)
 		c.u.Credentials.SignIn.Refresh(ctx)
 		stopRenewing()
 	}
@@ -75,7 +69,7 @@ func (c *check) run(ctx context.Context) (contacted bool, err error) {
 	case !planned || now.Before(next):
 		return false, c.finish(ctx, state.CheckResult{})
 	case c.provenByRecentCall(now):
-		return false, c.finish(ctx, c.passed(c.Circuit.LastSuccess, c.lastFindings()))
+		return false, c.finish(ctx, c.passed(c.Circuit.LastSuccess, c.lastObservations()))
 	}
 	return true, c.contact(ctx, now)
 }
@@ -83,9 +77,9 @@ func (c *check) run(ctx context.Context) (contacted bool, err error) {
 // contact probes the upstream and stores the result. A new session replaces the
 // old one only after it has worked and been stored. The other session is ended.
 func (c *check) contact(ctx context.Context, began time.Time) (err error) {
-	ctx, room := c.Roster.Memory.Open(ctx, string(c.u.Key))
-	defer room.Close()
-	p := &probe{u: c.u, endpoint: c.u.Pool.Endpoints()[0], status: c.Status, sleep: c.Sleep, advance: func(phase state.Connection) { c.advance(ctx, phase) }}
+	ctx, account := c.Roster.Memory.Open(ctx, string(c.u.Key))
+	defer account.Close()
+	p := &probe{u: c.u, endpoint: c.u.Pool.Endpoints()[0], status: c.Status, sleep: c.Sleep, advance: func(phase state.Connection) { c.lease.advance(ctx, phase) }}
 	if c.onDemand || c.syncDue(began) || !c.Record.Connection.Connected() {
 		if p.known, err = c.u.Catalogue.Get(ctx, c.Catalogue.Revision); err != nil {
 			return errors.Join(err, c.finish(ctx, state.CheckResult{}))
@@ -99,7 +93,7 @@ func (c *check) contact(ctx context.Context, began time.Time) (err error) {
 	} else if !rejected && c.Now().Before(c.Token.NoRefreshUntil) {
 		probeCtx = oauth.ForceRefreshOnce(ctx) // try a new token before declaring the credentials dead
 	}
-	stopRenewing := c.keepLease(ctx)
+	stopRenewing := c.lease.keepAlive(ctx)
 	if wait := min(c.RelistAt.Add(state.RelistGap).Sub(began), state.RelistGap); wait > 0 {
 		_ = c.Sleep(ctx, wait) // changes within that time are not reported again. The probe notices if ctx has ended
 	}
@@ -113,10 +107,12 @@ func (c *check) contact(ctx context.Context, began time.Time) (err error) {
 		failure = p.run(probeCtx)
 	}
 	result, err := c.conclude(ctx, p, began, upstream.AsError(failure))
-	if replicas != nil {
+	ended := false
+	if replicas == nil {
+		ended = c.endSessionUnlessKept(ctx, p, &result)
+	} else {
 		c.finishReplicas(ctx, began, p, replicas, &result)
 	}
-	ended := replicas == nil && c.endSessionUnlessKept(ctx, p, &result)
 	stopRenewing()
 	if err == nil {
 		err = c.finish(ctx, result)
@@ -130,7 +126,8 @@ func (c *check) contact(ctx context.Context, began time.Time) (err error) {
 	return cmp.Or(err, failure)
 }
 
-// endSessionUnlessKept is called before the lease ends, so that a client that waits for that finds the place free.
+// endSessionUnlessKept ends the probe's session, unless the next check is to use it. It is called before the lease ends,
+// because a client of an upstream that allows one session waits for the lease, and then opens its own.
 func (c *check) endSessionUnlessKept(ctx context.Context, p *probe, result *state.CheckResult) (ended bool) {
 	if !result.Passed || p.habits.Borrowed || p.session.Version.Modern() || c.keepsSession(*result.Record) {
 		return false
@@ -150,8 +147,8 @@ func (c *check) retireSession(ctx context.Context, p *probe, stored state.CheckR
 	}
 }
 
-// keepsSession reports whether the checks keep their session for the next one. They do not if it
-// would cost a process or a client's place, unless the upstream is still starting or all clients share that session.
+// keepsSession reports whether the session is kept for the next check. It always is if all clients share it. It is not if the
+// upstream allows only one session, or if the session is a process and the upstream has finished starting.
 func (c *check) keepsSession(r state.Record) bool {
 	switch {
 	case c.SessionMode == config.Shared:
@@ -170,7 +167,7 @@ func (c *check) conclude(ctx context.Context, p *probe, began time.Time, e *upst
 	}
 	result = c.resultOf(p, began, c.Now(), e)
 	if to := result.Record.Connection; to != c.Record.Connection {
-		if err := c.phase().CheckMove(to); err != nil {
+		if err := c.lease.phase().CheckMove(to); err != nil {
 			return result, fmt.Errorf("record a check: %w", err)
 		}
 	}
@@ -178,67 +175,17 @@ func (c *check) conclude(ctx context.Context, p *probe, began time.Time, e *upst
 	case c.onDemand:
 		return result, nil
 	case e == nil && c.Admin.State == state.AutoDisabled:
-		err = c.move(&result, state.Enable, "", "Enabled again, since a check has passed and auto_recover is on.")
+		err = c.changeAdminState(&result, state.Enable, "", "Enabled again, since a check has passed and auto_recover is on.")
 	case e != nil && c.silentTooLong(*result.Record):
 		err = c.disableUnlessWidespread(ctx, &result)
 	}
 	return result, err
 }
 
-func (c *check) disableUnlessWidespread(ctx context.Context, result *state.CheckResult) error {
-	all, err := c.recentStates(ctx, result.SilentSince)
-	if err != nil {
-		return err
-	}
-	all = slices.Clone(all)
-	if i := slices.IndexFunc(all, func(s upstreamState) bool { return s.Name == c.Name }); i >= 0 {
-		all[i].Record = *result.Record
-	}
-	if !widespread(all, result.SilentSince) {
-		return c.disable(result)
-	}
-	// Restart the outage's clock. Otherwise the last upstream to be checked after the network's return would be disabled.
-	result.Record.Silence.ExcusedAt = result.Record.CheckedAt
-	c.u.Log.Warn("not auto-disabling: most upstreams are failing, which points at the gateway's own network")
-	return nil
-}
-
-// phase returns the connection state that the check has reached.
-func (c *check) phase() state.Connection { return cmp.Or(c.claim.Phase, c.Record.Connection) }
-
-// advance moves to an in-progress state, if the state machine allows that move. It allows
-// none for a connected upstream, which therefore keeps its state while it is reconnected.
-func (c *check) advance(ctx context.Context, to state.Connection) {
-	c.mu.Lock() // the probes of several replicas advance at once
-	from := c.phase()
-	moves := from != to && from.CheckMove(to) == nil
-	if moves {
-		c.claim.Phase = to
-	}
-	c.mu.Unlock()
-	if moves {
-		now, until := c.lease.Term()
-		c.renew(ctx, now, until)
-	}
-}
-
-func (c *check) keepLease(ctx context.Context) (stop func()) {
-	return c.lease.KeepAlive(func(now, until time.Time) { c.renew(ctx, now, until) })
-}
-
-// renew extends the lease, and cancels the check if the lease has been lost.
-func (c *check) renew(ctx context.Context, now, until time.Time) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.claim.Until = until
-	if err := c.Store.RenewCheck(ctx, c.claim, now); errors.Is(err, state.ErrOvertaken) {
-		c.cancel(err)
-	}
-}
-
+// finish stores the result and the time of the next check, and gives up the lease.
 func (c *check) finish(ctx context.Context, result state.CheckResult) error {
 	if status, _ := c.u.Status(); status.Token.Grant == c.Token.Grant {
 		c.Token = status.Token // the token may have been refreshed meanwhile
 	}
-	return c.Store.FinishCheck(ctx, c.claim, c.withNextDue(result, c.Now()))
+	return c.Store.FinishCheck(ctx, c.lease.claim, c.withNextDue(result, c.Now()))
 }

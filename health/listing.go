@@ -11,48 +11,62 @@ import (
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/upstream"
 	"example.com/breakwater/internal/upstream/catalogue"
+	"example.com/breakwater/internal/upstream/registry"
 )
 
 const emptyList = "[]"
 
+// lister makes an upstream's catalogue, in a session that a probe has found to work.
+type lister struct {
+	upstream *registry.Upstream
+	client   upstream.Client
+	session  upstream.Session
+	// handshake is zero if the probe has made none. The one in known is then used.
+	handshake upstream.Handshake
+	// known is the stored catalogue, or nil. hadTools says whether the last listing had any tools.
+	known    *catalogue.Catalogue
+	hadTools bool
+	// onPage is called after each request that has succeeded, with the time at which that began.
+	onPage func(began time.Time)
+}
+
 // list fetches the tools, whatever the capabilities say, and each other list that the upstream offers.
-// Only the tools are required: any other list that fails keeps its stored content.
-func (p *probe) list(ctx context.Context) error {
-	handshake, lists := p.handshake, map[catalogue.Kind]string{}
-	if handshake.Result == "" && p.known != nil {
-		handshake = upstream.Handshake{Session: p.session, Result: p.known.Handshake}
+// Only the tools are required: any other list that fails keeps its stored content, and its error is returned as partial.
+func (l lister) list(ctx context.Context) (listed *catalogue.Catalogue, partial *upstream.Error, _ error) {
+	handshake, lists := l.handshake, map[catalogue.Kind]string{}
+	if handshake.Result == "" && l.known != nil {
+		handshake = upstream.Handshake{Session: l.session, Result: l.known.Handshake}
 	}
-	p.listError = nil
 	for _, kind := range catalogue.Kinds() {
 		lists[kind] = emptyList
 		offered := handshake.Offers(kind.Capability())
 		if !offered && kind != catalogue.Tools {
 			continue
 		}
-		list, err := p.fetchList(ctx, kind)
+		list, err := l.fetchList(ctx, kind)
 		switch e := upstream.AsError(err); {
 		case e == nil:
 			lists[kind] = list
 		case ctx.Err() != nil, e.RetryAfter > 0, e.CausedByGateway():
-			return err
-		case kind == catalogue.Tools && (offered || p.status.Catalogue.Counts[kind] > 0):
-			return err
+			return nil, nil, err
+		case kind == catalogue.Tools && (offered || l.hadTools):
+			return nil, nil, err
 		case offered:
-			p.listError = e
-			if p.known != nil {
-				lists[kind] = string(p.known.List(kind))
+			partial = e
+			if l.known != nil {
+				lists[kind] = string(l.known.List(kind))
 			}
 		}
 	}
 	name, version := handshake.Server()
-	p.listed = catalogue.New(catalogue.Server{Protocol: p.session.Version, Name: name, Version: version}, p.trueHandshake(handshake.Result, lists), lists)
-	return nil
+	server := catalogue.Server{Protocol: l.session.Version, Name: name, Version: version}
+	return catalogue.New(server, l.correctCapabilities(handshake.Result, lists), lists), partial, nil
 }
 
-// trueHandshake returns a handshake result whose capabilities say what clients will get.
-func (p *probe) trueHandshake(result string, lists map[catalogue.Kind]string) string {
+// correctCapabilities returns a handshake result whose capabilities say what clients will get.
+func (l lister) correctCapabilities(result string, lists map[catalogue.Kind]string) string {
 	if result == "" { // the check has borrowed a session before it ever had its own
-		result = `{"protocolVersion":` + wire.Quote(string(p.session.Version)) + `,"serverInfo":{"name":"unnamed","version":"0"}}`
+		result = `{"protocolVersion":` + wire.Quote(string(l.session.Version)) + `,"serverInfo":{"name":"unnamed","version":"0"}}`
 	}
 	// sjson fails only for a malformed path.
 	if !gjson.Get(result, "capabilities").IsObject() {
@@ -63,24 +77,24 @@ func (p *probe) trueHandshake(result string, lists map[catalogue.Kind]string) st
 			result, _ = sjson.SetRaw(result, path, "{}")
 		}
 	}
-	if p.u.SessionMode == config.Shared && !p.session.Version.Modern() { // updates would come on a stream that is nobody's
+	if l.upstream.SessionMode == config.Shared && !l.session.Version.Modern() { // updates would come on the shared GET stream, which no client gets
 		result, _ = sjson.Delete(result, "capabilities.resources.subscribe")
 	}
 	return result
 }
 
-func (p *probe) fetchList(ctx context.Context, kind catalogue.Kind) (string, error) {
-	ctx, cancel := upstream.WithTimeout(ctx, p.u.ListTimeout, "list_timeout")
+func (l lister) fetchList(ctx context.Context, kind catalogue.Kind) (string, error) {
+	ctx, cancel := upstream.WithTimeout(ctx, l.upstream.ListTimeout, "list_timeout")
 	defer cancel()
 	return catalogue.FetchAll(kind, func(method wire.Method, params string) (wire.Message, error) {
 		began := time.Now()
-		answer, err := p.client().Call(ctx, p.session, method, params)
+		answer, err := l.client.Call(ctx, l.session, method, params)
 		if e := upstream.AsError(err); e != nil {
 			named := *e
 			named.Description += ", for " + string(method)
 			return answer, &named
 		}
-		p.took(began)
+		l.onPage(began)
 		return answer, nil
 	})
 }

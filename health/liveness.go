@@ -9,21 +9,22 @@ import (
 	"example.com/breakwater/internal/upstream"
 )
 
-// test asks whether the upstream serves a session, which then becomes the probe's. Many servers mishandle
-// ping, so a listing has the last word. The error is that of the ping, unless only the listing was refused.
-func (p *probe) test(ctx context.Context, s upstream.Session) error {
-	// A listing that is due shows the same anyway, so ping then gets another chance.
+// testSession asks whether the upstream serves a session, which then becomes the probe's. Many servers mishandle
+// ping, so if that fails, a listing decides. The error is that of the ping, unless only the listing was refused.
+func (p *probe) testSession(ctx context.Context, s upstream.Session) error {
+	// If a listing is due, it will test the session anyway. Ping is then tried again, in case the upstream now has it.
 	if p.habits.NoPing && p.known == nil {
 		return p.withRetries(ctx, func(ctx context.Context) error { return p.listOnePage(ctx, s) })
 	}
 	return p.fallBackOnListing(ctx, s, p.withRetries(ctx, func(ctx context.Context) error { return p.ping(ctx, s) }))
 }
 
-// testOnce is test without retries.
-func (p *probe) testOnce(ctx context.Context, s upstream.Session) error {
+// testSessionOnce is testSession without retries.
+func (p *probe) testSessionOnce(ctx context.Context, s upstream.Session) error {
 	return p.fallBackOnListing(ctx, s, p.ping(ctx, s))
 }
 
+// fallBackOnListing takes the result of a ping. If only that method may have failed, it asks for a page of tools instead.
 func (p *probe) fallBackOnListing(ctx context.Context, s upstream.Session, pingErr error) error {
 	e := upstream.AsError(pingErr)
 	changedEra := s.Version.Modern() && upstream.IsRejection(pingErr)
@@ -44,7 +45,7 @@ func (p *probe) fallBackOnListing(ctx context.Context, s upstream.Session, pingE
 func (p *probe) ping(ctx context.Context, s upstream.Session) error {
 	limit := p.u.ProbeTimeout
 	if p.status.Record.Slow {
-		limit = p.patience()
+		limit = p.extendedTimeout()
 	}
 	err := p.ask(ctx, s, limit, func(ctx context.Context) (answer wire.Message, err error) {
 		if s.Version.Modern() {
@@ -58,7 +59,7 @@ func (p *probe) ping(ctx context.Context, s upstream.Session) error {
 }
 
 func (p *probe) listOnePage(ctx context.Context, s upstream.Session) error {
-	return p.ask(ctx, s, p.patience(), func(ctx context.Context) (wire.Message, error) {
+	return p.ask(ctx, s, p.extendedTimeout(), func(ctx context.Context) (wire.Message, error) {
 		return p.client().Call(ctx, s, wire.ListTools, "{}")
 	})
 }
@@ -82,16 +83,16 @@ func (p *probe) ask(ctx context.Context, s upstream.Session, limit time.Duration
 	return nil
 }
 
-// patience is how long an upstream gets to show that it is slow rather than hung. That is short while the checks have
+// extendedTimeout is how long an upstream gets to show that it is slow rather than hung. The time is short while the checks have
 // yet to open its circuit, and then grows, up to list_timeout. It is zero if probe_timeout sets no limit.
-func (p *probe) patience() time.Duration {
+func (p *probe) extendedTimeout() time.Duration {
 	r := p.status.Record
-	patience := 2 * p.u.ProbeTimeout << min(max(r.Failures-failedCheckLimit+1, 0), 3)
+	timeout := 2 * p.u.ProbeTimeout << min(max(r.Failures-failedCheckLimit+1, 0), 3)
 	if r.Slow {
-		patience = max(patience, 2*r.Latency)
+		timeout = max(timeout, 2*r.Latency)
 	}
 	if p.u.ListTimeout == 0 || p.u.ProbeTimeout == 0 {
-		return min(patience, 16*p.u.ProbeTimeout)
+		return min(timeout, 16*p.u.ProbeTimeout)
 	}
-	return min(patience, max(p.u.ListTimeout, p.u.ProbeTimeout))
+	return min(timeout, max(p.u.ListTimeout, p.u.ProbeTimeout))
 }

@@ -23,16 +23,16 @@ type Monitor struct {
 // Report returns the health of everything, in two round trips however many upstreams there are.
 func (m *Monitor) Report(ctx context.Context) Report {
 	_ = m.Roster.Sync(ctx) // if this fails, the next read reports it
-	entries, pulse, err := m.read(ctx, m.Roster.Snapshot().All)
+	entries, heartbeat, err := m.read(ctx, m.Roster.Snapshot().All)
 	r := Report{Status: Healthy, Upstreams: entries}
 	r.Store.Status, r.Scheduler.Status, r.Config.Status = "ok", "running", "ok"
 	switch {
 	case err != nil:
 		r.Store, r.Scheduler = Part{"unavailable", err.Error()}, Part{Status: "unknown"}
-	case pulse.Seen.IsZero():
+	case heartbeat.Seen.IsZero():
 		r.Scheduler = Part{"stopped", "No scheduler has run."}
-	case m.Now().After(pulse.BackBy):
-		r.Scheduler = Part{"stopped", "The last scheduler was seen at " + stamp(pulse.Seen) + "."}
+	case m.Now().After(heartbeat.BackBy):
+		r.Scheduler = Part{"stopped", "The last scheduler was seen at " + stamp(heartbeat.Seen) + "."}
 	}
 	if problem := m.ConfigProblem(); problem != "" {
 		r.Config = Part{"broken", problem}
@@ -77,7 +77,7 @@ func (m *Monitor) Entries(ctx context.Context, upstreams ...*registry.Upstream) 
 }
 
 // read returns entries even if the store fails. They then show what this instance last knew.
-func (m *Monitor) read(ctx context.Context, upstreams []*registry.Upstream) (entries []Entry, pulse state.Heartbeat, err error) {
+func (m *Monitor) read(ctx context.Context, upstreams []*registry.Upstream) (entries []Entry, heartbeat state.Heartbeat, err error) {
 	var statuses []state.Status
 	reads := m.Roster.Reads()
 	for _, u := range upstreams {
@@ -85,23 +85,23 @@ func (m *Monitor) read(ctx context.Context, upstreams []*registry.Upstream) (ent
 	}
 	m.Roster.ReadStatuses(ctx, reads, upstreams, func(s []state.Status, e error) { statuses, err = s, cmp.Or(err, e) })
 	m.Roster.Sets.Refresh(reads)
-	reads.ReadPulse(func(p state.Heartbeat, e error) { pulse, err = p, cmp.Or(err, e) })
+	reads.ReadPulse(func(p state.Heartbeat, e error) { heartbeat, err = p, cmp.Or(err, e) })
 	reads.Send(ctx)
 
 	entries, now := make([]Entry, len(upstreams)), m.Now()
 	patterns := patternsByUpstream(m.Roster.Sets.All())
 	for i, u := range upstreams {
-		f := facts{upstreamState: upstreamState{Upstream: u.Upstream}, now: now, pulse: pulse, storeUnavailable: err != nil}
+		f := facts{upstreamState: upstreamState{Upstream: u.Upstream}, now: now, heartbeat: heartbeat, storeUnavailable: err != nil}
 		if err == nil {
 			f.Status = statuses[i]
 		} else {
 			f.Status = u.LastKnown()
 		}
 		f.narrowToOffered(ctx, u)
-		f.strays = findStrays(ctx, u, patterns[u.Name], m.Roster.NameLimit())
+		f.mismatches = findMismatches(ctx, u, patterns[u.Name], m.Roster.NameLimit())
 		entries[i] = f.entry()
 	}
-	return entries, pulse, err
+	return entries, heartbeat, err
 }
 
 // narrowToOffered leaves the tools that the upstream's filters hide out of the catalogue's summary, and

@@ -75,7 +75,7 @@ func (s upstreamState) wait(now time.Time) (wait time.Duration, planned bool) {
 		return 0, true
 	case r.Connection == state.NeedsReauth:
 		return signInRetryWaits[min(max(r.Rejections, 1), len(signInRetryWaits))-1], true
-	case s.contradictedByCalls(), s.Token.Dead(), s.restarting(now), s.justBack():
+	case s.contradictedByCalls(), s.Token.Dead(), s.restarting(now), s.justBack(): // the record is out of date, or soon will be
 		return min(minCheckGap, s.unstableInterval()), true
 	case !r.Contacted && r.Failures > 0 && r.Failures <= firstRetries:
 		return time.Second << (r.Failures - 1), true
@@ -84,6 +84,12 @@ func (s upstreamState) wait(now time.Time) (wait time.Duration, planned bool) {
 	case r.Failures > 0, r.Throttled, r.IssuerUnavailable, r.ReplicasFailing, watchesOpenCircuit:
 		return s.unstableInterval(), true
 	}
+	return s.waitWhileHealthy()
+}
+
+// waitWhileHealthy is wait for an upstream that works. The next check is the next ping or the next listing, whichever is first.
+func (s upstreamState) waitWhileHealthy() (wait time.Duration, planned bool) {
+	r := s.Record
 	sync, syncs := s.nextSync()
 	wait = max(sync.Sub(r.CheckedAt), 0)
 	interval := s.HealthCheckInterval
@@ -117,6 +123,7 @@ func stillStarting(r state.Record) bool {
 	return !r.EmptySince.IsZero() && r.SyncedAt.Sub(r.EmptySince) < startingTime
 }
 
+// relistRequested reports whether a new listing has been asked for since the last one, as after a list_changed.
 func (s upstreamState) relistRequested() bool {
 	return !s.RelistAt.Equal(s.Record.Relisted) && !s.RelistAt.IsZero()
 }
@@ -156,6 +163,7 @@ func (s upstreamState) contradictedByCalls() bool {
 	return checkRequested && (r.Failures == 0 || s.Circuit.LastSuccess.After(r.CheckedAt))
 }
 
+// callsWork reports whether nothing that calls have shown speaks against the upstream.
 func (s upstreamState) callsWork() bool {
 	gone := !outage.Of(s.Circuit).Since.IsZero() // the calls that were in flight may still have succeeded
 	return s.Circuit.State == breaker.Closed && !gone && !s.Token.Dead() && !s.contradictedByCalls()
@@ -173,7 +181,7 @@ func (s upstreamState) idle(now time.Time) bool {
 func (s upstreamState) provenByRecentCall(now time.Time) bool {
 	success := s.Circuit.LastSuccess
 	recent := success.After(latest(s.Record.CheckedAt, s.Circuit.LastFailure)) && now.Sub(success) < s.HealthCheckInterval
-	needsCheck := s.syncDue(now) || s.Record.Slow || s.Replicated() // a call shows neither that it is fast again, nor how the other replicas are
+	needsCheck := s.syncDue(now) || s.Record.Slow || s.Replicated() // a call shows neither that a slow upstream is fast again, nor how the other replicas are
 	return recent && s.Record.Connection.Connected() && s.callsWork() && !needsCheck
 }
 

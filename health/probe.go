@@ -50,6 +50,7 @@ func (p *probe) run(ctx context.Context) error {
 	return p.listIfDue(ctx)
 }
 
+// reachServer finds a session in which the upstream answers. If there is none, it notes whether the upstream has gone away.
 func (p *probe) reachServer(ctx context.Context) error {
 	p.advance(state.Connecting)
 	if signIn := p.u.Credentials.SignIn; signIn != nil && signIn.NeedsToken() {
@@ -57,9 +58,8 @@ func (p *probe) reachServer(ctx context.Context) error {
 	}
 	p.habits = p.status.Record.Habits
 	p.habits.Borrowed = false
-	if err := p.reach(ctx); err != nil {
-		e := upstream.AsError(err)
-		p.gone = p.u.HoldTimeout > 0 && e != nil && (e.NoServer() || e.MayBeGone() && !p.isOpen(ctx, p.u.Tracker.ClientSession()))
+	if err := p.findSession(ctx); err != nil {
+		p.gone = p.u.HoldTimeout > 0 && p.isGone(ctx, upstream.AsError(err))
 		return err
 	}
 	if p.status.HandedOver() && !p.opened {
@@ -69,6 +69,19 @@ func (p *probe) reachServer(ctx context.Context) error {
 	return nil
 }
 
+// isGone reports whether an error, which may be nil, means that the upstream has gone away for its clients too.
+func (p *probe) isGone(ctx context.Context, e *upstream.Error) bool {
+	switch {
+	case e == nil:
+		return false
+	case e.NoServer():
+		return true
+	default:
+		return e.MayBeGone() && !p.isOpen(ctx, p.u.Tracker.ClientSession())
+	}
+}
+
+// listIfDue lists the upstream if a listing is due, or if the session is new.
 func (p *probe) listIfDue(ctx context.Context) error {
 	p.advance(state.Discovering)
 	if p.known == nil && !p.opened {
@@ -83,6 +96,16 @@ func (p *probe) listIfDue(ctx context.Context) error {
 		return err
 	}
 	return p.withRetries(ctx, p.list)
+}
+
+// list lists the upstream in the probe's session.
+func (p *probe) list(ctx context.Context) (err error) {
+	l := lister{
+		upstream: p.u, client: p.client(), session: p.session, handshake: p.handshake, known: p.known,
+		hadTools: p.status.Catalogue.Counts[catalogue.Tools] > 0, onPage: func(began time.Time) { p.took(began) },
+	}
+	p.listed, p.listError, err = l.list(ctx)
+	return err
 }
 
 // mayHaveLostSession reports whether a request that failed with err might work in a new session.
@@ -104,8 +127,8 @@ func (p *probe) withRetries(ctx context.Context, step func(context.Context) erro
 	}
 }
 
-// reach checks that the upstream is alive, on the stored session if possible and otherwise on a new one.
-func (p *probe) reach(ctx context.Context) error {
+// findSession checks that the upstream is alive, in the stored session if possible and otherwise in a new one.
+func (p *probe) findSession(ctx context.Context) error {
 	stored, record := p.status.CheckSession, p.status.Record
 	pinned := p.u.Protocol
 	usable := stored.Version != "" && !record.SessionEnded && (pinned == "" || pinned.Modern() == stored.Version.Modern())
@@ -114,13 +137,13 @@ func (p *probe) reach(ctx context.Context) error {
 		return p.withRetries(ctx, p.connectOrBorrow)
 	}
 	// Even if a new session is needed, a ping detects a hung upstream sooner than a handshake does.
-	err := p.test(ctx, stored)
+	err := p.testSession(ctx, stored)
 	switch e := upstream.AsError(err); {
 	case e == nil && !record.Contacted: // after a restart, the handshake has to be made again
 		if err := p.connect(ctx, pinned); !upstream.IsRejection(err) {
 			return err
 		}
-		return nil // it allows no second session
+		return nil // the upstream allows no second session
 	case e == nil:
 		return nil
 	case e.Fault == upstream.Timeout && stored.ID != "" && (record.Failures > 0 || !record.Contacted):
@@ -136,10 +159,13 @@ func (p *probe) reach(ctx context.Context) error {
 func (p *probe) replaceLostSession(ctx context.Context) error {
 	clients := p.u.Tracker.ClientSession()
 	inUse := !p.status.OneSession && p.u.SessionMode != config.Shared && p.isOpen(ctx, clients)
-	if err := p.connectOrBorrow(ctx); err != nil || !inUse || !p.opened || p.isOpen(ctx, clients) {
+	if err := p.connectOrBorrow(ctx); err != nil {
 		return err
 	}
-	// The client may just have left, so the check tries the same on a session of its own.
+	if !inUse || !p.opened || p.isOpen(ctx, clients) {
+		return nil
+	}
+	// The client's session has ended, but the client may just have left. So the check opens a second session, and sees whether its first survives.
 	first := p.session
 	if p.connect(ctx, first.Version) != nil {
 		return nil //nolint:nilerr // the first session has worked
@@ -159,7 +185,7 @@ func (p *probe) isOpen(ctx context.Context, s upstream.Session) bool {
 	return s.ID != "" && p.client().Knows(ctx, s)
 }
 
-// replaceStuckSession makes a handshake that gets no longer than a ping. If that fails too, the error is stuck.
+// replaceStuckSession opens a session within probe_timeout. If that fails too, it returns stuck, the error of the old session.
 func (p *probe) replaceStuckSession(ctx context.Context, stuck error) error {
 	ctx, cancel := upstream.WithTimeout(ctx, p.u.ProbeTimeout, "probe_timeout")
 	defer cancel()
@@ -189,7 +215,7 @@ func (p *probe) connectOrBorrow(ctx context.Context) error {
 // borrow makes the latest session of a client the probe's, and reports whether that session works.
 func (p *probe) borrow(ctx context.Context) bool {
 	clients := p.u.Tracker.ClientSession()
-	p.habits.Borrowed = clients.Version != "" && p.u.SessionMode != config.Shared && p.testOnce(ctx, clients) == nil
+	p.habits.Borrowed = clients.Version != "" && p.u.SessionMode != config.Shared && p.testSessionOnce(ctx, clients) == nil
 	return p.habits.Borrowed
 }
 
@@ -209,13 +235,20 @@ func (p *probe) connect(ctx context.Context, version wire.Version) error {
 	return nil
 }
 
-// took returns how long a step that has succeeded took.
+// took returns how long a step that has succeeded took, and keeps the shortest such time for slow.
 func (p *probe) took(began time.Time) time.Duration {
 	took := time.Since(began)
 	if p.quickest == 0 || took < p.quickest {
 		p.quickest = took
 	}
 	return took
+}
+
+// observations returns what a probe that has passed has learned.
+func (p *probe) observations() observations {
+	habits := p.habits
+	habits.AnswersOnStream = habits.AnswersOnStream || p.endpoint.Transport.AnswersOnStream()
+	return observations{latency: p.latency, slow: p.slow(), habits: habits, listed: p.listed}
 }
 
 // slow reports whether every step of the check took longer than probe_timeout. One step may be slow for reasons of its own, such as a process that starts.

@@ -15,7 +15,7 @@ import (
 )
 
 // One check probes all of an upstream's replicas at once, and stores a result for each. The upstream's own result is that of
-// the lead: a replica that has passed if any has, which also makes the listing. So the upstream fails only if all replicas do.
+// the lead, which is the first replica that answers and can be listed. So the upstream fails only if all replicas do.
 
 // replicaProbe is the probe of one replica, with its outcome.
 type replicaProbe struct {
@@ -42,10 +42,12 @@ func (c *check) probeReplicas(ctx context.Context, template probe) (lead *probe,
 	}
 	probing.Wait()
 	for _, p := range all {
+		if p.err != nil {
+			continue
+		}
+		p.err = p.listIfDue(ctx)
 		if p.err == nil {
-			if p.err = p.listIfDue(ctx); p.err == nil {
-				return p.probe, all, nil
-			}
+			return p.probe, all, nil
 		}
 	}
 	first := all[max(slices.IndexFunc(all, func(p *replicaProbe) bool { return p.reached }), 0)]

@@ -121,7 +121,9 @@ func (f facts) entry() Entry {
 	if paused {
 		e.RetryAt = forDisplay(latest(e.RetryAt, f.Circuit.PausedUntil))
 	}
-	e.Callable = f.BlocksCalls(&f.Upstream) == "" && (f.Token.Unreadable == "" || f.PerCaller()) && f.Circuit.State == breaker.Closed && !paused
+	hasCredentials := f.Token.Unreadable == "" || f.PerCaller()
+	circuitAdmits := f.Circuit.State == breaker.Closed && !paused
+	e.Callable = f.BlocksCalls(&f.Upstream) == "" && hasCredentials && circuitAdmits
 	return e
 }
 

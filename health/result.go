@@ -17,8 +17,8 @@ import (
 // After this many failed checks in a row, the connection state is "error". If none got an answer, the circuit opens too.
 const failedCheckLimit = 3
 
-// findings are what a check that has passed has found out.
-type findings struct {
+// observations are what a probe that has passed has learned about the upstream.
+type observations struct {
 	latency time.Duration
 	slow    bool
 	habits  state.Habits
@@ -26,22 +26,23 @@ type findings struct {
 	listed *catalogue.Catalogue
 }
 
-// lastFindings stand for a check that a call has made unnecessary.
-func (s upstreamState) lastFindings() findings {
-	return findings{latency: s.Record.Latency, habits: s.Record.Habits}
+// lastObservations stand in for those of a probe that a recent call has made unnecessary.
+func (s upstreamState) lastObservations() observations {
+	return observations{latency: s.Record.Latency, habits: s.Record.Habits}
 }
 
 // resultOf returns the result of a probe that began and ended at the given times. e is its error, or nil.
 func (s upstreamState) resultOf(p *probe, began, at time.Time, e *upstream.Error) state.CheckResult {
 	if e != nil {
 		result := s.failed(began, at, e, p.reached)
-		if wasWorking := s.Record.Contacted && s.Record.Failures == 0 || s.Circuit.LastSuccess.After(s.Record.CheckedAt); wasWorking && p.gone {
+		lastCheckPassed := s.Record.Contacted && s.Record.Failures == 0
+		wasWorking := lastCheckPassed || s.Circuit.LastSuccess.After(s.Record.CheckedAt)
+		if wasWorking && p.gone {
 			result.HoldUntil = at.Add(s.HoldTimeout)
 		}
 		return result
 	}
-	p.habits.AnswersOnStream = p.endpoint.Transport.AnswersOnStream() || p.habits.AnswersOnStream
-	result := s.passed(at, findings{latency: p.latency, slow: p.slow(), habits: p.habits, listed: p.listed})
+	result := s.passed(at, p.observations())
 	result.Began = at.Add(-p.latency)
 	if p.opened {
 		result.CheckSession = &p.session
@@ -56,8 +57,9 @@ func (s upstreamState) resultOf(p *probe, began, at time.Time, e *upstream.Error
 }
 
 // passed returns the result of a check that the upstream answered at the given time.
-func (s upstreamState) passed(at time.Time, found findings) state.CheckResult {
-	r, listed := state.Record{Connection: state.Ready, Contacted: true, PassedAt: at, Latency: found.latency, Slow: found.slow, Habits: found.habits}, found.listed
+func (s upstreamState) passed(at time.Time, found observations) state.CheckResult {
+	listed := found.listed
+	r := state.Record{Connection: state.Ready, Contacted: true, PassedAt: at, Latency: found.latency, Slow: found.slow, Habits: found.habits}
 	r.SyncedAt, r.Relisted, r.Partial, r.EmptySince = s.Record.SyncedAt, s.Record.Relisted, s.Record.Partial, s.Record.EmptySince
 	if listed != nil {
 		r.SyncedAt, r.Relisted, r.EmptySince = at, s.RelistAt, time.Time{}
@@ -86,7 +88,8 @@ func contents(c *catalogue.Catalogue) string {
 // alive says that the upstream answered and only its listing failed, which is not an outage.
 func (s upstreamState) failed(began, at time.Time, e *upstream.Error, alive bool) state.CheckResult {
 	r := s.Record
-	r.Cause, r.Silence, r.Rejections, r.Credentials = s.HideCredentials("The upstream "+e.Description+"."), state.Silence{}, 0, ""
+	r.Silence, r.Rejections, r.Credentials = state.Silence{}, 0, ""
+	r.Cause = s.HideCredentials("The upstream " + e.Description + ".")
 	if e.Body.Failed && e.Status >= http.StatusBadRequest { // the description has only the status
 		r.Cause += fmt.Sprintf(" It said %.200q.", s.HideCredentials(e.Body.ErrorText()))
 	}
@@ -110,21 +113,14 @@ func (s upstreamState) failed(began, at time.Time, e *upstream.Error, alive bool
 		r.Connection, r.Failures = state.Failed, r.Failures+1
 	}
 	if breaker.Blames(e) && !alive {
-		r.Silence = s.Record.Silence
-		if r.Silence.Checks == 0 || s.Circuit.LastSuccess.After(r.Silence.Since) {
-			r.Silence = state.Silence{Since: began}
-		}
-		if due, _ := s.nextCheck(began); r.Silence.Checks > 0 && began.Sub(due) > max(maxLateness, s.AutoDisableAfter/2) {
-			r.Silence.ExcusedAt = began // no checks ran for a while, as when a laptop sleeps
-		}
-		r.Silence.Checks++
+		r.Silence = s.extendedSilence(began)
 	}
 
 	var pausedUntil time.Time
 	if e.RetryAfter > 0 {
 		pausedUntil = at.Add(min(e.RetryAfter, s.MaxBackoff))
 	}
-	if s.PerCaller() && e.Fault == upstream.Throttled {
+	if s.PerCaller() && e.Fault == upstream.Throttled { // only the checks pause, since callers have other credentials
 		r.PausedUntil, pausedUntil = pausedUntil, time.Time{}
 	}
 	result := s.resultWith(r, at, string(e.Reason()), r.Cause)
@@ -136,7 +132,20 @@ func (s upstreamState) failed(began, at time.Time, e *upstream.Error, alive bool
 	return result
 }
 
-// settingAtFault returns the config key that is probably wrong if an upstream that has never worked fails so, or "".
+// extendedSilence returns the streak of unanswered checks, with one more that began at the given time.
+func (s upstreamState) extendedSilence(began time.Time) state.Silence {
+	silence := s.Record.Silence
+	if silence.Checks == 0 || s.Circuit.LastSuccess.After(silence.Since) {
+		silence = state.Silence{Since: began}
+	}
+	if due, _ := s.nextCheck(began); silence.Checks > 0 && began.Sub(due) > max(maxLateness, s.AutoDisableAfter/2) {
+		silence.ExcusedAt = began // no checks ran for a while, as when a laptop sleeps
+	}
+	silence.Checks++
+	return silence
+}
+
+// settingAtFault returns the config key that is the likely cause of e, for an upstream that has never worked. It may be "".
 func (s upstreamState) settingAtFault(e *upstream.Error, alive bool) string {
 	_, unknownHost := errors.AsType[*net.DNSError](e)
 	switch {
@@ -164,48 +173,6 @@ func (s upstreamState) resultWith(r state.Record, at time.Time, class, message s
 		result.Events = []state.Event{{Type: state.ConnectionChanged, From: string(from), To: string(r.Connection), Class: class, Message: message}}
 	}
 	return result
-}
-
-// silentTooLong reports whether a record calls for auto-disabling, unless the fault is the gateway's own.
-func (s upstreamState) silentTooLong(r state.Record) bool {
-	return s.Admin.State.Serves() && !s.restarting(r.CheckedAt) && s.AutoDisableThreshold > 0 && r.Silence.Checks >= s.AutoDisableThreshold &&
-		r.CheckedAt.Sub(latest(r.Silence.Since, r.Silence.ExcusedAt)) >= s.AutoDisableAfter
-}
-
-// widespread reports whether so many upstreams do not answer that the gateway's own
-// network is the likelier cause: three or more, and most of those that have been
-// checked since the given time.
-func widespread(all []upstreamState, since time.Time) bool {
-	checked, silent := 0, 0
-	for _, s := range all {
-		inService := s.Admin.State.Serves() && s.Problem == "" && s.Record.Connection != state.NeedsReauth
-		if inService && (s.Record.Silence.Checks > 0 || s.Record.CheckedAt.After(since)) {
-			checked++
-			silent += min(s.Record.Silence.Checks, 1)
-		}
-	}
-	return silent >= 3 && 2*silent > checked
-}
-
-// disable adds to a result the admin change that takes the upstream out of service.
-func (s upstreamState) disable(result *state.CheckResult) error {
-	r := result.Record
-	outage := &state.Outage{Reason: r.Cause, Class: result.Error.Class, Failures: r.Silence.Checks}
-	outage.FirstFailure, outage.LastFailure = forDisplay(r.Silence.Since), forDisplay(r.CheckedAt)
-	message := fmt.Sprintf("Auto-disabled after %s in %v. %s To bring it back: %s", count(outage.Failures, "failed check"),
-		outage.LastFailure.Sub(outage.FirstFailure).Round(time.Second), outage.Reason, ActionEnable.Command(s.Name))
-	if err := s.move(result, state.AutoDisable, outage.Class, message); err != nil {
-		return err
-	}
-	result.Admin.Outage, result.Admin.Key, result.Admin.Before = outage, breaker.NewKey(s.Name, s.Identity()), s.Admin.State
-	return nil
-}
-
-func (s upstreamState) move(result *state.CheckResult, move state.Move, class, message string) error {
-	admin, err := s.Admin.After(move, result.Record.CheckedAt)
-	result.Admin = &admin
-	result.AdminEvent = state.Event{Type: state.AdminChanged, From: string(s.Admin.State), To: string(admin.State), Class: class, Message: message}
-	return err
 }
 
 // withNextDue adds to a result the time at which the upstream is due again. If the

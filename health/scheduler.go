@@ -127,7 +127,7 @@ type schedulerRun struct {
 	jobs                  sync.WaitGroup
 	finished              chan struct{}
 
-	// snapshot holds the upstreams that the schedule was last reconciled with.
+	// snapshot holds the upstreams that the schedule was last reconciled with, or is nil if it has to be reconciled again.
 	snapshot             *registry.Snapshot
 	reconciledAt         time.Time
 	heartbeatAt, sweptAt time.Time
@@ -175,11 +175,11 @@ func (r *schedulerRun) startDueChecks(ctx context.Context, gap time.Duration) (n
 	return agenda.Next, len(running) > 0 || len(due) > 0
 }
 
-// agenda returns what is due. An idle scheduler asks all the time, so a glance at the schedule has to do whenever it can.
+// agenda returns what is due. An idle scheduler asks all the time, so it uses the store's cheaper Glance whenever that is enough.
 func (r *schedulerRun) agenda(ctx context.Context, gap time.Duration) (state.Agenda, error) {
 	now := r.Now()
 	if !r.isReconciled(now) {
-		return r.wholeAgenda(ctx, gap, false)
+		return r.wholeAgenda(ctx, gap)
 	}
 	var backBy time.Time
 	if now.Sub(r.heartbeatAt) >= gap*2/5 {
@@ -192,7 +192,10 @@ func (r *schedulerRun) agenda(ctx context.Context, gap time.Duration) (state.Age
 	if err != nil || complete && !agenda.First {
 		return agenda, err
 	}
-	return r.wholeAgenda(ctx, gap, agenda.First)
+	if agenda.First { // the store has been emptied
+		r.snapshot = nil
+	}
+	return r.wholeAgenda(ctx, gap)
 }
 
 func (r *schedulerRun) isReconciled(now time.Time) bool {
@@ -200,21 +203,29 @@ func (r *schedulerRun) isReconciled(now time.Time) bool {
 }
 
 // wholeAgenda reads all that is due. If the schedule may lack an upstream, as when the store has been emptied, it reconciles the schedule first.
-func (r *schedulerRun) wholeAgenda(ctx context.Context, gap time.Duration, emptied bool) (state.Agenda, error) {
+func (r *schedulerRun) wholeAgenda(ctx context.Context, gap time.Duration) (state.Agenda, error) {
 	if err := r.Roster.Sync(ctx); err != nil {
 		return state.Agenda{}, err
 	}
 	now, snapshot := r.Now(), r.Roster.Snapshot()
 	r.heartbeatAt = now
-	if !emptied && r.isReconciled(now) {
+	if r.isReconciled(now) {
 		if agenda, err := r.Store.Agenda(ctx, now, now.Add(gap)); err != nil || !agenda.First {
 			return agenda, err
 		}
 	}
+	if err := r.reconcile(ctx, snapshot, now); err != nil {
+		return state.Agenda{}, err
+	}
+	return r.Store.Agenda(ctx, now, now.Add(gap))
+}
+
+// reconcile writes into the schedule when each upstream is due, going by its status.
+func (r *schedulerRun) reconcile(ctx context.Context, snapshot *registry.Snapshot, now time.Time) error {
 	r.snapshot = nil
 	all, err := r.readStates(ctx, snapshot)
 	if err != nil {
-		return state.Agenda{}, err
+		return err
 	}
 	due := map[breaker.Key]time.Time{}
 	for i, s := range all {
@@ -223,10 +234,10 @@ func (r *schedulerRun) wholeAgenda(ctx context.Context, gap time.Duration, empti
 		}
 	}
 	if err := r.Store.Schedule(ctx, due); err != nil {
-		return state.Agenda{}, err
+		return err
 	}
 	r.snapshot, r.reconciledAt = snapshot, now
-	return r.Store.Agenda(ctx, now, now.Add(gap))
+	return nil
 }
 
 func (s *Scheduler) readStates(ctx context.Context, snapshot *registry.Snapshot) ([]upstreamState, error) {
@@ -236,18 +247,6 @@ func (s *Scheduler) readStates(ctx context.Context, snapshot *registry.Snapshot)
 		all[i] = upstreamState{snapshot.All[i].Upstream, status}
 	}
 	return all, err
-}
-
-// recentStates lets the checks that fail together in a network outage share one read of all
-// upstreams. States that would lead to an auto-disable are never taken from the cache.
-func (s *Scheduler) recentStates(ctx context.Context, since time.Time) (_ []upstreamState, err error) {
-	s.statesMu.Lock()
-	defer s.statesMu.Unlock()
-	if now := s.Now(); now.Sub(s.statesReadAt) > fleet.CacheTTL || !widespread(s.states, since) {
-		s.states, err = s.readStates(ctx, s.Roster.Snapshot())
-		s.statesReadAt = now
-	}
-	return s.states, err
 }
 
 func (r *schedulerRun) runCheck(ctx context.Context, u *registry.Upstream) {

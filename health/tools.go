@@ -33,9 +33,8 @@ func (f facts) failingTools() (failing []FailingTool) {
 	return failing
 }
 
-// toolsFailing names no caller, since other callers can read the verdict.
+// toolsFailing is the verdict of an upstream that has failing tools. It names no caller, since other callers can read the verdict.
 func (f facts) toolsFailing() Verdict {
-	const mostNamed = 8
 	var names []string
 	for _, t := range f.failingTools() {
 		names = append(names, fmt.Sprintf("%.80q", cmp.Or(t.Tool, t.Method)))
@@ -45,9 +44,6 @@ func (f facts) toolsFailing() Verdict {
 	if len(names) > 1 {
 		summary = fmt.Sprintf("%d tools are failing", len(names))
 	}
-	if more := len(names) - mostNamed; more > 0 {
-		names = append(names[:mostNamed], fmt.Sprintf("and %d more", more))
-	}
-	detail := "The upstream answers, but keeps failing " + strings.Join(names, ", ") + ". Only the callers for whom that happens have those calls refused for a while."
+	detail := "The upstream answers, but keeps failing " + strings.Join(shortened(names), ", ") + ". Only the callers for whom that happens have those calls refused for a while."
 	return verdict(Degraded, ActionViewLogs, summary, detail)
 }

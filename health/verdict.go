@@ -77,17 +77,18 @@ const (
 // facts are all that a verdict depends on.
 type facts struct {
 	upstreamState
-	now   time.Time
-	pulse state.Heartbeat
+	now       time.Time
+	heartbeat state.Heartbeat
 	// storeUnavailable says that the status is only what this instance last knew.
 	storeUnavailable bool
 	// pendingInstructions says that the upstream's instructions await approval.
 	pendingInstructions bool
-	strays              strays
+	mismatches          mismatches
 }
 
+// judge returns the first verdict that applies. Each group of conditions returns the zero Verdict if none of them holds.
 func judge(f facts) Verdict {
-	v := cmp.Or(f.disabledByOperator(), f.unhealthy(), f.degraded(), f.replicasDown(), f.impaired(), f.unchecked(), f.withStrays(f.withFlaws(f.healthy())))
+	v := cmp.Or(f.disabledByOperator(), f.unhealthy(), f.degraded(), f.replicasDown(), f.impaired(), f.unchecked(), f.withMismatches(f.withFlaws(f.healthy())))
 	v.Command = v.Action.Command(f.Name)
 	switch f.Admin.State {
 	case state.Disabled, state.AutoDisabled:
@@ -127,6 +128,7 @@ func (f facts) disabledByOperator() Verdict {
 
 // unhealthy covers an upstream that cannot be used now. One that is restarting is only degraded.
 func (f facts) unhealthy() Verdict {
+	down := f.Record.Connection == state.Failed && !f.callsSucceed()
 	switch {
 	case f.Admin.State == state.AutoDisabled:
 		return verdict(Unhealthy, ActionEnable, "Auto-disabled after a lasting outage", f.outage())
@@ -145,11 +147,11 @@ func (f facts) unhealthy() Verdict {
 		return verdict(Degraded, ActionViewLogs, "Restarting", "It is back, and calls go through. A check is about to confirm that.")
 	case f.now.Sub(f.LosingSessionsAt) < state.RecentWindow:
 		return f.losingSessions()
-	case f.Record.Connection == state.Failed && f.Record.LacksScope && !f.callsSucceed():
+	case down && f.Record.LacksScope:
 		return verdict(Unhealthy, ActionLogin, "Needs sign-in", f.Record.Cause+" If a new sign-in does not get it, add it to oauth.scopes.")
-	case f.Record.Connection == state.Failed && f.Record.Setting != "" && !f.callsSucceed():
+	case down && f.Record.Setting != "":
 		return verdict(Unhealthy, ActionConfigure, "Not set up correctly", f.Record.Cause+" Correct its "+f.Record.Setting+" setting.")
-	case f.Record.Connection == state.Failed && !f.callsSucceed():
+	case down:
 		return verdict(Unhealthy, ActionRestart, "Checks are failing", f.Record.Cause)
 	case f.Circuit.State != breaker.Closed:
 		return verdict(Unhealthy, ActionRestart, "Calls are failing (circuit open)", f.LastError.Message)
@@ -225,6 +227,7 @@ func (f facts) outage() string {
 	return detail
 }
 
+// degraded covers an upstream that can be used, but has a problem that is recent or is about to matter.
 func (f facts) degraded() Verdict {
 	left := f.Token.ExpiresAt.Sub(f.now)
 	switch recent := f.Recent; {
@@ -267,10 +270,11 @@ func (f facts) callsRefused(class reason.Reason, within time.Duration) bool {
 	return e.Type == state.CallFailed && e.Class == string(class) && f.now.Sub(e.Time) < within && !signedIn
 }
 
+// unchecked covers an upstream whose first or next check has not run.
 func (f facts) unchecked() Verdict {
 	const noScheduler = "No scheduler is running. Run serve with BREAKWATER_SCHEDULER=true, or `breakwater tick` each minute."
 	next, planned := f.nextCheck(f.now)
-	late, stopped := planned && f.now.After(next) && f.now.After(f.LeaseUntil), f.now.After(f.pulse.BackBy)
+	late, stopped := planned && f.now.After(next) && f.now.After(f.LeaseUntil), f.now.After(f.heartbeat.BackBy)
 	switch {
 	case f.Record.Connection != state.Ready && stopped:
 		return verdict(Degraded, ActionRestart, "Not checked yet", noScheduler)
@@ -289,6 +293,15 @@ func count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// shortened returns the first few items, followed by a count of the rest. It may overwrite items.
+func shortened(items []string) []string {
+	const most = 8
+	if more := len(items) - most; more > 0 {
+		return append(items[:most], fmt.Sprintf("and %d more", more))
+	}
+	return items
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

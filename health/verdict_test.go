@@ -21,7 +21,7 @@ var noon = time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
 
 // healthy returns the facts of an upstream that has just passed a check.
 func healthy() facts {
-	return facts{now: noon, pulse: state.Heartbeat{Seen: noon, BackBy: noon.Add(time.Second)}, upstreamState: upstreamState{
+	return facts{now: noon, heartbeat: state.Heartbeat{Seen: noon, BackBy: noon.Add(time.Second)}, upstreamState: upstreamState{
 		Upstream: config.NewUpstream("docs", "http://docs"),
 		Status: state.Status{
 			Admin:     state.Admin{State: state.Active},
@@ -62,7 +62,7 @@ var rows = []struct {
 	{func(f *facts) { f.Record.Slow = true }, Degraded, ActionConfigure, "Slow to answer"},
 	{func(f *facts) { f.Record.Connection = state.Disconnected }, Degraded, ActionRestart, "Not checked yet"},
 	{func(f *facts) {
-		f.Admin.State, f.Record.CheckedAt, f.pulse = state.Active, noon.Add(-31*time.Second), state.Heartbeat{}
+		f.Admin.State, f.Record.CheckedAt, f.heartbeat = state.Active, noon.Add(-31*time.Second), state.Heartbeat{}
 	}, Degraded, ActionRestart, "Check overdue"},
 	{func(f *facts) { f.Admin.State = state.LazyLoading }, Healthy, "", "Idle until called (5 tools)"},
 	{func(*facts) {}, Healthy, "", "Connected (5 tools)"},
@@ -129,7 +129,7 @@ func TestProcessThatHasNeverStartedPointsAtItsCommand(t *testing.T) {
 func anyFacts(t *rapid.T) facts {
 	f := healthy()
 	moment := rapid.Map(rapid.IntRange(-7200, 7200), func(s int) time.Time { return noon.Add(time.Duration(s) * time.Second) })
-	f.Record.CheckedAt, f.Circuit.LastSuccess, f.pulse.BackBy = moment.Draw(t, "checked"), moment.Draw(t, "success"), moment.Draw(t, "back by")
+	f.Record.CheckedAt, f.Circuit.LastSuccess, f.heartbeat.BackBy = moment.Draw(t, "checked"), moment.Draw(t, "success"), moment.Draw(t, "back by")
 	f.Record.Failures, f.Wakes = rapid.IntRange(0, 60).Draw(t, "failures"), rapid.Int64Range(0, 1).Draw(t, "wakes")
 	f.HealthCheckInterval = rapid.SampledFrom([]time.Duration{0, time.Second, time.Hour}).Draw(t, "interval")
 	for _, i := range rapid.SliceOfN(rapid.IntRange(0, len(rows)-1), 0, 4).Draw(t, "conditions") {

@@ -21,7 +21,7 @@ const (
 	webhookLease   = webhookTimeout + 5*time.Second
 	// A scheduler looks for new events each webhookPollEvery. A claim also keeps the webhook's cursor from expiring.
 	webhookPollEvery, webhookClaimEvery = 3 * time.Second, time.Hour
-	// A new webhook gets the events of this long ago, so that it gets those of the first checks.
+	// A new webhook starts with the events that are up to this old, so that it gets those of the first checks.
 	webhookBacklog = 5 * time.Minute
 	// An event that is still refused at this age is dropped, so that later events get through.
 	webhookGiveUpAfter = 24 * time.Hour
@@ -36,7 +36,7 @@ type outbox interface {
 	AdvanceDelivery(ctx context.Context, holder string, d state.Delivery, until time.Time) error
 }
 
-// webhookPoll spares an idle scheduler the claims on a webhook that has nothing to get.
+// webhookPoll looks for new events before it claims the webhook's lease, so that an idle scheduler only reads.
 type webhookPoll struct {
 	// cursor is where the webhook was at claimedAt.
 	cursor              string

@@ -12,8 +12,8 @@ import (
 	"example.com/breakwater/internal/upstream/toolsets"
 )
 
-// strays are the settings that do not do what their author meant, judging by an upstream's catalogue. Each is a phrase.
-type strays struct {
+// mismatches are the settings that do not fit an upstream's catalogue, such as one for a tool that does not exist. Each is a phrase for the verdict.
+type mismatches struct {
 	// settings are from tool_settings.
 	settings []string
 	// patterns are from filters and tool sets. They may be meant for tools that the upstream does not have yet, so they are only mentioned.
@@ -36,8 +36,8 @@ func patternsByUpstream(sets []toolsets.Set) map[string][]setPattern {
 	return patterns
 }
 
-// findStrays loads the catalogue only of an upstream that has something to hold against it.
-func findStrays(ctx context.Context, u *registry.Upstream, patterns []setPattern, nameLimit int) (s strays) {
+// findMismatches compares an upstream's settings with its catalogue. It loads the catalogue only if a setting names tools.
+func findMismatches(ctx context.Context, u *registry.Upstream, patterns []setPattern, nameLimit int) (s mismatches) {
 	if u.ToolSettings == nil && patterns == nil && u.Tools.IsZero() {
 		return s
 	}
@@ -60,38 +60,34 @@ func findStrays(ctx context.Context, u *registry.Upstream, patterns []setPattern
 			s.patterns = append(s.patterns, fmt.Sprintf("%.80q in the tool set %q matches none of the tools that it offers", p.tool, p.set))
 		}
 	}
-	s.patterns = append(s.patterns, strayFilters(u.Tools, listed)...)
+	s.patterns = append(s.patterns, unmatchedFilters(u.Tools, listed)...)
 	return s
 }
 
-func strayFilters(filter config.ToolFilter, listed *catalogue.Catalogue) (stray []string) {
+func unmatchedFilters(filter config.ToolFilter, listed *catalogue.Catalogue) (unmatched []string) {
 	for _, pattern := range filter.Include {
 		if !listed.HasTool(pattern) {
-			stray = append(stray, fmt.Sprintf("%.80q in include_tools matches none of its tools", pattern))
+			unmatched = append(unmatched, fmt.Sprintf("%.80q in include_tools matches none of its tools", pattern))
 		}
 	}
 	for _, pattern := range filter.Exclude {
 		only := config.ToolFilter{Exclude: []string{pattern}}
 		if !slices.ContainsFunc(listed.Entries(catalogue.Tools), func(e catalogue.Entry) bool { return only.HiddenBy(e.Name) != "" }) {
-			stray = append(stray, fmt.Sprintf("%.80q in exclude_tools matches none of its tools", pattern))
+			unmatched = append(unmatched, fmt.Sprintf("%.80q in exclude_tools matches none of its tools", pattern))
 		}
 	}
-	return stray
+	return unmatched
 }
 
-// withStrays adds the strays to the verdict of an upstream that is otherwise healthy.
-func (f facts) withStrays(v Verdict) Verdict {
-	const mostNamed = 8
-	all := slices.Concat(f.strays.settings, f.strays.patterns)
+// withMismatches adds the mismatches to the verdict of an upstream that is otherwise healthy.
+func (f facts) withMismatches(v Verdict) Verdict {
+	all := slices.Concat(f.mismatches.settings, f.mismatches.patterns)
 	if len(all) == 0 {
 		return v
 	}
-	if more := len(all) - mostNamed; more > 0 {
-		all = append(all[:mostNamed], fmt.Sprintf("and %d more", more))
-	}
-	v.Detail = strings.TrimSpace(v.Detail + " Check its settings: " + strings.Join(all, "; ") + ".")
-	if v.Level == Healthy && f.strays.settings != nil {
-		return verdict(Degraded, ActionConfigure, count(len(f.strays.settings), "tool setting")+" to correct", v.Detail)
+	v.Detail = strings.TrimSpace(v.Detail + " Check its settings: " + strings.Join(shortened(all), "; ") + ".")
+	if v.Level == Healthy && f.mismatches.settings != nil {
+		return verdict(Degraded, ActionConfigure, count(len(f.mismatches.settings), "tool setting")+" to correct", v.Detail)
 	}
 	return v
 }
