@@ -25,7 +25,7 @@ func ViewOf(client call.Client) View {
 const (
 	// MaxCachedBytes bounds a Cache, apart from the value that was made last.
 	MaxCachedBytes = 64 << 20
-	// entrySize counts against that for each value, so that there are at most 1,024.
+	// entrySize is added to the size of each value, so that a Cache holds at most 1,024.
 	entrySize = 64 << 10
 )
 
@@ -55,17 +55,20 @@ func (c *Cache[K, V]) Get(key K, isCurrent func(V) bool, build func() (_ V, size
 			c.fill(key, entry, build)
 			return entry.value, entry.err
 		}
-		if <-entry.made; entry.err == nil && isCurrent(entry.value) {
+		<-entry.made
+		if entry.err == nil && isCurrent(entry.value) {
 			return entry.value, nil
 		}
 		outdated = entry
 	}
 }
 
+// find returns the entry under a key. If there is none, or only the outdated one, it adds a new entry, which the caller has to fill.
 func (c *Cache[K, V]) find(key K, outdated *cached[V]) (entry *cached[V], isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if entry = c.entries[key]; entry == nil || entry == outdated {
+	entry = c.entries[key]
+	if entry == nil || entry == outdated {
 		c.drop(key)
 		if c.entries == nil {
 			c.entries = map[K]*cached[V]{}
@@ -87,16 +90,20 @@ func (c *Cache[K, V]) fill(key K, entry *cached[V], build func() (V, int, error)
 		return
 	}
 	entry.size = entrySize + size
-	for c.bytes += entry.size; c.bytes > MaxCachedBytes && len(c.entries) > 1; {
-		var oldest K
-		var oldestUse time.Time
-		for other, e := range c.entries {
-			if other != key && (oldestUse.IsZero() || e.usedAt.Before(oldestUse)) {
-				oldest, oldestUse = other, e.usedAt
-			}
-		}
-		c.drop(oldest)
+	c.bytes += entry.size
+	for c.bytes > MaxCachedBytes && len(c.entries) > 1 {
+		c.drop(c.leastRecentlyUsed(key))
 	}
+}
+
+func (c *Cache[K, V]) leastRecentlyUsed(except K) (oldest K) {
+	var oldestUse time.Time
+	for key, e := range c.entries {
+		if key != except && (oldestUse.IsZero() || e.usedAt.Before(oldestUse)) {
+			oldest, oldestUse = key, e.usedAt
+		}
+	}
+	return oldest
 }
 
 func (c *Cache[K, V]) drop(key K) {

@@ -10,10 +10,14 @@ import (
 // to a request, during an outage. It can for a handshake, and for the first page of a listing.
 func CatalogueCanAnswer(c call.Call) bool {
 	m := c.Message
-	isFirstPage := catalogue.KindListedBy(m.Method) != "" && m.Param("cursor") == ""
-	if m.Kind != wire.Request || !m.Method.IsHandshake() && !isFirstPage {
+	if m.Kind != wire.Request || !m.Method.IsHandshake() && !IsFirstPage(m) {
 		return false
 	}
 	status := c.Upstream.Tracker.Status()
 	return status != nil && status.Catalogue.Revision != ""
+}
+
+// IsFirstPage reports whether a message asks for the first page of a listing that the catalogue holds.
+func IsFirstPage(m wire.Message) bool {
+	return catalogue.KindListedBy(m.Method) != "" && m.Param("cursor") == ""
 }

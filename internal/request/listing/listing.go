@@ -156,8 +156,8 @@ func InterceptChange(ctx context.Context, c call.Call, m wire.Message) bool {
 	if list != string(catalogue.Tools) {
 		return c.Client.Route.Aggregated()
 	}
-	if noteOwnTools(ctx, c) {
-		return c.Client.Searches() // its listing has not changed
+	if noteSessionTools(ctx, c) {
+		return c.Client.Searches() // a client that searches has the same listing as before
 	}
 	return c.Client.Route.Aggregated() || c.Upstream.PinTools
 }

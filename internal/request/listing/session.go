@@ -21,15 +21,16 @@ import (
 // sessionListTimeout bounds such a listing. After that, the catalogue stands in.
 const sessionListTimeout = 2 * time.Second
 
-// mayHaveOwnTools reports whether the client would be shown the tools of its own session with c's upstream.
-func mayHaveOwnTools(c call.Call) bool {
+// mayHaveSessionTools reports whether the client would be shown the tools of its own session with c's upstream.
+func mayHaveSessionTools(c call.Call) bool {
 	isLegacyOnAggregate := c.Client.Route.Aggregated() && c.Client.Session != nil
 	return isLegacyOnAggregate && !c.Upstream.PinTools && c.Upstream.SessionMode != config.Shared
 }
 
-// noteOwnTools records that c's upstream has changed its tools, if they may be the session's own, and reports whether they may.
-func noteOwnTools(ctx context.Context, c call.Call) bool {
-	if !mayHaveOwnTools(c) || c.Upstream.Session == nil || c.Upstream.Session.Record().Upstream.ID == "" {
+// noteSessionTools is called when c's upstream says that its tools have changed. If the change
+// may concern only the client's session, it records that in the session, and returns true.
+func noteSessionTools(ctx context.Context, c call.Call) bool {
+	if !mayHaveSessionTools(c) || c.Upstream.Session == nil || c.Upstream.Session.Record().Upstream.ID == "" {
 		return false
 	}
 	NoteChangedTools(ctx, c.Client, c.Upstream.Name)
@@ -60,7 +61,7 @@ func InSession(ctx context.Context, sessions *upstreamsession.Manager, c call.Ca
 	for i, s := range sources {
 		own[i] = s
 		c := c.To(s.Upstream)
-		if !notes.HasUpstream(s.Upstream.Name) || !mayHaveOwnTools(c) {
+		if !notes.HasUpstream(s.Upstream.Name) || !mayHaveSessionTools(c) {
 			continue
 		}
 		// An upstream that announces changes may have done so while the session had no stream.

@@ -47,7 +47,8 @@ func RejectDiscover(c call.Call, opened upstream.Session) error {
 func LimitCapabilities(c call.Call, answer wire.Message) wire.Message {
 	const in = "result.capabilities."
 	rules, set := c.Client.Caller.Rules, c.Client.Set
-	aggregated, beyondTools := c.Client.Route.Aggregated(), caller.HasWholeUpstream(rules.Allow, rules.AllowReadOnly) && (set == nil || caller.HasWholeUpstream(set.Tools))
+	aggregated := c.Client.Route.Aggregated()
+	beyondTools := caller.HasWholeUpstream(rules.Allow, rules.AllowReadOnly) && (set == nil || caller.HasWholeUpstream(set.Tools))
 	if !aggregated {
 		beyondTools = c.Access().BeyondTools()
 		if c.Upstream.PinTools && answer.Get(in+"tools").IsObject() {

@@ -42,15 +42,15 @@ func Result(w call.ResponseWriter, c call.Call, result string) error {
 	if c.Message.Method.IsHandshake() {
 		answer = LimitCapabilities(c, answer)
 	}
-	return deliverOwn(w, c, answer)
+	return deliverLocal(w, c, answer)
 }
 
 // Error answers a request with a JSON-RPC error.
 func Error(w call.ResponseWriter, c call.Call, code wire.Code, format string, args ...any) error {
-	return deliverOwn(w, c, (&wire.Error{Code: code, Message: fmt.Sprintf(format, args...)}).Response(c.Message.ID))
+	return deliverLocal(w, c, (&wire.Error{Code: code, Message: fmt.Sprintf(format, args...)}).Response(c.Message.ID))
 }
 
-func deliverOwn(w call.ResponseWriter, c call.Call, answer wire.Message) error {
+func deliverLocal(w call.ResponseWriter, c call.Call, answer wire.Message) error {
 	return Deliver(w, c, inClientsEra(c, answer))
 }
 
@@ -61,13 +61,23 @@ func inClientsEra(c call.Call, answer wire.Message) wire.Message {
 	return era.ForModern(answer, c.Message, era.Caching{For: cacheFor, Public: !c.Client.Caller.Private})
 }
 
+// ToolError answers a tool call with a result that has isError set.
+func ToolError(w call.ResponseWriter, c call.Call, text string) error {
+	return Result(w, c, `{"content":[{"type":"text","text":`+wire.Quote(text)+`}],"isError":true}`)
+}
+
+// ToolResult answers a tool call with a JSON object, both as structured content and as text.
+func ToolResult(w call.ResponseWriter, c call.Call, object string) error {
+	return Result(w, c, `{"content":[{"type":"text","text":`+wire.Quote(object)+`}],"structuredContent":`+object+`}`)
+}
+
 // ResourceNotFound answers a request about a URI that no upstream has.
 func ResourceNotFound(w call.ResponseWriter, c call.Call, uri string) error {
 	e := &wire.Error{Code: wire.CodeResourceNotFound, Message: "no upstream is known to have this resource", Data: []byte(wire.Object("uri", uri))}
-	return deliverOwn(w, c, e.Response(c.Message.ID))
+	return deliverLocal(w, c, e.Response(c.Message.ID))
 }
 
-// Check makes the checks of a modern server, for a request that will not reach one.
+// Check validates a modern request as a modern server would. It is for a request that will not reach such a server.
 func Check(c call.Call) error {
 	if c.Client.Era == call.Legacy || c.Message.Kind != wire.Request {
 		return nil
@@ -110,7 +120,7 @@ func ListJoined(w call.ResponseWriter, c call.Call, kind catalogue.Kind, joined 
 	if len(joined) <= memory.Small || w.Rewrites(head) {
 		return w.Answer(sse.Event{Data: slices.Concat(head, []byte(joined), tail)}, false)
 	}
-	rest := io.MultiReader(struct{ io.Reader }{strings.NewReader(joined)}, bytes.NewReader(tail)) // the reader's own WriteTo would copy the text
+	rest := io.MultiReader(struct{ io.Reader }{strings.NewReader(joined)}, bytes.NewReader(tail)) // the struct hides strings.Reader's WriteTo, which would copy the text
 	return w.Answer(sse.Event{Data: head, Rest: rest, RestSize: int64(len(joined) + len(tail))}, false)
 }
 

@@ -47,7 +47,7 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	m := c.Message
 	switch kind, name := listing.EntryOf(m); {
 	case m.Kind == wire.Notification:
-		l.notified(ctx, c)
+		l.handleNotification(ctx, c)
 		return nil
 	case m.Kind == wire.Response && (c.Upstream.Upstream == nil || c.Client.Era == call.Modern):
 		return call.ErrUnexpectedAnswer
@@ -64,8 +64,8 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	}
 }
 
-// notified takes a client's notification. Only a legacy client has any that matter.
-func (l *Layer) notified(ctx context.Context, c call.Call) {
+// handleNotification acts on a client's notification. Only a legacy client sends any that matter.
+func (l *Layer) handleNotification(ctx context.Context, c call.Call) {
 	if c.Client.Era == call.Modern {
 		return
 	}

@@ -12,8 +12,8 @@ import (
 	"example.com/breakwater/internal/upstream/catalogue"
 )
 
-// Instructions end up in a model's context, so their size is bounded. The upstreams that have any get
-// equal shares of the whole, within these limits. Those that the whole has no room for are left out.
+// Instructions end up in a model's context, so their total size is bounded. Each upstream that has instructions gets
+// an equal share, between minShare and maxShare. The upstreams that no longer fit are left out.
 const (
 	maxInstructions    = 64 << 10
 	maxWithSearch      = 16 << 10
@@ -31,7 +31,7 @@ const (
 // sectionTag finds what would let one upstream's text pass for another's.
 var sectionTag = regexp.MustCompile(`(?i)<(/?upstream\b)`)
 
-// instructions returns those of the client's tool set, and then those of its upstreams. It may be "".
+// instructions returns the instructions of the client's tool set, followed by those of its upstreams. The result may be "".
 func (l *Layer) instructions(ctx context.Context, client call.Client) string {
 	var own string
 	if client.Set != nil {

@@ -26,8 +26,10 @@ func (l *Layer) UpstreamOf(ctx context.Context, c call.Call) (name string) {
 		name = tag.Upstream
 	case kind == catalogue.Tools || kind == catalogue.Prompts:
 		name = l.Registry.UpstreamOf(qualified)
-		if name != "" && l.Registry.Find(name) == nil && l.Registry.Sync(ctx) == nil { // it may have just been added
-			name = l.Registry.UpstreamOf(qualified)
+		if name != "" && l.Registry.Find(name) == nil { // the upstream may have just been added
+			if err := l.Registry.Sync(ctx); err == nil {
+				name = l.Registry.UpstreamOf(qualified)
+			}
 		}
 	}
 	if !c.Client.Route.Includes(name) {

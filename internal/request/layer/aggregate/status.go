@@ -8,7 +8,6 @@ import (
 	"example.com/breakwater/breaker"
 	"example.com/breakwater/health"
 	"example.com/breakwater/internal/caller"
-	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/listing"
 	"example.com/breakwater/internal/request/local"
@@ -35,7 +34,7 @@ type upstreamStatus struct {
 
 func (l *Layer) reportStatus(ctx context.Context, w call.ResponseWriter, c call.Call) error {
 	if operation := c.Message.Get("params.arguments.operation"); operation.Exists() && operation.Str != "list" {
-		return local.Result(w, c, `{"content":[{"type":"text","text":"The only operation is \"list\"."}],"isError":true}`)
+		return local.ToolError(w, c, `The only operation is "list".`)
 	}
 	l.Feed.Refresh(ctx)
 	upstreams := listing.Upstreams(l.Registry, c.Client)
@@ -56,6 +55,5 @@ func (l *Layer) reportStatus(ctx context.Context, w call.ResponseWriter, c call.
 	if err != nil {
 		return err
 	}
-	report := `{"upstreams":` + string(list) + `}`
-	return local.Result(w, c, `{"content":[{"type":"text","text":`+wire.Quote(report)+`}],"structuredContent":`+report+`}`)
+	return local.ToolResult(w, c, `{"upstreams":`+string(list)+`}`)
 }

@@ -41,10 +41,10 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	// A session that was opened from the catalogue has no upstream session until a call needs one.
 	unopened := c.Client.Session != nil && c.Client.Session.Record().Upstream.Unopened()
 	isHandshake := c.OpensSession() || m.Method == wire.Discover && modern
-	isFirstPage := catalogue.KindListedBy(m.Method) != "" && m.Param("cursor") == ""
+
 	switch {
 	case unopened && m.Kind == wire.Notification && m.Method.IsNotification() && m.Method != wire.Cancelled:
-		return nil // the upstream learns all of that from its handshake
+		return nil // the upstream has no session yet, and will get a whole handshake when one is opened
 	case m.Kind != wire.Request:
 		return l.Next.Serve(ctx, w, c)
 	case m.Method == wire.Listen && c.Client.Platform.Function:
@@ -60,7 +60,7 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 		return local.Result(w, c, "{}")
 	case m.Method == wire.SetLevel && unopened:
 		return local.SetLevel(ctx, w, c, l.Sessions)
-	case isHandshake, isFirstPage:
+	case isHandshake, listing.IsFirstPage(m):
 		return l.withFallback(ctx, w, c)
 	case m.Method.IsHandshake():
 		return l.Next.Serve(ctx, newHandshakeWriter(ctx, w, c), c)
@@ -85,7 +85,7 @@ func (l *Layer) announceFilterChanges(w call.ResponseWriter, c call.Call) (stop 
 	})
 }
 
-// listPinned never asks the upstream, which could show clients another text than it shows the checks.
+// listPinned lists the approved tools. It never asks the upstream, which could show clients another text than it shows the checks.
 func (l *Layer) listPinned(ctx context.Context, w call.ResponseWriter, c call.Call) error {
 	_, _ = l.Registry.Statuses(ctx, c.Upstream.Upstream) // the client may just have been told of a change by another instance
 	if err := c.Explain(c.Upstream.Blocked()); err != nil && !isOutage(err) {
@@ -106,7 +106,7 @@ func (l *Layer) withFallback(ctx context.Context, w call.ResponseWriter, c call.
 	if status.Catalogue.Revision == "" {
 		return l.Next.Serve(ctx, live, c)
 	}
-	if (status.Circuit.Doubted || c.Upstream.Pool.Restarting()) && c.Upstream.Blocked() == nil { // it is not expected to answer
+	if (status.Circuit.Doubted || c.Upstream.Pool.Restarting()) && c.Upstream.Blocked() == nil { // the upstream is not expected to answer
 		return l.fromCatalogue(ctx, w, c)
 	}
 	limited, cancel := context.WithCancelCause(ctx)

@@ -44,7 +44,7 @@ const (
 
 // definitions returns the listing for a client that has the given upstreams.
 func definitions(upstreams []string) []catalogue.Entry {
-	names := someOf(upstreams)
+	names := joinNames(upstreams)
 	define := func(name, title, description, schema, annotations string) catalogue.Entry {
 		const format = `{"name":%q,"title":%q,"description":%s,"inputSchema":%s,"annotations":%s}`
 		return catalogue.Entry{Name: name, Raw: fmt.Sprintf(format, name, title, wire.Quote(fmt.Sprintf(description, names)), schema, annotations)}
@@ -56,8 +56,8 @@ func definitions(upstreams []string) []catalogue.Entry {
 	}
 }
 
-// someOf joins as many names as fit into maxNamesSize.
-func someOf(names []string) string {
+// joinNames joins as many names as fit into maxNamesSize.
+func joinNames(names []string) string {
 	if len(names) == 0 {
 		return "none at the moment"
 	}

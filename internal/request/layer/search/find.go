@@ -30,7 +30,7 @@ type query struct {
 	limit          int
 }
 
-// readQuery returns what to tell the model if the arguments cannot be used.
+// readQuery reads the arguments of find_tools. If they cannot be used, mistake is what to tell the model.
 func readQuery(m wire.Message) (q query, mistake string) {
 	const form = ` Call it like this: {"query": "create invoice"}`
 	arguments := gjson.Get(m.Params, "arguments")
@@ -62,17 +62,17 @@ func readQuery(m wire.Message) (q query, mistake string) {
 func (l *Layer) find(ctx context.Context, w call.ResponseWriter, c call.Call) error {
 	q, mistake := readQuery(c.Message)
 	if mistake != "" {
-		return advise(w, c, mistake)
+		return local.ToolError(w, c, mistake)
 	}
 	sources, err := l.sources(ctx, c)
 	if err != nil {
 		return err
 	}
-	services := func() string { return "The services are: " + someOf(listing.Names(l.Registry, c.Client)) + "." }
+	services := func() string { return "The services are: " + joinNames(listing.Names(l.Registry, c.Client)) + "." }
 	if q.upstream != "" {
 		sources = slices.DeleteFunc(sources, func(s listing.Source) bool { return !strings.EqualFold(s.Upstream.Name, q.upstream) })
 		if len(sources) == 0 {
-			return advise(w, c, fmt.Sprintf("There is no service called %.80q. %s Leave out upstream to search all of them.", q.upstream, services()))
+			return local.ToolError(w, c, fmt.Sprintf("There is no service called %.80q. %s Leave out upstream to search all of them.", q.upstream, services()))
 		}
 	}
 	var tools []string
@@ -96,8 +96,7 @@ func (l *Layer) find(ctx context.Context, w call.ResponseWriter, c call.Call) er
 	} else if leftOut > 0 {
 		hint = `,"hint":` + wire.Quote(fmt.Sprintf("This service has %d more. Raise limit, up to %d, or give keywords.", leftOut, maxLimit))
 	}
-	found := `{"tools":[` + strings.Join(tools, ",") + `]` + hint + `}`
-	return local.Result(w, c, `{"content":[{"type":"text","text":`+wire.Quote(found)+`}],"structuredContent":`+found+`}`)
+	return local.ToolResult(w, c, `{"tools":[`+strings.Join(tools, ",")+`]`+hint+`}`)
 }
 
 // sources returns the catalogues that the client would list from.
@@ -145,7 +144,8 @@ func (l *Layer) matches(client call.Client, sources []listing.Source, text strin
 	}
 }
 
-// candidates may yield a tool twice. For an empty text it yields every tool.
+// candidates yields the tools whose name is the text, and then the matches of a full-text search, so it may yield a tool twice.
+// For an empty text it yields every tool.
 func candidates(all []*catalogue.Qualified, text string) iter.Seq[fulltext.Hit] {
 	return func(yield func(fulltext.Hit) bool) {
 		for i, q := range all {

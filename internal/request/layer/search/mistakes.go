@@ -18,8 +18,8 @@ func (inner wrapped) mistakeFor(tool listing.Tool) string {
 	arguments, properties := inner.arguments, gjson.Get(tool.Definition, "inputSchema.properties")
 	nestedTwice := arguments.IsObject() && arguments.Get("arguments").IsObject() && properties.IsObject() && !properties.Get("arguments").Exists()
 	switch {
-	case inner.strays != nil:
-		return "the tool's own arguments belong inside one object called arguments, and not beside name as " + strings.Join(inner.strays, ", ") + "."
+	case inner.misplaced != nil:
+		return "the tool's own arguments belong inside one object called arguments, and not beside name as " + strings.Join(inner.misplaced, ", ") + "."
 	case arguments.Type == gjson.String:
 		return "arguments must be a JSON object, and not a string that holds one."
 	case !arguments.IsObject() && arguments.Type != gjson.Null:
@@ -31,8 +31,8 @@ func (inner wrapped) mistakeFor(tool listing.Tool) string {
 	}
 }
 
-// rightForm shows a call of the tool through the wrapper, with a placeholder for each required argument. tool may be zero.
-func rightForm(wrapper string, tool listing.Tool) string {
+// exampleCall shows a call of the tool through the wrapper, with a placeholder for each required argument. tool may be zero.
+func exampleCall(wrapper string, tool listing.Tool) string {
 	schema := gjson.Get(tool.Definition, "inputSchema")
 	names := schema.Get("required").Array()
 	if len(names) == 0 {

@@ -1,5 +1,7 @@
 // Package search is the layer that stands in for a long listing. A client that searches is shown three tools: one finds
 // the others, and two call them. A call through those two goes on as the call that it holds, and no later layer can tell.
+//
+// A model's mistakes are answered with tool errors, which clients show to their model. Many would keep a JSON-RPC error from it.
 package search
 
 import (
@@ -39,10 +41,11 @@ type Layer struct {
 func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) error {
 	m := c.Message
 	var serve call.HandlerFunc
+	applies := m.Kind == wire.Request && c.Client.Searches()
 	switch {
-	case isWrapped(m) && (m.Kind != wire.Request || !c.Client.Searches()):
+	case !applies && isWrapped(m):
 		return l.Next.Serve(ctx, w, c.To(nil)) // UpstreamOf has found the inner call's upstream, which has no such tool
-	case m.Kind != wire.Request || !c.Client.Searches():
+	case !applies:
 		return l.Next.Serve(ctx, w, c)
 	case m.Method == wire.ListTools:
 		serve = l.list
@@ -63,13 +66,8 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	return serve(ctx, w, c)
 }
 
-// list needs no catalogue, and so builds no index.
+// list answers with the three tools. It needs no catalogue, and so builds no index.
 func (l *Layer) list(ctx context.Context, w call.ResponseWriter, c call.Call) error {
 	l.Feed.Reload(ctx) // the client may just have been told of a change by another instance
 	return local.List(w, c, catalogue.Tools, definitions(listing.Names(l.Registry, c.Client)))
-}
-
-// advise answers with a tool error, which clients show to their model. Many would keep a JSON-RPC error from it.
-func advise(w call.ResponseWriter, c call.Call, text string) error {
-	return local.Result(w, c, `{"content":[{"type":"text","text":`+wire.Quote(text)+`}],"isError":true}`)
 }

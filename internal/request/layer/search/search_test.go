@@ -55,7 +55,7 @@ func TestBadlyNestedArguments(t *testing.T) {
 		require.Contains(t, mistake, want, arguments)
 		require.Equal(t, want == "", mistake == "", arguments)
 	}
-	require.Equal(t, `Call call_tool like this: {"name": "crm__get", "arguments": {"a.b": <integer>}}`, rightForm(callTool, tool))
+	require.Equal(t, `Call call_tool like this: {"name": "crm__get", "arguments": {"a.b": <integer>}}`, exampleCall(callTool, tool))
 
 	for definition := range slices.Values([]string{"", `{"inputSchema":{"properties":{"arguments":{}}}}`}) {
 		require.Empty(t, readWrapped(withArguments(`{"arguments":{"arguments":{}}}`)).mistakeFor(listing.Tool{Definition: definition}), "the tool may take that")

@@ -18,6 +18,7 @@ import (
 	"example.com/breakwater/internal/protocol/wire"
 	"example.com/breakwater/internal/request/call"
 	"example.com/breakwater/internal/request/listing"
+	"example.com/breakwater/internal/request/local"
 	"example.com/breakwater/internal/upstream/catalogue"
 )
 
@@ -37,7 +38,8 @@ func NameInner(next call.Handler) call.Handler {
 	})
 }
 
-// UpstreamOf makes a function that finds a message's upstream look into a wrapped call. So that call costs no more round trips than a direct one.
+// UpstreamOf wraps a function that finds a message's upstream. For a wrapped call the result finds the
+// upstream of the inner tool, so that the call costs no more round trips than a direct one.
 func UpstreamOf(direct func(context.Context, call.Call) string) func(context.Context, call.Call) string {
 	return func(ctx context.Context, c call.Call) string {
 		if !isWrapped(c.Message) {
@@ -53,8 +55,8 @@ func UpstreamOf(direct func(context.Context, call.Call) string) func(context.Con
 // wrapped is the arguments of call_tool or call_read_tool.
 type wrapped struct {
 	name, arguments gjson.Result
-	// strays are the other members, which belong inside arguments.
-	strays []string
+	// misplaced are the other members, which belong inside arguments.
+	misplaced []string
 }
 
 func readWrapped(m wire.Message) (inner wrapped) {
@@ -68,8 +70,8 @@ func readWrapped(m wire.Message) (inner wrapped) {
 			inner.name = value
 		case key.Str == "arguments" && !inner.arguments.Exists():
 			inner.arguments = value
-		case len(inner.strays) < maxNamedArguments:
-			inner.strays = append(inner.strays, fmt.Sprintf("%.40q", key.Str))
+		case len(inner.misplaced) < maxNamedArguments:
+			inner.misplaced = append(inner.misplaced, fmt.Sprintf("%.40q", key.Str))
 		}
 	}
 	return inner
@@ -79,10 +81,10 @@ func readWrapped(m wire.Message) (inner wrapped) {
 func (l *Layer) unwrap(ctx context.Context, w call.ResponseWriter, c call.Call) error {
 	inner := readWrapped(c.Message)
 	if inner.name.Str == "" {
-		return advise(w, c, "Nothing has run: name must be the name of a tool, as a string. "+rightForm(c.Message.Name, listing.Tool{}))
+		return local.ToolError(w, c, "Nothing has run: name must be the name of a tool, as a string. "+exampleCall(c.Message.Name, listing.Tool{}))
 	}
 	if inner.name.Str == FindTools {
-		return advise(w, c, "Nothing has run: call "+FindTools+" directly, and not through "+c.Message.Name+".")
+		return local.ToolError(w, c, "Nothing has run: call "+FindTools+" directly, and not through "+c.Message.Name+".")
 	}
 	named := c.With(c.Message.WithName(inner.name.Str))
 	if c.Upstream.Upstream == nil && inner.name.Str != listing.StatusTool {
@@ -98,10 +100,10 @@ func (l *Layer) unwrap(ctx context.Context, w call.ResponseWriter, c call.Call) 
 		}
 	}
 	if mistake := inner.mistakeFor(tool); mistake != "" {
-		return advise(w, c, "Nothing has run: "+mistake+" "+rightForm(c.Message.Name, tool))
+		return local.ToolError(w, c, "Nothing has run: "+mistake+" "+exampleCall(c.Message.Name, tool))
 	}
 	if c.Message.Name == callReadTool && !tool.ReadOnly {
-		return advise(w, c, fmt.Sprintf("Nothing has run: %.200q is not marked read-only, so %s refuses it. Use %s, with the same name and arguments.", tool.Name, callReadTool, callTool))
+		return local.ToolError(w, c, fmt.Sprintf("Nothing has run: %.200q is not marked read-only, so %s refuses it. Use %s, with the same name and arguments.", tool.Name, callReadTool, callTool))
 	}
 	if err := memory.Of(ctx).Take(ctx, memory.RoomFor(len(c.Message.Raw))/memory.Copies); err != nil {
 		return call.NoRoom(c)
@@ -109,7 +111,7 @@ func (l *Layer) unwrap(ctx context.Context, w call.ResponseWriter, c call.Call) 
 	return l.Next.Serve(ctx, w, innerCall(named, inner, tool))
 }
 
-// innerCall keeps all else that the request has, such as its id, its progress token and its answers to questions.
+// innerCall returns the call of the inner tool. It keeps all else that the request has, such as its id, its progress token and its answers to questions.
 func innerCall(named call.Call, inner wrapped, tool listing.Tool) call.Call {
 	arguments := "{}"
 	if inner.arguments.IsObject() {
@@ -140,7 +142,7 @@ func (l *Layer) refuseUnknown(ctx context.Context, w call.ResponseWriter, c, nam
 	if upstream := l.Registry.UpstreamOf(name); upstream != "" && !c.Client.Caller.AccessTo(upstream).Any() {
 		return withAdvice(call.Denied(upstream, named.Message))
 	}
-	sources, _ := l.sources(ctx, c) // without them there are only no suggestions
+	sources, _ := l.sources(ctx, c) // if this fails, the answer has no suggestions
 	var similar []string
 	for tool := range l.matches(c.Client, slices.DeleteFunc(sources, func(s listing.Source) bool { return s.Catalogue == nil }), name) {
 		similar = append(similar, gjson.Get(tool.Raw, "name").Raw)
@@ -152,5 +154,5 @@ func (l *Layer) refuseUnknown(ctx context.Context, w call.ResponseWriter, c, nam
 	if similar != nil {
 		text += " Did you mean " + strings.Join(similar, " or ") + "?"
 	}
-	return advise(w, c, text+" Names have the form SERVICE"+catalogue.Separator+"TOOL, and "+FindTools+" returns them. "+rightForm(callTool, listing.Tool{}))
+	return local.ToolError(w, c, text+" Names have the form SERVICE"+catalogue.Separator+"TOOL, and "+FindTools+" returns them. "+exampleCall(callTool, listing.Tool{}))
 }
