@@ -23,7 +23,7 @@ type notifier struct {
 	send  func(wire.Message) error
 
 	mu sync.Mutex
-	// client follows the changes of its tool set, and view follows client.
+	// client and view are updated when the client's tool set changes.
 	client    call.Client
 	view      listing.View
 	announced digests
@@ -39,7 +39,7 @@ func (s *Streams) newNotifier(ctx context.Context, c call.Call, lists []string, 
 	return n
 }
 
-// followSet must be called with the lock held. A set that has been removed has no tools.
+// followSet picks up a change of the client's tool set. A set that has been removed has no tools. n.mu must be held.
 func (n *notifier) followSet() {
 	if name := n.client.Route.Set; name != "" {
 		if current := n.streams.Registry.Sets.Find(name).ToolSet; current != n.client.Set {
@@ -76,7 +76,7 @@ const remakeEvery = 10 * time.Second
 
 var seed = maphash.MakeSeed()
 
-// digests does the work once for all streams with the same view, so that an idle stream costs the same however many upstreams there are.
+// digests returns the current digests. All streams with the same view share them, so that an idle stream costs the same however many upstreams there are.
 func (n *notifier) digests(ctx context.Context) (digests, error) {
 	version := n.streams.Registry.ListingVersion()
 	isCurrent := func(d sharedDigests) bool { return d.version >= version && time.Since(d.madeAt) < remakeEvery }
@@ -131,7 +131,8 @@ func (n *notifier) announce(ctx context.Context) error {
 		return nil // the store is unavailable, and a later call will find the change
 	}
 	previous := n.announced
-	n.announced, n.detectsChanges = current, n.detectsChanges || len(previous) > 0
+	n.announced = current
+	n.detectsChanges = n.detectsChanges || len(previous) > 0
 	for _, list := range n.lists {
 		if n.detectsChanges && current[list] != previous[list] {
 			if err := n.send(listChanged(list)); err != nil {

@@ -41,8 +41,10 @@ type relay struct {
 	// endpoint is where the current stream is opened.
 	endpoint *registry.Endpoint
 	at       upstreamsession.Position
-	// failures counts the short streams in a row, and reopenings those of the latest that no backoff has followed.
-	failures, reopenings int
+	// failures counts the short streams in a row.
+	failures int
+	// reopenings counts how often in a row the stream has been reopened at once, without a backoff.
+	reopenings int
 	// begun is set once the client may have been told that it has a stream.
 	begun bool
 }
@@ -124,8 +126,11 @@ func (r *relay) runOnce(ctx context.Context, current session.UpstreamSession) er
 	if ctx.Err() == nil {
 		r.reopenings = 0
 		r.begin()
-		_ = clock.Sleep(ctx, max(retryAfter, upstreamsession.ReopenBackoff.Wait(max(r.failures-1, 0)))) // run sees why it ended
-	} else if r.reopenings++; r.reopenings > 2 {
+		_ = clock.Sleep(ctx, max(retryAfter, upstreamsession.ReopenBackoff.Wait(max(r.failures-1, 0)))) // run checks ctx itself
+		return nil
+	}
+	r.reopenings++
+	if r.reopenings > 2 {
 		// Each new upstream session reopens the stream at once. If the upstream
 		// loses every session, this is all that slows the loop down.
 		_ = clock.Sleep(context.WithoutCancel(ctx), upstreamsession.ReopenBackoff.First)
@@ -178,24 +183,27 @@ func (r *relay) relayStream(ctx context.Context, current session.UpstreamSession
 		_, err := r.streams.Sessions.Heal(ctx, c, r.endpoint, current, suspicion)
 		return err
 	}
+	isElsewhere := c.Upstream.Replicated() && current.ID != "" && c.Upstream.Pool.EndpointOf(current.Session) != r.endpoint
 	switch {
-	case c.Upstream.SharesSession(): // its one stream is nobody's, so the client hears only of changed catalogues
+	case c.Upstream.SharesSession(): // no client gets the shared session's stream, so this one hears only of changed catalogues
 		r.begin()
 		return errNoStream
-	case current.Missing(), !c.Upstream.Credential.Owns(ctx, current.Session), c.Upstream.Replicated() && current.ID != "" && c.Upstream.Pool.EndpointOf(current.Session) != r.endpoint:
+	case current.Missing(), !c.Upstream.Credential.Owns(ctx, current.Session), isElsewhere:
 		return heal(nil)
 	case current.Version.Modern():
 		return r.relayModern(ctx, reopen)
 	}
 	slowHeaders := time.AfterFunc(time.Second, r.w.BeginStream) // some servers send none until they have an event
 	res, err := client.OpenStream(ctx, upstream.Request{Session: current.Session, Header: c.ForwardedHeader()}, r.at.Event)
-	r.begun = !slowHeaders.Stop() || r.begun
+	if stopped := slowHeaders.Stop(); !stopped {
+		r.begun = true
+	}
 	if err == nil {
 		r.opened(ctx, current)
 		return r.read(ctx, res, func(frame upstream.Frame) error { return r.pass(ctx, current, frame) })
 	}
 	e := upstream.AsError(err)
-	if e.Status != http.StatusMethodNotAllowed && e.Status != http.StatusConflict { // those two are about the stream
+	if e.Status != http.StatusMethodNotAllowed && e.Status != http.StatusConflict { // 405 and 409 are about the stream, not the session
 		if suspicion := upstreamsession.Suspect(ctx, c, client, current, upstream.RefusalOf(e)); suspicion != nil {
 			if err := heal(suspicion); !errors.Is(err, upstream.ErrCannotTell) {
 				return err
@@ -203,17 +211,17 @@ func (r *relay) relayStream(ctx context.Context, current session.UpstreamSession
 		}
 	}
 	switch {
-	case !upstream.IsRejection(e), e.Status == http.StatusConflict: // with 409, it has yet to notice that the last stream is gone
+	case !upstream.IsRejection(e), e.Status == http.StatusConflict: // with 409, the upstream has yet to notice that the last stream is gone
 		return e
 	case r.at.Event != "":
-		r.at.Event = "" // it cannot go back that far
+		r.at.Event = "" // the upstream cannot resume from that event
 		return r.relayStream(ctx, current, reopen)
 	default:
 		return errNoStream
 	}
 }
 
-// lacksDescriptors returns the error that turns a new stream away, or has one that is open try again later.
+// lacksDescriptors returns an error that refuses the client's stream. If that stream has begun, the error makes the relay try again later.
 func (r *relay) lacksDescriptors() error {
 	const problem = "has as many of this caller's streams open as this gateway instance can spare file descriptors for"
 	if r.begun {
@@ -265,7 +273,10 @@ func (r *relay) relayModern(ctx context.Context, reopen func()) error {
 	record := s.Record()
 	filter := era.Filter{Lists: era.Lists(), URIs: record.Notes.Subscriptions()}
 	reopenIfChanged := func(woken bool) {
-		if woken && s.Reload(ctx) == nil && !slices.Equal(s.Record().Notes.Subscriptions(), filter.URIs) {
+		if !woken {
+			return
+		}
+		if err := s.Reload(ctx); err == nil && !slices.Equal(s.Record().Notes.Subscriptions(), filter.URIs) {
 			reopen()
 		}
 	}

@@ -36,20 +36,20 @@ func (a *aggregateStream) watchSessionTools(ctx context.Context, upstream string
 		if ctx.Err() != nil {
 			return
 		}
-		if current := a.ownTools(ctx, upstream); current != announced && ctx.Err() == nil {
+		if current := a.sessionToolsDigest(ctx, upstream); current != announced && ctx.Err() == nil {
 			announced = current
 			_ = call.Send(a.w, listChanged(string(catalogue.Tools))) // if the client is gone, the relay notices too
 		}
 	}
 	return sessionTools{a.w, func() { go compare() }}, func() {
 		cancel()
-		mu.Lock()
+		mu.Lock() // waits for a comparison in progress
 		defer mu.Unlock()
 	}
 }
 
-// ownTools returns the digest of an upstream's tools in the client's session, or "" if they are the catalogue's.
-func (a *aggregateStream) ownTools(ctx context.Context, upstream string) string {
+// sessionToolsDigest returns the digest of an upstream's tools in the client's session, or "" if they are the catalogue's.
+func (a *aggregateStream) sessionToolsDigest(ctx context.Context, upstream string) string {
 	u := a.streams.Registry.Find(upstream)
 	if u == nil || a.changes.searches() {
 		return ""
