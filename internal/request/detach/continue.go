@@ -47,7 +47,7 @@ func (d *Calls) Continue(ctx context.Context, to Receiver, c call.Call, deliver 
 	} else if err != nil {
 		return ErrBadState
 	}
-	if d.alive(slots) { // otherwise the upstream would go on with work whose result nobody can read
+	if d.alive(slots) { // if the call's instance is gone, an answer would start work whose result nobody can read
 		err = deliver(wire.NewResult(question.ID, input), slots[slotCapabilities])
 	}
 	if err == nil {
@@ -69,6 +69,7 @@ func (d *Calls) Refuse(ctx context.Context, c call.Call, err error) error {
 	return c.Explain(err)
 }
 
+// alive reports whether the instance that holds a call has sent a recent heartbeat.
 func (d *Calls) alive(slots mailbox.Slots) bool {
 	until, _ := strconv.ParseInt(slots[slotAliveUntil], 10, 64)
 	return d.Now().UnixMilli() < until

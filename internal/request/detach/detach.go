@@ -1,5 +1,5 @@
 // Package detach runs calls that outlive the request that started them. A Job is such a call. The keep layer
-// starts one so that a call survives its client, and the rest of this package so that it survives a question.
+// starts a Job so that a call survives its client. Run and Continue use a Job so that a call survives a question.
 //
 // A legacy upstream asks its questions in the middle of a call, but a modern request has to
 // end with the question. So the call is detached: it goes on in this instance, and puts all
@@ -55,7 +55,7 @@ func (d *Calls) box(c call.Call, token string) mailbox.Box {
 
 func (d *Calls) aliveUntil() string { return strconv.FormatInt(d.Now().Add(AliveFor).UnixMilli(), 10) }
 
-// Run has next serve c, for a client with the given capabilities. It returns when to has got the answer or the first question.
+// Run has next serve c, for a client with the given capabilities. It returns when the receiver has got the answer or the first question.
 func (d *Calls) Run(ctx context.Context, to Receiver, next call.Handler, c call.Call, capabilities string) error {
 	job := d.NewJob(ctx, c)
 	r := &running{Job: job, capabilities: capabilities, receiver: to, done: make(chan error, 1)}
@@ -74,7 +74,7 @@ type running struct {
 
 	// receiver is the first request, or nil once the call is detached.
 	receiver Receiver
-	// unlink stops the end of that request from ending the call, and done takes its result.
+	// unlink lets the call outlive the first request, and done takes the error that this request returns.
 	unlink func() bool
 	done   chan error
 

@@ -50,10 +50,10 @@ func (d *Calls) NewJob(ctx context.Context, c call.Call) *Job {
 
 // Start has next serve the call, and then calls end with the result.
 func (j *Job) Start(next call.Handler, w call.ResponseWriter, end func(context.Context, error)) {
-	room := memory.Of(j.ctx)
-	room.Retain()
+	account := memory.Of(j.ctx)
+	account.Retain()
 	j.calls.running.Go(func() {
-		defer room.Close()
+		defer account.Close()
 		defer j.forget()
 		var err error
 		defer func() {

@@ -26,12 +26,12 @@ func Suspect(ctx context.Context, c call.Call, client upstream.Client, current s
 	return suspicion
 }
 
-// Heal returns the upstream session that replaces one that is lost, or was never opened. It opens that at the
-// given endpoint, unless another request has been quicker. With an error, it returns the lost one.
+// Heal replaces an upstream session that is lost, or was never opened. It opens the new session at the
+// given endpoint, unless another request has been quicker. With an error, it returns the lost session.
 // If the session is only suspected, it is replaced once a new one has confirmed the loss. Otherwise the error is upstream.ErrCannotTell.
 func (m *Manager) Heal(ctx context.Context, c call.Call, at *registry.Endpoint, lost session.UpstreamSession, suspicion *upstream.Suspicion) (session.UpstreamSession, error) {
 	if endsWhenLost(c) && !lost.Unopened() && (suspicion == nil || suspicion.Usual()) {
-		return lost, giveUp(ctx, c, errHealingOff.Error())
+		return lost, endUnhealable(ctx, c, errHealingOff.Error())
 	}
 	ctx, cancel := upstream.WithTimeout(ctx, c.Upstream.ConnectTimeout, "connect_timeout")
 	defer cancel()
@@ -48,7 +48,7 @@ func (m *Manager) Heal(ctx context.Context, c call.Call, at *registry.Endpoint, 
 	case err == nil:
 		return healed, nil
 	case errors.Is(err, errHealingOff):
-		return lost, giveUp(ctx, c, err.Error())
+		return lost, endUnhealable(ctx, c, err.Error())
 	default:
 		return lost, explainFailure(ctx, c, lost, err)
 	}
@@ -56,6 +56,7 @@ func (m *Manager) Heal(ctx context.Context, c call.Call, at *registry.Endpoint, 
 
 var errHealingOff = errors.New("heal_sessions is off")
 
+// explainFailure turns the error of a handshake that was to replace a session into an error for the client's message, which has not been sent.
 func explainFailure(ctx context.Context, c call.Call, lost session.UpstreamSession, err error) error {
 	e := upstream.AsError(err)
 	if e == nil && ctx.Err() != nil {
@@ -65,7 +66,7 @@ func explainFailure(ctx context.Context, c call.Call, lost session.UpstreamSessi
 		return err
 	}
 	if c.Upstream.Session == c.Client.Session && e.RefusesParams() {
-		return giveUp(ctx, c, "it no longer accepts the client's handshake")
+		return endUnhealable(ctx, c, "it no longer accepts the client's handshake")
 	}
 	// The status and the body are left out, since they answered the gateway's handshake and not the client's message.
 	failure := &upstream.Error{Fault: e.Fault, RetryAfter: e.RetryAfter, Err: e.Err, Description: e.Description, Setting: e.Setting, Unsent: true}
@@ -75,8 +76,8 @@ func explainFailure(ctx context.Context, c call.Call, lost session.UpstreamSessi
 	return failure
 }
 
-// giveUp removes a session that cannot be healed, so that its client opens a new one. The upstream has forgotten it already.
-func giveUp(ctx context.Context, c call.Call, why string) error {
+// endUnhealable removes a session that cannot be healed, so that its client opens a new one. The upstream has forgotten it already.
+func endUnhealable(ctx context.Context, c call.Call, why string) error {
 	s := c.Upstream.Session
 	if err := s.Check(ctx); err != nil {
 		return err

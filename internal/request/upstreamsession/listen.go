@@ -19,7 +19,7 @@ import (
 
 // Where no client reads an upstream session's GET stream, the gateway does. It answers pings, or the server
 // would end the session, and it passes answers to their calls. Nothing says which client a question there
-// is for, so each is declined, and its tool does not hang.
+// is for, so the gateway declines it. Otherwise the tool that asked would hang.
 
 const (
 	// A stream stays open this long after the last call. A legacy client may yet open the stream itself, and a session has only one.
@@ -127,8 +127,8 @@ var errUnwanted = errors.New("the upstream has been changed or taken out of serv
 
 // keepListening reopens the stream until ctx ends or the upstream rejects it. It calls tried after each attempt to open it.
 func (all *Listeners) keepListening(ctx context.Context, u call.Upstream, at *registry.Endpoint, tried func()) {
-	ctx, room := all.Registry.Memory.Open(ctx, string(u.Key))
-	defer room.Close()
+	ctx, account := all.Registry.Memory.Open(ctx, string(u.Key))
+	defer account.Close()
 	client := at.Client(u.Credential)
 	wanted := func() bool {
 		current, err := all.Registry.Locate(ctx, u.Name, nil)

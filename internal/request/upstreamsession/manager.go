@@ -102,14 +102,14 @@ func (m *Manager) Attach(ctx context.Context, c call.Call) call.Call {
 	c.Upstream.Session = m.loadDerived(ctx, c, string(own.ID()))
 	missing := c.Upstream.Session.Check(ctx)
 	if missing != nil {
-		// It is not made again if the client's session has ended too, or if the store may still have it and its state matters.
+		// The derived session is not made again if the store may still have it and its state matters, or if the client's session has ended too.
 		stateMayRemain := used && !errors.Is(missing, session.ErrUnknown) && ResetPolicy(c) == config.ResetError
 		if stateMayRemain || errors.Is(own.Reload(ctx), session.ErrUnknown) {
 			return c
 		}
 	}
 	c.Upstream.Session = m.Records.Ensure(ctx, c.Upstream.Session, session.Opening{Params: record.Params, Version: record.Version, TTL: c.Upstream.SessionTTL})
-	if used && errors.Is(missing, session.ErrUnknown) && ResetPolicy(c) != config.ResetSilent { // it has expired
+	if used && errors.Is(missing, session.ErrUnknown) && ResetPolicy(c) != config.ResetSilent { // the derived session has expired
 		noteReset(ctx, c)
 	}
 	if !used {

@@ -24,19 +24,19 @@ const (
 )
 
 // OpenAheadOfChecks calls open, which makes a client's handshake. If the upstream refuses that while the checks have a session,
-// it ends theirs and calls open again. If ending theirs would not free the place, it returns theirs instead.
+// it ends that session and calls open again. If the upstream would still refuse, the client gets the session of the checks instead.
 func (m *Manager) OpenAheadOfChecks(ctx context.Context, u *registry.Upstream, at *registry.Endpoint, open func() (upstream.Session, error)) (upstream.Session, error) {
 	opened, err := open()
 	if u.PerCaller() { // the checks and the callers never have each other's sessions
 		return opened, err
 	}
 	if upstream.MayBeFull(err) && !at.Outage.Holding() {
-		opened, err = m.makeRoom(ctx, u, at, open, err)
+		opened, err = m.displaceChecks(ctx, u, at, open, err)
 	}
 	if err != nil {
 		return opened, err
 	}
-	if u.Stored().OneSession { // the next check must not open a session in its place
+	if u.Stored().OneSession { // stored at once, or the next check would open a session that displaces the client's
 		u.Tracker.ReportOpened(ctx, opened)
 	} else {
 		u.Tracker.Opened(opened)
@@ -44,42 +44,55 @@ func (m *Manager) OpenAheadOfChecks(ctx context.Context, u *registry.Upstream, a
 	return opened, nil
 }
 
-func (m *Manager) makeRoom(ctx context.Context, u *registry.Upstream, at *registry.Endpoint, open func() (upstream.Session, error), err error) (opened upstream.Session, _ error) {
+// displaceChecks takes the error of a handshake that the upstream may have refused because it allows only one session.
+func (m *Manager) displaceChecks(ctx context.Context, u *registry.Upstream, at *registry.Endpoint, open func() (upstream.Session, error), err error) (opened upstream.Session, _ error) {
 	status, waited := m.statusAfterCheck(ctx, u)
 	if i := slices.IndexFunc(status.Replicas, func(r state.Replica) bool { return r.ID == at.ID }); i >= 0 {
 		status = status.At(status.Replicas[i])
 	}
-	checksHaveOne := !status.Record.SessionEnded && !status.HandedOver() && isOpen(ctx, u, status.CheckSession)
-	if waited || checksHaveOne && upstream.AsError(err).Transient() { // the refusal may have passed by itself
-		if opened, err = open(); !upstream.MayBeFull(err) {
+	checksHaveSession := !status.Record.SessionEnded && !status.HandedOver() && isOpen(ctx, u, status.CheckSession)
+	if waited || checksHaveSession && upstream.AsError(err).Transient() { // the refusal may have passed by itself
+		opened, err = open()
+		if !upstream.MayBeFull(err) {
 			return opened, err
 		}
 	}
-	hasSession := checksHaveOne || u.Pool.EndpointOf(u.Tracker.ClientSession()) == at && isOpen(ctx, u, u.Tracker.ClientSession())
-	if !hasSession || acceptsHandshake(ctx, u, at.Client(u.Credentials.Operator)) { // the refusal is about something else, such as the client's parameters
+
+	operator := at.Client(u.Credentials.Operator)
+	hasSession := checksHaveSession || u.Pool.EndpointOf(u.Tracker.ClientSession()) == at && isOpen(ctx, u, u.Tracker.ClientSession())
+	if !hasSession || acceptsHandshake(ctx, u, operator) { // the refusal is about something else, such as the client's parameters
 		return opened, err
 	}
-	if checksHaveOne && !upstream.MayTakeOneHandshake(err) {
-		at.Client(u.Credentials.Operator).EndSession(ctx, status.CheckSession)
-		if opened, err = open(); err == nil {
+
+	if checksHaveSession && !upstream.MayTakeOneHandshake(err) {
+		operator.EndSession(ctx, status.CheckSession)
+		opened, err = open()
+		if err == nil {
 			u.Tracker.AllowsOneSession(ctx, opened)
 		}
-		checksHaveOne = upstream.MayBeFull(err) && isOpen(ctx, u, status.CheckSession) // a server may ignore DELETE
+		checksHaveSession = upstream.MayBeFull(err) && isOpen(ctx, u, status.CheckSession) // a server may ignore DELETE
 	}
-	if checksHaveOne && m.handOver(ctx, u, status.CheckSession) {
-		return status.CheckSession, nil
+	if checksHaveSession {
+		if handedOver := m.handOver(ctx, u, status.CheckSession); handedOver {
+			return status.CheckSession, nil
+		}
 	}
 	if upstream.MayBeFull(err) {
 		u.Tracker.Crowded(ctx)
-		explained := *upstream.AsError(err)
-		explained.Description += ", while it had another session (if it allows only one, its entry needs session_mode: shared)"
-		explained.Setting = "session_mode"
-		if explained.Fault == upstream.WrongAddress { // the other session shows that the address is right
-			explained.Fault = upstream.Rejected
-		}
-		err = &explained
+		return opened, withSessionModeAdvice(upstream.AsError(err))
 	}
 	return opened, err
+}
+
+// withSessionModeAdvice explains the refusal of a handshake by an upstream that has another session open.
+func withSessionModeAdvice(e *upstream.Error) *upstream.Error {
+	explained := *e
+	explained.Description += ", while it had another session (if it allows only one, its entry needs session_mode: shared)"
+	explained.Setting = "session_mode"
+	if explained.Fault == upstream.WrongAddress { // the other session shows that the address is right
+		explained.Fault = upstream.Rejected
+	}
+	return &explained
 }
 
 // acceptsHandshake reports whether the upstream gives the gateway itself one more session, which it then ends.
@@ -117,7 +130,8 @@ func (m *Manager) statusAfterCheck(ctx context.Context, u *registry.Upstream) (s
 	defer cancel()
 	_ = clock.Poll(ctx, func() bool { // after the timeout, the last status has to do
 		statuses, err := m.Registry.Statuses(ctx, u)
-		if status = u.LastKnown(); err == nil {
+		status = u.LastKnown()
+		if err == nil {
 			status = statuses[0]
 		}
 		running := err == nil && m.Now().Before(status.LeaseUntil) && status.Record.Failures == 0

@@ -54,12 +54,13 @@ func (h *healer) Reopen(ctx context.Context, record session.Record) (upstream.Se
 		h.Discard(ctx, opened)
 		return upstream.Session{}, err
 	}
-	if hadState := !old.Unopened() && (old.ID != "" || old.Missing() && opened.ID != ""); hadState {
+	keptSessions := old.ID != "" || old.Missing() && opened.ID != ""
+	if !old.Unopened() && keptSessions { // only an upstream that keeps sessions can have lost any state
 		noteReset(ctx, h.call)
 	}
 	if !old.Unopened() && sameAccount {
 		u.Log.Warn("the upstream had lost a session; opened a new one in its place")
-		u.Tracker.ListChanged(ctx) // it may have been deployed again, with other tools
+		u.Tracker.ListChanged(ctx) // the upstream may have been deployed again, with other tools
 	}
 	return opened, nil
 }
@@ -97,6 +98,7 @@ func (h *healer) open(ctx context.Context, record session.Record) (upstream.Sess
 	return opened, err
 }
 
+// confirm tests the suspicion against a new session, unless it has been confirmed already.
 func (h *healer) confirm(ctx context.Context, fresh upstream.Session) error {
 	if h.unconfirmed == nil {
 		return nil

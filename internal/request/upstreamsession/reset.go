@@ -26,8 +26,8 @@ func ResetPolicy(c call.Call) config.ResetPolicy {
 	return cmp.Or(c.Upstream.OnSessionReset, config.ResetSilent)
 }
 
-// endsWhenLost reports whether a lost session is not to be replaced. On /mcp it always
-// is, since the client's session also serves other upstreams. The client gets an error instead.
+// endsWhenLost reports whether a lost upstream session ends the client's session, and is not replaced. On /mcp it is always
+// replaced, since the client's session also serves other upstreams. With heal_sessions off, the client then gets an error.
 func endsWhenLost(c call.Call) bool { return !c.Upstream.HealSessions && !c.Client.Route.Aggregated() }
 
 // noteReset records that the call's upstream session has lost its state.
@@ -38,7 +38,7 @@ func noteReset(ctx context.Context, c call.Call) {
 	}
 }
 
-// countLoss tells the operator of a session that keeps getting lost at an endpoint, though that has had no outage.
+// countLoss tells the operator of a session that keeps getting lost at an endpoint, though the endpoint has had no outage.
 func (m *Manager) countLoss(ctx context.Context, c call.Call, at *registry.Endpoint) {
 	now, s := m.Now(), c.Upstream.Session
 	since := slices.MaxFunc([]time.Time{now.Add(-lossGap), at.Breaker.Seen().BackAt}, time.Time.Compare)

@@ -13,7 +13,7 @@ import (
 )
 
 // Many clients never send DELETE. Their sessions expire in the store, and the upstream would keep
-// its own for ever, or a process for each. So the scheduler ends them, this many at a time and in one run.
+// its own for ever, or a process for each. So the scheduler ends them: sweepConcurrency at a time, in at most maxSweeps batches a run.
 const (
 	sweepConcurrency = 16
 	maxSweeps        = 25

@@ -47,7 +47,7 @@ func (l Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) er
 	return err
 }
 
-// check returns why the caller's account cannot be used. That the whole upstream is blocked is the more useful reason, which a later layer gives.
+// check returns why the caller's account cannot be used. It returns nil if the whole upstream is blocked, since a later layer then gives that more useful reason.
 func check(ctx context.Context, c call.Call, response era.URLResponse) error {
 	account := c.Upstream.Credential.Account
 	if c.Upstream.Blocked() != nil {
@@ -64,7 +64,7 @@ func check(ctx context.Context, c call.Call, response era.URLResponse) error {
 // urlRequestFor returns nil if the client is to get the plain error, which has the link too.
 func urlRequestFor(c call.Call, failure *call.Failure) era.URLRequest {
 	switch {
-	case !era.Continuable(c.Message.Method), failure.Executed != call.ExecutedNo: // a client repeats the request once the user has been there
+	case !era.Continuable(c.Message.Method), failure.Executed != call.ExecutedNo: // a client repeats the request once its user has opened the link
 		return nil
 	case c.Client.Era == call.Modern:
 		return era.ModernURLRequest(c.Message)

@@ -32,7 +32,7 @@ type Layer struct {
 
 	mu     sync.Mutex
 	queues map[breaker.Key]*queue
-	// queueCount spares calls the lock while nothing waits.
+	// queueCount is len(queues). Calls read it without the lock while nothing waits.
 	queueCount atomic.Int64
 
 	// background holds the goroutines that look after queues, and the probes. The probes end with lifetime.
@@ -56,7 +56,7 @@ func (l *Layer) Close() {
 
 // Serve implements call.Handler.
 func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) error {
-	if c.FollowsUp() { // it means something only where its call is
+	if c.FollowsUp() { // an answer or a cancellation has to reach the endpoint that has its call
 		c.Upstream.Endpoint = c.Upstream.Pool.EndpointFor(sessionOf(c))
 		return l.next.Serve(ctx, w, c)
 	}
@@ -113,7 +113,7 @@ func (j *journey) nextEndpoint(ctx context.Context) (*registry.Endpoint, error) 
 			return e, nil
 		}
 	}
-	for _, e := range u.Pool.Endpoints() { // none is known to work, so its circuit has to decide
+	for _, e := range u.Pool.Endpoints() { // forward asks the endpoint's circuit, so one that is not known to work may be tried
 		if !slices.Contains(j.tried, e) {
 			return e, nil
 		}
@@ -123,7 +123,7 @@ func (j *journey) nextEndpoint(ctx context.Context) (*registry.Endpoint, error) 
 
 var errRestarting = &upstream.Error{Fault: upstream.Unreachable, Description: "is restarting"}
 
-// mustWait is also true while earlier calls are still leaving the queue, so that none is overtaken.
+// mustWait reports whether the upstream is restarting. It is also true while earlier calls are still leaving the queue, so that none is overtaken.
 func (j *journey) mustWait() bool {
 	u := j.call.Upstream
 	if u.Pool.Restarting() {
@@ -140,12 +140,17 @@ func (j *journey) pickReplica(ctx context.Context) *registry.Endpoint {
 	}
 	current := sessionOf(c)
 	c.Upstream.Pool.Discover(ctx, current)
-	if home := c.Upstream.Pool.EndpointOf(current); current.ID != "" && (home == nil || !home.Works() || slices.Contains(j.tried, home)) {
+	if current.ID != "" && !j.mayUse(c.Upstream.Pool.EndpointOf(current)) {
 		// The session has to move, unless another instance has just moved it.
 		_ = c.Upstream.Session.Reload(ctx) // if this fails, the cached session has to do
 		current = sessionOf(c)
 	}
 	return c.Upstream.Pool.Pick(current, j.tried)
+}
+
+// mayUse reports whether an endpoint, which may be nil, works and has not failed this call.
+func (j *journey) mayUse(e *registry.Endpoint) bool {
+	return e != nil && e.Works() && !slices.Contains(j.tried, e)
 }
 
 func sessionOf(c call.Call) upstream.Session {
@@ -165,9 +170,10 @@ func (j *journey) send(ctx context.Context, w call.ResponseWriter, to *registry.
 	return j.layer.next.Serve(ctx, w, c)
 }
 
+// handedBack records a failure after which the call may be sent again.
 func (j *journey) handedBack(failure *call.Failure, from *registry.Endpoint) {
 	j.attempt.Progress.Reach(failure.Progress)
-	j.attempt.ReadOnly = j.attempt.ReadOnly || failure.Progress > call.NotSent // or it could not be sent again
+	j.attempt.ReadOnly = j.attempt.ReadOnly || failure.Progress > call.NotSent // a call that may have run is handed back only if it is safe to repeat
 	j.call.Upstream.FirstTried = cmp.Or(j.call.Upstream.FirstTried, j.layer.registry.Now())
 	_, refused := errors.AsType[*breaker.Refusal](failure.Err)
 	if j.failure == nil || !refused { // an endpoint's own error says more than a circuit's refusal

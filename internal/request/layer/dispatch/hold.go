@@ -17,13 +17,13 @@ func (j *journey) wait(ctx context.Context) error {
 	defer cancel()
 
 	j.leaveQueue()
-	place := newWaiter(c)
-	leave, err := j.layer.join(c.Upstream.Upstream, place)
+	w := newWaiter(c)
+	leave, err := j.layer.join(c.Upstream.Upstream, w)
 	if err != nil {
 		return err
 	}
 	j.leave = leave
-	current, err := place.await(ctx, c.Upstream.Upstream)
+	current, err := w.await(ctx, c.Upstream.Upstream)
 	j.waited += max(time.Since(began), 1)
 	if c.Report != nil {
 		c.Report.Waited = j.waited
@@ -35,7 +35,7 @@ func (j *journey) wait(ctx context.Context) error {
 	return j.call.StillWanted(ctx)
 }
 
-// leaveQueue makes room for the next call, if this one has waited.
+// leaveQueue stops counting the call in its queue, if it has waited in one.
 func (j *journey) leaveQueue() {
 	if j.leave != nil {
 		j.leave()

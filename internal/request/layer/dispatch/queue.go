@@ -78,7 +78,7 @@ func newWaiter(c call.Call) *waiter {
 	return &waiter{caller: c.Client.Caller.Name, size: len(c.Message.Raw), done: make(chan *registry.Upstream, 1)}
 }
 
-// await returns when the turn of a call that has joined u's queue has come, with the upstream as the config has it then.
+// await waits for the call's turn in u's queue. It returns the upstream as the config has it by then.
 func (w *waiter) await(ctx context.Context, u *registry.Upstream) (*registry.Upstream, error) {
 	select {
 	case current := <-w.done:
@@ -101,13 +101,13 @@ func (l *Layer) join(u *registry.Upstream, w *waiter) (leave func(), err error) 
 		q = &queue{byCaller: map[session.Caller]int{}}
 		l.queues[u.Key] = q
 		l.queueCount.Add(1)
-		l.background.Go(func() { l.tend(u, q) })
+		l.background.Go(func() { l.runQueue(u, q) })
 	}
 	full := q.waiters.Len() >= maxWaiting || q.bytes+w.size > maxWaitingBytes
 	if full && (q.byCaller[w.caller] >= alwaysWaiting || w.size > smallCall) {
 		return nil, &call.Overloaded{Problem: "is restarting, and no more calls can wait for it", Limit: call.LimitHeldCalls, RetryAfter: time.Second}
 	}
-	place := q.waiters.PushBack(w)
+	element := q.waiters.PushBack(w)
 	q.bytes += w.size
 	q.byCaller[w.caller]++
 	return func() {
@@ -116,26 +116,26 @@ func (l *Layer) join(u *registry.Upstream, w *waiter) (leave func(), err error) 
 		if w.released {
 			q.inFlight--
 		} else {
-			q.remove(place)
+			q.remove(element)
 		}
 	}, nil
 }
 
-func (q *queue) remove(place *list.Element) *waiter {
-	w := q.waiters.Remove(place).(*waiter) //nolint:forcetypeassert // the list holds nothing else
+func (q *queue) remove(element *list.Element) *waiter {
+	w := q.waiters.Remove(element).(*waiter) //nolint:forcetypeassert // the list holds nothing else
 	q.bytes -= w.size
 	q.byCaller[w.caller]--
 	return w
 }
 
-// tend looks after a queue until it is empty: it has the upstream probed, and lets the calls go when it is back or the time is up.
-func (l *Layer) tend(u *registry.Upstream, q *queue) {
+// runQueue looks after a queue until it is empty: it has the upstream probed, and lets the calls go when it is back or the time is up.
+func (l *Layer) runQueue(u *registry.Upstream, q *queue) {
 	ctx := context.Background() // the queue outlasts the call that has started it
 	// This learns what other instances have found. It has a goroutine of its own, since the store may be slow.
 	defer clock.Every(fleet.CacheTTL/2, func() { _, _ = l.registry.Locate(ctx, u.Name, nil) })() // if this fails, the probes still work
 
 	var p pace
-	for empty := false; !empty; time.Sleep(tick) {
+	for empty := false; !empty; {
 		current := u
 		if newer := l.registry.Find(u.Name); newer != nil && newer.Key == u.Key {
 			current = newer
@@ -143,13 +143,15 @@ func (l *Layer) tend(u *registry.Upstream, q *queue) {
 		switch {
 		case current.Pool.Restarting() && current.Blocked() == nil:
 			l.lookForEndpoints(current)
-			p, empty = pace{}, l.release(u.Key, q, 0, nil)
+			p = pace{}
+			empty = l.release(u.Key, q, 0, nil) // none leaves, but all may have given up
 		case isOverdue(current):
 			l.reportOverdue(ctx, current)
 			empty = l.release(u.Key, q, math.MaxInt, nil)
 		default:
 			empty = l.release(u.Key, q, p.next(l.load(q)), current)
 		}
+		time.Sleep(tick)
 	}
 }
 
@@ -174,7 +176,7 @@ func (l *Layer) load(q *queue) (waiting, inFlight int) {
 	return q.waiters.Len(), q.inFlight
 }
 
-// release lets up to count calls go, to the given upstream or else to fail. If the queue is then empty, it removes it and returns true.
+// release lets up to count calls go on to the given upstream, or makes them fail if that is nil. If the queue is then empty, it removes it and returns true.
 func (l *Layer) release(key breaker.Key, q *queue, count int, to *registry.Upstream) (empty bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

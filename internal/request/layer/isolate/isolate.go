@@ -22,7 +22,7 @@ func (l Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) er
 	if c.Message.Kind != wire.Request {
 		return l.Next.Serve(ctx, w, c)
 	}
-	// That the whole upstream is blocked is the more useful reason, and a call that has begun may go on.
+	// If the whole upstream is blocked, a later layer gives that more useful reason. A call that has begun may go on.
 	if !u.Backoffs.IsEmpty() && u.Blocked() == nil && !c.Message.Continues {
 		if wait := u.Backoffs.Admit(ctx, c.BackoffID(), u.Policy()); wait > 0 {
 			return c.Explain(&call.BackingOff{RetryAfter: wait})

@@ -17,7 +17,8 @@ type holder struct {
 	entry kept.Entry
 }
 
-// change makes a swap. If an earlier one has taken effect though its reply was lost, it swaps again from there.
+// change runs swap, which replaces the entry only if the store still has it as seen. An earlier
+// swap may have taken effect though its reply was lost. Then this one is run again, on the stored entry.
 func (h *holder) change(swap func(seen kept.Entry) (kept.Entries, bool, error)) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -35,7 +36,7 @@ func (h *holder) change(swap func(seen kept.Entry) (kept.Entries, bool, error)) 
 	return nil
 }
 
-// beat says that the holder is alive, and whether its client is still waiting.
+// beat stores a heartbeat, which says that the holder is alive, and whether its client is still waiting.
 func (h *holder) beat(ctx context.Context, awaited bool) {
 	_ = h.change(func(seen kept.Entry) (kept.Entries, bool, error) { // the next beat tries again
 		next := h.held(seen)
@@ -66,12 +67,14 @@ func (h *holder) remove(ctx context.Context) {
 	h.settle(ctx, func(seen kept.Entry) (kept.Entries, bool, error) { return h.group.Remove(ctx, seen) })
 }
 
+// released returns an entry without a holder, which expires after keep_result.
 func (h *holder) released(e kept.Entry) kept.Entry {
 	e.Holder, e.AliveUntil, e.Awaited = "", time.Time{}, false
 	e.ExpiresAt = h.layer.Calls.Now().Add(h.call.KeepResult())
 	return e
 }
 
+// settle makes the last change to the entry, and waits out a stall of the store.
 func (h *holder) settle(ctx context.Context, swap func(seen kept.Entry) (kept.Entries, bool, error)) {
 	if err := fleet.OutlastStall(ctx, func() error { return h.change(swap) }); err != nil {
 		h.call.Upstream.Log.Warn("the end of a kept call could not be stored; a repeat will be told that its outcome is unknown", "error", err)

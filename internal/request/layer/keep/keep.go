@@ -109,7 +109,7 @@ func canonical(value gjson.Result) string {
 	decoder := json.NewDecoder(strings.NewReader(value.Raw))
 	decoder.UseNumber()
 	_ = decoder.Decode(&decoded)     // the message has been checked
-	text, _ := json.Marshal(decoded) //nolint:errchkjson // it has just been decoded
+	text, _ := json.Marshal(decoded) //nolint:errchkjson // the value has just been decoded
 	return string(text)
 }
 
@@ -135,8 +135,8 @@ var (
 	}
 )
 
-// unknown explains why a repeat gets no answer. The first call may have run.
-func (r *request) unknown(err error) error {
+// outcomeUnknown explains why a request gets no answer, though the call may have run.
+func (r *request) outcomeUnknown(err error) error {
 	if errors.Is(err, session.ErrCancelled) {
 		err = session.ErrCancelled
 	} else if upstream.AsError(err) == nil {
@@ -150,9 +150,9 @@ func (r *request) deliver(ctx context.Context, e kept.Entry) error {
 	modern := r.call.Client.Era == call.Modern
 	switch {
 	case e.Result == kept.TooLarge:
-		return r.unknown(errTooLarge)
+		return r.outcomeUnknown(errTooLarge)
 	case e.Result == "", e.Result == kept.Asked && !modern:
-		return r.unknown(errHolderGone)
+		return r.outcomeUnknown(errHolderGone)
 	}
 	var text string
 	err := fleet.OutlastStall(ctx, func() (err error) {
@@ -160,7 +160,7 @@ func (r *request) deliver(ctx context.Context, e kept.Entry) error {
 		return err
 	})
 	if err != nil || text == "" {
-		return r.unknown(cmp.Or(err, error(errHolderGone)))
+		return r.outcomeUnknown(cmp.Or(err, error(errHolderGone)))
 	}
 	switch answer, m := wire.Inspect([]byte(text)), r.call.Message; {
 	case e.Modern == modern:
@@ -172,7 +172,7 @@ func (r *request) deliver(ctx context.Context, e kept.Entry) error {
 	}
 }
 
-// watch calls settled with the group's entries until it returns true. It reads them again and again, and outlasts a stall of the store.
+// watch reads the group's entries again and again, until settled returns true for them. It begins with the given entries, and waits out a stall of the store.
 func (r *request) watch(ctx context.Context, entries kept.Entries, settled func(kept.Entries) (bool, error)) (err error) {
 	interrupted := clock.Poll(ctx, func() (done bool) {
 		err = fleet.OutlastStall(ctx, func() (err error) {

@@ -42,7 +42,7 @@ func (r *request) serveKeyed(ctx context.Context) error {
 	})
 	switch {
 	case err != nil:
-		return r.unknown(err)
+		return r.outcomeUnknown(err)
 	case found.Holder == r.own.Holder:
 		return r.run(ctx, found, asked)
 	case found.Request != r.own.Request:

@@ -15,11 +15,13 @@ const proofBeats = 3
 func (r *request) serveUnkeyed(ctx context.Context) error {
 	entries, first, err := r.group.AddFirst(ctx, r.held(r.own))
 	if err == nil && !first {
-		var left *kept.Entry
-		if left, err = r.takeLeftCall(ctx, entries); err != nil {
-			return r.unknown(err)
-		} else if left != nil {
-			return r.deliverOnce(ctx, *left)
+		var abandoned *kept.Entry
+		abandoned, err = r.takeAbandonedCall(ctx, entries)
+		if err != nil {
+			return r.outcomeUnknown(err)
+		}
+		if abandoned != nil {
+			return r.deliverOnce(ctx, *abandoned)
 		}
 		entries, _, err = r.group.Replace(ctx, kept.Entry{}, r.held(r.own))
 	}
@@ -29,9 +31,9 @@ func (r *request) serveUnkeyed(ctx context.Context) error {
 	return r.run(ctx, entries[r.own.Name], nil)
 }
 
-// takeLeftCall waits until one of the earlier equal calls has ended without its client, and becomes
+// takeAbandonedCall waits until one of the earlier equal calls has ended without its client, and becomes
 // its holder. It returns nil if all of them have been delivered, or still have a client that is waiting.
-func (r *request) takeLeftCall(ctx context.Context, earlier kept.Entries) (taken *kept.Entry, err error) {
+func (r *request) takeAbandonedCall(ctx context.Context, earlier kept.Entries) (taken *kept.Entry, err error) {
 	open := maps.Clone(earlier)
 	err = r.watch(ctx, earlier, func(entries kept.Entries) (settled bool, err error) {
 		for name, first := range open {
@@ -56,7 +58,7 @@ func (r *request) takeLeftCall(ctx context.Context, earlier kept.Entries) (taken
 	return taken, err
 }
 
-// take returns nil if another repeat has been quicker.
+// take makes the request the holder of an entry. It returns nil if another repeat has been quicker.
 func (r *request) take(ctx context.Context, e kept.Entry) (*kept.Entry, error) {
 	next := r.held(e)
 	next.Awaited = true
@@ -67,7 +69,7 @@ func (r *request) take(ctx context.Context, e kept.Entry) (*kept.Entry, error) {
 	return new(entries[e.Name]), nil
 }
 
-// deliverOnce delivers an answer that this request holds, and then forgets it. If this client has left too, it stays for the next.
+// deliverOnce delivers an answer that this request holds, and then forgets it. If this client has left too, the answer stays for the next repeat.
 func (r *request) deliverOnce(ctx context.Context, e kept.Entry) error {
 	err := r.deliver(ctx, e)
 	h := &holder{request: r, entry: e}

@@ -48,7 +48,7 @@ func (r *request) run(ctx context.Context, entry kept.Entry, asked *kept.Entry) 
 	k.inner = r.call.With(r.call.Message.Reissued(wire.StringID("breakwater-" + r.own.Holder)))
 	k.inner.Kept = &call.Kept{Request: k.wanted, ID: r.call.Message.ID}
 	if r.call.Report != nil {
-		k.inner.Report = new(*r.call.Report) // the observe layer reads its own once the client has left
+		k.inner.Report = new(*r.call.Report) // a copy, since the observe layer reads the original once the client has left
 	}
 
 	stopBeating := clock.Every(beatEvery, func() { k.beat(ctx, k.wanted.Err() == nil) })
@@ -70,7 +70,7 @@ func (r *request) run(ctx context.Context, entry kept.Entry, asked *kept.Entry) 
 	if err := job.Detach(); err != nil {
 		job.Cancel(session.ErrCancelled)
 	}
-	return r.unknown(session.ErrCancelled)
+	return r.outcomeUnknown(session.ErrCancelled)
 }
 
 // end takes the outcome of the call, on the call's own goroutine.
@@ -89,7 +89,7 @@ func (k *running) end(ctx context.Context, err error) {
 		answer = failure.Response()
 	} else if answer.Kind == 0 {
 		err = k.inner.ExplainAfter(call.Attempt{Progress: call.MaybeSent}, upstream.ErrEndedEarly)
-		answer = err.(*call.Failure).Response() //nolint:errorlint,forcetypeassert // that is what an upstream's error becomes
+		answer = err.(*call.Failure).Response() //nolint:errorlint,forcetypeassert // ExplainAfter turns every *upstream.Error into a *call.Failure
 	} else if _, again := era.Questions(answer); again && k.own.Modern {
 		result = kept.Asked
 	}
@@ -120,9 +120,7 @@ func (k *running) mayHaveRun(err error) bool {
 func (k *running) reply(err error) (delivered bool) {
 	id := k.call.Message.ID
 	if failure, ok := errors.AsType[*call.Failure](err); ok {
-		readdressed := *failure
-		readdressed.ID = id
-		err = &readdressed
+		err = failure.WithID(id)
 	} else if body, ok := call.RejectedWith(err); ok {
 		rejection, _ := errors.AsType[*call.Rejection](err)
 		err = &call.Rejection{Status: rejection.Status, Body: body.WithID(id)}
@@ -142,7 +140,7 @@ func (k *running) reply(err error) (delivered bool) {
 	return delivered
 }
 
-// clientLeft also looks for a cancellation that another instance has taken a moment ago. ctx is the request's.
+// clientLeft reports whether the client has hung up or has cancelled, perhaps a moment ago at another instance. ctx is the request's.
 func (r *request) clientLeft(ctx context.Context) bool {
 	if ctx.Err() != nil {
 		return platform.AsCutoff(context.Cause(ctx)) == nil

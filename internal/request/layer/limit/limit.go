@@ -29,7 +29,7 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	if u.MaxConcurrency == 0 || c.Message.Kind == wire.Response || c.Message.Method.IsHousekeeping() {
 		return l.Next.Serve(ctx, w, c)
 	}
-	// A call that would be refused anyway must not wait for that.
+	// A call that would be refused anyway must not wait in the queue first.
 	if err := u.Blocked(); err != nil {
 		return c.Explain(err)
 	} else if refusal := u.Endpoint.Breaker.Refusal(); refusal != nil && !u.Replicated() {
@@ -41,12 +41,13 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 		Key: u.Key, Limit: u.MaxConcurrency, Caller: c.Client.Caller.Name, Timeout: u.QueueTimeout, Urgent: c.Message.Continues,
 		Queued: func() context.Context { return q.begin(l.Registry.Now()) },
 	})
-	if err = q.end(err); err != nil {
+	if err := q.end(err); err != nil {
 		return c.Explain(err)
 	}
 	defer func() {
-		if told := place.Leave(); c.Client.Platform.Function { // the process is about to be frozen
-			<-told
+		stored := place.Leave()
+		if c.Client.Platform.Function { // the process is about to be frozen
+			<-stored
 		}
 	}()
 	if q.stop != nil {
@@ -61,7 +62,7 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 func (l *Layer) catchUp(ctx context.Context, q queued) error {
 	c := q.call
 	if current, err := l.Registry.Locate(ctx, c.Upstream.Name, nil); err != nil {
-		return registry.BlockedError(reason.Disabled) // it has been removed
+		return registry.BlockedError(reason.Disabled) // the upstream has been removed
 	} else if err := current.Blocked(); err != nil {
 		return err
 	}
@@ -82,6 +83,7 @@ type queued struct {
 	exempt bool
 }
 
+// begin is called when the call has to wait. It returns the context of the wait.
 func (q *queued) begin(now time.Time) context.Context {
 	q.began, q.call.Upstream.FirstTried = time.Now(), cmp.Or(q.call.Upstream.FirstTried, now)
 	_, isTrial := q.call.Upstream.Backoffs.BacksOff(q.call.BackoffID())

@@ -13,7 +13,7 @@ import (
 	"example.com/breakwater/internal/upstream"
 )
 
-// maxTextSize is more than anything shows of an error's text.
+// maxTextSize bounds the text that is kept of an error. No log, trace or record shows that much.
 const maxTextSize = 1 << 10
 
 // answer is what is known of a request that has been answered.
@@ -57,7 +57,7 @@ func describeError(r *call.Report, err error) {
 	}
 }
 
-// causeOf leaves out the descriptions that may quote the upstream.
+// causeOf returns a short cause for an error, which may be nil. It leaves out the descriptions that may quote the upstream.
 func causeOf(e *upstream.Error) string {
 	switch {
 	case e == nil:

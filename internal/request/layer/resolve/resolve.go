@@ -113,7 +113,7 @@ func (l *Layer) resolve(ctx context.Context, c call.Call) (call.Call, error) {
 	return c, err
 }
 
-// read makes the round trip.
+// read finds the call's era, its upstream and its sessions, and counts it against the caller's rate limit, in one round trip.
 func (l *Layer) read(ctx context.Context, c call.Call) (call.Call, error) {
 	c.Client.Era = eraOf(c)
 	name := c.Client.Route.Upstream

@@ -23,7 +23,7 @@ var errOverShare = &call.Overloaded{
 
 // Serve implements call.Handler.
 func (l Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) error {
-	if c.FollowsUp() { // it helps a call to end
+	if c.FollowsUp() { // an answer or a cancellation helps a call to end, and so frees descriptors
 		return l.Next.Serve(ctx, w, c)
 	}
 	holder := descriptors.Holder{Upstream: c.Upstream.Name, Caller: string(c.Client.Caller.Name), Purpose: purposeOf(c.Message)}
@@ -34,7 +34,8 @@ func (l Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) er
 	return l.Next.Serve(ctx, w, c)
 }
 
-// purposeOf keeps the answers to a tool's questions apart from its new calls, so that those cannot crowd them out.
+// purposeOf returns the share that a message counts toward. The answers to a tool's
+// questions have another share than its new calls, so that new calls cannot crowd them out.
 func purposeOf(m wire.Message) string {
 	switch {
 	case m.Method == wire.Listen:

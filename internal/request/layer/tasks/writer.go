@@ -98,7 +98,7 @@ func (w *writer) mayHearOf(id wire.TaskID) bool {
 	case err != nil:
 		return false
 	case w.call.Message.AsksForTask():
-		return true // it comes ahead of the answer that announces the task
+		return true // the message has come ahead of the answer that announces the task
 	}
 	deadline := w.layer.ownerDeadline(id)
 	for err == nil && ownership == taskowner.Unrecorded && time.Now().Before(deadline) {

@@ -89,7 +89,7 @@ func (l *Layer) authorize(ctx context.Context, c call.Call) error {
 	case c.Upstream.PinTools && (misspelled || method == wire.ListTools):
 		return cmp.Or(c.Upstream.Blocked(), error(errUnapproved))
 	case misspelled && !c.Upstream.Tools.IsZero():
-		return filteredBy(c.Upstream.Tools.HiddenBy("")) // its tool has not been read
+		return filteredBy(c.Upstream.Tools.HiddenBy("")) // the tool's name is not parsed for a misspelled method
 	default:
 		return nil
 	}
@@ -111,7 +111,7 @@ func (l *Layer) authorizeTool(ctx context.Context, c call.Call) error {
 	if err == nil || isByName(err) {
 		return err
 	}
-	return cmp.Or(c.Upstream.Blocked(), err) // that the whole upstream is blocked is the more useful reason
+	return cmp.Or(c.Upstream.Blocked(), err) // if the whole upstream is blocked, that is the more useful reason
 }
 
 // withOwnName returns a request about a tool or prompt on /mcp under the name that its upstream knows.

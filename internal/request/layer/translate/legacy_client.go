@@ -151,7 +151,7 @@ func rejected(format string, args ...any) error {
 	return &upstream.Error{Fault: upstream.Rejected, Description: fmt.Sprintf(format, args...)}
 }
 
-// fetchDefinition is definition that asks the upstream instead of the catalogue.
+// fetchDefinition returns the definition of the tool that is being called, or "". Unlike definition, it asks the upstream.
 func fetchDefinition(ctx context.Context, c call.Call) string {
 	ctx, cancel := upstream.WithTimeout(ctx, c.Upstream.ListTimeout, "list_timeout")
 	defer cancel()

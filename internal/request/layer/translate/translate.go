@@ -48,6 +48,8 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	return err
 }
 
+// byEra picks the translation, going by what is known of the upstream's era. An upstream with a shared
+// session takes the translated path from either era, since that path keeps its clients apart.
 func (l *Layer) byEra(ctx context.Context, w call.ResponseWriter, c call.Call) error {
 	switch {
 	case c.Client.Era == call.Modern && (c.Upstream.Version().Legacy() || c.Upstream.SharesSession()):
@@ -74,7 +76,8 @@ func (l *Layer) sendAsModernClient(ctx context.Context, w call.ResponseWriter, c
 func (l *Layer) sendModern(ctx context.Context, w call.ResponseWriter, c call.Call) error {
 	m, u := c.Message, c.Upstream
 	translatesAlways := u.Bridge == config.BridgeAlways
-	if m.Method == wire.Discover && u.Version() == "" && (c.Client.Era == call.Legacy || translatesAlways) && u.DetectLegacy(ctx, u.Client()) {
+	mustKnowEra := m.Method == wire.Discover && (c.Client.Era == call.Legacy || translatesAlways)
+	if mustKnowEra && u.Version() == "" && u.DetectLegacy(ctx, u.Client()) {
 		return call.ErrOtherEra
 	}
 	err := l.Next.Serve(ctx, w, c)
