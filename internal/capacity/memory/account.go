@@ -19,7 +19,7 @@ type Account struct {
 	budget *Budget
 	owner  string
 	users  atomic.Int32
-	// hasTaken spares a request with only small messages the budget's lock.
+	// hasTaken stays clear for a request with only small messages, which then never takes the budget's lock.
 	hasTaken atomic.Bool
 	// These are guarded by the budget's lock.
 	inShared  int
@@ -63,7 +63,7 @@ func (a *Account) TakeForRequest(ctx context.Context, size int) error {
 	return a.take(ctx, &claim{account: a, size: size, kind: request}, RequestWait)
 }
 
-// Take is TakeForRequest for room that is given back without waiting for an upstream again, as that of an answer is.
+// Take is like TakeForRequest, for room that is given back without another wait for an upstream, such as the room for an answer.
 func (a *Account) Take(ctx context.Context, size int) error {
 	return a.take(ctx, &claim{account: a, size: size, kind: answer}, AnswerWait)
 }

@@ -1,4 +1,4 @@
-// Package memory bounds the bytes of messages that an instance holds.
+// Package memory bounds the bytes of messages that an instance holds. Room means a number of those bytes.
 //
 // Each request has an Account, which takes room from the Budget before a large message is read. Half of the budget or more is shared, and
 // no caller may fill that. The rest is two reserves, one for requests and one for answers. One account at a time may use a reserve, for as much as it needs.
@@ -56,7 +56,7 @@ type Budget struct {
 	waiting  []*claim
 }
 
-// claim is an account's wish for room.
+// claim is an account's request for room. granted is closed when a claim that has waited gets it.
 type claim struct {
 	account *Account
 	size    int
@@ -102,7 +102,7 @@ func (b *Budget) grant(c *claim) bool {
 	return true
 }
 
-// takeShared reports false if the account's owner may not have that much more of the shared room. b.mu must be held.
+// takeShared gives an account some of the shared room. It reports false if the account's owner may not have that much more of the shared room. b.mu must be held.
 func (b *Budget) takeShared(a *Account, size int) bool {
 	own, free := b.byOwner[a.owner], b.shared-b.used
 	eighths := callerEighths
@@ -117,7 +117,7 @@ func (b *Budget) takeShared(a *Account, size int) bool {
 	return true
 }
 
-// enqueue reports false if too many requests are waiting. b.mu must be held.
+// enqueue makes a claim wait. It reports false if too many requests are waiting. b.mu must be held.
 func (b *Budget) enqueue(c *claim) bool {
 	all, own := 0, 0
 	for _, other := range b.waiting {
@@ -144,8 +144,11 @@ func (b *Budget) release(a *Account, size int) {
 	b.releaseShared(a, size)
 	b.serve(answer)
 	// A slow call must not keep the reserve from others once it fits the shared room.
-	if holder := b.reserves[request]; holder != nil && b.takeShared(holder, holder.inReserve[request]) {
-		b.releaseReserve(holder, request, holder.inReserve[request])
+	if holder := b.reserves[request]; holder != nil {
+		held := holder.inReserve[request]
+		if moved := b.takeShared(holder, held); moved {
+			b.releaseReserve(holder, request, held)
+		}
 	}
 	b.serve(request)
 }

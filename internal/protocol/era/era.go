@@ -47,8 +47,8 @@ func array[T any](items []T, encode func(T) string) string {
 	return "[" + strings.Join(texts, ",") + "]"
 }
 
-// only returns an object with just the named members. Members that are not objects are dropped too.
-func only(object gjson.Result, keys ...string) string {
+// objectMembers returns an object with just the named members. Members that are not objects are dropped too.
+func objectMembers(object gjson.Result, keys ...string) string {
 	kept := "{}"
 	for _, key := range keys {
 		if member := object.Get(key); member.IsObject() {
@@ -60,7 +60,7 @@ func only(object gjson.Result, keys ...string) string {
 
 // commonCapabilities returns the server capabilities that mean the same in both eras, unlike tasks and extensions.
 func commonCapabilities(handshake string) string {
-	return only(gjson.Get(handshake, "capabilities"), "tools", "prompts", "resources", "completions", "logging", "experimental")
+	return objectMembers(gjson.Get(handshake, "capabilities"), "tools", "prompts", "resources", "completions", "logging", "experimental")
 }
 
 func withInstructions(result, handshake string) string {
@@ -168,5 +168,5 @@ func HasRoots(initializeParams string) bool {
 
 // CanBeAsked reports whether a client's initialize parameters declare that it answers questions.
 func CanBeAsked(initializeParams string) bool {
-	return only(gjson.Get(initializeParams, "capabilities"), "elicitation", "sampling", "roots") != NoCapabilities
+	return objectMembers(gjson.Get(initializeParams, "capabilities"), "elicitation", "sampling", "roots") != NoCapabilities
 }

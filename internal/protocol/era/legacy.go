@@ -25,7 +25,7 @@ func ToModern(m wire.Message, initializeParams, level string) wire.Message {
 	edits := []wire.Edit{
 		wire.Remove(inParams("task")),
 		wire.Set(inMeta(mcp.MetaKeyProtocolVersion), wire.Quote(string(wire.LatestModern))),
-		wire.Set(inMeta(mcp.MetaKeyClientCapabilities), only(gjson.Get(initializeParams, "capabilities"), "elicitation", "sampling", "roots", "experimental")),
+		wire.Set(inMeta(mcp.MetaKeyClientCapabilities), objectMembers(gjson.Get(initializeParams, "capabilities"), "elicitation", "sampling", "roots", "experimental")),
 	}
 	if client := gjson.Get(initializeParams, "clientInfo"); client.IsObject() {
 		edits = append(edits, wire.Set(inMeta(mcp.MetaKeyClientInfo), client.Raw))
@@ -43,7 +43,7 @@ func Headers(legacy http.Header, m wire.Message, tool string) http.Header {
 	maps.Copy(header, legacy)
 	maps.DeleteFunc(header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Mcp-") })
 	header.Set(mcp.HeaderProtocolVersion, string(wire.LatestModern))
-	named := "{}" // the library would copy and decode all arguments
+	named := "{}" // only the name and the URI, since mcp.StandardHeaders would copy and decode all arguments
 	for _, key := range []string{"name", "uri"} {
 		if value := gjson.Get(m.Params, key); value.Exists() {
 			named = set(named, key, value.Raw)

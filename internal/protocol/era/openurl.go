@@ -2,7 +2,6 @@ package era
 
 import (
 	"crypto/rand"
-	"strconv"
 
 	"github.com/tidwall/gjson"
 
@@ -27,7 +26,7 @@ func LegacyURLRequest(initializeParams string, version wire.Version) URLRequest 
 	}
 	return func(refusal wire.Message, url, message string) wire.Message {
 		elicitation := set(urlElicitation(url, message), "elicitationId", wire.Quote(rand.Text()))
-		return refusal.With("error.code", strconv.Itoa(int(wire.CodeURLElicitationRequired))).With("error.data.elicitations", "["+elicitation+"]")
+		return withCode(refusal, wire.CodeURLElicitationRequired).With("error.data.elicitations", "["+elicitation+"]")
 	}
 }
 

@@ -85,7 +85,7 @@ type compiler struct {
 }
 
 // compile refuses a schema that ajv would not compile.
-func compile(at place, schema gjson.Result) {
+func compile(at location, schema gjson.Result) {
 	c := compiler{root: schema, anchors: map[string]gjson.Result{}, children: map[int]map[string]gjson.Result{}, checked: map[int]bool{}}
 	c.findAnchors(at, schema)
 	c.schema(at, schema)
@@ -97,7 +97,7 @@ var (
 )
 
 // findAnchors also looks below unknown keywords, as ajv does.
-func (c *compiler) findAnchors(at place, schema gjson.Result) {
+func (c *compiler) findAnchors(at location, schema gjson.Result) {
 	members, _ := membersOf(schema)
 	for _, m := range members {
 		keyword, value := m.key.Str, m.value
@@ -118,7 +118,7 @@ func (c *compiler) findAnchors(at place, schema gjson.Result) {
 	}
 }
 
-func (c *compiler) addAnchor(at place, keyword, name string, schema gjson.Result) {
+func (c *compiler) addAnchor(at location, keyword, name string, schema gjson.Result) {
 	var valid bool
 	switch {
 	case keyword == "$anchor" || keyword == "$dynamicAnchor":
@@ -136,7 +136,7 @@ func (c *compiler) addAnchor(at place, keyword, name string, schema gjson.Result
 	}
 }
 
-func (c *compiler) schema(at place, schema gjson.Result) {
+func (c *compiler) schema(at location, schema gjson.Result) {
 	switch {
 	case schema.IsBool(), c.checked[schema.Index]:
 		return
@@ -144,7 +144,7 @@ func (c *compiler) schema(at place, schema gjson.Result) {
 		at.refuse("is not a schema")
 		return
 	case c.depth == maxRecursion:
-		place{at.report, "outputSchema"}.refuse("has too long a chain of references")
+		location{at.report, "outputSchema"}.refuse("has too long a chain of references")
 		return
 	}
 	c.checked[schema.Index] = true
@@ -164,7 +164,7 @@ func (c *compiler) schema(at place, schema gjson.Result) {
 }
 
 // applicator checks a keyword that holds subschemas.
-func (c *compiler) applicator(at place, keyword string, value gjson.Result) {
+func (c *compiler) applicator(at location, keyword string, value gjson.Result) {
 	switch shape := subschemas[keyword]; {
 	case shape == oneSchema, shape == schemaOrList && !value.IsArray():
 		c.schema(at, value)
@@ -188,7 +188,7 @@ func (c *compiler) applicator(at place, keyword string, value gjson.Result) {
 }
 
 // reference checks a $ref and its target. A chain of references alone has to end.
-func (c *compiler) reference(at place, ref string) {
+func (c *compiler) reference(at location, ref string) {
 	target := c.resolve(ref)
 	if !target.Exists() {
 		at.refuse("points to nothing in the schema")

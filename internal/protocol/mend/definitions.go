@@ -14,9 +14,9 @@ import (
 // Tool mends a tool.
 func (m *Mender) Tool(definition string) Result {
 	needsTask := false
-	result := apply(definition, func(at place, tool gjson.Result) string {
+	result := apply(definition, func(at location, tool gjson.Result) string {
 		needsTask = lookUp(lookUp(tool, "execution"), "taskSupport").Str == "required"
-		input := func(at place, schema gjson.Result) string { return m.inputSchema(at, schema, tool) }
+		input := func(at location, schema gjson.Result) string { return m.inputSchema(at, schema, tool) }
 		return entry("name", fields{"inputSchema": input}, fields{
 			"outputSchema": m.outputSchema, "annotations": toolAnnotations, "execution": execution,
 		})(at, tool)
@@ -40,7 +40,7 @@ func (*Mender) Template(definition string) Result { return apply(definition, res
 func entry(key string, required, optional fields) rule {
 	maps.Copy(optional, fields{"title": prose, "description": prose, "icons": list(icon), "_meta": anyObject})
 	rest := object(required, optional)
-	return func(at place, definition gjson.Result) string {
+	return func(at location, definition gjson.Result) string {
 		switch name := lookUp(definition, key); {
 		case name.Str == "":
 			return at.below(key).refuse("is missing, or is not a string")
@@ -67,14 +67,14 @@ var (
 	})
 )
 
-func icon(at place, value gjson.Result) string {
+func icon(at location, value gjson.Result) string {
 	if !isString(lookUp(value, "src")) {
 		return at.replace(absent, "has no src")
 	}
 	return iconFields(at, value)
 }
 
-func argument(at place, value gjson.Result) string {
+func argument(at location, value gjson.Result) string {
 	switch {
 	case isString(lookUp(value, "name")):
 		return argumentFields(at, value)
@@ -89,8 +89,8 @@ func argument(at place, value gjson.Result) string {
 
 // resource is the rule for a resource or a template. Its address, in the member key, stands in for a missing name.
 func resource(key string) rule {
-	return func(at place, definition gjson.Result) string {
-		name := func(at place, value gjson.Result) string {
+	return func(at location, definition gjson.Result) string {
+		name := func(at location, value gjson.Result) string {
 			if isString(value) {
 				return value.Raw
 			}

@@ -48,8 +48,8 @@ func New(version wire.Version) *Mender { return &Mender{version.Modern(), Schema
 // report collects what is wrong with one definition.
 type report struct{ mended, refused string }
 
-// place is where a value is in a definition. Its methods report a problem there, and return the value's new text.
-type place struct {
+// location is where a value is in a definition. Its methods report a problem there, and return the value's new text.
+type location struct {
 	report *report
 	path   string
 }
@@ -57,20 +57,20 @@ type place struct {
 // absent is the text of a value that is missing, or is to be removed.
 const absent = ""
 
-func (p place) below(key string) place {
-	return place{p.report, strings.TrimPrefix(fmt.Sprintf("%s.%.40s", p.path, key), ".")}
+func (p location) below(key string) location {
+	return location{p.report, strings.TrimPrefix(fmt.Sprintf("%s.%.40s", p.path, key), ".")}
 }
 
-func (p place) describe(problem string) string { return cmp.Or(p.path, "it") + " " + problem }
+func (p location) describe(problem string) string { return cmp.Or(p.path, "it") + " " + problem }
 
 // replace mends the value.
-func (p place) replace(text, problem string) string {
+func (p location) replace(text, problem string) string {
 	p.report.mended = cmp.Or(p.report.mended, p.describe(problem))
 	return text
 }
 
 // refuse leaves the whole definition out.
-func (p place) refuse(problem string) string {
+func (p location) refuse(problem string) string {
 	p.report.refused = cmp.Or(p.report.refused, p.describe(problem))
 	return absent
 }
@@ -78,7 +78,7 @@ func (p place) refuse(problem string) string {
 // apply mends a whole definition.
 func apply(definition string, mend rule) Result {
 	var found report
-	at := place{report: &found}
+	at := location{report: &found}
 	text := readable(at, definition)
 	if text != absent {
 		text = mend(at, gjson.Parse(text))
@@ -97,7 +97,7 @@ func apply(definition string, mend rule) Result {
 const maxNesting = 128
 
 // readable returns JSON that every client can decode. A number that overflows a float64 becomes the largest that does not.
-func readable(at place, text string) string {
+func readable(at location, text string) string {
 	if !json.Valid([]byte(text)) {
 		return at.refuse("is not valid JSON")
 	}

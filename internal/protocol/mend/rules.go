@@ -11,7 +11,7 @@ import (
 )
 
 // rule returns the text that a value is to have: its own if it is sound.
-type rule func(at place, value gjson.Result) string
+type rule func(at location, value gjson.Result) string
 
 // fields has the rules for an object's members.
 type fields map[string]rule
@@ -44,7 +44,7 @@ func lookUp(object gjson.Result, name string) (found gjson.Result) {
 }
 
 // editMembers returns an object with the text that edit gives for each member.
-func editMembers(at place, object gjson.Result, edit func(key string, value gjson.Result) string) string {
+func editMembers(at location, object gjson.Result, edit func(key string, value gjson.Result) string) string {
 	members, changed := membersOf(object)
 	if changed {
 		at.replace(absent, "has a key twice")
@@ -78,7 +78,7 @@ func withMember(object, key, value string) string {
 // object is the rule for an object. The rules in required also run for a missing member. Unknown members stay as they are.
 func object(required, optional fields) rule {
 	requiredKeys := slices.Sorted(maps.Keys(required))
-	return func(at place, value gjson.Result) string {
+	return func(at location, value gjson.Result) string {
 		if !value.IsObject() {
 			return at.replace(absent, "is not an object")
 		}
@@ -105,7 +105,7 @@ func object(required, optional fields) rule {
 
 // list is the rule for an array. A single item in its place becomes an array of one.
 func list(item rule) rule {
-	return func(at place, value gjson.Result) string {
+	return func(at location, value gjson.Result) string {
 		if isNothing(value) && !value.IsArray() {
 			return at.replace(absent, "is not an array")
 		}
@@ -115,7 +115,7 @@ func list(item rule) rule {
 		}
 		var kept []string
 		for _, old := range items {
-			text := item(place{at.report, at.path + "[]"}, old)
+			text := item(location{at.report, at.path + "[]"}, old)
 			changed = changed || text != old.Raw
 			if text != absent {
 				kept = append(kept, text)
@@ -138,7 +138,7 @@ func isNothing(value gjson.Result) bool {
 
 // keepIf is the rule for an optional value that is removed unless it is sound. want completes "is not".
 func keepIf(want string, sound func(gjson.Result) bool) rule {
-	return func(at place, value gjson.Result) string {
+	return func(at location, value gjson.Result) string {
 		if sound(value) {
 			return value.Raw
 		}
@@ -160,7 +160,7 @@ var (
 )
 
 // prose is the rule for text that people and models read. Some servers send its lines as an array.
-func prose(at place, value gjson.Result) string {
+func prose(at location, value gjson.Result) string {
 	if !value.IsArray() || isNothing(value) || !every(value, isString) {
 		return anyString(at, value)
 	}
@@ -172,7 +172,7 @@ func prose(at place, value gjson.Result) string {
 }
 
 // flag is the rule for a boolean, which some servers quote.
-func flag(at place, value gjson.Result) string {
+func flag(at location, value gjson.Result) string {
 	switch word := strings.ToLower(value.Str); {
 	case value.IsBool():
 		return value.Raw

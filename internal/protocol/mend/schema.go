@@ -13,7 +13,7 @@ import (
 )
 
 // inputSchema mends what clients check of an input schema: its root, and its x-mcp-header annotations.
-func (m *Mender) inputSchema(at place, schema, tool gjson.Result) string {
+func (m *Mender) inputSchema(at location, schema, tool gjson.Result) string {
 	if !schema.Exists() {
 		schema = gjson.Parse(at.replace(misnamedSchema(tool), "is missing"))
 	}
@@ -43,7 +43,7 @@ func misnamedSchema(tool gjson.Result) string {
 // objectSchema is the rule for the root of a schema that has to describe an object.
 var objectSchema = object(fields{"type": objectType}, fields{"$schema": anyString, "properties": properties, "required": requiredNames})
 
-func objectType(at place, value gjson.Result) string {
+func objectType(at location, value gjson.Result) string {
 	const object = `"object"`
 	namesObject := func(name gjson.Result) bool { return strings.EqualFold(name.Str, "object") }
 	switch {
@@ -58,7 +58,7 @@ func objectType(at place, value gjson.Result) string {
 	}
 }
 
-func properties(at place, value gjson.Result) string {
+func properties(at location, value gjson.Result) string {
 	switch {
 	case value.IsObject():
 		return editMembers(at, value, func(name string, schema gjson.Result) string { return property(at, name, schema) })
@@ -69,7 +69,7 @@ func properties(at place, value gjson.Result) string {
 	}
 }
 
-func property(in place, name string, schema gjson.Result) string {
+func property(in location, name string, schema gjson.Result) string {
 	const problem = "is not an object"
 	switch {
 	case schema.IsObject():
@@ -85,11 +85,11 @@ func property(in place, name string, schema gjson.Result) string {
 	}
 }
 
-func requiredNames(at place, value gjson.Result) string {
+func requiredNames(at location, value gjson.Result) string {
 	if value.IsBool() { // draft 3 says so of the object itself
 		return at.replace(absent, "is not an array")
 	}
-	return list(func(at place, name gjson.Result) string {
+	return list(func(at location, name gjson.Result) string {
 		if isString(name) || isNothing(name) {
 			return anyString(at, name)
 		}
@@ -98,7 +98,7 @@ func requiredNames(at place, value gjson.Result) string {
 }
 
 // outputSchema removes a schema that it cannot mend. The tool works without it, and clients merely cannot check its results.
-func (m *Mender) outputSchema(at place, schema gjson.Result) string {
+func (m *Mender) outputSchema(at location, schema gjson.Result) string {
 	if !schema.IsObject() {
 		return at.replace(absent, "is not an object")
 	}
@@ -109,7 +109,7 @@ func (m *Mender) outputSchema(at place, schema gjson.Result) string {
 	} else if !lookUp(schema, "type").Exists() && !lookUp(schema, "properties").Exists() {
 		return at.replace(absent, "does not describe an object, so it is removed")
 	}
-	trial := place{&found, at.path}
+	trial := location{&found, at.path}
 	text := root(trial, schema)
 	if found.refused == "" {
 		text = object(nil, fields{"$id": m.schemaID(text)})(trial, gjson.Parse(text))
@@ -128,7 +128,7 @@ var plainID = regexp.MustCompile(`^(urn:[a-z][a-z0-9-]{1,30}:[\w:.-]+|([a-z]+://
 
 // schemaID is the rule for the $id of an output schema.
 func (m *Mender) schemaID(schema string) rule {
-	return func(at place, id gjson.Result) string {
+	return func(at location, id gjson.Result) string {
 		if !plainID.MatchString(id.Str) {
 			return at.replace(absent, "is not a plain URI")
 		}
@@ -157,7 +157,7 @@ type headerCheck struct {
 	used   map[string]bool
 }
 
-func (h *headerCheck) schema(at place, schema gjson.Result, where reach) string {
+func (h *headerCheck) schema(at location, schema gjson.Result, where reach) string {
 	if !schema.IsObject() || !strings.Contains(schema.Raw, headerKeyword) {
 		return schema.Raw
 	}
@@ -166,7 +166,7 @@ func (h *headerCheck) schema(at place, schema gjson.Result, where reach) string 
 		if keyword == "properties" && where != elsewhere {
 			below = atArgument
 		}
-		subschema := func(at place, schema gjson.Result) string { return h.schema(at, schema, below) }
+		subschema := func(at location, schema gjson.Result) string { return h.schema(at, schema, below) }
 		switch shape := subschemas[keyword]; {
 		case keyword == headerKeyword:
 			return h.annotation(at, value, lookUp(schema, "type").Str, where)
@@ -183,7 +183,7 @@ func (h *headerCheck) schema(at place, schema gjson.Result, where reach) string 
 }
 
 // annotation removes a bad annotation if the upstream is legacy, and so reads no such header. A modern one may insist on the header.
-func (h *headerCheck) annotation(at place, name gjson.Result, argumentType string, where reach) string {
+func (h *headerCheck) annotation(at location, name gjson.Result, argumentType string, where reach) string {
 	var problem string
 	switch header := strings.ToLower(name.Str); {
 	case where != atArgument:

@@ -40,7 +40,8 @@ type Event struct {
 
 // Reader splits a stream into events. It drops comments and unknown fields.
 type Reader struct {
-	// Grow, if set, moves a large event's data into a buffer for about size bytes. That must take at least the Reader's limit plus 64 KiB if size is more.
+	// Grow, if set, moves a large event's data into a buffer for about size bytes.
+	// The buffer may be smaller than size only if it holds the Reader's limit plus 64 KiB.
 	Grow func(data []byte, size int) ([]byte, error)
 
 	src   io.Reader
@@ -226,7 +227,7 @@ func (r *Reader) fill() error {
 		if r.err != nil {
 			return r.err
 		}
-		if filled := len(r.buf) == cap(r.buf); filled && cap(r.buf) < maxBuffer {
+		if len(r.buf) == cap(r.buf) && cap(r.buf) < maxBuffer { // the last read has filled the buffer
 			r.buf = make([]byte, max(minBuffer, 4*cap(r.buf)))
 		}
 		var n int

@@ -35,7 +35,7 @@ func Remove(path Path) Edit { return Edit{path: path, action: remove} }
 func RemoveIfEmpty(path Path) Edit { return Edit{path: path, action: removeIfEmpty} }
 
 // Edit returns the message with all the edits made. However many they are, its bytes are copied once.
-// They must be valid JSON. If two edits set the same member, the first wins.
+// The message must be valid JSON. If two edits set the same member, the first wins.
 func (m Message) Edit(edits ...Edit) Message {
 	if m.pendingID {
 		edits = append(slices.Clip(edits), Set(Path{"id"}, string(m.ID)))
@@ -83,7 +83,8 @@ func (m Message) Bytes() []byte {
 	return m.Raw
 }
 
-// appendEdited appends an object with those edits made whose paths lead to it in depth keys. It keeps the object's white space.
+// appendEdited appends an object with its edits made, and keeps the object's white space.
+// The first depth keys of each edit's path lead to this object.
 func appendEdited(out []byte, object gjson.Result, edits []Edit, depth int) (_ []byte, empty bool) {
 	out, empty = append(out, '{'), true
 	// lead is the text from the end of the last value to the start of this one.
@@ -96,7 +97,8 @@ func appendEdited(out []byte, object gjson.Result, edits []Edit, depth int) (_ [
 			out = append(out, ',')
 		}
 		var kept bool
-		if out, kept = appendValue(append(out, lead...), value, editsOf(edits, depth, key), depth+1); !kept {
+		out, kept = appendValue(append(out, lead...), value, editsOf(edits, depth, key), depth+1)
+		if !kept {
 			out = out[:before]
 		}
 		empty = empty && !kept

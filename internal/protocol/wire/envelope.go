@@ -39,7 +39,8 @@ func (e *Envelope) Write(p []byte) (int, error) {
 		if e.inString && e.depth == parameterDepth && len(e.kept)-e.stringStart >= maxParameter {
 			e.kept, e.emptied = e.kept[:e.stringStart], true
 		}
-		if dropped := e.inString && e.emptied; shown && !dropped && len(e.kept) < maxEnvelope {
+		dropped := e.inString && e.emptied
+		if shown && !dropped && len(e.kept) < maxEnvelope {
 			e.kept = append(e.kept, c)
 		}
 	}

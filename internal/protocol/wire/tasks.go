@@ -42,7 +42,7 @@ func (m Message) OnlyAboutTasks() bool {
 	if m.Method != Listen {
 		return m.Method.NeedsTask() || m.Method.ListsTasks()
 	}
-	wanted, err := strictly(gjson.Parse(m.Params), "notifications")
+	wanted, err := strictMember(gjson.Parse(m.Params), "notifications")
 	for key, value := range wanted.ForEach {
 		if key.Str != "taskIds" && value.Type != gjson.False {
 			return false
@@ -71,7 +71,7 @@ func (m Message) RelatedTask() (TaskID, error) {
 	if err := pick(gjson.Parse(m.Params), meta[:]); err != nil {
 		return "", err
 	}
-	related, err := strictly(meta[0].Result, relatedTaskKey)
+	related, err := strictMember(meta[0].Result, relatedTaskKey)
 	if err != nil {
 		return "", err
 	}
@@ -80,7 +80,7 @@ func (m Message) RelatedTask() (TaskID, error) {
 
 // taskIDIn reads a taskId. It refuses one that the gateway and a server could read differently.
 func taskIDIn(object gjson.Result) (TaskID, error) {
-	id, err := strictly(object, "taskId")
+	id, err := strictMember(object, "taskId")
 	switch {
 	case err != nil:
 		return "", err
@@ -93,8 +93,8 @@ func taskIDIn(object gjson.Result) (TaskID, error) {
 	}
 }
 
-// strictly returns a member of an object, unless its key is repeated or in another letter case.
-func strictly(object gjson.Result, key string) (gjson.Result, error) {
+// strictMember returns a member of an object, unless its key is repeated or in another letter case.
+func strictMember(object gjson.Result, key string) (gjson.Result, error) {
 	wanted := [...]member{{key: key}}
 	if err := pick(object, wanted[:]); err != nil {
 		return gjson.Result{}, err
