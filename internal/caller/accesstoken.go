@@ -21,7 +21,7 @@ const (
 	ErrOtherResource = BadCredential("the token is for another route of this gateway")
 )
 
-// ErrSSOUnusable stands in for every answer about a sign-in while sso has a value that cannot be read. It is no reason to sign in again.
+// ErrSSOUnusable refuses every token while the sso config has a value that cannot be read. Signing in again would not help.
 var ErrSSOUnusable = errors.New("sso in this gateway's config cannot be used at the moment; the gateway's log and /health say why")
 
 // Resource is the part of the gateway that an access token is for, as a path below the public URL. A key or a JWT has none.
@@ -31,7 +31,7 @@ type Resource string
 const (
 	// AllMCP is every MCP route.
 	AllMCP Resource = "/mcp"
-	// AdminAndMCP is the MCP routes and the admin API. With no other resource does a person have a role.
+	// AdminAndMCP is the MCP routes and the admin API. A person keeps their role only with this resource.
 	AdminAndMCP Resource = "/admin"
 )
 
@@ -113,7 +113,7 @@ func (d *Directory) identifyByAccessToken(set *callerSet, token string, digest [
 	return c, err
 }
 
-// Admits reports whether the groups of someone who has signed in with sso allow anything.
+// Admits reports whether a person who has signed in with sso is in a group that allows anything.
 func (d *Directory) Admits(p Person) bool {
 	_, err := p.rulesUnder(d.Access().SSO.Groups)
 	return err == nil

@@ -52,13 +52,13 @@ func (c *Caller) Current(now time.Time) bool {
 // HasOldRules reports whether the config's callers, groups or admins have changed since the caller was identified.
 func (c *Caller) HasOldRules() bool { return c.set.replaced.Load() }
 
-// Named returns a caller without any rules, for tidying up after it.
+// Named returns a caller without any rules. The gateway uses it to clean up, as when it ends the caller's sessions.
 func Named(name session.Caller) *Caller { return &Caller{Person: Person{Name: name}} }
 
 // IsAnonymous reports whether the caller has shown no credential.
 func (c *Caller) IsAnonymous() bool { return c.Name == session.Anonymous }
 
-// IsPerson reports whether an issuer has named the caller, and not the config.
+// IsPerson reports whether the caller's name comes from an issuer's token rather than from the config.
 func (c *Caller) IsPerson() bool { return strings.Contains(string(c.Name), "#") }
 
 // Directory identifies callers by the current config.
@@ -82,7 +82,7 @@ type callerSet struct {
 	// anonymous and issuer may be nil.
 	anonymous *Caller
 	issuer    *issuer
-	// holders caches who holds the gateway's own tokens.
+	// holders caches the callers of the gateway's own tokens, by the digest of the token.
 	holders  boundedmap.Map[[sha256.Size]byte, *Caller]
 	replaced atomic.Bool
 }
@@ -99,7 +99,7 @@ func (d *Directory) Apply(access config.Access) (changed bool) {
 		return false
 	}
 	set := &callerSet{access: access}
-	if d.Anonymous || d.Open && !access.Configured {
+	if d.Anonymous || (d.Open && !access.Configured) {
 		set.anonymous = &Caller{Person: Person{Name: session.Anonymous}, Rules: config.Everything(), Private: access.Configured, set: set}
 	}
 	for _, c := range access.Callers {

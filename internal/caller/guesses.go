@@ -20,13 +20,13 @@ const (
 
 // Guesses slows down whoever tries one key after another. The zero value is ready for use.
 //
-// Many clients can share an address, so it holds back only credentials that the instance has not seen.
-// A client with a right key goes on working, and one that keeps sending the same wrong key counts once.
+// Many clients can share an address, so only credentials that this instance has not seen before are limited.
+// A client with a valid key goes on working, and a client that keeps sending the same wrong key counts once.
 type Guesses struct {
-	seen boundedmap.Map[uint64, bool]
+	valid boundedmap.Map[uint64, bool]
 
 	mu sync.Mutex
-	// wrong is apart from seen, so that guesses cannot push the right keys out.
+	// wrong is separate from valid, so that guesses cannot evict the valid keys.
 	wrong    boundedmap.Map[uint64, bool]
 	limiters boundedmap.Map[netip.Prefix, *rate.Limiter]
 }
@@ -39,12 +39,13 @@ func isGuessable(credential string) bool {
 	return credential != "" && !isJWT && !IsAccessToken(credential)
 }
 
-// Admit reports whether a request with a credential may go on to be judged. from and isRight are called only for a credential that is new.
+// Admit reports whether a request's credential may be checked. from and isRight are called only for a credential that is new.
 func (g *Guesses) Admit(credential string, now func() time.Time, from func() netip.Addr, isRight func() bool) bool {
-	digest := maphash.String(guessSeed, credential)
 	if !isGuessable(credential) {
 		return true
-	} else if right, _ := g.seen.Get(digest); right {
+	}
+	digest := maphash.String(guessSeed, credential)
+	if valid, _ := g.valid.Get(digest); valid {
 		return true
 	}
 	g.mu.Lock()
@@ -57,7 +58,7 @@ func (g *Guesses) Admit(credential string, now func() time.Time, from func() net
 	case limiter.TokensAt(now()) < 1:
 		return false
 	case isRight():
-		g.seen.Put(digest, true)
+		g.valid.Put(digest, true)
 	default:
 		g.wrong.Put(digest, true)
 		limiter.AllowN(now(), 1)
@@ -65,7 +66,7 @@ func (g *Guesses) Admit(credential string, now func() time.Time, from func() net
 	return true
 }
 
-// limiterOf takes a whole IPv6 network for one address, since each host has one.
+// limiterOf counts an IPv6 /64 network as one address, since a single host may own all of it.
 func (g *Guesses) limiterOf(address netip.Addr) *rate.Limiter {
 	network, _ := address.Prefix(min(address.BitLen(), 64)) // requests without an address share the zero value
 	limiter, known := g.limiters.Get(network)

@@ -15,7 +15,7 @@ import (
 	"example.com/breakwater/internal/config"
 )
 
-// recheckAfter is how long a token's signature is not checked again, and so how late a withdrawn key is noticed.
+// recheckAfter is how long a verified token is cached, and so how late a withdrawn key is noticed.
 const recheckAfter = time.Minute
 
 // ErrNoGroup refuses a valid token that no rules apply to.
@@ -59,7 +59,8 @@ func (i *issuer) identify(ctx context.Context, raw string, digest [sha256.Size]b
 		settings.SupportedSigningAlgs = append(settings.SupportedSigningAlgs, string(algorithm))
 	}
 	token, err := oidc.NewVerifier(i.Issuer, signed(payload), settings).Verify(ctx, raw)
-	switch _, expired := errors.AsType[*oidc.TokenExpiredError](err); {
+	_, expired := errors.AsType[*oidc.TokenExpiredError](err)
+	switch {
 	case expired:
 		return nil, BadCredential("the token has expired")
 	case err != nil:
@@ -82,11 +83,15 @@ func (i *issuer) identify(ctx context.Context, raw string, digest [sha256.Size]b
 // accepts reports whether an audience is configured, or is an MCP route below a configured URL.
 // Clients name such a route as the resource when they ask for a token.
 func (i *issuer) accepts(audience string) bool {
-	return slices.ContainsFunc(i.Audiences, func(own string) bool {
-		below, ok := strings.CutPrefix(audience, strings.TrimSuffix(own, "/"))
-		below, _, _ = strings.Cut(below, "?") // as in /mcp?upstreams=docs
-		isRoute := below == "/" || below == "/mcp" || strings.HasPrefix(below, "/mcp/")
-		return audience == own || ok && strings.Contains(own, "://") && isRoute
+	return slices.ContainsFunc(i.Audiences, func(configured string) bool {
+		if audience == configured {
+			return true
+		}
+		path, isBelow := strings.CutPrefix(audience, strings.TrimSuffix(configured, "/"))
+		path, _, _ = strings.Cut(path, "?") // as in /mcp?upstreams=docs
+		isURL := strings.Contains(configured, "://")
+		isRoute := path == "/" || path == "/mcp" || strings.HasPrefix(path, "/mcp/")
+		return isURL && isBelow && isRoute
 	})
 }
 

@@ -58,12 +58,10 @@ func (k *keySet) verify(ctx context.Context, raw string) ([]byte, error) {
 	if err != nil {
 		return nil, BadCredential("the token is malformed, or is not signed with a public key")
 	}
-	// One request refreshes old keys, and the others use the cached keys meanwhile.
-	if cached := k.cached.Load(); cached != nil && k.now().Sub(cached.at) > keysMaxAge && k.fetching.TryLock() {
-		k.refresh(ctx)
-		k.fetching.Unlock()
+	if cached := k.cached.Load(); cached != nil && k.now().Sub(cached.at) > keysMaxAge {
+		k.refreshUnlessBusy(ctx)
 	}
-	if payload := k.cached.Load().open(token); payload != nil {
+	if payload := k.cached.Load().payloadOf(token); payload != nil {
 		return payload, nil
 	}
 	k.fetching.Lock()
@@ -73,17 +71,18 @@ func (k *keySet) verify(ctx context.Context, raw string) ([]byte, error) {
 	if cached == nil {
 		return nil, ErrIssuerUnavailable
 	}
-	if payload := cached.open(token); payload != nil {
+	if payload := cached.payloadOf(token); payload != nil {
 		return payload, nil
 	}
 	return nil, BadCredential("the token's signature is not valid")
 }
 
-func (h *fetchedKeys) open(token *jose.JSONWebSignature) []byte {
-	if h == nil {
+// payloadOf returns nil unless one of the keys has signed the token. f may be nil.
+func (f *fetchedKeys) payloadOf(token *jose.JSONWebSignature) []byte {
+	if f == nil {
 		return nil
 	}
-	for _, key := range h.keys {
+	for _, key := range f.keys {
 		if id := token.Signatures[0].Header.KeyID; id == "" || id == key.KeyID {
 			if payload, err := token.Verify(key); err == nil {
 				return payload
@@ -91,6 +90,14 @@ func (h *fetchedKeys) open(token *jose.JSONWebSignature) []byte {
 		}
 	}
 	return nil
+}
+
+// refreshUnlessBusy lets one request refresh old keys, while the others go on using the cached ones.
+func (k *keySet) refreshUnlessBusy(ctx context.Context) {
+	if k.fetching.TryLock() {
+		defer k.fetching.Unlock()
+		k.refresh(ctx)
+	}
 }
 
 // refresh fetches the keys, unless that has just been tried. k.fetching must be held.
@@ -121,14 +128,18 @@ func (k *keySet) fetch(ctx context.Context) (keys []jose.JSONWebKey, err error) 
 			return nil, err
 		}
 		address = m.JWKSURL
-		if address == "" || strings.HasPrefix(k.issuer, "https:") && !strings.HasPrefix(address, "https:") {
+		downgrades := strings.HasPrefix(k.issuer, "https:") && !strings.HasPrefix(address, "https:")
+		if address == "" || downgrades {
 			return nil, errors.New("its metadata has no secure jwks_uri; set jwt.jwks_url")
 		}
 	}
 	set, status, err := oauth.Fetch[struct{ Keys []json.RawMessage }](ctx, client, address, "")
 	for _, text := range set.Keys {
 		var key jose.JSONWebKey
-		if status == http.StatusOK && json.Unmarshal(text, &key) == nil && key.IsPublic() && key.Use != "enc" {
+		if err := json.Unmarshal(text, &key); err != nil {
+			continue // a key of an unknown type does not spoil the others
+		}
+		if status == http.StatusOK && key.IsPublic() && key.Use != "enc" {
 			keys = append(keys, key)
 		}
 	}

@@ -44,7 +44,7 @@ type limitKey struct {
 
 // allowance is what one instance knows about one caller's remaining calls.
 type allowance struct {
-	// emptyUntil spares the store the calls that it would refuse.
+	// emptyUntil is when the store will admit a call again. Until then, calls are refused without asking the store.
 	emptyUntil time.Time
 	// standby enforces the limit while the store is unavailable.
 	standby *rate.Limiter

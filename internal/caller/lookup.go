@@ -9,7 +9,7 @@ import (
 
 // These methods find a caller without its credential, for an operator.
 
-// Configured returns the caller of that name in the config, or nil. That may be the anonymous one.
+// Configured returns the caller of that name in the config, or nil. The name may be that of the anonymous caller.
 func (d *Directory) Configured(name session.Caller) *Caller {
 	set := d.current.Load()
 	for _, k := range set.keys {
@@ -34,7 +34,7 @@ func (d *Directory) MayHoldJWT(name session.Caller) bool {
 	return issuer != "" && subject != "" && issuer == d.Access().JWT.Issuer
 }
 
-// SignedIn returns a person as the caller that they are with sso.
+// SignedIn returns the caller that a person becomes by signing in with sso.
 func (d *Directory) SignedIn(p Person) *Caller {
 	rules, _ := p.rulesUnder(d.Access().SSO.Groups) // without a group, the rules allow nothing
 	return &Caller{Person: p, Rules: rules}

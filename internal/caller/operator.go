@@ -12,7 +12,7 @@ import (
 // Operator is someone who uses the dashboard or the admin API.
 type Operator struct {
 	Person
-	// Role is "" for someone who is known, but may not use them.
+	// Role is "" for a person who has been identified, but may use neither.
 	Role config.Role
 }
 

@@ -19,7 +19,7 @@ type Person struct {
 	Groups []string       `json:"groups,omitempty"`
 }
 
-// Shown returns how people know the caller.
+// Shown returns the name to display: the email if there is one.
 func (p Person) Shown() string {
 	if p.Email != "" {
 		return p.Email
@@ -29,7 +29,7 @@ func (p Person) Shown() string {
 
 const (
 	maxEmailSize = 254
-	// maxGroupsSize keeps a person within a cookie, and within the headers that proxies take.
+	// maxGroupsSize keeps a sealed Person small enough for a cookie, and for the headers that proxies accept.
 	maxGroupsSize = 1500
 )
 

@@ -33,7 +33,7 @@ func (c *Caller) AccessTo(upstream string) Access {
 	return a
 }
 
-// AccessIn returns what a tool set has of an upstream. A nil set has everything.
+// AccessIn returns the access that a tool set gives to an upstream. A nil set allows everything.
 func AccessIn(set *config.ToolSet, upstream string) Access {
 	switch {
 	case set == nil:
@@ -48,12 +48,12 @@ func AccessIn(set *config.ToolSet, upstream string) Access {
 // unchanged is how allow rules compare names. Deny rules ignore letter case.
 func unchanged(name string) string { return name }
 
-// HasWholeUpstream reports whether any of the patterns has more of an upstream than tools.
+// HasWholeUpstream reports whether any of the patterns is UPSTREAM/*, which also covers prompts and resources.
 func HasWholeUpstream(patterns ...[]config.Pattern) bool {
 	return slices.ContainsFunc(slices.Concat(patterns...), func(p config.Pattern) bool { return p.Tool == "*" })
 }
 
-// has reports whether one of the patterns is for this upstream, with a glob for tools that fits.
+// has reports whether one of the patterns matches this upstream, and fits accepts the pattern's glob for tools.
 func (a Access) has(patterns []config.Pattern, fits func(toolGlob string) bool) bool {
 	return slices.ContainsFunc(patterns, func(p config.Pattern) bool {
 		return (p.Upstream == "*" || glob.Match(p.Upstream, a.upstream)) && fits(p.Tool)
@@ -73,7 +73,7 @@ func (a Access) Any() bool { return a.has(a.allow, anyGlob) || a.HasReadOnly() }
 // HasReadOnly reports whether some tools may be allowed only if they are read-only.
 func (a Access) HasReadOnly() bool { return a.has(a.allowReadOnly, anyGlob) }
 
-// BeyondTools reports whether its resources and prompts may be used.
+// BeyondTools reports whether the upstream's resources and prompts may be used.
 func (a Access) BeyondTools() bool { return a.has(a.allow, isStar) || a.has(a.allowReadOnly, isStar) }
 
 // Unrestricted reports whether nothing is ruled out.
@@ -84,9 +84,15 @@ func (a Access) AllowsTool(name string) bool {
 	if a.Unrestricted() {
 		return true
 	}
-	return name != "" && // a name that is not a JSON string is "" here, but an upstream may convert it to one
-		(a.hasTool(a.allow, name) || a.hasTool(a.allowReadOnly, name)) &&
-		!slices.ContainsFunc(a.deny, func(pattern string) bool { return glob.Match(pattern, glob.Normalize(name)) })
+	if name == "" { // a name that is not a JSON string is "" here, but an upstream may convert it to a string
+		return false
+	}
+	allowed := a.hasTool(a.allow, name) || a.hasTool(a.allowReadOnly, name)
+	return allowed && !a.denies(name)
+}
+
+func (a Access) denies(name string) bool {
+	return slices.ContainsFunc(a.deny, func(pattern string) bool { return glob.Match(pattern, glob.Normalize(name)) })
 }
 
 // NeedsReadOnly reports whether a tool that AllowsTool accepts also has to be read-only.
@@ -105,7 +111,7 @@ func (a Access) Allows(m wire.Message) bool {
 		return a.Any()
 	case m.Kind == wire.Notification && method.IsNotification():
 		return a.Any()
-	case m.OnlyAboutTasks(): // an allowed tool may have started one, and the tasks layer keeps each to its caller
+	case m.OnlyAboutTasks(): // an allowed tool may have started a task, and the tasks layer checks who owns each task
 		return a.Any()
 	case method.Resembles(wire.CallTool), method.Resembles(wire.ListTools):
 		return false
@@ -118,9 +124,9 @@ func (a Access) Allows(m wire.Message) bool {
 
 // combine returns the rules of a member of several groups: all that any allows, nothing that any denies, and the highest rate and role.
 func combine(groups []config.Rules) (all config.Rules) {
-	pace := func(r config.Rate) float64 { return float64(r.Per) / float64(max(r.Calls, 1)) }
+	interval := func(r config.Rate) float64 { return float64(r.Per) / float64(max(r.Calls, 1)) }
 	for _, g := range groups {
-		if g.AllowsAnything() && (!all.AllowsAnything() || pace(g.Rate) < pace(all.Rate)) {
+		if g.AllowsAnything() && (!all.AllowsAnything() || interval(g.Rate) < interval(all.Rate)) {
 			all.Rate = g.Rate
 		}
 		if !all.Role.Includes(g.Role) {

@@ -37,7 +37,7 @@ func UnmatchedDenies(access config.Access, upstreams []string) (patterns []strin
 	return patterns
 }
 
-// unmatched returns the patterns that match no upstream. fold is applied to both sides of each comparison.
+// unmatched returns the patterns that match no upstream. fold is applied to the pattern and to the name before they are compared.
 func unmatched(patterns []config.Pattern, upstreams []string, fold func(string) string) []config.Pattern {
 	return slices.DeleteFunc(slices.Clone(patterns), func(p config.Pattern) bool {
 		return p.Upstream == "*" || slices.ContainsFunc(upstreams, func(name string) bool { return glob.Match(fold(p.Upstream), fold(name)) })

@@ -14,7 +14,7 @@ var ErrStoreUnavailable = errors.New("the state store is unavailable")
 const (
 	// CacheTTL is how long an instance acts on what it has read.
 	CacheTTL = 250 * time.Millisecond
-	// One request reads again a little earlier, so that the others need not wait.
+	// renewAfter has one request read the value again before CacheTTL is over, so that the other requests need not wait.
 	renewAfter = 200 * time.Millisecond
 )
 

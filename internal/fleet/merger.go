@@ -12,7 +12,7 @@ const burstPause = 25 * time.Millisecond
 // at once. Those that come during a write are merged into the next. The zero value is ready for use.
 type Merger[T any] struct {
 	mu sync.Mutex
-	// gathering is the write that reports are merged into, and latest the one that is last in line. Either may be nil.
+	// gathering is the write that still takes reports, and latest the newest write that has not finished. Either may be nil.
 	gathering, latest *mergedWrite[T]
 }
 
@@ -22,8 +22,8 @@ type mergedWrite[T any] struct {
 	done  chan struct{}
 }
 
-// Write has add put a report into the next write, and returns the result of that write.
-// Any one of the callers that share a write has its function used for it.
+// Write calls add to merge a report into the next write, and returns the result of that write.
+// Of the callers that share a write, only the first has its write function called.
 func (m *Merger[T]) Write(add func(*T), write func(T) error) error {
 	m.mu.Lock()
 	w, previous, leads := m.gathering, m.latest, m.gathering == nil

@@ -32,7 +32,7 @@ type Ref struct {
 	Name   string
 }
 
-// Change replaces a record, if that is still Seen. In both texts "" stands for no record.
+// Change replaces a record with Next, if the stored text is still Seen. In both texts "" stands for no record.
 type Change struct {
 	Seen, Next string
 	// Holder gives up its lease on the record, if it has one.
@@ -105,8 +105,8 @@ func NamesOf(callers []Listed) []session.Caller {
 	return names
 }
 
-// Rewrite replaces a record with what edit makes of it, and reports whether that differs. text is the record as it was
-// last read. If it has changed since, Rewrite starts again with the stored one, unless the record has been removed.
+// Rewrite replaces a record with the result of edit, and reports whether the record has changed. text is the record as it was
+// last read. If another write came first, Rewrite starts again with the stored text, unless the record has been removed.
 func Rewrite(ctx context.Context, store Store, ref Ref, text string, edit func(string) (string, error)) (changed bool, _ error) {
 	const tries = 10
 	for range tries {

@@ -56,45 +56,71 @@ func (f *Feed) readUnlessNewer(ctx context.Context, maxAge time.Duration) {
 	asked := f.Registry.Now()
 	f.reading.Lock()
 	defer f.reading.Unlock()
-	if asked.Sub(f.readAt) >= maxAge {
-		f.read(ctx, false)
+	if asked.Sub(f.readAt) < maxAge {
+		return
+	}
+	reads := f.Registry.Reads()
+	f.readAt = f.Registry.Now()
+	f.Registry.Reread(reads)
+	var event string
+	var err error
+	reads.ReadNews(false, func(c state.Changes, e error) { event, err = c.Event, e })
+	reads.Send(ctx)
+	if err != nil {
+		return
+	}
+	overdue := f.readAt.Sub(f.statusesAt) > rereadEvery
+	if overdue || f.hasChanged(event) {
+		f.readStatuses(ctx, event)
 	}
 }
 
-// read must be called with f.reading held. The poller, which runs all the time, also gets the recent wake-ups.
-func (f *Feed) read(ctx context.Context, polling bool) (wakeUps map[string]string) {
-	var news state.Changes
-	var err error
+// poll returns the recent wake-ups, and the revision whose statuses have been read. It runs all
+// the time, so it reads the added upstreams only after an event. Each change to them is an event.
+func (f *Feed) poll(ctx context.Context) (wakeUps map[string]string, seen revision) {
+	f.reading.Lock()
+	defer f.reading.Unlock()
 	reads := f.Registry.Reads()
 	f.readAt = f.Registry.Now()
-	if !polling {
-		f.Registry.Reread(reads)
-	}
-	reads.ReadNews(polling, func(n state.Changes, e error) { news, err = n, e })
+	var changes state.Changes
+	var err error
+	reads.ReadNews(true, func(c state.Changes, e error) { changes, err = c, e })
 	reads.Send(ctx)
-	if err == nil && polling && news.Event != f.seen.event { // each change to the added upstreams or tool sets is an event
+	if err == nil && changes.Event != f.seen.event {
 		err = f.Registry.Sync(ctx)
 	}
-	if err == nil && news.Event != f.seen.event {
-		err = f.Registry.Sets.SyncIfAny(ctx)
+	if err == nil && f.hasChanged(changes.Event) {
+		f.readStatuses(ctx, changes.Event)
 	}
-	current := revision{news.Event, f.Registry.Snapshot()}
-	overdue := !polling && f.readAt.Sub(f.statusesAt) > rereadEvery
-	if err == nil && (current != f.seen || overdue) {
-		if _, err := f.Registry.Statuses(ctx, current.upstreams.All...); err == nil {
-			f.seen, f.statusesAt = current, f.readAt
+	return changes.WakeUps, f.seen
+}
+
+// hasChanged takes the id of the latest event. f.reading must be held.
+func (f *Feed) hasChanged(event string) bool {
+	return f.seen != revision{event, f.Registry.Snapshot()}
+}
+
+// readStatuses reads all statuses, and after a new event the tool sets too. If a read
+// fails, f.seen stays as it is, so that the next call tries again. f.reading must be held.
+func (f *Feed) readStatuses(ctx context.Context, event string) {
+	if event != f.seen.event {
+		if err := f.Registry.Sets.SyncIfAny(ctx); err != nil {
+			return
 		}
 	}
-	return news.WakeUps
+	current := revision{event, f.Registry.Snapshot()}
+	if _, err := f.Registry.Statuses(ctx, current.upstreams.All...); err == nil {
+		f.seen, f.statusesAt = current, f.readAt
+	}
 }
 
 // Wake wakes the subscribers of a topic on every instance.
 func (f *Feed) Wake(ctx context.Context, topic string) {
-	_ = f.Store.Nudge(ctx, topic, f.Registry.Now()) // if this fails, they find the change when they next recheck
+	_ = f.Store.Nudge(ctx, topic, f.Registry.Now()) // if this fails, subscribers on other instances find the change when they next recheck
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for s := range f.subscribers {
-		if s.topic == topic { // those on this instance need not wait for the next poll
+		if s.topic == topic { // subscribers on this instance need not wait for the next poll
 			s.notify(true)
 		}
 	}
@@ -133,14 +159,12 @@ func (f *Feed) Subscribe(topic string, onChange func(woken bool)) (stop func()) 
 	}
 }
 
+// poller returns the function that polls once, and notifies the subscribers of what is new since its last call.
 func (f *Feed) poller() func() {
 	var announced revision
 	var delivered map[string]string
 	return func() {
-		f.reading.Lock()
-		wakeUps := f.read(context.Background(), true)
-		current := f.seen
-		f.reading.Unlock()
+		wakeUps, current := f.poll(context.Background())
 		if current == announced && maps.Equal(wakeUps, delivered) {
 			return
 		}

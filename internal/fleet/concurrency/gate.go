@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// While calls wait, the store is asked again and again. Within these bounds, the pause is a quarter of the time for which the queue has stood still.
+	// While calls wait, the gate polls the store. The pause between polls is a quarter of the time since the queue last moved, within these bounds.
 	shortestPause, longestPause = 4 * time.Millisecond, time.Second
-	// maxReported bounds the waiting tickets in one report. The others follow when those have been served.
+	// maxReported bounds the waiting tickets in one report. The remaining tickets are reported once these have been served.
 	maxReported = 256
 )
 
@@ -24,10 +24,11 @@ type gate struct {
 
 	queue   queue
 	holding map[string]bool
-	// reported holds the waiting tickets that the store may know of, and left those that it has yet to hear have gone.
+	// reported holds the waiting tickets that the store may know of.
 	reported map[string]*Place
-	left     []string
-	// renewedAt is when the store last heard of all places.
+	// left holds the ids of the tickets that have gone, until the store is told.
+	left []string
+	// renewedAt is when the leases of all held places were last renewed.
 	renewedAt time.Time
 
 	changed chan struct{}
@@ -46,14 +47,15 @@ func (g *gate) wake() {
 	}
 }
 
+// run reports to the store whenever something has changed or a poll is due, until the gate has no calls left.
 func (g *gate) run() {
 	movedAt, turn := time.Now(), ""
 	for {
 		report, settled := g.report()
 		reply, err := g.limiter.Store.Settle(context.Background(), g.key, report)
-		waiting, over := g.apply(report, reply, err)
+		waiting, removed := g.apply(report, reply, err)
 		close(settled)
-		if over {
+		if removed {
 			return
 		}
 		if reply.Turn != turn || len(report.Left) > 0 {
@@ -75,7 +77,7 @@ func (g *gate) report() (Report, chan struct{}) {
 	g.limiter.mu.Lock()
 	defer g.limiter.mu.Unlock()
 	select {
-	case <-g.changed: // this report covers it
+	case <-g.changed: // this report includes the change
 	default:
 	}
 	now := g.limiter.Now()
@@ -88,7 +90,7 @@ func (g *gate) report() (Report, chan struct{}) {
 	for _, p := range g.queue.front(g.limit, maxReported) {
 		r.Waiting, g.reported[p.ID] = append(r.Waiting, p.Ticket), p
 	}
-	for id := range former { // a ticket that has been overtaken must not keep its turn in the store
+	for id := range former { // a ticket that other calls have pushed out of the report must not keep its turn in the store
 		if g.reported[id] == nil {
 			r.Left = append(r.Left, id)
 		}
@@ -99,16 +101,16 @@ func (g *gate) report() (Report, chan struct{}) {
 }
 
 // apply hands out the places that have been granted. It reports whether calls still wait, and whether the gate has been removed.
-func (g *gate) apply(report Report, reply Reply, err error) (waiting, over bool) {
+func (g *gate) apply(report Report, reply Reply, err error) (waiting, removed bool) {
 	g.limiter.mu.Lock()
 	defer g.limiter.mu.Unlock()
 	var served []*Place
 	for _, id := range reply.Granted {
-		if p := g.reported[id]; p != nil { // or it has left meanwhile
+		if p := g.reported[id]; p != nil { // nil if the call has left meanwhile
 			served = append(served, p)
 		}
 	}
-	if err != nil {
+	if err != nil { // without the store, this instance applies the limit to its own calls
 		served, g.renewedAt = g.queue.front(g.limit, g.limit-len(g.holding)), time.Time{}
 	}
 	for _, p := range served {
@@ -121,12 +123,12 @@ func (g *gate) apply(report Report, reply Reply, err error) (waiting, over bool)
 	if storeHasRefused || len(g.holding) >= g.limit {
 		g.queue.refuseAll()
 	} else if g.queue.length > 0 {
-		g.wake() // there may be places for those that have not been reported yet
+		g.wake() // there may be places for the calls that have not been reported yet
 	}
-	over = g.queue.length == 0 && len(g.holding) == 0 && len(g.left) == 0
-	if over {
+	removed = g.queue.length == 0 && len(g.holding) == 0 && len(g.left) == 0
+	if removed {
 		delete(g.limiter.gates, g.key)
 		close(g.nextSettled)
 	}
-	return g.queue.length > 0, over
+	return g.queue.length > 0, removed
 }

@@ -1,8 +1,8 @@
 // Package concurrency caps an upstream's calls in flight over the whole fleet.
 //
 // Each call in flight holds a place, which is a lease in the store. Calls that find none wait in one queue
-// for the fleet, in which callers take turns. An instance has one goroutine for each upstream with such calls,
-// and that makes all requests, renewals and releases of the moment in one round trip.
+// for the fleet, in which callers take turns. An instance runs one goroutine for each upstream that has calls
+// in flight or waiting. It sends all pending requests, renewals and releases to the store in one round trip.
 // While the store is unavailable, each instance applies the cap to its own calls.
 package concurrency
 
@@ -20,7 +20,8 @@ import (
 // LeaseTime is how long the places of a dead instance stay taken.
 const LeaseTime = 6 * time.Second
 
-// minWait is how long even a call without a timeout waits. A client's next call can reach another instance before the store has heard that its last has left.
+// minWait is how long a call waits even if its timeout is zero. A client's next call can reach
+// another instance before the store knows that the client's previous call has left its place.
 const minWait = 50 * time.Millisecond
 
 // Ticket stands for one call, first in the queue and then in its place.
@@ -70,20 +71,20 @@ type Limiter struct {
 	running sync.WaitGroup
 }
 
-// Request is a call's wish for a place.
+// Request asks for a place for one call.
 type Request struct {
 	Key    breaker.Key
 	Limit  int
 	Caller session.Caller
 	// Timeout is how long the call waits once it has been told that there is no place.
 	Timeout time.Duration
-	// Urgent puts it ahead of its caller's other calls.
+	// Urgent puts the call ahead of its caller's other calls.
 	Urgent bool
 	// Queued is called once if the call has to wait. The wait ends with the context that it returns.
 	Queued func() context.Context
 }
 
-// Place is one call's place, which must be left.
+// Place is one call's permission to be in flight. The call must give it up with Leave.
 type Place struct {
 	Ticket
 	gate *gate

@@ -15,7 +15,7 @@ const (
 
 // queue holds waiting calls by caller. The zero value is empty.
 type queue struct {
-	// lines has the caller first whose turn is next. None is empty.
+	// lines has one line for each caller with waiting calls, in the order of their turns.
 	lines  []*line
 	length int
 }
@@ -55,7 +55,7 @@ func (q *queue) remove(p *Place) {
 	}
 }
 
-// serve is remove that also ends the turn of the call's caller.
+// serve removes a call, and moves its caller to the back of the queue.
 func (q *queue) serve(p *Place) {
 	i := q.lineOf(p.Caller)
 	l := q.lines[i]
@@ -63,11 +63,11 @@ func (q *queue) serve(p *Place) {
 	q.remove(p)
 }
 
-// front returns the next calls to be served, one of each caller in turn: at most perCaller of each, and most in all.
-func (q *queue) front(perCaller, most int) (calls []*Place) {
-	for depth := 0; depth < perCaller && len(calls) < min(most, q.length); depth++ {
+// front returns the next calls to be served, one of each caller in turn: at most perCaller of each caller, and total in all.
+func (q *queue) front(perCaller, total int) (calls []*Place) {
+	for depth := 0; depth < perCaller && len(calls) < min(total, q.length); depth++ {
 		for _, l := range q.lines {
-			if depth < len(l.calls) && len(calls) < most {
+			if depth < len(l.calls) && len(calls) < total {
 				calls = append(calls, l.calls[depth])
 			}
 		}
@@ -75,7 +75,7 @@ func (q *queue) front(perCaller, most int) (calls []*Place) {
 	return calls
 }
 
-// refuseAll tells the calls that do not know it yet that they have to wait.
+// refuseAll tells each call, once, that it has to wait.
 func (q *queue) refuseAll() {
 	for _, l := range q.lines {
 		for _, p := range l.calls {

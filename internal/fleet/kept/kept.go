@@ -1,6 +1,6 @@
 // Package kept stores the calls that may outlive their clients, and their answers.
 //
-// Calls that a later one could be a repeat of form a group. Each has an entry, which is written before the call is
+// A group holds the calls that a new call might be a repeat of. Each call has an entry, which is written before the call is
 // sent, so that a repeat finds it whatever happens to the instance. Every change of an entry is a compare-and-swap.
 package kept
 
@@ -20,7 +20,7 @@ const MaxAnswer = 1 << 20
 // Entry is what the fleet knows about one call. Its JSON form is stored.
 type Entry struct {
 	Name string `json:"-"`
-	// Holder is the request that is running the call or delivering its answer, or "". It is taken for dead after AliveUntil.
+	// Holder is the request that is running the call or delivering its answer, or "". It is presumed dead after AliveUntil.
 	Holder     string    `json:"holder,omitempty"`
 	AliveUntil time.Time `json:"alive_until,omitzero"`
 	// Beats counts the holder's heartbeats, and Awaited says whether its client was still waiting at the last one.
@@ -52,7 +52,7 @@ const (
 
 // Swap is one change of a group.
 type Swap struct {
-	// The entry with this Name gets Text, if it has Seen. Either is "" for no entry.
+	// The entry with this Name is set to Text, if its stored text is still Seen. In both texts "" stands for no entry.
 	Name, Seen, Text string
 	// Answer is stored with the entry, unless it is "".
 	Answer   string
@@ -116,7 +116,7 @@ func (g Group) AddFirst(ctx context.Context, e Entry) (_ Entries, added bool, er
 	return g.swap(ctx, Swap{OnlyFirst: true}, e)
 }
 
-// Replace stores next in place of seen, unless that has changed. seen may be an entry that was never stored.
+// Replace stores next in place of seen, unless the stored entry has changed. seen may be an entry that was never stored.
 func (g Group) Replace(ctx context.Context, seen, next Entry) (_ Entries, replaced bool, err error) {
 	return g.swap(ctx, Swap{Seen: seen.stored}, next)
 }

@@ -21,7 +21,7 @@ type Lease struct {
 }
 
 // ClaimFunc asks the store to give the lease to its Holder until the given time.
-// The store must grant that to the current holder too, and move the expiry.
+// If Holder has the lease already, the store must grant the claim and move the expiry.
 type ClaimFunc func(now, until time.Time) (granted bool, err error)
 
 // New returns a lease that has yet to be claimed, and that lasts for length from each claim or renewal.

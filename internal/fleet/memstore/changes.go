@@ -1,6 +1,7 @@
 package memstore
 
 import (
+	"maps"
 	"slices"
 	"sync"
 
@@ -32,8 +33,8 @@ func watch(s *server.Server) *changes {
 	return c
 }
 
-// observe is called before each command. It runs a write itself, so that it can note the keys afterwards.
-// If they were noted first, the saver could take the note and still read the old value.
+// observe is called before each command. It runs a write itself, so that it can record the keys afterwards.
+// If they were recorded first, the saver could take a key and still read its old value.
 func (c *changes) observe(peer *server.Peer, command string, args ...string) (handled bool) {
 	if slices.Contains(writeNothing, command) || c.server.IsReadOnlyCommand(command) {
 		return false
@@ -68,9 +69,7 @@ func (c *changes) begin(peer *server.Peer) (first bool) {
 func (c *changes) takeKeys() (keys []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for key := range c.keys {
-		keys = append(keys, key)
-	}
+	keys = slices.Collect(maps.Keys(c.keys))
 	clear(c.keys)
 	return keys
 }

@@ -118,7 +118,7 @@ func readFile(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, maxFileSize+1))
 }
 
-// journalIsLong reports whether a new snapshot would cost no more to write than the journal has.
+// journalIsLong reports whether the journal has outgrown the snapshot, so that it is time to write a new snapshot.
 func (f *files) journalIsLong() bool {
 	return f.journalSize > min(max(shortJournal, f.snapshotSize), maxFileSize/2)
 }
@@ -131,7 +131,7 @@ func (f *files) replace(records []record) error {
 		return fmt.Errorf("%s: %w", f.snapshot, err)
 	}
 	if err := writeDurably(draft, data); err != nil {
-		_ = os.Remove(draft) // it would take up room on a full disk
+		_ = os.Remove(draft) // it would take up space on a full disk
 		return err
 	}
 	if err := os.Rename(draft, f.snapshot); err != nil {

@@ -48,12 +48,13 @@ func appendFrame(file []byte, b batch) ([]byte, error) {
 // decode returns the batches of a file, up to the first that cannot be read.
 func decode(file []byte) (batches []batch, err error) {
 	line, rest, _ := bytes.Cut(file, []byte("\n"))
-	switch written, ours := bytes.CutPrefix(line, []byte(magic)); {
+	written, isStateFile := bytes.CutPrefix(line, []byte(magic))
+	switch {
 	case len(file) > maxFileSize:
 		return nil, errTooLarge
 	case bytes.HasPrefix([]byte(header), file):
 		return nil, errCutShort
-	case !ours:
+	case !isStateFile:
 		return nil, errors.New("it is damaged, or is not a state file")
 	case string(written) != version:
 		return nil, fmt.Errorf("it has version %.20q, and this build reads only version %s", written, version)

@@ -50,7 +50,8 @@ func Open(path string, log *slog.Logger) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.saver, err = startSaver(s, path, log); err != nil {
+	s.saver, err = startSaver(s, path, log)
+	if err != nil {
 		_ = s.Close() // without a saver it cannot fail
 		return nil, err
 	}

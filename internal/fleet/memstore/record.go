@@ -2,6 +2,7 @@ package memstore
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
@@ -68,8 +69,8 @@ func (s *Server) read(key, savedID string) record {
 			r.Items = append(r.Items, field, s.redis.HGet(key, field))
 		}
 	case typeList:
-		r.Items, _ = s.redis.List(key)
-		r.Items = append([]string(nil), r.Items...)
+		items, _ := s.redis.List(key)
+		r.Items = slices.Clone(items)
 	case typeSet:
 		r.Items, _ = s.redis.Members(key)
 	case typeSortedSet:

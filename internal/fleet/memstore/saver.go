@@ -111,7 +111,7 @@ func (s *saver) saveChanges() error {
 	return s.files.append(records)
 }
 
-// collect returns how the keys differ from what is saved, and counts that as saved. Keys that are written meanwhile
+// collect returns a record for each key that differs from its saved state, and updates s.saved. Keys that are written meanwhile
 // are read too, so that all of a script's writes are saved together. If writes never pause, the next save has the rest.
 func (s *saver) collect(keys []string) (records []record) {
 	latest := map[string]record{}

@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// Horizon is the longest that anything may be trusted on the strength of this list.
+	// Horizon is the longest that a token or a cached credential may be trusted just because this list does not name it.
 	Horizon = time.Hour
-	// Retention is how long an entry is kept. It leaves room for clocks that differ.
+	// Retention is how long an entry is kept. The extra time allows for clock skew.
 	Retention = Horizon + 10*time.Minute
 )
 
@@ -39,7 +39,7 @@ type Entries map[Subject]time.Time
 
 // Store keeps the list.
 type Store interface {
-	// Revoke adds an entry, and returns its time. That is now, or later if need be, so that the entries' times only rise.
+	// Revoke adds an entry, and returns its time. The time is now, or later if need be, so that each entry is later than the last.
 	Revoke(ctx context.Context, subject Subject, now time.Time) (time.Time, error)
 }
 
@@ -110,7 +110,7 @@ func (l *List) beginRead() func(Reader) {
 		r.ReadRevocations(after, func(entries Entries, err error) {
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			l.fresh.End(began, err) // entries only add up, so even an overtaken read is of use
+			l.fresh.End(began, err) // entries are only ever added, so a read is useful even if a newer read has finished first
 			l.add(entries)
 			for _, at := range entries {
 				if at.After(l.readUpTo) {

@@ -6,13 +6,14 @@ import (
 	"time"
 )
 
-// Follower follows one subject. Each call asks several of them, so one looks into the list only after that has changed.
+// Follower follows one subject. Each call asks several followers, so a follower caches its answer until the list changes.
 type Follower struct {
 	list    *List
 	subject Subject
-	// micros is the subject's time as of that version of the list, or 0.
+	// version is the version of the list from which micros was read.
 	version atomic.Uint64
-	micros  atomic.Int64
+	// micros is when the subject was revoked, in Unix microseconds, or 0.
+	micros atomic.Int64
 }
 
 // Follow returns the follower of a subject.
@@ -43,7 +44,7 @@ func (l *List) Watch(grant, caller string, began time.Time) *Watch {
 	return &Watch{l.Follow(Grant(grant)), l.Follow(Caller(caller)), began}
 }
 
-// Revoked goes by what the instance has read so far.
+// Revoked reports whether the sign-in has been revoked, as far as this instance has read the list.
 func (w *Watch) Revoked() bool {
 	return w != nil && (!w.grant.RevokedAt().IsZero() || w.caller.RevokedAt().After(w.began))
 }

@@ -83,7 +83,7 @@ func (r Keyring) Derive(purpose string) (derived [][]byte) {
 	return derived
 }
 
-// Reseal returns what was sealed under the label, sealed with the first key. That is the same text if the first key had sealed it.
+// Reseal encrypts a sealed text again with the first key. It returns the text unchanged if the first key has sealed it.
 func (r Keyring) Reseal(sealed, label string) (string, error) {
 	if r.Current(sealed, label) {
 		return sealed, nil

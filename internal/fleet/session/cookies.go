@@ -18,10 +18,10 @@ func cookieNote(endpoint string, u UpstreamSession) Notes {
 	return Notes{noteCookies + endpoint: string(u.Generation) + " " + string(u.Cookies)}
 }
 
-// newerCookies are cookies that only this instance has. They hold until the note that they replace changes.
+// newerCookies are cookies that this instance has not stored yet. note applies for as long as the stored note is still replaces.
 type newerCookies struct {
-	replace, note string
-	savedAt       time.Time
+	replaces, note string
+	savedAt        time.Time
 }
 
 // KeepCookies replaces the cookies of one generation of the upstream session.
@@ -34,7 +34,7 @@ func (s *Session) KeepCookies(ctx context.Context, generation Generation, cookie
 	if save {
 		s.cookies = newerCookies{savedAt: now}
 	} else if current {
-		s.cookies.replace, s.cookies.note = s.record.Notes[name], changes[name]
+		s.cookies.replaces, s.cookies.note = s.record.Notes[name], changes[name]
 		s.adopt(s.stored)
 	}
 	s.mu.Unlock()
@@ -46,7 +46,7 @@ func (s *Session) KeepCookies(ctx context.Context, generation Generation, cookie
 // addCookies gives a record's upstream session its latest cookies. s.mu must be held.
 func (s *Session) addCookies(record *Record) {
 	note := record.Notes[noteCookies+s.ref.Endpoint]
-	if s.cookies.note != "" && s.cookies.replace == note {
+	if s.cookies.note != "" && s.cookies.replaces == note {
 		note = s.cookies.note
 	}
 	if cookies, applies := forGeneration(note, record.Upstream.Generation); applies {

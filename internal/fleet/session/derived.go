@@ -36,9 +36,9 @@ func (m *Manager) Ensure(ctx context.Context, found *Session, o Opening) *Sessio
 	}
 	now := m.now()
 	use, record := Use{Ref: found.ref, At: now, TTL: o.TTL}, o.record(now)
-	if m.store.CreateSession(ctx, use, record, maxPerCaller) == nil {
+	if err := m.store.CreateSession(ctx, use, record, maxPerCaller); err == nil {
 		if stored, err := m.store.UseSession(ctx, use); err == nil {
-			record = stored // another request may have been first
+			record = stored // another request may have created the session first
 		}
 	}
 	if s := m.cache.get(found.ref); s != nil {

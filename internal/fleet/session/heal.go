@@ -44,7 +44,7 @@ func (s *Session) Heal(ctx context.Context, failed Generation, healer Healer) (U
 		return s.Record().Upstream, err
 	}
 
-	stopRenewing := l.KeepAlive(func(now, until time.Time) { _, _ = claim(now, until) }) // at worst, a second handshake
+	stopRenewing := l.KeepAlive(func(now, until time.Time) { _, _ = claim(now, until) }) // if the lease expires, another instance makes a needless handshake
 	opened, err := healer.Reopen(ctx, s.Record())
 	stopRenewing()
 	if err != nil {

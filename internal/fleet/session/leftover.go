@@ -7,7 +7,7 @@ import (
 	"example.com/breakwater/internal/upstream"
 )
 
-// Leftover is an upstream session whose own session has expired, or was ended to make room. Its JSON form is stored.
+// Leftover is an upstream session whose client's session has expired or been evicted. Its JSON form is stored.
 type Leftover struct {
 	// Endpoint and Caller are as in Ref.
 	Endpoint string             `json:"endpoint"`
@@ -18,7 +18,7 @@ type Leftover struct {
 	Replica  upstream.ReplicaID `json:"replica,omitempty"`
 }
 
-// LeftoverOf returns what is left of an upstream session once its own session has gone.
+// LeftoverOf returns what is left of an upstream session once the client's session has gone.
 func LeftoverOf(ref Ref, s upstream.Session) Leftover {
 	return Leftover{ref.Endpoint, ref.Caller, s.ID, s.Version, s.Cookies, s.Replica}
 }
@@ -30,7 +30,7 @@ func (l Leftover) Session() upstream.Session {
 
 // LeftoverStore remembers each session's upstream session for longer than the session itself.
 type LeftoverStore interface {
-	// Sweep looks at some of the sessions that may have expired, and has end called with the upstream sessions of
-	// those that have. No other instance gets the same ones, unless this one dies. It reports whether there may be more.
+	// Sweep looks at a batch of sessions, and calls end with the upstream sessions of those that have expired.
+	// No other instance gets the same leftovers, unless this instance dies. It reports whether there may be more.
 	Sweep(ctx context.Context, end func([]Leftover)) (more bool, err error)
 }

@@ -16,7 +16,7 @@ const (
 	maxPerCaller = 100_000
 	// MaxBytesPerCaller bounds the total size of a caller's sessions.
 	MaxBytesPerCaller = 128 << 20
-	// UncountedSize is the size up to which a session does not count toward that, which spares the usual ones a write.
+	// UncountedSize is the size up to which a session does not count toward MaxBytesPerCaller, which saves a write for most sessions.
 	UncountedSize = 1 << 10
 	cacheBytes    = 64 << 20
 )

@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-// proofLasts is how long a session that has been found alive is not tested again.
-const proofLasts = 3 * time.Second
+// proofTTL is how long a session that has been found alive is not tested again.
+const proofTTL = 3 * time.Second
 
-// proof is a kind of refusal that has turned out not to be about an upstream session.
+// proof says that an upstream session was alive, although it had a request refused with this status.
 type proof struct {
 	generation Generation
 	status     int
@@ -27,7 +27,7 @@ func (p *Proofs) Cleared(generation Generation, status int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
-	maps.DeleteFunc(p.at, func(_ proof, at time.Time) bool { return now.Sub(at) >= proofLasts })
+	maps.DeleteFunc(p.at, func(_ proof, at time.Time) bool { return now.Sub(at) >= proofTTL })
 	if p.at == nil {
 		p.at = map[proof]time.Time{}
 	}
@@ -38,5 +38,5 @@ func (p *Proofs) Cleared(generation Generation, status int) {
 func (p *Proofs) JustCleared(generation Generation, status int) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return time.Since(p.at[proof{generation, status}]) < proofLasts
+	return time.Since(p.at[proof{generation, status}]) < proofTTL
 }

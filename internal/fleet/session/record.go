@@ -70,11 +70,11 @@ func newUpstreamSession(opened upstream.Session) UpstreamSession {
 // unopened is the generation of a session that has never had an upstream session.
 const unopened Generation = "0"
 
-// Unopened reports whether the upstream has yet to hear of the session.
-func (l UpstreamSession) Unopened() bool { return l.Generation == unopened }
+// Unopened reports whether no upstream session has been opened for the client's session yet.
+func (u UpstreamSession) Unopened() bool { return u.Generation == unopened }
 
 // Missing reports whether there is no upstream session: not yet, or because the upstream's URL has changed.
-func (l UpstreamSession) Missing() bool { return l.Generation == "" || l.Unopened() }
+func (u UpstreamSession) Missing() bool { return u.Generation == "" || u.Unopened() }
 
 // Record is what the store holds about a session.
 type Record struct {
@@ -110,8 +110,8 @@ type Use struct {
 	At time.Time
 	// TTL is how long the session lasts unused, or zero for ever.
 	TTL time.Duration
-	// Known is the revision that the instance has. If it is current, the
-	// record comes back with nothing but that revision.
+	// Known is the revision that the instance has cached. If it is still current, the
+	// store returns a record in which only Revision is set.
 	Known string
 	// Rank also moves the session to the back of its caller's queue for eviction.
 	Rank bool
@@ -130,7 +130,7 @@ type Lease struct {
 // Store holds the sessions. Each method is safe to repeat, and those that
 // return a record fail with ErrUnknown if there is none.
 type Store interface {
-	// CreateSession also ends the caller's longest unused sessions beyond limit. It and SaveNotes do the same for MaxBytesPerCaller.
+	// CreateSession also ends the caller's longest unused sessions beyond limit. Like SaveNotes, it also enforces MaxBytesPerCaller that way.
 	CreateSession(ctx context.Context, first Use, record Record, limit int) error
 	UseSession(ctx context.Context, use Use) (Record, error)
 	EndSession(ctx context.Context, ref Ref) error
@@ -138,7 +138,7 @@ type Store interface {
 	// ClaimHeal grants the lease if the failed upstream session is still stored
 	// and nobody else holds the lease. Its holder calls it again to move the expiry.
 	ClaimHeal(ctx context.Context, ref Ref, lease Lease, now time.Time) (r Record, granted bool, err error)
-	// ReplaceLink stores the replacement if the failed upstream session is still stored.
+	// ReplaceLink stores a new upstream session, if the failed upstream session is still stored.
 	ReplaceLink(ctx context.Context, ref Ref, failed Generation, replacement UpstreamSession) (Record, error)
 }
 

@@ -6,10 +6,11 @@ import (
 	"example.com/breakwater/internal/upstream"
 )
 
-// An upstream session's cookies and replica decide which server gets its requests, and its account whose they may be. Each is a note
-// that begins with the generation it belongs to. So it no longer applies once any release has replaced that upstream session.
+// An upstream session's cookies and replica decide which server gets its requests, and its account decides whose requests it may carry.
+// Each of the three is stored as a note that begins with the upstream session's generation. So a note no longer applies once
+// the upstream session has been replaced, even by a release that does not know the note.
 
-// These are followed by an endpoint.
+// The names of these notes are followed by an endpoint.
 const noteReplica, noteAccount = "replica:", "account:"
 
 // RoutingOf returns the notes that have to be stored together with a new upstream session.

@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -15,9 +14,9 @@ import (
 )
 
 const (
-	// RankEvery is how exactly a caller's sessions are ordered by their last use.
+	// RankEvery is how often a session's position in its caller's eviction order is updated.
 	RankEvery = 30 * time.Second
-	// stampEvery is how exact the time of use is that operators see.
+	// stampEvery is how often the time of last use, which operators see, is updated.
 	stampEvery = 5 * time.Second
 	// maxLightSize is the size up to which reading a whole record costs less than asking whether it has changed.
 	maxLightSize = 4 << 10
@@ -101,13 +100,13 @@ func (s *Session) load(ctx context.Context, force bool) error {
 	return s.Check(ctx)
 }
 
-// KeepAlive has the session count as used until stop is called, which is at most the given time from now. The session may be nil.
+// KeepAlive keeps the session from expiring until stop is called. atMost is the longest that this can take. s may be nil.
 func (s *Session) KeepAlive(ctx context.Context, atMost time.Duration) (stop func()) {
 	if s == nil {
 		return func() {}
 	}
 	ttl := s.lifetime()
-	if ttl == 0 || ttl > atMost { // it has just been read, so it outlasts the wait
+	if ttl == 0 || ttl > atMost { // the session has just been read, so it cannot expire before stop
 		return func() {}
 	}
 	return clock.Every(max(ttl/3, fleet.CacheTTL), func() { _ = s.Refresh(ctx) }) // the store may be back for the next try
@@ -145,7 +144,7 @@ func (s *Session) End(ctx context.Context) error {
 	return nil
 }
 
-// OnReplaced has f called, on a goroutine of its own, once this instance knows
+// OnReplaced calls f, on a goroutine of its own, once this instance knows
 // that the upstream session has been replaced or the session has ended.
 func (s *Session) OnReplaced(generation Generation, f func()) (stop func() bool) {
 	s.mu.Lock()
@@ -158,124 +157,4 @@ func (s *Session) OnReplaced(generation Generation, f func()) (stop func() bool)
 		return func() bool { return false }
 	}
 	return context.AfterFunc(s.replaced, f)
-}
-
-func (s *Session) beginRead(ttl time.Duration, force bool) (use Use, due bool) {
-	now := s.manager.now()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ended || !s.fresh.Begin(now, force) {
-		return Use{}, false
-	}
-	s.ttl = ttl
-	use = Use{Ref: s.ref, At: now, TTL: ttl, Known: s.stored.Revision}
-	use.Rank = now.Sub(s.ranked) >= RankEvery || ttl > 0 && now.Sub(s.ranked) >= ttl/2
-	needsStamp := now.Sub(s.stamped) >= stampEvery && !s.ref.Derived() // a derived session is used along with its owner
-	use.Light = !use.Rank && !needsStamp && use.Known != "" && s.stored.size() <= maxLightSize
-	return use, true
-}
-
-func (s *Session) endRead(use Use, record Record, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if errors.Is(err, ErrUnknown) {
-		s.fresh.End(use.At, nil)
-		s.forget()
-		return
-	}
-	if !s.fresh.End(use.At, err) {
-		return
-	}
-	if use.Rank {
-		s.ranked = use.At
-	}
-	if !use.Light {
-		s.stamped = use.At
-	}
-	if record.Revision != use.Known {
-		s.adopt(record)
-	}
-}
-
-// save writes the unsaved changes. If a write fails, its changes stay unsaved.
-func (s *Session) save(ctx context.Context) {
-	s.mu.Lock()
-	notes, pending := s.unsavedNotes, s.unsavedSwap
-	s.mu.Unlock()
-	if pending != nil {
-		s.written(s.manager.store.ReplaceLink(ctx, s.ref, pending.failed, pending.replacement))
-	}
-	if notes == nil {
-		return
-	}
-	record, err := s.manager.store.SaveNotes(ctx, s.ref, notes)
-	if err == nil {
-		s.mu.Lock()
-		left := maps.Clone(s.unsavedNotes)
-		maps.DeleteFunc(left, func(name, value string) bool {
-			saved, ok := notes[name]
-			return ok && saved == value
-		})
-		s.unsavedNotes = nil
-		if len(left) > 0 {
-			s.unsavedNotes = left
-		}
-		s.mu.Unlock()
-	}
-	s.written(record, err)
-}
-
-// written caches the record that a write returned.
-func (s *Session) written(record Record, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case errors.Is(err, ErrUnknown):
-		s.forget()
-	case err == nil:
-		// Only a read keeps a session alive, so a write must not postpone the next read.
-		if !s.fresh.Known() {
-			s.fresh.Wrote(s.manager.now())
-		}
-		s.fresh.IgnorePendingReads(s.manager.now())
-		s.adopt(record)
-	}
-}
-
-// adopt caches a stored record, and applies the unsaved changes to it. s.mu must be held.
-func (s *Session) adopt(stored Record) {
-	if s.ended {
-		return
-	}
-	record := stored
-	if s.unsavedSwap != nil && s.unsavedSwap.failed != stored.Upstream.Generation {
-		s.unsavedSwap = nil // the swap has been saved, or another instance has healed the session first
-	}
-	if s.unsavedSwap != nil {
-		record.Upstream = s.unsavedSwap.replacement
-	}
-	if s.unsavedNotes != nil {
-		record.Notes = stored.Notes.with(s.unsavedNotes)
-	}
-	s.addCookies(&record)
-	record.addRouting(s.ref.Endpoint)
-	if record.Upstream.Generation != s.record.Upstream.Generation {
-		s.notifyReplaced()
-	}
-	s.stored, s.record = stored, record
-	s.manager.cache.put(s, record.size())
-}
-
-// forget marks the session as ended. s.mu must be held.
-func (s *Session) forget() {
-	s.ended = true
-	s.notifyReplaced()
-	s.manager.cache.remove(s.ref)
-}
-
-func (s *Session) notifyReplaced() {
-	if s.signalReplaced != nil {
-		s.signalReplaced()
-		s.replaced, s.signalReplaced = nil, nil
-	}
 }

@@ -1,7 +1,7 @@
 // Package taskowner records which caller has started each of the upstreams' tasks.
 //
-// The store has the truth, since an upstream may use an id again. An instance also remembers
-// the owners that it has seen, and goes by those while the store is unavailable or has lost them.
+// The store is authoritative, since an upstream may use an id again. An instance also remembers
+// the owners that it has seen, and falls back on them while the store is unavailable or has lost them.
 package taskowner
 
 import (
@@ -61,7 +61,7 @@ type Viewer struct {
 	Session string
 }
 
-// keys returns the record for the whole upstream, and then any for the session. Some upstreams number
+// keys returns a task's key for the whole upstream, and then its key for the upstream session, if there is one. Some upstreams number
 // the tasks of each session from 1, so that two callers have different tasks under one id.
 func (v Viewer) keys(id wire.TaskID) (keys []Key) {
 	for _, scope := range slices.Compact([]string{"", v.Session}) {
@@ -71,7 +71,7 @@ func (v Viewer) keys(id wire.TaskID) (keys []Key) {
 	return keys
 }
 
-// Ownership is how a task stands to a viewer.
+// Ownership says whether a task belongs to a viewer.
 type Ownership uint8
 
 // The kinds of ownership.
@@ -129,7 +129,7 @@ func (o *Owners) SavePending(ctx context.Context) {
 		return
 	}
 	for records := range slices.Chunk(o.pending(), batchSize) {
-		if o.Store.Save(ctx, records) != nil {
+		if err := o.Store.Save(ctx, records); err != nil {
 			return
 		}
 		o.markSaved(records)
@@ -159,7 +159,7 @@ func (o *Owners) markSaved(records []Record) {
 	}
 }
 
-// Check returns how each task stands to the viewer. It fails if the store is unavailable and this instance has not seen one of the tasks.
+// Check returns the ownership of each task. It fails if the store is unavailable and this instance has not seen one of the tasks.
 func (o *Owners) Check(ctx context.Context, v Viewer, ids ...wire.TaskID) ([]Ownership, error) {
 	var found []Ownership
 	for chunk := range slices.Chunk(ids, batchSize/2) {
@@ -183,7 +183,7 @@ func ownershipOf(caller session.Caller, owners []session.Caller) Ownership {
 	switch {
 	case slices.Contains(owners, caller):
 		return Own
-	case slices.Max(owners) != "":
+	case cmp.Or(owners...) != "":
 		return Foreign
 	default:
 		return Unrecorded
