@@ -13,7 +13,7 @@ import (
 )
 
 // A message of more than sse.Large bytes is read into a pooled buffer, since allocating one each time would cost more than
-// passing the message on. The sizes double from memory.Small, and the largest takes all that is read ahead.
+// passing the message on. The sizes double from memory.Small, and the largest buffer holds all of readAhead.
 const (
 	largestBuffer = readAhead + 65<<10
 	bufferClasses = 6
@@ -42,7 +42,7 @@ type messageBuffer struct {
 	eventRoom int
 }
 
-// grow moves data into a pooled buffer for at least size bytes, and keeps that until release.
+// grow moves data into a pooled buffer of at least size bytes, and keeps the buffer until release is called.
 func (b *messageBuffer) grow(data []byte, size int) ([]byte, error) {
 	class := classOf(size)
 	if err := b.takeRoom(roomForBuffer(bufferSize(class))); err != nil {
@@ -68,7 +68,7 @@ func (b *messageBuffer) release() {
 
 var errNoRoom = &Error{Fault: NoRoom, Description: "sent a large message for which this gateway instance had no memory to spare (BREAKWATER_MAX_BUFFERED)"}
 
-// takeRoom takes room that the request keeps until it ends, unless it is given back.
+// takeRoom takes bytes from the request's memory budget. The request keeps them until it ends, unless they are given back.
 func (b *messageBuffer) takeRoom(size int) error {
 	if size == 0 {
 		return nil
@@ -79,19 +79,21 @@ func (b *messageBuffer) takeRoom(size int) error {
 	if memory.Of(b.ctx).Take(b.ctx, size) == nil {
 		return nil
 	}
-	if b.ctx.Err() != nil && Interrupted(b.ctx, true).CausedByGateway() {
-		return Interrupted(b.ctx, true)
+	if b.ctx.Err() != nil {
+		if interrupted := Interrupted(b.ctx, true); interrupted.CausedByGateway() {
+			return interrupted
+		}
 	}
 	return errNoRoom // even if the time is up, the upstream is not to blame
 }
 
-// releaseEvent gives back the room of the last event that was not the answer.
+// releaseEvent gives back the memory of the last event, unless that event was the answer.
 func (b *messageBuffer) releaseEvent() {
 	memory.Of(b.ctx).Give(b.eventRoom)
 	b.eventRoom = 0
 }
 
-// detach moves an event out of the pooled buffer, with all of its Rest, into memory that the caller may keep. It returns the room that it has taken for that.
+// detach moves an event out of the pooled buffer, with all of its Rest, into memory that the caller may keep. It returns how many bytes it has taken from the budget.
 func (b *messageBuffer) detach(event *sse.Event, limit int) (room int, err error) {
 	size := len(event.Data) + int(min(event.RestSize, int64(limit)))
 	if size > limit {
@@ -125,7 +127,8 @@ func (b *messageBuffer) readToEnd(event *sse.Event, limit int) (room int, err er
 		}
 		room += memory.Copies * blockSize
 		var block []byte
-		if block, err = fill(make([]byte, 0, blockSize), event.Rest); len(block) > 0 {
+		block, err = fill(make([]byte, 0, blockSize), event.Rest)
+		if len(block) > 0 {
 			blocks, size = append(blocks, block), size+len(block)
 		}
 		if size > limit {

@@ -18,7 +18,7 @@ const (
 	ProcessHeader = "Breakwater-Process"
 )
 
-// addBridgeCause puts a bridge's words in place of the status of its response.
+// addBridgeCause replaces the error's description with the cause that a bridge has sent, if there is one.
 func (r *Response) addBridgeCause(e *Error) {
 	if cause, err := url.PathUnescape(r.http.Header.Get(CauseHeader)); err == nil && cause != "" {
 		r.client.isBridge.Store(true)

@@ -23,18 +23,22 @@ func (c Client) Connect(ctx context.Context, pinned wire.Version) (handshake Han
 	default:
 		handshake, err = c.connectInEitherEra(ctx)
 	}
-	if e := AsError(err); IsRejection(err) && e.Status >= http.StatusBadRequest && c.speaksHTTPWithSSE(ctx) {
+	e := AsError(err)
+	if !IsRejection(err) || e.Status < http.StatusBadRequest {
+		return handshake, err
+	}
+	if c.speaksHTTPWithSSE(ctx) {
 		err = &Error{Fault: WrongAddress, Status: e.Status, Setting: "type", Description: "speaks the older HTTP+SSE transport, for which its entry needs type: sse"}
 	}
 	return handshake, err
 }
 
 // initializeOwn makes the gateway's own legacy handshake. Some servers refuse a capability that they do
-// not know, so after a refusal it declares none, as a plain client does. The error is that of the first try.
+// not know, so after a refusal the gateway tries again without any, as a plain client would. The error is that of the first try.
 func initializeOwn(ctx context.Context, initialize func(context.Context, string) (Handshake, error), version wire.Version) (Handshake, error) {
 	const params = `{"protocolVersion":%q,"capabilities":%s,"clientInfo":%s}`
 	handshake, err := initialize(ctx, fmt.Sprintf(params, version, ownCapabilities, ownInfo))
-	if e := AsError(err); e == nil || e.Fault != Rejected || handshake.ID != "" {
+	if !hasFault(err, Rejected) || handshake.ID != "" {
 		return handshake, err
 	}
 	handshake, plainErr := initialize(ctx, fmt.Sprintf(params, version, "{}", ownInfo))
@@ -74,7 +78,7 @@ func (c Client) connectInEitherEra(ctx context.Context) (Handshake, error) {
 		return handshake, err
 	}
 	<-done // it may be a modern server that is slow
-	if e := AsError(discoverErr); e != nil && (IsRejection(e) || e.Fault == Timeout) {
+	if IsRejection(discoverErr) || hasFault(discoverErr, Timeout) {
 		return handshake, err
 	}
 	return discovered, discoverErr
@@ -114,8 +118,8 @@ func throttledWithoutPause(err error) bool {
 	return e != nil && e.Fault == Throttled && e.RetryAfter == 0
 }
 
-// MayTakeOneHandshake reports whether a handshake was refused as an invalid request, and not for want of room. A server that
-// has one session for as long as it runs says that, and would serve nobody once that session had been ended.
+// MayTakeOneHandshake reports whether a handshake was refused as an invalid request, and not because the server is full. A server that
+// allows only one handshake in its lifetime answers that way. Ending its session would leave it unable to serve anyone.
 func MayTakeOneHandshake(err error) bool {
 	e := AsError(err)
 	return e != nil && e.Body.ErrorCode() == wire.CodeInvalidRequest
@@ -133,12 +137,13 @@ func (c Client) InitializeAnyRevision(ctx context.Context, params string) (Hands
 	handshake, err := c.Initialize(ctx, params)
 	request := wire.NewRequest("0", wire.Initialize, params)
 	for _, older := range wire.Version(request.Param("protocolVersion")).Older() {
-		if e := AsError(err); e == nil || e.Fault != Rejected {
+		if !hasFault(err, Rejected) {
 			break
 		}
 		c.EndSession(ctx, handshake.Session)
 		var refused error
-		if handshake, refused = c.Initialize(ctx, request.WithParam("protocolVersion", wire.Quote(string(older))).Params); !IsRejection(refused) {
+		handshake, refused = c.Initialize(ctx, request.WithParam("protocolVersion", wire.Quote(string(older))).Params)
+		if !IsRejection(refused) {
 			err = refused
 		}
 	}

@@ -37,7 +37,7 @@ func (t *Transport) addCookies(header http.Header, stored Cookies) {
 	}
 }
 
-// cookiesAfter returns the cookies as a response with this header leaves them. If it changes none, that is the same value.
+// cookiesAfter applies a response's Set-Cookie headers to the stored cookies. If they change nothing, it returns stored itself.
 // A session has one URL, so a cookie's domain and path are not looked at.
 func (t *Transport) cookiesAfter(stored Cookies, header http.Header) Cookies {
 	if len(header["Set-Cookie"]) == 0 {
@@ -69,5 +69,5 @@ func hasExpired(c *http.Cookie) bool {
 	return !c.Expires.IsZero() && c.Expires.Before(time.Now())
 }
 
-// KeepCookies makes a Session its own CookieJar, for as long as one goroutine has it.
+// KeepCookies makes a Session its own CookieJar. It is not safe for concurrent use.
 func (s *Session) KeepCookies(_ context.Context, cookies Cookies) { s.Cookies = cookies }

@@ -51,11 +51,15 @@ type Challenge struct {
 // challengePart is a scheme, or a parameter with its value.
 var challengePart = regexp.MustCompile(`([\w.-]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?`)
 
+// ChallengeLines returns a response's WWW-Authenticate lines, also from under the name that AWS's front ends give that header.
+func ChallengeLines(header http.Header) []string {
+	return slices.Concat(header["Www-Authenticate"], header["X-Amzn-Remapped-Www-Authenticate"])
+}
+
 func challengeOf(header http.Header) (c Challenge) {
 	const longest = 4 << 10
 	scheme := ""
-	// AWS's front ends rename the header.
-	for _, line := range slices.Concat(header["Www-Authenticate"], header["X-Amzn-Remapped-Www-Authenticate"]) {
+	for _, line := range ChallengeLines(header) {
 		for _, part := range challengePart.FindAllStringSubmatch(line[:min(len(line), longest)], -1) {
 			name, value := strings.ToLower(part[1]), strings.ReplaceAll(part[2], `\`, "")+part[3]
 			if isScheme := part[0] == part[1]; isScheme {
@@ -96,8 +100,13 @@ func (c Client) sendAuthorized(ctx context.Context, method string, header http.H
 }
 
 func (r *Response) refusesToken() bool {
-	status := r.http.StatusCode
-	return status == http.StatusUnauthorized || status == http.StatusForbidden && challengeOf(r.http.Header).InsufficientScope
+	return r.http.StatusCode == http.StatusUnauthorized || needsScope(r.http)
+}
+
+// needsScope reports whether a response asks for a token with more scope.
+func needsScope(res *http.Response) bool {
+	refused := res.StatusCode == http.StatusUnauthorized || res.StatusCode == http.StatusForbidden
+	return refused && challengeOf(res.Header).InsufficientScope
 }
 
 // credentialError returns an Authorizer's error, unless the gateway itself gave up on the request meanwhile.
@@ -114,7 +123,7 @@ func (t *Transport) Challenge(ctx context.Context) (Challenge, error) {
 	c := Client{Transport: t}
 	header := c.headerFor(Session{Version: wire.LatestModern}, http.Header{mcp.HeaderMethod: {string(wire.Discover)}})
 	header["Accept"], header["Content-Type"] = acceptEither, contentJSON
-	header.Del("Authorization") // the operator may have a fixed one while callers sign in
+	header.Del("Authorization") // the config may set a fixed Authorization header for the operator, while callers sign in
 	request := wire.NewRequest("0", wire.Discover, `{"_meta":`+ownMeta(wire.LatestModern)+`}`)
 	res, err := c.followRedirects(ctx, http.MethodPost, header, request.Raw)
 	if err != nil {

@@ -11,7 +11,7 @@ const (
 	readAhead = 1 << 20
 	// maxBuffered bounds an answer that has to be changed, and so cannot be streamed.
 	maxBuffered = 64 << 20
-	// maxOwnAnswer bounds the answer to one of the gateway's own requests. It is a little more than a listing may have.
+	// maxOwnAnswer bounds the answer to one of the gateway's own requests. It is a little more than the limit on a listing.
 	maxOwnAnswer = 9 << 20
 )
 
@@ -76,26 +76,28 @@ func (b *messageBuffer) pooledAnswer(event *sse.Event, request wire.ID) (_ Frame
 	return frame, frame.answers != ""
 }
 
-// frameOf returns an event as a frame. Any but a large answer is read whole, and takes room until the next frame is read.
+// frameOf returns an event as a frame. A large answer stays in the pooled buffer. Any other
+// large event is read whole, and counts against the memory budget until the next frame is read.
 func (b *messageBuffer) frameOf(event *sse.Event, request wire.ID) (_ Frame, err error) {
 	if b.pooled != nil {
 		if frame, ok := b.pooledAnswer(event, request); ok {
 			return frame, nil
 		}
-		if b.eventRoom, err = b.detach(event, wire.MaxBody); err != nil {
+		b.eventRoom, err = b.detach(event, wire.MaxBody)
+		if err != nil {
 			return Frame{}, err
 		}
 	}
 	frame := parseFrame(*event, request)
 	if frame.answers != "" {
-		b.eventRoom = 0 // the request keeps it
+		b.eventRoom = 0 // the answer's memory is given back only when the request ends
 	}
 	return frame, nil
 }
 
 func carriesMessage(event *sse.Event) bool { return event.Name == messageName(event.Name) }
 
-// messageName returns an event's name if that is one under which clients expect a message, and otherwise "".
+// messageName returns an event's name if clients expect a message under that name, and otherwise "".
 func messageName(name string) string {
 	if name == "message" {
 		return name
@@ -118,7 +120,8 @@ func parseFrame(event sse.Event, request wire.ID) Frame {
 		m = m.WithID(request)
 		event.Data = m.Raw
 	}
-	if idStillToCome := m.ID == "" && event.Rest != nil; idStillToCome || m.ID.Matches(request) {
+	idStillToCome := m.ID == "" && event.Rest != nil
+	if idStillToCome || m.ID.Matches(request) {
 		return Frame{Event: event, Message: m, answers: request}
 	}
 	return Frame{Event: event, Message: m}

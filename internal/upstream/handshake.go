@@ -50,8 +50,7 @@ func (h Handshake) Server() (name, version string) {
 
 // IsRejection reports whether a server turned a request down in a way that suggests it does not know the method or the era.
 func IsRejection(err error) bool {
-	e := AsError(err)
-	return e != nil && (e.Fault == Rejected || e.Fault == WrongAddress)
+	return hasFault(err, Rejected) || hasFault(err, WrongAddress)
 }
 
 // Discover sends server/discover. An upstream that does not speak the modern era gets a Rejected error.
@@ -80,7 +79,8 @@ func (c Client) Initialize(ctx context.Context, params string) (Handshake, error
 	}
 	handshake := Handshake{Session: res.Session(), Result: answer.Result(), StartedProcess: res.startedProcess()}
 	version := answer.ResultVersion()
-	if version == "" || version.Modern() || strings.ContainsFunc(string(version), func(c rune) bool { return c < ' ' }) {
+	fitsHeader := !strings.ContainsFunc(string(version), func(c rune) bool { return c < ' ' })
+	if version == "" || version.Modern() || !fitsHeader {
 		return Handshake{Session: handshake.Session}, malformed("answered initialize without a revision that has sessions")
 	}
 	handshake.Version = version

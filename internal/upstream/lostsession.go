@@ -20,9 +20,9 @@ type Refusal struct {
 	status int
 	// code is that of the JSON-RPC error, if there is one.
 	code wire.Code
-	// answered is set if that error has the request's id, which shows that the server has read the request.
+	// answered is set if the JSON-RPC error has the request's id, which shows that the server has read the request.
 	answered bool
-	// wording is a digest of that error's text, or of any other body. It is only ever compared with another.
+	// wording is a digest of the JSON-RPC error's text, or of any other body. It is only compared with another refusal's wording.
 	wording [sha256.Size]byte
 }
 
@@ -32,7 +32,7 @@ const (
 	statusMalformed = -2
 )
 
-// refusalOf takes a body both as a message and as the bytes that came, which need not be JSON.
+// refusalOf takes a response's body twice: parsed as a message, and as raw bytes, which need not be JSON.
 func refusalOf(status int, body wire.Message, raw []byte, request wire.ID) Refusal {
 	if !body.Failed {
 		return Refusal{status: status, wording: sha256.Sum256(raw)}
@@ -80,7 +80,9 @@ func (r Refusal) asSpecified() bool { return r.status == http.StatusNotFound && 
 
 // isFailure reports whether the server says that it has failed, which it may have done in the middle of the work.
 func (r Refusal) isFailure() bool {
-	return r.status < 0 || r.status >= http.StatusInternalServerError || r.code == wire.CodeInternal && r.answered
+	noAnswer := r.status == statusDropped || r.status == statusMalformed
+	internalError := r.answered && r.code == wire.CodeInternal
+	return noAnswer || internalError || r.status >= http.StatusInternalServerError
 }
 
 // namesRequest reports whether the error's code says that the request itself is wrong.
@@ -106,9 +108,9 @@ var harmless = []wire.Method{wire.Ping, wire.ListTools}
 // Suspicion is a session on which a harmless request has been refused in the same way as a call.
 type Suspicion struct {
 	Refusal
-	// NeverRan is set if the call was refused exactly as a request is that the upstream does not act on.
+	// NeverRan is set if the call's refusal matches the harmless request's so closely that the upstream cannot have run the call.
 	NeverRan bool
-	// refused holds the harmless methods that were refused in that way.
+	// refused holds the harmless methods that were refused in the same way as the call.
 	refused []wire.Method
 }
 
@@ -141,7 +143,7 @@ func (c Client) Suspect(ctx context.Context, session Session, refusal Refusal) (
 	return s, nil
 }
 
-// showsNeverRan reports whether a call's refusal is the one that a harmless method has got, and not a failure of the call's work.
+// showsNeverRan reports whether a call got the same refusal as a harmless method, rather than failing while it ran.
 func (c Client) showsNeverRan(ctx context.Context, session Session, ofCall Refusal, method wire.Method, ofMethod Refusal) bool {
 	switch {
 	case ofCall.isFailure():
@@ -151,8 +153,8 @@ func (c Client) showsNeverRan(ctx context.Context, session Session, ofCall Refus
 	case ofCall.answered:
 		return false
 	}
-	// An error page with a time or a serial number never matches another, so its status has to do.
-	again, _ := c.probe(ctx, session, method) // after an error, it resembles nothing
+	// An error page that holds a time or a serial number never matches another page. If a second probe shows that, the status is enough.
+	again, _ := c.probe(ctx, session, method) // an error that is no refusal resembles nothing
 	return again.resembles(ofMethod) && again.wording != ofMethod.wording
 }
 
@@ -189,7 +191,8 @@ func (c Client) probe(ctx context.Context, session Session, method wire.Method) 
 	res, err := c.Post(ctx, ownRequest(session, method, "{}"))
 	if errors.Is(err, ErrAnswerOnStream) {
 		return Refusal{}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return RefusalOf(err), err
 	}
 	answer, err := c.readAnswer(ctx, res, session)

@@ -30,17 +30,17 @@ func (r *Response) promisesAnswer(request wire.ID) bool {
 	}
 	r.request = request
 	first, err := r.next()
-	if err == nil { // any other JSON is only a receipt
+	if err == nil {
 		r.queue = slices.Insert(r.queue, 0, first)
 	}
-	return AsError(err) != nil && AsError(err).Fault == Malformed
+	return hasFault(err, Malformed) // any other JSON is only an acknowledgement
 }
 
 // repeatAfter is how long a new GET stream gets to bring an answer that the upstream has kept for it.
 const repeatAfter = 200 * time.Millisecond
 
 // callOnStream reads the answer to one of the gateway's own requests from the GET stream. The upstream may
-// have dropped that answer for want of a stream, so the request is sent once more. All own requests allow that.
+// have dropped the answer because no stream was open, so the request is sent once more. The gateway's own requests are safe to repeat.
 func (c Client) callOnStream(ctx context.Context, request Request) (wire.Message, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	repeated := make(chan struct{})
@@ -59,7 +59,8 @@ func (c Client) callOnStream(ctx context.Context, request Request) (wire.Message
 	res, err := c.OpenStream(ctx, request, "")
 	if IsRejection(err) {
 		return wire.Message{}, ErrAnswerOnStream
-	} else if err != nil {
+	}
+	if err != nil {
 		return wire.Message{}, err
 	}
 	return c.readAnswer(ctx, res, request.Session)

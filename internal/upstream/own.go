@@ -27,8 +27,10 @@ func (c Client) call(ctx context.Context, session Session, method wire.Method, p
 		answer, err := c.callOnStream(ctx, request)
 		return answer, nil, err
 	}
-	if e := AsError(err); e != nil && e.Fault == Rejected && e.Answers(request.Message.ID) && method != wire.Ping {
-		return e.Body, nil, nil
+	if hasFault(err, Rejected) && method != wire.Ping {
+		if e := AsError(err); e.Answers(request.Message.ID) {
+			return e.Body, nil, nil
+		}
 	}
 	if err != nil {
 		return wire.Message{}, nil, err
@@ -38,7 +40,7 @@ func (c Client) call(ctx context.Context, session Session, method wire.Method, p
 }
 
 func ownRequest(session Session, method wire.Method, params string) Request {
-	// Some servers take only numbers of 32 bits as ids. A large one does not clash with those of the session's client.
+	// Some servers take only numbers of 32 bits as ids. A large id does not clash with the ids of the session's client.
 	id := wire.ID(strconv.Itoa(1<<30 + rand.N(1<<30))) //nolint:gosec // it needs no secrecy
 	request := Request{Message: wire.NewRequest(id, method, params), Session: session}
 	if session.Version.Modern() {

@@ -21,7 +21,8 @@ func (r *Response) redactor() redactor { return redactor{&r.client, r.http.Reque
 
 // frame hides the secrets in a JSON-RPC error or a failed tool result. It leaves any other frame as it is.
 func (r redactor) frame(f *Frame) error {
-	if !f.Message.Failed && (f.Message.Kind != wire.Response || !wire.IsToolError(f.Event.Data)) {
+	isError := f.Message.Failed || (f.Message.Kind == wire.Response && wire.IsToolError(f.Event.Data))
+	if !isError {
 		return nil
 	}
 	if err := f.Buffer(); err != nil {

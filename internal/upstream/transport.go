@@ -79,7 +79,8 @@ func NewTransport(conn config.Connection, dial Dialer) (*Transport, error) {
 		}
 		t.standard.Proxy = http.ProxyURL(proxy)
 	}
-	if t.url, err = parseURL("url", conn.URL); err != nil {
+	t.url, err = parseURL("url", conn.URL)
+	if err != nil {
 		return nil, err
 	}
 	if user := t.url.User; user != nil {
@@ -155,7 +156,7 @@ func (t *Transport) Close() {
 // frozen. http.Transport would notice too late, and a write that is sent on a
 // dead connection can be neither confirmed nor repeated.
 func (t *Transport) Thaw(frozenFor time.Duration) {
-	suspect := frozenFor > time.Second // after that, even a connection that looks open is not trusted
+	suspect := frozenFor > time.Second // after a longer freeze, even a connection that looks open is not trusted
 	for socket := range t.sockets.Range {
 		socket, _ := socket.(net.Conn)
 		suspect = suspect || connpool.Readable(socket)
