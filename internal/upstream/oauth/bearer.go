@@ -25,14 +25,14 @@ func (o *Options) usesClientCredentials() bool {
 }
 
 // renewable is like Token.Renewable, but is also true before the first token of the client credentials grant.
-func (s *SignIn) renewable(r record) bool {
-	return r.Refusal == "" && (r.Refreshable && r.Refresh != "" || s.usesClientCredentials())
+func (o *Options) renewable(r record) bool {
+	hasRefreshToken := r.Refreshable && r.Refresh != ""
+	return r.Refusal == "" && (hasRefreshToken || o.usesClientCredentials())
 }
 
 // needsToken reports whether a request would have to wait for a token.
-func (s *SignIn) needsToken(r record) bool {
-	expired := !r.ExpiresAt.IsZero() && !s.Now().Before(r.ExpiresAt)
-	return s.renewable(r) && (r.Access == "" || r.Unusable || expired)
+func (o *Options) needsToken(r record) bool {
+	return o.renewable(r) && (r.Access == "" || r.Unusable || r.hasExpired(o.Now))
 }
 
 // NeedsToken reports whether the next request will have to wait for a token.
@@ -61,7 +61,8 @@ func (s *SignIn) AccessToken(ctx context.Context) (string, error) {
 		return "", &upstream.Error{Fault: upstream.NoCredentials, Description: "has a stored sign-in that the gateway cannot read", Err: err}
 	}
 	if s.needsToken(r) {
-		if r, err = s.renew(ctx, r, false); err != nil {
+		r, err = s.refresher.renew(ctx, r, tokenDue)
+		if err != nil {
 			return "", err
 		}
 	}
@@ -82,16 +83,16 @@ func (s *SignIn) Refused(ctx context.Context, refusal upstream.TokenRefusal) (ag
 		if r.Access != sent {
 			return true, nil
 		}
-		if s.renewable(r) && (!s.Now().Before(r.NoRefreshUntil) || takeForcedRefresh(ctx)) {
-			r, err = s.renew(ctx, r, true)
+		if s.mayRefreshAfterRejection(ctx, r) {
+			r, err = s.refresher.renew(ctx, r, tokenRejected)
 			return err == nil && r.Access != sent, err
 		}
-		// A login may have ended on another instance a moment ago.
-		switch fresh, err := s.vault.read(ctx); {
+		stored, err := s.vault.read(ctx) // a login may have ended on another instance a moment ago
+		switch {
 		case err != nil && refusal.Bearer:
 			return false, issuerUnavailable("the gateway's store is unavailable")
-		case err == nil && fresh.Access != sent:
-			return fresh.Access != "", nil
+		case err == nil && stored.Access != sent:
+			return stored.Access != "", nil
 		}
 	}
 	// If this fails, the next refusal is recorded.
@@ -107,20 +108,32 @@ func ForceRefreshOnce(ctx context.Context) context.Context {
 	return context.WithValue(ctx, forceRefreshKey{}, new(atomic.Bool))
 }
 
-func takeForcedRefresh(ctx context.Context) bool {
-	done, _ := ctx.Value(forceRefreshKey{}).(*atomic.Bool)
-	return done != nil && !done.Swap(true)
+// mayRefreshAfterRejection uses up the refresh that ForceRefreshOnce allows, if that is what it takes.
+func (s *SignIn) mayRefreshAfterRejection(ctx context.Context, r record) bool {
+	if !s.renewable(r) {
+		return false
+	}
+	if !s.Now().Before(r.NoRefreshUntil) {
+		return true
+	}
+	used, _ := ctx.Value(forceRefreshKey{}).(*atomic.Bool)
+	return used != nil && !used.Swap(true)
 }
 
 // rejectsNewToken reports whether the upstream has rejected the token that was issued because of its last rejection.
 func (s *SignIn) rejectsNewToken(refusal upstream.TokenRefusal) bool {
-	minted := s.lastIssued.Load()
-	return refusal.Earlier == upstream.MaxRefusals || refusal.Earlier > 0 && minted != nil && refusal.Sent == scheme+*minted
+	if refusal.Earlier == upstream.MaxRefusals {
+		return true
+	}
+	issued := s.refresher.lastIssued.Load()
+	return refusal.Earlier > 0 && issued != nil && refusal.Sent == scheme+*issued
 }
 
 // recordRefusal adds what a refusal reveals to the record, and reports whether the record has changed.
 func (s *SignIn) recordRefusal(r *record, refusal upstream.TokenRefusal, sent string) (changed bool) {
 	now, sentCurrent := s.Now(), sent != "" && sent == r.Access
+	// Checks find out whether the operator's token is dead, but no check looks at a caller's token.
+	isLastToken := r.Refusal != "" || (s.owner.Caller != "" && !s.renewable(*r))
 	switch {
 	case s.vault.unreadable(r.Token):
 		return false
@@ -129,7 +142,7 @@ func (s *SignIn) recordRefusal(r *record, refusal upstream.TokenRefusal, sent st
 		changed, r.MissingScopes = len(wanted) > len(r.MissingScopes), wanted
 	case sent == "" && refusal.Bearer && !r.Challenge.Bearer:
 		changed, r.Challenge = true, refusal.Challenge
-	case sentCurrent && (r.Refusal != "" || s.owner.Caller != "" && !s.renewable(*r)): // no check looks at a caller's token
+	case sentCurrent && isLastToken:
 		changed, r.Unusable = !r.Unusable, true
 	case sentCurrent && s.rejectsNewToken(refusal) && !now.Before(r.NoRefreshUntil):
 		changed, r.NoRefreshUntil = true, now.Add(refreshPause)

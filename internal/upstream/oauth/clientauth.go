@@ -28,7 +28,7 @@ const (
 	authBasicUnescaped authMethod = "basic_unescaped"
 )
 
-// preferred returns the first of the choices that is offered, and otherwise the first.
+// preferred returns the first of the choices that is offered. If none is, it returns the first choice.
 func preferred(offered []authMethod, choices ...authMethod) authMethod {
 	return choices[max(slices.IndexFunc(choices, func(choice authMethod) bool { return slices.Contains(offered, choice) }), 0)]
 }
@@ -65,8 +65,8 @@ func (c credentials) addTo(header http.Header, form url.Values, method authMetho
 	}
 }
 
-// methodsFor returns the methods to try for a grant, in order. The method that has worked before comes first, then the
-// one of the client's registration or of the issuer's metadata. Those do not say how a configured client was registered.
+// methodsFor returns the methods to try for a grant, in order. The method that has worked before comes first, then the one in the client's
+// registration, then the one in the issuer's metadata. The rest follow, since nothing says how a configured client was registered.
 func (c credentials) methodsFor(g grant) []authMethod {
 	if c.secret == "" {
 		return []authMethod{authNone}
@@ -101,7 +101,7 @@ func (r clientRequest) sendFor(ctx context.Context, g grant) (tokenResponse, aut
 	for _, method := range methods {
 		response, failure := r.send(ctx, method)
 		// Some issuers call a request invalid if its credentials are not where they look for them.
-		mayBeWrongMethod := failure.hasCode(invalidClient) || failure.hasCode(invalidRequest) && method != g.AcceptedAuth
+		mayBeWrongMethod := failure.hasCode(invalidClient) || (failure.hasCode(invalidRequest) && method != g.AcceptedAuth)
 		if !mayBeWrongMethod || len(methods) == 1 {
 			return response, method, failure
 		}
@@ -135,7 +135,8 @@ func (r clientRequest) send(ctx context.Context, method authMethod) (tokenRespon
 		return tokenResponse{}, failure
 	}
 	response := parseTokenResponse(body)
-	if status/100 != 2 || response.errorCode != "" && response.Access == "" {
+	errorInBody := response.errorCode != "" && response.Access == ""
+	if status/100 != 2 || errorInBody {
 		return tokenResponse{}, tokenError(r.address, status, response, r.secrets)
 	}
 	return response, nil

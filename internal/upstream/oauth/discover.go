@@ -33,14 +33,14 @@ type server struct {
 	// Resource is the issuer's name for the upstream (RFC 8707), and ResourceScopes the scopes that the upstream offers.
 	Resource       string   `json:"resource,omitempty"`
 	ResourceScopes []string `json:"resource_scopes,omitempty"`
-	// Zone is that of whoever named this server, at that time: the upstream, or the configured issuer.
+	// Zone limits where this server's endpoints may be. It is the zone of the upstream or the configured issuer that named the server, as of discovery.
 	Zone egress.Zone `json:"zone,omitempty"`
 
 	// guessed is set if the endpoints are only the defaults for an upstream without metadata.
 	guessed bool
 }
 
-// identity returns what a client is bound to. Any server can claim an issuer's name, so where it was found comes first.
+// identity returns what a client is bound to. Any server can claim an issuer's name, so FoundUnder takes precedence.
 func (s server) identity() string { return cmp.Or(s.FoundUnder, s.Issuer) }
 
 // sent reports whether a callback with these iss parameters is from this server (RFC 9207).
@@ -70,9 +70,11 @@ func (a authServer) discover(ctx context.Context, challenge upstream.Challenge) 
 		defer cancel()
 	}
 	found, err := a.readMetadata(ctx, upstreamURL, challenge)
+	if err == nil {
+		return found.withEndpointsOf(settings, upstreamURL)
+	}
 	notOffered, origin := errors.Is(err, ErrNotOffered), config.OriginOf(upstreamURL)
 	switch {
-	case err == nil:
 	case notOffered && hasOnlyEndpointsAt(settings, origin):
 		found = found.withDefaultEndpoints(origin)
 		if settings.TokenURL != "" { // the operator has said where tokens come from
@@ -99,16 +101,16 @@ func hasOnlyEndpointsAt(settings config.OAuth, origin string) bool {
 func (a authServer) readMetadata(ctx context.Context, upstreamURL *url.URL, challenge upstream.Challenge) (server, error) {
 	trusted, origin := a.Connection.OAuth.Issuer, config.OriginOf(upstreamURL)
 	found := server{Resource: upstreamURL.String(), Zone: a.Network.ZoneOf(ctx, upstreamURL.Hostname())}
-	if config.RedactURL(found.Resource) != found.Resource { // the URL holds a secret, and the name goes to the issuer through a browser
+	if config.RedactURL(found.Resource) != found.Resource { // the URL holds a secret, and the resource's name goes to the issuer through a browser
 		found.Resource = origin
 	}
 	client, err := a.Network.Client(a.Connection, found.Zone)
 	if err != nil {
 		return found, err
 	}
-	described, undescribed := a.fetchResource(ctx, client, upstreamURL, challenge.ResourceMetadata)
-	if _, foreign := errors.AsType[*foreignResourceError](undescribed); foreign {
-		return found, undescribed
+	described, resourceErr := a.fetchResource(ctx, client, upstreamURL, challenge.ResourceMetadata)
+	if _, foreign := errors.AsType[*foreignResourceError](resourceErr); foreign {
+		return found, resourceErr
 	}
 	if covers(described.Resource, upstreamURL) {
 		found.Resource = described.Resource
@@ -119,7 +121,8 @@ func (a authServer) readMetadata(ctx context.Context, upstreamURL *url.URL, chal
 	if len(described.Issuers) > 0 {
 		named = described.Issuers[max(slices.IndexFunc(described.Issuers, func(issuer string) bool { return sameIssuer(issuer, trusted) }), 0)]
 	}
-	if err = checkURLs(upstreamURL, named); err == nil {
+	err = checkURLs(upstreamURL, named)
+	if err == nil {
 		found.Metadata, err = fetchMetadata(ctx, client, named, cmp.Or(trusted, named))
 	}
 	if !sameIssuer(named, found.Issuer) {
@@ -136,15 +139,15 @@ func (a authServer) readMetadata(ctx context.Context, upstreamURL *url.URL, chal
 		return found, withAdvice(err, "to get past that, "+setIssuer)
 	case len(described.Issuers) > 0:
 		return found, permanent("its issuer %.200q publishes no metadata; %s", named, setIssuer)
-	case undescribed == nil:
+	case resourceErr == nil:
 		return found, permanent("its metadata names no authorization server; %s", setIssuer)
 	default:
-		return found, withAdvice(undescribed, "to get past that, "+setIssuer)
+		return found, withAdvice(resourceErr, "to get past that, "+setIssuer)
 	}
 }
 
 // askTrustedIssuer reads the metadata of the configured issuer from its own address, after the upstream has led elsewhere.
-// found has any metadata that the upstream did lead to. Any server can claim an issuer's name, so that is only the second choice.
+// found has any metadata that the upstream did lead to. Any server can claim an issuer's name, so that metadata is only the second choice.
 func (a authServer) askTrustedIssuer(ctx context.Context, found server) (server, error) {
 	trusted := a.Connection.OAuth.Issuer
 	if mayBeOf(found.Metadata, trusted) { // an issuer's name is not always an address that the gateway can reach

@@ -24,7 +24,7 @@ type Error struct {
 	Permanent bool
 	// Code is the server's OAuth error code, if it sent one. It is not for display.
 	Code string
-	// unclear is set for an answer that may be either a refusal or a passing failure.
+	// unclear is set for an answer that may be either a refusal or a transient failure.
 	unclear bool
 	// notAnEndpoint is set for an answer that may come from something other than an OAuth endpoint.
 	notAnEndpoint bool

@@ -61,7 +61,10 @@ func (e *foreignResourceError) Unwrap() error { return e.cause }
 // covers reports whether a resource is the upstream, or a parent path on the same server.
 func covers(resource string, upstreamURL *url.URL) bool {
 	u, err := url.Parse(resource)
-	return err == nil && config.OriginOf(u) == config.OriginOf(upstreamURL) && strings.HasPrefix(upstreamURL.Path+"/", strings.TrimSuffix(u.Path, "/")+"/")
+	if err != nil || config.OriginOf(u) != config.OriginOf(upstreamURL) {
+		return false
+	}
+	return strings.HasPrefix(upstreamURL.Path+"/", strings.TrimSuffix(u.Path, "/")+"/")
 }
 
 // Metadata is what an authorization server says about itself (RFC 8414). Its JSON form is stored.
@@ -85,7 +88,7 @@ func FetchMetadata(ctx context.Context, client *http.Client, issuer string) (Met
 }
 
 // fetchMetadata looks under one issuer's well-known addresses for the metadata of the wanted issuer.
-// If it finds only that of another, it returns that with the error.
+// If it finds only another issuer's metadata, it returns that metadata with the error.
 func fetchMetadata(ctx context.Context, client *http.Client, under, wanted string) (Metadata, error) {
 	u, err := url.Parse(under)
 	if err != nil {
@@ -124,8 +127,9 @@ func checkURLs(upstreamURL *url.URL, addresses ...string) error {
 		if address == "" {
 			continue
 		}
-		switch u, err := url.Parse(address); {
-		case err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http":
+		u, err := url.Parse(address)
+		switch {
+		case err != nil, u.Host == "", u.Scheme != "https" && u.Scheme != "http":
 			return permanent("its metadata has %.200q in place of a web address", config.RedactURL(address))
 		case u.Scheme == "http" && upstreamURL.Scheme == "https":
 			return permanent("its metadata leads to %.200q, which is not https", config.RedactURL(address))

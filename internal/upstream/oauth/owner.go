@@ -11,7 +11,7 @@ import (
 // Owner is whose sign-in it is. The zero value is the operator.
 type Owner struct {
 	Caller string
-	// Trusted is set for an upstream from the config file. For any other, a caller's
+	// Trusted is set for an upstream from the config file. For an added upstream, a caller's
 	// sign-in counts as absent once the upstream's proxy, CA or Host has changed.
 	Trusted bool
 	// EntersSecret is set if the caller connects with a secret. A token is then never sent in its place, nor the other way round.
@@ -50,7 +50,7 @@ func flowLabel(state string) string {
 // ErrOtherOwner refuses a callback in the browser of someone who did not begin the login.
 var ErrOtherOwner = errors.New("this sign-in was begun by someone else")
 
-// Condition is how a sign-in is, as far as the gateway knows without using it.
+// Condition is the state of a sign-in, as far as the gateway knows without using it.
 type Condition uint8
 
 // The conditions.
@@ -63,14 +63,13 @@ const (
 	LacksScope
 )
 
-// Condition goes by this instance's copy.
+// Condition returns the condition of this instance's copy of the sign-in.
 func (s *SignIn) Condition() Condition {
 	r, err := s.vault.cached()
-	expired := !r.ExpiresAt.IsZero() && !s.Now().Before(r.ExpiresAt)
 	switch {
 	case !r.Held:
 		return SignedOut
-	case err != nil, !s.renewable(r) && (r.Unusable || expired):
+	case err != nil, !s.renewable(r) && (r.Unusable || r.hasExpired(s.Now)):
 		return Ended
 	case len(union(r.Scopes, r.MissingScopes)) > len(union(r.Scopes)):
 		return LacksScope
@@ -79,7 +78,7 @@ func (s *SignIn) Condition() Condition {
 	}
 }
 
-// MayWork reports whether there is a token to try. One that a single tool has rejected may still be good for the others.
+// MayWork reports whether there is a token to try. A token that a single tool has rejected may still be good for the others.
 func (s *SignIn) MayWork() bool {
 	r, err := s.vault.cached()
 	return err == nil && r.Held && !r.Dead()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"example.com/breakwater/breaker"
@@ -31,7 +32,7 @@ var refreshBackoff = breaker.Backoff{First: 2 * time.Second, Max: 30 * time.Seco
 // Refresh gets the next token ahead of time, unless another instance has done so. The outcome is stored.
 func (s *SignIn) Refresh(ctx context.Context) {
 	if r, err := s.vault.cached(); err == nil && s.renewable(r) && !s.Now().Before(r.RefreshAt) {
-		_, _ = s.renew(ctx, r, false)
+		_, _ = s.refresher.renew(ctx, r, tokenDue)
 	}
 }
 
@@ -48,36 +49,62 @@ func (s *SignIn) ClearRefusal(ctx context.Context) error {
 	})
 }
 
-// renew returns the record with the token after the stale one, which has expired or been rejected. Of all requests
+// Flush stores a token that was issued while the store was unavailable.
+func (s *SignIn) Flush(ctx context.Context) { s.vault.saveRenewal(ctx) }
+
+// refresher replaces a sign-in's token, once in the fleet.
+type refresher struct {
+	*Options
+	vault  *vault
+	issuer authServer
+
+	// lock is held by the one request of this instance that is refreshing, or waiting for another instance to.
+	lock chan struct{}
+	// lastIssued is the last access token that this instance got from a refresh.
+	lastIssued atomic.Pointer[string]
+}
+
+// refreshCause is why a token is replaced.
+type refreshCause uint8
+
+const (
+	// tokenDue: the token is missing, has expired, or will expire soon.
+	tokenDue refreshCause = iota
+	// tokenRejected: the upstream has refused the token.
+	tokenRejected
+)
+
+// renew returns the record with the token that replaces the stale token. Of all requests
 // that need a token, on any instance, one asks the issuer and the rest wait. The error is an *upstream.Error.
-func (s *SignIn) renew(ctx context.Context, stale record, rejected bool) (record, error) {
+func (f *refresher) renew(ctx context.Context, stale record, cause refreshCause) (record, error) {
 	const slow = "its refresh is taking too long"
 	select {
-	case s.refreshLock <- struct{}{}:
-		defer func() { <-s.refreshLock }()
+	case f.lock <- struct{}{}:
+		defer func() { <-f.lock }()
 	case <-ctx.Done():
 		return stale, issuerUnavailable(slow)
 	}
-	s.Flush(ctx)
-	r, openErr := s.vault.cached()
-	settled := func() bool { return r.Serial > stale.Serial || !s.renewable(r) }
-	due := func() bool { return !settled() && (r.RefreshError == "" || !s.Now().Before(r.RefreshAt)) }
-	l := lease.New(leaseTime, s.Now)
+	f.vault.saveRenewal(ctx)
+	r, openErr := f.vault.cached()
+	settled := func() bool { return r.Serial > stale.Serial || !f.renewable(r) }
+	due := func() bool { return !settled() && (r.RefreshError == "" || !f.Now().Before(r.RefreshAt)) }
+	l := lease.New(leaseTime, f.Now)
 	claim := func(now, until time.Time) (bool, error) {
-		t, granted, err := s.Store.ClaimToken(ctx, s.Key, l.Holder, now, until)
+		t, granted, err := f.Store.ClaimToken(ctx, f.Key, l.Holder, now, until)
 		if err == nil {
-			s.Tracker.LearnToken(t)
-			r, openErr = s.vault.openWithUnsaved(t)
+			f.Tracker.LearnToken(t)
+			r, openErr = f.vault.openWithUnsaved(t)
 		}
 		return granted, err
 	}
-	switch granted, err := l.Acquire(ctx, due, claim); {
+	granted, err := l.Acquire(ctx, due, claim)
+	switch {
 	case errors.Is(err, fleet.ErrStoreUnavailable):
 		return stale, issuerUnavailable("none is refreshed while the gateway's store is unavailable")
 	case err != nil:
 		return stale, issuerUnavailable(slow)
 	case granted && openErr == nil && due():
-		r = s.refreshUnderLease(ctx, r, l.Holder, rejected)
+		r = f.refreshUnderLease(ctx, r, l.Holder, cause)
 	case granted:
 		l.Release(claim)
 	}
@@ -93,15 +120,15 @@ func issuerUnavailable(why string) error {
 
 // refreshUnderLease asks for the next token, stores the outcome and ends the lease. It
 // ignores the cancellation of ctx, since a refresh token may work only once.
-func (s *SignIn) refreshUnderLease(ctx context.Context, r record, holder string, rejected bool) record {
+func (f *refresher) refreshUnderLease(ctx context.Context, r record, holder string, cause refreshCause) record {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), refreshTimeout)
 	defer cancel()
-	g, issued, err := s.issuer.requestNextToken(ctx, r)
+	g, issued, err := f.issuer.requestNextToken(ctx, r)
 	if err == nil {
-		n := &renewal{previous: r.Token, holder: holder, grant: g, issued: issued, at: s.Now(), fingerprint: s.vault.fingerprint}
-		s.lastIssued.Store(&issued.Access)
-		s.vault.unsaved.Store(n)
-		s.Flush(ctx)
+		n := &renewal{previous: r.Token, holder: holder, grant: g, issued: issued, at: f.Now(), fingerprint: f.vault.fingerprint}
+		f.lastIssued.Store(&issued.Access)
+		f.vault.unsaved.Store(n)
+		f.vault.saveRenewal(ctx)
 		n.apply(&r)
 		return r
 	}
@@ -109,12 +136,12 @@ func (s *SignIn) refreshUnderLease(ctx context.Context, r record, holder string,
 	note := func(r *record, c *state.TokenChange) bool {
 		c.Holder = holder
 		if r.Serial == serial {
-			s.recordFailure(r, c, err, rejected)
+			f.recordFailure(r, c, err, cause)
 		}
 		return true
 	}
-	_ = s.vault.update(ctx, r.Token, note) // if this fails, the next try waits until the lease expires
-	note(&r, &state.TokenChange{At: s.Now()})
+	_ = f.vault.update(ctx, r.Token, note) // if this fails, the next try waits until the lease expires
+	note(&r, &state.TokenChange{At: f.Now()})
 	return r
 }
 
@@ -145,14 +172,15 @@ func (g grant) clientCredentialsForm() url.Values {
 }
 
 // recordFailure records a refresh that brought no token. Only the issuer's own refusal is a reason to sign in again.
-func (s *SignIn) recordFailure(r *record, c *state.TokenChange, err error, rejected bool) {
+func (f *refresher) recordFailure(r *record, c *state.TokenChange, err error, cause refreshCause) {
 	e, _ := errors.AsType[*Error](err)
 	if e == nil {
 		e = &Error{Message: err.Error(), Permanent: errors.Is(err, ErrNotOffered)}
 	}
 	c.Error = &state.Event{Type: state.RefreshFailed, Class: string(reason.Unreachable), Message: "The token could not be refreshed: " + e.Message + "."}
-	r.UnclearAnswers++
-	if !e.unclear {
+	if e.unclear {
+		r.UnclearAnswers++
+	} else {
 		r.UnclearAnswers = 0
 	}
 	if !e.Permanent && r.UnclearAnswers < maxUnclearAnswers {
@@ -160,66 +188,14 @@ func (s *SignIn) recordFailure(r *record, c *state.TokenChange, err error, rejec
 		r.RefreshFailures++
 		return
 	}
-	r.Unusable, r.UnclearAnswers = rejected || s.needsToken(*r), 0
-	r.Refusal, r.Credentials, r.RefreshAt, r.RefreshError, r.RefreshFailures = e.Message, s.vault.fingerprint, time.Time{}, "", 0
+	r.Unusable, r.UnclearAnswers = cause == tokenRejected || f.needsToken(*r), 0
+	r.Refusal, r.Credentials = e.Message, f.vault.fingerprint
+	r.RefreshAt, r.RefreshError, r.RefreshFailures = time.Time{}, "", 0
 	c.Error.Class, c.Wake = string(reason.NeedsReauth), r.Unusable
 	if e.Code == invalidScope {
 		r.MissingScopes = nil
 	}
 	if e.Code == invalidClient && r.Registered.Redirect != "" && r.Registered.ID == r.Client.ID {
 		r.Registered = client{} // the next login registers again
-	}
-}
-
-// renewal is a token that has just been issued, with the previous token that it is to replace.
-type renewal struct {
-	previous    state.Token
-	holder      string
-	grant       grant
-	issued      Issued
-	at          time.Time
-	fingerprint string
-}
-
-// apply sets the new token in r, unless the sign-in has been replaced meanwhile.
-func (n *renewal) apply(r *record) bool {
-	if r.Serial != n.previous.Serial {
-		return false
-	}
-	r.setToken(n.grant, n.issued, n.at, true)
-	r.Credentials = n.fingerprint
-	if r.Registered.ID == "" {
-		r.Registered = n.grant.Client
-	}
-	return true
-}
-
-// setToken sets a new token, and plans its refresh for when three quarters of its lifetime are over.
-func (r *record) setToken(g grant, issued Issued, issuedAt time.Time, refreshable bool) {
-	r.grant, r.Access, r.Refresh, r.UnclearAnswers = g, issued.Access, issued.Refresh, 0
-	r.Token = state.Token{
-		Grant: r.Grant, ReconnectAt: r.ReconnectAt, Revision: r.Revision, Sealed: r.Sealed,
-		Serial: r.Serial + 1, Held: issued.Access != "", Refreshable: refreshable,
-	}
-	if issued.Lifetime > 0 {
-		r.ExpiresAt = issuedAt.Add(issued.Lifetime)
-		if refreshable {
-			r.RefreshAt = issuedAt.Add(max(issued.Lifetime/4*3, minRefreshInterval))
-		}
-	}
-}
-
-// Flush stores a token that was issued while the store was unavailable.
-func (s *SignIn) Flush(ctx context.Context) {
-	n := s.vault.unsaved.Load()
-	if n == nil {
-		return
-	}
-	err := s.vault.update(ctx, n.previous, func(r *record, c *state.TokenChange) bool {
-		c.Holder = n.holder
-		return n.apply(r)
-	})
-	if err == nil {
-		s.vault.unsaved.CompareAndSwap(n, nil)
 	}
 }

@@ -64,7 +64,8 @@ func Describe(base string) Description {
 // configuredClient returns the client from the config, unless it is known to be another issuer's.
 func (a authServer) configuredClient(srv server, known client) (client, error) {
 	id, issuer := a.Connection.OAuth.ClientID, srv.identity()
-	if known.ID == id && known.Issuer != "" && issuer != "" && known.Issuer != issuer {
+	issuerChanged := known.Issuer != "" && issuer != "" && known.Issuer != issuer
+	if known.ID == id && issuerChanged {
 		return client{}, permanent("its issuer has changed from %.200q to %.200q, and oauth.client_id belongs to the former; "+
 			"if it holds there too, run `breakwater reregister %s`", known.Issuer, issuer, a.Key.Name())
 	}
@@ -105,7 +106,7 @@ func (a authServer) registrationHolds(g grant, r record, base string) bool {
 	}
 	registered := strings.Fields(known.RegisteredFor + " " + known.Scope)
 	needsOtherScopes := slices.ContainsFunc(g.Scopes, func(scope string) bool { return !slices.Contains(registered, scope) })
-	unlimited := known.Scope == "" && r.Client.ID == known.ID // it has signed in, and the issuer has named no limit
+	unlimited := known.Scope == "" && r.Client.ID == known.ID // the client has signed in, and the issuer has named no limit
 	return unlimited || !needsOtherScopes
 }
 
@@ -141,7 +142,8 @@ func (a authServer) register(ctx context.Context, g grant, base string) (client,
 		got, status, err = send()
 	}
 	advice := fmt.Sprintf("register a client with the redirect URI %s, and set oauth.client_id", d.Redirects[0])
-	switch registered := status/100 == 2 && got.ID != ""; {
+	registered := status/100 == 2 && got.ID != ""
+	switch {
 	case !registered && srv.guessed:
 		return client{}, ErrNotOffered
 	case err != nil:

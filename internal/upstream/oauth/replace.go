@@ -19,27 +19,36 @@ func (s *SignIn) Put(ctx context.Context, issued Issued, clientID string) error 
 	}
 	var g grant
 	if id := cmp.Or(clientID, s.Connection.OAuth.ClientID, r.Registered.ID); id != "" && issued.Refresh != "" {
-		// The issuer is fixed now, so that the upstream cannot redirect the refresh token to another issuer later.
-		g, err = s.issuer.prepareGrant(ctx, r)
-		if g.Server.guessed { // a token from elsewhere says nothing about the upstream's default endpoints
-			g, err = grant{}, ErrNotOffered
-		}
-		offered, issuer := !errors.Is(err, ErrNotOffered), g.Server.identity()
-		if offered && err != nil {
+		if g, err = s.issuer.grantForImport(ctx, r, id); err != nil {
 			return err
-		}
-		g.Client = client{ID: id, Issuer: issuer}
-		if id == r.Registered.ID {
-			g.Client = r.Registered
-		}
-		bothKnown := g.Client.Issuer != "" && issuer != ""
-		if offered && g.Client.Issuer != issuer && (bothKnown || g.Client.Secret != "") {
-			return permanent("its issuer is no longer that of the client; run `breakwater reregister %s`", s.Key.Name())
 		}
 	}
 	return s.vault.saveNewGrant(ctx, "An operator stored a token.", func(r *record, issuedAt time.Time) {
 		r.setToken(g, issued, issuedAt, s.usesClientCredentials() || g.Server.TokenURL != "")
 	})
+}
+
+// grantForImport finds where a token from elsewhere can be refreshed. The grant has no server if the upstream names none.
+// The issuer is fixed now, so that the upstream cannot redirect the refresh token to another issuer later.
+func (a authServer) grantForImport(ctx context.Context, r record, clientID string) (grant, error) {
+	g, err := a.prepareGrant(ctx, r)
+	if g.Server.guessed { // a token from elsewhere says nothing about the upstream's default endpoints
+		g, err = grant{}, ErrNotOffered
+	}
+	offered, issuer := !errors.Is(err, ErrNotOffered), g.Server.identity()
+	if offered && err != nil {
+		return grant{}, err
+	}
+	g.Client = client{ID: clientID, Issuer: issuer}
+	if clientID == r.Registered.ID {
+		g.Client = r.Registered
+	}
+	otherIssuer := offered && g.Client.Issuer != issuer
+	bothKnown := g.Client.Issuer != "" && issuer != ""
+	if otherIssuer && (bothKnown || g.Client.Secret != "") {
+		return grant{}, permanent("its issuer is no longer that of the client; run `breakwater reregister %s`", a.Key.Name())
+	}
+	return g, nil
 }
 
 // Logout drops the tokens and asks their issuer to revoke them. The registration stays.

@@ -2,19 +2,22 @@
 //
 //	discover  find an upstream's authorization server     discover.go, metadata.go
 //	register  get an identity there                       register.go
-//	login     have a person approve, on any instance      login.go
+//	login     have a person approve, on any instance      login.go, callback.go
 //	token     ask for a token, as that client             token.go, clientauth.go, refusal.go
 //	use       add the token, and act on its rejection     bearer.go
 //	refresh   get the next token, once in the fleet       refresh.go
+//	replace   take a token from elsewhere, or sign out    replace.go
 //	keep      seal the tokens, and store them             vault.go
 //
 // A sign-in is the operator's, or one caller's own (owner.go).
+//
+// An upstream's readers are all who can read its requests, as config.Connection.Readers names them.
+// A sign-in records the readers that it was given for, so that its tokens are not sent to others.
 package oauth
 
 import (
 	"context"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"example.com/breakwater/breaker"
@@ -63,12 +66,9 @@ type Options struct {
 // SignIn is one instance's view of the sign-in to one upstream.
 type SignIn struct {
 	*Options
-	vault  *vault
-	issuer authServer
-	// refreshLock is held by the one request of this instance that is refreshing, or waiting for another instance to.
-	refreshLock chan struct{}
-	// lastIssued is the last access token that this instance got from a refresh.
-	lastIssued atomic.Pointer[string]
+	vault     *vault
+	issuer    authServer
+	refresher *refresher
 }
 
 // authServer makes the requests to an upstream's authorization server.
@@ -82,10 +82,11 @@ func New(o Options) *SignIn { return newSignIn(o, o.Connection.Fingerprint()) }
 
 func newSignIn(o Options, fingerprint string) *SignIn {
 	v := &vault{Options: &o, fingerprint: fingerprint}
-	return &SignIn{Options: &o, vault: v, issuer: authServer{&o, v}, refreshLock: make(chan struct{}, 1)}
+	issuer := authServer{&o, v}
+	return &SignIn{Options: &o, vault: v, issuer: issuer, refresher: &refresher{Options: &o, vault: v, issuer: issuer, lock: make(chan struct{}, 1)}}
 }
 
-// SealedForOtherReaders reports whether a sealed sign-in was stored while others could read the upstream's requests.
+// SealedForOtherReaders reports whether a sealed sign-in was stored when the upstream had other readers than it has now.
 func (s *SignIn) SealedForOtherReaders(sealed string) bool {
 	r, _ := s.vault.open(state.Token{Sealed: sealed})
 	return !s.vault.hasReaders(r.Readers)

@@ -66,7 +66,7 @@ type secrets struct {
 	UnclearAnswers int `json:"unclear_answers,omitempty"`
 }
 
-// hasReaders takes config.Connection.Readers as it was when something was sealed. Releases that did not record it leave it empty.
+// hasReaders reports whether the upstream still has the readers for which something was sealed. sealedFor is "" if an older release sealed it.
 func (v *vault) hasReaders(sealedFor string) bool {
 	return sealedFor == "" || sealedFor == v.Connection.Readers()
 }
@@ -86,6 +86,11 @@ type grant struct {
 type record struct {
 	state.Token
 	secrets
+}
+
+// hasExpired takes the clock, which it reads only for a token that has a lifetime.
+func (r *record) hasExpired(now func() time.Time) bool {
+	return !r.ExpiresAt.IsZero() && !now().Before(r.ExpiresAt)
 }
 
 // opened caches the result of decrypting a sign-in.
@@ -113,7 +118,8 @@ func (v *vault) open(t state.Token) (record, error) {
 		o = &opened{sealed: t.Sealed}
 		o.secrets, o.err = secret.OpenJSON[secrets](v.Keys, t.Sealed, v.sealLabel())
 		otherReaders := v.owner.Caller != "" && !v.owner.Trusted && !v.hasReaders(o.secrets.Readers)
-		o.forOtherUse = otherReaders || o.err == nil && o.secrets.Entered != v.owner.EntersSecret
+		otherKind := o.err == nil && o.secrets.Entered != v.owner.EntersSecret
+		o.forOtherUse = otherReaders || otherKind
 		v.opened.Store(o)
 	}
 	if o.forOtherUse {
@@ -130,7 +136,10 @@ func (v *vault) unreadable(t state.Token) bool {
 // isEmpty reports whether this instance knows of neither a sign-in nor a refusal.
 func (v *vault) isEmpty() bool {
 	t := v.Tracker.StoredToken()
-	return t == nil || t.Sealed == "" && t.Refusal == "" && v.unsaved.Load() == nil
+	if t == nil {
+		return true
+	}
+	return t.Sealed == "" && t.Refusal == "" && v.unsaved.Load() == nil
 }
 
 // cached returns the record as this instance last read it. The record is zero while the status is unknown.
@@ -163,7 +172,7 @@ func (v *vault) read(ctx context.Context) (record, error) {
 }
 
 // update applies change to the record and stores the result, unless change returns false.
-// If the stored token is no longer from, update starts again with the stored one.
+// from is the token as it was last read. If another write came first, update starts again with the stored token.
 func (v *vault) update(ctx context.Context, from state.Token, change func(*record, *state.TokenChange) bool) error {
 	const tries = 20
 	for range tries {
@@ -193,4 +202,73 @@ func (v *vault) update(ctx context.Context, from state.Token, change func(*recor
 func (v *vault) tokens() []string {
 	r, _ := v.cached()
 	return []string{r.Access, r.Refresh, r.Client.Secret}
+}
+
+// renewal is a token that has just been issued, with the previous token that it is to replace.
+type renewal struct {
+	previous    state.Token
+	holder      string
+	grant       grant
+	issued      Issued
+	at          time.Time
+	fingerprint string
+}
+
+// apply sets the new token in r, unless the sign-in has been replaced meanwhile.
+func (n *renewal) apply(r *record) bool {
+	if r.Serial != n.previous.Serial {
+		return false
+	}
+	r.setToken(n.grant, n.issued, n.at, true)
+	r.Credentials = n.fingerprint
+	if r.Registered.ID == "" {
+		r.Registered = n.grant.Client
+	}
+	return true
+}
+
+// setToken sets a new token, and plans its refresh for when three quarters of its lifetime are over.
+func (r *record) setToken(g grant, issued Issued, issuedAt time.Time, refreshable bool) {
+	r.grant, r.Access, r.Refresh, r.UnclearAnswers = g, issued.Access, issued.Refresh, 0
+	r.Token = state.Token{
+		Grant: r.Grant, ReconnectAt: r.ReconnectAt, Revision: r.Revision, Sealed: r.Sealed,
+		Serial: r.Serial + 1, Held: issued.Access != "", Refreshable: refreshable,
+	}
+	if issued.Lifetime > 0 {
+		r.ExpiresAt = issuedAt.Add(issued.Lifetime)
+		if refreshable {
+			r.RefreshAt = issuedAt.Add(max(issued.Lifetime/4*3, minRefreshInterval))
+		}
+	}
+}
+
+// saveRenewal stores the unsaved token, if there is one. If that fails, the token stays unsaved.
+func (v *vault) saveRenewal(ctx context.Context) {
+	n := v.unsaved.Load()
+	if n == nil {
+		return
+	}
+	err := v.update(ctx, n.previous, func(r *record, c *state.TokenChange) bool {
+		c.Holder = n.holder
+		return n.apply(r)
+	})
+	if err == nil {
+		v.unsaved.CompareAndSwap(n, nil)
+	}
+}
+
+// saveClient stores the client that a login has chosen, for the next login.
+func (v *vault) saveClient(ctx context.Context, chosen client, l loginRequest) error {
+	r, err := v.read(ctx)
+	if err != nil {
+		return err
+	}
+	return v.update(ctx, r.Token, func(r *record, _ *state.TokenChange) bool {
+		changed := (r.Registered != chosen || l.reregister) && !v.unreadable(r.Token)
+		r.Registered = chosen
+		if l.reregister {
+			r.MissingScopes = nil
+		}
+		return changed
+	})
 }
