@@ -90,8 +90,8 @@ func (x *exchange) isCall() bool { return x.method != "" && !slices.Contains(hou
 // neverAsking holds the other methods that no server needs a person or a model for.
 var neverAsking = []wire.Method{wire.SetLevel, wire.Subscribe, wire.Unsubscribe, wire.Complete}
 
-// takesQuestions reports whether the response may carry a question. A listing's may, because the gateway
-// collects a new session's opening questions with one if the client has no GET stream.
+// takesQuestions reports whether the response may carry a question. A listing's response may too: if the client
+// has no GET stream, the gateway sends a listing to collect the questions that a server asks as its session opens.
 func (x *exchange) takesQuestions() bool {
 	return x.isCall() && !slices.Contains(neverAsking, x.method)
 }
@@ -99,7 +99,7 @@ func (x *exchange) takesQuestions() bool {
 // doesWork reports whether the request can be the cause of a question.
 func (x *exchange) doesWork() bool { return x.takesQuestions() && !x.method.IsListing() }
 
-// mayAsk reports whether the request can make the server ask a question that does not name it. A task's questions name the task.
+// mayAsk reports whether the request can cause a question that does not say which request it belongs to. A task's questions name the task.
 func (x *exchange) mayAsk() bool {
 	return x.doesWork() && !strings.HasPrefix(string(x.method), "tasks/")
 }

@@ -69,7 +69,7 @@ func (r *lineReader) next() ([]byte, error) {
 
 // cutJSON splits text after the object or array that it begins with. It returns nil if there is none.
 func cutJSON(text []byte) (value, rest []byte) {
-	if len(text) == 0 || text[0] != '{' && text[0] != '[' {
+	if len(text) == 0 || (text[0] != '{' && text[0] != '[') {
 		return nil, nil
 	}
 	if json.Valid(text) {

@@ -7,7 +7,7 @@ import (
 	"example.com/breakwater/internal/protocol/wire"
 )
 
-// modernTries is how many processes a request is offered to. It moves on only if the last one has ended without getting it.
+// modernTries is how many processes a request is offered to. It goes to the next only if a process has ended without getting it.
 const modernTries = 3
 
 // errUnsubscribed ends a subscription that the server has cancelled.
@@ -48,7 +48,8 @@ func (s *session) callModern(ctx context.Context, w *responseWriter, request wir
 		}
 		return w.modernMessage(restoreIDs(m, request.ID, token))
 	})
-	if err != nil && s.ctx.Err() == nil && !errors.Is(err, errUnsubscribed) {
+	serverMayBeWorking := err != nil && s.ctx.Err() == nil && !errors.Is(err, errUnsubscribed)
+	if serverMayBeWorking {
 		go s.cancel(id) // stdio has no connection whose closing would tell the server
 	}
 	endedOnPurpose := errors.Is(err, errUnsubscribed) || errors.Is(err, errEnded) || errors.Is(err, errDrainOver)
@@ -75,14 +76,4 @@ func restoreIDs(m wire.Message, id, token wire.ID) wire.Message {
 		m = m.With(subscription, string(id))
 	}
 	return m
-}
-
-// endIfOnlyListed ends a modern session that falls idle before any client has called it. A check has no session to end.
-func (s *session) endIfOnlyListed() {
-	_ = s.await(s.ctx, func() bool { // it fails only if the session has ended
-		if !s.called && s.idleFor() > briefIdle {
-			s.end(errEnded)
-		}
-		return s.called
-	})
 }

@@ -10,8 +10,8 @@ import (
 	"example.com/breakwater/internal/protocol/wire"
 )
 
-// briefIdle is how long a process is kept that no client has a use for yet: one that was
-// started to find the era, and a modern one that has only been asked for its listings.
+// briefIdle is how long a process is kept while no client needs it yet. That applies to a process that
+// was started to find the era, and to a modern server that has only been asked for its listings.
 const briefIdle = 5 * time.Second
 
 // opener starts sessions, and learns the server's era from their handshakes. A legacy
@@ -48,7 +48,10 @@ func (o *opening) isDone() bool { return isClosed(o.done) }
 
 // mayServeModern reports whether the opening is, or may still become, a modern server's session. o may be nil.
 func (o *opening) mayServeModern() bool {
-	return o != nil && o.session.ctx.Err() == nil && (!o.isDone() || o.era == modernEra)
+	if o == nil || o.session.ctx.Err() != nil {
+		return false
+	}
+	return !o.isDone() || o.era == modernEra
 }
 
 // use sets the backend of later sessions.
@@ -94,7 +97,7 @@ func (p *opener) forInitialize(ctx context.Context, request wire.Message) (*sess
 	}
 	rival, mayBeModern := p.current, p.era != legacyEra
 	p.mu.Unlock()
-	// A modern server that takes a lock fails while another request is starting it.
+	// A modern server that takes a lock fails to start while another request is starting it, so wait for that request's opening.
 	if !mayBeModern || rival == o || !rival.mayServeModern() {
 		return nil, result
 	}
@@ -104,10 +107,13 @@ func (p *opener) forInitialize(ctx context.Context, request wire.Message) (*sess
 	return nil, result
 }
 
+// isModern reports whether the server is known or configured to be modern. p.mu must be held.
+func (p *opener) isModern() bool { return p.era == modernEra || p.backend.Protocol.Modern() }
+
 // runningModern waits for the session of a server that is known to be modern, if there is one.
 func (p *opener) runningModern(ctx context.Context) (*session, outcome) {
 	p.mu.Lock()
-	o, isModern := p.current, p.era == modernEra || p.backend.Protocol.Modern()
+	o, isModern := p.current, p.isModern()
 	p.mu.Unlock()
 	if !isModern || !o.mayServeModern() {
 		return nil, outcome{}
@@ -135,13 +141,13 @@ func (p *opener) claim(ctx context.Context, request wire.Message) *opening {
 // forModern returns the session that serves a modern request. It fails with errInitializeFirst unless the server is modern.
 func (p *opener) forModern(ctx context.Context, request wire.Message) (*session, error) {
 	p.mu.Lock()
-	wasModern := p.era == modernEra || p.backend.Protocol.Modern()
+	wasModern := p.isModern()
 	if !wasModern && (p.era == legacyEra || p.backend.Protocol != "") {
 		p.mu.Unlock()
 		return nil, errInitializeFirst
 	}
 	o := p.current
-	// If a spare opening has failed, the initialize that follows is told why, and the server is not started again for that.
+	// A spare opening is kept even if it has failed. The initialize that follows gets its error, without starting the server again.
 	awaitsClaim := o != nil && o.spare && !wasModern
 	if !o.mayServeModern() && !awaitsClaim {
 		o = p.start(ctx, likelyInitialize(request))
@@ -193,7 +199,7 @@ func (p *opener) discardIfUnwanted(o *opening) {
 	}
 }
 
-// discard ends an opening that no client has. p.mu must be held.
+// discard ends an opening that no client uses. p.mu must be held.
 func (p *opener) discard(o *opening) {
 	o.session.end(errEnded)
 	if p.current == o {

@@ -33,7 +33,7 @@ func (p *pool) find(id string) *session {
 	return nil
 }
 
-// add makes room for a new session. Some servers take a lock, so it first waits until the processes that are on their way out are gone.
+// add admits a new session. Some servers take a lock that only one process can hold, so add first waits for the processes that are ending.
 func (p *pool) add(ctx context.Context, s *session) error {
 	for {
 		if added, err := p.tryAdd(s); added || err != nil {
@@ -92,9 +92,9 @@ func (p *pool) endIdle(limit time.Duration) {
 	}
 }
 
-// endDesertedHolder ends the only running session if its client has left, and reports whether it did.
-// If several are running, the server takes no lock, and none of them is in another's way.
-func (p *pool) endDesertedHolder() bool {
+// endLockHolder ends the only running session if its client has left, and reports whether it did.
+// If several sessions are running, the server evidently takes no lock, and none of them is ended.
+func (p *pool) endLockHolder() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var running []*session
@@ -107,7 +107,7 @@ func (p *pool) endDesertedHolder() bool {
 }
 
 // retireAll retires every session, and returns a function that reports whether they are all gone.
-// New sessions wait for that, unless the server has shown that it can run more than once at a time.
+// New sessions wait until they are, unless the server has shown that it can run more than once at a time.
 func (p *pool) retireAll() (gone func() bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

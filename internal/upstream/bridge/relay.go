@@ -15,7 +15,9 @@ func (s *session) begin(ctx context.Context, request wire.Message) (x *exchange,
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.router.exchanges = append(s.router.exchanges, x)
-	s.called = s.called || x.isCall() && !x.method.IsListing()
+	if x.isCall() && !x.method.IsListing() {
+		s.called = true
+	}
 	return x, func() {
 		stop()
 		x.close(nil)
@@ -23,14 +25,14 @@ func (s *session) begin(ctx context.Context, request wire.Message) (x *exchange,
 		defer s.mu.Unlock()
 		s.router.leave(x)
 		s.usedAt = time.Now()
-		s.announce()
+		s.broadcast()
 	}
 }
 
 // admit waits until a request may be sent, and returns the queued messages that go ahead of its answer.
 func (s *session) admit(x *exchange) (queued []wire.Message, err error) {
 	err = s.await(x.ctx, func() bool {
-		if s.ctx.Err() != nil || s.retiring && x.mayAsk() {
+		if s.ctx.Err() != nil || (s.retiring && x.mayAsk()) {
 			return false // the end of the session ends the wait
 		}
 		turn := s.router.turnOf(x, s.backend.CallTimeout)
@@ -77,11 +79,13 @@ func (s *session) call(ctx context.Context, request wire.Message, write func(wir
 	for sending := true; sending; {
 		select {
 		case m := <-x.out:
-			early, sending = appendUpTo(2*maxQueued, early, m), m.Kind == wire.Notification
+			early = appendUpTo(2*maxQueued, early, m)
+			sending = m.Kind == wire.Notification
 		case err := <-sent:
 			if errors.Is(err, context.Canceled) {
 				return context.Cause(x.ctx)
-			} else if err != nil {
+			}
+			if err != nil {
 				return err
 			}
 			sending = false
@@ -93,7 +97,7 @@ func (s *session) call(ctx context.Context, request wire.Message, write func(wir
 // wasRefused reports whether an error from send shows that the server is not working on the message.
 func wasRefused(err error) bool {
 	f, _ := errors.AsType[*failure](err)
-	return errors.Is(err, errNoSession) || f != nil && f.status != 0
+	return errors.Is(err, errNoSession) || (f != nil && f.status != 0)
 }
 
 // relay writes the given messages and then the exchange's own, up to the answer.
@@ -131,7 +135,7 @@ func (s *session) tell(ctx context.Context, m wire.Message) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.router.cancel(id)
-		s.announce()
+		s.broadcast()
 	}
 	return err
 }

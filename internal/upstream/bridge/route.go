@@ -44,7 +44,7 @@ const (
 	manyAskableClients
 )
 
-// audienceOf tells from a handshake who will use its session. The gateway gives its own name when it shares one.
+// audienceOf tells from a handshake who will use its session. The gateway gives its own name as the client's when it shares a session.
 func audienceOf(initialize wire.Message) audience {
 	switch {
 	case initialize.Get("params.clientInfo.name").Str != "breakwater":
@@ -97,7 +97,7 @@ func (r *router) only(matches func(*exchange) bool) []*exchange {
 func isStream(x *exchange) bool { return x.stage == listening && x.open() }
 
 // route returns the exchanges that get a message. If there are none, the message has been
-// queued or dropped, and reply is what the server is owed for it, if anything.
+// queued or dropped, and reply, unless it is zero, has to be sent to the server.
 func (r *router) route(m wire.Message) (to []*exchange, reply wire.Message) {
 	switch {
 	case m.Kind == wire.Response:
@@ -162,7 +162,9 @@ func (r *router) routeSharedQuestion(m wire.Message) (to []*exchange, reply wire
 		to = r.only(mayBeCause)
 		// Many servers ask for the roots once, as the session opens, and never again.
 		causes := len(r.all(mayBeCause))
-		r.serverAsks = r.serverAsks || causes > 1 || causes == 1 && m.Method != listRoots
+		if causes > 1 || (causes == 1 && m.Method != listRoots) {
+			r.serverAsks = true
+		}
 	}
 	if to == nil {
 		refusal := &wire.Error{Code: wire.CodeInternal, Message: "several clients share this connection, and the gateway cannot tell which of them to ask"}
@@ -179,7 +181,8 @@ func (r *router) routeSharedNotification(m wire.Message) []*exchange {
 	}
 	if id := m.CancelledID(); id != "" { // a server cancels a question of its own, or ends a subscription
 		return r.latest(func(x *exchange) bool {
-			return slices.ContainsFunc(x.questions, id.Matches) || x.method == wire.Listen && id.Matches(x.id)
+			isSubscription := x.method == wire.Listen && id.Matches(x.id)
+			return isSubscription || slices.ContainsFunc(x.questions, id.Matches)
 		})
 	}
 	if !isAboutSession(m) {
@@ -208,7 +211,7 @@ func appendUpTo[T any](limit int, list []T, item T) []T {
 // dequeue returns the queued messages that belong on a new exchange: all for a GET stream, and questions for a call that takes them.
 func (r *router) dequeue(x *exchange) (taken []wire.Message) {
 	r.queued = slices.DeleteFunc(r.queued, func(m wire.Message) bool {
-		belongs := x.stage == listening || m.Kind == wire.Request && x.takesQuestions()
+		belongs := x.stage == listening || (m.Kind == wire.Request && x.takesQuestions())
 		if belongs {
 			taken = append(taken, m)
 		}

@@ -4,6 +4,7 @@
 //	open     start the server, and find its era                opener.go, handshake.go, pool.go
 //	send     pass a request on, when it is its turn            relay.go, turn.go, modern.go
 //	route    give each message to the client that it is for    route.go
+//	end      stop a server that is idle, or restart it         lifetime.go
 //
 // A legacy server gets one process or stream for each session. When that ends, the gateway gets 404, and
 // heals the session as for any upstream. A server that speaks only the modern era gets one process for all.
@@ -139,8 +140,10 @@ func (s *Server) authorize(r *http.Request) (context.Context, error) {
 		ctx, token = withAuthorization(ctx, token), own
 	}
 	given, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte("Bearer "+s.Token))
+	fromWebPage := r.Header.Get("Origin") != ""
+	unprotected := s.Token == "" && !config.Loopback((&url.URL{Host: r.Host}).Hostname())
 	switch {
-	case r.Header.Get("Origin") != "", s.Token == "" && !config.Loopback((&url.URL{Host: r.Host}).Hostname()):
+	case fromWebPage, unprotected:
 		return nil, &httpError{http.StatusForbidden, "the bridge serves no web page, and without --token only loopback"}
 	case s.Token != "" && subtle.ConstantTimeCompare(given[:], want[:]) != 1:
 		return nil, &httpError{http.StatusUnauthorized, "this needs the bridge's token, as Authorization: Bearer TOKEN"}
@@ -201,7 +204,7 @@ func (s *Server) serveSession(ctx context.Context, w *responseWriter, method, id
 	return nil
 }
 
-// untilShutdown returns the context for a stream, which has no end to wait for, and so ends as soon as the shutdown begins.
+// untilShutdown returns the context for a stream. A stream never finishes by itself, so it ends as soon as the shutdown begins.
 func (s *Server) untilShutdown(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(s.serving, func() { cancel(errEnded) })
@@ -228,10 +231,13 @@ func readMessage(w http.ResponseWriter, r *http.Request) (wire.Message, error) {
 
 func (s *Server) initialize(ctx context.Context, w *responseWriter, request wire.Message) error {
 	sess, result := s.open(ctx, request)
-	// Many clients quit without ending their session. If the server takes a lock, that session would keep the client out when it returns.
+	// Many clients quit without ending their session. If the server takes a lock, as on a file or a port,
+	// the old session's process would keep the client out when it returns.
 	_, serverFailed := errors.AsType[*failure](result.err)
-	if serverFailed && s.pool.endDesertedHolder() {
-		sess, result = s.open(ctx, request)
+	if serverFailed {
+		if ended := s.pool.endLockHolder(); ended {
+			sess, result = s.open(ctx, request)
+		}
 	}
 	switch {
 	case result.err != nil:

@@ -14,14 +14,8 @@ import (
 	"example.com/breakwater/internal/protocol/wire"
 )
 
-const (
-	// drainLimit is how long the calls in flight get to finish when their server is restarted.
-	drainLimit = 30 * time.Second
-	// openingGrace is how long a restart spares a new session, so that the messages which follow a handshake find it.
-	openingGrace = time.Second
-	// recheckEvery is how often those who wait on a session look at the clock.
-	recheckEvery = 100 * time.Millisecond
-)
+// recheckEvery is how often await tests its condition again, which may depend on the time.
+const recheckEvery = 100 * time.Millisecond
 
 // session is one process or stream of the server, and the exchanges that use it.
 type session struct {
@@ -95,7 +89,7 @@ func (s *session) receiveAll() error {
 		}
 		for _, m := range messagesIn(raw) {
 			// The gateway hides secrets too, but after a reload it knows only those of the new process.
-			if m.Failed || m.Kind == wire.Response && wire.IsToolError(m.Raw) {
+			if m.Failed || (m.Kind == wire.Response && wire.IsToolError(m.Raw)) {
 				m = m.MapText(func(text string) string { return config.Hide(text, s.backend.secrets...) })
 			}
 			s.deliver(m)
@@ -103,12 +97,12 @@ func (s *session) receiveAll() error {
 	}
 }
 
-// deliver hands a message to its exchanges. If those end meanwhile, it is routed again.
+// deliver hands a message to its exchanges. If they all end meanwhile, the message is routed again.
 func (s *session) deliver(m wire.Message) {
 	for delivered := false; !delivered; {
 		s.mu.Lock()
 		to, reply := s.router.route(m)
-		s.announce()
+		s.broadcast()
 		s.mu.Unlock()
 		if reply.Kind != 0 {
 			go s.sendAndForget(reply) // the server may not read until its output has been read
@@ -124,8 +118,8 @@ func (s *session) deliver(m wire.Message) {
 	}
 }
 
-// announce wakes those who wait in await. s.mu must be held.
-func (s *session) announce() {
+// broadcast wakes the goroutines that wait in await. s.mu must be held.
+func (s *session) broadcast() {
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
@@ -153,7 +147,7 @@ func (s *session) send(ctx context.Context, m wire.Message) error {
 	err := s.conn.Send(ctx, m.Raw)
 	if errors.Is(err, ErrGone) {
 		select {
-		case <-s.ctx.Done(): // the receiving side has found out why, which the calls in flight are told
+		case <-s.ctx.Done(): // the receiving goroutine has found the cause, which the calls in flight are told
 		case <-time.After(grace):
 			s.end(&failure{cause: "no longer takes messages"})
 		}
@@ -170,79 +164,4 @@ func (s *session) sendAndForget(m wire.Message) {
 	ctx, cancel := context.WithTimeout(s.ctx, writeTimeout)
 	defer cancel()
 	_ = s.send(ctx, m)
-}
-
-// idleFor returns how long an opened session has had no response open. s.mu must be held.
-func (s *session) idleFor() time.Duration {
-	hasClient := func(x *exchange) bool { return !x.orphaned() }
-	if s.openedAt.IsZero() || slices.ContainsFunc(s.router.exchanges, hasClient) {
-		return 0
-	}
-	return time.Since(s.usedAt)
-}
-
-// status is a session's state at one moment.
-type status struct {
-	idleFor          time.Duration
-	opened, retiring bool
-}
-
-func (s *session) status() status {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return status{s.idleFor(), !s.openedAt.IsZero(), s.retiring}
-}
-
-// endIfIdle ends the session if it has been idle for longer than d. No request can slip in between the two.
-func (s *session) endIfIdle(d time.Duration) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.idleFor() > d {
-		s.end(errEnded)
-	}
-}
-
-// endIfDeserted ends the session if its client seems to have left without ending it, and reports whether it did.
-// A client that keeps a GET stream has left when that is closed and no request is open.
-func (s *session) endIfDeserted() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	deserted := s.listened && s.router.audience == oneClient && len(s.router.exchanges) == 0
-	if deserted {
-		s.end(errEnded)
-	}
-	return deserted
-}
-
-// retire ends the session once its calls have finished, or after drainLimit. New calls wait, and are then sent to another session.
-// A session that has not opened yet has no calls, and ends at once with errSuperseded.
-func (s *session) retire() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.retireLocked()
-}
-
-func (s *session) retireLocked() {
-	if s.retiring {
-		return
-	}
-	s.retiring = true
-	if s.openedAt.IsZero() {
-		s.end(errSuperseded)
-	}
-	inFlight := func(x *exchange) bool { return x.stage == running && x.method != wire.Listen }
-	drained := func() bool {
-		if time.Since(s.openedAt) >= openingGrace && !slices.ContainsFunc(s.router.exchanges, inFlight) {
-			s.end(errEnded)
-		}
-		return s.ctx.Err() != nil
-	}
-	if drained() {
-		return
-	}
-	go func() {
-		ctx, cancel := context.WithTimeoutCause(s.ctx, drainLimit, errDrainOver)
-		defer cancel()
-		s.end(s.await(ctx, drained))
-	}()
 }

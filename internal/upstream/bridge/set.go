@@ -50,7 +50,7 @@ func (s *Set) Apply(cfg config.Config) config.Config {
 	s.leaving = slices.DeleteFunc(s.leaving, (*bridge).hasStopped)
 	kept := map[string]*bridge{}
 	for name, b := range s.bridges {
-		// A token that was meant for the old readers must not reach new ones, so those get another bridge.
+		// If others can now read the upstream's requests, it gets a new bridge, so that an earlier token cannot reach them.
 		if u := wanted[name]; u != nil && u.URL == b.entry.URL && u.Readers() == b.entry.Readers() {
 			kept[name] = b
 		} else {
@@ -67,7 +67,7 @@ func (s *Set) Apply(cfg config.Config) config.Config {
 	return cfg
 }
 
-// canRun reports whether an upstream needs a bridge and can have one. What keeps its process from starting becomes its Problem.
+// canRun reports whether an upstream needs a bridge and can have one. If its process cannot start, canRun sets its Problem.
 func canRun(u *config.Upstream) bool {
 	if !u.NeedsOnlyBridge() {
 		return false
@@ -103,7 +103,8 @@ func (s *Set) serve(u *config.Upstream) (err error) {
 	if u.BehindSSE != nil && !u.HasFixedCredentials() { // leave Authorization free for an OAuth token
 		front.Headers, front.OAuth = map[string]string{tokenHeader: "Bearer " + b.server.Token}, u.OAuth
 	}
-	u.Behind, u.Connection, u.Problem, u.WrittenURL = fmt.Sprintf("%q %q", u.URL, u.Bridged.Command), front, "", ""
+	u.Behind = fmt.Sprintf("%q %q", u.URL, u.Bridged.Command)
+	u.Connection, u.Problem, u.WrittenURL = front, "", ""
 	return nil
 }
 

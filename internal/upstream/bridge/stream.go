@@ -195,7 +195,7 @@ func statusFailure(ctx context.Context, res *http.Response) *failure {
 	}
 	f.status, f.header = res.StatusCode, http.Header{"Retry-After": res.Header["Retry-After"]}
 	if _, signsIn := authorizationOf(ctx); signsIn {
-		f.header["Www-Authenticate"] = slices.Concat(res.Header["Www-Authenticate"], res.Header["X-Amzn-Remapped-Www-Authenticate"])
+		f.header["Www-Authenticate"] = upstream.ChallengeLines(res.Header)
 	}
 	return f
 }
@@ -208,14 +208,14 @@ func (s *sseConn) Send(ctx context.Context, message []byte) error {
 	case err != nil && ctx.Err() != nil:
 		return ctx.Err()
 	case op != nil && op.Op == "dial":
-		return s.lose()
+		return s.closeAsGone()
 	case err != nil:
 		return networkFailure("broke off the exchange", err)
 	}
 	_ = res.Body.Close()
 	switch {
 	case res.StatusCode == http.StatusNotFound:
-		return s.lose()
+		return s.closeAsGone()
 	case res.StatusCode/100 != 2:
 		return statusFailure(ctx, res)
 	default:
@@ -223,8 +223,8 @@ func (s *sseConn) Send(ctx context.Context, message []byte) error {
 	}
 }
 
-// lose ends a stream to which no message can be sent any more.
-func (s *sseConn) lose() error {
+// closeAsGone ends a stream to which no message can be sent any more, and returns ErrGone.
+func (s *sseConn) closeAsGone() error {
 	s.Close()
 	return ErrGone
 }
@@ -232,7 +232,8 @@ func (s *sseConn) lose() error {
 // Receive implements Conn.
 func (s *sseConn) Receive() ([]byte, error) {
 	for {
-		switch event, err := s.events.Next(); {
+		event, err := s.events.Next()
+		switch {
 		case err != nil:
 			return nil, &failure{cause: "has lost its HTTP+SSE stream"}
 		case event.Rest != nil:

@@ -23,7 +23,7 @@ type turn uint8
 const (
 	goAhead turn = iota
 	keepWaiting
-	// needsNewSession: calls whose end will never be known would make every later question ambiguous.
+	// needsNewSession: the server may still be working on calls that it will never answer, so the cause of any later question would be unknown.
 	needsNewSession
 )
 
