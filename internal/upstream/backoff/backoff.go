@@ -1,7 +1,7 @@
 // Package backoff keeps one caller's failing tool from being called all the time, without touching anyone else's calls.
 //
 // After failure_threshold failures in a row, the calls are refused for a second. Then one call in the fleet is
-// let through, and the others are refused for twice as long, and so on. Any success ends it. The records
+// let through, and the others are refused for twice as long, and so on. Any success ends the backoff. The records
 // are read with the upstream's status, so calls that do not fail cost no round trip.
 package backoff
 
@@ -22,10 +22,10 @@ import (
 )
 
 const (
-	// MaxRecords bounds the records of one upstream. A new one displaces the latest of those with the fewest failures,
-	// so that more failing calls than this cannot keep each other from reaching the threshold.
+	// MaxRecords bounds the records of one upstream. A new record evicts the newest of the records with the fewest failures.
+	// So even if more tools than this are failing, some of them reach the threshold.
 	MaxRecords = 64
-	// longestWait is shorter than an upstream's own, since no check finds out that a tool works again.
+	// longestWait is shorter than a circuit's longest backoff, since no check finds out that a tool works again.
 	longestWait = time.Minute
 	// maxSwaps is how often a change is tried while other instances keep changing the same record.
 	maxSwaps = 4
@@ -45,7 +45,7 @@ type Store interface {
 	Swap(ctx context.Context, key breaker.Key, swaps []Swap) (all state.Backoffs, made map[state.BackoffID]bool, err error)
 }
 
-// Subject is whose calls of what fail. Only the first three fields of the record are set.
+// Subject is one caller's calls of one tool, prompt or resource. In Record, only Caller, Method and Tool are set.
 type Subject struct {
 	ID     state.BackoffID
 	Record state.Backoff
@@ -57,7 +57,7 @@ func IDOf(caller, method, name string) state.BackoffID {
 	return state.BackoffID(hex.EncodeToString(sum[:12]))
 }
 
-// Table is one instance's access to one upstream's records. While the store is unavailable, it changes only the cached ones.
+// Table is one instance's access to one upstream's records. While the store is unavailable, it changes only the cached records.
 type Table struct {
 	Key     breaker.Key
 	Tracker *state.Tracker
@@ -96,13 +96,11 @@ func (t *Table) cached() state.Backoffs {
 // Admit returns zero if a call may go ahead, and otherwise when to try again.
 func (t *Table) Admit(ctx context.Context, id state.BackoffID, policy breaker.Policy) (retryAfter time.Duration) {
 	now := t.Now()
-	var trial []Swap
-	if b := t.cached().Current(id, now); b.Rounds == 0 || policy.Threshold == 0 {
+	b := t.cached().Current(id, now)
+	if b.Rounds == 0 || policy.Threshold == 0 {
 		return 0
-	} else if !now.Before(b.RetryAt) {
-		trial = t.claimLocally(id, policy, now)
 	}
-	if trial != nil && t.swap(ctx, trial)[id] {
+	if trialIsDue := !now.Before(b.RetryAt); trialIsDue && t.claimTrial(ctx, id, policy, now) {
 		return 0
 	}
 	if retryAfter, ok := t.BacksOff(id); ok {
@@ -118,15 +116,20 @@ func (t *Table) BacksOff(id state.BackoffID) (retryAfter time.Duration, ok bool)
 	return max(b.RetryAt.Sub(now), time.Millisecond), b.Rounds > 0
 }
 
-// claimLocally begins the next round in the cache, so that only one call of this instance asks the store for it.
-func (t *Table) claimLocally(id state.BackoffID, policy breaker.Policy, now time.Time) (trial []Swap) {
+// claimTrial reports whether this call is the one in the fleet that is let through. It begins
+// the next round in the cache first, so that only one call of this instance asks the store.
+func (t *Table) claimTrial(ctx context.Context, id state.BackoffID, policy breaker.Policy, now time.Time) bool {
+	var trial []Swap
 	t.Tracker.LearnBackoffs(func(all state.Backoffs) state.Backoffs {
 		if b := all.Current(id, now); b.Rounds > 0 && !now.Before(b.RetryAt) {
 			trial = []Swap{{ID: id, Next: nextRound(b, policy, now)}}
 		}
 		return applied(all, trial)
 	})
-	return trial
+	if trial == nil {
+		return false
+	}
+	return t.swap(ctx, trial)[id]
 }
 
 func nextRound(b state.Backoff, policy breaker.Policy, now time.Time) state.Backoff {
@@ -141,8 +144,8 @@ func (t *Table) Failed(ctx context.Context, s Subject, policy breaker.Policy) {
 	if t.cached().Current(s.ID, t.Now()).Rounds > 0 {
 		return // the calls are being refused already
 	}
-	t.setUnwritten(s.ID, true)
-	defer t.setUnwritten(s.ID, false)
+	t.addUnwritten(s.ID)
+	defer t.removeUnwritten(s.ID)
 	t.write(ctx, s.ID, func(c *change) { c.subject, c.policy, c.failures = s.Record, policy, c.failures+1 })
 }
 
@@ -152,24 +155,29 @@ func (t *Table) Succeeded(ctx context.Context, id state.BackoffID) {
 	if recorded { // further calls that succeed meanwhile need not wait for the write
 		t.Tracker.LearnBackoffs(func(all state.Backoffs) state.Backoffs { return applied(all, []Swap{{ID: id}}) })
 	}
-	if wasUnwritten := t.setUnwritten(id, false); recorded || wasUnwritten {
+	wasUnwritten := t.removeUnwritten(id)
+	if recorded || wasUnwritten {
 		t.write(ctx, id, func(c *change) { *c = change{succeeded: true} })
 	}
 }
 
-func (t *Table) setUnwritten(id state.BackoffID, to bool) (was bool) {
+func (t *Table) addUnwritten(id state.BackoffID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	was = t.unwritten[id]
 	if t.unwritten == nil {
 		t.unwritten = map[state.BackoffID]bool{}
 	}
-	t.unwritten[id] = to
-	if !to {
-		delete(t.unwritten, id)
-	}
+	t.unwritten[id] = true
 	t.unwrittenCount.Store(int64(len(t.unwritten)))
-	return was
+}
+
+func (t *Table) removeUnwritten(id state.BackoffID) (found bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	found = t.unwritten[id]
+	delete(t.unwritten, id)
+	t.unwrittenCount.Store(int64(len(t.unwritten)))
+	return found
 }
 
 func (t *Table) write(ctx context.Context, id state.BackoffID, edit func(*change)) {
@@ -246,8 +254,10 @@ func applied(all state.Backoffs, swaps []Swap) state.Backoffs {
 	next := state.Backoffs{}
 	maps.Copy(next, all)
 	for _, s := range swaps {
-		if next[s.ID] = s.Next; s.Next.Failures == 0 {
+		if s.Next.Failures == 0 {
 			delete(next, s.ID)
+		} else {
+			next[s.ID] = s.Next
 		}
 	}
 	return next

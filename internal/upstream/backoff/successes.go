@@ -6,9 +6,9 @@ import (
 )
 
 // Successes remembers, on one instance, when each caller's tool last succeeded. A failure is known later than a success, since
-// the upstream is probed first. So scattered failures would seem to come in a row, unless those that a success has overtaken are left out.
+// the upstream is probed first. So scattered failures would seem to come in a row, unless a failure is ignored when a later call has succeeded meanwhile.
 //
-// Every call uses it, so it is a fixed table without a lock. Two tools that share a slot only make each other forgotten.
+// Every call uses it, so it is a fixed table without a lock. If two tools share a slot, the only harm is that the success of one is forgotten.
 type Successes struct {
 	count atomic.Uint64
 	// Each slot holds the upper bits of a hash, and in the lower countBits the count at the last success.

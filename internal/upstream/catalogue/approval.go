@@ -29,7 +29,7 @@ type Change struct {
 // InstructionsName is the name of a Change to the instructions. Its texts are objects with the one member "instructions".
 const InstructionsName = "(instructions)"
 
-// IsInstructions reports whether the change is to the instructions. A tool may have their name, but its text then has a name too.
+// IsInstructions reports whether the change is to the instructions. A tool may be called InstructionsName too, but its definition has a "name" member.
 func (c Change) IsInstructions() bool {
 	return c.Name == InstructionsName && !gjson.GetBytes(c.Current, "name").Exists()
 }
@@ -65,7 +65,7 @@ func (c *Catalogue) pinned(a Approval) *Catalogue {
 	var pending []Change
 	for _, tool := range c.Entries(Tools) {
 		was := approved.Find(Tools, tool.Name)
-		if was == tool.Raw || was != "" && canonical(was) == canonical(tool.Raw) {
+		if sameDefinition(was, tool.Raw) {
 			kept = append(kept, was)
 		} else {
 			pending = append(pending, Change{tool.Name, json.RawMessage(was), json.RawMessage(tool.Raw)})
@@ -79,6 +79,14 @@ func (c *Catalogue) pinned(a Approval) *Catalogue {
 	offered := New(c.Server, handshake, c.listsWithTools(kept))
 	offered.Pending = pending
 	return offered
+}
+
+// sameDefinition compares a tool with its approved definition, which is "" if there is none.
+func sameDefinition(approved, current string) bool {
+	if approved == current {
+		return true
+	}
+	return approved != "" && canonical(approved) == canonical(current)
 }
 
 // canonical ignores the order of keys, which some servers change with each start.
@@ -106,7 +114,10 @@ func WithInstructions(handshake, text string) string {
 			members = append(members, key.Raw+":"+value.Raw)
 			continue
 		}
-		unchanged, found = unchanged && value.Type == gjson.String && value.Str == text, value.Str
+		found = value.Str
+		if value.Type != gjson.String || value.Str != text {
+			unchanged = false
+		}
 	}
 	if unchanged && found == text {
 		return handshake

@@ -140,7 +140,7 @@ func New(server Server, handshake string, lists map[Kind]string) *Catalogue {
 	if c.Instructions() != "" {
 		c.ApprovalDigest = c.Approval().Digest
 	}
-	// A catalogue is stored only when its revision changes. So that has to cover the fields that an earlier release did not store.
+	// A catalogue is stored only when its revision changes. So the revision has to cover the fields that an earlier release did not store.
 	if c.ApprovalDigest != "" || c.Flaws.Counts != nil {
 		_, _ = fmt.Fprintln(digest, c.ApprovalDigest, c.Flaws)
 	}

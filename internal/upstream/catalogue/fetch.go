@@ -26,7 +26,8 @@ func FetchAll(kind Kind, ask func(method wire.Method, params string) (wire.Messa
 	read := pages{kind: kind, followed: map[string]bool{}, earlier: map[string]bool{}}
 	for params, mayBePastEnd := "{}", false; ; {
 		answer, err := ask(kind.Method(), params)
-		if err == nil && answer.Failed && answer.ErrorCode() == wire.CodeMethodNotFound && len(read.followed) == 0 {
+		lacksMethod := err == nil && answer.Failed && answer.ErrorCode() == wire.CodeMethodNotFound
+		if isFirstPage := len(read.followed) == 0; isFirstPage && lacksMethod {
 			return "[]", nil
 		}
 		if err == nil {

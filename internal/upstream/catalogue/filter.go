@@ -22,7 +22,7 @@ func (c *Catalogue) Filtered(filter config.ToolFilter) *Catalogue {
 	}).result
 }
 
-// derive returns what is cached if that is current, and otherwise has one goroutine make it anew.
+// derive returns the cached value if it is current. Otherwise one goroutine builds a new value, and the others wait for it.
 func derive[T any](cached *atomic.Pointer[T], making *sync.Mutex, isCurrent func(*T) bool, build func() *T) *T {
 	if last := cached.Load(); last != nil && isCurrent(last) {
 		return last
@@ -42,7 +42,7 @@ type filteredCatalogue struct {
 }
 
 // WithTools returns the catalogue with another list of tools, less those that a filter hides.
-// It returns c itself if that has those tools already.
+// It returns c itself if the tools are the same.
 func (c *Catalogue) WithTools(list string, filter config.ToolFilter) *Catalogue {
 	var kept []string
 	for _, tool := range gjson.Parse(list).ForEach {

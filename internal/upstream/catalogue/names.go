@@ -47,14 +47,14 @@ func shorten(text, original string, limit, bytes int) string {
 
 var shortened = regexp.MustCompile(`-[0-9a-f]{8}$`)
 
-// MayBeChanged reports whether a qualified name may stand for another than the text after its separator.
+// MayBeChanged reports whether Qualify may have changed a name, so that the text after the separator is not the upstream's own name for it.
 func MayBeChanged(qualified string) bool { return shortened.MatchString(qualified) }
 
 // Qualified is a catalogue's entries as /mcp lists them: mended, with the operator's settings, and the tools and prompts under their qualified names.
 type Qualified struct {
 	// In Entries, Name is the name at the upstream, and Raw has the qualified name.
 	Entries map[Kind][]Entry
-	// Names maps each qualified name to the upstream's own. A renamed tool keeps its old name too, unless another has taken that.
+	// Names maps each qualified name to the upstream's own. A renamed tool keeps its old name too, unless another tool has taken it.
 	Names map[Kind]map[string]string
 	// Displaced are the tools that are left out, because another has been renamed to their name.
 	Displaced []string
@@ -88,7 +88,7 @@ func (c *Catalogue) Qualified(upstream string, limit int, settings *config.ToolS
 
 func (q *Qualified) qualify(name string) string { return Qualify(q.upstream, name, q.limit) }
 
-// add lists an entry under a name, and reports whether that was free.
+// add lists an entry under a name, and reports whether the name was free.
 func (q *Qualified) add(kind Kind, e Entry, name string) bool {
 	name = q.qualify(name)
 	raw, err := sjson.SetRaw(e.Raw, "name", wire.Quote(name))
@@ -100,7 +100,7 @@ func (q *Qualified) add(kind Kind, e Entry, name string) bool {
 	return true
 }
 
-// addTools lets a rename win over a tool's own name. Otherwise an upstream could take over the calls of a renamed tool by adding one.
+// addTools lets a rename win over a tool's own name. Otherwise an upstream could take over the calls of a renamed tool by adding a tool with that name.
 func (q *Qualified) addTools(tools []Entry) {
 	names := q.Names[Tools]
 	for _, tool := range tools {

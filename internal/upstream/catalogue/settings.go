@@ -38,8 +38,11 @@ func (c *Catalogue) ReadOnly(tool string, settings *config.ToolSettings) bool {
 func readOnlyHints(list string) map[string]bool {
 	hints := map[string]bool{}
 	for _, entry := range gjson.Parse(list).ForEach {
-		earlier, repeated := hints[entry.Get("name").Str]
-		hints[entry.Get("name").Str] = entry.Get("annotations.readOnlyHint").Type == gjson.True && (earlier || !repeated)
+		name, readOnly := entry.Get("name").Str, entry.Get("annotations.readOnlyHint").Type == gjson.True
+		if earlier, repeated := hints[name]; repeated {
+			readOnly = readOnly && earlier
+		}
+		hints[name] = readOnly
 	}
 	return hints
 }

@@ -99,7 +99,8 @@ func (p *Pool) get(ctx context.Context) (_ *conn, err error) {
 	c, epoch := p.takeIdle()
 	reused := c != nil
 	if !reused {
-		if c, err = p.dial(ctx, epoch); err != nil {
+		c, err = p.dial(ctx, epoch)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -133,7 +134,7 @@ func (p *Pool) takeIdle() (_ *conn, epoch int) {
 	}
 }
 
-// usable reports whether an idle connection can take a request. It learns from one that the server has closed.
+// usable reports whether an idle connection can take a request. If the server has closed the connection, it shortens the idle limit.
 func (p *Pool) usable(c *conn) bool {
 	idleFor := time.Since(c.idleSince)
 	if idleFor >= p.options.IdleConnTimeout.Get() {

@@ -131,7 +131,7 @@ func (g guard) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, errors.New("the proxy is not a valid URL")
 	}
 	var addrs []netip.Addr
-	if g.zone != Anywhere || proxy == nil {
+	if g.zone != Anywhere || proxy == nil { // otherwise there is nothing to check, and only the proxy may know the name
 		if addrs, err = g.resolve(req.Context(), req.URL.Hostname()); err != nil {
 			return nil, err
 		}

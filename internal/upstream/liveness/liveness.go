@@ -14,7 +14,7 @@ import (
 // Result is what a probe has found.
 type Result uint8
 
-// The results. Unknown says that the gateway itself lacked the means to ask.
+// The results. Unknown says that the gateway could not ask, as when it has no free descriptor.
 const (
 	Down Result = iota
 	Alive
@@ -33,16 +33,17 @@ type Probe struct {
 	Timeout            time.Duration
 }
 
-// run asks in the call's session, and then in a new one, since the call may have left its own stuck.
+// run asks in the call's session, and then in a new session, since the failed call may have left its session stuck.
 func (p Probe) run(ctx context.Context) Result {
 	ctx, cancel := upstream.WithTimeout(context.WithoutCancel(ctx), p.Timeout, "probe_timeout")
 	defer cancel()
-	if p.Session.Version.Modern() || p.OneSession && p.Session.Version != "" {
+	hasSession := p.Session.Version != ""
+	switch {
+	case p.Session.Version.Modern(), p.OneSession && hasSession:
 		return p.ask(ctx, p.Session)
-	} else if p.OneSession {
+	case p.OneSession:
 		return Down
-	}
-	if p.Session.Version != "" {
+	case hasSession:
 		brief, cancel := upstream.WithTimeout(ctx, p.Timeout/2, "probe_timeout")
 		defer cancel()
 		if result := p.ask(brief, p.Session); result != Down {
@@ -69,7 +70,8 @@ func (p Probe) ask(ctx context.Context, session upstream.Session) Result {
 }
 
 func resultOf(err error) Result {
-	switch e := upstream.AsError(err); {
+	e := upstream.AsError(err)
+	switch {
 	case e != nil && e.CausedByGateway():
 		return Unknown
 	case breaker.Blames(err):
@@ -93,7 +95,7 @@ type sharedProbe struct {
 	ended bool
 }
 
-// Since returns what a probe has found that began at or after the given time. It makes one if need be.
+// Since returns the result of a probe that began at or after the given time, and starts such a probe if there is none.
 // An earlier probe that is still running counts if it finds the endpoint down.
 func (pr *Prober) Since(ctx context.Context, since time.Time, now func() time.Time, p Probe) Result {
 	for {
@@ -111,7 +113,7 @@ func (pr *Prober) Since(ctx context.Context, since time.Time, now func() time.Ti
 func (pr *Prober) join(since time.Time, now func() time.Time) (_ *sharedProbe, isNew bool) {
 	pr.mu.Lock()
 	defer pr.mu.Unlock()
-	isNew = pr.latest == nil || pr.latest.ended && pr.latest.began.Before(since)
+	isNew = pr.latest == nil || (pr.latest.ended && pr.latest.began.Before(since))
 	if isNew {
 		pr.latest = &sharedProbe{began: now(), done: make(chan struct{})}
 	}

@@ -36,7 +36,7 @@ func (o Outage) Holding(now time.Time) bool { return now.Before(o.HoldUntil) }
 
 // Finding is the discovery that an endpoint has gone.
 type Finding struct {
-	// Began is when the request began that showed it. The endpoint may have come back since.
+	// Began is the start of the request that found the endpoint gone. The endpoint may have come back since.
 	Began, At, HoldUntil time.Time
 	// LastSuccess is the instance's latest successful call, which the store may not know yet.
 	LastSuccess time.Time
@@ -65,7 +65,7 @@ type Watch struct {
 	mu sync.Mutex
 	// unsaved is an outage that the store could not take.
 	unsaved Outage
-	// ended is the Since of the latest outage whose end this instance has seen, and backAt when it saw that.
+	// ended is the Since of the latest outage whose end this instance has seen, and backAt is when it saw the end.
 	ended, backAt time.Time
 	probedAt      time.Time
 	probing       bool
@@ -93,7 +93,7 @@ func (w *Watch) Holding() bool {
 }
 
 // Gone records that a request that began at the given time has found the endpoint gone. It begins an
-// outage that holds calls for as long as given, unless there is one, or the endpoint has come back since.
+// outage that holds calls for the given time, unless there is an outage already, or the endpoint has come back since.
 func (w *Watch) Gone(ctx context.Context, began time.Time, hold time.Duration) {
 	_, _, _ = w.shared.Do("begin", func() (any, error) {
 		w.mu.Lock()
@@ -108,7 +108,8 @@ func (w *Watch) Gone(ctx context.Context, began time.Time, hold time.Duration) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		// The store may also still have an outage that this instance saw end while the store was unavailable.
-		if err != nil || !w.ended.IsZero() && circuit.GoneSince.Equal(w.ended) {
+		storeIsBehind := !w.ended.IsZero() && circuit.GoneSince.Equal(w.ended)
+		if err != nil || storeIsBehind {
 			w.unsaved = Outage{now, now.Add(hold)}
 		}
 		return nil, nil
@@ -134,7 +135,8 @@ func (w *Watch) back(ctx context.Context, o Outage, probeBegan time.Time) {
 func (w *Watch) GiveUp(ctx context.Context, policy breaker.Policy) {
 	_, _, _ = w.shared.Do("give up", func() (any, error) {
 		o, circuit, now := w.Current(), w.Breaker.Seen(), w.Now()
-		if !o.Since.IsZero() && !o.Holding(now) && circuit.State == breaker.Closed && policy.Threshold > 0 {
+		overdue := !o.Since.IsZero() && !o.Holding(now)
+		if overdue && circuit.State == breaker.Closed && policy.Threshold > 0 {
 			w.learn(w.Store.GiveUp(ctx, w.Key, now, now.Add(policy.OpenFor(circuit.Openings))))
 		}
 		return nil, nil

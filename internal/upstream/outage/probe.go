@@ -14,8 +14,8 @@ const (
 	// These are the times from one probe of an endpoint to the next, on each instance.
 	probeEvery        = 150 * time.Millisecond
 	probeOverdueEvery = 5 * time.Second
-	// doubtEvery is how many probes it takes until a failed ping is doubted.
-	doubtEvery = 7
+	// thoroughEvery makes every seventh probe a thorough one.
+	thoroughEvery = 7
 	// connectWithin ends a probe of an address that drops packets, so that the next probe need not wait for TCP's retries.
 	connectWithin = 2 * time.Second
 	// confirmWithin bounds what Confirm adds to a failing call.
@@ -36,11 +36,21 @@ const unknownSession = "breakwater-probe"
 
 var errNoConnection = errors.New("no connection")
 
+// depth is how far a probe goes when its ping fails.
+type depth uint8
+
+const (
+	// quick believes the ping.
+	quick depth = iota
+	// thorough goes on to a handshake, since some servers refuse an unknown session in the way that a balancer would.
+	thorough
+)
+
 // ask returns the error of a request, for isThere.
 //
-// A ping is harmless, while a handshake may take a client's place. But a bridge answers a ping for a server that is not there, and
-// some servers refuse an unknown session as a balancer would. So a bridge gets a handshake, and with doubt, so does a server that fails the ping.
-func (p Probe) ask(ctx context.Context, doubt bool) error {
+// It prefers a ping, which is harmless, while a handshake may displace a client's session.
+// A bridge always gets a handshake, because it answers a ping even for a server that is not there.
+func (p Probe) ask(ctx context.Context, d depth) error {
 	ctx, cancel := upstream.WithTimeout(ctx, p.Timeout, "connect_timeout")
 	defer cancel()
 	connecting, stop := context.WithCancelCause(ctx)
@@ -51,7 +61,7 @@ func (p Probe) ask(ctx context.Context, doubt bool) error {
 
 	if p.Version.Legacy() && !p.Client.IsBridge() {
 		_, err := p.Client.Call(connecting, upstream.Session{ID: unknownSession, Version: p.Version}, wire.Ping, "")
-		if isThere(err) || !doubt || upstream.AsError(err).NoServer() {
+		if isThere(err) || d == quick || upstream.AsError(err).NoServer() {
 			return err
 		}
 	}
@@ -63,19 +73,22 @@ func (p Probe) ask(ctx context.Context, doubt bool) error {
 // isThere reports whether the server has answered. Any answer but a balancer's shows that it is there, even a refusal.
 func isThere(err error) bool {
 	e := upstream.AsError(err)
-	return e == nil || !e.MayBeGone() && e.Fault != upstream.Timeout && !e.CausedByGateway()
+	if e == nil {
+		return true
+	}
+	return !e.MayBeGone() && e.Fault != upstream.Timeout && !e.CausedByGateway()
 }
 
 // Confirm reports whether the endpoint has gone, after a failure that may also have been that of one request.
-// It first tries a client's session, which may be zero, since some servers refuse a second one in the way that a balancer would.
-func (w *Watch) Confirm(ctx context.Context, p Probe, clients upstream.Session) bool {
+// It first tries a client's session, which may be zero, since some servers refuse a second session in the way that a balancer would.
+func (w *Watch) Confirm(ctx context.Context, p Probe, clientSession upstream.Session) bool {
 	probed := w.shared.DoChan("confirm", func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), confirmWithin)
 		defer cancel()
-		if clients.ID != "" && p.Client.Knows(ctx, clients) {
+		if clientSession.ID != "" && p.Client.Knows(ctx, clientSession) {
 			return false, nil
 		}
-		err := p.ask(ctx, true)
+		err := p.ask(ctx, thorough)
 		gone := !isThere(err) && upstream.AsError(err).Fault != upstream.NoDescriptor
 		return gone && ctx.Err() == nil, nil // a server that is only slow has not gone
 	})
@@ -93,7 +106,8 @@ func (w *Watch) ProbeIsDue() bool {
 	o, interval := w.Current(), probeEvery
 	if o.Since.IsZero() {
 		return false
-	} else if !o.Holding(w.Now()) {
+	}
+	if !o.Holding(w.Now()) {
 		interval = probeOverdueEvery
 	}
 	w.mu.Lock()
@@ -108,9 +122,14 @@ func (w *Watch) ProbeIsDue() bool {
 
 // Look probes the endpoint, and ends its outage if it answers.
 func (w *Watch) Look(ctx context.Context, p Probe) {
-	o, began := w.Current(), w.Now()
-	if !o.Since.IsZero() && isThere(p.ask(ctx, w.probes%doubtEvery == 0)) { // only this probe changes the count
-		w.back(ctx, o, began)
+	o, began, d := w.Current(), w.Now(), quick
+	if w.probes%thoroughEvery == 0 { // no lock is needed, since the count does not change while w.probing is set
+		d = thorough
+	}
+	if !o.Since.IsZero() {
+		if err := p.ask(ctx, d); isThere(err) {
+			w.back(ctx, o, began)
+		}
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

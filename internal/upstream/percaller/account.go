@@ -27,8 +27,11 @@ func (a *Account) Prefetch(reads Reader) { a.record.prefetch(reads) }
 // Check returns nil if a call with this account is worth sending. Otherwise
 // the error is an *upstream.Error, or says that the store is unavailable.
 func (a *Account) Check(ctx context.Context) error {
-	if err := a.record.load(ctx); err != nil || a.record.signIn.MayWork() {
+	if err := a.record.load(ctx); err != nil {
 		return err
+	}
+	if a.record.signIn.MayWork() {
+		return nil
 	}
 	a.Reload(ctx) // the caller may have connected a moment ago
 	switch {
@@ -41,7 +44,7 @@ func (a *Account) Check(ctx context.Context) error {
 	}
 }
 
-// Condition reads how the account is.
+// Condition reads the account from the store, and returns its condition.
 func (a *Account) Condition(ctx context.Context) (oauth.Condition, error) {
 	err := a.record.reload(ctx)
 	return a.record.signIn.Condition(), err
@@ -72,7 +75,8 @@ func (a *Account) Authorize(ctx context.Context, req *http.Request, _ []byte) er
 	token, err := a.record.signIn.AccessToken(ctx)
 	if err != nil {
 		return err
-	} else if token == "" {
+	}
+	if token == "" {
 		return errNotConnected
 	}
 	req.Header = req.Header.Clone()
@@ -88,7 +92,7 @@ func (a *Account) Authorize(ctx context.Context, req *http.Request, _ []byte) er
 
 // Refused implements upstream.Renewer.
 func (a *Account) Refused(ctx context.Context, refusal upstream.TokenRefusal) (again bool, err error) {
-	if a.TakesSecret() { // it may have been in any header
+	if a.TakesSecret() { // the secret may have been sent in any header
 		refusal.Sent, _ = a.record.signIn.AccessToken(ctx)
 	}
 	return a.record.signIn.Refused(ctx, refusal)

@@ -39,7 +39,7 @@ func (s *Service) Flush(ctx context.Context) {
 		}
 	}
 	for _, signIn := range pending {
-		s.unsaved.Delete(signIn) // it adds itself again if this fails
+		s.unsaved.Delete(signIn) // SaveToken adds it again if the flush fails
 		signIn.Flush(ctx)
 	}
 }
@@ -50,7 +50,7 @@ type Upstream struct {
 	Operator *oauth.SignIn
 	// Headers are the upstream's caller_headers. Without any, callers sign in with OAuth.
 	Headers map[string]string
-	// Trusted is set for an upstream from the config file, which keeps its accounts when its readers change.
+	// Trusted is set for an upstream from the config file, which keeps its accounts when its config.Connection.Readers change.
 	Trusted bool
 }
 

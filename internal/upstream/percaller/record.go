@@ -40,7 +40,7 @@ type record struct {
 	mu sync.Mutex
 	// token is nil until it has been read.
 	token *state.Token
-	// readAt is when the last read began, and revokedAt the latest of the changes that was known by then.
+	// readAt is when the last read began, and revokedAt the time of the latest revocation that was known by then.
 	readAt, revokedAt time.Time
 }
 
@@ -79,7 +79,7 @@ func (r *record) prefetch(reads Reader) {
 	}
 }
 
-// load makes the copy current. While the store is unavailable any copy has to do, unless it is known to have been revoked.
+// load makes the copy current. While the store is unavailable, an older copy is accepted, unless it is known to have been revoked.
 func (r *record) load(ctx context.Context) error {
 	r.service.Revocations.Sync(ctx)
 	if r.isCurrent() {
@@ -101,8 +101,8 @@ func (r *record) reload(ctx context.Context) error {
 	return err
 }
 
-// eraseDormant removes what the caller has connected under earlier settings of the upstream, such as
-// another url. It would count again if those came back. Then it tells the other instances, even if there was nothing.
+// eraseDormant removes the accounts that the caller has connected under earlier settings of the upstream, such as another
+// url. They would be used again if those settings came back. Then it tells the other instances, even if it has removed nothing.
 func (r *record) eraseDormant(ctx context.Context) error {
 	stored, err := r.service.Store.All(ctx, callerdata.Credentials, r.ref.Caller)
 	if err != nil {

@@ -23,7 +23,7 @@ type Added struct {
 // key. Without a key, a definition that contains a secret fails with a *config.FieldError.
 func (r *Registry) Encode(name string, d config.Definition) (string, error) {
 	if !r.Keys.Empty() {
-		return r.Keys.Seal(d.String(), sealContext(name))
+		return r.Keys.Seal(d.String(), sealLabel(name))
 	}
 	if field := d.Secret(); field != "" {
 		return "", &config.FieldError{Field: field, Message: fmt.Sprintf("%s would have to be encrypted, but %v", field, secret.ErrNoKey)}
@@ -31,14 +31,14 @@ func (r *Registry) Encode(name string, d config.Definition) (string, error) {
 	return d.String(), nil
 }
 
-// sealContext binds an encrypted definition to its name.
-func sealContext(name string) string { return "definition:" + name }
+// sealLabel binds an encrypted definition to its name.
+func sealLabel(name string) string { return "definition:" + name }
 
 // Decode reads what Encode returned.
 func (r *Registry) Decode(name, stored string) *Added {
 	added, text := &Added{Stored: stored}, stored
 	if secret.Sealed(stored) {
-		text, added.Err = r.Keys.Open(stored, sealContext(name))
+		text, added.Err = r.Keys.Open(stored, sealLabel(name))
 	}
 	if added.Err == nil {
 		added.Err = json.Unmarshal([]byte(text), &added.Definition)
@@ -49,7 +49,7 @@ func (r *Registry) Decode(name, stored string) *Added {
 	return added
 }
 
-// upstream returns the config entry. If this build cannot use the definition, the entry has a Problem.
+// upstream returns the config entry for the definition. If this build cannot use the definition, the entry has a Problem.
 func (a *Added) upstream(name string, file config.Config) config.Upstream {
 	u, err := file.Define(name, a.Definition)
 	if a.Err != nil {
@@ -94,7 +94,8 @@ func (r *Registry) read(reads Reads, force bool, done func(error)) {
 		defer done(err)
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if !r.fresh.End(began, err) || d.Revision == known {
+		isLatest := r.fresh.End(began, err)
+		if !isLatest || d.Revision == known {
 			return
 		}
 		added := make(map[string]*Added, len(d.Stored))
@@ -105,54 +106,14 @@ func (r *Registry) read(reads Reads, force bool, done func(error)) {
 			}
 		}
 		r.added, r.revision = added, d.Revision
-		r.rebuild(false)
+		r.rebuild(r.Snapshot().byName)
 	})
-}
-
-// UnknownError is the name of an upstream that does not exist.
-type UnknownError string
-
-func (e UnknownError) Error() string {
-	return fmt.Sprintf("there is no upstream called %.80q", string(e))
-}
-
-// Locate returns the named upstream with a recent status. It fails with an UnknownError if
-// there is none, and with fleet.ErrStoreUnavailable if it cannot tell. also, which may be nil,
-// adds more reads to the same round trip, and is called again if the upstream has just changed.
-func (r *Registry) Locate(ctx context.Context, name string, also func(*Upstream, Reads)) (*Upstream, error) {
-	if r.Find(name) == nil {
-		if err := r.Sync(ctx); err != nil { // it may have been added a moment ago
-			return nil, err
-		}
-	}
-	for u := r.Find(name); u != nil; u = r.Find(name) {
-		reads := r.Reads()
-		if u.Added != nil {
-			r.refresh(reads)
-		}
-		u.Breaker.Refresh(reads)
-		if u.Replicated() {
-			u.Pool.resolveIfDue(ctx)
-			for _, e := range u.Pool.all() {
-				e.Breaker.Refresh(reads)
-			}
-		}
-		u.Tracker.Refresh(reads)
-		if also != nil {
-			also(u, reads)
-		}
-		reads.Send(ctx)
-		if r.Find(name) == u {
-			return u, nil
-		}
-	}
-	return nil, UnknownError(name)
 }
 
 // Resealed returns an added upstream's definition encrypted with the first key.
 // It returns "" if that key is in use already, or the definition cannot be read.
 func (r *Registry) Resealed(u *Upstream) (string, error) {
-	if u.Added == nil || u.Added.Definition == nil || r.Keys.Current(u.Added.Stored, sealContext(u.Name)) {
+	if u.Added == nil || u.Added.Definition == nil || r.Keys.Current(u.Added.Stored, sealLabel(u.Name)) {
 		return "", nil
 	}
 	return r.Encode(u.Name, u.Added.Definition)

@@ -10,8 +10,8 @@ import (
 	"example.com/breakwater/internal/upstream"
 )
 
-// Pick returns the endpoint for a request in the given session, which is zero for none. It leaves out those that have been
-// tried, and returns nil if no other works. A session stays where it is for as long as that endpoint is there and not failing.
+// Pick returns the endpoint for a request in the given session, which is zero for none. It leaves out the endpoints that have been
+// tried, and returns nil if no other endpoint works. A session stays where it is for as long as that endpoint is there and not failing.
 func (p *Pool) Pick(s upstream.Session, tried []*Endpoint) *Endpoint {
 	if home := p.EndpointOf(s); s.ID != "" && home != nil && !slices.Contains(tried, home) {
 		if home.Works() || home.Paused() { // a pause is no reason to lose the session's state
@@ -44,7 +44,7 @@ func newTurns() *turns {
 	return t
 }
 
-// inTurn returns the working endpoints that have not been tried, beginning one further on each time. With balance: failover, it returns only the first.
+// inTurn returns the working endpoints that have not been tried, rotated by one more with each call. With balance: failover, it returns only the first.
 func (p *Pool) inTurn(turn *atomic.Int64, tried []*Endpoint) []*Endpoint {
 	working := slices.DeleteFunc(slices.Clone(p.Endpoints()), func(e *Endpoint) bool { return slices.Contains(tried, e) || !e.Works() })
 	if p.upstream.Balance == config.Failover || len(working) < 2 {

@@ -123,7 +123,7 @@ func (u *Upstream) challenge(ctx context.Context) (upstream.Challenge, error) {
 }
 
 // tokenStore refuses a token that was obtained under a definition whose tokens have since been dropped.
-// Otherwise an instance that has not yet seen the change would store a token for the new readers.
+// Otherwise an instance that has not yet seen the change would store a token that the new definition could send elsewhere.
 type tokenStore struct {
 	oauth.Store
 	registry *Registry

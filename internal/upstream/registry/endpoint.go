@@ -42,7 +42,7 @@ type Location struct {
 }
 
 // locationsOfURLs returns a location without an IP for each of an upstream's URLs. No two have the same
-// Address, whatever their hosts resolve to: one that could look like an earlier one ends in its number, as in "#2".
+// Address, whatever their hosts resolve to: an address that could repeat an earlier one ends in its position, as in "#2".
 func locationsOfURLs(conn config.Connection) (locations []Location) {
 	secrets, taken := conn.Secrets(), map[string]bool{}
 	for i, text := range conn.URLs() {
@@ -50,7 +50,7 @@ func locationsOfURLs(conn config.Connection) (locations []Location) {
 		if u, err := url.Parse(text); err == nil && config.Hide(u.EscapedPath(), secrets...) == u.EscapedPath() {
 			at.path = u.EscapedPath()
 		}
-		if taken[at.Address()] || i > 0 && conn.ResolveReplicas {
+		if taken[at.Address()] || (i > 0 && conn.ResolveReplicas) {
 			at.suffix = "#" + strconv.Itoa(i+1)
 		}
 		taken[at.Address()] = true
@@ -92,7 +92,7 @@ func (l Location) dialer(dial upstream.Dialer) upstream.Dialer {
 	}
 	name := hostOf(l.URL)
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		if host, port, _ := net.SplitHostPort(address); host == name { // any other is a proxy
+		if host, port, _ := net.SplitHostPort(address); host == name { // any other host is a proxy
 			address = net.JoinHostPort(l.IP.String(), port)
 		}
 		return dial(ctx, network, address)

@@ -76,7 +76,8 @@ func (p *Pool) newEndpoint(at Location, old *Endpoint) *Endpoint {
 
 // connect gives an endpoint a new transport.
 func (p *Pool) connect(e *Endpoint) (err error) {
-	if e.Transport, err = e.Connect(p.upstream.Connection, p.options.Dial); err == nil {
+	e.Transport, err = e.Connect(p.upstream.Connection, p.options.Dial)
+	if err == nil {
 		e.Transport.Keys, e.Transport.Replica = p.options.Keys, e.ID
 	}
 	return err
@@ -92,7 +93,7 @@ func (p *Pool) all() []*Endpoint { return p.set.Load().all }
 func (p *Pool) EndpointOf(s upstream.Session) *Endpoint {
 	set := p.set.Load()
 	if s.Replica == "" && !p.upstream.ResolveReplicas {
-		return set.current[0] // it was opened at url, before there were replicas
+		return set.current[0] // the session was opened at url, before there were replicas
 	}
 	if i := slices.IndexFunc(set.all, func(e *Endpoint) bool { return e.ID == s.Replica }); i >= 0 {
 		return set.all[i]

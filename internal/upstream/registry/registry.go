@@ -63,7 +63,7 @@ type Options struct {
 	Keys    secret.Keyring
 	Dial    upstream.Dialer
 	Resolve Resolver
-	// Memory is the room for what the upstreams send to the gateway itself. It is nil for no limit.
+	// Memory is the budget for what the upstreams send to the gateway itself. It is nil for no limit.
 	Memory *memory.Budget
 	// Signer returns the Authorizer that signs requests for AWS.
 	Signer func(config.SigV4) upstream.Authorizer
@@ -124,7 +124,7 @@ func (r *Registry) File() config.Config {
 	return r.file
 }
 
-// NameLimit is that of the current config. Each call on /mcp asks, so it takes no lock.
+// NameLimit returns the current config's limit on the length of a qualified name. Each call on /mcp asks, so it takes no lock.
 func (r *Registry) NameLimit() int { return int(r.nameLimit.Load()) }
 
 // Apply switches to a new config, and reports whether any upstream or tool set has changed.
@@ -134,7 +134,8 @@ func (r *Registry) Apply(file config.Config) (changed bool) {
 	defer r.mu.Unlock()
 	r.file = file
 	r.nameLimit.Store(int64(file.NameLimit()))
-	return r.rebuild(true) || setsChanged
+	upstreamsChanged := r.rebuild(nil) // an added upstream depends on the file too, so none is reused as it is
+	return upstreamsChanged || setsChanged
 }
 
 // Transports yields the transport of each endpoint that has one.
@@ -148,8 +149,9 @@ func (r *Registry) Transports(yield func(*upstream.Transport) bool) {
 	}
 }
 
-// rebuild makes a new snapshot. If the file and the admin API use the same name, the file wins. r.mu must be held.
-func (r *Registry) rebuild(fileChanged bool) (changed bool) {
+// rebuild makes a new snapshot. If the file and the admin API use the same name, the file wins. An added
+// upstream in reusable is taken over as it is if its definition has not changed. r.mu must be held.
+func (r *Registry) rebuild(reusable map[string]*Upstream) (changed bool) {
 	before, after := r.Snapshot().byName, make(map[string]*Upstream, len(r.file.Upstreams)+len(r.added))
 	for _, entry := range r.file.Upstreams {
 		after[entry.Name] = r.newUpstream(entry, nil, before[entry.Name])
@@ -158,10 +160,10 @@ func (r *Registry) rebuild(fileChanged bool) (changed bool) {
 		if after[name] != nil {
 			continue
 		}
-		if old := before[name]; old != nil && old.Added == added && !fileChanged {
+		if old := reusable[name]; old != nil && old.Added == added {
 			after[name] = old
 		} else {
-			after[name] = r.newUpstream(added.upstream(name, r.file), added, old)
+			after[name] = r.newUpstream(added.upstream(name, r.file), added, before[name])
 		}
 	}
 	perCaller := slices.ContainsFunc(slices.Collect(maps.Values(after)), func(u *Upstream) bool { return u.PerCaller() })
@@ -173,54 +175,11 @@ func (r *Registry) rebuild(fileChanged bool) (changed bool) {
 	r.listingChanges.Add(1)
 	for name, old := range before {
 		for _, e := range old.Pool.all() {
-			if kept := after[name] != nil && after[name].Pool.Has(e); e.Transport != nil && !kept {
+			kept := after[name] != nil && after[name].Pool.Has(e)
+			if e.Transport != nil && !kept {
 				e.Transport.Close()
 			}
 		}
 	}
 	return true
-}
-
-// RefreshRevocations adds a read of the revocation list to reads, if the gateway has anything to revoke. Every round trip
-// of a call takes it along, so that an instance has heard of a revocation by the time that the store goes away.
-func (r *Registry) RefreshRevocations(reads Reads) {
-	if r.hasRevocable.Load() {
-		r.Accounts.Revocations.Refresh(reads)
-	}
-}
-
-// Warm reads every upstream's status, the tool sets and the revocations, so that each can be served if the store becomes unavailable.
-func (r *Registry) Warm(ctx context.Context) (err error) {
-	if err := r.Sync(ctx); err != nil {
-		return err
-	}
-	reads := r.Reads()
-	r.Sets.Refresh(reads)
-	r.RefreshRevocations(reads)
-	r.ReadStatuses(ctx, reads, r.Snapshot().All, func(_ []state.Status, e error) { err = e })
-	reads.Send(ctx)
-	return err
-}
-
-// Flush saves the tokens that could not be stored earlier, and adds to reads the call counts that are at least as old as waited.
-func (r *Registry) Flush(ctx context.Context, reads Reads, waited time.Duration) {
-	for _, u := range r.Snapshot().All {
-		if u.Credentials.SignIn != nil {
-			u.Credentials.SignIn.Flush(ctx)
-		}
-		u.Flush(reads, waited)
-	}
-}
-
-// Flush is Registry.Flush for the counts of one upstream. A success that would change its circuit goes at once.
-func (u *Upstream) Flush(reads Reads, waited time.Duration) {
-	counted := u.Tracker.Flush(reads, waited, u.Breaker)
-	if u.Breaker.Behind() {
-		u.Breaker.Flush(reads)
-	}
-	for _, e := range u.Pool.Endpoints() {
-		if u.Replicated() && (counted || e.Breaker.Behind()) {
-			e.Breaker.Flush(reads)
-		}
-	}
 }

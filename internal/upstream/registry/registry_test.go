@@ -32,7 +32,7 @@ func addDocs(t *testing.T, r *Registry, definition string) *Upstream {
 	t.Helper()
 	require.True(t, json.Valid([]byte(definition)))
 	r.added = map[string]*Added{"docs": r.Decode("docs", definition)}
-	r.rebuild(false)
+	r.rebuild(r.Snapshot().byName)
 	return r.Find("docs")
 }
 

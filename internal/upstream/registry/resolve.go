@@ -40,8 +40,8 @@ type endpointSet struct {
 	resolvedAt   time.Time
 }
 
-// Locations returns where an upstream's endpoints are. A host that cannot be
-// resolved keeps its locations in known, and without any it stands for itself.
+// Locations returns where an upstream's endpoints are. A host that cannot be resolved
+// keeps the locations that it has in known. If it has none there, it gets one location without an IP.
 func Locations(ctx context.Context, conn config.Connection, resolve Resolver, known []Location) (found []Location) {
 	ctx, cancel := context.WithTimeout(ctx, resolveWithin)
 	defer cancel()
@@ -89,7 +89,7 @@ func (p *Pool) resolveIfDue(ctx context.Context) {
 	age := p.options.Now().Sub(p.set.Load().resolvedAt)
 	if age >= retireAfter {
 		p.awaitResolution(ctx)
-	} else if age >= resolveEvery || age >= resolveSoon && p.Restarting() {
+	} else if age >= resolveEvery || (age >= resolveSoon && p.Restarting()) {
 		p.startResolution(ctx)
 	}
 }

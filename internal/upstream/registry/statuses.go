@@ -61,7 +61,7 @@ func (r *Registry) Statuses(ctx context.Context, upstreams ...*Upstream) (status
 	return statuses, err
 }
 
-// LastKnown is Statuses for when the store is unavailable. It has what this instance has seen since.
+// LastKnown is Statuses for when the store is unavailable. It returns the cached status, with the circuits and outages that this instance has seen since.
 func (u *Upstream) LastKnown() state.Status {
 	status, _ := u.Status()
 	status.Circuit = u.Breaker.Seen()

@@ -35,7 +35,7 @@ type Upstream struct {
 	Backoffs  *backoff.Table
 	Log       *slog.Logger
 
-	// Breaker is the circuit that is stored under Key. If there are replicas, each has its own, and this one only records successes.
+	// Breaker is the circuit that is stored under Key. If there are replicas, each has its own circuit, and Breaker only records successes.
 	Breaker     *breaker.Breaker
 	Credentials *Credentials
 	Pool        *Pool
@@ -119,8 +119,8 @@ func (u *Upstream) Reachable() bool {
 	return u.Blocked() == nil && slices.ContainsFunc(u.Pool.Endpoints(), func(e *Endpoint) bool { return !e.Breaker.Resting() && !e.Outage.Holding() })
 }
 
-// sharesState reports whether what is cached for u also holds for next, which replaces it. When the admin
-// API gives an upstream other readers, its tokens are dropped, and a cached token must not be sent to them.
+// sharesState reports whether what is cached for u also holds for next, which replaces it. When the admin API changes who can
+// read an upstream's requests (config.Connection.Readers), its tokens are dropped, and a cached token must not be sent either.
 func (u *Upstream) sharesState(next *Upstream) bool {
 	changedByAPI := next.Added != nil && next.Added != u.Added
 	return u.Key == next.Key && (!changedByAPI || u.Readers() == next.Readers())
@@ -128,8 +128,17 @@ func (u *Upstream) sharesState(next *Upstream) bool {
 
 // connectsAs reports whether two upstreams can use the same connections and the same credentials.
 func (u *Upstream) connectsAs(other *Upstream) bool {
-	sameAccounts := u.PerCaller() == other.PerCaller() && maps.Equal(u.CallerHeaders, other.CallerHeaders) && (!u.PerCaller() || (u.Added == nil) == (other.Added == nil))
-	return sameAccounts && u.IdentityMode == other.IdentityMode && reflect.DeepEqual(u.Connection, other.Connection) && reflect.DeepEqual(u.BehindSSE, other.BehindSSE)
+	sameConnection := reflect.DeepEqual(u.Connection, other.Connection) && reflect.DeepEqual(u.BehindSSE, other.BehindSSE)
+	return sameConnection && u.IdentityMode == other.IdentityMode && u.hasSameAccounts(other)
+}
+
+// hasSameAccounts reports whether two upstreams treat callers' own credentials in the same way.
+func (u *Upstream) hasSameAccounts(other *Upstream) bool {
+	if u.PerCaller() != other.PerCaller() || !maps.Equal(u.CallerHeaders, other.CallerHeaders) {
+		return false
+	}
+	sameTrust := (u.Added == nil) == (other.Added == nil) // see percaller.Upstream.Trusted
+	return sameTrust || !u.PerCaller()
 }
 
 // newUpstream returns the Upstream for a config entry. It reuses the caches and connections of old, which may be nil, where they still apply.
@@ -151,7 +160,8 @@ func (r *Registry) newUpstream(entry config.Upstream, added *Added, old *Upstrea
 	if key := u.NeedsSecretKey(); u.Problem == "" && key != "" && r.Keys.Empty() {
 		u.Problem = key + ": " + secret.ErrNoKey.Error()
 	}
-	if u.Problem == "" && old != nil && old.Problem == "" && old.connectsAs(u) {
+	bothUsable := old != nil && old.Problem == "" && u.Problem == ""
+	if bothUsable && old.connectsAs(u) {
 		u.Pool, u.Credentials = old.Pool.passTo(u), old.Credentials
 	} else {
 		u.Pool = newPool(u, old, &r.Options)

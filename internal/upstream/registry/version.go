@@ -18,15 +18,11 @@ type learnedVersion struct {
 
 // Version returns the newest protocol version that the upstream is known to speak, or "".
 func (u *Upstream) Version() wire.Version {
-	var checked wire.Version
-	var revision string
-	if status := u.Tracker.Status(); status != nil {
-		checked, revision = status.Catalogue.Server.Protocol, status.Catalogue.Revision
-	}
-	if learned := u.learned.Load(); learned != nil && learned.catalogue == revision {
+	listed := &u.Stored().Catalogue
+	if learned := u.learned.Load(); learned != nil && learned.catalogue == listed.Revision {
 		return cmp.Or(u.Protocol, learned.version)
 	}
-	return cmp.Or(u.Protocol, checked)
+	return cmp.Or(u.Protocol, listed.Server.Protocol)
 }
 
 // SharesSession reports whether all clients use the session of the checks. A modern upstream has no session to share.
@@ -36,15 +32,13 @@ func (u *Upstream) SharesSession() bool {
 
 // AnswersOnStream reports whether the upstream is known to send answers on a session's GET stream.
 func (u *Upstream) AnswersOnStream() bool {
-	status := u.Tracker.Status()
-	return status != nil && status.Record.AnswersOnStream ||
+	return u.Stored().Record.AnswersOnStream ||
 		slices.ContainsFunc(u.Pool.Endpoints(), func(e *Endpoint) bool { return e.Transport != nil && e.Transport.AnswersOnStream() })
 }
 
 // LearnVersion corrects what Version returns on this instance.
 func (u *Upstream) LearnVersion(version wire.Version) {
-	status, _ := u.Status()
-	u.learned.Store(&learnedVersion{version, status.Catalogue.Revision})
+	u.learned.Store(&learnedVersion{version, u.Stored().Catalogue.Revision})
 }
 
 // DetectLegacy reports whether the upstream rejects server/discover, and so is of the legacy era.

@@ -7,7 +7,7 @@ import (
 )
 
 // Backoff is the record of one caller's calls of one tool, while they fail at an upstream that is
-// otherwise alive. So have its requests for one prompt or resource, or with any other method. Its JSON form is stored.
+// otherwise alive. Requests for one prompt or resource, or with any other method, get a record too. Its JSON form is stored.
 type Backoff struct {
 	Caller string      `json:"caller"`
 	Method wire.Method `json:"method"`
@@ -24,13 +24,13 @@ type Backoff struct {
 	Stored string `json:"-"`
 }
 
-// BackoffID stands for a caller, a method, and what that names.
+// BackoffID stands for a caller, a method, and the tool, prompt or resource that the request names.
 type BackoffID string
 
 // Backoffs are an upstream's records. They are shared between copies of a status, and must not be modified.
 type Backoffs map[BackoffID]Backoff
 
-// Current returns a record, which is zero but for Stored if it has expired.
+// Current returns a record. If the record has expired, only its Stored is set.
 func (all Backoffs) Current(id BackoffID, now time.Time) Backoff {
 	b := all[id]
 	if !now.Before(b.ExpiresAt) {
@@ -39,12 +39,13 @@ func (all Backoffs) Current(id BackoffID, now time.Time) Backoff {
 	return b
 }
 
-// LearnBackoffs replaces the cached records with what change makes of them. It does nothing while the status is unknown.
+// LearnBackoffs replaces the cached records with the result of change. It does nothing while the status is unknown.
 func (t *Tracker) LearnBackoffs(change func(Backoffs) Backoffs) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.status != nil {
 		status := *t.status
-		status.Backoffs, t.status = change(status.Backoffs), &status
+		status.Backoffs = change(status.Backoffs)
+		t.status = &status
 	}
 }

@@ -78,7 +78,7 @@ type ReplicaStore interface {
 
 // Agenda is what a scheduler finds when it looks for work.
 type Agenda struct {
-	// Due holds the upstreams that are due, each with the time since when.
+	// Due holds the upstreams that are due, each with the time at which it became due.
 	Due map[breaker.Key]time.Time
 	// Next is the earliest time still to come, or zero.
 	Next time.Time

@@ -21,7 +21,7 @@ type Status struct {
 	CheckSession upstream.Session
 	// ClientSession is the latest session that was opened for a client. Checks use it if the upstream allows no other.
 	ClientSession upstream.Session
-	// OneSession is set once a client has been refused because the checks had a session, or has lost its own to theirs.
+	// OneSession is set once a client has been refused because the checks had a session, or has lost its session because the checks opened one.
 	OneSession bool
 	// CrowdedAt is when a client was last refused a session while the upstream had another.
 	CrowdedAt time.Time
@@ -78,85 +78,12 @@ const RecentWindow = 5 * time.Minute
 // Tally counts the calls that went out to an upstream.
 type Tally struct{ Calls, Failed int64 }
 
-// Record is what the checks have found. Only the holder of an upstream's lease
-// writes it. Its JSON form is stored.
-type Record struct {
-	Connection Connection `json:"connection"`
-	Since      time.Time  `json:"since,omitzero"`
-	// Contacted is set once a check has passed.
-	Contacted bool          `json:"contacted,omitempty"`
-	CheckedAt time.Time     `json:"checked_at,omitzero"`
-	PassedAt  time.Time     `json:"passed_at,omitzero"`
-	SyncedAt  time.Time     `json:"synced_at,omitzero"`
-	Latency   time.Duration `json:"latency,omitempty"`
-	// Relisted is Status.RelistAt as the last sync found it.
-	Relisted time.Time `json:"relisted,omitzero"`
-	// Partial is set if the last sync could not get every listing.
-	Partial bool `json:"partial,omitempty"`
-	// Wakes is what Status.Wakes was when the last check began.
-	Wakes int64 `json:"wakes,omitempty"`
-
-	// EmptySince is set while the upstream lists no tools. It may still be starting.
-	EmptySince time.Time `json:"empty_since,omitzero"`
-	// Slow is set if the last check got its answer, but later than probe_timeout.
-	Slow bool `json:"slow,omitempty"`
-	Habits
-	// ReplicasFailing is set if some replica failed the last check.
-	ReplicasFailing bool `json:"replicas_failing,omitempty"`
-
-	// Failures counts the failed checks in a row, which began at FailingSince. Cause is why the
-	// last one failed, and Setting is the config key that cures it, if one is known to.
-	Failures     int       `json:"failures,omitempty"`
-	FailingSince time.Time `json:"failing_since,omitzero"`
-	Cause        string    `json:"cause,omitempty"`
-	Setting      string    `json:"setting,omitempty"`
-	// Unreachable is set if the last check got no connection.
-	Unreachable bool `json:"unreachable,omitempty"`
-	// LacksScope is set if the last check was refused for want of a scope.
-	LacksScope bool `json:"lacks_scope,omitempty"`
-	// Silence counts the failed checks that point to an outage.
-	Silence Silence `json:"silence,omitzero"`
-	// Throttled is set if the last check was rate-limited.
-	Throttled bool `json:"throttled,omitempty"`
-	// PausedUntil is the end of a pause that holds for the checks alone, because callers have their own rate limits.
-	PausedUntil time.Time `json:"checks_paused_until,omitzero"`
-
-	// Rejections counts the checks in a row that had these Credentials rejected.
-	Rejections  int    `json:"rejections,omitempty"`
-	Credentials string `json:"credentials,omitempty"`
-	// Grant is Token.Grant as the last check found it.
-	Grant string `json:"grant,omitempty"`
-	// IssuerUnavailable is set if the last check could not get a token because of a transient failure.
-	IssuerUnavailable bool `json:"stranded,omitempty"`
-}
-
-// Habits are what checks have learned about how to treat an upstream.
-type Habits struct {
-	// NoPing is set if a listing shows that the upstream is alive, and the usual request does not.
-	NoPing bool `json:"no_ping,omitempty"`
-	// AnswersOnStream is set if it sends answers on the session's GET stream.
-	AnswersOnStream bool `json:"answers_on_stream,omitempty"`
-	// Process is set if each of its sessions is a process behind a bridge.
-	Process bool `json:"process,omitempty"`
-	// SessionEnded is set if the checks have ended Status.CheckSession.
-	SessionEnded bool `json:"session_ended,omitempty"`
-	// Borrowed is set if the last check had to use Status.ClientSession.
-	Borrowed bool `json:"borrowed,omitempty"`
-}
-
-// Silence is a run of checks that got no answer, with no successful call among them.
-type Silence struct {
-	Checks int       `json:"checks"`
-	Since  time.Time `json:"since"`
-	// ExcusedAt is when the run was last blamed on the gateway's own network, or resumed after a time without checks.
-	ExcusedAt time.Time `json:"excused_at,omitzero"`
-}
-
 // Effective returns the status as it applies to an upstream with this config. credentials is the
 // fingerprint of the upstream's current credentials: a rejection of other credentials is ignored.
 func (s Status) Effective(mode config.StartupMode, key breaker.Key, credentials string) Status {
 	s.Admin = s.Admin.Effective(mode, key)
-	if s.Record.Connection == NeedsReauth && (s.Record.Credentials != credentials || s.Record.Grant != s.Token.Grant) {
+	credentialsChanged := s.Record.Credentials != credentials || s.Record.Grant != s.Token.Grant
+	if s.Record.Connection == NeedsReauth && credentialsChanged {
 		s.Record = Record{}
 	}
 	s.Token = s.Token.Effective(credentials)

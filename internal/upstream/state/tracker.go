@@ -21,7 +21,7 @@ type Traffic struct {
 	Error *Event
 	// Wake asks for a check, and Relist for a check that lists the upstream.
 	Wake, Relist bool
-	// These set the fields of Status with the same names, unless they are zero.
+	// Unless they are zero, these set Status.ClientSession, OneSession, CrowdedAt and LosingSessionsAt.
 	ClientSession                       upstream.Session
 	OneSession, Crowded, LosingSessions bool
 	// SessionReset adds one to Status.SessionResets.
@@ -101,13 +101,17 @@ func (t *Tracker) Learn(status Status, began time.Time) {
 
 // replace must be called with the lock held.
 func (t *Tracker) replace(next *Status) {
-	old := t.status
+	changed := t.status == nil || !t.status.listsLike(next)
 	t.status = next
-	same := old != nil && old.Admin.Revision == next.Admin.Revision && old.Admin.State == next.Admin.State &&
-		old.Catalogue.Revision == next.Catalogue.Revision && old.Approved == next.Approved
-	if !same && t.OnListingChange != nil {
+	if changed && t.OnListingChange != nil {
 		t.OnListingChange()
 	}
+}
+
+// listsLike reports whether two statuses agree on all that decides what clients list.
+func (s *Status) listsLike(other *Status) bool {
+	sameAdmin := s.Admin.Revision == other.Admin.Revision && s.Admin.State == other.Admin.State
+	return sameAdmin && s.Catalogue.Revision == other.Catalogue.Revision && s.Approved == other.Approved
 }
 
 // LearnToken caches a token that has just been read or written. It does nothing while the status is unknown.
@@ -160,7 +164,7 @@ type failures struct {
 }
 
 // Failed records a call's error at once. failed is false if the caller is to blame, and wake asks for a check.
-// Of calls that fail together all are counted, and the error of the last is recorded.
+// If several calls fail together, all are counted, and only the last error is recorded.
 func (t *Tracker) Failed(ctx context.Context, problem Event, failed, wake bool) {
 	// If this fails, the error is still in the log.
 	_ = t.failures.Write(func(all *failures) {
@@ -242,14 +246,14 @@ func (t *Tracker) LosingSessions(ctx context.Context) { t.report(ctx, Traffic{Lo
 
 // Problem records an error that is not the end of one call, and asks for a check.
 func (t *Tracker) Problem(ctx context.Context, problem Event) {
-	_ = t.problems.Write(func(latest *Event) { *latest = problem }, func(latest Event) error { // if this fails, the next such error shows the same
+	_ = t.problems.Write(func(latest *Event) { *latest = problem }, func(latest Event) error { // if this fails, the next such error is recorded
 		return t.store.RecordTraffic(ctx, t.key, Traffic{At: t.now(), Error: &latest, Wake: true})
 	})
 }
 
 func (t *Tracker) report(ctx context.Context, traffic Traffic) {
 	traffic.At = t.now()
-	_ = t.store.RecordTraffic(ctx, t.key, traffic) // if this fails, the next such event shows the same
+	_ = t.store.RecordTraffic(ctx, t.key, traffic) // if this fails, the next such event is recorded
 }
 
 // flushEvery is the least time between an instance's reports of calls, unless they are asked for. Hosted Redis bills each.

@@ -35,7 +35,7 @@ type Set struct {
 	*config.ToolSet
 	// Stored is its definition as the store has it, and "" for a set from the file.
 	Stored string
-	// Err says why this build cannot read Stored. The set then has no tools, since what it cannot read may narrow it.
+	// Err says why this build cannot read Stored. The set then has no tools, since the unreadable part might restrict them.
 	Err error
 }
 
@@ -124,7 +124,7 @@ func (d *Directory) Sync(ctx context.Context) (err error) {
 	return err
 }
 
-// SyncIfAny is Sync for an instance that knows of an added set. Any other has no client that a change could concern.
+// SyncIfAny is Sync, unless this instance knows of no added set. A change then concerns none of its clients.
 func (d *Directory) SyncIfAny(ctx context.Context) error {
 	d.mu.Lock()
 	none := len(d.added) == 0
@@ -147,7 +147,8 @@ func (d *Directory) read(r Reader, force bool, done func(error)) {
 		defer done(err)
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		if !d.fresh.End(began, err) || read.Revision == known {
+		isLatest := d.fresh.End(began, err)
+		if !isLatest || read.Revision == known {
 			return
 		}
 		added := make(map[string]Set, len(read.Stored))
