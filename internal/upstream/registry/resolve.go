@@ -81,9 +81,12 @@ func (s *endpointSet) at(l Location) *Endpoint {
 	return nil
 }
 
+// followsDNS is false for an upstream with a Problem, whose endpoints have no transports and take no requests.
+func (p *Pool) followsDNS() bool { return p.upstream.ResolveReplicas && p.upstream.Problem == "" }
+
 // resolveIfDue keeps the endpoints of an upstream with resolve_replicas up to date. It waits only if they are too old to use.
 func (p *Pool) resolveIfDue(ctx context.Context) {
-	if !p.upstream.ResolveReplicas || p.upstream.Problem != "" {
+	if !p.followsDNS() {
 		return
 	}
 	age := p.options.Now().Sub(p.set.Load().resolvedAt)
@@ -96,7 +99,8 @@ func (p *Pool) resolveIfDue(ctx context.Context) {
 
 // Discover resolves the upstream's name again if a session lives on an endpoint that only another instance has found so far.
 func (p *Pool) Discover(ctx context.Context, s upstream.Session) {
-	if p.upstream.ResolveReplicas && s.ID != "" && s.Replica != "" && p.EndpointOf(s) == nil {
+	onReplica := s.ID != "" && s.Replica != ""
+	if p.followsDNS() && onReplica && p.EndpointOf(s) == nil {
 		p.awaitResolution(ctx)
 	}
 }
