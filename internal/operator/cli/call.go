@@ -105,22 +105,28 @@ func (g *remote) call(ctx context.Context, key, name, tool, arguments string) (g
 	defer transport.Close()
 	transport.Secrets = nil // the gateway's own errors name the upstream, which is part of this URL
 	client := upstream.Client{Transport: transport}
-	var answer wire.Message
 	handshake, err := client.Initialize(ctx, era.InitializeParams(era.NoCapabilities))
 	defer client.EndSession(ctx, handshake.Session)
-	if err == nil {
-		answer, err = client.Call(ctx, handshake.Session, wire.CallTool, `{"name":`+wire.Quote(tool)+`,"arguments":`+arguments+`}`)
+	if err != nil {
+		return gjson.Result{}, g.explainCall(err, name, "the tool was not called")
 	}
-	if e := upstream.AsError(err); e != nil {
-		err = g.explainCall(e, name)
-	} else if answer.Failed {
-		err = errors.New(sanitize(answer.ErrorText()))
+	answer, err := client.Call(ctx, handshake.Session, wire.CallTool, `{"name":`+wire.Quote(tool)+`,"arguments":`+arguments+`}`)
+	if err != nil {
+		return gjson.Result{}, g.explainCall(err, name, "the tool may or may not have run")
 	}
-	return answer.Get("result"), err
+	if answer.Failed {
+		return gjson.Result{}, errors.New(sanitize(answer.ErrorText()))
+	}
+	return answer.Get("result"), nil
 }
 
-func (g *remote) explainCall(e *upstream.Error, name string) error {
+// explainCall returns the message for a failed request to the named upstream. If the
+// gateway may have acted on the request, consequence tells the user what that means for the tool.
+func (g *remote) explainCall(err error, name, consequence string) error {
+	e := upstream.AsError(err)
 	switch {
+	case e == nil:
+		return err
 	case e.Body.Failed:
 		return errors.New(sanitize(e.Body.ErrorText()))
 	case e.Fault == upstream.Unreachable:
@@ -130,7 +136,7 @@ func (g *remote) explainCall(e *upstream.Error, name string) error {
 	case e.Status == http.StatusNotFound:
 		return fmt.Errorf("the gateway has no upstream called %.80q", name)
 	case e.MayHaveRun():
-		return errors.New(sanitize("the gateway " + e.Description + ", so the tool may or may not have run"))
+		return errors.New(sanitize("the gateway " + e.Description + ", so " + consequence))
 	default:
 		return errors.New(sanitize("the gateway " + e.Description))
 	}
