@@ -89,16 +89,18 @@ func (s Settings) CheckAdded(cfg Config, u Upstream) error {
 // A running gateway accepts a config without callers, so that the last key can be revoked.
 func (s Settings) CheckStart(cfg Config) error {
 	perCaller := slices.IndexFunc(cfg.Upstreams, func(u Upstream) bool { return u.PerCaller() })
-	needsCallers := s.Exposed() && !s.AllowAnonymous
+	needsCallers := perCaller >= 0 || s.Exposed() && !s.AllowAnonymous
+	const openToAnyone = "the gateway would be reachable from other machines, and anyone could call its upstreams; add sso, callers or jwt to its config"
 	switch {
-	case cfg.Access.identifiesCallers(), !needsCallers && perCaller < 0:
+	case !needsCallers || cfg.Access.identifiesCallers():
 		return s.Check(cfg)
 	case cfg.Access.Configured && cfg.Problem != "":
 		return errors.New("nobody could call this gateway: " + cfg.Problem)
 	case perCaller >= 0:
 		return fmt.Errorf("upstream %q: %w", cfg.Upstreams[perCaller].Name, errNoCallers)
+	case s.Lambda: // the AWS stack has no parameter for BREAKWATER_ALLOW_ANONYMOUS
+		return errors.New(openToAnyone)
 	default:
-		return errors.New("the gateway would be reachable from other machines, and anyone could call its upstreams; " +
-			"add sso, callers or jwt to its config, or set BREAKWATER_ALLOW_ANONYMOUS=true if that is intended")
+		return errors.New(openToAnyone + ", or set BREAKWATER_ALLOW_ANONYMOUS=true if that is intended")
 	}
 }

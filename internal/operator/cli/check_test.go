@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -28,4 +30,13 @@ func TestCheckFailsOnMistakesAndStrictlyOnWarnings(t *testing.T) {
 		require.NotContains(t, output.String(), "hush")
 		require.Equal(t, want.strictCode, Run(t.Context(), []string{"check", "--strict", document}, nil, &output, &output), document)
 	}
+}
+
+func TestCheckForLambdaSuggestsOnlyWhatTheStackOffers(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "mcp.yaml")
+	require.NoError(t, os.WriteFile(file, []byte("mcpServers: {}"), 0o600))
+	var output strings.Builder
+	require.Equal(t, 1, Run(t.Context(), []string{"check", "--lambda", file}, nil, &output, &output))
+	require.Contains(t, output.String(), "add sso, callers or jwt to its config")
+	require.NotContains(t, output.String(), "BREAKWATER_ALLOW_ANONYMOUS")
 }
