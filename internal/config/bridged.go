@@ -37,16 +37,16 @@ func (u Upstream) Identity() string { return cmp.Or(u.Behind, u.URL) }
 // NeedsOnlyBridge reports whether the upstream would work if a bridge were run for it.
 func (u Upstream) NeedsOnlyBridge() bool { return u.Bridged != nil && u.Bridged.Ready }
 
-// bridge sets u.Bridged if the server needs a bridge. u.Problem then gives the command that runs one.
-func (p *parser) bridge(u *Upstream, entries []entry) {
-	transport, b := "", new(Bridged)
+// bridge sets the upstream's Bridged if it needs a bridge. Its Problem then gives the command that runs one.
+func (p *entryParser) bridge(entries []entry) {
+	u, transport, b := p.u, "", new(Bridged)
 	if n := find(entries, "type"); n != nil {
 		transport = n.text
 	}
 	var command string
 	switch address, err := url.Parse(u.URL); {
 	case find(entries, "command") != nil:
-		command = p.process(u, b, entries)
+		command = p.process(b, entries)
 	case transport == "sse", transport == "" && err == nil && strings.HasSuffix(address.Path, "/sse"):
 		words := []string{"breakwater bridge --sse", shellWord(RedactURL(cmp.Or(u.WrittenURL, u.URL)))}
 		for _, name := range slices.Sorted(maps.Keys(u.Headers)) {
@@ -68,13 +68,13 @@ func (p *parser) bridge(u *Upstream, entries []entry) {
 var shellSpelling = strings.NewReplacer("${workspaceFolder}", ".", "${userHome}", "${HOME}", "${env:", "${", "$${", "${")
 
 // process reads a stdio server's keys into b, and returns the shell command that runs a bridge for it.
-func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (command string) {
+func (p *entryParser) process(b *Bridged, entries []entry) (command string) {
 	var shown []string
 	var word setter = func(v value) error {
 		b.Command, shown = append(b.Command, v.untrimmed), append(shown, shellSpelling.Replace(v.written))
 		return nil
 	}
-	p.scalar(&u.Problem, "command", find(entries, "command"), func(v value) error {
+	p.scalar(&p.u.Problem, "command", find(entries, "command"), func(v value) error {
 		v.untrimmed = v.fromHome(v.untrimmed)
 		return word(v)
 	})
@@ -91,11 +91,11 @@ func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (command stri
 		case e.value.shape == shapeNull:
 			continue
 		case e.key == "args":
-			p.list(&u.Problem, e.key, escapeShellOnly(e.value), word)
+			p.list(&p.u.Problem, e.key, escapeShellOnly(e.value), word)
 		case e.key == "cwd":
-			p.scalar(&u.Problem, e.key, e.value, fromStart(into(&b.Dir, func(v value) (string, error) { return v.path(), nil })))
+			p.scalar(&p.u.Problem, e.key, e.value, fromStart(into(&b.Dir, func(v value) (string, error) { return v.path(), nil })))
 		case e.key == "envFile":
-			p.scalar(&u.Problem, e.key, e.value, fromStart(b.readEnv))
+			p.scalar(&p.u.Problem, e.key, e.value, fromStart(b.readEnv))
 		case e.key == "env":
 			for _, variable := range p.block(e.key, e.value) {
 				if variable.value.shape == shapeNull { // as in VS Code, the server is not to inherit it
@@ -103,7 +103,7 @@ func (p *parser) process(u *Upstream, b *Bridged, entries []entry) (command stri
 					continue
 				}
 				command += shellWord(variable.key) + "=… "
-				p.scalar(&u.Problem, "env."+variable.key, variable.value, func(v value) error {
+				p.scalar(&p.u.Problem, "env."+variable.key, variable.value, func(v value) error {
 					b.Env = append(b.Env, variable.key+"="+v.untrimmed)
 					return nil
 				})

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -33,16 +32,11 @@ func (c Config) Define(name string, d Definition) (Upstream, error) {
 	u := c.defaults()
 	u.Name, u.StartupMode, u.PinTools = name, Quarantined, true
 
-	p := &parser{fromAPI: true}
-	for _, key := range slices.Sorted(maps.Keys(d)) {
-		value, err := parseJSON(d[key])
-		if err != nil {
-			return u, &FieldError{key, fmt.Sprintf("%s: %v", key, err)}
-		}
-		p.apply(&u, []entry{{key: key, value: value}})
-		if len(p.mistakes) > 0 {
-			return u, &FieldError{key, p.mistakes[0].message}
-		}
+	err := readDefinition(d, func(r *reader, e entry) {
+		(&upstreamParser{reader: r, u: &u, fromAPI: true}).apply([]entry{e})
+	})
+	if err != nil {
+		return u, err
 	}
 	if transport := d.Text("type"); transport == "sse" || transport == "stdio" || transport == "local" {
 		return u, &FieldError{"type", "an added upstream has to speak streamable HTTP; put `breakwater bridge` in front of it"}
@@ -71,9 +65,10 @@ func (c Config) Define(name string, d Definition) (Upstream, error) {
 
 // templateOf returns the defaults that added upstreams inherit. Credentials are left out;
 // otherwise anyone who can add an upstream could have them sent to their own server.
-func (p *parser) templateOf(defaults []entry) *Upstream {
+func templateOf(r *reader, defaults []entry) *Upstream {
 	u := NewUpstream("", "")
-	p.apply(&u, slices.DeleteFunc(slices.Clone(defaults), func(e entry) bool {
+	p := &upstreamParser{reader: r, u: &u}
+	p.apply(slices.DeleteFunc(slices.Clone(defaults), func(e entry) bool {
 		return e.key == "url" || slices.Contains(credentialKeys, e.key) || slices.Contains(fileOnly, e.key)
 	}))
 	return &u

@@ -64,7 +64,7 @@ func renameKeys(prefix string, entries []entry) (own []entry) {
 }
 
 // normalize returns an upstream's entries with the gateway's own key names.
-func (p *parser) normalize(u *Upstream, entries []entry) (own []entry) {
+func (p *entryParser) normalize(entries []entry) (own []entry) {
 	entries = renameKeys("", flatten(entries))
 	for _, e := range entries {
 		// Some programs write an empty command for an HTTP server, and an empty url for a stdio server, or no type.
@@ -73,29 +73,29 @@ func (p *parser) normalize(u *Upstream, entries []entry) (own []entry) {
 		case isFilter:
 			own = append(own, filters...)
 		case slices.Contains(credentialHelpers, e.key):
-			u.Warning = "the gateway does not run " + e.key + "; give the values in headers"
+			p.u.Warning = "the gateway does not run " + e.key + "; give the values in headers"
 		case !placeholder && !slices.Contains(stateKeys, e.key):
-			own = append(own, p.translate(u, e)...)
+			own = append(own, p.translate(e)...)
 		}
 	}
 	own = mergeBlocks(mergeBlocks(own, "headers"), "env")
-	if mode := p.stateOf(u, entries); mode != nil {
+	if mode := p.stateOf(entries); mode != nil {
 		own = inherit(mode, own)
 	}
 	if includes := slices.DeleteFunc(slices.Clone(own), func(e entry) bool { return e.key != "include_tools" }); len(includes) > 1 {
-		u.cannotRestrict(includes[1].line, "a second list of the tools to include")
+		p.u.cannotRestrict(includes[1].line, "a second list of the tools to include")
 	}
 	return unwrapMCPRemote(splitCommand(own))
 }
 
 // translate returns the gateway's entries for one of another program's.
-func (p *parser) translate(u *Upstream, e entry) []entry {
+func (p *entryParser) translate(e entry) []entry {
 	one := func(block, key, text string) entry {
 		return blockEntry(block, e.line, []entry{scalarEntry(key, text, e.line)})
 	}
 	switch isScalar := e.value.shape == shapeScalar; {
 	case e.key == "protocol" && slices.Contains(transports, e.value.text), e.key == "type" && isScalar:
-		return transportOf(u, e)
+		return transportOf(p.u, e)
 	case e.key == "oauth" && (e.value.isTrue() || e.value.isFalse() || e.value.text == "oauth" || e.value.text == "none"): // it only says whether to sign in, which discovery finds out
 		return nil
 	case e.key == "oauth" && e.value.shape == shapeMap:
@@ -123,7 +123,7 @@ func (p *parser) translate(u *Upstream, e entry) []entry {
 }
 
 // ifSet returns an entry whose value is the named variable, or none if that is unset.
-func (p *parser) ifSet(key string, variable *node) []entry {
+func (p *entryParser) ifSet(key string, variable *node) []entry {
 	if content, _ := p.origin.Getenv(variable.text); content == "" {
 		return nil
 	}
@@ -156,13 +156,13 @@ func transportOf(u *Upstream, e entry) []entry {
 }
 
 // stateOf returns the startup_mode entry that an entry's flags stand for, or nil.
-func (p *parser) stateOf(u *Upstream, entries []entry) (mode []entry) {
+func (p *entryParser) stateOf(entries []entry) (mode []entry) {
 	for _, e := range entries {
 		if !slices.Contains(stateKeys, e.key) || e.value.shape == shapeNull {
 			continue
 		}
 		read := false
-		p.scalar(&u.Problem, e.key, e.value, func(v value) error {
+		p.scalar(&p.u.Problem, e.key, e.value, func(v value) error {
 			on, err := flag(v)
 			read = err == nil
 			if read && (e.key == "disabled" && on || e.key == "enabled" && !on) {
@@ -172,7 +172,7 @@ func (p *parser) stateOf(u *Upstream, entries []entry) (mode []entry) {
 			}
 			return err
 		})
-		u.restrictionUnread = u.restrictionUnread || !read
+		p.u.restrictionUnread = p.u.restrictionUnread || !read
 	}
 	return mode
 }

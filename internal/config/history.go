@@ -52,24 +52,24 @@ func historyLimit(v value) (int, error) {
 	return 0, fmt.Errorf("%q is not a whole number from 0 to %d", v.written, maxHistoryLimit)
 }
 
-func (p *parser) history(cfg *Config, block entry) {
+func readHistory(r *reader, cfg *Config, block entry) {
 	h, strictProblem := &cfg.History, ""
-	for _, e := range p.block(block.key, block.value) {
+	for _, e := range r.block(block.key, block.value) {
 		switch what := "history." + e.key; e.key {
 		case "limit":
-			p.scalar(&cfg.Problem, what, e.value, into(&h.Limit, historyLimit))
+			r.scalar(&cfg.Problem, what, e.value, into(&h.Limit, historyLimit))
 		case "strict":
-			p.list(&strictProblem, what, e.value, h.Strict.add)
+			r.list(&strictProblem, what, e.value, h.Strict.add)
 		case "arguments":
-			p.list(&cfg.Problem, what, e.value, h.Arguments.add)
+			r.list(&cfg.Problem, what, e.value, h.Arguments.add)
 		default:
-			p.fail(e.line, "history: %s", unknownMessage("key", e.key, []string{"limit", "strict", "arguments"}))
+			r.fail(e.line, "history: %s", unknownMessage("key", e.key, []string{"limit", "strict", "arguments"}))
 		}
 	}
 	if strictProblem != "" { // the pattern that is missing could be for any tool
 		h.Strict, cfg.Problem = Everything().Allow, cmp.Or(cfg.Problem, strictProblem)
 	}
 	if h.Limit == 0 && len(h.Strict)+len(h.Arguments) > 0 {
-		p.fail(block.line, "history: limit 0 records nothing, so strict and arguments cannot work; remove them, or raise the limit")
+		r.fail(block.line, "history: limit 0 records nothing, so strict and arguments cannot work; remove them, or raise the limit")
 	}
 }

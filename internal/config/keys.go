@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -18,41 +16,6 @@ import (
 
 	"example.com/breakwater/internal/protocol/wire"
 )
-
-// value is a scalar from the file.
-type value struct {
-	text string
-	// key is the value's name, if it is a member of a map.
-	key string
-	// written is the text before ${VAR} was replaced. Errors quote this form, so that they show no variable's content.
-	written string
-	// untrimmed is text with the space around it.
-	untrimmed string
-	// dir is where a relative path begins, and home what ~ stands for.
-	dir, home string
-	// noFiles says why a path cannot be read, or is nil.
-	noFiles error
-}
-
-func (v value) path() string {
-	path := v.fromHome(v.text)
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(v.dir, path)
-}
-
-// fromHome replaces the ~ at the start of a path, as a shell would.
-func (v value) fromHome(path string) string {
-	rest, hasTilde := strings.CutPrefix(path, "~")
-	if !hasTilde || v.home == "" || rest != "" && !os.IsPathSeparator(rest[0]) {
-		return path
-	}
-	return v.home + rest
-}
-
-// setter parses a value and stores it.
-type setter func(value) error
 
 // The setter of one of these keys is called for each item of a list, or for each member of a map.
 var (
@@ -109,7 +72,7 @@ func (u *Upstream) keys() map[string]setter {
 		"auto_disable_after":     into(&u.AutoDisableAfter, duration),
 		"auto_recover":           into(&u.AutoRecover, flag),
 
-		// This only checks the value. parser.bridge reads it, to recognize an HTTP+SSE server.
+		// This only checks the value. entryParser.bridge reads it, to recognize an HTTP+SSE server.
 		"type": into(new(string), oneOf(transports...)),
 	}
 }

@@ -91,7 +91,7 @@ type server struct {
 }
 
 // servers returns the document's upstreams, and the top-level keys that hold them.
-func (p *parser) servers(root *node) (servers []server, topKeys map[string]bool) {
+func (p *documentParser) servers(root *node) (servers []server, topKeys map[string]bool) {
 	var entries []entry
 	topKeys = map[string]bool{}
 	for _, block := range serverBlocks(root) {
@@ -124,7 +124,7 @@ func (p *parser) servers(root *node) (servers []server, topKeys map[string]bool)
 	return servers, topKeys
 }
 
-func (p *parser) serverEntries(block entry) (servers []entry) {
+func (p *documentParser) serverEntries(block entry) (servers []entry) {
 	if block.value.shape == shapeScalar {
 		return p.block(block.key, block.value) // which reports the mistake
 	}
@@ -144,7 +144,7 @@ func (p *parser) serverEntries(block entry) (servers []entry) {
 
 // projectServers reports the servers that Claude Code keeps for single projects, which is where it adds one by default.
 // They are not read, since each is meant for its own directory, and their names can clash.
-func (p *parser) projectServers(root *node, hasOtherServers bool) {
+func (p *documentParser) projectServers(root *node, hasOtherServers bool) {
 	projects := root.at("projects")
 	if projects == nil {
 		return

@@ -18,10 +18,26 @@ type Origin struct {
 	// Portable makes Parse fill in Config.Definitions.
 	Portable bool
 
-	// noFile is set for a document that is not in Dir.
-	noFile bool
-	// forLambda is set for a document that is read here, but will be used by a function.
-	forLambda bool
+	// notInDir is set for a document that is not a file in Dir, such as an inline one.
+	notInDir bool
+	// noFiles says why the document cannot refer to files, or is nil if it can.
+	noFiles error
+}
+
+// resolve returns a scalar of the document with its variables replaced.
+func (o Origin) resolve(n *node) (value, error) {
+	written := o.canonical(n)
+	if fileReference.MatchString(written) {
+		return value{}, foreignError("the gateway does not read {file:…}; put a ${VARIABLE} in its place")
+	}
+	text, err := expand(written, o.lookup)
+	if err != nil {
+		return value{}, err
+	}
+	return value{
+		text: strings.TrimSpace(text), untrimmed: text, written: written,
+		dir: o.Dir, home: o.home(), noFiles: o.noFiles, unexpanded: !n.script && o.seemsToRefer(written),
+	}, nil
 }
 
 // editorSubfolders are where editors keep the file within their own folder, as in .kiro/settings.
@@ -30,7 +46,7 @@ var editorSubfolders = []string{"settings", "mcp", "mcpServers", "agents", "cli-
 // processDir is where a stdio server starts: the project's root if the file is in an editor's folder, such as .vscode, and otherwise Dir.
 func (o Origin) processDir() string {
 	dir, err := filepath.Abs(o.Dir)
-	if err != nil || o.noFile {
+	if err != nil || o.notInDir {
 		return o.Dir
 	}
 	if slices.Contains(editorSubfolders, filepath.Base(dir)) {
@@ -42,7 +58,7 @@ func (o Origin) processDir() string {
 	return o.Dir
 }
 
-// home returns the user's home directory, or "" if it is not known, as for the admin API.
+// home returns the user's home directory, or "" if it is not known.
 func (o Origin) home() string {
 	if o.Getenv == nil {
 		return ""

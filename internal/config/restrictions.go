@@ -256,7 +256,7 @@ func afterPrefix(pattern, prefix string) (rests []string) {
 }
 
 // strayNames warns of names in the lists of servers that no entry has, since a mistyped exclusion leaves its server on.
-func (p *parser) strayNames(settings []entry, servers []server) {
+func (p *documentParser) strayNames(settings []entry, servers []server) {
 	for _, setting := range settings {
 		if !slices.Contains(excludedServers, setting.key) && !slices.Contains(allowedServers, setting.key) {
 			continue

@@ -25,24 +25,31 @@ func (s Source) Load() (Config, error) {
 	if s.inline() {
 		return s.Parse([]byte(s))
 	}
-	return loadFile(Origin{Name: string(s)})
+	return loadFile(fileOrigin(string(s)))
 }
 
 // LoadPortable reads a file with its Definitions.
-func LoadPortable(path string) (Config, error) { return loadFile(Origin{Name: path, Portable: true}) }
+func LoadPortable(path string) (Config, error) {
+	origin := fileOrigin(path)
+	origin.Portable = true
+	return loadFile(origin)
+}
 
 // LoadForLambda reads a file as a function will read its text: with no other file, and no variable but its region.
 func LoadForLambda(path string) (Config, error) {
-	data, err := readFile(path)
-	if err != nil {
-		return Config{}, fmt.Errorf("read config file %s: %w", path, err)
-	}
-	return Parse(data, Origin{Name: path, Dir: ".", noFile: true, forLambda: true, Getenv: func(name string) (string, bool) {
+	onlyRegion := func(name string) (string, bool) {
 		if name == "AWS_REGION" {
 			return "us-east-1", true
 		}
 		return "", false
-	}})
+	}
+	noFiles := errors.New("a function does not have this machine's files; write the PEM text itself")
+	return loadFile(Origin{Name: path, Dir: ".", Getenv: onlyRegion, notInDir: true, noFiles: noFiles})
+}
+
+// fileOrigin returns the origin of a file that is used on this machine.
+func fileOrigin(path string) Origin {
+	return Origin{Name: path, Dir: filepath.Dir(path), Getenv: os.LookupEnv}
 }
 
 func loadFile(origin Origin) (Config, error) {
@@ -50,16 +57,15 @@ func loadFile(origin Origin) (Config, error) {
 	if err != nil {
 		return Config{}, fmt.Errorf("read config file %s: %w", origin.Name, err)
 	}
-	origin.Dir, origin.Getenv = filepath.Dir(origin.Name), os.LookupEnv
 	return Parse(data, origin)
 }
 
-// Parse reads the source's document when that is not in a file: inline, or fetched from AWS.
+// Parse reads the source's document if it is not a file: an inline one, or one fetched from AWS.
 func (s Source) Parse(data []byte) (Config, error) {
 	if len(data) > MaxSize {
 		return Config{}, fmt.Errorf("%s: %w", s, errTooLarge)
 	}
-	return Parse(data, Origin{Name: s.String(), Dir: ".", Getenv: os.LookupEnv, noFile: true})
+	return Parse(data, Origin{Name: s.String(), Dir: ".", Getenv: os.LookupEnv, notInDir: true})
 }
 
 var errTooLarge = errors.New("it is larger than 8 MiB")

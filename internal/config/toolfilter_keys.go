@@ -52,23 +52,23 @@ func appendPattern(list *[]string) setter {
 }
 
 // toolFilter reads one of the filters.
-func (p *parser) toolFilter(u *Upstream, e entry) {
+func (p *upstreamParser) toolFilter(e entry) {
 	key, before, problem := e.key, len(p.mistakes), ""
 	switch key {
 	case "include_tools":
-		u.Tools.Include = []string{}
+		p.u.Tools.Include = []string{}
 	case "exclude_tools":
-		u.Tools.Exclude = nil
+		p.u.Tools.Exclude = nil
 	default:
 		key = "exclude_tools"
 	}
 	if e.value.shape != shapeNull {
-		p.list(&problem, key, e.value, u.keys()[key])
+		p.list(&problem, key, e.value, p.u.keys()[key])
 	} else if key == "include_tools" {
 		p.fail(e.line, "include_tools has no value; write [] to offer no tools, or remove the key to offer all")
 	}
-	u.Problem = cmp.Or(u.Problem, problem)
-	u.restrictionUnread = u.restrictionUnread || problem != "" || len(p.mistakes) > before
+	p.u.Problem = cmp.Or(p.u.Problem, problem)
+	p.u.restrictionUnread = p.u.restrictionUnread || problem != "" || len(p.mistakes) > before
 }
 
 // foreignFilter returns the filters that another program's key stands for, and whether it is such a key.

@@ -65,38 +65,40 @@ func CheckSetName(name string) error {
 
 const noToolsMessage = `needs tools, a list of patterns such as ["docs/*", "crm/get_*"]`
 
-func (p *parser) toolSets(cfg *Config, block entry) {
+func readToolSets(r *reader, cfg *Config, block entry) {
 	cfg.ToolSets = map[string]*ToolSet{}
-	for _, named := range p.block(block.key, block.value) {
+	for _, named := range r.block(block.key, block.value) {
 		if err := CheckSetName(named.key); err != nil {
-			p.fail(named.line, "%v", err)
+			r.fail(named.line, "%v", err)
 		}
-		s, what, problem, before := &ToolSet{Name: named.key, Tools: []Pattern{}}, fmt.Sprintf("tool set %.80q", named.key), "", len(p.mistakes)
-		for _, e := range p.block(what, named.value) {
-			if e.key == "instructions" {
-				p.toolSetKey(s, &cfg.Problem, what+": ", e)
-			} else {
-				p.toolSetKey(s, &problem, what+": ", e)
+		s := &ToolSet{Name: named.key, Tools: []Pattern{}}
+		what, before := fmt.Sprintf("tool set %.80q", named.key), len(r.mistakes)
+		for _, e := range r.block(what, named.value) {
+			problem := &s.Unusable
+			if e.key == "instructions" { // the set works without them
+				problem = &cfg.Problem
 			}
+			s.readKey(r, problem, what+": ", e)
 		}
-		if named.value.at("tools") == nil && len(p.mistakes) == before {
-			p.fail(named.line, "%s %s", what, noToolsMessage)
+		if named.value.at("tools") == nil && len(r.mistakes) == before {
+			r.fail(named.line, "%s %s", what, noToolsMessage)
 		}
-		if problem != "" { // the value that is missing may be read_only
-			s.Tools, s.Unusable, cfg.Problem = []Pattern{}, problem, cmp.Or(cfg.Problem, problem)
+		if s.Unusable != "" { // the value that is missing may be read_only, so the set must offer nothing
+			s.Tools, cfg.Problem = []Pattern{}, cmp.Or(cfg.Problem, s.Unusable)
 		}
 		cfg.ToolSets[s.Name] = s
 	}
 }
 
-func (p *parser) toolSetKey(s *ToolSet, problem *string, prefix string, e entry) {
+// readKey reads one key of the set. prefix begins each message.
+func (s *ToolSet) readKey(r *reader, problem *string, prefix string, e entry) {
 	switch keys := s.keys(); {
 	case keys[e.key] == nil:
-		p.fail(e.line, "%s%s", prefix, unknownMessage("key", e.key, slices.Sorted(maps.Keys(keys))))
+		r.fail(e.line, "%s%s", prefix, unknownMessage("key", e.key, slices.Sorted(maps.Keys(keys))))
 	case e.key == "tools":
-		p.list(problem, prefix+e.key, e.value, keys[e.key])
+		r.list(problem, prefix+e.key, e.value, keys[e.key])
 	default:
-		p.scalar(problem, prefix+e.key, e.value, keys[e.key])
+		r.scalar(problem, prefix+e.key, e.value, keys[e.key])
 	}
 }
 
@@ -105,16 +107,9 @@ func DefineToolSet(name string, d Definition) (*ToolSet, error) {
 	if err := CheckSetName(name); err != nil {
 		return nil, &FieldError{"name", err.Error()}
 	}
-	s, p := &ToolSet{Name: name, Tools: []Pattern{}}, &parser{fromAPI: true}
-	for _, key := range slices.Sorted(maps.Keys(d)) {
-		value, err := parseJSON(d[key])
-		if err != nil {
-			return nil, &FieldError{key, fmt.Sprintf("%s: %v", key, err)}
-		}
-		p.toolSetKey(s, new(string), "", entry{key: key, value: value})
-		if len(p.mistakes) > 0 {
-			return nil, &FieldError{key, p.mistakes[0].message}
-		}
+	s := &ToolSet{Name: name, Tools: []Pattern{}}
+	if err := readDefinition(d, func(r *reader, e entry) { s.readKey(r, new(string), "", e) }); err != nil {
+		return nil, err
 	}
 	if d["tools"] == nil {
 		return nil, &FieldError{"tools", "a tool set " + noToolsMessage}

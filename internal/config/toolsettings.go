@@ -118,7 +118,7 @@ func textUpTo(size int) func(value) (string, error) {
 	}
 }
 
-func (p *parser) toolSettings(u *Upstream, block entry) {
+func (p *upstreamParser) toolSettings(block entry) {
 	tools, byTool := p.block(block.key, block.value), map[string]ToolSetting{}
 	if len(tools) > maxToolSettings {
 		p.fail(block.line, "tool_settings has more than %d tools", maxToolSettings)
@@ -131,7 +131,7 @@ func (p *parser) toolSettings(u *Upstream, block entry) {
 		what, keys := fmt.Sprintf("tool_settings of %.80q", tool.key), s.keys()
 		for _, e := range p.block(what, tool.value) {
 			if set := keys[e.key]; set != nil {
-				p.scalar(&u.Problem, what+": "+e.key, e.value, set)
+				p.scalar(&p.u.Problem, what+": "+e.key, e.value, set)
 			} else {
 				p.fail(e.line, "%s: %s", what, unknownMessage("key", e.key, slices.Sorted(maps.Keys(keys))))
 			}
@@ -146,9 +146,9 @@ func (p *parser) toolSettings(u *Upstream, block entry) {
 		}
 		taken[name] = tool
 	}
-	u.ToolSettings = nil
+	p.u.ToolSettings = nil
 	if len(byTool) > 0 {
-		u.ToolSettings = &ToolSettings{byTool}
+		p.u.ToolSettings = &ToolSettings{byTool}
 	}
 }
 

@@ -20,7 +20,7 @@ func upstreamKeys() []string {
 }
 
 // unknownKey handles a key of an upstream or of the defaults.
-func (p *parser) unknownKey(u *Upstream, e entry) {
+func (p *upstreamParser) unknownKey(e entry) {
 	known := upstreamKeys()
 	if p.fromAPI {
 		p.fail(e.line, "%s", unknownMessage("key", e.key, slices.DeleteFunc(known, func(key string) bool { return slices.Contains(fileOnly, key) })))
@@ -32,7 +32,7 @@ func (p *parser) unknownKey(u *Upstream, e entry) {
 	case misspelled:
 		p.failFile(e.line, fmt.Sprintf("unknown key %q; did you mean %q?", e.key, ownSpelling(meant, e.key)))
 	case restricts(e):
-		u.cannotRestrict(e.line, e.key)
+		p.u.cannotRestrict(e.line, e.key)
 	default:
 		p.ignore(e.key, e.line)
 	}
@@ -52,7 +52,7 @@ func ownSpelling(meant, written string) string {
 }
 
 // unknownInBlock handles a key of oauth or aws_sigv4. These blocks say whose credentials are used, so nothing in them is guessed at.
-func (p *parser) unknownInBlock(block string, e entry, known []string) {
+func (p *upstreamParser) unknownInBlock(block string, e entry, known []string) {
 	message := block + ": " + unknownMessage("key", e.key, known)
 	if _, misspelled := nearMiss(e.key, known); misspelled {
 		p.failFile(e.line, message)
@@ -62,7 +62,7 @@ func (p *parser) unknownInBlock(block string, e entry, known []string) {
 }
 
 // unknownTopKey handles a top-level key. In another program's file, a word such as "proxy" is that program's own setting.
-func (p *parser) unknownTopKey(e entry, foreignFile bool) {
+func (p *documentParser) unknownTopKey(e entry, foreignFile bool) {
 	if isComment(e.key) || slices.Contains(foreignTopKeys, e.key) || e.key == "includeTools" { // restrictsAll has seen that one
 		return
 	}

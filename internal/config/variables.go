@@ -16,7 +16,7 @@ var systemVariable = regexp.MustCompile(`(?i)^(PATH|HOME|USER|LOGNAME|SHELL|TERM
 	`PATHEXT|COMSPEC|SYSTEM(ROOT|DRIVE)|WINDIR|TEMP|TMP|USER(NAME|PROFILE)|HOME(DRIVE|PATH)|(LOCAL)?APPDATA|PROGRAM(FILES|DATA))$`)
 
 // variablesIn returns the variables that are set and that a part of the file refers to, apart from system variables.
-func (p *parser) variablesIn(root *node) map[string]string {
+func (o Origin) variablesIn(root *node) map[string]string {
 	values := map[string]string{}
 	seen := map[*node]bool{} // YAML aliases share nodes
 	var walk func(*node)
@@ -25,8 +25,8 @@ func (p *parser) variablesIn(root *node) map[string]string {
 			return
 		}
 		seen[n] = true
-		for _, match := range variableUse.FindAllStringSubmatch(p.origin.canonical(n), -1) {
-			if content, set := p.origin.Getenv(match[1]); set && !systemVariable.MatchString(match[1]) {
+		for _, match := range variableUse.FindAllStringSubmatch(o.canonical(n), -1) {
+			if content, set := o.Getenv(match[1]); set && !systemVariable.MatchString(match[1]) {
 				values[foldVariable(match[1])] = content
 			}
 		}
