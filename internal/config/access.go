@@ -18,7 +18,7 @@ type Access struct {
 	// Configured is set if the file has callers, jwt or sso, even if none of them can be used.
 	Configured bool
 	Callers    []Caller
-	// JWT has an Issuer if that issuer's tokens are accepted, and SSO has one if people can sign in.
+	// JWT.Issuer is "" unless JWTs are accepted, and SSO.Issuer is "" unless people can sign in.
 	JWT JWT
 	SSO SSO
 	// SSOUnusable is set if the file has sso, with a variable that is not set.
@@ -65,7 +65,7 @@ type JWT struct {
 // Rules say what a caller may use, and how often. The zero value allows nothing.
 type Rules struct {
 	Allow, Deny []Pattern
-	// AllowReadOnly allows only those of its tools that are read-only. With read_only, the allow rules are here.
+	// AllowReadOnly allows only the read-only tools among those that it matches. With read_only, it takes the place of Allow.
 	AllowReadOnly []Pattern
 	Rate          Rate
 	// Role is set only for a group.

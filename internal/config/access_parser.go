@@ -109,7 +109,8 @@ func digestOf(form string, v value) (digest [sha256.Size]byte, err error) {
 func (p *accessParser) rules(what string, n *node, others []string, readOther func(entry)) Rules {
 	r, problem, readOnly := Everything(), "", false
 	for _, e := range p.block(what, n) {
-		switch list := map[string]*[]Pattern{"allow": &r.Allow, "deny": &r.Deny}[e.key]; {
+		list := map[string]*[]Pattern{"allow": &r.Allow, "deny": &r.Deny}[e.key]
+		switch {
 		case list != nil:
 			*list = nil
 			p.list(&problem, what+": "+e.key, e.value, func(v value) error { return addPattern(list, v) })

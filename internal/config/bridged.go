@@ -21,8 +21,10 @@ type Bridged struct {
 	// Ready is set if the entry has no other problem than needing a bridge.
 	Ready bool
 
-	// variables holds NAME=VALUE for each variable that the server's entry uses, and withheld names the file's other variables.
-	variables, withheld []string
+	// variables holds NAME=VALUE for each variable that the server's entry uses.
+	variables []string
+	// withheld names the variables that the server must not inherit, such as those that only other entries use.
+	withheld []string
 }
 
 // processKeys describe a stdio server.
@@ -34,6 +36,13 @@ func (u Upstream) RunsProcess() bool { return u.Bridged != nil && len(u.Bridged.
 // Identity returns the server that the upstream's tokens, circuit and catalogue belong to.
 func (u Upstream) Identity() string { return cmp.Or(u.Behind, u.URL) }
 
+// Server returns the connection that the upstream's credentials belong to. For an HTTP+SSE server, this is the
+// connection behind the bridge, since the bridge's own address and token change with each start.
+func (u Upstream) Server() Connection { return *cmp.Or(u.BehindSSE, &u.Connection) }
+
+// Fingerprint changes with the credentials that the server gets.
+func (u Upstream) Fingerprint() string { return u.Server().Fingerprint() }
+
 // NeedsOnlyBridge reports whether the upstream would work if a bridge were run for it.
 func (u Upstream) NeedsOnlyBridge() bool { return u.Bridged != nil && u.Bridged.Ready }
 
@@ -43,11 +52,13 @@ func (p *entryParser) bridge(entries []entry) {
 	if n := find(entries, "type"); n != nil {
 		transport = n.text
 	}
+	address, err := url.Parse(u.URL)
+	looksLikeSSE := err == nil && strings.HasSuffix(address.Path, "/sse")
 	var command string
-	switch address, err := url.Parse(u.URL); {
+	switch {
 	case find(entries, "command") != nil:
 		command = p.process(b, entries)
-	case transport == "sse", transport == "" && err == nil && strings.HasSuffix(address.Path, "/sse"):
+	case transport == "sse", transport == "" && looksLikeSSE:
 		words := []string{"breakwater bridge --sse", shellWord(RedactURL(cmp.Or(u.WrittenURL, u.URL)))}
 		for _, name := range slices.Sorted(maps.Keys(u.Headers)) {
 			words = append(words, "-H", shellWord(name+": …"))
@@ -70,19 +81,19 @@ var shellSpelling = strings.NewReplacer("${workspaceFolder}", ".", "${userHome}"
 // process reads a stdio server's keys into b, and returns the shell command that runs a bridge for it.
 func (p *entryParser) process(b *Bridged, entries []entry) (command string) {
 	var shown []string
-	var word setter = func(v value) error {
+	var addWord setter = func(v value) error {
 		b.Command, shown = append(b.Command, v.untrimmed), append(shown, shellSpelling.Replace(v.written))
 		return nil
 	}
 	p.scalar(&p.u.Problem, "command", find(entries, "command"), func(v value) error {
 		v.untrimmed = v.fromHome(v.untrimmed)
-		return word(v)
+		return addWord(v)
 	})
-	start := p.origin.processDir()
-	b.Dir = start
-	fromStart := func(set setter) setter {
+	startDir := p.origin.processDir()
+	b.Dir = startDir
+	fromStartDir := func(set setter) setter {
 		return func(v value) error {
-			v.dir = start
+			v.dir = startDir
 			return set(v)
 		}
 	}
@@ -91,11 +102,11 @@ func (p *entryParser) process(b *Bridged, entries []entry) (command string) {
 		case e.value.shape == shapeNull:
 			continue
 		case e.key == "args":
-			p.list(&p.u.Problem, e.key, escapeShellOnly(e.value), word)
+			p.list(&p.u.Problem, e.key, escapeShellOnly(e.value), addWord)
 		case e.key == "cwd":
-			p.scalar(&p.u.Problem, e.key, e.value, fromStart(into(&b.Dir, func(v value) (string, error) { return v.path(), nil })))
+			p.scalar(&p.u.Problem, e.key, e.value, fromStartDir(into(&b.Dir, func(v value) (string, error) { return v.path(), nil })))
 		case e.key == "envFile":
-			p.scalar(&p.u.Problem, e.key, e.value, fromStart(b.readEnv))
+			p.scalar(&p.u.Problem, e.key, e.value, fromStartDir(b.readEnv))
 		case e.key == "env":
 			for _, variable := range p.block(e.key, e.value) {
 				if variable.value.shape == shapeNull { // as in VS Code, the server is not to inherit it
@@ -110,7 +121,7 @@ func (p *entryParser) process(b *Bridged, entries []entry) (command string) {
 			}
 		}
 	}
-	if find(entries, "cwd") != nil || start != p.origin.Dir {
+	if find(entries, "cwd") != nil || startDir != p.origin.Dir {
 		command = "cd " + shellWord(b.Dir) + " && " + command
 	}
 	shown = RedactCommand(shown)
@@ -129,7 +140,9 @@ func escapeShellOnly(args *node) *node {
 		escaped.items[i] = new(*item)
 		escaped.items[i].script = i > 0 && scriptOption.MatchString(args.items[i-1].text)
 		escaped.items[i].text = braced.ReplaceAllStringFunc(item.text, func(text string) string {
-			if rest, bare := strings.CutPrefix(text, "${"); bare && !reference.MatchString(rest) && !editorInput.MatchString(rest) && rest != "/}" {
+			rest, unescaped := strings.CutPrefix(text, "${")
+			knownToExpand := reference.MatchString(rest) || editorInput.MatchString(rest) || rest == "/}"
+			if unescaped && !knownToExpand {
 				return "$" + text
 			}
 			return text
@@ -139,42 +152,11 @@ func escapeShellOnly(args *node) *node {
 }
 
 var (
-	secretOption  = regexp.MustCompile(`(?i)^(-*[\w.-]*(?:key|token|secret|passw|auth|header)[\w.-]*)(=.*)?$`)
-	secretInside  = regexp.MustCompile(`(?is)(key|token|secret|passw|pwd|auth|credential|bearer).*[\s=:]|^\s*[{[]`)
 	scriptOption  = regexp.MustCompile(`(?i)^(-[a-z]{0,3}c|/c|-command)$`)
 	braced        = regexp.MustCompile(`\$+\{[^{}]*\}`)
-	keyLike       = regexp.MustCompile(`^[\w=+.-]*\d[\w=+.-]*$`)
 	shellVariable = regexp.MustCompile(`\$\{[A-Za-z_]\w*(:-[\w@%+=:,./-]*)?\}`)
 	plainWord     = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 )
-
-// RedactCommand hides the arguments of a command that look like secrets.
-func RedactCommand(words []string) []string {
-	words = slices.Clone(words)
-	for i := 1; i < len(words); i++ {
-		switch option := secretOption.FindStringSubmatch(words[i]); {
-		case option != nil && option[2] != "":
-			words[i] = option[1] + "=" + Hidden
-		case option != nil && words[i][0] == '-' && i+1 < len(words):
-			i++
-			words[i] = Hidden
-		case looksLikeKey(words[i]):
-			words[i] = Hidden
-		case strings.Contains(words[i], "://"):
-			name, address, assigned := strings.Cut(words[i], "=")
-			words[i] = RedactURL(words[i])
-			if assigned && !strings.Contains(name, "://") {
-				words[i] = name + "=" + RedactURL(address)
-			}
-			if strings.ContainsAny(words[i], " ;{\"") && secretInside.MatchString(words[i]) { // it is more than a URL
-				words[i] = Hidden
-			}
-		case secretInside.MatchString(words[i]):
-			words[i] = Hidden
-		}
-	}
-	return words
-}
 
 // shellWord quotes text so that a shell takes it as one word, and runs nothing in it.
 func shellWord(text string) string {

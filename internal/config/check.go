@@ -85,7 +85,7 @@ func (s Settings) CheckAdded(cfg Config, u Upstream) error {
 	return s.checkUpstream(u)
 }
 
-// CheckStart is Check for a gateway that is about to start, which needs callers if it is exposed or has per-caller credentials.
+// CheckStart does what Check does, and also requires callers if the gateway is exposed or has per-caller credentials.
 // A running gateway accepts a config without callers, so that the last key can be revoked.
 func (s Settings) CheckStart(cfg Config) error {
 	perCaller := slices.IndexFunc(cfg.Upstreams, func(u Upstream) bool { return u.PerCaller() })

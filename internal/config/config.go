@@ -1,5 +1,13 @@
 // Package config reads the gateway's settings from the environment and its
 // upstreams from the config file.
+//
+// A file is read in three steps. parseSyntax turns JSON, YAML or TOML into a tree of nodes.
+// documentParser finds the sections and the servers in that tree. entryParser converts each
+// server's keys to the gateway's spelling, and upstreamParser stores their values. An upstream
+// from the admin API goes only through upstreamParser.
+//
+// A mistake is wrong text, and is wrong on every machine. A problem is the reason why one section
+// cannot be used, such as a variable that is not set here. A warning stops nothing.
 package config
 
 import (
@@ -22,7 +30,7 @@ type Config struct {
 	MaxToolName int
 	// Problem says why a setting outside the upstreams cannot be used, such as an unset variable.
 	Problem string
-	// Mistakes are those in upstreams' entries, each as FILE:LINE: MESSAGE. Each of those upstreams has a Problem.
+	// Mistakes lists the mistakes in upstreams' entries, as FILE:LINE: MESSAGE. An upstream with a mistake also has a Problem.
 	Mistakes []string
 	// Warnings are about what is ignored, or may not mean what its author thinks.
 	Warnings []string
@@ -67,12 +75,6 @@ const (
 	Shared    SessionMode = "shared"
 )
 
-// ToolFilter holds include_tools and exclude_tools, as globs in which * is any text and ? any character.
-type ToolFilter struct {
-	// Include is nil if every tool is included. If it is empty but not nil, no tool is.
-	Include, Exclude []string
-}
-
 // NameLimit returns MaxToolName. With the default, a client can add its own prefix and stay under a limit of 64.
 func (c Config) NameLimit() int { return cmp.Or(c.MaxToolName, 48) }
 
@@ -104,8 +106,9 @@ type Upstream struct {
 	Problem string
 	// Warning names the entry's keys that the gateway ignores.
 	Warning string
-	// mistake is the first of the entry's Config.Mistakes, and restrictionUnread is set if a key that restricts could not be read.
-	mistake           string
+	// mistake is the entry's first line in Config.Mistakes, or "".
+	mistake string
+	// restrictionUnread is set if a key that restricts the upstream could not be read.
 	restrictionUnread bool
 
 	// Protocol is the only protocol version to use, or "" for any.

@@ -88,8 +88,8 @@ func (u *Upstream) checkCredentials() (key string, err error) {
 	return "", nil
 }
 
-// sharedSecretWarning names the operator's secrets that callers' calls would carry beside their own, or returns "". An upstream
-// may then act as the operator. They are not removed, since a proxy in front of the upstream may need them on every call.
+// sharedSecretWarning names the operator's secrets that a call would carry beside its caller's own, or returns "". The upstream
+// may then run the call as the operator. The secrets are not removed, since a proxy in front of the upstream may need them on every call.
 func (u *Upstream) sharedSecretWarning() string {
 	if !u.PerCaller() {
 		return ""

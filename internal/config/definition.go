@@ -143,7 +143,7 @@ func (d Definition) With(changes Definition) (Definition, error) {
 			next[key] = value
 		case key == "headers", key == "caller_headers", key == "oauth":
 			next[key] = encode(changes.block(key).withSecretsOf(d.block(key)))
-		case !slices.Equal(changes.texts(key), shown.texts(key)):
+		case !slices.Equal(changes.texts(key), shown.texts(key)): // edited around the hidden part, which is refused below
 			next[key] = value
 		}
 		if next.isRedacted(key) {
@@ -174,6 +174,7 @@ func (d Definition) block(key string) (block Definition) {
 	return block
 }
 
+// withSecretsOf replaces each Hidden in d, at any depth, with the value that old has there.
 func (d Definition) withSecretsOf(old Definition) Definition {
 	for name := range d {
 		if d.Text(name) == Hidden && old[name] != nil {
@@ -185,7 +186,8 @@ func (d Definition) withSecretsOf(old Definition) Definition {
 	return d
 }
 
-// RedactedDefinition returns the url, replicas, headers, tool filters, session_mode and way of signing in of an upstream from the file, without their secrets.
+// RedactedDefinition returns the main keys of an upstream from the file, without their secrets:
+// url, replicas, headers, the tool filters, session_mode, and how callers are identified.
 func (u Upstream) RedactedDefinition() Definition {
 	d := Definition{"url": encode(strings.TrimSpace(cmp.Or(u.WrittenURL, u.URL)))}
 	if len(u.Headers) > 0 {

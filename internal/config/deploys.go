@@ -30,7 +30,7 @@ const (
 )
 
 const (
-	// MaxEndpoints bounds the endpoints of one upstream, be they from its entry or from DNS.
+	// MaxEndpoints bounds the endpoints of one upstream, whether they come from its entry or from DNS.
 	MaxEndpoints = 64
 	maxHold      = 10 * time.Minute
 	maxKeep      = 24 * time.Hour
@@ -77,7 +77,7 @@ func (c *Connection) addReplica(v value) error {
 	return nil
 }
 
-// sameEndpointAs returns a test for URLs that differ from this one at most in credentials, letter case, a default port or a final slash.
+// sameEndpointAs returns a predicate for URLs that differ from text at most in credentials, letter case, a default port or a final slash.
 func sameEndpointAs(text string) func(string) bool {
 	canonical := func(text string) string {
 		u, err := url.Parse(text)
@@ -89,7 +89,7 @@ func sameEndpointAs(text string) func(string) bool {
 	return func(other string) bool { return canonical(other) == canonical(text) }
 }
 
-// checkReplicas checks the keys for replicas against the rest of the entry. key is the one to correct.
+// checkReplicas checks the keys for replicas against the rest of the entry. It also returns the key to correct.
 func (u Upstream) checkReplicas() (key string, err error) {
 	key = "replicas"
 	if len(u.Replicas) == 0 {

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Other programs describe a server with other keys. This file converts those to the gateway's before any value is read.
+// Other programs describe a server with other keys. This file converts those keys to the gateway's before any value is read.
 
 var (
 	// foreignKeys control what a client shows or asks, so the gateway ignores them without a warning.
@@ -20,7 +20,8 @@ var (
 	}
 	// credentialHelpers are programs that make a server's credentials. The gateway runs none, and warns of that.
 	credentialHelpers = []string{"headersHelper", "http_headers_helper"}
-	synonyms          = map[string]string{
+	// synonyms maps other programs' keys to the gateway's. A key inside the oauth block has the prefix "oauth.".
+	synonyms = map[string]string{
 		"serverUrl": "url", "httpUrl": "url", "baseUrl": "url", "uri": "url", "transport": "type", "transportType": "type", "http_headers": "headers",
 		"cmd": "command", "environment": "env", "envs": "env", "env_file": "envFile", "working_dir": "cwd", "working_directory": "cwd", "workingDirectory": "cwd",
 		"auth": "oauth", "oauth.clientId": "client_id", "oauth.CLIENT_ID": "client_id", "oauth.clientSecret": "client_secret", "oauth.CLIENT_SECRET": "client_secret",
@@ -53,6 +54,7 @@ func flatten(entries []entry) (flat []entry) {
 	return flat
 }
 
+// renameKeys replaces synonyms, and drops comments and foreignKeys. prefix is "" or "oauth.".
 func renameKeys(prefix string, entries []entry) (own []entry) {
 	for _, e := range entries {
 		e.key = ownKey(prefix, e.key)
@@ -69,43 +71,47 @@ func (p *entryParser) normalize(entries []entry) (own []entry) {
 	for _, e := range entries {
 		// Some programs write an empty command for an HTTP server, and an empty url for a stdio server, or no type.
 		placeholder := slices.Contains([]string{"command", "url", "type"}, e.key) && e.value.isEmpty() && len(entries) > 1
-		switch filters, isFilter := foreignFilter(e); {
+		filters, isFilter := foreignFilter(e)
+		switch {
 		case isFilter:
 			own = append(own, filters...)
 		case slices.Contains(credentialHelpers, e.key):
 			p.u.Warning = "the gateway does not run " + e.key + "; give the values in headers"
 		case !placeholder && !slices.Contains(stateKeys, e.key):
-			own = append(own, p.translate(e)...)
+			own = append(own, p.convert(e)...)
 		}
 	}
 	own = mergeBlocks(mergeBlocks(own, "headers"), "env")
 	if mode := p.stateOf(entries); mode != nil {
 		own = inherit(mode, own)
 	}
-	if includes := slices.DeleteFunc(slices.Clone(own), func(e entry) bool { return e.key != "include_tools" }); len(includes) > 1 {
+	includes := slices.DeleteFunc(slices.Clone(own), func(e entry) bool { return e.key != "include_tools" })
+	if len(includes) > 1 {
 		p.u.cannotRestrict(includes[1].line, "a second list of the tools to include")
 	}
 	return unwrapMCPRemote(splitCommand(own))
 }
 
-// translate returns the gateway's entries for one of another program's.
-func (p *entryParser) translate(e entry) []entry {
-	one := func(block, key, text string) entry {
-		return blockEntry(block, e.line, []entry{scalarEntry(key, text, e.line)})
+// convert returns the gateway's entries that stand for an entry of another program.
+func (p *entryParser) convert(e entry) []entry {
+	bearerHeader := func(token string) []entry {
+		return []entry{blockEntry("headers", e.line, []entry{scalarEntry("Authorization", "Bearer "+token, e.line)})}
 	}
-	switch isScalar := e.value.shape == shapeScalar; {
+	isScalar := e.value.shape == shapeScalar
+	isSwitch := e.value.isTrue() || e.value.isFalse() || e.value.text == "oauth" || e.value.text == "none"
+	switch {
 	case e.key == "protocol" && slices.Contains(transports, e.value.text), e.key == "type" && isScalar:
 		return transportOf(p.u, e)
-	case e.key == "oauth" && (e.value.isTrue() || e.value.isFalse() || e.value.text == "oauth" || e.value.text == "none"): // it only says whether to sign in, which discovery finds out
+	case e.key == "oauth" && isSwitch: // it only says whether to sign in, which discovery finds out
 		return nil
 	case e.key == "oauth" && e.value.shape == shapeMap:
 		return []entry{blockEntry(e.key, e.line, renameKeys("oauth.", e.value.entries))}
 	case e.key == "headers" && e.value.shape == shapeMap:
 		return []entry{blockEntry(e.key, e.line, slices.DeleteFunc(slices.Clone(e.value.entries), isProtocolHeader))}
 	case e.key == "bearer_token_env_var" && isScalar:
-		return []entry{one("headers", "Authorization", "Bearer ${"+e.value.text+"}")}
+		return bearerHeader("${" + e.value.text + "}")
 	case slices.Contains([]string{"bearer_token", "bearerToken"}, e.key) && isScalar:
-		return []entry{one("headers", "Authorization", "Bearer "+e.value.text)}
+		return bearerHeader(e.value.text)
 	case e.key == "env_http_headers":
 		var headers []entry
 		for _, header := range p.block(e.key, e.value) {
@@ -122,7 +128,7 @@ func (p *entryParser) translate(e entry) []entry {
 	return []entry{e}
 }
 
-// ifSet returns an entry whose value is the named variable, or none if that is unset.
+// ifSet returns an entry whose value is the named variable, or nil if the variable is unset.
 func (p *entryParser) ifSet(key string, variable *node) []entry {
 	if content, _ := p.origin.Getenv(variable.text); content == "" {
 		return nil
@@ -145,11 +151,11 @@ func transportOf(u *Upstream, e entry) []entry {
 	if strings.HasPrefix(written, "streamable") || strings.HasPrefix(written, "http") {
 		written = "http"
 	}
-	if _, misspelled := nearMiss(written, transports); misspelled || strings.Contains(written, "$") {
-		if !slices.Contains(transports, written) {
-			written = e.value.text
-		}
+	if slices.Contains(transports, written) {
 		return []entry{scalarEntry("type", written, e.line)}
+	}
+	if _, misspelled := nearMiss(written, transports); misspelled || strings.Contains(written, "$") {
+		return []entry{scalarEntry("type", e.value.text, e.line)} // the setter of type reports the typo, or reads the variable
 	}
 	u.Problem = fmt.Sprintf("line %d: the gateway has no transport %.40q; it speaks http, sse and stdio", e.line, e.value.text)
 	return nil
@@ -165,7 +171,8 @@ func (p *entryParser) stateOf(entries []entry) (mode []entry) {
 		p.scalar(&p.u.Problem, e.key, e.value, func(v value) error {
 			on, err := flag(v)
 			read = err == nil
-			if read && (e.key == "disabled" && on || e.key == "enabled" && !on) {
+			disables := e.key == "disabled" && on || e.key == "enabled" && !on
+			if read && disables {
 				mode = []entry{scalarEntry("startup_mode", string(Disabled), e.line)}
 			} else if e.key == "quarantined" && on && mode == nil {
 				mode = []entry{scalarEntry("startup_mode", string(Quarantined), e.line)}
@@ -177,7 +184,7 @@ func (p *entryParser) stateOf(entries []entry) (mode []entry) {
 	return mode
 }
 
-// mergeBlocks makes one block of all that have the key.
+// mergeBlocks merges all blocks under a key into the first of them.
 func mergeBlocks(entries []entry, key string) (merged []entry) {
 	first := -1
 	for _, e := range entries {
@@ -200,7 +207,7 @@ func splitCommand(entries []entry) []entry {
 		return entries
 	}
 	words, hasArgs := command.items, args != nil && !args.isEmpty()
-	if fields := strings.Fields(command.text); len(fields) > 1 && !hasArgs && !strings.ContainsAny(fields[0], `/\$`) && !strings.ContainsAny(command.text, `"'`) {
+	if fields := strings.Fields(command.text); !hasArgs && isPlainCommandLine(fields) {
 		for _, field := range fields {
 			words = append(words, scalarNode(field, command.line))
 		}
@@ -212,4 +219,10 @@ func splitCommand(entries []entry) []entry {
 		words = slices.Concat(words, args.asList())
 	}
 	return inherit([]entry{{"command", command.line, words[0]}, {"args", command.line, &node{shape: shapeList, line: command.line, items: words[1:]}}}, entries)
+}
+
+// isPlainCommandLine reports whether words are a program's name and its arguments. A path may have spaces of its own, and quotes need a shell.
+func isPlainCommandLine(words []string) bool {
+	hasQuote := func(word string) bool { return strings.ContainsAny(word, `"'`) }
+	return len(words) > 1 && !strings.ContainsAny(words[0], `/\$`) && !slices.ContainsFunc(words, hasQuote)
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// A .env file is read as editors read it. The libraries for Go also expand $NAME, which would change a password with a dollar sign.
+// A .env file is read as editors read it. The Go libraries for such files also expand $NAME, which would change a password with a dollar sign.
 
 // assignment matches NAME=VALUE. A value in quotes may span lines, and a comment may follow it. Its groups are
 // the name, the value in double quotes, the value in single quotes, and the rest of the line if there are no quotes.
@@ -16,7 +16,7 @@ var assignment = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?([^\s#=]+)[ \t]
 // trailingComment needs a space before the #, which can also be a part of a password or a URL.
 var trailingComment = regexp.MustCompile(`[ \t]#.*`)
 
-// doubleQuoted leaves other backslashes alone, since they are usually those of a Windows path. One that has \n in it needs single quotes.
+// doubleQuoted leaves other backslashes alone, since they usually belong to a Windows path. A path with \n in it needs single quotes.
 var doubleQuoted = strings.NewReplacer(`\n`, "\n", `\"`, `"`)
 
 // parseEnvFile returns the variables of a .env file, each as NAME=VALUE.

@@ -17,24 +17,26 @@ func DefaultHistory() History { return History{Limit: 100_000} }
 type History struct {
 	// Limit is how many calls are kept. With zero, none is recorded.
 	Limit int
-	// Strict calls are recorded before they are sent. Of those that match Arguments, the arguments are kept.
+	// Calls that match Strict are recorded before they are sent. Calls that match Arguments are recorded with their arguments.
 	Strict, Arguments ToolPatterns
 }
 
-// ToolPatterns match as deny rules do: in any letter case, since some servers would run a tool that is spelled so.
+// ToolPatterns match as deny rules do: in any letter case, since some servers ignore the case of a tool's name.
 type ToolPatterns []Pattern
 
 // Match reports whether any pattern is for the tool.
 func (all ToolPatterns) Match(upstream, tool string) bool {
-	return slices.ContainsFunc(all, func(p Pattern) bool { return matchesFolded(p.Upstream, upstream) && matchesFolded(p.Tool, tool) })
+	return slices.ContainsFunc(all, func(p Pattern) bool {
+		return matchesNormalized(p.Upstream, upstream) && matchesNormalized(p.Tool, tool)
+	})
 }
 
 // Concern reports whether any pattern is for a tool of the upstream.
 func (all ToolPatterns) Concern(upstream string) bool {
-	return slices.ContainsFunc(all, func(p Pattern) bool { return matchesFolded(p.Upstream, upstream) })
+	return slices.ContainsFunc(all, func(p Pattern) bool { return matchesNormalized(p.Upstream, upstream) })
 }
 
-func matchesFolded(pattern, name string) bool {
+func matchesNormalized(pattern, name string) bool {
 	return glob.Match(glob.Normalize(pattern), glob.Normalize(name))
 }
 

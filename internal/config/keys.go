@@ -156,7 +156,7 @@ func count(v value) (int, error) {
 	return int(n), nil
 }
 
-// maxConcurrency bounds the places that an instance renews in one script.
+// maxConcurrency bounds max_concurrency, since an instance renews all of its calls' places in one script.
 const maxConcurrency = 2000
 
 func concurrency(v value) (int, error) {

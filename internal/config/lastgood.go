@@ -2,7 +2,6 @@ package config
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 )
@@ -13,9 +12,9 @@ func (c Config) Clone() Config {
 	return c
 }
 
-// WithLastGood returns the config to put in force when c is read while last is. An upstream whose entry now has a mistake
-// keeps its last settings, so that a slip does not take down a server that works. It does not if the edit may have been
-// meant to restrict the upstream: it must not be served without that.
+// WithLastGood returns the config to use when c has been read to replace last. An upstream whose entry now has a
+// mistake keeps its settings from last, so that a typo does not take down a server that works. The exception is an
+// edit that may have been meant to restrict the upstream, which must not be served without the restriction.
 func (c Config) WithLastGood(last Config) Config {
 	c = c.Clone()
 	for i, u := range c.Upstreams {
@@ -39,6 +38,7 @@ func (c Config) WithLastGood(last Config) Config {
 // canStandIn reports whether an upstream works, and is restricted just as a later version of its entry asks.
 func (u Upstream) canStandIn(later Upstream) bool {
 	works := u.Problem == "" || u.NeedsOnlyBridge()
-	sameTools := reflect.DeepEqual(u.Tools, later.Tools) && maps.Equal(u.ToolSettings.marks(), later.ToolSettings.marks())
-	return works && u.PerCaller() == later.PerCaller() && u.StartupMode == later.StartupMode && u.PinTools == later.PinTools && sameTools
+	sameTools := u.Tools.Equal(later.Tools) && maps.Equal(u.ToolSettings.readOnlyMarks(), later.ToolSettings.readOnlyMarks())
+	sameModes := u.PerCaller() == later.PerCaller() && u.StartupMode == later.StartupMode && u.PinTools == later.PinTools
+	return works && sameModes && sameTools
 }

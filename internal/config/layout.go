@@ -61,7 +61,8 @@ func serverBlocks(root *node) (blocks []entry) {
 func bareServers(root *node) []entry {
 	candidates := slices.DeleteFunc(slices.Clone(root.entries), func(e entry) bool {
 		otherSetting := slices.Contains(foreignTopKeys, e.key) && !isServer(e.value)
-		return e.value.shape != shapeMap || otherSetting || slices.Contains(topKeys, e.key) || isComment(e.key)
+		ownSetting := slices.Contains(topKeys, e.key)
+		return e.value.shape != shapeMap || otherSetting || ownSetting || isComment(e.key)
 	})
 	if !holdsServer(&node{entries: candidates}) {
 		return nil
@@ -91,16 +92,17 @@ type server struct {
 }
 
 // servers returns the document's upstreams, and the top-level keys that hold them.
-func (p *documentParser) servers(root *node) (servers []server, topKeys map[string]bool) {
+func (p *documentParser) servers(root *node) (servers []server, holders map[string]bool) {
 	var entries []entry
-	topKeys = map[string]bool{}
+	holders = map[string]bool{}
 	for _, block := range serverBlocks(root) {
-		entries, topKeys[block.key] = append(entries, p.serverEntries(block)...), true
+		entries = append(entries, p.serverEntries(block)...)
+		holders[block.key] = true
 	}
-	if len(topKeys) == 0 {
+	if len(holders) == 0 {
 		entries = bareServers(root)
 		for _, e := range entries {
-			topKeys[e.key] = true
+			holders[e.key] = true
 		}
 	}
 	lines := map[string]int{}
@@ -121,7 +123,7 @@ func (p *documentParser) servers(root *node) (servers []server, topKeys map[stri
 		}
 		servers, lines[s.key] = append(servers, s), e.line
 	}
-	return servers, topKeys
+	return servers, holders
 }
 
 func (p *documentParser) serverEntries(block entry) (servers []entry) {
@@ -142,7 +144,7 @@ func (p *documentParser) serverEntries(block entry) (servers []entry) {
 	return servers
 }
 
-// projectServers reports the servers that Claude Code keeps for single projects, which is where it adds one by default.
+// projectServers reports the servers that Claude Code keeps for single projects, where it adds servers by default.
 // They are not read, since each is meant for its own directory, and their names can clash.
 func (p *documentParser) projectServers(root *node, hasOtherServers bool) {
 	projects := root.at("projects")
@@ -170,6 +172,7 @@ func (p *documentParser) projectServers(root *node, hasOtherServers bool) {
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
+// slug returns a valid upstream name for a server's name in another program, or "" if there is none.
 func slug(written string) string {
 	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(written), "-"), "-")
 	if name == "" && strings.ContainsFunc(written, unicode.IsLetter) { // its letters are not Latin

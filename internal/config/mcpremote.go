@@ -18,7 +18,7 @@ func unwrapMCPRemote(entries []entry) []entry {
 		name, _, _ := strings.Cut(path.Base(n.text), "@")
 		return name == "mcp-remote"
 	})
-	if at < 0 || at == len(words)-1 || !strings.Contains(words[at+1].text, "://") && !strings.Contains(words[at+1].text, "${") {
+	if at < 0 || at == len(words)-1 || !mayBeURL(words[at+1].text) {
 		return entries
 	}
 	address, headers, env := words[at+1], &node{shape: shapeMap, line: args.line}, find(entries, "env")
@@ -34,12 +34,20 @@ func unwrapMCPRemote(entries []entry) []entry {
 			if rest[0].text == "sse-only" {
 				direct = append(direct, scalarEntry("type", "sse", rest[0].line))
 			}
-		case option != "--allow-http" && option != "--debug" && option != "--silent" && strings.Trim(option, "0123456789") != "":
+		case !isHarmlessOption(option):
 			return entries
 		}
 	}
 	others := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return e.key == "type" || slices.Contains(processKeys, e.key) })
 	return inherit(direct, others)
+}
+
+func mayBeURL(text string) bool { return strings.Contains(text, "://") || strings.Contains(text, "${") }
+
+// isHarmlessOption reports whether an argument of mcp-remote can be dropped. A number is its port for OAuth callbacks.
+func isHarmlessOption(option string) bool {
+	isPort := strings.Trim(option, "0123456789") == ""
+	return isPort || slices.Contains([]string{"--allow-http", "--debug", "--silent"}, option)
 }
 
 // withEnv fills in the variables that an entry sets for its own process.

@@ -5,6 +5,36 @@ import (
 	"strings"
 )
 
+// node is a value of a JSON, YAML or TOML document. A scalar is kept as text until
+// its key's setter parses it, so `007` in a header stays 007.
+type node struct {
+	shape   shape
+	line    int
+	text    string
+	entries []entry
+	items   []*node
+	// script marks text for a shell, in which $NAME is the shell's to expand.
+	script bool
+}
+
+// entry is a key of a map, with its value.
+type entry struct {
+	key   string
+	line  int
+	value *node
+}
+
+// shape is the kind of a node, in the words that error messages use.
+type shape string
+
+const (
+	shapeNull   shape = "nothing"
+	shapeScalar shape = "a single value"
+	shapeMap    shape = "a block of keys"
+	shapeList   shape = "a list"
+)
+
+// find returns the value of a key, or nil.
 func find(entries []entry, key string) *node {
 	if i := slices.IndexFunc(entries, func(e entry) bool { return e.key == key }); i >= 0 {
 		return entries[i].value
@@ -61,4 +91,19 @@ func (n *node) isFalse() bool {
 // isComment reports whether a key is free for the file's author to use, such as "x-shared", "$schema" or "//".
 func isComment(key string) bool {
 	return strings.HasPrefix(key, "x-") || strings.IndexAny(key, "$/#") == 0
+}
+
+// inherit returns own, followed by the entries of base whose keys are not in own.
+func inherit(own, base []entry) []entry {
+	return inheritFunc(own, base, func(a, b string) bool { return a == b })
+}
+
+func inheritFunc(own, base []entry, sameKey func(a, b string) bool) []entry {
+	all := slices.Clone(own)
+	for _, e := range base {
+		if !slices.ContainsFunc(own, func(o entry) bool { return sameKey(o.key, e.key) }) {
+			all = append(all, e)
+		}
+	}
+	return all
 }

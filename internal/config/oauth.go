@@ -82,15 +82,17 @@ var (
 		"code_verifier", "code_challenge", "code_challenge_method",
 	}
 	reservedAuthParams = slices.Concat(reservedTokenParams, []string{"scope", "response_type", "response_mode", "request", "request_uri"})
-	// keyForParam has the key that sets a reserved parameter, if there is one.
+	// keyForParam maps a reserved parameter to the oauth key that sets it.
 	keyForParam = map[string]string{"client_id": "client_id", "client_secret": "client_secret", "resource": "resource", "scope": "scopes", "grant_type": "grant"}
 	paramName   = regexp.MustCompile(`^[!-~]{1,100}$`)
 )
 
-// addSSOParam is addParam for the sso block, which has fewer keys to point to.
+// addSSOParam is the setter of sso.auth_params. It refuses nonce too, allows resource, and suggests no oauth key in its errors.
 func addSSOParam(params *map[string]string) setter {
 	return func(v value) error {
-		if name := strings.ToLower(v.key); name == "nonce" || slices.Contains(reservedAuthParams, name) && name != "resource" {
+		name := strings.ToLower(v.key)
+		reserved := name == "nonce" || slices.Contains(reservedAuthParams, name)
+		if reserved && name != "resource" {
 			return errors.New("the gateway manages this parameter; remove it")
 		}
 		return addParam(params, nil)(v)
@@ -117,7 +119,7 @@ func addParam(params *map[string]string, reserved []string) setter {
 }
 
 // fingerprinted returns the text that stands for the settings in Connection.Fingerprint. Fingerprints are
-// stored, and compared by neighbouring releases, so a key that was added later appears only if it is set.
+// stored, and compared by older and newer releases, so a key that was added later appears only if it is set.
 func (o OAuth) fingerprinted() string {
 	text := fmt.Sprintf("{%s %s %v %s %s %s %s}", o.ClientID, o.ClientSecret, o.Scopes, o.Grant, o.ClientMetadataURL, o.AuthURL, o.TokenURL)
 	if len(o.Issuer)+len(o.Resource)+len(o.AuthParams)+len(o.TokenParams) > 0 {

@@ -68,7 +68,7 @@ func (o Origin) home() string {
 	return cmp.Or(home, profile)
 }
 
-// lookup is Getenv, with the variables that editors add.
+// lookup returns an environment variable, or else one of the variables that editors define.
 func (o Origin) lookup(name string) (string, bool) {
 	if content, set := o.Getenv(name); set {
 		return content, true

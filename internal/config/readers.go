@@ -29,8 +29,8 @@ func (c Config) HasDefaultReaders(conn Connection) bool {
 	return plain.Readers() == conn.Readers()
 }
 
-// Change is Definition.With for a stored definition. If the changes give the upstream other
-// Readers, they have to include every secret again. The error is a *FieldError.
+// Change applies changes to a stored definition, as Definition.With does. If the changes give the
+// upstream other Readers, they have to include every secret again. The error is a *FieldError.
 func (c Config) Change(name string, stored, changes Definition) (Definition, error) {
 	next, err := stored.With(changes)
 	if err != nil {

@@ -60,7 +60,7 @@ func (c Connection) Secrets() []string {
 	return secrets
 }
 
-// possibleKeysInPath is keysInPath for uses in which hiding too much does little harm.
+// possibleKeysInPath returns more path segments than keysInPath does. It is for uses in which hiding too much does little harm.
 func possibleKeysInPath(text string) []string {
 	u, err := url.Parse(text)
 	if err != nil {
@@ -124,6 +124,40 @@ var (
 	labelledSecret = regexp.MustCompile(`(?i)(?:^|[\s"';,{])[\w.-]*(?:` + secretWords + `)[\w.-]*["']?[\s=:]+["']?(?:(?:bearer|basic|token) +)?([^\s"',;]+)`)
 	embeddedURL    = regexp.MustCompile(`\w+://[^\s"']+`)
 )
+
+var (
+	secretOption = regexp.MustCompile(`(?i)^(-*[\w.-]*(?:key|token|secret|passw|auth|header)[\w.-]*)(=.*)?$`)
+	secretInside = regexp.MustCompile(`(?is)(key|token|secret|passw|pwd|auth|credential|bearer).*[\s=:]|^\s*[{[]`)
+	keyLike      = regexp.MustCompile(`^[\w=+.-]*\d[\w=+.-]*$`)
+)
+
+// RedactCommand hides the arguments of a command that look like secrets.
+func RedactCommand(words []string) []string {
+	words = slices.Clone(words)
+	for i := 1; i < len(words); i++ {
+		switch option := secretOption.FindStringSubmatch(words[i]); {
+		case option != nil && option[2] != "":
+			words[i] = option[1] + "=" + Hidden
+		case option != nil && words[i][0] == '-' && i+1 < len(words):
+			i++
+			words[i] = Hidden
+		case looksLikeKey(words[i]):
+			words[i] = Hidden
+		case strings.Contains(words[i], "://"):
+			name, address, assigned := strings.Cut(words[i], "=")
+			words[i] = RedactURL(words[i])
+			if assigned && !strings.Contains(name, "://") {
+				words[i] = name + "=" + RedactURL(address)
+			}
+			if strings.ContainsAny(words[i], " ;{\"") && secretInside.MatchString(words[i]) { // it is more than a URL
+				words[i] = Hidden
+			}
+		case secretInside.MatchString(words[i]):
+			words[i] = Hidden
+		}
+	}
+	return words
+}
 
 // Secrets returns whatever looks like a secret in a stdio server's variables and arguments.
 func (b Bridged) Secrets() (secrets []string) {

@@ -23,9 +23,13 @@ func (o Origin) canonical(n *node) string {
 		return n.text
 	}
 	text := otherReference.ReplaceAllStringFunc(n.text, func(written string) string {
-		switch match := otherReference.FindStringSubmatch(written); {
-		case match[1] == "" && match[2] != "", match[1] == "$" && match[3] != "":
-			return "${" + match[2] + match[3] + "}"
+		match := otherReference.FindStringSubmatch(written)
+		dollars, envName, secretName := match[1], match[2], match[3]
+		switch {
+		case dollars == "" && envName != "":
+			return "${" + envName + "}"
+		case dollars == "$" && secretName != "":
+			return "${" + secretName + "}"
 		default:
 			return written
 		}

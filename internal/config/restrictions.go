@@ -60,7 +60,7 @@ func topRestrictions(root *node) (settings []entry, topKeys []string) {
 
 // restrictsAll reports whether an unknown top-level key seems to be a list that takes away servers or tools.
 func restrictsAll(e entry) bool {
-	// Its program starts the servers in this list without asking, and asks about the others.
+	// Claude Code starts the servers in this list without asking, and asks about the others. So it restricts nothing.
 	const approvedServers = "enabledMcpjsonServers"
 	if e.key == "includeTools" || fold(e.key) == "enabledtools" {
 		return !e.value.isTrue() && e.value.shape != shapeNull
@@ -72,9 +72,10 @@ func restrictsAll(e entry) bool {
 	if strings.Contains(key, "mcp") || strings.Contains(key, "servers") {
 		return true
 	}
-	return strings.Contains(key, "tool") && denyWords.MatchString(key) // at the top level, allowedTools is about asking too
+	return strings.Contains(key, "tool") && denyWords.MatchString(key) // a top-level allowedTools also only says when to ask the user
 }
 
+// restrict applies the top-level settings to the upstream, and takes it out of service if one cannot be honoured.
 func (u *Upstream) restrict(settings []entry, writtenName string) {
 	for _, setting := range settings {
 		var honoured []bool
@@ -150,6 +151,7 @@ func allowHosts(list *node, u *Upstream, _ string) bool {
 	return true
 }
 
+// rejectsNothing honours a list of permission rules only if all of them allow, since the gateway cannot apply the others.
 func rejectsNothing(rules *node, _ *Upstream, _ string) bool {
 	return !slices.ContainsFunc(rules.asList(), func(rule *node) bool { return rule.textAt("action") != "allow" })
 }
@@ -159,7 +161,12 @@ func excludeTools(forms ...string) restriction {
 	return func(list *node, u *Upstream, writtenName string) bool {
 		honoured := true
 		for _, item := range list.asList() {
-			honoured = item.shape == shapeScalar && u.excludeQualified(item.text, forms, writtenName) && honoured
+			if item.shape != shapeScalar {
+				honoured = false
+				continue
+			}
+			excluded := u.excludeQualified(item.text, forms, writtenName)
+			honoured = honoured && excluded
 		}
 		return honoured
 	}
@@ -181,7 +188,8 @@ func switchTools(setting *node, u *Upstream, writtenName string) bool {
 	}
 	honoured := true
 	for _, pattern := range off {
-		honoured = u.excludeQualified(pattern, []string{"%s_"}, writtenName) && honoured
+		excluded := u.excludeQualified(pattern, []string{"%s_"}, writtenName)
+		honoured = honoured && excluded
 	}
 	return honoured
 }
@@ -195,7 +203,8 @@ func offerTools(list *node, u *Upstream, writtenName string) bool {
 		}
 		namesServers = namesServers || strings.HasPrefix(item.text, "@")
 		if tool, own := strings.CutPrefix(item.text, "@"+writtenName+"/"); own {
-			honoured = appendPattern(&offered)(value{text: tool}) == nil && honoured
+			err := appendPattern(&offered)(value{text: tool})
+			honoured = honoured && err == nil
 		}
 	}
 	if !namesServers {
@@ -227,7 +236,8 @@ func (u *Upstream) excludeQualified(pattern string, forms []string, writtenName 
 	}
 	honoured = true
 	for _, tool := range tools {
-		honoured = appendPattern(&u.Tools.Exclude)(value{text: strings.ReplaceAll(tool, " ", "?")}) == nil && honoured
+		err := appendPattern(&u.Tools.Exclude)(value{text: strings.ReplaceAll(tool, " ", "?")})
+		honoured = honoured && err == nil
 	}
 	return honoured
 }
@@ -237,7 +247,8 @@ var notInToolName = regexp.MustCompile(`[^\w-]`)
 // sanitized returns a server's name as clients put it into the names of tools.
 func sanitized(name string) string { return notInToolName.ReplaceAllString(name, "_") }
 
-// afterPrefix returns the patterns that match a text exactly if pattern matches the prefix and that text.
+// afterPrefix removes a server's prefix from a pattern. A tool's name matches one of the results exactly if
+// prefix+name matches pattern. For example, "mcp__docs__get_*" and the prefix "mcp__docs__" give "get_*".
 // A pattern such as "mcp__docs" means all of the server's tools.
 func afterPrefix(pattern, prefix string) (rests []string) {
 	if strings.HasPrefix(prefix, "mcp__") && pattern+"__" == prefix {

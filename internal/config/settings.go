@@ -31,7 +31,7 @@ type Settings struct {
 	AdminAddr string
 	// TLSCert and TLSKey are the paths of PEM files, or both "".
 	TLSCert, TLSKey string
-	// TrustedProxies are believed about the address that they have a request from.
+	// TrustedProxies are the proxies whose forwarding headers are trusted to give the client's address.
 	TrustedProxies []netip.Prefix
 	// RedisIAMCache is zero unless Redis takes IAM tokens as passwords.
 	RedisIAMCache ElastiCache
@@ -79,7 +79,9 @@ func DefaultSettings() Settings {
 func (s Settings) Exposed() bool {
 	host, _, _ := net.SplitHostPort(s.Addr)
 	adminHost, _, _ := net.SplitHostPort(cmp.Or(s.AdminAddr, s.Addr))
-	return s.Lambda || !Loopback(host) || !Loopback(adminHost) || s.PublicURL != nil && !Loopback(s.PublicURL.Hostname())
+	listensOnLoopback := Loopback(host) && Loopback(adminHost)
+	published := s.PublicURL != nil && !Loopback(s.PublicURL.Hostname())
+	return s.Lambda || !listensOnLoopback || published
 }
 
 // Base returns the public URL without a slash at its end, or "" if there is none.
@@ -170,12 +172,14 @@ func LoadSettings(resolve func(values ...*string) error) (Settings, error) {
 	)
 }
 
+// variable parses the text of one variable into a field, unless the text is empty.
 func variable[T any](name, text string, parse func(value) (T, error), field *T) (err error) {
 	text = strings.TrimSpace(text)
 	if text == "" {
 		return nil
 	}
-	if *field, err = parse(value{text: text, written: text}); err != nil {
+	*field, err = parse(value{text: text, written: text})
+	if err != nil {
 		return fmt.Errorf("%s%s: %w", envPrefix, name, err)
 	}
 	return nil
@@ -196,7 +200,8 @@ func Variables() []string {
 // Kubernetes adds some for a service called breakwater, and a config file may
 // refer to any.
 func misspelled() error {
-	// Two letters turn TLS_KEY into a name such as OPS_KEY. If it is mistyped, TLS_CERT is refused for the lack of it.
+	// TLS_KEY is left out, since unrelated names such as OPS_KEY are only two edits away.
+	// A typo in it is caught anyway, because TLS_CERT is refused without it.
 	names := slices.DeleteFunc(Variables(), func(name string) bool { return name == "TLS_KEY" })
 	var errs []error
 	for _, pair := range os.Environ() {

@@ -23,7 +23,7 @@ func fold(key string) string { return separators.Replace(strings.ToLower(key)) }
 
 var separators = strings.NewReplacer("_", "", "-", "", " ", "")
 
-// nearMiss returns the key that got is probably a slip for. The shorter a key is, the closer got
+// nearMiss returns the key that got is probably a typo of. The shorter a key is, the closer got
 // has to be, since other programs have many short keys that are two edits from one of the gateway's.
 func nearMiss(got string, keys []string) (meant string, ok bool) {
 	const longest = 64 // no valid spelling comes close
@@ -58,7 +58,7 @@ func nearest[T ~string](got string, candidates []T) (best T, edits int) {
 	return best, edits
 }
 
-// distance counts the bytes to add, remove, replace or swap with a neighbour, to turn a into b.
+// distance returns the edit distance: how many bytes must be added, removed, replaced or swapped with a neighbour to turn a into b.
 func distance(a, b string) int {
 	beforeLast, last, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range last {

@@ -16,33 +16,6 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// node is a value of a JSON, YAML or TOML document. A scalar is kept as text until
-// its key's setter parses it, so `007` in a header stays 007.
-type node struct {
-	shape   shape
-	line    int
-	text    string
-	entries []entry
-	items   []*node
-	// script marks text for a shell, in which $NAME is the shell's to expand.
-	script bool
-}
-
-type entry struct {
-	key   string
-	line  int
-	value *node
-}
-
-type shape string
-
-const (
-	shapeNull   shape = "nothing"
-	shapeScalar shape = "a single value"
-	shapeMap    shape = "a block of keys"
-	shapeList   shape = "a list"
-)
-
 // decodeText returns a file's text as UTF-8, without a byte-order mark.
 func decodeText(data []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
@@ -65,7 +38,7 @@ func parseSyntax(data []byte, name string) (*node, error) {
 	return root, nil
 }
 
-// explainPasted names the cause of a syntax error if that is something that comes with text copied from a web page.
+// explainPasted names the cause of a syntax error if it is typical of text copied from a web page.
 func explainPasted(data []byte, err error) error {
 	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")) {
 		return errors.New("it begins with a Markdown code fence; remove the lines with ```")
@@ -223,19 +196,4 @@ func (t yamlTree) entries(mapping *yaml.Node) ([]entry, error) {
 		own = inherit(own, base.entries)
 	}
 	return own, nil
-}
-
-// inherit returns own, followed by the entries of base whose keys are not in own.
-func inherit(own, base []entry) []entry {
-	return inheritFunc(own, base, func(a, b string) bool { return a == b })
-}
-
-func inheritFunc(own, base []entry, sameKey func(a, b string) bool) []entry {
-	all := slices.Clone(own)
-	for _, e := range base {
-		if !slices.ContainsFunc(own, func(o entry) bool { return sameKey(o.key, e.key) }) {
-			all = append(all, e)
-		}
-	}
-	return all
 }

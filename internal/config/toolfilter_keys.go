@@ -15,7 +15,7 @@ const (
 	maxPatternLength = 256
 )
 
-// Other programs' names for the two filters. They are compared folded.
+// Other programs' names for the two filters. They are compared after fold.
 var (
 	includeSpellings = []string{"includeTools", "includedTools", "enabledTools", "allowedTools", "allowTools", "availableTools", "toolAllowlist"}
 	excludeSpellings = []string{
@@ -51,7 +51,7 @@ func appendPattern(list *[]string) setter {
 	}
 }
 
-// toolFilter reads one of the filters.
+// toolFilter reads include_tools or exclude_tools, which replace the list, or alsoExclude, which adds to it.
 func (p *upstreamParser) toolFilter(e entry) {
 	key, before, problem := e.key, len(p.mistakes), ""
 	switch key {
@@ -91,6 +91,7 @@ func foreignFilter(e entry) (filters []entry, ok bool) {
 	return nil, false
 }
 
+// inclusion returns the include_tools entry for another program's list, or nil if the list allows every tool.
 func inclusion(e entry) []entry {
 	names := toolNames(e.value)
 	everything := e.value.isTrue() || slices.ContainsFunc(names.items, func(n *node) bool { return n.text == "*" })
@@ -140,7 +141,7 @@ func foreignToolSettings(block *node) (filters []entry) {
 		case isList && (allowWords.MatchString(key) || key == "include" || key == "enabled"):
 			filters = append(filters, inclusion(e)...)
 		case isList:
-			filters = append(filters, entry{"tools.filter." + e.key, e.line, e.value}) // an unknown key that restricts
+			filters = append(filters, entry{"tools.filter." + e.key, e.line, e.value}) // restricts will recognize this key, and take the upstream out of service
 		case switchedOff(e.value):
 			filters = append(filters, exclusion(scalarEntry("", e.key, e.line))...)
 		}
@@ -151,30 +152,7 @@ func foreignToolSettings(block *node) (filters []entry) {
 // switchedOff reports whether a tool's setting takes the tool away.
 func switchedOff(n *node) bool {
 	enabled, disabled := n.at("enabled"), n.at("disabled")
-	return n.isFalse() || n.text == "deny" || n.textAt("*") == "deny" || enabled != nil && enabled.isFalse() || disabled != nil && disabled.isTrue()
-}
-
-// String describes the filter for an operator, or returns "" if it lets all tools through.
-func (f ToolFilter) String() string {
-	var parts []string
-	switch {
-	case len(f.Include) > 0:
-		parts = append(parts, "only "+someOf(f.Include))
-	case f.Include != nil:
-		return "no tools"
-	}
-	if len(f.Exclude) > 0 {
-		parts = append(parts, "without "+someOf(f.Exclude))
-	}
-	return strings.Join(parts, "; ")
-}
-
-// addTo puts the filter into a definition.
-func (f ToolFilter) addTo(d Definition) {
-	if f.Include != nil {
-		d["include_tools"] = encode(f.Include)
-	}
-	if f.Exclude != nil {
-		d["exclude_tools"] = encode(f.Exclude)
-	}
+	denied := n.text == "deny" || n.textAt("*") == "deny"
+	flaggedOff := enabled != nil && enabled.isFalse() || disabled != nil && disabled.isTrue()
+	return n.isFalse() || denied || flaggedOff
 }

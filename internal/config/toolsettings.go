@@ -17,9 +17,9 @@ const (
 	maxDescriptionSize = 16 << 10
 )
 
-// ToolSetting is what the operator says about one tool. A nil field, or an empty text, leaves that as it is.
+// ToolSetting is what the operator says about one tool. A nil field, or an empty string, overrides nothing.
 type ToolSetting struct {
-	// Name replaces the tool's own on /mcp and its sets.
+	// Name replaces the tool's own name on /mcp and in tool sets.
 	Name, Description       string
 	CallTimeout, KeepResult *time.Duration
 	// ReadOnly outranks the server's readOnlyHint.
@@ -39,7 +39,7 @@ func (s *ToolSettings) Of(tool string) ToolSetting {
 	return s.byTool[tool]
 }
 
-// OwnName returns the tool that is renamed to a name, or else that name.
+// OwnName returns the upstream's own name for the tool that clients know by name.
 func (s *ToolSettings) OwnName(name string) string {
 	for _, tool := range s.Tools() {
 		if s.Of(tool).Name == name && name != "" {
@@ -57,8 +57,8 @@ func (s *ToolSettings) Tools() []string {
 	return slices.Sorted(maps.Keys(s.byTool))
 }
 
-// marks returns what the settings say about which tools are read-only.
-func (s *ToolSettings) marks() map[string]bool {
+// readOnlyMarks returns what the settings say about which tools are read-only.
+func (s *ToolSettings) readOnlyMarks() map[string]bool {
 	marks := map[string]bool{}
 	for _, tool := range s.Tools() {
 		if mark := s.Of(tool).ReadOnly; mark != nil {

@@ -38,7 +38,8 @@ func (p *upstreamParser) unknownKey(e entry) {
 	}
 }
 
-// ownSpelling returns the gateway's key for another program's. Only the defaults can have a state key without reading it.
+// ownSpelling returns the key to suggest: the gateway's own, if meant is another program's. meant equals
+// written only for one of the stateKeys in the defaults, since normalize converts those in an entry.
 func ownSpelling(meant, written string) string {
 	switch {
 	case slices.Contains(includeSpellings, meant):
@@ -63,7 +64,7 @@ func (p *upstreamParser) unknownInBlock(block string, e entry, known []string) {
 
 // unknownTopKey handles a top-level key. In another program's file, a word such as "proxy" is that program's own setting.
 func (p *documentParser) unknownTopKey(e entry, foreignFile bool) {
-	if isComment(e.key) || slices.Contains(foreignTopKeys, e.key) || e.key == "includeTools" { // restrictsAll has seen that one
+	if isComment(e.key) || slices.Contains(foreignTopKeys, e.key) || e.key == "includeTools" { // restrictsAll has dealt with includeTools
 		return
 	}
 	if meant, misspelled := nearMiss(e.key, topKeys); misspelled {
@@ -72,8 +73,9 @@ func (p *documentParser) unknownTopKey(e entry, foreignFile bool) {
 	}
 	meant, misplaced := nearMiss(e.key, upstreamKeys())
 	commonWord := slices.Contains(processKeys, meant) || meant == "url" || meant == "type"
+	otherProgramsSetting := foreignFile && !strings.Contains(meant, "_")
 	switch {
-	case !misplaced || commonWord || foreignFile && !strings.Contains(meant, "_"):
+	case !misplaced || commonWord || otherProgramsSetting:
 		p.ignore(e.key, e.line)
 	case slices.Contains(perUpstreamKeys, meant):
 		p.fail(e.line, "%q belongs in an upstream", meant)

@@ -76,7 +76,7 @@ func (b *Bridged) divideVariables(inFile []string, inEntry map[string]string) {
 	}
 }
 
-// withholding returns the server with those of a later file's variables withheld too that its own entry does not use.
+// withholding returns a copy that also withholds the variables of a newer file, except those that the server's own entry uses.
 func (b Bridged) withholding(inFile []string) *Bridged {
 	b.withheld = slices.Clone(b.withheld)
 	for _, name := range inFile {
