@@ -8,7 +8,6 @@ import (
 	"golang.org/x/oauth2"
 
 	"example.com/breakwater/internal/fleet/callerdata"
-	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/operator/audit"
 	"example.com/breakwater/internal/people/oauthclient"
@@ -24,12 +23,6 @@ type code struct {
 	Challenge string               `json:"challenge"`
 }
 
-func (s *Service) codeLabel() string { return "authorization code of " + s.Callers.PublicURL }
-
-func (s *Service) sealCode(r record, consent Consent) (string, error) {
-	return secret.SealToken(s.Keys, code{r.Person.Name, r.ID, consent.Redirect, consent.Challenge}, s.codeLabel())
-}
-
 // Redemption is a request for a grant's first tokens.
 type Redemption struct {
 	Request
@@ -40,10 +33,10 @@ type Redemption struct {
 
 // Redeem returns the tokens for a code. A second use of the code ends the grant, since one of its users has stolen it.
 func (s *Service) Redeem(ctx context.Context, q Redemption) (Tokens, error) {
-	c, err := secret.OpenJSON[code](s.Keys, q.Code, s.codeLabel())
+	c, err := s.sealer().openCode(q.Code)
 	switch {
 	case err != nil:
-		return Tokens{}, Invalid("the code is not one that this gateway has issued")
+		return Tokens{}, err
 	case oauth2.S256ChallengeFromVerifier(q.Verifier) != c.Challenge:
 		return Tokens{}, Invalid("code_verifier does not match the code_challenge")
 	case q.Redirect != "" && q.Redirect != string(c.Redirect):
@@ -58,7 +51,7 @@ func (s *Service) Redeem(ctx context.Context, q Redemption) (Tokens, error) {
 }
 
 func (s *Service) redeem(ctx context.Context, c code, q Request) (Tokens, error) {
-	r, err := s.read(ctx, refOf(c.Person, c.Grant))
+	r, err := s.records().read(ctx, refOf(c.Person, c.Grant))
 	if err == nil {
 		err = q.check(r.Client.ID, r.Resource)
 	}
@@ -71,7 +64,7 @@ func (s *Service) redeem(ctx context.Context, c code, q Request) (Tokens, error)
 		return Tokens{}, Invalid("the code has expired")
 	}
 	r.Serial = 1
-	if err := s.save(ctx, r, ""); err != nil {
+	if err := s.records().save(ctx, r, ""); err != nil {
 		return Tokens{}, err
 	}
 	s.Audit.Record(ctx, r.auditEntry(audit.ClientSignedIn, "for "+string(r.Resource)))

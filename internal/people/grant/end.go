@@ -3,8 +3,6 @@ package grant
 import (
 	"context"
 	"errors"
-	"fmt"
-	"time"
 
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/fleet/callerdata"
@@ -15,7 +13,7 @@ import (
 
 // End ends one of a person's grants, if there is one with that id. The reason goes into the audit trail.
 func (s *Service) End(ctx context.Context, person session.Caller, id, reason string) error {
-	r, err := s.read(ctx, refOf(person, id))
+	r, err := s.records().read(ctx, refOf(person, id))
 	if errors.Is(err, ErrEnded) {
 		return nil
 	} else if err != nil {
@@ -26,32 +24,24 @@ func (s *Service) End(ctx context.Context, person session.Caller, id, reason str
 
 // EndAll ends all of a person's grants.
 func (s *Service) EndAll(ctx context.Context, person session.Caller, reason string) error {
-	live, _, err := s.all(ctx, person)
+	live, _, err := s.records().all(ctx, person)
 	for _, r := range live {
 		err = errors.Join(err, s.end(ctx, r, reason))
 	}
 	return err
 }
 
-// Revoke ends the grant of an access token or a refresh token. Any other text is no error (RFC 7009).
+// Revoke ends the grant of an access token or a refresh token. Any other text is ignored (RFC 7009).
 func (s *Service) Revoke(ctx context.Context, token string) error {
 	const reason = "its client has revoked it"
 	if caller.IsAccessToken(token) {
 		if t, err := s.Callers.OpenToken(token); err == nil {
 			return s.End(ctx, t.Person.Name, t.Grant, reason)
 		}
-	} else if t, err := s.openRefreshToken(token); err == nil {
+	} else if t, err := s.sealer().openRefreshToken(token); err == nil {
 		return s.End(ctx, t.Person.Name, t.Grant, reason)
 	}
 	return nil
-}
-
-func (s *Service) read(ctx context.Context, ref callerdata.Ref) (record, error) {
-	stored, _, err := s.Store.Claim(ctx, ref, "", time.Time{}, time.Time{})
-	if err != nil {
-		return record{}, err
-	}
-	return s.open(ref, stored)
 }
 
 // end stops the access tokens first. If removing the record then fails, the person still sees the grant, and can try again.
@@ -61,8 +51,4 @@ func (s *Service) end(ctx context.Context, r record, reason string) error {
 	}
 	s.Audit.Record(ctx, r.auditEntry(audit.ClientRevoked, reason))
 	return callerdata.Remove(ctx, s.Store, r.ref(), r.stored)
-}
-
-func (r record) auditEntry(action audit.Action, detail string) audit.Entry {
-	return audit.Entry{Actor: string(r.Person.Name), Email: r.Person.Email, Action: action, Target: r.Person.Shown(), Detail: fmt.Sprintf("%.100q: %s", r.Client.Name, detail)}
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"example.com/breakwater/internal/fleet"
-	"example.com/breakwater/internal/fleet/callerdata"
 	"example.com/breakwater/internal/fleet/lease"
 	"example.com/breakwater/internal/people/sso"
 )
@@ -16,7 +15,7 @@ import (
 const (
 	// Grace is how long a refresh token still works after it has been replaced. Clients refresh from two places at once, and repeat a lost request.
 	Grace = 30 * time.Second
-	// maxRotations bounds how often a client can have the provider asked within Grace.
+	// maxRotations bounds the refreshes of one grant within Grace, since each is a request to the provider.
 	maxRotations = 10
 
 	leaseLength = sso.Timeout + 2*time.Second
@@ -29,7 +28,7 @@ var ErrBusy = errors.New("the sign-in is being refreshed too often; try again sh
 // Refresh asks the provider about the person, and returns new tokens. While the store or the provider is
 // unavailable, it issues access tokens that end at most an hour after the provider last vouched for the person.
 func (s *Service) Refresh(ctx context.Context, text string, q Request) (Tokens, error) {
-	t, err := s.openRefreshToken(text)
+	t, err := s.sealer().openRefreshToken(text)
 	if err == nil {
 		err = q.check(t.Client, t.Resource)
 	}
@@ -50,10 +49,10 @@ func (s *Service) Refresh(ctx context.Context, text string, q Request) (Tokens, 
 	return s.issue(next, q)
 }
 
-// rotate returns the token that replaces t. If the store or the provider is unavailable, it returns the best one that it has, with the error.
+// rotate returns the token that replaces t. If the store or the provider is unavailable, it returns the newest token that it has, with the error.
 func (s *Service) rotate(ctx context.Context, t refreshToken) (refreshToken, error) {
 	l := lease.New(leaseLength, s.Now)
-	r, release, err := s.claim(ctx, t, l)
+	r, release, err := s.records().claim(ctx, t, l)
 	if err != nil {
 		return t, err
 	}
@@ -62,10 +61,11 @@ func (s *Service) rotate(ctx context.Context, t refreshToken) (refreshToken, err
 
 	now := s.Now()
 	r.Rotations = slices.DeleteFunc(r.Rotations, func(at time.Time) bool { return now.Sub(at) >= Grace })
-	switch behind := r.Serial - t.Serial; {
+	behind := r.Serial - t.Serial // how many times t has been replaced
+	switch {
 	case behind > len(r.Rotations):
 		return t, s.refuse(ctx, r, "a refresh token has been used again after it was replaced")
-	case behind > 0:
+	case behind > 0: // replaced within Grace
 		return r.refreshToken(), nil
 	case s.Revocations.Watch(r.ID, string(r.Person.Name), r.Began).Revoked():
 		return t, s.refuse(ctx, r, "it has been revoked")
@@ -73,8 +73,9 @@ func (s *Service) rotate(ctx context.Context, t refreshToken) (refreshToken, err
 		return t, s.refuse(ctx, r, "it has expired")
 	case len(r.Rotations) >= maxRotations:
 		return t, ErrBusy
-	case behind < 0: // the store has missed a rotation
-		r.Serial, r.Person, r.Checked, r.ProviderToken = t.Serial, t.Person, t.Expires.Add(-trustFor), cmp.Or(t.Unsaved, r.ProviderToken)
+	case behind < 0: // the store has missed a rotation, so the token is newer than the record
+		r.Serial, r.Person = t.Serial, t.Person
+		r.Checked, r.ProviderToken = t.Expires.Add(-trustFor), cmp.Or(t.Unsaved, r.ProviderToken)
 	}
 
 	checkErr := s.recheck(ctx, &r)
@@ -85,38 +86,15 @@ func (s *Service) rotate(ctx context.Context, t refreshToken) (refreshToken, err
 		r.Serial, r.Rotations = r.Serial+1, append(r.Rotations, s.Now())
 	}
 	next := r.refreshToken()
-	err = s.saveRotation(ctx, r, t.Serial, l.Holder)
+	err = s.records().saveRotation(ctx, r, t.Serial, l.Holder)
 	if errors.Is(err, fleet.ErrStoreUnavailable) {
 		next.Unsaved = r.ProviderToken
 	}
 	return next, cmp.Or(err, checkErr)
 }
 
-// claim returns the token's record. If the token is the current one, it first waits for the lease, so that only one
-// of several requests asks the provider. The others then find that their token has just been replaced.
-func (s *Service) claim(ctx context.Context, t refreshToken, l lease.Lease) (r record, release func(context.Context), err error) {
-	ref, isCurrent := refOf(t.Person.Name, t.Grant), true
-	waiting, cancel := context.WithTimeoutCause(ctx, leaseLength+time.Second, ErrBusy)
-	defer cancel()
-	granted, err := l.Acquire(waiting, func() bool { return isCurrent }, func(now, until time.Time) (bool, error) {
-		stored, granted, err := s.Store.Claim(ctx, ref, l.Holder, now, until)
-		if err == nil {
-			r, err = s.open(ref, stored)
-		}
-		isCurrent = t.Serial >= r.Serial
-		return granted, err
-	})
-	return r, func(ctx context.Context) {
-		if granted {
-			l.Release(func(now, until time.Time) (bool, error) {
-				_, _, err := s.Store.Claim(ctx, ref, l.Holder, now, until)
-				return false, err
-			})
-		}
-	}, err
-}
-
-// recheck updates the record with what the provider says now. It is also Refused if the person's groups no longer allow anything.
+// recheck updates the record with what the provider says now. The error is sso.Refused if the provider
+// refuses the person, or if their groups no longer allow anything.
 func (s *Service) recheck(ctx context.Context, r *record) error {
 	if r.ProviderToken == "" {
 		return nil
@@ -131,21 +109,4 @@ func (s *Service) recheck(ctx context.Context, r *record) error {
 		return sso.Refused("none of the person's groups may use this gateway")
 	}
 	return nil
-}
-
-// saveRotation stores the record. Under the lease it can only have been removed or resealed meanwhile.
-func (s *Service) saveRotation(ctx context.Context, r record, from int, holder string) error {
-	for range maxTries {
-		if err := s.save(ctx, r, holder); !errors.Is(err, callerdata.ErrOvertaken) {
-			return err
-		}
-		current, err := s.read(ctx, r.ref())
-		if err != nil {
-			return err
-		} else if current.Serial > from {
-			break
-		}
-		r.stored = current.stored
-	}
-	return ErrBusy
 }

@@ -3,12 +3,10 @@ package grant
 import (
 	"cmp"
 	"errors"
-	"strings"
 	"time"
 
 	"example.com/breakwater/internal/caller"
 	"example.com/breakwater/internal/fleet/revocation"
-	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/people/oauthclient"
 )
 
@@ -17,8 +15,6 @@ const (
 	AccessLifetime = 15 * time.Minute
 	// trustFor is how long after the provider has last vouched for a person their tokens may work.
 	trustFor = revocation.Horizon
-
-	refreshTokenPrefix = "bwr_"
 )
 
 // Invalid says why a code or a refresh token is not accepted. Its client has to sign in again.
@@ -41,10 +37,11 @@ type Request struct {
 
 // check fails unless the request is from the given client, and stays within the given resource.
 func (q Request) check(client oauthclient.Fingerprint, granted caller.Resource) error {
+	isNarrower := q.Resource != caller.AdminAndMCP && granted.Covers(string(q.Resource))
 	switch {
 	case q.Client != client:
 		return Invalid("it was issued to another client")
-	case q.Resource == "", q.Resource == granted, q.Resource != caller.AdminAndMCP && granted.Covers(string(q.Resource)):
+	case q.Resource == "", q.Resource == granted, isNarrower:
 		return nil
 	default:
 		return ErrOtherResource
@@ -59,7 +56,7 @@ type Tokens struct {
 
 // refreshToken repeats enough of the record to issue access tokens while the store is unavailable.
 type refreshToken struct {
-	// AccessToken is the pattern for them. Its Expires is the latest that any of them may have.
+	// AccessToken is the template for those access tokens. None of them may expire later than its Expires.
 	caller.AccessToken
 	Client oauthclient.Fingerprint `json:"client"`
 	Serial int                     `json:"serial"`
@@ -68,21 +65,11 @@ type refreshToken struct {
 }
 
 func (r record) refreshToken() refreshToken {
-	pattern := caller.AccessToken{Person: r.Person, Grant: r.ID, SignedIn: r.Began, Resource: r.Resource, Expires: r.Checked.Add(trustFor)}
-	return refreshToken{AccessToken: pattern, Client: r.Client.ID, Serial: r.Serial}
+	template := caller.AccessToken{Person: r.Person, Grant: r.ID, SignedIn: r.Began, Resource: r.Resource, Expires: r.Checked.Add(trustFor)}
+	return refreshToken{AccessToken: template, Client: r.Client.ID, Serial: r.Serial}
 }
 
-func (s *Service) refreshTokenLabel() string { return "refresh token of " + s.Callers.PublicURL }
-
-func (s *Service) openRefreshToken(text string) (refreshToken, error) {
-	t, err := secret.OpenJSON[refreshToken](s.Keys, strings.TrimPrefix(text, refreshTokenPrefix), s.refreshTokenLabel())
-	if err != nil {
-		return t, Invalid("the refresh token is not one that this gateway has issued")
-	}
-	return t, nil
-}
-
-// issue returns a refresh token with an access token. It fails if the current config would not accept that.
+// issue returns a refresh token with an access token. It fails if the current config would not accept the access token.
 func (s *Service) issue(refresh refreshToken, q Request) (Tokens, error) {
 	access, now := refresh.AccessToken, s.Now()
 	access.Resource = cmp.Or(q.Resource, access.Resource)
@@ -95,6 +82,6 @@ func (s *Service) issue(refresh refreshToken, q Request) (Tokens, error) {
 	if err != nil {
 		return Tokens{}, err
 	}
-	refreshText, err := secret.SealToken(s.Keys, refresh, s.refreshTokenLabel())
-	return Tokens{accessText, refreshTokenPrefix + refreshText, lifetime}, err
+	refreshText, err := s.sealer().sealRefreshToken(refresh)
+	return Tokens{accessText, refreshText, lifetime}, err
 }
