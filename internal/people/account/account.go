@@ -26,7 +26,7 @@ type Pages struct {
 	Registry *registry.Registry
 	Grants   *grant.Service
 	Logins   oauth.Logins
-	// Index learns the email of everyone who connects an account.
+	// Index stores the email of everyone who connects an account.
 	Index callerdata.Store
 	Log   *slog.Logger
 	Audit *audit.Trail
@@ -66,7 +66,7 @@ type link struct {
 
 func linkIn(params url.Values) link { return link{params.Get("connect"), params.Get("for")} }
 
-// path leads to the page, below the gateway's public URL.
+// path returns the address of the page, relative to the gateway's public URL.
 func (l link) path() string {
 	if l.Upstream == "" {
 		return call.AccountPath
@@ -80,6 +80,7 @@ type action struct {
 	form url.Values
 }
 
+// act returns the handler for a form. It checks the form's origin, the sign-in and the rate limit before it calls do.
 func (p *Pages) act(do func(http.ResponseWriter, *http.Request, action) error) page.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		form, err := p.Browsers.ReadForm(w, r)

@@ -26,7 +26,8 @@ func mayConnect(who *caller.Caller, u *registry.Upstream) bool {
 	return u != nil && u.Credentials.Accounts != nil && who.AccessTo(u.Name).Any()
 }
 
-// find answers alike for an upstream that does not exist, and for one that the caller may not use.
+// find returns an upstream and the caller's account there. The error is the same for
+// an upstream that does not exist, and for one that the caller may not use.
 func (p *Pages) find(r *http.Request, who *caller.Caller, name string) (*registry.Upstream, *percaller.Account, error) {
 	if err := p.Registry.Sync(r.Context()); err != nil {
 		return nil, nil, err
@@ -48,7 +49,7 @@ func (p *Pages) connect(w http.ResponseWriter, r *http.Request, a action) error 
 	if _, err := p.Registry.Statuses(ctx, u); err != nil {
 		return err
 	}
-	if u.Blocked() != nil { // a quarantined upstream must not get to send people anywhere
+	if u.Blocked() != nil { // a quarantined upstream must not be able to redirect people
 		return p.problem(r, http.StatusConflict, u.Name+" is switched off", "You can connect it once whoever runs the gateway has switched it on.")
 	}
 	if account.TakesSecret() {
@@ -62,8 +63,8 @@ func (p *Pages) connect(w http.ResponseWriter, r *http.Request, a action) error 
 	return nil
 }
 
-// Callback serves oauth.CallbackPath for a caller's sign-in. It counts only in a browser where that
-// caller is signed in. Otherwise anyone could have someone else approve, and so get the use of their account.
+// Callback serves oauth.CallbackPath for a caller's sign-in. It accepts the callback only in a browser where that caller
+// is signed in. Otherwise a caller could send the sign-in link to someone else, and get the use of that person's account.
 func (p *Pages) Callback(w http.ResponseWriter, r *http.Request) error {
 	who, err := p.Browsers.Visitor(r)
 	if err != nil {
@@ -96,14 +97,14 @@ func (p *Pages) connected(w http.ResponseWriter, r *http.Request, who *caller.Ca
 func (p *Pages) notConnected(r *http.Request, u *registry.Upstream, err error) error {
 	problem := p.problem(r, http.StatusBadGateway, u.Name+" has not been connected", "Try again. If that does not help, tell whoever runs the gateway.")
 	problem.Detail = u.HideCredentials(err.Error())
-	switch refusal, isIssuers := errors.AsType[*oauth.Error](err); {
+	switch refusal, fromIssuer := errors.AsType[*oauth.Error](err); {
 	case errors.Is(err, oauth.ErrOtherOwner):
 		problem.Status, problem.Advice = http.StatusForbidden, "Someone else has begun this, and finishing it would have let them use your account. To connect your own, start from your account page."
 	case errors.Is(err, percaller.ErrBadSecret):
 		problem.Status, problem.Advice = http.StatusBadRequest, "That does not look like a key. Copy it again, and nothing else with it."
-	case isIssuers && refusal.Code == "access_denied":
+	case fromIssuer && refusal.Code == "access_denied":
 		problem.Status, problem.Advice = http.StatusForbidden, "You have cancelled, or "+u.Name+" has refused."
-	case isIssuers, errors.Is(err, oauth.ErrNotOffered), errors.Is(err, oauth.ErrSettingsChanged):
+	case fromIssuer, errors.Is(err, oauth.ErrNotOffered), errors.Is(err, oauth.ErrSettingsChanged):
 		p.Log.Warn("a caller could not connect an account", "upstream", u.Name, "error", problem.Detail)
 	default:
 		return err

@@ -69,7 +69,7 @@ type accountView struct {
 	Clients       []grant.Grant
 }
 
-// service is an upstream, as the page calls it.
+// service is an upstream that the caller can connect. The page calls upstreams services.
 type service struct {
 	Name                  string
 	TakesSecret, IsWanted bool

@@ -40,7 +40,7 @@ type Server struct {
 	Grants    *grant.Service
 	Documents *oauthclient.Documents
 	Browsers  *browser.Sessions
-	// Index learns the email of everyone who signs in.
+	// Index stores the email of everyone who signs in.
 	Index callerdata.Store
 	Log   *slog.Logger
 }

@@ -37,7 +37,7 @@ type request struct {
 	State string `json:"state,omitempty"`
 }
 
-// answer returns the address that takes the outcome of a request to its client.
+// answer returns the client's redirect URI, with the outcome of its request in the query.
 func (s *Server) answer(q request, outcome url.Values) string {
 	outcome.Set("iss", s.Issuer)
 	if q.State != "" {
@@ -56,7 +56,8 @@ type consentView struct {
 	// Route is "" unless the client asks for only one route.
 	Route string
 	// IsSet is set if Route names a tool set, and not an upstream.
-	IsSet                               bool
+	IsSet bool
+	// Manages is set if the client asks for the admin API too.
 	Manages                             bool
 	Action, Account, FormToken, Request string
 }

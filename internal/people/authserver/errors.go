@@ -13,7 +13,7 @@ import (
 	"example.com/breakwater/internal/people/sso"
 )
 
-// oauthError is an error as OAuth tells it to a client.
+// oauthError is an error response in OAuth's format.
 type oauthError struct {
 	Code        string `json:"error"`
 	Description string `json:"error_description"`
@@ -22,7 +22,7 @@ type oauthError struct {
 
 func (e *oauthError) Error() string { return e.Description }
 
-// refusal keeps the description to the characters that RFC 6749 allows there.
+// refusal returns an error with status 400. It replaces the characters that RFC 6749 does not allow in a description.
 func refusal(code, description string) *oauthError {
 	description = strings.Map(func(c rune) rune {
 		switch {

@@ -17,7 +17,7 @@ import (
 const (
 	// visitLifetime is how long a person has for signing in at the provider.
 	visitLifetime = 10 * time.Minute
-	// maxVisits keeps abandoned visits' cookies from outgrowing the headers that proxies take.
+	// maxVisits keeps abandoned visits' cookies from exceeding proxies' limits on headers.
 	maxVisits = 5
 
 	visitCookiePrefix = "signin_"
@@ -40,23 +40,25 @@ var errStartAgain = &page.Problem{
 
 func (s *Server) signInToPages(w http.ResponseWriter, r *http.Request) error {
 	next := r.URL.Query().Get("next")
-	if path, _, _ := strings.Cut(next, "?"); path != "/ui" && path != call.AccountPath || len(next) > maxNextSize {
+	path, _, _ := strings.Cut(next, "?")
+	isOwnPage := path == "/ui" || path == call.AccountPath
+	if !isOwnPage || len(next) > maxNextSize {
 		next = call.AccountPath
 	}
 	return s.leaveForProvider(w, r, visit{Next: next})
 }
 
-func (s *Server) leaveForProvider(w http.ResponseWriter, r *http.Request, t visit) error {
+func (s *Server) leaveForProvider(w http.ResponseWriter, r *http.Request, v visit) error {
 	wanted := sso.Once
-	if t.Request != nil {
+	if v.Request != nil {
 		wanted = sso.Lasting
 	}
 	address, attempt, err := s.Provider.Begin(r.Context(), wanted)
 	if err != nil {
-		return s.failedVisit(t, err)
+		return s.failedVisit(v, err)
 	}
-	t.Attempt = attempt
-	if err := browser.Remember(s.Browsers.Site, w, r, visitCookiePrefix+t.State, t, visitLifetime); errors.Is(err, browser.ErrTooLarge) {
+	v.Attempt = attempt
+	if err := browser.Remember(s.Browsers.Site, w, r, visitCookiePrefix+v.State, v, visitLifetime); errors.Is(err, browser.ErrTooLarge) {
 		return badRequestPage(errors.New("state and redirect_uri together are too long"))
 	} else if err != nil {
 		return err
@@ -71,12 +73,12 @@ func (s *Server) leaveForProvider(w http.ResponseWriter, r *http.Request, t visi
 
 func (s *Server) returnFromProvider(w http.ResponseWriter, r *http.Request) error {
 	cookie := visitCookiePrefix + r.URL.Query().Get("state")
-	t, ok := browser.Recall[visit](s.Browsers.Site, r, cookie)
+	v, ok := browser.Recall[visit](s.Browsers.Site, r, cookie)
 	if !ok {
 		return errStartAgain
 	}
-	next, err := s.finishVisit(w, r, t)
-	s.Browsers.Forget(w, r, cookie) // after the session's cookie, which matters more
+	next, err := s.finishVisit(w, r, v)
+	s.Browsers.Forget(w, r, cookie) // after finishVisit has set the session's cookie, since some front ends pass on only the first cookie
 	if err == nil {
 		page.Redirect(w, next)
 	}
@@ -84,44 +86,44 @@ func (s *Server) returnFromProvider(w http.ResponseWriter, r *http.Request) erro
 }
 
 // finishVisit returns the address to which the browser goes on.
-func (s *Server) finishVisit(w http.ResponseWriter, r *http.Request, t visit) (next string, _ error) {
+func (s *Server) finishVisit(w http.ResponseWriter, r *http.Request, v visit) (next string, _ error) {
 	ctx := r.Context()
-	login, err := s.Provider.Finish(ctx, t.Attempt, r.URL.Query())
+	login, err := s.Provider.Finish(ctx, v.Attempt, r.URL.Query())
 	if err != nil {
-		return "", s.failedVisit(t, err)
+		return "", s.failedVisit(v, err)
 	}
 	person := login.Person
 	if !s.Callers.Admits(person) {
 		s.Log.Info("a person was refused, since none of their groups has rules", "caller", person.Name, "email", person.Email, "groups", person.Groups)
 		return "", &page.Problem{
-			Status: http.StatusForbidden, Title: "You do not have access to this gateway", Next: s.wayBack(t, "access_denied", "none of the person's groups may use this gateway"),
+			Status: http.StatusForbidden, Title: "You do not have access to this gateway", Next: s.backLink(v, "access_denied", "none of the person's groups may use this gateway"),
 			Advice: "You are signed in as " + person.Shown() + ", but none of your groups may use it. Ask whoever runs the gateway to add you.",
 		}
 	}
 	if err := s.Browsers.CountAction(person.Name); err != nil {
 		return "", err
 	}
-	_ = s.Index.Enlist(ctx, callerdata.Listed{Name: person.Name, Email: person.Email}) // the dashboard is needed most when the store is away
-	if t.Request == nil {
-		return s.Issuer + t.Next, s.Browsers.SignInPerson(w, r, person)
+	_ = s.Index.Enlist(ctx, callerdata.Listed{Name: person.Name, Email: person.Email}) // a failure must not stop the sign-in: the dashboard is needed most while the store is down
+	if v.Request == nil {
+		return s.Issuer + v.Next, s.Browsers.SignInPerson(w, r, person)
 	}
-	code, err := s.Grants.Begin(ctx, t.Request.Consent, login)
-	return s.answer(*t.Request, url.Values{"code": {code}}), err
+	code, err := s.Grants.Begin(ctx, v.Request.Consent, login)
+	return s.answer(*v.Request, url.Values{"code": {code}}), err
 }
 
 // failedVisit returns the page for an error of the provider.
-func (s *Server) failedVisit(t visit, err error) error {
+func (s *Server) failedVisit(v visit, err error) error {
 	switch {
 	case is[sso.Refused](err):
 		return &page.Problem{
-			Status: http.StatusForbidden, Title: "You have not been signed in", Detail: err.Error(), Next: s.wayBack(t, "access_denied", "the provider has not signed the person in"),
+			Status: http.StatusForbidden, Title: "You have not been signed in", Detail: err.Error(), Next: s.backLink(v, "access_denied", "the provider has not signed the person in"),
 			Advice: "The sign-in was cancelled, or your company’s sign-in service has refused it.",
 		}
 	case is[sso.Unavailable](err):
 		s.Log.Error("nobody can sign in with sso", "error", err)
 		return &page.Problem{
 			Status: http.StatusBadGateway, Title: "Signing in does not work at the moment", Detail: err.Error(),
-			Next:   s.wayBack(t, "temporarily_unavailable", "the gateway cannot use the sign-in provider"),
+			Next:   s.backLink(v, "temporarily_unavailable", "the gateway cannot use the sign-in provider"),
 			Advice: "The gateway cannot use your company’s sign-in service. Try again in a minute. If that does not help, tell whoever runs the gateway.",
 		}
 	default:
@@ -129,10 +131,10 @@ func (s *Server) failedVisit(t visit, err error) error {
 	}
 }
 
-// wayBack leads to where a failed visit began. A client is told of the failure there.
-func (s *Server) wayBack(t visit, code, description string) page.Link {
-	if t.Request == nil {
-		return page.Link{Label: "Go back", Address: s.Issuer + t.Next}
+// backLink returns the link to where a failed visit began. A link to a client carries the OAuth error.
+func (s *Server) backLink(v visit, code, description string) page.Link {
+	if v.Request == nil {
+		return page.Link{Label: "Go back", Address: s.Issuer + v.Next}
 	}
-	return page.Link{Label: "Back to the program", Address: s.answer(*t.Request, refusal(code, description).asParams())}
+	return page.Link{Label: "Back to the program", Address: s.answer(*v.Request, refusal(code, description).asParams())}
 }

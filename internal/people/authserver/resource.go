@@ -13,7 +13,7 @@ import (
 
 const maxRouteSize = 200
 
-// resourceOf reads the parameter resource (RFC 8707), which clients send as their user has typed it. It returns "" if that is "".
+// resourceOf reads the parameter resource (RFC 8707), which clients send as their user has typed it. An empty parameter gives "".
 // Only the CLI may ask for the admin API, so that consenting to an MCP client never gives away a role.
 func (s *Server) resourceOf(param, clientID string) (caller.Resource, error) {
 	if param == "" {

@@ -57,7 +57,7 @@ func (s *Server) token(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// revoke asks for no client id. Whoever has a token may end it, such as someone who has found it where it should not be.
+// revoke asks for no client id. Whoever has a token may revoke it, such as someone who has found a leaked one.
 func (s *Server) revoke(w http.ResponseWriter, r *http.Request) error {
 	form, err := readForm(w, r)
 	if err != nil {

@@ -59,7 +59,7 @@ func (s Site) CookieNames(r *http.Request, prefix string) (names []string) {
 	return names
 }
 
-// expiring is what is sealed. The gateway does not rely on the browser to drop it in time.
+// expiring is the content of a sealed value. It has its own expiry, so that the gateway does not rely on the browser to drop it.
 type expiring[T any] struct {
 	Value   T         `json:"value"`
 	Expires time.Time `json:"expires"`

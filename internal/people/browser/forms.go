@@ -56,13 +56,13 @@ func LimitBody(w http.ResponseWriter, r *http.Request) {
 	r.Body = http.MaxBytesReader(w, r.Body, maxFormSize)
 }
 
-// ParseForm is Request.ParseForm after LimitBody.
+// ParseForm calls LimitBody, and then parses the request's form.
 func ParseForm(w http.ResponseWriter, r *http.Request) error {
 	LimitBody(w, r)
 	return r.ParseForm()
 }
 
-// isSameOrigin goes by what the browser says. That also stops a page on another port of the same host, which gets the same cookies.
+// isSameOrigin checks the Sec-Fetch-Site and Origin headers. That also stops a page on another port of the same host, which gets the same cookies.
 func (s Site) isSameOrigin(r *http.Request) bool {
 	var protection http.CrossOriginProtection
 	if base, err := url.Parse(s.Base(r)); err == nil {

@@ -63,7 +63,8 @@ func (s *Sessions) SignInWithKey(w http.ResponseWriter, r *http.Request, key str
 	} else if err != nil {
 		return err
 	}
-	if err = s.begin(w, r, signIn{Key: key}, c.Person); errors.Is(err, ErrTooLarge) {
+	err = s.begin(w, r, signIn{Key: key}, c.Person)
+	if errors.Is(err, ErrTooLarge) {
 		return caller.BadCredential("the token is too long to sign in with")
 	}
 	return err

@@ -1,7 +1,7 @@
 // Package oauthclient knows the programs that ask the gateway for tokens. All are public clients, which have no secret.
 //
-// Nothing is stored about a client, so registering cannot fill the store. Its id is the address of
-// its metadata document, or holds the metadata with which it has registered, or is that of the CLI.
+// Nothing is stored about a client, so registering cannot fill the store. A client's id is one of
+// three things: the URL of its metadata document, its registered metadata in encoded form, or the fixed id of the CLI.
 package oauthclient
 
 import (

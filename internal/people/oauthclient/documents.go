@@ -72,7 +72,8 @@ func (d *Documents) client(ctx context.Context, id string) (Client, error) {
 func isDots(segment string) bool { return segment == "." || segment == ".." }
 
 func (doc *document) check(id string) (err error) {
-	switch isPublic := doc.AuthMethod == "" || doc.AuthMethod == "none" || slices.Contains(doc.AuthMethods, "none"); {
+	isPublic := doc.AuthMethod == "" || doc.AuthMethod == "none" || slices.Contains(doc.AuthMethods, "none")
+	switch {
 	case doc.ID != id:
 		return errors.New("its client_id is not its own address")
 	case !isPublic:
@@ -86,8 +87,9 @@ func (doc *document) check(id string) (err error) {
 var errUnreachable = errors.New("it cannot be fetched from a public address")
 
 func (d *Documents) fetch(ctx context.Context, address *url.URL) (doc document, _ error) {
+	running := d.fetches.Add(1)
 	defer d.fetches.Add(-1)
-	if d.fetches.Add(1) > maxFetches {
+	if running > maxFetches {
 		return doc, errors.New("the gateway is fetching too many documents; try again shortly")
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)

@@ -10,7 +10,7 @@ import (
 
 const (
 	registeredPrefix = "bwc_"
-	// maxIDSize keeps an authorization request within the URLs that proxies take.
+	// maxIDSize keeps an authorization request within proxies' limits on URLs.
 	maxIDSize = 2048
 )
 

@@ -41,7 +41,7 @@ func (c *client) idToken(ctx context.Context, token *oauth2.Token) (*oidc.IDToke
 }
 
 // describe returns the person with the given subject. It takes the email and the groups from
-// the ID token, which may be nil. What that lacks, many providers give only at the userinfo endpoint.
+// the ID token, which may be nil. If either is missing, it asks the userinfo endpoint, since many providers give them only there.
 func (c *client) describe(ctx context.Context, subject string, id *oidc.IDToken, token *oauth2.Token) (caller.Person, error) {
 	var claims json.RawMessage
 	if id != nil {
@@ -76,7 +76,8 @@ func (c *client) personIn(claims []byte) caller.Person {
 	return caller.PersonIn(claims, c.settings.Issuer, c.settings.GroupsClaim, c.settings.Groups)
 }
 
-// userInfo returns nil if the provider has no such endpoint, or does not take the token there. Package oidc would not tell that from an outage.
+// userInfo returns nil if the provider has no such endpoint, or refuses the token there.
+// It does not use package oidc, whose errors do not tell such a refusal from an outage.
 func (c *client) userInfo(ctx context.Context, token *oauth2.Token) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.provider.UserInfoEndpoint(), nil)
 	if err != nil || req.URL.Host == "" {

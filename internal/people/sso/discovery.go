@@ -95,7 +95,8 @@ func (p *Provider) discover(ctx context.Context, issuer string) (d *discovered, 
 		return nil, Unavailable(fmt.Sprintf("the metadata of sso.issuer cannot be read: %.200s", err))
 	}
 	for _, address := range []string{d.provider.Endpoint().AuthURL, d.provider.Endpoint().TokenURL} {
-		if !strings.HasPrefix(address, "https://") && (strings.HasPrefix(issuer, "https:") || !strings.HasPrefix(address, "http://")) {
+		allowedPlain := strings.HasPrefix(address, "http://") && !strings.HasPrefix(issuer, "https:") // such an issuer is on loopback
+		if !strings.HasPrefix(address, "https://") && !allowedPlain {
 			return nil, Unavailable("the metadata of sso.issuer lacks a secure authorization_endpoint or token_endpoint")
 		}
 	}

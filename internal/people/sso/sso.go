@@ -41,7 +41,7 @@ func (r Refused) Error() string { return string(r) }
 // Provider is the provider that the current config names.
 type Provider struct {
 	Config func() config.SSO
-	// PublicURL is the gateway's.
+	// PublicURL is the gateway's public URL.
 	PublicURL string
 	Now       func() time.Time
 
@@ -98,7 +98,7 @@ func (p *Provider) Begin(ctx context.Context, wanted Lifetime) (address string, 
 	return c.oauth.AuthCodeURL(attempt.State, options...), attempt, nil
 }
 
-// Finish redeems the query with which the provider has sent the browser back. The caller has matched its state with the attempt.
+// Finish redeems the query with which the provider has sent the browser back. The query's state must already have been matched with the attempt.
 func (p *Provider) Finish(ctx context.Context, attempt Attempt, query url.Values) (Login, error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
@@ -164,8 +164,10 @@ func (c *client) scopes(wanted Lifetime) []string {
 	scopes := slices.Clone(c.settings.Scopes)
 	if scopes == nil {
 		scopes = slices.DeleteFunc([]string{"email", "profile", "groups", oidc.ScopeOfflineAccess}, func(scope string) bool {
-			isStandard := scope == "email" || scope == "profile"
-			return !slices.Contains(c.Scopes, scope) && (c.Scopes != nil || !isStandard)
+			if c.Scopes == nil { // the provider lists none, so only the standard ones are safe
+				return scope != "email" && scope != "profile"
+			}
+			return !slices.Contains(c.Scopes, scope)
 		})
 	}
 	return append([]string{oidc.ScopeOpenID}, slices.DeleteFunc(scopes, func(scope string) bool {
@@ -193,6 +195,7 @@ func (c *client) explain(err error, sent string) error {
 	}
 }
 
+// quote returns the provider's error for a message: quoted, shortened, and without secrets.
 func (c *client) quote(code, description string, secrets ...string) string {
 	text := strings.TrimSuffix(code+": "+description, ": ")
 	return fmt.Sprintf("%.300q", config.Hide(text, append(secrets, c.settings.ClientSecret)...))
