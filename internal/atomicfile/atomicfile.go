@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 )
 
-// Write leaves an earlier file in place until the new one is complete. Only its owner can read the new one.
+// Write creates or replaces a file that only its owner can read. An existing file stays in place until the new one is complete.
 func Write(path string, content []byte) error {
 	file, err := os.CreateTemp(filepath.Dir(path), ".breakwater-")
 	if err != nil {

@@ -9,7 +9,7 @@ const Kept = 10_000
 // Map drops its oldest entries, a generation at a time. It is safe for concurrent use, and the zero value is empty.
 type Map[K comparable, V any] struct {
 	mu sync.Mutex
-	// recent replaces earlier when it is full.
+	// When recent is full it becomes earlier, whose entries are dropped.
 	recent, earlier map[K]V
 }
 

@@ -11,12 +11,12 @@ import (
 	"strings"
 )
 
-// Document is what is searched of one item. The fields are in the order of their weight.
+// Document is the searchable text of one item. The fields are in the order of their weight.
 type Document struct {
 	// Name has the item's names and titles.
 	Name        string
 	Description string
-	// Details are what says least about its purpose, such as its parameters.
+	// Details is text that says little about the item's purpose, such as its parameters.
 	Details string
 }
 
@@ -87,7 +87,11 @@ func Search(indexes []*Index, query string) iter.Seq[Hit] {
 	})
 	hits := score(indexes, terms)
 	return func(yield func(Hit) bool) {
-		for heap.Init(&hits); len(hits) > 0 && yield(hits[0]); {
+		heap.Init(&hits)
+		for len(hits) > 0 {
+			if !yield(hits[0]) {
+				return
+			}
 			heap.Pop(&hits)
 		}
 	}
@@ -96,30 +100,31 @@ func Search(indexes []*Index, query string) iter.Seq[Hit] {
 func score(indexes []*Index, terms []string) (hits ranking) {
 	var documents, largest int
 	var totals perField
-	having := make([]int, len(terms))
+	documentsWith := make([]int, len(terms))
 	for _, x := range indexes {
 		documents, largest = documents+len(x.lengths), max(largest, len(x.lengths))
 		for field, total := range x.totals {
 			totals[field] += total
 		}
 		for t, term := range terms {
-			having[t] += len(x.postings[term])
+			documentsWith[t] += len(x.postings[term])
 		}
 	}
 	var perTerm perField // what each term of a field adds to the divisor of its counts
 	for field, total := range totals {
 		perTerm[field] = lengthWeight * float32(documents) / max(total, 1)
 	}
-	rarities := make([]float32, len(terms))
-	for t, n := range having {
-		rarities[t] = float32(math.Log(1 + (float64(documents-n)+0.5)/(float64(n)+0.5)))
+	// A term's inverse document frequency is higher the rarer the term is.
+	idf := make([]float32, len(terms))
+	for t, n := range documentsWith {
+		idf[t] = float32(math.Log(1 + (float64(documents-n)+0.5)/(float64(n)+0.5)))
 	}
 	scores := make([]float32, largest)
 	for i, x := range indexes {
 		for t, term := range terms {
 			for _, p := range x.postings[term] {
 				frequency := p.frequency(&x.lengths[p.document], &perTerm)
-				scores[p.document] += rarities[t] * frequency / (saturation + frequency)
+				scores[p.document] += idf[t] * frequency / (saturation + frequency)
 			}
 		}
 		for document, score := range scores[:len(x.lengths)] {

@@ -15,8 +15,8 @@ const maxWordLength = 40
 // unspaced are the scripts that are written without spaces, or that join endings to words.
 var unspaced = []*unicode.RangeTable{unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar}
 
-// telling are the English stop words that tell tools apart, as in turn_on and turn_off.
-var telling = []string{"on", "off", "up", "down", "out", "all", "before", "after"}
+// keptStopWords are the English stop words that tell tools apart, as in turn_on and turn_off.
+var keptStopWords = []string{"on", "off", "up", "down", "out", "all", "before", "after"}
 
 type class uint8
 
@@ -77,7 +77,7 @@ func withoutAccents(text string) string {
 	}, norm.NFKD.String(text)))
 }
 
-// addPairs needs no dictionary: a word of two or more characters is found by its pairs, and one Chinese character by itself.
+// addPairs adds the bigrams of text without spaces, which needs no dictionary. A Chinese character is also added alone, since it can be a word.
 func addPairs(letters []rune, add func(string)) {
 	for i, c := range letters {
 		if len(letters) == 1 || unicode.Is(unicode.Han, c) {
@@ -108,12 +108,14 @@ func beginsWord(letters []rune, i int) bool {
 	before, here := classOf(letters[i-1]), classOf(letters[i])
 	isPlural := i+2 == len(letters) && letters[i+1] == 's' // as in URLs
 	endsAcronym := before == upper && i+1 < len(letters) && classOf(letters[i+1]) == lower && !isPlural
-	return here == upper && (before == lower || endsAcronym) || (here == digit) != (before == digit)
+	beginsCapitalized := here == upper && (before == lower || endsAcronym)
+	bordersNumber := (here == digit) != (before == digit)
+	return beginsCapitalized || bordersNumber
 }
 
 func (a analyzer) addWord(letters []rune, add func(string)) {
 	word := strings.ToLower(string(letters))
-	if len(letters) > maxWordLength || english.IsStopWord(word) && !slices.Contains(telling, word) {
+	if len(letters) > maxWordLength || english.IsStopWord(word) && !slices.Contains(keptStopWords, word) {
 		return
 	}
 	stem, known := a.stems[word]

@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 )
 
-// Normalize is applied to a name and to a pattern that forbids it, since some servers ignore case and surrounding space.
+// Normalize folds case and trims space. Apply it to a name and to a pattern that forbids the name, since some servers ignore case and surrounding space.
 func Normalize(name string) string { return strings.ToLower(strings.ToUpper(strings.TrimSpace(name))) }
 
 // Match reports whether text fits a glob, in time that is at worst the product of their lengths.

@@ -21,7 +21,7 @@ const (
 		`stroke='%230e7490' stroke-width='2.5' stroke-linecap='round'%3E%3Cpath d='` + waves + `'/%3E%3C/svg%3E">`
 )
 
-// Source returns the words with which a Content-Security-Policy allows an inline style or script.
+// Source returns the hash source with which a Content-Security-Policy allows an inline style or script.
 func Source(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"

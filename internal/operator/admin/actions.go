@@ -20,7 +20,7 @@ import (
 // Action is something to do to an upstream: a change of its admin state (a state.Move), or one of the constants below.
 type Action string
 
-// The actions that contact the upstream, and return once they have.
+// These actions contact the upstream, and wait for the result.
 const (
 	Restart      Action = "restart"
 	RefreshTools Action = "refresh-tools"
@@ -60,8 +60,8 @@ type ActionRequest struct {
 }
 
 // Act carries out an action, and returns the upstream as it is afterwards.
-func (s *Upstreams) Act(ctx context.Context, name string, order ActionRequest) (Upstream, error) {
-	action := order.Action
+func (s *Upstreams) Act(ctx context.Context, name string, req ActionRequest) (Upstream, error) {
+	action := req.Action
 	if !slices.Contains(Actions(), action) {
 		return Upstream{}, NotFound(fmt.Sprintf("there is no action called %.40q; the actions are %s", action, join(Actions())))
 	}
@@ -69,14 +69,14 @@ func (s *Upstreams) Act(ctx context.Context, name string, order ActionRequest) (
 	err := s.change(ctx, name, func(up *registry.Upstream, status state.Status) (err error) {
 		switch action {
 		case Login, Reregister:
-			invitation, err = s.login(ctx, up, status, order)
+			invitation, err = s.login(ctx, up, status, req)
 			return err
 		case Logout:
 			return s.logout(ctx, up, status)
 		case Restart, RefreshTools:
 			return s.contact(ctx, up, status, action)
 		case Action(state.Approve):
-			return s.approve(ctx, up, status, order.Digest)
+			return s.approve(ctx, up, status, req.Digest)
 		default:
 			return s.move(ctx, up, status.Admin, state.Move(action), catalogue.Approval{})
 		}
@@ -92,6 +92,7 @@ func (s *Upstreams) Act(ctx context.Context, name string, order ActionRequest) (
 	return u, err
 }
 
+// move changes the admin state. If approval has a Digest, it is stored too, even if the state stays the same.
 func (s *Upstreams) move(ctx context.Context, up *registry.Upstream, from state.Admin, move state.Move, approval catalogue.Approval) error {
 	now := s.Now()
 	to, err := from.After(move, now)
@@ -111,7 +112,7 @@ func (s *Upstreams) move(ctx context.Context, up *registry.Upstream, from state.
 	})
 }
 
-// decide makes an operator's change. If that clears the upstream's circuit, it clears those of its replicas too.
+// decide makes an operator's change. If the change resets the upstream's circuit, its replicas' circuits are reset too.
 func (s *Upstreams) decide(ctx context.Context, up *registry.Upstream, d state.Decision) error {
 	if err := s.Store.Decide(ctx, up.Key, d); err != nil || !d.Reset {
 		return err

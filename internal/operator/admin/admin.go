@@ -23,7 +23,7 @@ type Store interface {
 	Undefine(ctx context.Context, key breaker.Key, d state.Decision) error
 }
 
-// API is the parts of the admin API.
+// API holds the parts of the admin API.
 type API struct {
 	Upstreams *Upstreams
 	History   *History
@@ -38,8 +38,8 @@ type API struct {
 const (
 	// maxParallel bounds the work that one request does at a time for many callers or sessions.
 	maxParallel = 16
-	// tidyTimeout bounds the wait for upstreams and issuers when something is removed.
-	tidyTimeout = 10 * time.Second
+	// cleanupTimeout bounds the wait for upstreams and issuers when something is removed.
+	cleanupTimeout = 10 * time.Second
 )
 
 // Upstreams shows and changes the upstreams.
@@ -80,7 +80,7 @@ func (s *Upstreams) current(ctx context.Context, name string) (*registry.Upstrea
 
 type changeFunc func(*registry.Upstream, state.Status) error
 
-// changeAndDescribe is change, and returns the upstream as it is afterwards.
+// changeAndDescribe calls change, and returns the upstream as it is afterwards.
 func (s *Upstreams) changeAndDescribe(ctx context.Context, name string, try changeFunc) (Upstream, error) {
 	if err := s.change(ctx, name, try); err != nil {
 		return Upstream{}, err

@@ -13,13 +13,16 @@ import (
 )
 
 func (s *Backups) exportToolSets(ctx context.Context) (map[string]json.RawMessage, error) {
-	err, saved := s.Registry.Sets.Sync(ctx), map[string]json.RawMessage{}
+	if err := s.Registry.Sets.Sync(ctx); err != nil {
+		return nil, err
+	}
+	saved := map[string]json.RawMessage{}
 	for _, set := range s.Registry.Sets.All() {
 		if json.Valid([]byte(set.Stored)) {
 			saved[set.Name] = json.RawMessage(set.Stored)
 		}
 	}
-	return saved, err
+	return saved, nil
 }
 
 func checkToolSets(saved map[string]json.RawMessage) error {
@@ -32,19 +35,21 @@ func checkToolSets(saved map[string]json.RawMessage) error {
 }
 
 func (r *restorer) toolSets(ctx context.Context, saved map[string]json.RawMessage) error {
-	err := r.Registry.Sets.Sync(ctx)
+	if err := r.Registry.Sets.Sync(ctx); err != nil {
+		return err
+	}
 	for _, name := range slices.Sorted(maps.Keys(saved)) {
-		if err != nil {
-			return err
-		}
 		old := r.Registry.Sets.Find(name)
-		err = r.restoreItems(name, item{
+		err := r.restoreItems(name, item{
 			name: "tool set", inBackup: true, applies: old.ToolSet == nil || old.Stored != "", inStore: old.Stored != "",
 			restore: func(state.Event) error {
 				_, err := r.ToolSets.define(ctx, name, string(saved[name]), "restored")
 				return err
 			},
 		})
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }

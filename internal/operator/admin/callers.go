@@ -30,7 +30,7 @@ type Callers struct {
 	Sessions  *Sessions
 }
 
-// Me is who the gateway takes a request for. Name is "" without a valid credential, and Role if the request may not use the admin API.
+// Me describes who has sent a request. Name is "" without a valid credential. Role is "" if the request may not use the admin API.
 type Me struct {
 	Name  session.Caller `json:"name,omitempty"`
 	Email string         `json:"email,omitempty"`
@@ -94,6 +94,7 @@ func (c *Callers) List(ctx context.Context, q CallerQuery) (CallerPage, error) {
 	return page, nil
 }
 
+// search goes through at most maxScan callers from the cursor on.
 func (c *Callers) search(ctx context.Context, q CallerQuery) (found []callerdata.Listed, next string, _ error) {
 	search, next := strings.ToLower(q.Search), q.Cursor
 	for range maxScan / MaxLimit {
@@ -117,7 +118,7 @@ func (c *Callers) search(ctx context.Context, q CallerQuery) (found []callerdata
 	return found, next, nil
 }
 
-// upstreamsAt returns those of the upstreams that still exist, and take callers' own accounts.
+// upstreamsAt returns the upstreams with these keys that still exist and still take callers' own accounts.
 func (c *Callers) upstreamsAt(keys []breaker.Key) (upstreams []*registry.Upstream) {
 	for _, key := range keys {
 		if u := c.Upstreams.Registry.Find(key.Name()); u != nil && u.Key == key && u.Credentials.Accounts != nil {
@@ -157,7 +158,7 @@ func (c *Callers) disconnectAll(ctx context.Context, name session.Caller) error 
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, tidyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
 	var running errgroup.Group
 	running.SetLimit(maxParallel)
@@ -219,7 +220,7 @@ func (c *Callers) change(ctx context.Context, a Account, change func(context.Con
 	return c.Upstreams.describe(ctx, a.Upstream)
 }
 
-// checkExists keeps a mistyped name from becoming a caller. The holders of JWTs leave no trace, so any name of their issuer passes.
+// checkExists keeps a mistyped name from becoming a caller. Nothing is stored about the holders of JWTs, so any name from their issuer passes.
 func (c *Callers) checkExists(ctx context.Context, name session.Caller) error {
 	if c.Directory.HasKeyFor(name) || c.Directory.MayHoldJWT(name) {
 		return nil

@@ -70,12 +70,12 @@ func (q Query) page(types []state.EventType, read func(state.Range) ([]state.Eve
 }
 
 func (q Query) matches(e state.Event) bool {
-	return (q.Upstream == "" || e.Upstream == q.Upstream) && (q.Type == "" || e.Type == q.Type) && (q.Class == "" || e.Class == q.Class)
+	return passes(q.Upstream, e.Upstream) && passes(q.Type, e.Type) && passes(q.Class, e.Class)
 }
 
 // AuditQuery picks a page of the audit trail. Filters that are "" match everything.
 type AuditQuery struct {
-	// Actor is a name or an email. Action is a whole one, or its part before the dot.
+	// Actor is a name or an email. Action is a whole action, or its part before the dot.
 	Actor, Action, Target string
 	Paging
 }
@@ -103,12 +103,11 @@ func (s *History) Audit(ctx context.Context, q AuditQuery) (page AuditPage, err 
 }
 
 func (q AuditQuery) hasAction(a audit.Action) bool {
-	return q.Action == "" || q.Action == string(a) || q.Action == string(a.Subject())
+	return passes(audit.Action(q.Action), a, a.Subject())
 }
 
 func (q AuditQuery) matches(e audit.Entry) bool {
-	is := func(wanted string, values ...string) bool { return wanted == "" || slices.Contains(values, wanted) }
-	return is(q.Actor, e.Actor, e.Email) && q.hasAction(e.Action) && is(q.Target, e.Target)
+	return passes(q.Actor, e.Actor, e.Email) && q.hasAction(e.Action) && passes(q.Target, e.Target)
 }
 
 // Traffic returns the fleet's calls of the last hour: those of one upstream, or with "" all of them.

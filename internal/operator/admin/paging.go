@@ -2,6 +2,7 @@ package admin
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,6 +35,11 @@ var (
 	errBadCursor = &config.FieldError{Field: "cursor", Message: `cursor must be the "next" of an earlier page`}
 )
 
+// passes reports whether a filter is empty, or equals one of the values.
+func passes[T ~string](filter T, values ...T) bool {
+	return filter == "" || slices.Contains(values, filter)
+}
+
 // stream is a sequence of entries in the store, with the filter of one request.
 type stream[T any] struct {
 	read    func(state.Range) ([]T, error)
@@ -43,8 +49,9 @@ type stream[T any] struct {
 
 // page returns consecutive entries that match. next is "" at the end, and a page that has one may still be short, or empty.
 func (s stream[T]) page(p Paging) (entries []T, next string, _ error) {
+	pointsBeforeStart := !p.OldestFirst && strings.Trim(p.Cursor, "0-") == ""
 	switch {
-	case p.Cursor != "" && (!streamID.MatchString(p.Cursor) || strings.Trim(p.Cursor, "0-") == "" && !p.OldestFirst):
+	case p.Cursor != "" && (!streamID.MatchString(p.Cursor) || pointsBeforeStart):
 		return nil, "", errBadCursor
 	case p.Cursor == "" && p.OldestFirst:
 		p.Cursor = "0-0"
@@ -68,10 +75,11 @@ func (s stream[T]) page(p Paging) (entries []T, next string, _ error) {
 			}
 			next = id
 		}
-		if len(batch) < size && p.OldestFirst {
+		if len(batch) < size { // the stream ends here
+			if !p.OldestFirst {
+				next = ""
+			}
 			break
-		} else if len(batch) < size {
-			return entries, "", nil
 		}
 	}
 	return entries, next, nil

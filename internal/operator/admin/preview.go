@@ -69,8 +69,8 @@ func (p *Previews) Tools(ctx context.Context, q PreviewQuery) (preview Preview, 
 	if err != nil {
 		return preview, err
 	}
-	ctx, room := p.Gateway.Memory.Open(ctx, "preview")
-	defer room.Close()
+	ctx, account := p.Gateway.Memory.Open(ctx, "preview")
+	defer account.Close()
 	err = p.Gateway.Preview.Serve(ctx, call.MessageWriter{OnAnswer: func(answer wire.Message) error {
 		tools := answer.Get(path)
 		preview = Preview{json.RawMessage(tools.Raw), len(tools.Raw)}

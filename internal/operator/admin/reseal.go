@@ -28,9 +28,12 @@ func (s *Backups) Reseal(ctx context.Context) (Resealed, error) {
 	if err := s.Registry.Sync(ctx); err != nil {
 		return done, err
 	}
-	for _, t := range s.Registry.Snapshot().All {
-		if err := s.change(ctx, t.Name, func(t *registry.Upstream, _ state.Status) error { return s.reseal(ctx, t, &done) }); err != nil {
-			return done, fmt.Errorf("reseal %s: %w", t.Name, err)
+	for _, up := range s.Registry.Snapshot().All {
+		err := s.change(ctx, up.Name, func(up *registry.Upstream, _ state.Status) error { return s.reseal(ctx, up, &done) })
+		if errors.Is(err, secret.ErrWrongKey) {
+			done.Unreadable = append(done.Unreadable, up.Name)
+		} else if err != nil {
+			return done, fmt.Errorf("reseal %s: %w", up.Name, err)
 		}
 	}
 	err := s.resealCallers(ctx, &done)
@@ -51,24 +54,25 @@ func (s *Backups) resealCallers(ctx context.Context, done *Resealed) error {
 	return err
 }
 
-func (s *Backups) reseal(ctx context.Context, t *registry.Upstream, done *Resealed) error {
-	stored, err := s.Registry.Resealed(t)
-	if err == nil && stored != "" {
+// reseal encrypts an upstream's definition and its tokens again. It returns secret.ErrWrongKey if either cannot be read.
+func (s *Backups) reseal(ctx context.Context, up *registry.Upstream, done *Resealed) error {
+	stored, err := s.Registry.Resealed(up)
+	if err != nil {
+		return err
+	}
+	if stored != "" {
 		event := state.Event{Type: state.Changed, Message: "An operator encrypted it with a new key."}
-		err = s.Store.Define(ctx, t.Key, t.Added.Stored, stored, state.Decision{At: s.Now(), Event: event})
-		if err == nil {
-			done.Count++
+		if err := s.Store.Define(ctx, up.Key, up.Added.Stored, stored, state.Decision{At: s.Now(), Event: event}); err != nil {
+			return err
 		}
+		done.Count++
 	}
-	changed := false
-	if err == nil {
-		changed, err = s.Registry.SignInOf(t).Reseal(ctx)
-	}
+	changed, err := s.Registry.SignInOf(up).Reseal(ctx)
 	if changed {
 		done.Count++
 	}
-	if errors.Is(err, secret.ErrWrongKey) || err == nil && t.Added != nil && t.Added.Err != nil {
-		done.Unreadable, err = append(done.Unreadable, t.Name), nil
+	if err == nil && up.Added != nil && up.Added.Err != nil {
+		return secret.ErrWrongKey
 	}
 	return err
 }

@@ -80,31 +80,32 @@ func (s *Sessions) List(ctx context.Context, q SessionQuery) (SessionPage, error
 }
 
 func (s *Sessions) find(ctx context.Context, q SessionQuery) (SessionPage, error) {
-	at, err := parsePlace(q.Cursor)
+	at, err := parsePosition(q.Cursor)
 	if err != nil {
 		return SessionPage{}, err
 	}
 	const batch = 200
 	page := SessionPage{Sessions: []Session{}}
 	for range maxScan / batch {
-		places, err := s.Directory.RecentSessions(ctx, at.Ranked, batch)
+		positions, err := s.Directory.RecentSessions(ctx, at.Ranked, batch)
 		if err != nil {
 			return SessionPage{}, err
 		}
-		last := len(places) < batch
-		places = slices.DeleteFunc(places, func(p session.Position) bool { return p.Ranked.Equal(at.Ranked) && p.ID >= at.ID })
-		found, err := s.Directory.DescribeSessions(ctx, idsOf(places))
+		last := len(positions) < batch
+		// The batch begins at the cursor's time, so it repeats the sessions of that time which have been seen.
+		positions = slices.DeleteFunc(positions, func(p session.Position) bool { return p.Ranked.Equal(at.Ranked) && p.ID >= at.ID })
+		found, err := s.Directory.DescribeSessions(ctx, idsOf(positions))
 		if err != nil {
 			return SessionPage{}, err
 		}
-		for _, place := range places {
-			if d, ok := found[place.ID]; ok && q.matches(d) {
+		for _, position := range positions {
+			if d, ok := found[position.ID]; ok && q.matches(d) {
 				if len(page.Sessions) == q.Limit {
 					return page, nil
 				}
 				page.Sessions = append(page.Sessions, sessionOf(d))
 			}
-			at, page.Next = place, fmt.Sprintf("%d-%s", place.Ranked.UnixMicro(), place.ID)
+			at, page.Next = position, fmt.Sprintf("%d-%s", position.Ranked.UnixMicro(), position.ID)
 		}
 		if last {
 			return SessionPage{Sessions: page.Sessions}, nil
@@ -114,10 +115,10 @@ func (s *Sessions) find(ctx context.Context, q SessionQuery) (SessionPage, error
 }
 
 func (q SessionQuery) matches(d session.Description) bool {
-	return !d.Derived() && (q.Upstream == "" || d.Upstream == q.Upstream) && (q.Caller == "" || d.Caller == q.Caller)
+	return !d.Derived() && passes(q.Upstream, d.Upstream) && passes(q.Caller, d.Caller)
 }
 
-func parsePlace(cursor string) (session.Position, error) {
+func parsePosition(cursor string) (session.Position, error) {
 	if cursor == "" {
 		return session.Position{}, nil
 	}
@@ -129,10 +130,10 @@ func parsePlace(cursor string) (session.Position, error) {
 	return session.Position{ID: session.ID(id), Ranked: time.UnixMicro(micros)}, nil
 }
 
-func idsOf(places []session.Position) []session.ID {
-	ids := make([]session.ID, len(places))
-	for i, place := range places {
-		ids[i] = place.ID
+func idsOf(positions []session.Position) []session.ID {
+	ids := make([]session.ID, len(positions))
+	for i, position := range positions {
+		ids[i] = position.ID
 	}
 	return ids
 }
@@ -162,14 +163,14 @@ func (s *Sessions) End(ctx context.Context, id session.ID) error {
 	return s.Terminate(ctx, d.Ref)
 }
 
-// endAllOf ends a caller's maxScan most recently used sessions, as far as tidyTimeout allows. Any others expire.
+// endAllOf ends a caller's maxScan most recently used sessions, as far as cleanupTimeout allows. Any others expire.
 func (s *Sessions) endAllOf(ctx context.Context, name session.Caller) (hadAny bool, _ error) {
 	ids, err := s.Directory.SessionsOf(ctx, name, maxScan)
 	if err != nil {
 		return false, err
 	}
 	found, err := s.Directory.DescribeSessions(ctx, ids)
-	ctx, cancel := context.WithTimeout(ctx, tidyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
 	var running errgroup.Group
 	running.SetLimit(maxParallel)

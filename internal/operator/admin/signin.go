@@ -13,23 +13,25 @@ import (
 )
 
 // login begins a sign-in. For an upstream without OAuth, it tries the configured credentials.
-func (s *Upstreams) login(ctx context.Context, up *registry.Upstream, status state.Status, order ActionRequest) (none oauth.Invitation, err error) {
-	if err := mayContact(up, status, order.Action); err != nil {
+func (s *Upstreams) login(ctx context.Context, up *registry.Upstream, status state.Status, req ActionRequest) (none oauth.Invitation, err error) {
+	if err := mayContact(up, status, req.Action); err != nil {
 		return none, err
 	}
-	if up.Credentials.SignIn == nil && order.Action == Login {
-		return none, s.contact(ctx, up, status, Login)
-	} else if up.Credentials.SignIn == nil {
+	if up.Credentials.SignIn == nil {
+		if req.Action == Login {
+			return none, s.contact(ctx, up, status, Login)
+		}
 		return none, noOAuthError(up)
 	}
 	ctx, cancel := upstream.WithTimeout(ctx, checkTimeout, "the limit for login")
 	defer cancel()
-	invitation, err := up.Credentials.SignIn.Login(ctx, s.Logins, order.Base, order.Action == Reregister)
+	invitation, err := up.Credentials.SignIn.Login(ctx, s.Logins, req.Base, req.Action == Reregister)
 	if errors.Is(err, oauth.ErrNotOffered) {
-		if e := upstream.AsError(s.Scheduler.Check(ctx, up)); e == nil || e.Fault != upstream.Unauthorized {
+		checkErr := upstream.AsError(s.Scheduler.Check(ctx, up))
+		if checkErr == nil || checkErr.Fault != upstream.Unauthorized { // the upstream does not ask for a sign-in
 			return none, nil
 		}
-		invitation, err = up.Credentials.SignIn.LoginWithoutMetadata(ctx, s.Logins, order.Base, order.Action == Reregister)
+		invitation, err = up.Credentials.SignIn.LoginWithoutMetadata(ctx, s.Logins, req.Base, req.Action == Reregister)
 	}
 	if errors.Is(err, oauth.ErrNotOffered) {
 		return none, CheckFailed("cannot sign in: " + err.Error() + "; give it headers, or oauth.issuer, or oauth.client_id, oauth.auth_url and oauth.token_url")
@@ -40,7 +42,7 @@ func (s *Upstreams) login(ctx context.Context, up *registry.Upstream, status sta
 	return none, s.contact(ctx, up, status, Login)
 }
 
-// signInError classifies a failure as the upstream's (CheckFailed) or the gateway's settings' (Conflict).
+// signInError returns CheckFailed if the upstream or its issuer is the cause of an error, and Conflict if the gateway's settings are.
 func signInError(up *registry.Upstream, err error) error {
 	if e, ok := errors.AsType[*oauth.Error](err); ok {
 		return CheckFailed("cannot sign in: " + up.HideCredentials(e.Message))

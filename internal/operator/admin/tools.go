@@ -16,7 +16,7 @@ type Offer struct {
 	Instructions string                             `json:"instructions,omitempty"`
 	// Flaws lists the entries that /mcp mends or leaves out.
 	Flaws []catalogue.Flaw `json:"flaws,omitempty"`
-	// Digest identifies the tools in Catalogue and the instructions. Pending lists what of them awaits approval.
+	// Digest identifies the tools in Catalogue and the instructions. Pending lists the changes that await approval.
 	Digest  string             `json:"digest,omitempty"`
 	Pending []catalogue.Change `json:"pending,omitempty"`
 }

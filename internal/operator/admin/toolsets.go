@@ -24,9 +24,9 @@ type ToolSet struct {
 	config.ToolSet
 	// Source is "file" or "api".
 	Source string `json:"source"`
-	// Unmatched are the patterns that match no tool. One for an upstream that has yet to be listed is not among them.
+	// Unmatched are the patterns that match no tool. Patterns for an upstream that has not been listed yet are left out.
 	Unmatched []config.Pattern `json:"unmatched,omitempty"`
-	// Problem says why the set cannot be read, which then has no tools.
+	// Problem says why the set cannot be read. Such a set has no tools.
 	Problem string `json:"problem,omitempty"`
 }
 
@@ -93,7 +93,7 @@ func (t *ToolSets) describe(ctx context.Context, set toolsets.Set) ToolSet {
 	return shown
 }
 
-// Put adds a set, or replaces the whole of it. It also takes what Get has returned.
+// Put adds a set, or replaces the whole of it. The definition may be what Get has returned.
 func (t *ToolSets) Put(ctx context.Context, name string, definition config.Definition) (_ ToolSet, isNew bool, _ error) {
 	if definition["name"] != nil && definition.Text("name") != name {
 		return ToolSet{}, false, &config.FieldError{Field: "name", Message: "name must be that of the path, or be left out"}
@@ -113,9 +113,10 @@ func (t *ToolSets) Put(ctx context.Context, name string, definition config.Defin
 	return set, outcome == toolsets.Added, err
 }
 
-// Remove deletes an added set, also one that the file hides.
+// Remove deletes an added set, even if the file has a set of the same name.
 func (t *ToolSets) Remove(ctx context.Context, name string) error {
-	switch outcome, err := t.define(ctx, name, "", "removed"); {
+	outcome, err := t.define(ctx, name, "", "removed")
+	switch {
 	case err != nil:
 		return err
 	case outcome == toolsets.Removed:
@@ -127,6 +128,7 @@ func (t *ToolSets) Remove(ctx context.Context, name string) error {
 	}
 }
 
+// define stores a definition, or removes the set if that is "". verb goes into the event.
 func (t *ToolSets) define(ctx context.Context, name, definition, verb string) (toolsets.Outcome, error) {
 	if config.CheckSetName(name) != nil {
 		return "", toolsets.UnknownError(name)

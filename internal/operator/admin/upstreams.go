@@ -19,7 +19,7 @@ type Upstream struct {
 	health.Entry
 	// Source is "file" or "api".
 	Source string `json:"source"`
-	// Config has no secret in it. For an upstream from the file it holds only url and headers.
+	// Config has no secret in it. For an upstream from the file, it has only the keys of config.Upstream.RedactedDefinition.
 	Config config.Definition `json:"config"`
 	Offer
 	// Invitation is filled in by a login that needs a person.
@@ -54,9 +54,9 @@ func (s *Upstreams) Get(ctx context.Context, name string) (Upstream, error) {
 	return u, err
 }
 
-func (s *Upstreams) view(ctx context.Context, targets ...*registry.Upstream) []Upstream {
-	upstreams, entries := make([]Upstream, len(targets)), s.Monitor.Entries(ctx, targets...)
-	for i, up := range targets {
+func (s *Upstreams) view(ctx context.Context, ups ...*registry.Upstream) []Upstream {
+	upstreams, entries := make([]Upstream, len(ups)), s.Monitor.Entries(ctx, ups...)
+	for i, up := range ups {
 		upstreams[i] = Upstream{Entry: entries[i], Source: "file", Config: up.RedactedDefinition()}
 		if added := up.Added; added != nil {
 			upstreams[i].Source, upstreams[i].Config = "api", added.Definition.Redacted()
@@ -76,7 +76,7 @@ func (s *Upstreams) Add(ctx context.Context, request config.Definition) (Upstrea
 		return Upstream{}, err
 	}
 	exists := &Conflict{Message: fmt.Sprintf("there is already an upstream called %q", name)}
-	if t := s.Registry.Find(name); t != nil && t.Added == nil {
+	if up := s.Registry.Find(name); up != nil && up.Added == nil {
 		return Upstream{}, exists
 	}
 	err = s.define(ctx, name, nil, definition, state.Decision{Event: state.Event{Type: state.Added}})
@@ -116,7 +116,7 @@ func (s *Upstreams) Change(ctx context.Context, name string, changes config.Defi
 	})
 }
 
-// define stores a definition in place of that of old, which is nil for a new upstream. An added upstream's
+// define stores a definition. old is the upstream that it replaces, or nil for a new one. An added upstream's
 // startup_mode becomes its stored admin state, so no later change to the definition can lift a quarantine.
 func (s *Upstreams) define(ctx context.Context, name string, old *registry.Upstream, definition config.Definition, d state.Decision) error {
 	file := s.Registry.File()

@@ -30,7 +30,7 @@ const (
 	SecretsResealed Action = "secrets.reseal"
 )
 
-// OnUpstream returns the action for one of an upstream's, such as disable.
+// OnUpstream returns the audit action for an admin action on an upstream, such as disable.
 func OnUpstream(verb string) Action { return Action("upstream." + verb) }
 
 // The actions of people on their own behalf.
@@ -44,7 +44,7 @@ const (
 	LoginFinished       Action = "upstream.finish_login"
 )
 
-// Actions lists all but those of OnUpstream.
+// Actions lists all actions except those that OnUpstream returns.
 func Actions() []Action {
 	return []Action{
 		UpstreamAdded, UpstreamChanged, UpstreamRemoved, TokenStored, ToolSetSaved, ToolSetRemoved, SessionEnded, CallerRemoved, BackupExported, BackupRestored, SecretsResealed,
@@ -62,14 +62,14 @@ func (a Action) Subject() Action {
 type Entry struct {
 	ID   string    `json:"id,omitempty"`
 	Time time.Time `json:"time"`
-	// Actor is a caller's or an admin's name, or says which token was used. Email is a person's.
+	// Actor is a caller's or an admin's name, or says which token was used. Email is set for a person.
 	Actor   string `json:"actor"`
 	Email   string `json:"email,omitempty"`
 	Address string `json:"address,omitempty"`
 	Action  Action `json:"action"`
 	// Target is what was acted on, such as an upstream's name.
 	Target string `json:"target,omitempty"`
-	// Detail is the gateway's, and Reason the actor's.
+	// Detail is written by the gateway, and Reason by the actor.
 	Detail string `json:"detail,omitempty"`
 	Reason string `json:"reason,omitempty"`
 	// Failed marks a change that ended in an error, and may have been made in part.
@@ -111,7 +111,7 @@ func WithOrigin(ctx context.Context, o Origin) context.Context {
 	return context.WithValue(ctx, originKey{}, o)
 }
 
-// OriginOf returns zero for a context without one.
+// OriginOf returns a context's origin, or the zero value if it has none.
 func OriginOf(ctx context.Context) Origin {
 	o, _ := ctx.Value(originKey{}).(Origin)
 	return o

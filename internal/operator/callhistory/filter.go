@@ -43,10 +43,11 @@ func Outcomes() []call.Outcome {
 
 // Filter picks calls. Fields that are zero match everything.
 type Filter struct {
+	Upstream, Tool, Session string
 	// Caller is a name or an email.
-	Upstream, Caller, Tool, Session string
-	Outcome                         call.Outcome
-	Since                           time.Time
+	Caller  string
+	Outcome call.Outcome
+	Since   time.Time
 }
 
 func (f Filter) check() error {
@@ -59,7 +60,7 @@ func (f Filter) check() error {
 	return nil
 }
 
-// needles returns texts that every matching line contains. With them, most lines need be neither fetched nor decoded.
+// needles returns texts that every matching line contains. With them, most other lines are skipped without being fetched or decoded.
 func (f Filter) needles() (needles []string) {
 	outcome := string(f.Outcome)
 	if outcomeGroups[f.Outcome] != nil {
@@ -79,7 +80,8 @@ func (f Filter) matches(c Call) bool {
 	if inGroup := outcomeGroups[f.Outcome]; inGroup != nil {
 		hasOutcome = inGroup(c.Outcome)
 	}
-	return hasOutcome && is(f.Upstream, c.Upstream) && is(f.Caller, c.Caller, c.Email) && is(f.Tool, c.Tool) && is(f.Session, c.Session) && c.Time.UnixMicro() >= f.Since.UnixMicro()
+	hasNames := is(f.Upstream, c.Upstream) && is(f.Caller, c.Caller, c.Email) && is(f.Tool, c.Tool) && is(f.Session, c.Session)
+	return hasOutcome && hasNames && c.Time.UnixMicro() >= f.Since.UnixMicro()
 }
 
 // in yields the matching calls whose numbers are above low and at most high, in the order of their numbers.

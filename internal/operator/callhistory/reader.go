@@ -109,7 +109,8 @@ type scan struct {
 	page   Page
 }
 
-// read also notes what every answer says about the whole history. floor is the highest number that is past the limit.
+// read reads one window. The first read also fills in the page's Newest and Dropped.
+// Records with numbers up to floor are older than history.limit allows, and must not be shown.
 func (s *scan) read(ctx context.Context, high, size int64) (found Found, floor int64, err error) {
 	found, err = s.source.ReadCalls(ctx, Window{High: high, Size: size, Needles: s.needles()})
 	if s.page.Newest == "" {
@@ -130,7 +131,7 @@ func (s *scan) oldestFirst(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if low < floor || low > found.Newest { // the latter if the store has been emptied
+		if low < floor || low > found.Newest { // the cursor is beyond the newest record if the store has been emptied
 			low = floor
 			continue
 		}
@@ -155,7 +156,7 @@ func (s *scan) oldestFirst(ctx context.Context) error {
 // position is how far the pages have got, newest first. Instances store their calls a few seconds
 // late, so the order of times is not that of numbers, and the next page goes over some numbers again.
 type position struct {
-	// high is where the next page begins. Of the calls above scanned, those from last on have been shown.
+	// high is the number at which the next page begins. A call has been shown if its number is above scanned, and it is not older than last.
 	high, scanned int64
 	last          Call
 }
@@ -211,12 +212,14 @@ func (s *scan) newestFirst(ctx context.Context) error {
 		if low == floor || isOlderThan(s.Since.Add(-clockSkew)) {
 			high = 0
 		}
-		if high == 0 || passedOver != 0 && isOlderThan(best[len(best)-1].Time) {
+		pageIsFinal := passedOver != 0 && isOlderThan(best[len(best)-1].Time) // it is full, and no unread call can be newer
+		if high == 0 || pageIsFinal {
 			break
 		}
 	}
 	s.page.Calls = append(s.page.Calls, best...)
-	if next := (position{high: max(high, passedOver), scanned: min(high, from.scanned), last: from.last}); next.high != 0 {
+	next := position{high: max(high, passedOver), scanned: min(high, from.scanned), last: from.last}
+	if next.high != 0 {
 		if len(best) > 0 {
 			next.last = best[len(best)-1]
 		} else if s.Cursor == "" {

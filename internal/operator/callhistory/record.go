@@ -1,7 +1,7 @@
 // Package callhistory keeps the fleet's recent calls: who called what, and how it ended.
 //
 // An instance gathers its records as lines of text, and stores them a few hundred at a time. The store
-// numbers them. A line takes one number for each slotSize bytes, so a limit on the numbers is also one on the bytes.
+// numbers them. A line takes one number, called a slot, for each slotSize bytes, so limiting the slots also limits the bytes.
 package callhistory
 
 import (
@@ -32,20 +32,20 @@ type Call struct {
 	Method   wire.Method  `json:"method"`
 	Tool     string       `json:"tool,omitempty"`
 	Outcome  call.Outcome `json:"outcome"`
-	// Cause is in the gateway's own words, and quotes nobody.
+	// Cause is written by the gateway, and has no text from a client or an upstream.
 	Cause      string        `json:"cause,omitempty"`
 	Executed   call.Executed `json:"executed,omitempty"`
 	DurationMS float64       `json:"duration_ms"`
 	WaitedMS   float64       `json:"waited_ms"`
 	SavedBy    call.Rescue   `json:"saved_by,omitempty"`
-	// Replaces is the ID of a strict call's unfinished record, which is gone once this one is there.
+	// Replaces is the ID of a strict call's unfinished record, which is removed when this record is stored.
 	Replaces int64 `json:"replaces,string,omitempty"`
 	// Error and Arguments are only for admins. Arguments is JSON text, unless it has been cut.
 	Error     string `json:"error,omitempty"`
 	Arguments string `json:"arguments,omitempty"`
 }
 
-// A line has a mark, and then the fields of a Call but its ID, each followed by a tab. A later release may add more.
+// A line has a mark for success or failure, and then all fields of a Call except its ID, each followed by a tab. A later release may add more.
 const (
 	succeeded, notSucceeded = "+\t", "!\t"
 	fieldCount              = 18

@@ -14,12 +14,12 @@ import (
 	"example.com/breakwater/internal/request/call"
 )
 
-// These count slots.
+// These limits are in slots.
 const (
 	// MaxChunk bounds one Chunk, and maxBatch one write.
 	MaxChunk, maxBatch = 256, 4096
-	// With crowded slots, a write is made without waiting for another.
-	crowded = 1000
+	// flushThreshold is the size at which the queue is written at once. A shorter queue waits for the next write of the traffic counts.
+	flushThreshold = 1000
 	// maxPending bounds what an instance holds while the store is unavailable.
 	maxPending = 20_000
 )
@@ -27,7 +27,7 @@ const (
 const (
 	// retryAfter is the pause after a write has failed.
 	retryAfter = time.Second
-	// maxUndos is enough for the calls that meet the start of an outage. After that, writes fail without being sent.
+	// maxUndos is enough for the calls in flight when the store goes down. Later writes fail without being sent, and need no Undo.
 	maxUndos = 200
 )
 
@@ -47,7 +47,7 @@ const (
 	Ended Kind = ""
 	// Start has the one record of a strict call that is about to be sent.
 	Start Kind = "start"
-	// Undo takes back the Start with the same ID. That has failed, but may still have been stored, or be stored later.
+	// Undo takes back the Start with the same ID. That write has failed, but may still have been stored, or be stored later.
 	Undo Kind = "undo"
 )
 
@@ -77,6 +77,7 @@ type pending struct {
 	replaces int64
 }
 
+// expendable reports whether the record may be dropped to make room for a failure.
 func (p pending) expendable() bool { return p.replaces == 0 && strings.HasPrefix(p.line, succeeded) }
 
 // Recorder holds an instance's records until they are taken to be stored.
@@ -140,7 +141,7 @@ func (r *Recorder) Add(now time.Time, report *call.Report) {
 	r.account(p, +1)
 }
 
-// account must be called with the lock held, when a record joins the queue (+1) or leaves it (-1).
+// account updates the counters when a record joins the queue (+1) or leaves it (-1). The lock must be held.
 func (r *Recorder) account(p pending, sign int) {
 	r.slots += sign * slotsOf(p.line)
 	if p.expendable() {
@@ -150,13 +151,13 @@ func (r *Recorder) account(p pending, sign int) {
 
 func (r *Recorder) countDropped() { r.dropped, r.unreported = r.dropped+1, r.unreported+1 }
 
-// dropOldestSuccesses makes room for many records, since it goes through the whole queue.
+// dropOldestSuccesses makes room for many records at once, since each call of it goes through the whole queue.
 func (r *Recorder) dropOldestSuccesses() {
 	if r.expendable == 0 {
 		return
 	}
 	r.queue = slices.DeleteFunc(r.queue, func(p pending) bool {
-		drop := p.expendable() && r.slots > maxPending-crowded
+		drop := p.expendable() && r.slots > maxPending-flushThreshold
 		if drop {
 			r.account(p, -1)
 			r.countDropped()
@@ -179,7 +180,7 @@ func (r *Recorder) Due(now time.Time) bool {
 	if len(r.unsent) > 0 {
 		return now.Sub(r.failedAt) >= retryAfter
 	}
-	return r.slots >= crowded || r.leftOver
+	return r.slots >= flushThreshold || r.leftOver
 }
 
 // Take returns the next batch, and the function to call with the outcome of its write.

@@ -76,9 +76,9 @@ func restoreCommand(g *remote) *cobra.Command {
 				return err
 			}
 			var rows []row
-			list := func(t severity, items []string, outcome string) {
+			list := func(level severity, items []string, outcome string) {
 				for _, item := range items {
-					rows = append(rows, row{t, []string{item, outcome}})
+					rows = append(rows, row{level, []string{item, outcome}})
 				}
 			}
 			list(good, done.Restored, "restored")
@@ -111,10 +111,10 @@ func (g *remote) restore(ctx context.Context, backup []byte, overwrite bool) (al
 // maxRestorePart fits into a request to Lambda, even in base64.
 const maxRestorePart = 3 << 20
 
-// partsOf splits a large backup into one of the upstreams, and others with about size bytes of callers' accounts each.
+// partsOf splits a large backup into parts. The first has all but the callers' accounts. Each of the others has about size bytes of accounts.
 func partsOf(backup []byte, size int) [][]byte {
 	accounts := gjson.GetBytes(backup, "callers")
-	if len(accounts.Raw) <= size || !gjson.ValidBytes(bytes.TrimPrefix(backup, []byte("\uFEFF"))) { // the gateway says what is wrong
+	if len(accounts.Raw) <= size || !gjson.ValidBytes(bytes.TrimPrefix(backup, []byte("\uFEFF"))) { // an invalid backup is sent whole, for the gateway to refuse
 		return [][]byte{backup}
 	}
 	upstreams, _ := sjson.DeleteBytes(backup, "callers") // the path is valid

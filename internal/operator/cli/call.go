@@ -69,7 +69,8 @@ func argumentsOf(words []string, stdin io.Reader) (string, error) {
 	arguments := config.Definition{}
 	for _, word := range words {
 		key, value, ok := strings.Cut(word, "=")
-		switch key, raw := strings.CutSuffix(key, ":"); {
+		key, raw := strings.CutSuffix(key, ":")
+		switch {
 		case !ok || key == "" || raw && !json.Valid([]byte(value)):
 			return "", fmt.Errorf("%.80q is neither KEY=TEXT nor KEY:=JSON", word)
 		case arguments[key] != nil:
@@ -89,11 +90,9 @@ func (g *remote) call(ctx context.Context, key, name, tool, arguments string) (g
 		return gjson.Result{}, err
 	}
 	conn := config.Connection{URL: g.at("mcp", name).String()}
-	if key == "" {
-		var err error
-		if key, err = g.signIn().Token(ctx); err != nil {
-			return gjson.Result{}, err
-		}
+	key, err := g.bearerToken(ctx, key)
+	if err != nil {
+		return gjson.Result{}, err
 	}
 	if key != "" {
 		conn.Headers = map[string]string{"Authorization": "Bearer " + strings.TrimSpace(key)}

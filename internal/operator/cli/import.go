@@ -84,13 +84,13 @@ func (g *remote) importOne(ctx context.Context, u config.Upstream, d config.Defi
 	if err == nil && !approve && u.StartupMode == config.Disabled { // added first, so that enabling it later quarantines it
 		added, err = fetch[admin.Upstream](ctx, g, post(nil, "admin", "upstreams", u.Name, "disable"))
 	}
-	switch refused, _ := errors.AsType[*refusal](err); {
+	switch {
 	case err == nil:
 		return rowOf(added.Entry), nil
-	case refused != nil && refused.status == http.StatusConflict:
-		return row{neutral, []string{u.Name, "Skipped", refused.message}}, nil
-	case refused != nil && (refused.status == http.StatusBadRequest || refused.status == http.StatusRequestEntityTooLarge):
-		return row{bad, []string{u.Name, notAdded, refused.message}}, nil
+	case isRefusal(err, http.StatusConflict):
+		return row{neutral, []string{u.Name, "Skipped", err.Error()}}, nil
+	case isRefusal(err, http.StatusBadRequest, http.StatusRequestEntityTooLarge):
+		return row{bad, []string{u.Name, notAdded, err.Error()}}, nil
 	default:
 		return row{}, err
 	}

@@ -16,30 +16,30 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// history is one of the gateway's event logs, with a cursor for how far it has been read.
-type history struct {
+// eventLog is one of the gateway's event logs, with a cursor for how far it has been read.
+type eventLog struct {
 	path   []string
 	filter []string
 	cursor string
 }
 
 // read returns the latest events at first, and after that the events since the previous read.
-func (h *history) read(ctx context.Context, g *remote, limit int) ([]state.Event, error) {
-	r := get(h.path...)
-	r.query = url.Values{"upstream": h.filter, "limit": {strconv.Itoa(limit)}}
-	if h.cursor != "" {
-		r.query = url.Values{"upstream": h.filter, "limit": {strconv.Itoa(admin.MaxLimit)}, "order": {"oldest"}, "cursor": {h.cursor}}
+func (l *eventLog) read(ctx context.Context, g *remote, limit int) ([]state.Event, error) {
+	r := get(l.path...)
+	r.query = url.Values{"upstream": l.filter, "limit": {strconv.Itoa(limit)}}
+	if l.cursor != "" {
+		r.query = url.Values{"upstream": l.filter, "limit": {strconv.Itoa(admin.MaxLimit)}, "order": {"oldest"}, "cursor": {l.cursor}}
 	}
 	page, err := fetch[admin.Page](ctx, g, r)
 	switch {
 	case err != nil:
 		return nil, err
-	case h.cursor != "":
-		h.cursor = page.Next
+	case l.cursor != "":
+		l.cursor = page.Next
 	case len(page.Events) == 0:
-		h.cursor = "0-0"
+		l.cursor = "0-0"
 	default:
-		h.cursor = page.Events[0].ID
+		l.cursor = page.Events[0].ID
 		slices.Reverse(page.Events)
 	}
 	return page.Events, nil
@@ -53,18 +53,18 @@ func logsCommand(g *remote) *cobra.Command {
 		Args:  cobra.MaximumNArgs(1), ValidArgsFunction: g.completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, out := cmd.Context(), screenOf(cmd.OutOrStdout())
-			histories := []*history{{path: []string{"admin", "events"}, filter: args}}
+			logs := []*eventLog{{path: []string{"admin", "events"}, filter: args}}
 			if len(args) == 1 {
-				histories = append(histories, &history{path: []string{"admin", "upstreams", args[0], "errors"}})
+				logs = append(logs, &eventLog{path: []string{"admin", "upstreams", args[0], "errors"}})
 			}
-			events, err := readAll(ctx, g, histories, limit)
+			events, err := readAll(ctx, g, logs, limit)
 			out.events(events[max(len(events)-max(limit, 0), 0):])
 			if err != nil {
 				return err
 			}
 			for follow && clock.Sleep(ctx, time.Second) == nil {
 				wasWorking := err == nil
-				events, err = readAll(ctx, g, histories, limit)
+				events, err = readAll(ctx, g, logs, limit)
 				if err != nil && wasWorking && ctx.Err() == nil {
 					fmt.Fprintf(cmd.ErrOrStderr(), "breakwater: %v; trying again\n", err)
 				}
@@ -78,9 +78,9 @@ func logsCommand(g *remote) *cobra.Command {
 	return command
 }
 
-func readAll(ctx context.Context, g *remote, histories []*history, limit int) (all []state.Event, err error) {
-	for _, h := range histories {
-		events, failed := h.read(ctx, g, limit)
+func readAll(ctx context.Context, g *remote, logs []*eventLog, limit int) (all []state.Event, err error) {
+	for _, l := range logs {
+		events, failed := l.read(ctx, g, limit)
 		all, err = append(all, events...), cmp.Or(err, failed)
 	}
 	slices.SortStableFunc(all, func(a, b state.Event) int { return a.Time.Compare(b.Time) })

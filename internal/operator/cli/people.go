@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -98,7 +97,7 @@ func callersCommand(g *remote) *cobra.Command {
 			if cmd.Flags().Changed("remove") {
 				name, err := g.callerName(cmd.Context(), remove)
 				if err == nil {
-					_, err = g.send(cmd.Context(), request{method: http.MethodDelete, path: []string{"admin", "callers", name}})
+					_, err = g.send(cmd.Context(), del("admin", "callers", name))
 				}
 				if err == nil {
 					out.line(good, "The caller's sign-ins, sessions and accounts have ended. To keep it out, also take away its key, or its access at the provider.")

@@ -144,7 +144,8 @@ func (l *records[T]) keepShowing(cmd *cobra.Command, query url.Values, cursor st
 		if err != nil && working && ctx.Err() == nil {
 			fmt.Fprintf(cmd.ErrOrStderr(), "breakwater: %v; trying again\n", err)
 		}
-		working, cursor, pause = err == nil, cmp.Or(next, cursor), pick(len(page) == admin.MaxLimit, 0, time.Second)
+		working, cursor = err == nil, cmp.Or(next, cursor)
+		pause = pick(len(page) == admin.MaxLimit, 0, time.Second) // after a full page, more is waiting
 		if err := show(page); err != nil {
 			return err
 		}

@@ -24,9 +24,10 @@ import (
 
 // remote is the gateway that the operator's commands talk to.
 type remote struct {
+	// flag is the value of --url, and url the address in use once locate has run.
 	flag string
 	url  *url.URL
-	// token is the one from the environment. Without one, the saved sign-in is used.
+	// token is the admin or viewer token from the environment. Without one, the saved sign-in is used.
 	token string
 	// reason goes into the audit entry of each change.
 	reason string
@@ -84,6 +85,8 @@ func post(body []byte, path ...string) request {
 	return request{method: http.MethodPost, path: path, body: body}
 }
 
+func del(path ...string) request { return request{method: http.MethodDelete, path: path} }
+
 // refusal is an error response from the gateway itself.
 type refusal struct {
 	status  int
@@ -92,7 +95,21 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.message }
 
-// send returns the body of the answer.
+// isRefusal reports whether the gateway has refused a request with one of the statuses.
+func isRefusal(err error, statuses ...int) bool {
+	refused, ok := errors.AsType[*refusal](err)
+	return ok && slices.Contains(statuses, refused.status)
+}
+
+// bearerToken returns the given token, or else that of the saved sign-in, or "" if there is neither.
+func (g *remote) bearerToken(ctx context.Context, given string) (string, error) {
+	if given != "" {
+		return given, nil
+	}
+	return g.signIn().Token(ctx)
+}
+
+// send sends a request, and returns the body of the answer.
 func (g *remote) send(ctx context.Context, r request) ([]byte, error) {
 	if err := g.locate(ctx); err != nil {
 		return nil, err
@@ -100,7 +117,8 @@ func (g *remote) send(ctx context.Context, r request) ([]byte, error) {
 	address := g.at(r.path...)
 	query := url.Values{}
 	maps.Copy(query, r.query)
-	if isAudited := r.method != http.MethodGet || slices.Equal(r.path, []string{"admin", "backup"}); isAudited && g.reason != "" {
+	isAudited := r.method != http.MethodGet || slices.Equal(r.path, []string{"admin", "backup"})
+	if isAudited && g.reason != "" {
 		query.Set("reason", g.reason)
 	}
 	address.RawQuery = query.Encode()
@@ -113,11 +131,9 @@ func (g *remote) send(ctx context.Context, r request) ([]byte, error) {
 		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	token := g.token
-	if token == "" {
-		if token, err = g.signIn().Token(ctx); err != nil {
-			return nil, err
-		}
+	token, err := g.bearerToken(ctx, g.token)
+	if err != nil {
+		return nil, err
 	}
 	if token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)

@@ -32,7 +32,7 @@ type Program struct {
 	UsualRedis string
 }
 
-// Run runs a command line of a program that looks for no Redis by itself.
+// Run runs a command line with the zero Program, whose local command looks for no Redis.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	return Program{}.Run(ctx, args, stdin, stdout, stderr)
 }
@@ -55,8 +55,8 @@ func (p Program) Run(ctx context.Context, args []string, stdin io.Reader, stdout
 	return 1
 }
 
-// changeNothing are the commands that leave no audit entry with a reason.
-var changeNothing = []string{"status", "logs", "calls", "audit", "tools", "call", "signin", "signout"}
+// withoutReason lists the commands that take no --reason, since they make no change for the audit trail to explain.
+var withoutReason = []string{"status", "logs", "calls", "audit", "tools", "call", "signin", "signout"}
 
 func (p Program) newRoot() *cobra.Command {
 	root := &cobra.Command{
@@ -74,7 +74,7 @@ func (p Program) newRoot() *cobra.Command {
 			if g != nil {
 				command.Flags().StringVar(&g.flag, "url", "", "the gateway (default $BREAKWATER_URL, or http://127.0.0.1:8080)")
 			}
-			if g != nil && !slices.Contains(changeNothing, command.Name()) {
+			if g != nil && !slices.Contains(withoutReason, command.Name()) {
 				command.Flags().StringVar(&g.reason, "reason", "", "why, for the audit trail")
 			}
 			if check := command.Args; check != nil {

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -24,7 +23,7 @@ func sessionsCommand(g *remote) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			out := screenOf(cmd.OutOrStdout())
 			if cmd.Flags().Changed("end") {
-				_, err := g.send(cmd.Context(), request{method: http.MethodDelete, path: []string{"admin", "sessions", end}})
+				_, err := g.send(cmd.Context(), del("admin", "sessions", end))
 				if err == nil {
 					out.line(good, "The session has ended.")
 				}

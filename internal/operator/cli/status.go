@@ -74,15 +74,11 @@ func (s *status) follow(ctx context.Context, out screen) error {
 		return err
 	}
 	for last := ""; ; {
-		var frame bytes.Buffer
-		if _, err := s.show(ctx, screen{&frame, out.colour}); ctx.Err() != nil {
+		text := s.frame(ctx, out)
+		if ctx.Err() != nil {
 			return nil //nolint:nilerr // an interrupt is the normal way to stop watching
-		} else if err != nil && s.format == "json" {
-			fmt.Fprintf(&frame, "{\"error\": %s}\n", wire.Quote(err.Error()))
-		} else if err != nil && s.format == "text" {
-			screen{&frame, out.colour}.line(bad, err.Error())
 		}
-		if text := frame.String(); text != last {
+		if text != last {
 			if isTerminal(out.Writer) {
 				fmt.Fprint(out, "\x1b[H\x1b[2J")
 			} else if last != "" {
@@ -95,6 +91,20 @@ func (s *status) follow(ctx context.Context, out screen) error {
 		}
 		_ = clock.Sleep(ctx, watchEvery) // the next iteration notices a cancellation
 	}
+}
+
+// frame returns what follow would print to out at this moment: the status, or the error in the chosen format.
+func (s *status) frame(ctx context.Context, out screen) string {
+	var text bytes.Buffer
+	out.Writer = &text
+	_, err := s.show(ctx, out)
+	switch {
+	case err != nil && s.format == "json":
+		fmt.Fprintf(out, "{\"error\": %s}\n", wire.Quote(err.Error()))
+	case err != nil && s.format == "text":
+		out.line(bad, err.Error())
+	}
+	return text.String()
 }
 
 // show fetches, prints and returns the report. With a name, the report has only that upstream.

@@ -26,7 +26,7 @@ func isControl(c rune) bool {
 	return unicode.IsControl(c) || unicode.In(c, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
-// sanitizeLines is sanitize for text that may have several lines.
+// sanitizeLines sanitizes text, but keeps its line breaks.
 func sanitizeLines(text string) string {
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\t", "    ").Replace(text), "\n")
 	for i, line := range lines {
@@ -83,11 +83,11 @@ func screenOf(out io.Writer) screen {
 	return screen{out, os.Getenv("NO_COLOR") == "" && isTerminal(out)}
 }
 
-func (s screen) paint(t severity, text string) string {
-	if !s.colour || t.ansi == "" {
+func (s screen) paint(level severity, text string) string {
+	if !s.colour || level.ansi == "" {
 		return text
 	}
-	return "\x1b[" + t.ansi + "m" + text + "\x1b[0m"
+	return "\x1b[" + level.ansi + "m" + text + "\x1b[0m"
 }
 
 // row is a line of a table. Its cells may hold untrusted text.
@@ -115,4 +115,12 @@ func (s screen) table(rows ...row) {
 	}
 }
 
-func (s screen) line(t severity, cells ...string) { s.table(row{t, cells}) }
+func (s screen) line(level severity, cells ...string) { s.table(row{level, cells}) }
+
+// pick returns ifTrue if the condition holds, and otherwise ifFalse.
+func pick[T any](condition bool, ifTrue, ifFalse T) T {
+	if condition {
+		return ifTrue
+	}
+	return ifFalse
+}

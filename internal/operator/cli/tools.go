@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -62,6 +63,31 @@ With --set, --search or --as, show instead what a client would get on /mcp, and 
 	command.Flags().StringVar(&client.Search, "search", "", "show what find_tools returns for this `TEXT`")
 	command.Flags().StringVar(&client.As, "as", "", "show what this `CALLER` gets: a name, a person's email, or group:NAME")
 	return command
+}
+
+// preview shows what a client would get on /mcp.
+func (g *remote) preview(ctx context.Context, out screen, client admin.PreviewQuery, asJSON bool) error {
+	as, err := g.callerName(ctx, client.As)
+	if err != nil {
+		return err
+	}
+	r := get("admin", "tools")
+	r.query = url.Values{"set": {client.Set}, "search": {client.Search}, "as": {as}}
+	preview, err := fetch[admin.Preview](ctx, g, r)
+	if err != nil {
+		return err
+	} else if asJSON {
+		fmt.Fprintln(out, formatJSON(preview.Tools))
+		return nil
+	}
+	var rows []row
+	for _, tool := range gjson.ParseBytes(preview.Tools).Array() {
+		mark := pick(tool.Get("annotations.readOnlyHint").Bool(), "read-only", "")
+		rows = append(rows, row{pick(tool.Get("warning").Exists(), warning, good), []string{tool.Get("name").Str, mark, summaryOf(tool)}})
+	}
+	out.table(rows...)
+	fmt.Fprintf(out, "%d %s, %.1f KB\n", len(rows), pick(len(rows) == 1, "tool", "tools"), float64(preview.Bytes)/1000)
+	return nil
 }
 
 // catalogues returns the named upstream, or all. It refreshes a named upstream that is quarantined, since no check lists its tools.
@@ -153,7 +179,7 @@ func (s screen) flaws(upstreams []admin.Upstream) {
 	}
 }
 
-// instructions shows the upstream's instructions, unless pending is about to.
+// instructions shows the upstream's instructions, unless they await approval, in which case pending shows them.
 func (s screen) instructions(u admin.Upstream) {
 	if u.Instructions != "" && !slices.ContainsFunc(u.Pending, catalogue.Change.IsInstructions) {
 		fmt.Fprintf(s, "\nIts instructions:\n  %s\n", strings.Join(linesOfText(u.Instructions), "\n  "))
@@ -173,22 +199,27 @@ func (s screen) pending(u admin.Upstream) {
 			changed = added
 		}
 		fmt.Fprintf(s, "\n%s %s:\n", heading, changed)
-		for len(was) > 0 || len(is) > 0 {
-			switch {
-			case len(was) > 0 && len(is) > 0 && was[0] == is[0]:
-				fmt.Fprintln(s, "  "+is[0])
-				was, is = was[1:], is[1:]
-			case len(was) > 0 && (len(was) > len(is) || !slices.Contains(is, was[0])):
-				fmt.Fprintln(s, s.paint(bad, "- "+was[0]))
-				was = was[1:]
-			default:
-				fmt.Fprintln(s, s.paint(good, "+ "+is[0]))
-				is = is[1:]
-			}
-		}
+		s.diff(was, is)
 	}
 	if len(u.Pending) > 0 || u.State == state.Quarantined {
 		fmt.Fprintf(s, "\nTo accept exactly these: breakwater approve %s --digest %s\n", sanitize(u.Name), sanitize(u.Digest))
+	}
+}
+
+// diff prints the lines of both versions, and marks those that are removed or added.
+func (s screen) diff(was, is []string) {
+	for len(was) > 0 || len(is) > 0 {
+		switch {
+		case len(was) > 0 && len(is) > 0 && was[0] == is[0]:
+			fmt.Fprintln(s, "  "+is[0])
+			was, is = was[1:], is[1:]
+		case len(was) > 0 && (len(was) > len(is) || !slices.Contains(is, was[0])):
+			fmt.Fprintln(s, s.paint(bad, "- "+was[0]))
+			was = was[1:]
+		default:
+			fmt.Fprintln(s, s.paint(good, "+ "+is[0]))
+			is = is[1:]
+		}
 	}
 }
 

@@ -1,17 +1,14 @@
 package cli
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/tidwall/gjson"
 
 	"example.com/breakwater/internal/config"
 	"example.com/breakwater/internal/operator/admin"
@@ -48,14 +45,14 @@ func toolsetsCommand(g *remote) *cobra.Command {
 				}
 				return err
 			case remove:
-				_, err := g.send(ctx, request{method: http.MethodDelete, path: []string{"admin", "toolsets", args[0]}})
+				_, err := g.send(ctx, del("admin", "toolsets", args[0]))
 				if err == nil {
 					out.line(good, "The tool set has been removed.")
 				}
 				return err
 			}
 			set, err := fetch[admin.ToolSet](ctx, g, get("admin", "toolsets", args[0]))
-			if refused, _ := errors.AsType[*refusal](err); edits && (err == nil || refused != nil && refused.status == http.StatusNotFound) {
+			if edits && (err == nil || isRefusal(err, http.StatusNotFound)) {
 				set, err = g.putToolSet(cmd, args[0], set.ToolSet, edit)
 			}
 			if err == nil {
@@ -103,18 +100,16 @@ func (g *remote) putToolSet(cmd *cobra.Command, name string, old config.ToolSet,
 		ReadOnly     bool     `json:"read_only"`
 		Search       bool     `json:"search"`
 		Instructions string   `json:"instructions,omitempty"`
-	}{tools, pick(changed("read-only"), edit.readOnly, old.ReadOnly), pick(changed("search"), edit.search, old.Search), pick(changed("instructions"), edit.instructions, old.Instructions)})
+	}{
+		Tools:        tools,
+		ReadOnly:     pick(changed("read-only"), edit.readOnly, old.ReadOnly),
+		Search:       pick(changed("search"), edit.search, old.Search),
+		Instructions: pick(changed("instructions"), edit.instructions, old.Instructions),
+	})
 	if err != nil {
 		return admin.ToolSet{}, err
 	}
 	return fetch[admin.ToolSet](cmd.Context(), g, request{method: http.MethodPut, path: []string{"admin", "toolsets", name}, body: body})
-}
-
-func pick[T any](isGiven bool, given, old T) T {
-	if isGiven {
-		return given
-	}
-	return old
 }
 
 func (s screen) toolSets(sets ...admin.ToolSet) {
@@ -142,28 +137,3 @@ func (s screen) toolSets(sets ...admin.ToolSet) {
 }
 
 func joinPatterns(patterns []config.Pattern) string { return strings.Trim(fmt.Sprint(patterns), "[]") }
-
-// preview shows what a client would get on /mcp.
-func (g *remote) preview(ctx context.Context, out screen, client admin.PreviewQuery, asJSON bool) error {
-	as, err := g.callerName(ctx, client.As)
-	if err != nil {
-		return err
-	}
-	r := get("admin", "tools")
-	r.query = url.Values{"set": {client.Set}, "search": {client.Search}, "as": {as}}
-	preview, err := fetch[admin.Preview](ctx, g, r)
-	if err != nil {
-		return err
-	} else if asJSON {
-		fmt.Fprintln(out, formatJSON(preview.Tools))
-		return nil
-	}
-	var rows []row
-	for _, tool := range gjson.ParseBytes(preview.Tools).Array() {
-		mark := pick(tool.Get("annotations.readOnlyHint").Bool(), "read-only", "")
-		rows = append(rows, row{pick(tool.Get("warning").Exists(), warning, good), []string{tool.Get("name").Str, mark, summaryOf(tool)}})
-	}
-	out.table(rows...)
-	fmt.Fprintf(out, "%d %s, %.1f KB\n", len(rows), pick(len(rows) == 1, "tool", "tools"), float64(preview.Bytes)/1000)
-	return nil
-}

@@ -111,7 +111,7 @@ func removeCommand(g *remote) *cobra.Command {
 		Short: "Remove an added upstream, with its tokens and approvals",
 		Args:  cobra.ExactArgs(1), ValidArgsFunction: g.completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			_, err := g.send(cmd.Context(), request{method: http.MethodDelete, path: []string{"admin", "upstreams", args[0]}})
+			_, err := g.send(cmd.Context(), del("admin", "upstreams", args[0]))
 			if err == nil {
 				screenOf(cmd.OutOrStdout()).line(good, args[0], "Removed")
 			}

@@ -131,13 +131,14 @@ func (t *tester) connect(ctx context.Context) (_ string, err error) {
 	if t.Endpoint.IP.IsValid() && !t.proxied {
 		host = t.Endpoint.IP.String()
 	}
-	if t.conn, err = new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(host, port)); err != nil {
+	t.conn, err = new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(host, port))
+	if err != nil {
 		return "", err
 	}
 	return fmt.Sprintf("%s in %v", t.conn.RemoteAddr(), time.Since(began).Round(100*time.Microsecond)), nil
 }
 
-// secure always follows a successful connect, and closes its connection.
+// secure tries the TLS handshake on the connection that connect has made, and closes that connection.
 func (t *tester) secure(ctx context.Context) (string, error) {
 	if t.firstHop == nil {
 		return "", nil

@@ -75,10 +75,10 @@ func (w *Writer[T]) writeCSV(records []T) error {
 	return csv.NewWriter(w.Out).WriteAll(rows)
 }
 
-// formulaStarts are the characters with which a spreadsheet takes a cell for a formula, in both widths.
+// formulaStarts are the characters with which a spreadsheet takes a cell for a formula, in normal and full width.
 const formulaStarts = "=+-@＝＋－＠"
 
-// cell keeps text from acting: as a formula in a spreadsheet, or as a control sequence in a terminal.
+// cell returns a value as CSV text that a spreadsheet does not run as a formula, and that has no control sequence for a terminal.
 func cell(value gjson.Result) string {
 	if value.Type != gjson.String {
 		return value.Raw

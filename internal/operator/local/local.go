@@ -53,7 +53,7 @@ func Run(ctx context.Context, o Options) (err error) {
 		if err != nil {
 			return cfg, err
 		}
-		// The gateway does this too, but by then the bridge of an entry with a mistake would have been stopped.
+		// The gateway calls WithLastGood too, but by then Apply would have stopped the bridge of an entry with a mistake.
 		last = cfg.WithLastGood(last)
 		return bridges.Apply(last.Clone()), nil
 	}

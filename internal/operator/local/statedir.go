@@ -33,7 +33,7 @@ func stateName(source config.Source) string {
 	return fmt.Sprintf("%.40s-%x", name, digest[:6])
 }
 
-// realPath is the same for each way to name a file's directory. A link to the file
+// realPath returns an absolute path, with the links in its directory resolved. A link to the file
 // itself is not followed, since dotfile managers point it elsewhere with each edit.
 func realPath(path string) string {
 	if absolute, err := filepath.Abs(path); err == nil {

@@ -54,8 +54,8 @@ func withClient(ctx context.Context) context.Context {
 	return context.WithValue(ctx, oauth2.HTTPClient, httpClient)
 }
 
-// issuer returns the gateway's public URL. That has to be the given one, or a server could have the user sign in
-// to another gateway, and collect the token. On loopback, one machine has several names.
+// issuer returns the gateway's public URL, which has to equal g.URL. Otherwise a server could have the user sign in
+// to another gateway, and collect the token. Two loopback addresses count as equal, since one machine has several names.
 func (g Gateway) issuer(ctx context.Context) (string, error) {
 	m, status, err := oauth.Fetch[struct{ Issuer string }](ctx, httpClient, g.base()+authserver.MetadataPath, "")
 	if err != nil {
@@ -143,7 +143,9 @@ func (g Gateway) Token(ctx context.Context) (string, error) {
 		return saved.AccessToken, nil
 	}
 	token, err := g.client("").TokenSource(withClient(ctx), saved).Token()
-	if refusal, answered := errors.AsType[*oauth2.RetrieveError](err); answered && (refusal.ErrorCode == "invalid_grant" || refusal.Response.StatusCode == http.StatusNotFound) {
+	refusal, answered := errors.AsType[*oauth2.RetrieveError](err)
+	hasEnded := answered && (refusal.ErrorCode == "invalid_grant" || refusal.Response.StatusCode == http.StatusNotFound)
+	if hasEnded {
 		return "", g.remove()
 	} else if err != nil {
 		return "", fmt.Errorf("refresh the sign-in to %s: %w", g.base(), err)

@@ -14,11 +14,11 @@ const OtherTools = "(other tools)"
 const (
 	// maxCells bounds the tools that an instance tells apart between two writes.
 	maxCells = 10_000
-	// flushEvery is the least time between writes, unless one is asked for. The history's records go along, and have to be stored within 10 s.
+	// flushEvery is the least time between writes, unless a write is forced. The history's records are written with the counts, and have to be stored within 10 s.
 	flushEvery = 7 * time.Second
 )
 
-// Cell is the calls that are counted together.
+// Cell is the key under which calls are counted together.
 type Cell struct {
 	// Minute is in minutes since 1970.
 	Minute int64
@@ -60,7 +60,7 @@ func (m *Meter) Count(now time.Time, r *call.Report) {
 	m.tally[cell]++
 }
 
-// Due reports whether it is time for a write, given that a call should first be minAge old.
+// Due reports whether it is time for a write. The oldest counted call has to be at least minAge old.
 func (m *Meter) Due(now time.Time, minAge time.Duration) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()

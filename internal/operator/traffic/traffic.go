@@ -27,7 +27,7 @@ const (
 	ToolError Result = "tool_errors"
 )
 
-// Counts are the calls of some time.
+// Counts counts the calls of one period.
 type Counts struct {
 	Problems
 	// Calls has a count for each bucket of latency.
@@ -42,12 +42,11 @@ type Problems struct {
 
 // Add counts n calls.
 func (p *Problems) Add(result Result, n int64) {
-	switch result {
-	case Failed:
+	if result == Failed {
 		p.Errors += n
-	case ToolError:
+	}
+	if result == ToolError {
 		p.ToolErrors += n
-	case Fine:
 	}
 }
 
@@ -105,9 +104,9 @@ type Report struct {
 	Total   Summary `json:"total"`
 	// Saved counts the calls that got their answer only because of the gateway.
 	Saved map[call.Rescue]int64 `json:"saved,omitempty"`
-	// Upstreams has those with a problem.
+	// Upstreams has only the upstreams that had a problem.
 	Upstreams map[string]Problems `json:"upstreams,omitempty"`
-	// Tools has those that were called, the busiest first.
+	// Tools has the tools that were called, the busiest first.
 	Tools []Tool `json:"tools,omitempty"`
 }
 
