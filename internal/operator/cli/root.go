@@ -44,12 +44,14 @@ func (p Program) Run(ctx context.Context, args []string, stdin io.Reader, stdout
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	err := root.ExecuteContext(ctx)
+	command, err := root.ExecuteContextC(ctx)
 	if code, silent := errors.AsType[exit](err); silent || err == nil {
 		return int(code)
 	}
 	fmt.Fprintln(stderr, "breakwater:", err)
-	if slices.Contains(args, "--check") {
+	check, _ := command.Flags().GetBool("check") // false for a command without the flag
+	// After a usage error, the flag may not have been parsed.
+	if check || slices.Contains(args, "--check") {
 		return 3 // with --check, 1 means degraded
 	}
 	return 1
