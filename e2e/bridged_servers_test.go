@@ -210,9 +210,9 @@ func TestCommandsThatPutAnUpstreamInServicePrintItsFirstCheck(t *testing.T) {
 	t.Parallel()
 	upstream, base := mcptest.NewServer(t), serve(t, redistest.Start(t), `{"mcpServers":{}}`, noScheduler).base
 	run := func(args ...string) string {
-		command := breakwater.start(t, []string{"BREAKWATER_URL=" + base}, args...)
-		require.Zero(t, command.Wait())
-		return command.Output.String()
+		output, code := command(t, []string{"BREAKWATER_URL=" + base}, args...)
+		require.Zero(t, code, output)
+		return output
 	}
 	run("add", "docs", upstream.URL)
 	run("add", "lazy", upstream.URL, "--set", "startup_mode=lazy_loading", "--set", "pin_tools=false")

@@ -115,9 +115,9 @@ func TestConformanceOfSignInAtTheCommandLine(t *testing.T) {
 	c.newFleet(fmt.Sprintf("docs: {url: %q}", mcptest.NewServer(t).URL))
 	env := []string{"BREAKWATER_URL=" + c.base, "HOME=" + home, "XDG_CONFIG_HOME=" + home}
 	run := func(exitCode int, args ...string) string {
-		command := breakwater.start(t, env, args...)
-		require.Equal(t, exitCode, command.Wait(), command.Output.String())
-		return command.Output.String()
+		output, code := command(t, env, args...)
+		require.Equal(t, exitCode, code, output)
+		return output
 	}
 	signIn := func(person string) string {
 		command := breakwater.start(t, env, "signin", "--no-browser")

@@ -103,8 +103,7 @@ func ruledOutByLambda(frontEnd lambdatest.FrontEnd, version string) map[string]s
 }
 
 func TestConformanceAsAnOAuthClient(t *testing.T) {
-	adapter, err := newProgram("./authclient")()
-	require.NoError(t, err)
+	adapter := newProgram("./authclient").path(t)
 	gateway := serve(t, redistest.Start(t), "mcpServers:\n", noScheduler, "BREAKWATER_SECRET_KEY="+secret.NewKey())
 	suite := node(t, "node_modules/.bin/conformance", "client", "--command", adapter+" "+gateway.base, "--requirements", mcptest.Modern)
 	suite.Wait()

@@ -106,10 +106,8 @@ func TestBothFunctionsRunUnderAWSsEmulator(t *testing.T) {
 	upstream := mcptest.NewServer(t)
 	d := deploy(t, lambdatest.BufferedURL, fmt.Sprintf("mcpServers: {docs: {url: %q, health_check_interval: 5m}}", upstream.URL))
 	invoke := func(function program, event string) gjson.Result {
-		binary, err := function()
-		require.NoError(t, err)
 		frontEndAddress := nettest.Reserve(t)
-		testkit.Start(t, d.env, emulator, "--runtime-interface-emulator-address", frontEndAddress, "--runtime-api-address", nettest.Reserve(t), binary)
+		testkit.Start(t, d.env, emulator, "--runtime-interface-emulator-address", frontEndAddress, "--runtime-api-address", nettest.Reserve(t), function.path(t))
 		nettest.Await(t, frontEndAddress)
 		return mcptest.NewClient(t, "http://"+frontEndAddress+"/2015-03-31/functions/function/invocations").Post(event).Get("@this")
 	}

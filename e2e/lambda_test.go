@@ -24,9 +24,7 @@ var (
 
 func (p program) asFunction(tb testing.TB, env ...string) *lambdatest.Function {
 	tb.Helper()
-	binary, err := p()
-	require.NoError(tb, err)
-	return lambdatest.Start(tb, binary, env...)
+	return lambdatest.Start(tb, p.path(tb), env...)
 }
 
 // deployment is the gateway on Lambda, in front of the upstream "docs".

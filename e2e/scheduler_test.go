@@ -113,10 +113,8 @@ func TestTickAndTheCommandsThatVerdictsName(t *testing.T) {
 	require.Contains(t, output, "set BREAKWATER_ADMIN_TOKEN")
 
 	requirePrints("✓ docs  Connected (2 tools)\n", "enable", "docs")
-	upstream.On("initialize", drop)
+	upstream.On("initialize", (*mcptest.Exchange).Drop)
 	requirePrints("✗ docs  Checks are failing  → breakwater restart docs\n  The upstream dropped the connection", "restart", "docs")
 	requirePrints("Checks are failing", "status", "docs")
 	requirePrints("check_failed   docs: The upstream dropped the connection", "logs", "docs")
 }
-
-var drop = (*mcptest.Exchange).Drop

@@ -12,13 +12,6 @@ import (
 	"example.com/breakwater/internal/testing/redistest"
 )
 
-func (f *fleet) useKeys(keys string) *fleet {
-	var err error
-	f.settings.SecretKey, err = secret.Parse(keys)
-	require.NoError(f.t, err)
-	return f
-}
-
 // wikiClient returns a client of the upstream "wiki" at the first instance.
 func (f *fleet) wikiClient() *mcptest.Client { return f.client.At(f.a.base + "/mcp/wiki") }
 
@@ -50,7 +43,7 @@ func TestAddedUpstreamLifecycle(t *testing.T) {
 	sent := f.upstream.Requests("write")[0].Header
 	require.Equal(t, []string{"Bearer hunter2", "a"}, []string{sent.Get("Authorization"), sent.Get("X-Team")})
 
-	f.useKeys(secret.NewKey() + "," + key)
+	f.useKeys(secret.NewKey(), key)
 	f.client.At(f.newInstance().base + "/mcp/wiki").Call("write").Result()
 	f.useKeys(secret.NewKey())
 	require.Contains(t, f.client.At(f.newInstance().base+"/mcp/wiki").Call("write").Body, "add the key that it was stored with")

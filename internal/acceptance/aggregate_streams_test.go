@@ -84,7 +84,7 @@ func TestChangeOfTheCatalogueReachesClientsOnEveryInstance(t *testing.T) {
 	// The upstream's list_changed makes the gateway list it again. The clients are notified only after that.
 	f.upstream.On("tools/list", mcptest.Result(`{"tools":[{"name":"new"}]}`))
 	f.upstream.On("write", func(x *mcptest.Exchange) {
-		x.Event("", `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
+		x.Event("", listChanged)
 		x.Succeed()
 	})
 	require.NotContains(t, f.client.Call("docs__write").Body, "list_changed")

@@ -21,8 +21,6 @@ type aggregateFleet struct {
 	wiki *mcptest.Server
 }
 
-const question = `{"jsonrpc":"2.0","id":7,"method":"elicitation/create","params":{}}`
-
 const allCapabilities = `"capabilities":{"tools":{},"prompts":{},"resources":{"subscribe":true},"completions":{},"logging":{}}`
 
 // prepareAggregateFleet returns a fleet that has not been started. more is YAML to append to the config, after the upstreams.
@@ -89,10 +87,7 @@ func TestUpstreamsThatAreDownDelayNobody(t *testing.T) {
 	dead := mcptest.NewServer(t)
 	f := newAggregateFleet(t, fmt.Sprintf("  dead: {url: %q}\ndefaults: {hold_timeout: 0}", dead.URL))
 	release := make(chan struct{})
-	f.upstream.On(mcptest.Everything, func(x *mcptest.Exchange) {
-		x.Await(release)
-		x.Succeed()
-	})
+	f.upstream.On(mcptest.Everything, succeedAfter(release))
 	dead.Stop()
 	requestsBefore := len(f.upstream.All()) + len(f.wiki.All())
 

@@ -103,7 +103,7 @@ func TestFailuresThatDoNotAutoDisable(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		key  string
-		fail func(*mcptest.Exchange)
+		fail script
 	}{
 		"401":             {"", mcptest.Status(http.StatusUnauthorized)},
 		"403":             {"", mcptest.Status(http.StatusForbidden)},
@@ -170,7 +170,7 @@ func TestWebhookGetsEachEventInOrderOnceItIsBack(t *testing.T) {
 	f := newFleet(t)
 	hook := f.addWebhook()
 	hook.refuse.Store(true)
-	f.upstream.On("initialize", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(1, "<!channel>")) })
+	f.upstream.On("initialize", rpcError(http.StatusOK, 1, "<!channel>"))
 	f.tick(0)
 	f.adminAction("disable")
 	f.tick(time.Minute)

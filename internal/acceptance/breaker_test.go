@@ -53,10 +53,7 @@ func TestOneCallInTheFleetIsTheTrial(t *testing.T) {
 		f.openCircuit(client)
 		f.advance(firstBackoff)
 		release := make(chan struct{})
-		f.upstream.On("write", func(x *mcptest.Exchange) {
-			x.Await(release)
-			x.Succeed()
-		})
+		f.upstream.On("write", succeedAfter(release))
 
 		replies := make(chan *mcptest.Reply, 100)
 		for range 100 {
@@ -170,8 +167,8 @@ func TestAnswersThatDoNotCountAsFailures(t *testing.T) {
 			require.True(t, client.Call("sorry").Result().Get("isError").Bool())
 		}
 		for tool, script := range map[string]func(*mcptest.Exchange){
-			"rpc_error":    func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(-32603, "oops")) },
-			"rpc_500":      func(x *mcptest.Exchange) { x.Respond(http.StatusInternalServerError, x.ErrorMessage(-32603, "oops")) },
+			"rpc_error":    rpcError(http.StatusOK, -32603, "oops"),
+			"rpc_500":      rpcError(http.StatusInternalServerError, -32603, "oops"),
 			"bad_request":  mcptest.Status(http.StatusBadRequest),
 			"unauthorized": mcptest.Status(http.StatusUnauthorized),
 			"forbidden":    mcptest.Status(http.StatusForbidden),
@@ -254,15 +251,14 @@ func TestHungUpstreamDelaysNoOther(t *testing.T) {
 	}
 	f.awaitRequests("slow", 50)
 	f.openCircuit(f.client)
-	f.client.At(f.a.base+"/mcp/other", f.b.base+"/mcp/other").Open(mcptest.Legacy).Call("write").Result()
+	f.clientAt("/mcp/other").Open(mcptest.Legacy).Call("write").Result()
 }
 
 func TestHotPathBarelyTouchesRedis(t *testing.T) {
 	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
 		client = client.At(f.a.url)
 		client.Call("write").Result()
-		f.a.Flush(t.Context()) // so that Redis has the scripts
-		f.b.Flush(t.Context())
+		f.flush() // so that Redis has the scripts
 		f.advance(propagationTime)
 		client.Call("write").Result()
 		trips := func(calls int) int {

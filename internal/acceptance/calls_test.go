@@ -17,11 +17,6 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-func (f *fleet) flush() {
-	f.a.Flush(f.t.Context())
-	f.b.Flush(f.t.Context())
-}
-
 // calls returns some fields of the calls that a query picks, the newest first.
 func (f *fleet) calls(query, fields string) string {
 	f.t.Helper()
@@ -42,7 +37,7 @@ func newHistoryFleet(t *testing.T, history string, keys ...string) peopleFleet {
 func TestHistorySaysWhoCalledWhatAndHowItEnded(t *testing.T) {
 	f := newHistoryFleet(t, "{arguments: docs/write}", "tool_settings: {write: {name: save}}", "exclude_tools: [erase]")
 	f.upstream.On("sorry", mcptest.Result(`{"isError":true,"content":[{"type":"image"},{"type":"text","text":"no such customer"}]}`))
-	f.upstream.On("odd", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(-32602, "bad id")) })
+	f.upstream.On("odd", rpcError(http.StatusOK, -32602, "bad id"))
 	f.upstream.On("crash", mcptest.Status(http.StatusInternalServerError))
 	eli := f.signIn("eli").mcp().At(f.a.base+"/mcp?search", f.b.base+"/mcp?search").Open(mcptest.Legacy)
 	callThrough(eli, "call_tool", `{"name":"docs__save","arguments":{"id":9007199254740993}}`).Result()
@@ -61,7 +56,7 @@ func TestHistorySaysWhoCalledWhatAndHowItEnded(t *testing.T) {
 
 	require.Equal(t, `[["erase"],["crash"]]`, f.calls("outcome=failure", "tool"))
 	require.Equal(t, `[["odd"],["sorry"]]`, f.calls("outcome=error_answer", "tool"))
-	f.upstream.On("prompts/list", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(-32601, "no such method")) })
+	f.upstream.On("prompts/list", rpcError(http.StatusOK, -32601, "no such method"))
 	f.bot().Request("prompts/list", "{}") // this and the next are how clients find out what a server offers
 	f.bot().Request("server/discover", "{}")
 	f.flush()

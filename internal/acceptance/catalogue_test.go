@@ -25,7 +25,7 @@ func TestCatalogueHoldsEveryPageAsItWasWritten(t *testing.T) {
 	})
 	f.upstream.On("prompts/list", mcptest.Result(`{"prompts":[{"name":"p"}]}`))
 	f.upstream.On("resources/list", mcptest.Result(`{"resources":[{"uri":"a:b"}]}`))
-	f.upstream.On("resources/templates/list", func(x *mcptest.Exchange) { x.Respond(http.StatusNotFound, x.ErrorMessage(-32601, "no")) })
+	f.upstream.On("resources/templates/list", rpcError(http.StatusNotFound, -32601, "no"))
 	f.tick(0)
 
 	want := `{"prompts":[{"name":"p"}],"resourceTemplates":[],"resources":[{"uri":"a:b"}],` +
@@ -33,7 +33,7 @@ func TestCatalogueHoldsEveryPageAsItWasWritten(t *testing.T) {
 	require.Equal(t, want, f.operator().OK("GET /admin/upstreams/docs").Get("catalogue").Raw)
 	require.Equal(t, "tools/list", f.upstream.Requests("tools/list")[0].Header.Get("Mcp-Method"))
 
-	f.upstream.On("prompts/list", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(-32603, "oops")) })
+	f.upstream.On("prompts/list", rpcError(http.StatusOK, -32603, "oops"))
 	f.upstream.On("resources/list", mcptest.Status(http.StatusInternalServerError))
 	f.tick(syncInterval)
 	require.Contains(t, f.requireStatus(healthyStatus).Get("last_error.message").Str, "HTTP 500 Internal Server Error, for resources/list")

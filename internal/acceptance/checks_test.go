@@ -168,8 +168,7 @@ func TestFailedChecksDoNotCutOffAnUpstreamWhoseCallsWork(t *testing.T) {
 		f.tick(checkInterval)
 		client.Call("write").Result()
 	}
-	f.a.Flush(t.Context())
-	f.b.Flush(t.Context())
+	f.flush()
 	require.Equal(t, "Calls succeed, but checks fail", f.requireStatus("active error closed: degraded view_logs").Get("health.summary").Str)
 
 	f.upstream.Stop()

@@ -167,7 +167,7 @@ func TestSessionsCommandListsAndEnds(t *testing.T) {
 
 func TestTrayEscapesUpstreamTextAndReportsAnUnreachableGateway(t *testing.T) {
 	f := newFleet(t)
-	f.upstream.On("tools/list", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(1, "| bash=rm\n---\n<b>")) })
+	f.upstream.On("tools/list", rpcError(http.StatusOK, 1, "| bash=rm\n---\n<b>"))
 	f.tick(0)
 	menu := f.runCommand(0, "status", "--format", "xbar", "--via", "/my plugins/mcp.sh")
 	require.Contains(t, menu, "¦ bash=rm")

@@ -13,7 +13,7 @@ import (
 func TestClientThatStartsInAnOutageStillConnects(t *testing.T) {
 	f := newAggregateFleet(t, "defaults: {probe_timeout: 300ms, heal_sessions: false, failure_threshold: 0}")
 	for name, server := range map[string]*mcptest.Server{"docs": f.upstream, "wiki": f.wiki} {
-		for _, outage := range []func(*mcptest.Exchange){drop, hang, mcptest.Status(http.StatusBadGateway)} {
+		for _, outage := range []script{drop, hang, mcptest.Status(http.StatusBadGateway)} {
 			server.On(mcptest.Everything, outage)
 			modern := f.clientAt("/mcp/" + name)
 			require.Equal(t, `["2025-06-18","scripted"]`, modern.Post(mcptest.InitializeRequest("2025-06-18")).Result().Get("[protocolVersion,serverInfo.name]").Raw)
@@ -40,10 +40,7 @@ func TestCallIsCancelledWhileItsSessionIsBeingOpened(t *testing.T) {
 	f := newAggregateFleet(t, "")
 	f.upstream.Stop()
 	client, release := f.clientAt("/mcp/docs").Open(mcptest.Legacy), make(chan struct{})
-	f.upstream.On("initialize", func(x *mcptest.Exchange) {
-		x.Await(release)
-		x.Succeed()
-	})
+	f.upstream.On("initialize", succeedAfter(release))
 	f.upstream.Start()
 	call := testkit.Go(func() *mcptest.Reply {
 		return client.With("Accept", "application/json").Post(`{"jsonrpc":"2.0","id":77,"method":"tools/call","params":{"name":"write"}}`)

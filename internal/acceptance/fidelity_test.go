@@ -71,11 +71,7 @@ func TestQuestionAndAnswerChangeOnlyTheirID(t *testing.T) {
 func TestProgressArrivesBeforeTheCallEnds(t *testing.T) {
 	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
 		seen := make(chan struct{})
-		f.upstream.On("slow", func(x *mcptest.Exchange) {
-			x.Event("", mcptest.Progress)
-			x.Await(seen)
-			x.Succeed()
-		})
+		f.upstream.On("slow", reportProgressAndSucceedAfter(seen))
 		call := client.StartCall("slow")
 		require.Equal(t, mcptest.Progress, call.Next().Data)
 		close(seen)

@@ -17,6 +17,7 @@ import (
 
 	"example.com/breakwater/internal/app"
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/fleet/secret"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/nettest"
 	"example.com/breakwater/internal/testing/redistest"
@@ -110,6 +111,14 @@ func realRedis(tb testing.TB) *redistest.Server {
 	return redistest.Real(tb)
 }
 
+// useKeys sets the secret keys of the instances that start from now on. The first key seals new secrets.
+func (f *fleet) useKeys(keys ...string) *fleet {
+	var err error
+	f.settings.SecretKey, err = secret.Parse(strings.Join(keys, ","))
+	require.NoError(f.t, err)
+	return f
+}
+
 func (f *fleet) start() *fleet {
 	f.a, f.b = f.newInstance(), f.newInstance()
 	f.client = mcptest.NewClient(f.t, f.a.url, f.b.url)
@@ -171,6 +180,12 @@ func (f *fleet) observedURL(at *instance, observe func(*http.Request)) string {
 // openSession opens a legacy session that both instances have seen.
 func (f *fleet) openSession() *mcptest.Client { return f.client.Open(mcptest.Legacy) }
 
+// flush makes both instances write their buffered counts and call records to Redis.
+func (f *fleet) flush() {
+	f.a.Flush(f.t.Context())
+	f.b.Flush(f.t.Context())
+}
+
 // advance moves the fleet's clock.
 func (f *fleet) advance(d time.Duration) { f.clock.Advance(d) }
 
@@ -199,20 +214,3 @@ func inBothEras(t *testing.T, test func(t *testing.T, f *fleet, client *mcptest.
 		test(t, f, f.client)
 	})
 }
-
-// failOnce returns a script that fails once and then succeeds.
-func failOnce(fail func(*mcptest.Exchange)) func(*mcptest.Exchange) {
-	var calls atomic.Int64
-	return func(x *mcptest.Exchange) {
-		if calls.Add(1) == 1 {
-			fail(x)
-		} else {
-			x.Succeed()
-		}
-	}
-}
-
-var (
-	drop = (*mcptest.Exchange).Drop
-	hang = (*mcptest.Exchange).Hang
-)

@@ -62,10 +62,8 @@ func TestHealingRestoresTheSession(t *testing.T) {
 func TestBadRequestOnALiveSessionIsNotHealed(t *testing.T) {
 	f := newFleet(t)
 	client := f.openSession()
-	f.upstream.On("picky", func(x *mcptest.Exchange) {
-		x.Respond(http.StatusBadRequest, x.ErrorMessage(-32602, "no such argument"))
-	})
-	f.upstream.On("missing", func(x *mcptest.Exchange) { x.Respond(http.StatusNotFound, x.ErrorMessage(-32601, "no such method")) })
+	f.upstream.On("picky", rpcError(http.StatusBadRequest, -32602, "no such argument"))
+	f.upstream.On("missing", rpcError(http.StatusNotFound, -32601, "no such method"))
 
 	client.Call("picky").Refused(http.StatusBadRequest, "no such argument")
 	client.Call("missing").Refused(http.StatusNotFound, "no such method")
@@ -171,7 +169,7 @@ func TestSettingThatCannotBeRestoredDoesNotCostTheSession(t *testing.T) {
 	f := newFleet(t, "failure_threshold: 1")
 	client := f.openSession()
 	client.Request("resources/subscribe", `{"uri":"a:b"}`).Result()
-	for _, refuse := range []func(*mcptest.Exchange){mcptest.Status(http.StatusForbidden), mcptest.Status(http.StatusInternalServerError), drop} {
+	for _, refuse := range []script{mcptest.Status(http.StatusForbidden), mcptest.Status(http.StatusInternalServerError), drop} {
 		f.upstream.On("resources/subscribe", refuse)
 		f.upstream.ForgetSessions(http.StatusNotFound)
 		client.Call("write").Result()
@@ -222,9 +220,7 @@ func TestSessionEndsIfItsHandshakeIsNoLongerAccepted(t *testing.T) {
 	f := newFleet(t)
 	client := f.openSession()
 	f.upstream.ForgetSessions(http.StatusNotFound)
-	f.upstream.On("initialize", func(x *mcptest.Exchange) {
-		x.Respond(http.StatusOK, x.ErrorMessage(-32602, "Unsupported protocol version"))
-	})
+	f.upstream.On("initialize", rpcError(http.StatusOK, -32602, "Unsupported protocol version"))
 	client.Call("write").Refused(http.StatusNotFound, "unknown session")
 }
 

@@ -58,10 +58,7 @@ func TestRestartEndsAToolsBackoff(t *testing.T) {
 func TestMaxConcurrencyHoldsOverInstances(t *testing.T) {
 	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
 		finish := make(chan struct{})
-		f.upstream.On("slow", func(x *mcptest.Exchange) {
-			x.Await(finish)
-			x.Succeed()
-		})
+		f.upstream.On("slow", succeedAfter(finish))
 		slow := testkit.Go(func() *mcptest.Reply { return client.At(f.a.url).Call("slow") })
 		f.awaitRequests("slow", 1)
 		queued := testkit.Go(func() *mcptest.Reply { return client.At(f.b.url).Call("write") })
@@ -89,10 +86,7 @@ func TestLargeRequestWithoutRoomIsRefusedWhileSmallCallsGoOn(t *testing.T) {
 	large := func(tool string) *mcptest.Reply {
 		return client.Request("tools/call", fmt.Sprintf(`{"name":%q,"arguments":{"text":%q}}`, tool, strings.Repeat("x", memory.MinLimit)))
 	}
-	f.upstream.On("slow", func(x *mcptest.Exchange) {
-		x.Await(finish)
-		x.Succeed()
-	})
+	f.upstream.On("slow", succeedAfter(finish))
 	slow := testkit.Go(func() *mcptest.Reply { return large("slow") })
 	f.awaitRequests("slow", 1)
 	waiting := testkit.Go(func() *mcptest.Reply { return large("write") })
@@ -155,7 +149,7 @@ func TestSteadyListChangesDoNotPutOffTheListing(t *testing.T) {
 	f := newFleet(t)
 	f.tick(0)
 	f.upstream.On("write", func(x *mcptest.Exchange) {
-		x.Event("", `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
+		x.Event("", listChanged)
 		x.Succeed()
 	})
 	client, listed := f.openSession(), f.upstream.Count("tools/list")
@@ -192,10 +186,7 @@ func TestSessionsOutlastACallThatIsLongerThanTheirLifetime(t *testing.T) {
 	f.writeConfig("defaults: {session_ttl: 2s}\nmcpServers: {docs: {url: " + f.upstream.URL + "}}")
 	f.start().tick(0)
 	finish, legacy := make(chan struct{}), f.clientAt("/mcp").Open(mcptest.Legacy)
-	f.upstream.On("slow", func(x *mcptest.Exchange) {
-		x.Await(finish)
-		x.Succeed()
-	})
+	f.upstream.On("slow", succeedAfter(finish))
 	var replies []<-chan *mcptest.Reply
 	for _, client := range []*mcptest.Client{legacy, f.clientAt("/mcp")} {
 		replies = append(replies, testkit.Go(func() *mcptest.Reply { return client.Call("docs__slow") }))
@@ -219,10 +210,7 @@ func TestBodyOfUnknownLengthTakesOnlyTheRoomThatItNeeds(t *testing.T) {
 	f.settings.MaxBuffered = 4 << 20
 	f.start()
 	finish := make(chan struct{})
-	f.upstream.On("slow", func(x *mcptest.Exchange) {
-		x.Await(finish)
-		x.Succeed()
-	})
+	f.upstream.On("slow", succeedAfter(finish))
 	chunked := f.client.At(f.observedURL(f.a, func(r *http.Request) { r.ContentLength = -1 }))
 	send := func(tool string, size int) *mcptest.Reply {
 		return chunked.Request("tools/call", fmt.Sprintf(`{"name":%q,"arguments":{"text":%q}}`, tool, strings.Repeat("x", size)))

@@ -20,11 +20,7 @@ func TestDrainFinishesCallsAndEndsStreams(t *testing.T) {
 	f.start()
 	client := f.openSession().At(f.a.url)
 	release := make(chan struct{})
-	f.upstream.On("slow", func(x *mcptest.Exchange) {
-		x.Event("", mcptest.Progress)
-		x.Await(release)
-		x.Succeed()
-	})
+	f.upstream.On("slow", reportProgressAndSucceedAfter(release))
 	endless := func(x *mcptest.Exchange) {
 		x.Event("", listChanged)
 		x.Hang()
@@ -89,11 +85,7 @@ func TestBrokenConfigLeavesTheLastGoodOne(t *testing.T) {
 func TestReloadDoesNotInterruptCalls(t *testing.T) {
 	f := newFleet(t, "headers: {X-Token: old}")
 	release := make(chan struct{})
-	f.upstream.On("slow", func(x *mcptest.Exchange) {
-		x.Event("", mcptest.Progress)
-		x.Await(release)
-		x.Succeed()
-	})
+	f.upstream.On("slow", reportProgressAndSucceedAfter(release))
 	client := f.openSession()
 	call := client.StartCall("slow")
 	f.reconfigure("headers: {X-Token: new}")

@@ -12,20 +12,6 @@ import (
 	"example.com/breakwater/internal/testing/mcptest"
 )
 
-type script = func(*mcptest.Exchange)
-
-// rpcError returns a script that answers with a status and a JSON-RPC error for the request.
-func rpcError(status, code int, message string) script {
-	return func(x *mcptest.Exchange) { x.Respond(status, x.ErrorMessage(code, message)) }
-}
-
-// errorWithoutID returns a script that answers with 400 and a JSON-RPC error that names no request.
-func errorWithoutID(message string) script {
-	return func(x *mcptest.Exchange) {
-		x.Respond(http.StatusBadRequest, fmt.Sprintf(`{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":%q}}`, message))
-	}
-}
-
 // waysToLoseASession has ways of refusing an unknown session, and whether each shows that the request has not run.
 var waysToLoseASession = map[string]struct {
 	refuse   script

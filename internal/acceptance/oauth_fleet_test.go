@@ -32,12 +32,6 @@ func prepareOAuthFleet(t *testing.T) oauthFleet {
 	return f
 }
 
-func (f oauthFleet) useKeys(keys ...string) {
-	var err error
-	f.settings.SecretKey, err = secret.Parse(strings.Join(keys, ","))
-	require.NoError(f.t, err)
-}
-
 func (f oauthFleet) start() oauthFleet {
 	f.fleet.start()
 	f.t.Cleanup(func() { // before the instances stop

@@ -18,9 +18,7 @@ import (
 
 func TestCookiesStayWithTheirUpstreamSession(t *testing.T) {
 	f := prepareFleet(t, realRedis)
-	var err error
-	f.settings.SecretKey, err = secret.Parse(secret.NewKey())
-	require.NoError(t, err)
+	f.useKeys(secret.NewKey())
 	f.writeDocsConfig("headers: {Cookie: configured=1}")
 	f.start()
 	var replicas, firstReplicas sync.Map // by session

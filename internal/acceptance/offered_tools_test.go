@@ -17,15 +17,11 @@ import (
 )
 
 // listsTools makes the upstream list its usual tools and some more.
-func listsTools(more ...string) func(*mcptest.Exchange) {
+func listsTools(more ...string) script {
 	return mcptest.Result(`{"tools":` + strings.TrimSuffix(mcptest.Tools, "]") + "," + strings.Join(more, ",") + `]}`)
 }
 
 func plainTool(name string) string { return `{"name":"` + name + `","inputSchema":{"type":"object"}}` }
-
-func listedNames(client *mcptest.Client) string {
-	return client.Request("tools/list", "{}").Result().Get("tools.#.name").Raw
-}
 
 // relist has the upstreams listed again, and lets both instances learn of it.
 func (f *fleet) relist() {
@@ -47,7 +43,7 @@ func TestBadDefinitionsAreMendedOrLeftOutAndNamed(t *testing.T) {
 	require.Contains(t, f.requireStatus("active ready closed: degraded configure").Get("health.detail").Str, `tool "bad" (inputSchema is not an object)`)
 	require.Regexp(t, `(?s)tool lax +mended: .*tool task +left out: .*tool bad +left out: inputSchema is not an object`, f.runCommand(0, "tools"))
 	for _, client := range []*mcptest.Client{f.clientAt("/mcp"), f.clientAt("/mcp").Open(mcptest.Legacy)} {
-		require.Equal(t, `["upstream_servers","docs__read","docs__write","docs__lax"]`, listedNames(client))
+		require.Equal(t, `["upstream_servers","docs__read","docs__write","docs__lax"]`, toolNames(client))
 		client.Call("docs__lax").Result()
 	}
 	require.Contains(t, f.openSession().Request("tools/list", "{}").Body, lax+","+task+","+bad)
@@ -73,7 +69,7 @@ func TestFiltersHoldOnEveryRoute(t *testing.T) {
 	requireListings := func() {
 		t.Helper()
 		for client, prefix := range clients {
-			require.Equal(t, `["`+prefix+`read"]`, strings.Replace(listedNames(client), `"upstream_servers",`, "", 1))
+			require.Equal(t, `["`+prefix+`read"]`, strings.Replace(toolNames(client), `"upstream_servers",`, "", 1))
 		}
 	}
 	requireListings()
@@ -214,7 +210,7 @@ func TestPinnedInstructionsNeedApproval(t *testing.T) {
 }
 
 // unlockTools makes a legacy upstream give more tools to each session that calls "unlock". answer answers that call.
-func (f *fleet) unlockTools(answer func(*mcptest.Exchange)) {
+func (f *fleet) unlockTools(answer script) {
 	var unlocked sync.Map
 	f.upstream.SpeakOnly(mcptest.Legacy)
 	f.upstream.On("unlock", func(x *mcptest.Exchange) {
@@ -231,7 +227,7 @@ func (f *fleet) unlockTools(answer func(*mcptest.Exchange)) {
 }
 
 func announceTools(x *mcptest.Exchange) {
-	x.Event("", `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
+	x.Event("", listChanged)
 	x.Result(`{"content":[]}`)
 }
 
@@ -249,18 +245,18 @@ func TestToolsOfOneSessionShowToItsClientAlone(t *testing.T) {
 	other.Call("docs__read").Result()
 	require.Contains(t, client.Call("docs__unlock").Events[0].Data, "tools/list_changed")
 	for range 2 { // once on each instance
-		require.Equal(t, unlockedTools, listedNames(client))
+		require.Equal(t, unlockedTools, toolNames(client))
 	}
 	for range 2 {
 		client.Call("docs__a_b-bc7618d4").Result()
 	}
 	require.Equal(t, 2, f.upstream.Count("a/b"))
 	f.relist()
-	require.Equal(t, sharedTools, listedNames(other))
-	require.Equal(t, sharedTools, listedNames(all))
+	require.Equal(t, sharedTools, toolNames(other))
+	require.Equal(t, sharedTools, toolNames(all))
 
 	f.upstream.ForgetSessions(http.StatusNotFound)
-	require.Equal(t, sharedTools, listedNames(client), "the upstream has lost them with the session")
+	require.Equal(t, sharedTools, toolNames(client), "the upstream has lost them with the session")
 }
 
 func TestChangeBeforeTheSessionsStreamHasOpenedIsAnnounced(t *testing.T) {
@@ -283,7 +279,7 @@ func TestChangeBeforeTheSessionsStreamHasOpenedIsAnnounced(t *testing.T) {
 	client.Call("docs__unlock").Result()
 	close(unlocked)
 	require.Contains(t, stream.Next().Data, "tools/list_changed")
-	require.Equal(t, unlockedTools, listedNames(client))
+	require.Equal(t, unlockedTools, toolNames(client))
 }
 
 func TestPinnedUpstreamHasNoToolsOfOneSession(t *testing.T) {
@@ -292,21 +288,18 @@ func TestPinnedUpstreamHasNoToolsOfOneSession(t *testing.T) {
 	f.adminAction("approve")
 	client := f.clientAt("/mcp").Open(mcptest.Legacy)
 	require.NotContains(t, fmt.Sprint(client.Call("docs__unlock").Events), "list_changed")
-	require.Equal(t, sharedTools, listedNames(client))
+	require.Equal(t, sharedTools, toolNames(client))
 	client.Call("docs__hidden").Failed("unapproved", "no")
 }
 
 func TestListingWaitsForAFirstCheckOnAnotherInstance(t *testing.T) {
 	f := prepareFleet(t, redistest.Start)
 	asked := make(chan struct{})
-	f.upstream.On("tools/list", func(x *mcptest.Exchange) {
-		x.Await(asked)
-		x.Succeed()
-	})
+	f.upstream.On("tools/list", succeedAfter(asked))
 	f.start()
 	checked := testkit.Go(func() int { return f.tick(0) })
 	f.awaitRequests("tools/list", 1)
 	url := f.observedURL(f.b, func(*http.Request) { close(asked) })
-	require.Equal(t, `["upstream_servers","docs__read","docs__write"]`, listedNames(f.client.At(strings.TrimSuffix(url, "/docs"))))
+	require.Equal(t, `["upstream_servers","docs__read","docs__write"]`, toolNames(f.client.At(strings.TrimSuffix(url, "/docs"))))
 	require.Equal(t, 1, testkit.Receive(t, checked))
 }

@@ -266,10 +266,7 @@ func TestAllClientsShareOneSession(t *testing.T) {
 func TestClientsOfASharedSessionMayUseTheSameIDs(t *testing.T) {
 	f := newSharedFleet(t)
 	release := make(chan struct{})
-	f.upstream.On("slow", func(x *mcptest.Exchange) {
-		x.Await(release)
-		x.Succeed()
-	})
+	f.upstream.On("slow", succeedAfter(release))
 	const request = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"slow"}}`
 	first, second := f.openSession(), f.openSession()
 	cancelled := testkit.Go(func() *mcptest.Reply { return first.Post(request) })

@@ -26,8 +26,7 @@ func (f *fleet) operator() apitest.Operator {
 // tick advances the clock, runs the scheduler once, and returns the number of checks that it made.
 func (f *fleet) tick(after time.Duration) int {
 	f.t.Helper()
-	f.a.Flush(f.t.Context())
-	f.b.Flush(f.t.Context())
+	f.flush()
 	f.advance(after)
 	work, err := f.a.RunScheduler(f.t.Context(), health.Once())
 	require.NoError(f.t, err)

@@ -213,8 +213,7 @@ func TestOwnCredentialsCostNoFurtherRoundTrip(t *testing.T) {
 	f := newPerCallerFleet(t)
 	eli := f.connected("eli").mcp().At(f.a.url)
 	eli.Call("write").Result()
-	f.a.Flush(t.Context())
-	f.b.Flush(t.Context())
+	f.flush()
 	f.advance(propagationTime)
 	before := f.redisProxy.RoundTrips()
 	for range 10 {

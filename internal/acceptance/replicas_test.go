@@ -204,9 +204,7 @@ func TestEveryAddressOfTheHostIsAReplica(t *testing.T) {
 
 func TestReplicaAddedThroughTheAPIGetsNoStoredSecret(t *testing.T) {
 	f := prepareFleet(t, redistest.Start)
-	var err error
-	f.settings.SecretKey, err = secret.Parse(secret.NewKey())
-	require.NoError(t, err)
+	f.useKeys(secret.NewKey())
 	operator, other := f.start().operator(), mcptest.NewServer(t)
 	operator.OK("POST /admin/upstreams", fmt.Sprintf(`{"name":"wiki","url":%q,"headers":{"X-Key":"stored-secret"},"startup_mode":"active"}`, f.upstream.URL))
 

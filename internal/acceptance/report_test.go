@@ -137,7 +137,7 @@ func TestEchoedSecretsStayOutOfHealthAndHistory(t *testing.T) {
 	t.Cleanup(func() { require.NotContains(t, f.log.String(), "hunter2") })
 	f.writeConfig("mcpServers: {docs: {url: '" + f.upstream.URL + "/${ACCEPTANCE_IS_UNSET:-x}?key=hunter2', headers: {Authorization: Bearer hunter2b}}}")
 	f.reload()
-	f.upstream.On("initialize", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(1, "bad key hunter2b at hunter2")) })
+	f.upstream.On("initialize", rpcError(http.StatusOK, 1, "bad key hunter2b at hunter2"))
 	f.tick(0)
 	for _, request := range []string{"GET /health", "GET /admin/events", "GET /admin/upstreams/docs/errors", "GET /admin/upstreams"} {
 		body := f.operator().OK(request).Body

@@ -11,7 +11,7 @@ import (
 )
 
 // ambiguousFailures are the failures after which nobody can know whether the request ran.
-var ambiguousFailures = map[string]func(*mcptest.Exchange){
+var ambiguousFailures = map[string]script{
 	"dropped":      drop,
 	"bad_gateway":  mcptest.Status(http.StatusBadGateway),
 	"unavailable":  mcptest.Status(http.StatusServiceUnavailable),

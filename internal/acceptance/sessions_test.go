@@ -99,7 +99,7 @@ func TestUpstreamWithoutSessionsStillGivesTheClientOne(t *testing.T) {
 
 func TestRefusedHandshakeOpensNoSession(t *testing.T) {
 	f := newFleet(t)
-	f.upstream.On("initialize", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(-32602, "too old")) })
+	f.upstream.On("initialize", rpcError(http.StatusOK, -32602, "too old"))
 	reply := f.client.Post(mcptest.InitializeRequest("2020-01-01"))
 	require.Equal(t, "too old", reply.Get("error.message").Str)
 	require.Empty(t, reply.Header.Get("Mcp-Session-Id"))

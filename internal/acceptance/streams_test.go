@@ -13,8 +13,6 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-const listChanged = `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`
-
 func TestGetStreamIsReopenedWithoutTheClientNoticing(t *testing.T) {
 	f := newFleet(t)
 	var opened atomic.Int64

@@ -112,10 +112,7 @@ func TestTaskThatStartsWithoutRedisStaysItsCallers(t *testing.T) {
 func TestWaitForATasksResultIsNoHang(t *testing.T) {
 	f := newFleet(t, "call_timeout: "+unavoidableTimeout.String(), "failure_threshold: 3")
 	client, done := f.openSession(), make(chan struct{})
-	f.upstream.On("tasks/result", func(x *mcptest.Exchange) {
-		x.Await(done)
-		x.Succeed()
-	})
+	f.upstream.On("tasks/result", succeedAfter(done))
 	f.upstream.On("silent", hang)
 	waiting := testkit.Go(func() []*mcptest.Reply {
 		return testkit.Concurrently(3, func() *mcptest.Reply { return client.Request("tasks/result", `{"taskId":"slow"}`) })

@@ -26,13 +26,6 @@ func newSetsFleet(t *testing.T, more string, keys ...string) *fleet {
 	return f
 }
 
-// on returns a modern client of a route, at both instances.
-func (f *fleet) on(route string) *mcptest.Client { return f.client.At(f.a.base+route, f.b.base+route) }
-
-func toolNamesOf(client *mcptest.Client) string {
-	return client.Request("tools/list", "{}").Result().Get("tools.#.name").Raw
-}
-
 func findTools(client *mcptest.Client, arguments string) gjson.Result {
 	return client.Request("tools/call", `{"name":"find_tools","arguments":`+arguments+`}`).Result()
 }
@@ -51,11 +44,11 @@ func adviceIn(t *testing.T, reply *mcptest.Reply) string {
 func TestToolSettings(t *testing.T) {
 	f := newSetsFleet(t, "", "tool_settings: {write: {name: save, description: Saves., read_only: true}, read: {read_only: false}, slow: {call_timeout: 50ms}}")
 	const fields = "tools.#.[name,description,annotations.readOnlyHint]"
-	require.Contains(t, f.on("/mcp").Request("tools/list", "{}").Result().Get(fields).Raw, `["docs__read",false],["docs__save","Saves.",true]`)
+	require.Contains(t, f.clientAt("/mcp").Request("tools/list", "{}").Result().Get(fields).Raw, `["docs__read",false],["docs__save","Saves.",true]`)
 	require.Equal(t, `[["read",false],["write","Saves.",true]]`, f.client.Request("tools/list", "{}").Result().Get(fields).Raw)
 
 	f.upstream.On("write", failOnce(drop))
-	f.on("/mcp").Call("docs__save").Result()
+	f.clientAt("/mcp").Call("docs__save").Result()
 	require.Contains(t, f.log.String(), "tool=write outcome=ok", "the log has the upstream's own name")
 	f.upstream.On("read", failOnce(drop))
 	f.client.Call("read").Failed("upstream_error", "unknown")
@@ -91,7 +84,7 @@ func TestSetHasPromptsAndResourcesOnlyWithAWholeUpstream(t *testing.T) {
 	f.upstream.On("server/discover", mcptest.Result(strings.Replace(mcptest.Discovery, `"tools":{}`, `"tools":{},"prompts":{}`, 1)))
 	f.writeConfig(*f.configText.Load() + "toolsets: {whole: {tools: docs/*, read_only: true, instructions: Be kind.}, part: {tools: docs/read}}")
 	f.start().tick(0)
-	whole, part := f.on("/mcp/sets/whole/"), f.on("/mcp/sets/part")
+	whole, part := f.clientAt("/mcp/sets/whole/"), f.clientAt("/mcp/sets/part")
 	require.Equal(t, `["Be kind.",{"listChanged":true}]`, whole.Request("server/discover", "{}").Result().Get("[instructions,capabilities.prompts]").Raw)
 	require.Equal(t, `[]`, part.Request("server/discover", "{}").Result().Get("[instructions,capabilities.prompts]").Raw)
 	require.Len(t, whole.Request("prompts/list", "{}").Result().Get("prompts").Array(), 1)
@@ -100,7 +93,7 @@ func TestSetHasPromptsAndResourcesOnlyWithAWholeUpstream(t *testing.T) {
 	part.Request("prompts/get", `{"name":"docs__p"}`).Failed("denied", "no")
 	require.Contains(t, part.Call("docs__write").Get("error.message").Str, `The tool set "part" does not include tool "write"`)
 	require.Contains(t, whole.Call("docs__write").Get("error.message").Str, "not marked as one")
-	f.on("/mcp/sets/other").Call("docs__read").Refused(http.StatusNotFound, "no tool set")
+	f.clientAt("/mcp/sets/other").Call("docs__read").Refused(http.StatusNotFound, "no tool set")
 }
 
 func TestReadOnlyInOneGroupLeavesAnothersToolsAlone(t *testing.T) {
@@ -114,7 +107,7 @@ func TestReadOnlyInOneGroupLeavesAnothersToolsAlone(t *testing.T) {
 	app := f.register("Editor")
 	app.resource = f.public + "/mcp/sets/s"
 	eli := app.signIn("eli").mcp()
-	require.Equal(t, `["upstream_servers","docs__read","other__read","other__write"]`, toolNamesOf(eli.At(app.resource)))
+	require.Equal(t, `["upstream_servers","docs__read","other__read","other__write"]`, toolNames(eli.At(app.resource)))
 	eli.At(f.public+"/mcp").Call("docs__read").Refused(http.StatusUnauthorized, "another route")
 
 	direct := f.signIn("eli").mcp()
@@ -141,7 +134,7 @@ func TestChangeOfASetReachesOpenClients(t *testing.T) {
 	shown := f.operator().OK("GET " + route).Body
 	require.Equal(t, http.StatusOK, f.operator().OK("PUT "+route, strings.Replace(shown, "docs/read", "docs/write", 1)).Status)
 	requireChanged()
-	require.Equal(t, `["upstream_servers","docs__write"]`, toolNamesOf(legacy))
+	require.Equal(t, `["upstream_servers","docs__write"]`, toolNames(legacy))
 	legacy.Call("docs__read").Failed("denied", "no")
 
 	f.writeConfig(strings.Replace(*f.configText.Load(), "    \n", "    tool_settings: {write: {name: save}}\n", 1))
@@ -184,7 +177,7 @@ func TestSetsInTheAdminAPI(t *testing.T) {
 
 func TestSearchListingDoesNotChangeAsASideEffect(t *testing.T) {
 	f := newSetsFleet(t, "toolsets: {all: {tools: '*', search: true}}")
-	client := f.on("/mcp/sets/all")
+	client := f.clientAt("/mcp/sets/all")
 	listing := client.Request("tools/list", "{}").Result().Get("tools")
 	require.Equal(t, `[["find_tools",true],["call_read_tool",true],["call_tool",false]]`, listing.Get("#.[name,annotations.readOnlyHint]").Raw)
 	require.Equal(t, 3, strings.Count(listing.Raw, "services: docs."))
@@ -217,7 +210,7 @@ func TestSearchListingDoesNotChangeAsASideEffect(t *testing.T) {
 
 func TestModelIsShownTheRightForm(t *testing.T) {
 	f := newSetsFleet(t, "callers: {anonymous: {deny: [docs/secret*, vault/*]}}")
-	client := f.on("/mcp?search")
+	client := f.clientAt("/mcp?search")
 	for arguments, want := range map[string]string{
 		`{"name":"write"}`: `Did you mean "docs__write"?`, `{"name":"docs__writes"}`: `Did you mean "docs__write"`, `{"name":"call_tool"}`: "no tool called",
 		`{"tool":"docs__write"}`: `{"name": "SERVICE__TOOL"`, `{"name":"docs__write","text":"a"}`: `{"name": "docs__write", "arguments": {}}`,
@@ -236,7 +229,7 @@ func TestModelIsShownTheRightForm(t *testing.T) {
 	require.Contains(t, findTools(client, `{"query":"*","upstream":"docs","limit":1}`).Get("structuredContent.hint").Str, "has 1 more")
 	require.Contains(t, findTools(client, `{"query":"zebra"}`).Get("structuredContent.hint").Str, "Try other words")
 	require.Contains(t, callThrough(client, "call_read_tool", `{"name":"upstream_servers"}`).Result().Raw, "Connected")
-	require.Contains(t, callThrough(f.on("/mcp"), "call_tool", `{"name":"docs__write"}`).Get("error.message").Str, "no tool called")
+	require.Contains(t, callThrough(f.clientAt("/mcp"), "call_tool", `{"name":"docs__write"}`).Get("error.message").Str, "no tool called")
 	require.Zero(t, f.upstream.Count("write"))
 }
 
@@ -251,7 +244,7 @@ func TestWrappedCallIsTheInnerCall(t *testing.T) {
 			f.upstream.On("tools/list", mcptest.Result(tool))
 			f.writeDocsConfig("failure_threshold: 2")
 			f.start().tick(0)
-			client := f.on("/mcp?search")
+			client := f.clientAt("/mcp?search")
 			if era == mcptest.Legacy {
 				client = client.Open(era)
 			}
@@ -296,7 +289,7 @@ func TestWrappedCallIsTheInnerCall(t *testing.T) {
 func TestWrappedCallThatIsThrottledIsLoggedUnderItsInnerName(t *testing.T) {
 	f := newSetsFleet(t, "callers: {anonymous: {rate_limit: 1/h}}")
 	for _, status := range []int{http.StatusOK, http.StatusTooManyRequests} {
-		require.Equal(t, status, callThrough(f.on("/mcp?search"), "call_tool", `{"name":"docs__write"}`).Status)
+		require.Equal(t, status, callThrough(f.clientAt("/mcp?search"), "call_tool", `{"name":"docs__write"}`).Status)
 	}
 	require.Contains(t, f.log.String(), "upstream=docs method=tools/call tool=write outcome=throttled")
 }
@@ -308,7 +301,7 @@ func TestSearchGoesByTheToolsOfTheClientsOwnSession(t *testing.T) {
 		x.Result(`{"protocolVersion":"` + mcptest.Legacy + `","capabilities":{"tools":{"listChanged":true}},"serverInfo":{"name":"a","version":"1"}}`)
 	})
 	f.start().tick(0)
-	client := f.on("/mcp?search").Open(mcptest.Legacy) // without a GET stream, it hears of no change
+	client := f.clientAt("/mcp?search").Open(mcptest.Legacy) // without a GET stream, it hears of no change
 	callThrough(client, "call_read_tool", `{"name":"docs__read"}`).Result()
 	f.upstream.On("tools/list", mcptest.Result(`{"tools":[{"name":"read"},{"name":"issues","annotations":{"readOnlyHint":true}}]}`))
 

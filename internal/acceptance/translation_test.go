@@ -88,7 +88,7 @@ func TestLegacyClientAnswersAModernUpstream(t *testing.T) {
 func TestModernErrorsAndHeadersAreMappedForALegacyClient(t *testing.T) {
 	onBothRoutes(t, "wiki", "", func(t *testing.T, f aggregateFleet, prefix string) {
 		client := f.openSession()
-		f.wiki.On("gone", func(x *mcptest.Exchange) { x.Respond(http.StatusNotFound, x.ErrorMessage(-32601, "no")) })
+		f.wiki.On("gone", rpcError(http.StatusNotFound, -32601, "no"))
 		client.Call(prefix+"gone").Refused(http.StatusOK, "-32601")
 
 		f.wiki.On("tools/list", mcptest.Result(`{"tools":[{"name":"new","outputSchema":{"type":"array"},`+
@@ -233,8 +233,8 @@ func TestModernClientThatHangsUpCancelsItsLegacyCall(t *testing.T) {
 func TestLegacyErrorsAreMappedForAModernClient(t *testing.T) {
 	f := newAggregateFleet(t, "")
 	client := f.clientAt("/mcp/docs")
-	f.upstream.On("resources/read", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(-32002, "no")) })
-	f.upstream.On("vendor/x", func(x *mcptest.Exchange) { x.Respond(http.StatusOK, x.ErrorMessage(-32601, "no")) })
+	f.upstream.On("resources/read", rpcError(http.StatusOK, -32002, "no"))
+	f.upstream.On("vendor/x", rpcError(http.StatusOK, -32601, "no"))
 	client.Request("resources/read", `{"uri":"a://b"}`).Refused(http.StatusOK, "-32602")
 	for _, method := range []string{"vendor/x", "ping", "initialize"} {
 		client.Request(method, `{}`).Refused(http.StatusNotFound, "-32601")

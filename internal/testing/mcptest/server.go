@@ -68,6 +68,13 @@ type Server struct {
 	gate       func(http.ResponseWriter, *http.Request) bool
 }
 
+// NewHandler returns a server that has no socket, for use as an http.Handler. Its Start and Stop must not be called.
+func NewHandler() *Server {
+	s := &Server{scripts: map[string]func(*Exchange){}}
+	s.ForgetSessions(http.StatusNotFound)
+	return s
+}
+
 // NewServer returns a running server.
 func NewServer(tb testing.TB) *Server {
 	tb.Helper()
@@ -77,12 +84,12 @@ func NewServer(tb testing.TB) *Server {
 // NewTLSServer returns a running server, which speaks TLS unless conf is nil.
 func NewTLSServer(tb testing.TB, conf *tls.Config) *Server {
 	tb.Helper()
-	s := &Server{tb: tb, address: nettest.Reserve(tb), tls: conf, scripts: map[string]func(*Exchange){}}
+	s := NewHandler()
+	s.tb, s.address, s.tls = tb, nettest.Reserve(tb), conf
 	s.URL = "http://" + s.address + "/mcp"
 	if conf != nil {
 		s.URL = "https://" + s.address + "/mcp"
 	}
-	s.ForgetSessions(http.StatusNotFound)
 	s.Start()
 	tb.Cleanup(s.Stop)
 	return s
