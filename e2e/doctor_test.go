@@ -88,3 +88,14 @@ func TestDoctorTriesTheSignInProvider(t *testing.T) {
 		require.Regexp(t, want, doctor.Output.String())
 	}
 }
+
+func TestDoctorTriesEachReplica(t *testing.T) {
+	t.Parallel()
+	up, down := mcptest.NewServer(t).URL, "http://"+nettest.Reserve(t)
+	config := doctorConfig([]doctorCase{{name: "docs", keys: fmt.Sprintf("url: %q, replicas: [%q]", up, down)}})
+	for _, store := range []string{redistest.Start(t).URL, ""} {
+		doctor := breakwater.start(t, []string{config, "BREAKWATER_REDIS_URL=" + store}, "doctor")
+		require.Equal(t, 1, doctor.Wait())
+		require.Regexp(t, `(?s)docs at `+up+`\n.*✓ listing.*docs at `+down+`\n.*✗ connect`, doctor.Output.String())
+	}
+}

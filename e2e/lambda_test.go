@@ -13,6 +13,7 @@ import (
 	"example.com/breakwater/internal/testing/lambdatest"
 	"example.com/breakwater/internal/testing/mcptest"
 	"example.com/breakwater/internal/testing/redistest"
+	"example.com/breakwater/internal/testing/testkit"
 )
 
 // These are built as `make package` builds them.
@@ -320,4 +321,21 @@ func TestAggregateAndTranslationOnLambda(t *testing.T) {
 
 	session.Do(http.MethodGet, "").Refused(http.StatusMethodNotAllowed, "runs as a function")
 	client.Request("subscriptions/listen", `{}`).Refused(http.StatusNotFound, "-32601")
+}
+
+func TestLambdaFreesAPlaceBeforeItIsFrozen(t *testing.T) {
+	t.Parallel()
+	upstream, finish := mcptest.NewServer(t), make(chan struct{})
+	upstream.On("slow", func(x *mcptest.Exchange) {
+		x.Await(finish)
+		x.Succeed()
+	})
+	d := deploy(t, lambdatest.BufferedURL, fmt.Sprintf("mcpServers: {docs: {url: %q, max_concurrency: 1, queue_timeout: 0}}", upstream.URL))
+	first, second := mcptest.NewClient(t, d.open(1)+"/mcp/docs"), mcptest.NewClient(t, d.open(1)+"/mcp/docs")
+	slow := testkit.Go(func() *mcptest.Reply { return first.Call("slow") })
+	testkit.Until(t, "the place is taken", func() bool { return upstream.Count("slow") == 1 })
+	second.Call("write").Failed("overloaded", "no")
+	close(finish)
+	testkit.Receive(t, slow).Result()
+	second.Call("write").Result()
 }

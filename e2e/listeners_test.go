@@ -19,11 +19,6 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-func get(t *testing.T, url string, header ...string) *mcptest.Reply {
-	t.Helper()
-	return mcptest.NewClient(t, url).With(header...).Do(http.MethodGet, "")
-}
-
 func TestCertificateIsReplacedWithoutARestart(t *testing.T) {
 	t.Parallel()
 	dir, first, second := t.TempDir(), nettest.NewCertificate(t), nettest.NewCertificate(t)

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -16,14 +15,6 @@ import (
 	"example.com/breakwater/internal/testing/redistest"
 	"example.com/breakwater/internal/testing/testkit"
 )
-
-func awaitSummary(t *testing.T, base, name, words string) {
-	t.Helper()
-	operator := apitest.NewOperator(t, base)
-	testkit.Until(t, name+" is "+words, func() bool {
-		return strings.Contains(operator.Do("GET /health/"+name).Get("health.summary").Str, words)
-	})
-}
 
 func TestAnotherSchedulerTakesOverMidCheck(t *testing.T) {
 	t.Parallel()
@@ -78,14 +69,6 @@ func TestChecksKnowTheReferenceServersEra(t *testing.T) {
 			require.NotEmpty(t, list.Array(), kind)
 		}
 	}
-}
-
-// command runs the breakwater program to its end.
-func command(t *testing.T, env []string, args ...string) (output string, code int) {
-	t.Helper()
-	process := breakwater.start(t, env, args...)
-	code = process.Wait()
-	return process.Output.String(), code
 }
 
 func TestTickAndTheCommandsThatVerdictsName(t *testing.T) {

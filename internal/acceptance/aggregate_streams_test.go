@@ -140,3 +140,30 @@ func TestSubscriptionsWorkForEachPairOfEras(t *testing.T) {
 	listen.Close()
 	testkit.Until(t, "the subscription's upstream session is ended", func() bool { return f.upstream.Sessions() == sessions })
 }
+
+func TestUpstreamStreamThatCannotGoOnIsLogged(t *testing.T) {
+	t.Parallel()
+	for name, listen := range map[string]func(aggregateFleet) *mcptest.Stream{
+		"GET stream": func(f aggregateFleet) *mcptest.Stream {
+			client := f.openSession()
+			client.Call("docs__write").Result()
+			return client.Listen()
+		},
+		"subscription": func(f aggregateFleet) *mcptest.Stream {
+			return f.client.Start("subscriptions/listen", `{"notifications":{"resourceSubscriptions":["docs://listed"]}}`)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := prepareAggregateFleet(t, "")
+			offerAll(f.upstream, "docs")
+			f = f.start()
+			defer listen(f).Close()
+			f.awaitRequests(mcptest.Get, 1)
+			f.writeConfig("mcpServers: {wiki: {url: " + f.wiki.URL + "}}")
+			f.reload()
+			testkit.Until(t, "the log has the stream's error", func() bool {
+				return strings.Contains(f.log.String(), `missing the upstream's notifications; trying again" upstream=docs error="there is no upstream`)
+			})
+		})
+	}
+}

@@ -177,9 +177,6 @@ func (f *fleet) observedURL(at *instance, observe func(*http.Request)) string {
 	return server.URL + "/mcp/docs"
 }
 
-// openSession opens a legacy session that both instances have seen.
-func (f *fleet) openSession() *mcptest.Client { return f.client.Open(mcptest.Legacy) }
-
 // flush makes both instances write their buffered counts and call records to Redis.
 func (f *fleet) flush() {
 	f.a.Flush(f.t.Context())

@@ -24,10 +24,6 @@ func newCheckedFleet(t *testing.T, keys ...string) *fleet {
 	return f
 }
 
-func (f *fleet) metricsOf(at *instance) string {
-	return mcptest.NewClient(f.t, at.base+"/metrics").Do(http.MethodGet, "").Body
-}
-
 // startWaitingCall makes a call on the first instance, and returns once that call is waiting.
 func (f *fleet) startWaitingCall(client *mcptest.Client, tool string) <-chan *mcptest.Reply {
 	f.t.Helper()

@@ -161,50 +161,6 @@ func TestSteadyListChangesDoNotPutOffTheListing(t *testing.T) {
 	require.Greater(t, f.upstream.Count("tools/list"), listed)
 }
 
-func TestUpstreamSessionsEndWhenTheirSessionsExpire(t *testing.T) {
-	t.Parallel()
-	for _, path := range []string{"/mcp/docs", "/mcp"} {
-		t.Run(path, func(t *testing.T) {
-			f := prepareFleet(t, realRedis)
-			f.upstream.SpeakOnly(mcptest.Legacy)
-			f.writeConfig("defaults: {session_ttl: 2s}\nmcpServers: {docs: {url: " + f.upstream.URL + "}}")
-			f.start().tick(0)
-			checkSessions, tool := f.upstream.Sessions(), map[string]string{"/mcp/docs": "write", "/mcp": "docs__write"}[path]
-			f.clientAt(path).Open(mcptest.Legacy).Call(tool).Result()
-			require.Equal(t, checkSessions+1, f.upstream.Sessions())
-			testkit.Until(t, "the upstream session has ended", func() bool {
-				f.tick(0)
-				return f.upstream.Sessions() == checkSessions
-			})
-		})
-	}
-}
-
-func TestSessionsOutlastACallThatIsLongerThanTheirLifetime(t *testing.T) {
-	f := prepareFleet(t, realRedis)
-	f.upstream.SpeakOnly(mcptest.Legacy)
-	f.writeConfig("defaults: {session_ttl: 2s}\nmcpServers: {docs: {url: " + f.upstream.URL + "}}")
-	f.start().tick(0)
-	finish, legacy := make(chan struct{}), f.clientAt("/mcp").Open(mcptest.Legacy)
-	f.upstream.On("slow", succeedAfter(finish))
-	var replies []<-chan *mcptest.Reply
-	for _, client := range []*mcptest.Client{legacy, f.clientAt("/mcp")} {
-		replies = append(replies, testkit.Go(func() *mcptest.Reply { return client.Call("docs__slow") }))
-	}
-	f.awaitRequests("slow", 2)
-	sessions := f.upstream.Sessions()
-	for range 15 { // Redis expires keys in real time
-		time.Sleep(200 * time.Millisecond)
-		f.tick(200 * time.Millisecond)
-	}
-	require.Equal(t, sessions, f.upstream.Sessions())
-	close(finish)
-	for _, reply := range replies {
-		testkit.Receive(t, reply).Result()
-	}
-	legacy.Call("docs__write").Result()
-}
-
 func TestBodyOfUnknownLengthTakesOnlyTheRoomThatItNeeds(t *testing.T) {
 	f := prepareFleet(t, redistest.Start)
 	f.settings.MaxBuffered = 4 << 20

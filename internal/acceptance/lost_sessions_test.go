@@ -66,11 +66,6 @@ func (f *fleet) refuseUnknownSessions(refuse, onWrite script) {
 	})
 }
 
-// clientsOfEveryKind returns a client for each way in which a session is kept, with the prefix of its tools.
-func (f *fleet) clientsOfEveryKind() map[*mcptest.Client]string {
-	return map[*mcptest.Client]string{f.openSession(): "", f.client: "", f.clientAt("/mcp").Open(mcptest.Legacy): "docs__"}
-}
-
 func TestEveryWayOfLosingASessionIsHealed(t *testing.T) {
 	t.Parallel()
 	for name, way := range waysToLoseASession {

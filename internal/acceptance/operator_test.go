@@ -2,6 +2,7 @@ package acceptance
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -74,3 +75,21 @@ func (f *fleet) transitions(eventType string) string {
 // breakUpstream makes the upstream drop every request, until repairUpstream is called.
 func (f *fleet) breakUpstream()  { f.upstream.On(mcptest.Everything, drop) }
 func (f *fleet) repairUpstream() { f.upstream.On(mcptest.Everything, nil) }
+
+// allPages follows a listing to its end, and returns one field of each entry.
+func (f *fleet) allPages(request, path string) (values []string) {
+	for cursor := ""; ; {
+		page := f.operator().OK(request + "&cursor=" + cursor)
+		for _, value := range page.Get(path).Array() {
+			values = append(values, value.Str)
+		}
+		if page.Get("next").Str == "" || page.Get("next").Str == cursor {
+			return values
+		}
+		cursor = page.Get("next").Str
+	}
+}
+
+func (f *fleet) metricsOf(at *instance) string {
+	return mcptest.NewClient(f.t, at.base+"/metrics").Do(http.MethodGet, "").Body
+}

@@ -428,38 +428,3 @@ func TestAccountUnderEarlierSettingsIsNotUsedAndEndsWithADisconnection(t *testin
 	}
 	require.Zero(t, f.upstream.Count("write"))
 }
-
-func TestIdleInstanceHasHeardOfARevocationBeforeRedisGoesAway(t *testing.T) {
-	for name, hear := range map[string]func(peopleFleet){
-		"by reloading": func(f peopleFleet) { f.reload() },
-		"by someone else's call": func(f peopleFleet) {
-			f.bot().At(f.a.url).Call("read").Result()
-			f.bot().At(f.b.url).Call("read").Result()
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := newPeopleFleet(t)
-			eli := f.signIn("eli")
-			f.operator().OK("DELETE /admin/callers/" + url.PathEscape(f.nameOf("eli")))
-			f.advance(propagationTime)
-			hear(f)
-			f.redisProxy.Cut()
-			for range 2 {
-				eli.mcp().Call("read").Refused(http.StatusUnauthorized, "revoked")
-				require.NotEqual(t, http.StatusOK, eli.tryRefresh().Status)
-			}
-		})
-	}
-}
-
-func TestUnusableSSOIsNoReasonToSignInAgain(t *testing.T) {
-	f := newPeopleFleet(t)
-	eli, working := f.signIn("eli"), *f.configText.Load()
-	f.writeConfig(strings.Replace(working, "client_secret: ", "client_secret: ${NOT_SET_ANYWHERE}", 1))
-	f.reload()
-	eli.mcp().Call("read").Refused(http.StatusServiceUnavailable, "sso in this gateway's config")
-	eli.tryRefresh().Refused(http.StatusServiceUnavailable, "sso in this gateway's config")
-	f.writeConfig(working)
-	f.reload()
-	eli.refresh().mcp().Call("read").Result()
-}

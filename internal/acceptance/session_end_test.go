@@ -2,8 +2,8 @@ package acceptance
 
 import (
 	"net/http"
-	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -35,29 +35,46 @@ func TestAggregateSessionEndsWithItsUpstreamSessions(t *testing.T) {
 	}
 }
 
-func TestUpstreamStreamThatCannotGoOnIsLogged(t *testing.T) {
+func TestUpstreamSessionsEndWhenTheirSessionsExpire(t *testing.T) {
 	t.Parallel()
-	for name, listen := range map[string]func(aggregateFleet) *mcptest.Stream{
-		"GET stream": func(f aggregateFleet) *mcptest.Stream {
-			client := f.openSession()
-			client.Call("docs__write").Result()
-			return client.Listen()
-		},
-		"subscription": func(f aggregateFleet) *mcptest.Stream {
-			return f.client.Start("subscriptions/listen", `{"notifications":{"resourceSubscriptions":["docs://listed"]}}`)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := prepareAggregateFleet(t, "")
-			offerAll(f.upstream, "docs")
-			f = f.start()
-			defer listen(f).Close()
-			f.awaitRequests(mcptest.Get, 1)
-			f.writeConfig("mcpServers: {wiki: {url: " + f.wiki.URL + "}}")
-			f.reload()
-			testkit.Until(t, "the log has the stream's error", func() bool {
-				return strings.Contains(f.log.String(), `missing the upstream's notifications; trying again" upstream=docs error="there is no upstream`)
+	for _, path := range []string{"/mcp/docs", "/mcp"} {
+		t.Run(path, func(t *testing.T) {
+			f := prepareFleet(t, realRedis)
+			f.upstream.SpeakOnly(mcptest.Legacy)
+			f.writeConfig("defaults: {session_ttl: 2s}\nmcpServers: {docs: {url: " + f.upstream.URL + "}}")
+			f.start().tick(0)
+			checkSessions, tool := f.upstream.Sessions(), map[string]string{"/mcp/docs": "write", "/mcp": "docs__write"}[path]
+			f.clientAt(path).Open(mcptest.Legacy).Call(tool).Result()
+			require.Equal(t, checkSessions+1, f.upstream.Sessions())
+			testkit.Until(t, "the upstream session has ended", func() bool {
+				f.tick(0)
+				return f.upstream.Sessions() == checkSessions
 			})
 		})
 	}
+}
+
+func TestSessionsOutlastACallThatIsLongerThanTheirLifetime(t *testing.T) {
+	f := prepareFleet(t, realRedis)
+	f.upstream.SpeakOnly(mcptest.Legacy)
+	f.writeConfig("defaults: {session_ttl: 2s}\nmcpServers: {docs: {url: " + f.upstream.URL + "}}")
+	f.start().tick(0)
+	finish, legacy := make(chan struct{}), f.clientAt("/mcp").Open(mcptest.Legacy)
+	f.upstream.On("slow", succeedAfter(finish))
+	var replies []<-chan *mcptest.Reply
+	for _, client := range []*mcptest.Client{legacy, f.clientAt("/mcp")} {
+		replies = append(replies, testkit.Go(func() *mcptest.Reply { return client.Call("docs__slow") }))
+	}
+	f.awaitRequests("slow", 2)
+	sessions := f.upstream.Sessions()
+	for range 15 { // Redis expires keys in real time
+		time.Sleep(200 * time.Millisecond)
+		f.tick(200 * time.Millisecond)
+	}
+	require.Equal(t, sessions, f.upstream.Sessions())
+	close(finish)
+	for _, reply := range replies {
+		testkit.Receive(t, reply).Result()
+	}
+	legacy.Call("docs__write").Result()
 }

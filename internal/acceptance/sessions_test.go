@@ -2,6 +2,7 @@ package acceptance
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -127,4 +128,26 @@ func TestSubscriptionsAreBounded(t *testing.T) {
 	subscribe("a").Result()
 	subscribe("a").Result()
 	subscribe("b").Failed("too_large", "no")
+}
+
+func TestSessionsAreListedAndEnded(t *testing.T) {
+	f := newFleet(t)
+	f.addWiki(`,"startup_mode":"active"`)
+	var want []string
+	for range 5 {
+		want = slices.Insert(want, 0, f.openSession().Session)
+		f.advance(time.Second)
+	}
+	other := f.wikiClient().Open("2025-06-18")
+	require.Equal(t, want, f.allPages("GET /admin/sessions?upstream=docs&limit=2", "sessions.#.id"))
+	newest := f.operator().OK("GET /admin/sessions?caller=anonymous").Get("sessions.0")
+	require.JSONEq(t, `["wiki","raw","2025-06-18"]`, newest.Get("[upstream,client_name,protocol]").Raw)
+	require.WithinDuration(t, f.clock.Now(), newest.Get("created").Time(), time.Second)
+
+	f.operator().OK("DELETE /admin/sessions/" + other.Session)
+	f.advance(propagationTime)
+	other.Call("write").Refused(http.StatusNotFound, "unknown session")
+	require.Equal(t, 5+1, f.upstream.Sessions(), "one session belongs to the checks")
+	require.Equal(t, want, f.allPages("GET /admin/sessions?limit=100", "sessions.#.id"))
+	f.operator().Do("DELETE /admin/sessions/"+other.Session).Refused(http.StatusNotFound, "no such session")
 }

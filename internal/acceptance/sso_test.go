@@ -297,3 +297,53 @@ func TestBrowsersSessionOpensTheAdminAPIOnlyToTheDashboard(t *testing.T) {
 	f.advance(time.Hour)
 	b.Open(f.public+"/account").Shows(http.StatusOK, "Sign in with your work account")
 }
+
+func TestDashboardCallsAToolWithItsVisitorsOwnRights(t *testing.T) {
+	f := newPeopleFleet(t)
+	f.writeConfig(strings.Replace(*f.configText.Load(), "{role: admin}", "{role: admin, allow: other/*}", 1))
+	f.reload()
+	browser := f.browser("ada")
+	browser.Open(f.public + "/oauth/sso/start?next=/ui")
+	initialize := func(upstream string, header ...string) *browsertest.Page {
+		return browser.Send(http.MethodPost, f.public+"/mcp/"+upstream, mcptest.InitializeRequest(mcptest.Legacy), append(header, "Content-Type", "application/json", "Accept", "application/json")...)
+	}
+	require.Equal(t, http.StatusUnauthorized, initialize("other").Status, "as another site would send it")
+	require.Equal(t, http.StatusOK, initialize("other", "Breakwater-Page", "dashboard").Status)
+	initialize("docs", "Breakwater-Page", "dashboard")
+	require.Equal(t, `[["ada@example.com","docs","denied"]]`, f.calls("", "email,upstream,outcome"))
+}
+
+func TestIdleInstanceHasHeardOfARevocationBeforeRedisGoesAway(t *testing.T) {
+	for name, hear := range map[string]func(peopleFleet){
+		"by reloading": func(f peopleFleet) { f.reload() },
+		"by someone else's call": func(f peopleFleet) {
+			f.bot().At(f.a.url).Call("read").Result()
+			f.bot().At(f.b.url).Call("read").Result()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newPeopleFleet(t)
+			eli := f.signIn("eli")
+			f.operator().OK("DELETE /admin/callers/" + url.PathEscape(f.nameOf("eli")))
+			f.advance(propagationTime)
+			hear(f)
+			f.redisProxy.Cut()
+			for range 2 {
+				eli.mcp().Call("read").Refused(http.StatusUnauthorized, "revoked")
+				require.NotEqual(t, http.StatusOK, eli.tryRefresh().Status)
+			}
+		})
+	}
+}
+
+func TestUnusableSSOIsNoReasonToSignInAgain(t *testing.T) {
+	f := newPeopleFleet(t)
+	eli, working := f.signIn("eli"), *f.configText.Load()
+	f.writeConfig(strings.Replace(working, "client_secret: ", "client_secret: ${NOT_SET_ANYWHERE}", 1))
+	f.reload()
+	eli.mcp().Call("read").Refused(http.StatusServiceUnavailable, "sso in this gateway's config")
+	eli.tryRefresh().Refused(http.StatusServiceUnavailable, "sso in this gateway's config")
+	f.writeConfig(working)
+	f.reload()
+	eli.refresh().mcp().Call("read").Result()
+}

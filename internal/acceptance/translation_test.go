@@ -24,24 +24,6 @@ const (
 	acceptingAnswer = `{"action":"accept","content":{"n":9007199254740993}}`
 )
 
-// onBothRoutes runs a test twice: with f.client on /mcp/{upstream}, and on /mcp. prefix is what the upstream's tool names begin with there.
-func onBothRoutes(t *testing.T, upstream, config string, test func(t *testing.T, f aggregateFleet, prefix string)) {
-	t.Helper()
-	t.Parallel()
-	onBothRoutesWith(t, prepareAggregateFleet, upstream, config, test)
-}
-
-func onBothRoutesWith(t *testing.T, prepare func(*testing.T, string) aggregateFleet, upstream, config string, test func(t *testing.T, f aggregateFleet, prefix string)) {
-	t.Helper()
-	for path, prefix := range map[string]string{"/mcp/" + upstream: "", "/mcp": upstream + "__"} {
-		t.Run(path, func(t *testing.T) {
-			f := prepare(t, config).start()
-			f.client = f.clientAt(path)
-			test(t, f, prefix)
-		})
-	}
-}
-
 func TestLegacyClientAnswersAModernUpstream(t *testing.T) {
 	onBothRoutes(t, "wiki", "", func(t *testing.T, f aggregateFleet, prefix string) {
 		var effects atomic.Int64

@@ -13,8 +13,6 @@ import (
 	"example.com/breakwater/internal/testing/apitest"
 	"example.com/breakwater/internal/testing/lambdatest"
 	"example.com/breakwater/internal/testing/mcptest"
-	"example.com/breakwater/internal/testing/nettest"
-	"example.com/breakwater/internal/testing/redistest"
 	"example.com/breakwater/internal/testing/testkit"
 )
 
@@ -68,32 +66,4 @@ func TestLambdaHoldsCallsAndKeepsKeyedAnswers(t *testing.T) {
 			require.Equal(t, 1, upstream.Count("write"))
 		})
 	}
-}
-
-func TestDoctorTriesEachReplica(t *testing.T) {
-	t.Parallel()
-	up, down := mcptest.NewServer(t).URL, "http://"+nettest.Reserve(t)
-	config := doctorConfig([]doctorCase{{name: "docs", keys: fmt.Sprintf("url: %q, replicas: [%q]", up, down)}})
-	for _, store := range []string{redistest.Start(t).URL, ""} {
-		doctor := breakwater.start(t, []string{config, "BREAKWATER_REDIS_URL=" + store}, "doctor")
-		require.Equal(t, 1, doctor.Wait())
-		require.Regexp(t, `(?s)docs at `+up+`\n.*✓ listing.*docs at `+down+`\n.*✗ connect`, doctor.Output.String())
-	}
-}
-
-func TestLambdaFreesAPlaceBeforeItIsFrozen(t *testing.T) {
-	t.Parallel()
-	upstream, finish := mcptest.NewServer(t), make(chan struct{})
-	upstream.On("slow", func(x *mcptest.Exchange) {
-		x.Await(finish)
-		x.Succeed()
-	})
-	d := deploy(t, lambdatest.BufferedURL, fmt.Sprintf("mcpServers: {docs: {url: %q, max_concurrency: 1, queue_timeout: 0}}", upstream.URL))
-	first, second := mcptest.NewClient(t, d.open(1)+"/mcp/docs"), mcptest.NewClient(t, d.open(1)+"/mcp/docs")
-	slow := testkit.Go(func() *mcptest.Reply { return first.Call("slow") })
-	testkit.Until(t, "the place is taken", func() bool { return upstream.Count("slow") == 1 })
-	second.Call("write").Failed("overloaded", "no")
-	close(finish)
-	testkit.Receive(t, slow).Result()
-	second.Call("write").Result()
 }

@@ -11,20 +11,6 @@ import (
 	"example.com/breakwater/internal/testing/mcptest"
 )
 
-// allPages follows a listing to its end, and returns one field of each entry.
-func (f *fleet) allPages(request, path string) (values []string) {
-	for cursor := ""; ; {
-		page := f.operator().OK(request + "&cursor=" + cursor)
-		for _, value := range page.Get(path).Array() {
-			values = append(values, value.Str)
-		}
-		if page.Get("next").Str == "" || page.Get("next").Str == cursor {
-			return values
-		}
-		cursor = page.Get("next").Str
-	}
-}
-
 func TestEventsAreFilteredAndPaged(t *testing.T) {
 	f := newFleet(t)
 	start := f.operator().OK("GET /admin/events?order=oldest").Get("next").Str
@@ -62,26 +48,4 @@ func TestUpstreamKeepsItsLastHundredErrors(t *testing.T) {
 	require.Len(t, f.allPages("GET /admin/upstreams/docs/errors?limit=30", "events.#.id"), 100)
 	require.Equal(t, []string{"denied"}, f.allPages("GET /admin/upstreams/docs/errors?type=check_failed", "events.#.class"))
 	require.Len(t, f.allPages("GET /admin/upstreams/docs/errors?class=upstream_error", "events.#.id"), 99)
-}
-
-func TestSessionsAreListedAndEnded(t *testing.T) {
-	f := newFleet(t)
-	f.addWiki(`,"startup_mode":"active"`)
-	var want []string
-	for range 5 {
-		want = slices.Insert(want, 0, f.openSession().Session)
-		f.advance(time.Second)
-	}
-	other := f.wikiClient().Open("2025-06-18")
-	require.Equal(t, want, f.allPages("GET /admin/sessions?upstream=docs&limit=2", "sessions.#.id"))
-	newest := f.operator().OK("GET /admin/sessions?caller=anonymous").Get("sessions.0")
-	require.JSONEq(t, `["wiki","raw","2025-06-18"]`, newest.Get("[upstream,client_name,protocol]").Raw)
-	require.WithinDuration(t, f.clock.Now(), newest.Get("created").Time(), time.Second)
-
-	f.operator().OK("DELETE /admin/sessions/" + other.Session)
-	f.advance(propagationTime)
-	other.Call("write").Refused(http.StatusNotFound, "unknown session")
-	require.Equal(t, 5+1, f.upstream.Sessions(), "one session belongs to the checks")
-	require.Equal(t, want, f.allPages("GET /admin/sessions?limit=100", "sessions.#.id"))
-	f.operator().Do("DELETE /admin/sessions/"+other.Session).Refused(http.StatusNotFound, "no such session")
 }
