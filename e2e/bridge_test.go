@@ -106,7 +106,7 @@ func TestBridgeRefusesWhatCannotWork(t *testing.T) {
 	}
 }
 
-func TestDroppedStreamIsRedialled(t *testing.T) {
+func TestBridgeReconnectsToARestartedSSEServer(t *testing.T) {
 	t.Parallel()
 	address := nettest.Reserve(t)
 	bridge, url := startBridge(t, "--sse", "http://"+address+"/sse")

@@ -148,7 +148,7 @@ func TestSSEServerSignsInWithOAuth(t *testing.T) {
 	})
 	streams := mcp.NewSSEHandler(func(*http.Request) *mcp.Server { return server }, nil)
 
-	// The issuer can protect only a scripted server, so one judges each request for the real server.
+	// The issuer can protect only a scripted server, so the scripted server judge checks each request's token for the real one.
 	judge, issuer := mcptest.NewHandler(), oauthtest.Start(t, time.Now)
 	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		verdict, asked := httptest.NewRecorder(), httptest.NewRequestWithContext(r.Context(), http.MethodDelete, r.URL.Path, nil)

@@ -36,7 +36,8 @@ func (s *chaosRun) forbidRefusals() {
 	s.forbidFailuresOf(func(a attempt) bool { return a.outcome == notRun })
 }
 
-// redeploy restarts all servers with a gap. Calls that begin once the connections have closed, and excused has passed, may not fail.
+// redeploy stops all servers, and starts them again after gap.
+// No call may fail that begins later than excused after their connections have closed.
 func (s *chaosRun) redeploy(gap, excused time.Duration) {
 	s.forbidRefusals()
 	stopped := time.Now()
@@ -70,7 +71,7 @@ func (s *chaosRun) countProbes(wait func()) {
 	assert.Less(s.t, rate, 10.0)
 }
 
-// checkRelease looks at the calls that were waiting when the upstreams came back.
+// checkRelease checks that calls waited while the upstreams were gone, and ran soon after they were back.
 func (s *chaosRun) checkRelease(gone, back time.Time) {
 	waited, slowest := 0, time.Duration(0)
 	for _, c := range s.clients {
@@ -160,7 +161,7 @@ func (s *chaosRun) checkSpreadOfSessions() {
 	}
 }
 
-// checkBalance looks at the writes from before any replica stopped.
+// checkBalance checks the writes from before any replica stopped: each legacy session stayed on one replica, and modern calls were spread.
 func (s *chaosRun) checkBalance(until time.Time) {
 	writes := map[string]int{}
 	for _, c := range s.clients {

@@ -32,7 +32,7 @@ type neighbourhood struct {
 	instances  [3]instance
 }
 
-// newNeighbourhood takes more keys for all upstreams, and the instances' limit of descriptors.
+// newNeighbourhood starts the instances. keys are defaults for all upstreams, and descriptors is each instance's limit of open files.
 func newNeighbourhood(t *testing.T, keys string, descriptors int) *neighbourhood {
 	t.Helper()
 	n, healthy := &neighbourhood{t: t, other: mcptest.NewServer(t)}, startBenchServer(t, "upstream")
@@ -342,10 +342,10 @@ func TestChaosOfMaxConcurrency(t *testing.T) {
 	for range 4 {
 		go victim.Call("stuck")
 	}
-	testkit.Until(t, "one instance has all places", func() bool { return n.other.Count("stuck") == 4 })
+	testkit.Until(t, "one instance runs all four calls", func() bool { return n.other.Count("stuck") == 4 })
 	n.instances[2].Kill()
 	killed := time.Now()
 	n.client("bystander", "").At(n.instances[0].base + "/mcp/other").Call("work").Result()
-	t.Logf("a killed instance's places came back after %v", time.Since(killed).Round(100*time.Millisecond))
+	t.Logf("a killed instance's calls stopped counting towards max_concurrency after %v", time.Since(killed).Round(100*time.Millisecond))
 	require.Equal(t, 4, count(0))
 }

@@ -17,7 +17,7 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-// company is what stands around a gateway with sso: npm's oidc-provider, and people who use Chromium.
+// company is the surroundings of a gateway with sso: npm's oidc-provider, and people who use Chromium.
 // Ada is an admin, Vera a viewer, Sam is in no group that has rules, and anyone else is an engineer.
 type company struct {
 	t *testing.T
@@ -38,7 +38,7 @@ func newCompany(t *testing.T) *company {
 	return c
 }
 
-// config returns the gateway's, with the given members of mcpServers.
+// config returns the gateway's config, with the given members of mcpServers.
 func (c *company) config(upstreams string) string {
 	return fmt.Sprintf(`
 mcpServers: {%s}

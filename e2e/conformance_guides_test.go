@@ -47,6 +47,7 @@ func (g *guide) next() (block string) {
 	return block
 }
 
+// save writes the next block to a file.
 func (g *guide) save(name string) (path string) {
 	path = filepath.Join(g.dir, name)
 	require.NoError(g.t, os.MkdirAll(filepath.Dir(path), 0o700))
@@ -57,6 +58,7 @@ func (g *guide) save(name string) (path string) {
 // start is for a block of one command that keeps running.
 func (g *guide) start() *testkit.Process { return g.shell("exec " + g.next()) }
 
+// run runs the next block to its end, and returns its output.
 func (g *guide) run() (output string) {
 	shell := g.shell(g.next())
 	require.Zero(g.t, shell.Wait())

@@ -197,7 +197,7 @@ func TestConformanceOfWhatMustNotSignIn(t *testing.T) {
 	requireRevoked(token)
 }
 
-func TestConformanceOfEachPersonAsThemself(t *testing.T) {
+func TestConformanceOfPerCallerCredentials(t *testing.T) {
 	c, upstream, issuer := newCompany(t), mcptest.NewServer(t), oauthtest.Start(t, time.Now)
 	issuer.Protect(upstream)
 	issuer.On("/authorize", func(w http.ResponseWriter, r *http.Request) {

@@ -59,7 +59,7 @@ func admin(tb testing.TB, base string) apitest.Operator {
 	return apitest.NewOperator(tb, base).With("Authorization", "Bearer t")
 }
 
-func TestEachFrontEnd(t *testing.T) {
+func TestCallsAndTheAdminAPIWorkBehindEachFrontEnd(t *testing.T) {
 	t.Parallel()
 	for _, frontEnd := range lambdatest.FrontEnds {
 		t.Run(frontEnd.Name, func(t *testing.T) {
@@ -124,7 +124,7 @@ func TestResultTooLargeForTheFrontEndIsAnError(t *testing.T) {
 	}
 }
 
-func TestFunctionStreamsAndAsks(t *testing.T) {
+func TestFunctionRelaysQuestionsOnlyBehindAStreamingFrontEnd(t *testing.T) {
 	t.Parallel()
 	upstream, seen := mcptest.NewServer(t), make(chan struct{})
 	upstream.On("ask", func(x *mcptest.Exchange) {
@@ -323,7 +323,7 @@ func TestAggregateAndTranslationOnLambda(t *testing.T) {
 	client.Request("subscriptions/listen", `{}`).Refused(http.StatusNotFound, "-32601")
 }
 
-func TestLambdaFreesAPlaceBeforeItIsFrozen(t *testing.T) {
+func TestFunctionReleasesItsShareOfMaxConcurrencyBeforeItIsFrozen(t *testing.T) {
 	t.Parallel()
 	upstream, finish := mcptest.NewServer(t), make(chan struct{})
 	upstream.On("slow", func(x *mcptest.Exchange) {
@@ -333,7 +333,7 @@ func TestLambdaFreesAPlaceBeforeItIsFrozen(t *testing.T) {
 	d := deploy(t, lambdatest.BufferedURL, fmt.Sprintf("mcpServers: {docs: {url: %q, max_concurrency: 1, queue_timeout: 0}}", upstream.URL))
 	first, second := mcptest.NewClient(t, d.open(1)+"/mcp/docs"), mcptest.NewClient(t, d.open(1)+"/mcp/docs")
 	slow := testkit.Go(func() *mcptest.Reply { return first.Call("slow") })
-	testkit.Until(t, "the place is taken", func() bool { return upstream.Count("slow") == 1 })
+	testkit.Until(t, "the slow call is running", func() bool { return upstream.Count("slow") == 1 })
 	second.Call("write").Failed("overloaded", "no")
 	close(finish)
 	testkit.Receive(t, slow).Result()

@@ -113,7 +113,7 @@ const noScheduler = "BREAKWATER_SCHEDULER=false"
 // docsAt returns a config with the one upstream "docs".
 func docsAt(url string) string { return fmt.Sprintf(`{"mcpServers":{"docs":{"url":%q}}}`, url) }
 
-// metric returns the value of a metric that has no labels.
+// metric returns the value of one series. name includes its labels, if it has any.
 func metric(tb testing.TB, metrics, name string) float64 {
 	tb.Helper()
 	_, rest, _ := strings.Cut(metrics, "\n"+name+" ")
@@ -131,6 +131,7 @@ func command(t *testing.T, env []string, args ...string) (output string, code in
 	return process.Output.String(), code
 }
 
+// awaitSummary waits until the summary of an upstream's verdict contains words.
 func awaitSummary(t *testing.T, base, name, words string) {
 	t.Helper()
 	operator := apitest.NewOperator(t, base)

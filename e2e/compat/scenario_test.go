@@ -112,7 +112,8 @@ func (s *scenario) writeApproval(g *gateway) {
 
 func (s *scenario) checkApproval(g *gateway) { s.checkApprovalWithPending(g, `[["write","write"]]`) }
 
-// checkApprovalWithPending takes the name of each pending change, with the name that was approved.
+// checkApprovalWithPending checks that only the changes in want await approval. want is a JSON array
+// with one item for each change: its name, and the name that was approved, if there is one.
 func (s *scenario) checkApprovalWithPending(g *gateway, want string) {
 	pending := g.ok("POST /admin/upstreams/pinned/refresh-tools").Get("pending")
 	require.Equal(s.t, want, pending.Get("#.[name,approved.name]").Raw, "only the changed tool may await approval: %s", pending.Raw)

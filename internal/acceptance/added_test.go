@@ -139,7 +139,7 @@ func TestConfigFileWinsANameConflict(t *testing.T) {
 	require.Equal(t, 1, fromFile.Count("write"))
 }
 
-func TestURLThatComesBackStartsClean(t *testing.T) {
+func TestUpstreamAddedAgainAtAnOldURLHasNoOldState(t *testing.T) {
 	f := newFleet(t)
 	f.upstream.On(mcptest.Everything, mcptest.Status(http.StatusUnauthorized))
 	f.addWiki(`,"startup_mode":"active"`)

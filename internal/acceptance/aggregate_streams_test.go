@@ -47,7 +47,7 @@ func TestAggregateQuestionsAndCancellationsCrossInstances(t *testing.T) {
 	require.Equal(t, 1, f.upstream.Count("notifications/cancelled"))
 }
 
-func TestCancellationCountsThoughItsInstancesClockIsBehind(t *testing.T) {
+func TestCancellationWorksFromAnInstanceWhoseClockIsBehind(t *testing.T) {
 	f := newAggregateFleet(t, "")
 	f.upstream.On("slow", hang)
 	client := f.openSession()

@@ -46,7 +46,7 @@ func TestEveryRouteThatChangesSomethingIsAudited(t *testing.T) {
 	require.Equal(t, `["ada@example.com","browser.sign_out"]`, latest("email,action"))
 
 	var changing []string
-	for path, item := range apitest.Load(t).Paths { // a test of the handler holds the document against the routes
+	for path, item := range apitest.Load(t).Paths { // a test of the handler checks that the document lists every route
 		for method := range item.Operations {
 			if method != "get" {
 				changing = append(changing, strings.ToUpper(method)+" "+path)

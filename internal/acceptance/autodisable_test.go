@@ -93,7 +93,7 @@ func TestShortOutagesDoNotAddUp(t *testing.T) {
 	}
 }
 
-func TestMostUpstreamsFailingTogetherPointsAtOurNetwork(t *testing.T) {
+func TestNoUpstreamIsAutoDisabledWhileMostFailTogether(t *testing.T) {
 	f := newFleet(t)
 	others, fine := mcptest.NewServer(t), mcptest.NewServer(t)
 	f.writeConfig(fmt.Sprintf("mcpServers: {docs: {url: %q}, b: {url: %[2]q}, c: {url: %[2]q}, d: {url: %[3]q}, off: {url: %[3]q, startup_mode: disabled},"+
@@ -112,7 +112,7 @@ func TestMostUpstreamsFailingTogetherPointsAtOurNetwork(t *testing.T) {
 	require.JSONEq(t, `["auto_disabled"]`, f.transitions("admin_state"))
 }
 
-func TestAutoRecover(t *testing.T) {
+func TestAutoRecoverEnablesAnUpstreamThatIsBack(t *testing.T) {
 	f := newFleet(t, "auto_recover: true", "auto_disable_after: 1m")
 	f.breakUpstream()
 	f.tickEachMinuteFor(3 * time.Minute)

@@ -18,7 +18,8 @@ import (
 // firstBackoff is the longest that a circuit stays open the first time.
 const firstBackoff = 1200 * time.Millisecond
 
-// failProbes makes an upstream fail the requests with which the gateway asks whether it is alive, so that its failed calls count for its circuit.
+// failProbes makes an upstream fail the gateway's probes, so that failed calls count towards its circuit.
+// Otherwise the gateway finds the server alive, and backs off only from the failing tool.
 func failProbes(upstream *mcptest.Server) (stop func()) {
 	return upstream.Override(mcptest.Status(http.StatusInternalServerError), "ping", "server/discover", "initialize")
 }
@@ -90,7 +91,7 @@ func TestBackoffDoublesUpToItsLimit(t *testing.T) {
 	client.Call("write").Result()
 }
 
-func TestTrialsFirstMessageClosesTheCircuit(t *testing.T) {
+func TestFirstMessageOfATrialCallClosesTheCircuit(t *testing.T) {
 	f := newFleet(t)
 	f.openCircuit(f.client)
 	f.advance(firstBackoff)
@@ -103,7 +104,7 @@ func TestTrialsFirstMessageClosesTheCircuit(t *testing.T) {
 	f.client.Call("write").Result()
 }
 
-func TestInconclusiveTrialReleasesItsTicket(t *testing.T) {
+func TestInconclusiveTrialLetsAnotherCallBeTheTrial(t *testing.T) {
 	f := newFleet(t)
 	f.openCircuit(f.client)
 	f.advance(firstBackoff)
@@ -226,6 +227,7 @@ func TestRetryAfterPausesTheFleet(t *testing.T) {
 	}
 }
 
+// openCircuit checks that each of its five calls fails at the upstream, so none may be refused by an open circuit.
 func TestThresholdZeroNeverOpens(t *testing.T) {
 	f := newFleet(t, "failure_threshold: 0")
 	f.openCircuit(f.client)
@@ -274,7 +276,7 @@ func TestHotPathBarelyTouchesRedis(t *testing.T) {
 	})
 }
 
-func TestCancelledTrialReleasesItsTicket(t *testing.T) {
+func TestCancelledTrialLetsAnotherCallBeTheTrial(t *testing.T) {
 	f := newFleet(t)
 	client := f.openSession()
 	f.openCircuit(client)

@@ -15,7 +15,7 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-// calls returns some fields of the calls that a query picks, the newest first.
+// calls returns some fields of the recorded calls that match a query, the newest first.
 func (f *fleet) calls(query, fields string) string {
 	f.t.Helper()
 	f.flush()
@@ -70,7 +70,7 @@ func TestHistorySaysWhoCalledWhatAndHowItEnded(t *testing.T) {
 	require.Equal(t, `[1,0,1]`, byTool.Get(`tools.#(name=="sorry").[calls,errors,tool_errors]`).Raw)
 }
 
-func TestBadFilterOfAHistoryIsNamed(t *testing.T) {
+func TestBadFilterForCallsOrAuditNamesItsField(t *testing.T) {
 	f := newFleet(t)
 	for query, field := range map[string]string{
 		"calls?outcome=fail": "outcome", "calls?since=1h": "since", "calls?user=a": "user", "calls?cursor=1-0": "cursor", "calls?order=oldest&cursor=1-2-3-4": "cursor",
@@ -112,14 +112,14 @@ func TestStrictCallIsRecordedBeforeItIsSentOrRefused(t *testing.T) {
 }
 
 func TestHistoryCanBeTurnedOff(t *testing.T) {
-	f := newSetsFleet(t, "history: {limit: 0}")
+	f := newListedFleet(t, "history: {limit: 0}")
 	f.client.Call("read").Result()
 	require.Equal(t, `[]`, f.calls("", "tool"))
 	require.Empty(t, f.redis.Keys(t, "*:calls*"))
 	require.Contains(t, f.runCommand(1, "calls"), "history.limit: 0")
 }
 
-func TestSavedCallsAreCounted(t *testing.T) {
+func TestCallSavedByHealingIsMarkedAndCounted(t *testing.T) {
 	f := newFleet(t)
 	session := f.openSession().At(f.a.url)
 	f.upstream.ForgetSessions(http.StatusNotFound)

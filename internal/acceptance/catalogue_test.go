@@ -11,6 +11,7 @@ import (
 	"example.com/breakwater/internal/testing/mcptest"
 )
 
+// syncInterval is the default of tool_sync_interval.
 const syncInterval = 10 * time.Minute
 
 func TestCatalogueHoldsEveryPageAsItWasWritten(t *testing.T) {

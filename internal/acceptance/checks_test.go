@@ -100,7 +100,7 @@ func TestOneFailedCheckBlocksNoCallAndShortensTheInterval(t *testing.T) {
 	require.JSONEq(t, `["ready","unstable","ready","unstable"]`, f.transitions("connection"))
 }
 
-func TestBlipInsideACheckIsNotNoticed(t *testing.T) {
+func TestOneDroppedProbeDoesNotFailACheck(t *testing.T) {
 	f := newFleet(t)
 	f.tick(0)
 	f.upstream.On("ping", failOnce(drop))

@@ -42,7 +42,7 @@ func TestDetachedCallThatCannotContinueMayHaveRun(t *testing.T) {
 }
 
 func TestManyDetachedCallsWaitForTheirClients(t *testing.T) {
-	f := prepareAggregateFleet(t, "defaults: {call_timeout: "+unavoidableTimeout.String()+"}")
+	f := prepareAggregateFleet(t, "defaults: {call_timeout: "+callTimeoutToOutlast.String()+"}")
 	f.settings.DrainTimeout = 0
 	f = f.start()
 	f.upstream.On("ask", func(x *mcptest.Exchange) {
@@ -59,7 +59,7 @@ func TestManyDetachedCallsWaitForTheirClients(t *testing.T) {
 
 	answered := testkit.Go(func() *mcptest.Reply { return f.client.Request("tools/call", answerParams("docs__ask", first)) })
 	f.awaitRequests(mcptest.Answer, 1)
-	f.advance(unavoidableTimeout + time.Second)
+	f.advance(callTimeoutToOutlast + time.Second)
 	testkit.Receive(t, answered).Failed("timeout", "unknown")
 }
 

@@ -67,7 +67,7 @@ func TestBlockedUpstreamRefusesCalls(t *testing.T) {
 	client.Call("write").Result()
 }
 
-func TestSilenceEndsACall(t *testing.T) {
+func TestSilentCallEndsAtCallTimeout(t *testing.T) {
 	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
 		gaveUp := make(chan struct{})
 		f.upstream.On("slow", func(x *mcptest.Exchange) {

@@ -30,9 +30,9 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // propagationTime is the longest that a change may take to reach all instances.
 const propagationTime = 500 * time.Millisecond
 
-// unavoidableTimeout is the call_timeout of a test in which one call has to outlast that limit and
-// also get an answer within it. It runs in real time, and is twice what a round trip to Redis may take.
-const unavoidableTimeout = 2 * time.Second
+// callTimeoutToOutlast is the call_timeout of a test in which one call has to outlast that limit, and
+// another has to be answered within it. It passes in real time, and is twice what a round trip to Redis may take.
+const callTimeoutToOutlast = 2 * time.Second
 
 // failFast is the key for a test in which calls are not to wait for an upstream that has gone away.
 const failFast = "hold_timeout: 0"
@@ -210,4 +210,24 @@ func inBothEras(t *testing.T, test func(t *testing.T, f *fleet, client *mcptest.
 		f := newFleet(t, keys...)
 		test(t, f, f.client)
 	})
+}
+
+// newListedFleet starts a fleet whose upstream "docs" has been listed.
+// more is YAML for the top level of the config, and keys are lines of YAML for the upstream.
+func newListedFleet(t *testing.T, more string, keys ...string) *fleet {
+	t.Helper()
+	f := prepareFleet(t, redistest.Start)
+	f.writeDocsConfig(keys...)
+	f.writeConfig(*f.configText.Load() + more)
+	f.start().tick(0)
+	return f
+}
+
+// newCheckedFleet returns a fleet whose upstream has passed its first check.
+func newCheckedFleet(t *testing.T, keys ...string) *fleet {
+	t.Helper()
+	f := newFleet(t, keys...)
+	f.tick(0)
+	f.advance(propagationTime)
+	return f
 }

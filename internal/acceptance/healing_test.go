@@ -225,7 +225,7 @@ func TestSessionEndsIfItsHandshakeIsNoLongerAccepted(t *testing.T) {
 }
 
 func TestHealAnswersPingsAndHasItsOwnTimeLimit(t *testing.T) {
-	f := newFleet(t, "call_timeout: "+unavoidableTimeout.String())
+	f := newFleet(t, "call_timeout: "+callTimeoutToOutlast.String())
 	client := f.openSession()
 	f.upstream.ForgetSessions(http.StatusNotFound)
 	f.upstream.On("silent", hang)

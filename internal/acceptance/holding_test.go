@@ -13,16 +13,8 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
+// holdTimeout is the default of hold_timeout.
 const holdTimeout = 30 * time.Second
-
-// newCheckedFleet returns a fleet whose upstream has passed its first check.
-func newCheckedFleet(t *testing.T, keys ...string) *fleet {
-	t.Helper()
-	f := newFleet(t, keys...)
-	f.tick(0)
-	f.advance(propagationTime)
-	return f
-}
 
 // startWaitingCall makes a call on the first instance, and returns once that call is waiting.
 func (f *fleet) startWaitingCall(client *mcptest.Client, tool string) <-chan *mcptest.Reply {
@@ -86,7 +78,7 @@ func TestHoldCountsFromWhenACheckFoundTheUpstreamGone(t *testing.T) {
 	f.client.Call("write").Failed("unreachable", "no") // it has not been back, so nothing waits
 }
 
-func TestUpstreamThatHasNeverAnsweredHoldsNobody(t *testing.T) {
+func TestCallsDoNotWaitForAnUpstreamThatHasNeverAnswered(t *testing.T) {
 	f := newFleet(t)
 	f.upstream.Stop()
 	f.tick(0)

@@ -55,7 +55,7 @@ func TestRestartEndsAToolsBackoff(t *testing.T) {
 	f.client.At(f.a.url).Call("write").Result()
 }
 
-func TestMaxConcurrencyHoldsOverInstances(t *testing.T) {
+func TestMaxConcurrencyAppliesAcrossInstances(t *testing.T) {
 	inBothEras(t, func(t *testing.T, f *fleet, client *mcptest.Client) {
 		finish := make(chan struct{})
 		f.upstream.On("slow", succeedAfter(finish))
@@ -78,7 +78,7 @@ func TestMaxConcurrencyHoldsOverInstances(t *testing.T) {
 }
 
 // This test lasts for memory.RequestWait.
-func TestLargeRequestWithoutRoomIsRefusedWhileSmallCallsGoOn(t *testing.T) {
+func TestLargeRequestIsRefusedAtMaxBufferedWhileSmallCallsGoOn(t *testing.T) {
 	f := prepareFleet(t, redistest.Start)
 	f.settings.MaxBuffered = memory.MinLimit
 	f.start()
@@ -112,7 +112,7 @@ func TestLargeRequestWithoutRoomIsRefusedWhileSmallCallsGoOn(t *testing.T) {
 	close(finish)
 	testkit.Receive(t, slow).Result()
 	large("write").Result()
-	testkit.Until(t, "all room is free", func() bool { return strings.Contains(f.metricsOf(f.a), "breakwater_buffered_bytes 0") })
+	testkit.Until(t, "no request is buffered", func() bool { return strings.Contains(f.metricsOf(f.a), "breakwater_buffered_bytes 0") })
 }
 
 func TestLargeAnswerKeepsItsContentLength(t *testing.T) {
@@ -161,7 +161,7 @@ func TestSteadyListChangesDoNotPutOffTheListing(t *testing.T) {
 	require.Greater(t, f.upstream.Count("tools/list"), listed)
 }
 
-func TestBodyOfUnknownLengthTakesOnlyTheRoomThatItNeeds(t *testing.T) {
+func TestBodyOfUnknownLengthReservesOnlyTheMemoryThatItNeeds(t *testing.T) {
 	f := prepareFleet(t, redistest.Start)
 	f.settings.MaxBuffered = 4 << 20
 	f.start()

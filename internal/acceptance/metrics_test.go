@@ -52,7 +52,7 @@ func TestMetricsNeedTheViewerToken(t *testing.T) {
 	scraper.With("Authorization", "Bearer "+secretPrefix+"viewer").Do(http.MethodGet, "").Refused(http.StatusOK, "breakwater_store_up 1")
 }
 
-func TestTrafficIsTheWholeFleetsForAnHour(t *testing.T) {
+func TestTrafficCoversAllInstancesForAnHour(t *testing.T) {
 	f := newFleet(t)
 	f.advance(f.clock.Now().Truncate(time.Minute).Add(time.Minute + time.Second).Sub(f.clock.Now()))
 	f.upstream.On("broken", drop)

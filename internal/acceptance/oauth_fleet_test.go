@@ -32,6 +32,7 @@ func prepareOAuthFleet(t *testing.T) oauthFleet {
 	return f
 }
 
+// start starts the instances. When the test ends, it searches the log, Redis and all that the operator was shown for secrets.
 func (f oauthFleet) start() oauthFleet {
 	f.fleet.start()
 	f.t.Cleanup(func() { // before the instances stop

@@ -12,9 +12,10 @@ import (
 	"example.com/breakwater/internal/testing/mcptest"
 )
 
+// minCheckGap is the shortest time between two checks of an upstream.
 const minCheckGap = time.Second
 
-func TestListingStandsInForAPingThatIsOfNoUse(t *testing.T) {
+func TestChecksUseAListingWhenPingDoesNotWork(t *testing.T) {
 	t.Parallel()
 	for name, ping := range map[string]script{
 		"an empty stream": func(x *mcptest.Exchange) { x.Stream("") },
@@ -143,7 +144,7 @@ func TestEmptyListingIsRepeatedSoonButNotForEver(t *testing.T) {
 	require.Equal(t, listings, f.upstream.Count("tools/list"))
 }
 
-func TestAdviceNamesTheKeyThatCures(t *testing.T) {
+func TestAdviceNamesTheSettingToChange(t *testing.T) {
 	t.Parallel()
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusProxyAuthRequired) }))
 	t.Cleanup(proxy.Close)

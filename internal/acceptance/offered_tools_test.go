@@ -59,7 +59,7 @@ func TestSchemaIDOfOneUpstreamDoesNotDecideOnAnothersResults(t *testing.T) {
 	require.Equal(t, `[["a"]]`, f.start().client.Request("tools/list", "{}").Result().Get("tools.#.outputSchema.required").Raw)
 }
 
-func TestFiltersHoldOnEveryRoute(t *testing.T) {
+func TestToolFiltersApplyOnEveryRoute(t *testing.T) {
 	f := newFleet(t, `include_tools: ["re?d", "wr*", "a/b"]`, `exclude_tools: ["WRITE*", "a/*"]`)
 	f.upstream.On("tools/list", listsTools(plainTool("other"), plainTool("a/b")))
 	f.relist()

@@ -29,7 +29,7 @@ func (f *fleet) allowOneSession(refuse script) {
 	})
 }
 
-func TestChecksGiveWayToTheOneClient(t *testing.T) {
+func TestChecksGiveUpTheirSessionWhenTheServerAllowsOnlyOne(t *testing.T) {
 	t.Parallel()
 	for name, refuse := range map[string]script{
 		"400": rpcError(http.StatusBadRequest, -32000, "already connected"), "an error": rpcError(http.StatusOK, -32000, "busy"),

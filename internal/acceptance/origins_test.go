@@ -26,7 +26,7 @@ func TestLocalGatewayServesOnlyLocalPages(t *testing.T) {
 	}
 }
 
-func TestExposedGateway(t *testing.T) {
+func TestExposedGatewayChecksOriginAndHost(t *testing.T) {
 	f := prepareFleet(t, redistest.Start)
 	f.settings.PublicURL = &url.URL{Scheme: "https", Host: "mcp.example.com"}
 	_, err := app.New(t.Context(), f.options())

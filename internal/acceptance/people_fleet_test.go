@@ -19,7 +19,7 @@ import (
 	"example.com/breakwater/internal/testing/oauthtest"
 )
 
-// peopleFleet is an oauthFleet with sso. Its public URL gives each request to the other instance than the last.
+// peopleFleet is an oauthFleet with sso. Its public URL sends requests to the two instances in turn.
 // Ada is an admin, Vera a viewer, Eli and Bob are engineers, and Sam is in no group that has rules.
 type peopleFleet struct {
 	oauthFleet
@@ -68,6 +68,7 @@ callers: {bot: {key: %s}}
 `, f.upstream.URL, f.provider.URL, oauthtest.ClientID, oauthtest.ClientSecret, opsKey, botKey))
 }
 
+// start starts the instances. It adds the provider's secrets and the gateway's own tokens to the search for leaks.
 func (f peopleFleet) start() peopleFleet {
 	f.oauthFleet.start()
 	f.operatorToken = opsKey

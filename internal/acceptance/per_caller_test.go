@@ -37,12 +37,14 @@ func newPerCallerFleet(t *testing.T) peopleFleet {
 	return f
 }
 
+// connected returns a signed-in client of a person who has connected their account at "docs".
 func (f peopleFleet) connected(person string) signedIn {
 	f.t.Helper()
 	f.connect(person)
 	return f.signIn(person)
 }
 
+// bot returns a modern client of the caller "bot", which has a key.
 func (f peopleFleet) bot() *mcptest.Client { return f.client.With("Authorization", "Bearer "+botKey) }
 
 func TestUpstreamNeverSeesOnePersonsTokenOnAnothersCallOrSession(t *testing.T) {
@@ -142,7 +144,7 @@ func TestClientThatCanOpenALinkIsAskedInItsRevisionsWay(t *testing.T) {
 	require.NotContains(t, f.upstream.Requests("write")[0].Body, "inputResponses")
 }
 
-func TestOnePersonsTroubleChangesNothingForOthers(t *testing.T) {
+func TestRevokedOrThrottledAccountAffectsOnlyItsCaller(t *testing.T) {
 	f := newPerCallerFleet(t)
 	eli, bob, ada := f.connected("eli").mcp(), f.connected("bob").mcp(), f.connected("ada").mcp()
 	f.issuer.RevokeAllOf("eli")
@@ -279,7 +281,7 @@ func TestAdminActsForABot(t *testing.T) {
 	f.requireStatus(healthyStatus)
 }
 
-func TestAdminEndsAllThatAPersonHas(t *testing.T) {
+func TestRemovingACallerEndsTheirTokensSessionsAndAccounts(t *testing.T) {
 	f := newPerCallerFleet(t)
 	eli, bob, browser := f.connected("eli"), f.connected("bob"), f.browser("eli")
 	f.accountPage(browser, f.public+"/account")
@@ -333,7 +335,7 @@ func TestAccountsAreBackedUpRestoredAndResealed(t *testing.T) {
 	require.Equal(t, "bob", f.issuer.SubjectOf(f.upstream.Requests("write")[1].Header))
 }
 
-func TestAddedUpstreamLosesCallersAccountsWithItsReadersAndItsRemoval(t *testing.T) {
+func TestAddedUpstreamLosesCallersAccountsWhenItsHostChangesOrItIsRemoved(t *testing.T) {
 	f := newPeopleFleet(t)
 	definition := fmt.Sprintf(`{"name":"wiki","url":%q,"startup_mode":"active","pin_tools":false,"credentials":"per_caller","caller_headers":{"X-Key":"{secret}"}}`, f.upstream.URL)
 	bot := f.bot().At(f.b.base + "/mcp/wiki")

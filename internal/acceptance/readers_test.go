@@ -17,6 +17,9 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
+// An upstream's secrets must not reach anyone who could not read its requests when they were stored, such as a
+// proxy that is set later. config.Connection.Readers says who those readers are.
+
 // proxiedFleet has the added upstream "docs", which needs a sign-in, and a proxy that the upstream does not use yet.
 type proxiedFleet struct {
 	oauthFleet
@@ -91,7 +94,7 @@ func TestNewProxyIsNotSentTheStoredHeader(t *testing.T) {
 	require.NotContains(t, f.proxied.String(), secretPrefix+"old")
 }
 
-func TestOtherReadersDropTheSignIn(t *testing.T) {
+func TestChangeOfWhoCanReadRequestsDropsTheSignIn(t *testing.T) {
 	f := newProxiedFleet(t)
 	for _, change := range [][2]string{
 		{f.setProxy, `"proxy":null`},
@@ -144,7 +147,7 @@ func TestInstanceWithTheOldDefinitionStoresNoTokenForANewProxy(t *testing.T) {
 	f.requireProxyReadsNoSecret()
 }
 
-func TestLoginDoesNotFinishUnderOtherReaders(t *testing.T) {
+func TestLoginDoesNotFinishAfterTheProxyHasChanged(t *testing.T) {
 	f := newProxiedFleet(t)
 	for _, member := range []string{f.setProxy, `"proxy":null`} {
 		address := f.operator().OK("POST /admin/upstreams/docs/login").Get("url").Str
@@ -154,7 +157,7 @@ func TestLoginDoesNotFinishUnderOtherReaders(t *testing.T) {
 	require.Zero(t, f.issuer.Count("authorization_code"))
 }
 
-func TestRestoredDefinitionWithOtherReadersDropsTheSignIn(t *testing.T) {
+func TestRestoredDefinitionWithAnotherProxyDropsTheSignIn(t *testing.T) {
 	f := newProxiedFleet(t)
 	f.changeDocs(f.setProxy)
 	backup := f.export()
@@ -165,7 +168,7 @@ func TestRestoredDefinitionWithOtherReadersDropsTheSignIn(t *testing.T) {
 	f.requireProxyReadsNoSecret()
 }
 
-func TestSignInIsRestoredOnlyUnderTheReadersOfItsBackup(t *testing.T) {
+func TestSignInIsRestoredOnlyWithTheProxyOfItsBackup(t *testing.T) {
 	f := newProxiedFleet(t)
 	f.login()
 	direct := f.export()
@@ -188,7 +191,7 @@ func TestSignInIsRestoredOnlyUnderTheReadersOfItsBackup(t *testing.T) {
 	}
 }
 
-func TestFileKeepsItsSignInUnderANewProxy(t *testing.T) {
+func TestUpstreamFromTheFileKeepsItsSignInUnderANewProxy(t *testing.T) {
 	f := prepareProxiedFleet(t)
 	f.start().login()
 	f.reconfigure(strings.Replace(f.setProxy, ":", ": ", 1))

@@ -117,7 +117,7 @@ func TestOpenCircuitStaysOpenWithoutRedis(t *testing.T) {
 	f.client.Call("write").Result()
 }
 
-func TestUpstreamAddedWithoutRedisIsNotGuessedAt(t *testing.T) {
+func TestUpstreamAddedWhileRedisIsAwayIsNotServed(t *testing.T) {
 	f := newFleet(t)
 	f.redisProxy.Cut()
 	f.writeConfig("mcpServers: {new: {url: " + f.upstream.URL + "}}")

@@ -131,7 +131,7 @@ func TestModernHeadersMustMatchTheBody(t *testing.T) {
 	client.Post(body).Result()
 }
 
-func TestPinnedProtocol(t *testing.T) {
+func TestProtocolSettingFixesTheRevision(t *testing.T) {
 	f := newFleet(t, "protocol: 2025-06-18")
 	f.client.Request("server/discover", `{}`).Refused(http.StatusBadRequest, "send initialize first")
 	require.Equal(t, "2025-06-18", f.client.Post(mcptest.InitializeRequest(mcptest.Legacy)).Result().Get("protocolVersion").Str)

@@ -79,11 +79,11 @@ func TestReplicaThatFailsItsCallsHasOnlyItsOwnCircuitOpened(t *testing.T) {
 	f, replicas := newReplicatedFleet(t, "balance: failover", "failure_threshold: 2")
 	client := f.openSession().At(f.a.url)
 	replicas[0].On("write", mcptest.Status(http.StatusInternalServerError))
-	mend := failProbes(replicas[0])
+	restoreProbes := failProbes(replicas[0])
 	for range 2 {
 		client.Call("write").Failed("upstream_error", "unknown")
 	}
-	mend()
+	restoreProbes()
 	client.Call("write").Result()
 	require.Equal(t, []int{2, 1, 0}, writesOn(replicas...))
 	require.Equal(t, `["open","closed","closed"]`, f.requireStatus("active ready closed: degraded view_logs").Get("endpoints.#.circuit").Raw)
@@ -217,7 +217,7 @@ func TestReplicaAddedThroughTheAPIGetsNoStoredSecret(t *testing.T) {
 	require.Equal(t, "given-again", other.All()[0].Header.Get("X-Key"))
 }
 
-func TestSessionsThatKeepGettingLostPointAtAffinity(t *testing.T) {
+func TestVerdictSuggestsAffinityWhenSessionsKeepGettingLost(t *testing.T) {
 	f := newCheckedFleet(t)
 	client := f.openSession()
 	for range 5 {

@@ -26,7 +26,7 @@ func TestStoppedSchedulerIsNoticed(t *testing.T) {
 	require.Contains(t, f.requireStatus("active ready closed: degraded restart").Get("health.detail").Str, "No scheduler is running")
 }
 
-func TestHealthIsCachedByItsTagAndContactsNoUpstream(t *testing.T) {
+func TestHealthHasAnETagAndContactsNoUpstream(t *testing.T) {
 	f := newFleet(t)
 	f.tick(0)
 	before := len(f.upstream.All())

@@ -97,7 +97,7 @@ func TestUndeliveredWriteDidNotRun(t *testing.T) {
 	})
 }
 
-func TestEarlierAttemptIsNotForgotten(t *testing.T) {
+func TestReadMayHaveRunEvenIfItsLastTryWasNotDelivered(t *testing.T) {
 	f := newFleet(t, failFast)
 	f.upstream.On("tools/list", func(*mcptest.Exchange) { f.upstream.Stop() })
 	f.client.Request("tools/list", `{}`).Failed("unreachable", "unknown")

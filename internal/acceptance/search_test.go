@@ -31,7 +31,7 @@ func adviceIn(t *testing.T, reply *mcptest.Reply) string {
 }
 
 func TestSearchListingDoesNotChangeAsASideEffect(t *testing.T) {
-	f := newSetsFleet(t, "toolsets: {all: {tools: '*', search: true}}")
+	f := newListedFleet(t, "toolsets: {all: {tools: '*', search: true}}")
 	client := f.clientAt("/mcp/sets/all")
 	listing := client.Request("tools/list", "{}").Result().Get("tools")
 	require.Equal(t, `[["find_tools",true],["call_read_tool",true],["call_tool",false]]`, listing.Get("#.[name,annotations.readOnlyHint]").Raw)
@@ -63,8 +63,8 @@ func TestSearchListingDoesNotChangeAsASideEffect(t *testing.T) {
 	require.Equal(t, "notifications/tools/list_changed", testkit.Receive(t, first).Get("method").Str)
 }
 
-func TestModelIsShownTheRightForm(t *testing.T) {
-	f := newSetsFleet(t, "callers: {anonymous: {deny: [docs/secret*, vault/*]}}")
+func TestMistakesInSearchModeGetAdviceForTheModel(t *testing.T) {
+	f := newListedFleet(t, "callers: {anonymous: {deny: [docs/secret*, vault/*]}}")
 	client := f.clientAt("/mcp?search")
 	for arguments, want := range map[string]string{
 		`{"name":"write"}`: `Did you mean "docs__write"?`, `{"name":"docs__writes"}`: `Did you mean "docs__write"`, `{"name":"call_tool"}`: "no tool called",
@@ -88,7 +88,7 @@ func TestModelIsShownTheRightForm(t *testing.T) {
 	require.Zero(t, f.upstream.Count("write"))
 }
 
-func TestWrappedCallIsTheInnerCall(t *testing.T) {
+func TestCallThroughCallToolBehavesLikeADirectCall(t *testing.T) {
 	t.Parallel()
 	const tool = `{"tools":[{"name":"run","inputSchema":{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}}]}`
 	const arguments = `{"big":9007199254740993,"exact":1.10,"region":"eu"}`
@@ -142,7 +142,7 @@ func TestWrappedCallIsTheInnerCall(t *testing.T) {
 }
 
 func TestWrappedCallThatIsThrottledIsLoggedUnderItsInnerName(t *testing.T) {
-	f := newSetsFleet(t, "callers: {anonymous: {rate_limit: 1/h}}")
+	f := newListedFleet(t, "callers: {anonymous: {rate_limit: 1/h}}")
 	for _, status := range []int{http.StatusOK, http.StatusTooManyRequests} {
 		require.Equal(t, status, callThrough(f.clientAt("/mcp?search"), "call_tool", `{"name":"docs__write"}`).Status)
 	}

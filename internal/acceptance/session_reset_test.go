@@ -10,7 +10,8 @@ import (
 	"example.com/breakwater/internal/testing/testkit"
 )
 
-// afterEachReset has the upstream lose the session of each kind of client. The loss is found by a tool call, and then by a prompt.
+// afterEachReset makes the upstream lose the session of each kind of client twice, and runs check after each loss.
+// The first loss is found by the tool call that check makes, and the second by an earlier prompts/get.
 func afterEachReset(t *testing.T, policy string, check func(f *fleet, call func() *mcptest.Reply)) {
 	t.Helper()
 	f := newCheckedFleet(t, "protocol: '2025-11-25'", "on_session_reset: "+policy)

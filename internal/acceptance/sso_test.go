@@ -67,7 +67,7 @@ func TestCodeWorksOnceAndOnlyForItsOwnRequest(t *testing.T) {
 	app.redeem(late).Refused(http.StatusBadRequest, "expired")
 }
 
-func TestAuthorizationRequestThatIsNotValid(t *testing.T) {
+func TestInvalidAuthorizationRequestIsRefused(t *testing.T) {
 	f := newPeopleFleet(t)
 	app, b := f.register("Editor"), f.browser("eli")
 	for _, redirect := range []string{"https://evil.example/callback", "http://127.0.0.1:9/other", "http://127.0.0.1:9/callback?x=1"} {
@@ -112,7 +112,7 @@ func TestProvidersAnswerCountsOnlyInTheBrowserThatConsented(t *testing.T) {
 	require.Zero(t, f.provider.Count("/token"))
 }
 
-func TestPersonWhomTheProviderOrTheGroupsRefuse(t *testing.T) {
+func TestPersonRefusedByTheProviderOrTheGroupsIsNotSignedIn(t *testing.T) {
 	f := newPeopleFleet(t)
 	for person, words := range map[string]string{"sam": "sam@example.com, but none of your groups", "stranger": "You have not been signed in"} {
 		refusal := f.browser(person).Open(f.register("Editor").authorizeURL()).Press("Allow and sign in").Shows(http.StatusForbidden, words)
@@ -248,7 +248,7 @@ func TestRevocationEndsCallsAndStreamsEverywhere(t *testing.T) {
 	editor.requireRevoked()
 }
 
-func TestRoles(t *testing.T) {
+func TestRoleDecidesWhatTheAdminAPIAllows(t *testing.T) {
 	f := newPeopleFleet(t)
 	f.operator().With("Authorization", "").Do("GET /admin/upstreams").Refused(http.StatusUnauthorized, "needs a token")
 	f.operator().With("Authorization", "Bearer "+botKey).Do("GET /admin/upstreams").Refused(http.StatusUnauthorized, "not valid")

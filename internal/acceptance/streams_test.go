@@ -75,7 +75,7 @@ func TestGetStreamFollowsAHealOnAnotherInstance(t *testing.T) {
 	require.NoError(t, stream.Finish().Err, "the stream ends with its session")
 }
 
-func TestUpstreamWithoutAGetStream(t *testing.T) {
+func TestMissingGetStreamIsNeitherAFailureNorALostSession(t *testing.T) {
 	f := newFleet(t, "failure_threshold: 1")
 	client := f.openSession()
 	for _, status := range []int{http.StatusMethodNotAllowed, http.StatusNotFound} {
@@ -122,7 +122,7 @@ func TestCallThatCannotBeResumedEndsInAnError(t *testing.T) {
 }
 
 func TestTimeoutWaitsWhileTheClientIsAskedOrTheUpstreamWorks(t *testing.T) {
-	f := newFleet(t, "call_timeout: "+unavoidableTimeout.String())
+	f := newFleet(t, "call_timeout: "+callTimeoutToOutlast.String())
 	client := f.openSession()
 	answered, over := make(chan struct{}), make(chan struct{})
 	f.upstream.On("ask", func(x *mcptest.Exchange) {
@@ -136,7 +136,7 @@ func TestTimeoutWaitsWhileTheClientIsAskedOrTheUpstreamWorks(t *testing.T) {
 			case <-over:
 				x.Succeed()
 				return
-			case <-time.After(unavoidableTimeout / 40):
+			case <-time.After(callTimeoutToOutlast / 40):
 				x.Event("", mcptest.Progress)
 			}
 		}

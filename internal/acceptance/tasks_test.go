@@ -109,8 +109,8 @@ func TestTaskThatStartsWithoutRedisStaysItsCallers(t *testing.T) {
 	requireNoSuchTask(t, get(other, f.b))
 }
 
-func TestWaitForATasksResultIsNoHang(t *testing.T) {
-	f := newFleet(t, "call_timeout: "+unavoidableTimeout.String(), "failure_threshold: 3")
+func TestCallTimeoutDoesNotEndAWaitForATaskResult(t *testing.T) {
+	f := newFleet(t, "call_timeout: "+callTimeoutToOutlast.String(), "failure_threshold: 3")
 	client, done := f.openSession(), make(chan struct{})
 	f.upstream.On("tasks/result", succeedAfter(done))
 	f.upstream.On("silent", hang)

@@ -26,7 +26,7 @@ func propertyListing(changed string) string {
 	return `{"tools":[` + strings.Join(tools, ",") + `]}`
 }
 
-// dice draws the parts of a config.
+// dice makes random configs.
 type dice struct{ *rand.Rand }
 
 func (d dice) oneOf(choices ...string) string { return choices[d.IntN(len(choices))] }
@@ -103,7 +103,8 @@ func TestToolCanBeCalledExactlyWhenItIsListedOrFindable(t *testing.T) {
 	require.Greater(t, len(sizes), 4, "the configs differ")
 }
 
-// requireListedIsCallable tries every way in on a route, and returns its listing as namesIn does.
+// requireListedIsCallable checks that each way of calling a tool on a route reaches exactly the listed tools.
+// It returns the listing as namesIn does.
 func (f *fleet) requireListedIsCallable(route, config string) map[string]string {
 	f.t.Helper()
 	client := f.client.With("Authorization", "Bearer k").At(f.a.base+route, f.b.base+route)
@@ -113,7 +114,7 @@ func (f *fleet) requireListedIsCallable(route, config string) map[string]string 
 	found := searching.Request("tools/call", `{"name":"find_tools","arguments":{"query":"things"}}`).Result().Get("structuredContent.tools")
 	require.Equal(f.t, listed, namesIn(found), where)
 
-	for _, name := range []string{"docs__get_a", "docs__get_b", "docs__put_a", "docs__put_b", "docs__del_a", "docs__fresh", "docs__x/y", "docs__x_y-" + xyDigest} {
+	for _, name := range []string{"docs__get_a", "docs__get_b", "docs__put_a", "docs__put_b", "docs__del_a", "docs__fresh", "docs__x/y", "docs__x_y-" + shortFormSuffix} {
 		// A name leads to the tool that is listed under it. Failing that, it may be the old name of a tool that is listed.
 		want := tools.Get(fmt.Sprintf("#(name==%q).title", name)).Str
 		if own := strings.TrimPrefix(name, "docs__"); want == "" && listed[own] != "" && !strings.Contains(config, "name: "+own) {
@@ -142,4 +143,5 @@ func (f *fleet) requireListedIsCallable(route, config string) map[string]string 
 	return listed
 }
 
-const xyDigest = "c64c82ac"
+// shortFormSuffix ends the name under which /mcp lists the tool "x/y", whose own name clients would refuse.
+const shortFormSuffix = "c64c82ac"

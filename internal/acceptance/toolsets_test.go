@@ -14,18 +14,8 @@ import (
 	"example.com/breakwater/internal/testing/redistest"
 )
 
-// newSetsFleet starts a fleet whose upstream "docs" has been listed. more is YAML at the top level.
-func newSetsFleet(t *testing.T, more string, keys ...string) *fleet {
-	t.Helper()
-	f := prepareFleet(t, redistest.Start)
-	f.writeDocsConfig(keys...)
-	f.writeConfig(*f.configText.Load() + more)
-	f.start().tick(0)
-	return f
-}
-
-func TestToolSettings(t *testing.T) {
-	f := newSetsFleet(t, "", "tool_settings: {write: {name: save, description: Saves., read_only: true}, read: {read_only: false}, slow: {call_timeout: 50ms}}")
+func TestToolSettingsRenameDescribeAndLimitATool(t *testing.T) {
+	f := newListedFleet(t, "", "tool_settings: {write: {name: save, description: Saves., read_only: true}, read: {read_only: false}, slow: {call_timeout: 50ms}}")
 	const fields = "tools.#.[name,description,annotations.readOnlyHint]"
 	require.Contains(t, f.clientAt("/mcp").Request("tools/list", "{}").Result().Get(fields).Raw, `["docs__read",false],["docs__save","Saves.",true]`)
 	require.Equal(t, `[["read",false],["write","Saves.",true]]`, f.client.Request("tools/list", "{}").Result().Get(fields).Raw)
@@ -40,7 +30,7 @@ func TestToolSettings(t *testing.T) {
 }
 
 func TestToolHasItsOwnKeepResult(t *testing.T) {
-	f := newSetsFleet(t, "", "tool_settings: {write: {keep_result: 1m}}")
+	f := newListedFleet(t, "", "tool_settings: {write: {keep_result: 1m}}")
 	for tool, runs := range map[string]int{"write": 1, "read": 2} {
 		for range 2 {
 			f.client.Request("tools/call", fmt.Sprintf(`{"name":%q,"_meta":{"breakwater/idempotency-key":%[1]q}}`, tool)).Result()
@@ -50,7 +40,7 @@ func TestToolHasItsOwnKeepResult(t *testing.T) {
 }
 
 func TestSettingThatMatchesNoToolIsInTheVerdict(t *testing.T) {
-	f := newSetsFleet(t, "", "exclude_tools: [delete_*]")
+	f := newListedFleet(t, "", "exclude_tools: [delete_*]")
 	require.Contains(t, f.requireStatus(healthyStatus).Get("health.detail").Str, `"delete_*" in exclude_tools matches none`)
 
 	f.reconfigure("tool_settings: {wirte: {read_only: true}, write: {name: read}}")
@@ -102,7 +92,7 @@ func TestReadOnlyInOneGroupLeavesAnothersToolsAlone(t *testing.T) {
 }
 
 func TestChangeOfASetReachesOpenClients(t *testing.T) {
-	f := newSetsFleet(t, "toolsets: {file: {tools: docs/*}}")
+	f := newListedFleet(t, "toolsets: {file: {tools: docs/*}}")
 	const route = "/admin/toolsets/s"
 	require.Equal(t, http.StatusCreated, f.operator().OK("PUT "+route, `{"tools":["docs/read"]}`).Status)
 	modern := f.client.At(f.a.base + "/mcp/sets/s")
@@ -139,7 +129,7 @@ func TestChangeOfASetReachesOpenClients(t *testing.T) {
 }
 
 func TestSetsInTheAdminAPI(t *testing.T) {
-	f := newSetsFleet(t, "toolsets: {file: {tools: docs/*}}")
+	f := newListedFleet(t, "toolsets: {file: {tools: docs/*}}")
 	f.operator().Do("PUT /admin/toolsets/file", `{"tools":[]}`).Refused(http.StatusConflict, "config file")
 	f.operator().Do("DELETE /admin/toolsets/file").Refused(http.StatusConflict, "config file")
 	f.operator().Do("DELETE /admin/toolsets/:revision").Refused(http.StatusNotFound, "no tool set")
@@ -159,7 +149,7 @@ func TestSetsInTheAdminAPI(t *testing.T) {
 }
 
 func TestChangeOfACallersRulesReachesOpenClients(t *testing.T) {
-	f := newSetsFleet(t, "callers: {anonymous: {read_only: false}}")
+	f := newListedFleet(t, "callers: {anonymous: {read_only: false}}")
 	modern := f.client.At(f.a.base + "/mcp")
 	streams := []*mcptest.Stream{modern.Open(mcptest.Legacy).Listen(), modern.Start("subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`)}
 	streams[1].Next() // the acknowledgement

@@ -50,7 +50,7 @@ func (b *Browser) SetCookies(address string, cookies ...*http.Cookie) {
 	b.client.Jar.SetCookies(b.parse(address), cookies)
 }
 
-// Cookies returns those that the browser would send to an address.
+// Cookies returns the cookies that the browser would send to an address.
 func (b *Browser) Cookies(address string) []*http.Cookie {
 	return b.client.Jar.Cookies(b.parse(address))
 }
@@ -147,7 +147,7 @@ func (p *Page) Link(text string) string {
 	return attribute(p.find("a", text), "href")
 }
 
-// Follow opens that link.
+// Follow opens the link with the given text.
 func (p *Page) Follow(text string) *Page {
 	p.browser.tb.Helper()
 	return p.browser.Open(p.Link(text))

@@ -22,7 +22,7 @@ import (
 	"example.com/breakwater/internal/testing/nettest"
 )
 
-// FrontEnd is what stands before a function: API Gateway, a function URL or a load balancer.
+// FrontEnd is the service that passes HTTP requests to a function: API Gateway, a function URL or a load balancer.
 type FrontEnd struct {
 	Name string
 	// Mode is the value of BREAKWATER_LAMBDA_MODE. A kind of front end that can never stream has the default, "stream".

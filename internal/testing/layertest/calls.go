@@ -19,10 +19,10 @@ import (
 // All is the route /mcp. Any other route is the name in /mcp/{name}.
 const All = ""
 
-// Hello is the initialize parameters of a legacy client that takes questions.
+// Hello is the initialize parameters of a legacy client that can answer questions.
 const Hello = `{"protocolVersion":"2025-11-25","capabilities":{"elicitation":{}},"clientInfo":{"name":"test","version":"1"}}`
 
-// CanAnswer is the _meta member of a modern request whose client takes questions.
+// CanAnswer is the _meta member of a modern request whose client can answer questions.
 const CanAnswer = `"_meta":{"io.modelcontextprotocol/clientCapabilities":{"elicitation":{}}}`
 
 // Question is a legacy upstream's question, with the id 7.
@@ -66,7 +66,7 @@ func (in *Instance) Modern(route string) call.Call {
 	return c
 }
 
-// Unopened is Legacy with a session that no upstream has heard of.
+// Unopened is Legacy with a client session that has no upstream session yet.
 func (in *Instance) Unopened(route string) call.Call {
 	return in.Open(in.Legacy(route), upstream.Session{})
 }

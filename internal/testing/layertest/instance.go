@@ -42,7 +42,7 @@ func Advance(d time.Duration) {
 	synctest.Wait()
 }
 
-// Instance is the parts of one gateway instance that stand beside the layers.
+// Instance holds the services of one gateway instance that the layers depend on.
 type Instance struct {
 	Store     *Store
 	Registry  *registry.Registry

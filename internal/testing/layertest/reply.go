@@ -38,10 +38,10 @@ type Reply struct {
 	answer  wire.Message
 }
 
-// Serve has h serve a call, and returns when it has.
+// Serve runs a call through h, and returns when the call has ended.
 func Serve(t *testing.T, h call.Handler, c call.Call) *Reply { return Start(t, h, c).Wait() }
 
-// Start has h serve a call in the background. It returns when the call has ended or is waiting for something.
+// Start runs a call through h in the background. It returns when the call has ended or is waiting for something.
 func Start(t *testing.T, h call.Handler, c call.Call) *Reply {
 	ctx, cancel := context.WithCancel(t.Context())
 	r, began := &Reply{HangUp: cancel, t: t, done: make(chan struct{})}, time.Now()
@@ -67,7 +67,7 @@ type jsonOnly struct{ call.ResponseWriter }
 
 func (jsonOnly) Streams() bool { return false }
 
-// Wait returns when the handler has. It fails the test if the call outlasts the limit for any call by far.
+// Wait waits for the handler to return. It fails the test after twice call.MaxDuration.
 func (r *Reply) Wait() *Reply {
 	r.t.Helper()
 	select {

@@ -35,100 +35,100 @@ const (
 func NewFaultProxy(tb testing.TB, server string) *FaultProxy {
 	tb.Helper()
 	listener := Listen(tb, "127.0.0.1:0")
-	l := &FaultProxy{Addr: listener.Addr().String(), server: server, conns: map[net.Conn]bool{}}
+	p := &FaultProxy{Addr: listener.Addr().String(), server: server, conns: map[net.Conn]bool{}}
 	go func() {
 		for {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			go l.relay(client)
+			go p.relay(client)
 		}
 	}()
-	tb.Cleanup(l.Cut)
-	return l
+	tb.Cleanup(p.Cut)
+	return p
 }
 
 // RoundTrips returns how often a client has sent data and then got a reply.
-func (l *FaultProxy) RoundTrips() int { return int(l.roundTrips.Load()) }
+func (p *FaultProxy) RoundTrips() int { return int(p.roundTrips.Load()) }
 
 // Delay holds back the start of each reply. A long pipeline is then sent whole
 // before any of it is answered, and so counts as one round trip.
-func (l *FaultProxy) Delay(d time.Duration) { l.delay.Store(int64(d)) }
+func (p *FaultProxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
 
 // Cut closes every connection, and each new one at once.
-func (l *FaultProxy) Cut() { l.reset(cut) }
+func (p *FaultProxy) Cut() { p.reset(cut) }
 
 // Silence leaves connections open and lets nothing through, like a frozen server.
-func (l *FaultProxy) Silence() { l.mode.Store(silent) }
+func (p *FaultProxy) Silence() { p.mode.Store(silent) }
 
 // SilenceOpenConnections drops all data on the open connections, as a NAT does that has forgotten them. New connections work.
-func (l *FaultProxy) SilenceOpenConnections() { l.generation.Add(1) }
+func (p *FaultProxy) SilenceOpenConnections() { p.generation.Add(1) }
 
 // LoseReply lets the next request through, and closes its connection in place of the reply.
-func (l *FaultProxy) LoseReply() { l.mode.Store(losingReply) }
+func (p *FaultProxy) LoseReply() { p.mode.Store(losingReply) }
 
 // Restore ends the fault. It closes every open connection, and new ones work.
-func (l *FaultProxy) Restore() { l.reset(working) }
+func (p *FaultProxy) Restore() { p.reset(working) }
 
-func (l *FaultProxy) reset(mode int32) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.mode.Store(mode)
-	for conn := range l.conns {
+func (p *FaultProxy) reset(mode int32) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mode.Store(mode)
+	for conn := range p.conns {
 		_ = conn.Close()
 	}
 }
 
-func (l *FaultProxy) add(conn net.Conn) (usable bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.conns[conn] = true
-	return l.mode.Load() != cut
+func (p *FaultProxy) add(conn net.Conn) (usable bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.conns[conn] = true
+	return p.mode.Load() != cut
 }
 
-func (l *FaultProxy) remove(conn net.Conn) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.conns, conn)
+func (p *FaultProxy) remove(conn net.Conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.conns, conn)
 	_ = conn.Close()
 }
 
-func (l *FaultProxy) relay(client net.Conn) {
-	defer l.remove(client)
-	if !l.add(client) {
+func (p *FaultProxy) relay(client net.Conn) {
+	defer p.remove(client)
+	if !p.add(client) {
 		return
 	}
-	server, err := dial(l.server)
+	server, err := dial(p.server)
 	if err != nil {
 		return
 	}
 	defer server.Close()
 	var replyPending atomic.Bool
-	go l.copy(server, client, func() bool {
+	go p.copy(server, client, func() bool {
 		replyPending.Store(true)
 		return true
 	})
-	l.copy(client, server, func() bool {
+	p.copy(client, server, func() bool {
 		if replyPending.Load() {
-			time.Sleep(time.Duration(l.delay.Load()))
+			time.Sleep(time.Duration(p.delay.Load()))
 		}
 		if replyPending.Swap(false) {
-			l.roundTrips.Add(1)
+			p.roundTrips.Add(1)
 		}
-		return !l.mode.CompareAndSwap(losingReply, working)
+		return !p.mode.CompareAndSwap(losingReply, working)
 	})
 }
 
 // copy forwards data until keepCopying returns false. It drops the data while the connection is silenced.
-func (l *FaultProxy) copy(to, from net.Conn, keepCopying func() bool) {
+func (p *FaultProxy) copy(to, from net.Conn, keepCopying func() bool) {
 	defer to.Close()
-	for generation, buf := l.generation.Load(), make([]byte, 32<<10); ; {
+	for generation, buf := p.generation.Load(), make([]byte, 32<<10); ; {
 		n, err := from.Read(buf)
 		if err != nil {
 			return
 		}
-		if l.mode.Load() == silent || l.generation.Load() != generation {
+		if p.mode.Load() == silent || p.generation.Load() != generation {
 			continue
 		}
 		if !keepCopying() {

@@ -1,4 +1,4 @@
-// Package peopletest has what the packages about people need around them: a store, a key, a clock and a config with sso.
+// Package peopletest sets up what tests of the packages under internal/people need: a store, a key, a clock and a config with sso.
 package peopletest
 
 import (
