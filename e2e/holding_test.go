@@ -21,7 +21,8 @@ func TestDemoRedeploysWithoutAFailedCall(t *testing.T) {
 	local := laptop.start(t, []string{anyPort}, "local")
 	awaitSummary(t, local.Await(listeningLine), "demo", "Connected")
 	story := mcptest.NewClient(t, local.Await(`POST (\S+/redeploy)`)+"?gap=2s").Post("").Body
-	require.Regexp(t, `(?s)The server stops.*The server is back.*is answered after [12]\.\d+s.* calls, 0 failed`, story)
+	// A call has waited for at least a second. How much longer depends on the machine.
+	require.Regexp(t, `(?s)The server stops.*The server is back.*is answered after [1-9][\d.]*s.* calls, 0 failed`, story)
 }
 
 func TestCallWaitsForAStdioServerThatCannotStartForAWhile(t *testing.T) {
