@@ -43,14 +43,19 @@ func TestHealthJobReturnsEarlyWhenNothingWillFallDue(t *testing.T) {
 	require.JSONEq(t, `[1,1,1,0]`, runJob(job).Get("[Runs,Checks,UnhealthyUpstreams,ConfigBroken]").Raw)
 	require.JSONEq(t, `[1,0]`, runJob(job).Get("[Runs,Checks]").Raw)
 	published := gjson.Parse(job.Await(`(?m)^(\{"_aws".*)$`))
-	for _, metric := range published.Get("_aws.CloudWatchMetrics.0.Metrics.#.Name").Array() {
+	metrics := published.Get("_aws.CloudWatchMetrics.0.Metrics.#.Name").Array()
+	require.NotEmpty(t, metrics)
+	for _, metric := range metrics {
 		require.Equal(t, gjson.Number, published.Get(metric.Str).Type, metric.Str)
 	}
+	alarms := 0
 	for name, resource := range readStack(t).Resources {
 		if resource.Properties.Namespace == "Breakwater" {
+			alarms++
 			require.Contains(t, published.Get("_aws").Raw, `"Name":"`+resource.Properties.MetricName+`"`, name)
 		}
 	}
+	require.Positive(t, alarms)
 	require.Equal(t, "test", published.Get("Function").Str)
 
 	redisProxy.Cut()

@@ -65,7 +65,9 @@ func TestChecksKnowTheReferenceServersEra(t *testing.T) {
 		upstream := apitest.NewOperator(t, gateway.base).OK("GET /admin/upstreams/" + name)
 		require.Equal(t, version, upstream.Get("protocol").Str)
 		require.NotEmpty(t, upstream.Get("server_name").Str)
-		for kind, list := range upstream.Get("catalogue").Map() {
+		catalogue := upstream.Get("catalogue").Map()
+		require.Len(t, catalogue, 4, "tools, prompts, resources and templates")
+		for kind, list := range catalogue {
 			require.NotEmpty(t, list.Array(), kind)
 		}
 	}

@@ -49,7 +49,9 @@ func TestLastingOutageIsAutoDisabledOnce(t *testing.T) {
 	require.Equal(t, "Breakwater: docs: active → auto_disabled. Auto-disabled after 16 failed checks in 15m0s. "+
 		"The upstream answered HTTP 502 Bad Gateway. To bring it back: breakwater enable docs", hook.field("text")[4])
 
-	for name, count := range f.adminAction("enable").Get("counters").Map() {
+	counters := f.adminAction("enable").Get("counters").Map()
+	require.NotEmpty(t, counters)
+	for name, count := range counters {
 		require.Zero(t, count.Int(), name)
 	}
 	f.advance(propagationTime)

@@ -179,7 +179,7 @@ func TestAnswersThatDoNotCountAsFailures(t *testing.T) {
 			f.upstream.On(tool, script)
 			client.Call(tool)
 			f.advance(propagationTime)
-			require.Empty(t, client.Call("write").Reason(), "after %s", tool)
+			require.True(t, client.Call("write").Get("result").Exists(), "after %s", tool)
 		}
 	}, "failure_threshold: 1")
 }
@@ -232,6 +232,7 @@ func TestThresholdZeroNeverOpens(t *testing.T) {
 	f := newFleet(t, "failure_threshold: 0")
 	f.openCircuit(f.client)
 	f.openCircuit(f.client)
+	f.client.Call("write").Result()
 }
 
 func TestChangedURLStartsWithAClosedCircuit(t *testing.T) {

@@ -234,5 +234,7 @@ func TestKeyInTheURLIsNotSentToTheIssuer(t *testing.T) {
 	f.writeConfig(fmt.Sprintf("mcpServers: {docs: {url: '%s/hush-0123456789abcdefghijklmnop', oauth: {client_id: x, auth_url: '%[2]s/a', token_url: '%[2]s/t'}}}",
 		f.upstream.URL, f.issuer.URL))
 	f.reload()
-	require.Contains(t, f.adminAction("login").Get("url").Str, "resource=http")
+	address := f.adminAction("login").Get("url").Str
+	require.Contains(t, address, "resource=http")
+	require.NotContains(t, address, secretPrefix)
 }

@@ -207,7 +207,9 @@ func TestFailingRefreshEndsWithItsConfig(t *testing.T) {
 	f.reconfigure()
 	f.tick(time.Minute)
 	f.requireStatus(healthyStatus)
-	for _, due := range f.redis.Client.ZRangeWithScores(t.Context(), "bw:{bw}:schedule", 0, -1).Val() {
+	schedule := f.redis.Client.ZRangeWithScores(t.Context(), "bw:{bw}:schedule", 0, -1).Val()
+	require.NotEmpty(t, schedule)
+	for _, due := range schedule {
 		require.Greater(t, int64(due.Score), f.clock.Now().Add(time.Second).UnixMicro(), "the scheduler would spin")
 	}
 }
