@@ -2,12 +2,16 @@
 -- milliseconds. Both are passed in and stored as given, since Lua would print
 -- them rounded. Every script returns a flat list of names and values, in which
 -- an empty name begins a record if there are several.
+--
+-- The Redis client sends a script again if the reply is lost. So a script that must not take effect
+-- twice leaves a "receipt": a short-lived key that tells the second run that the first has happened.
 
+-- Reads a field of a hash as a number. A missing field is 0.
 local function number(key, field)
   return tonumber(redis.call('HGET', key, field) or '0')
 end
 
--- A lifetime of 0 is no limit.
+-- Sets a key's lifetime. A lifetime of 0 is no limit.
 local function keep_for(key, lifetime)
   if lifetime == '0' then
     redis.call('PERSIST', key)
@@ -16,7 +20,7 @@ local function keep_for(key, lifetime)
   end
 end
 
--- A full Redis refuses writes. That must not fail a read that also writes.
+-- Runs a write, and returns false if Redis is out of memory. A full Redis must not fail a read that also writes.
 local function unless_full(...)
   local reply = redis.pcall(...)
   if type(reply) ~= 'table' or not reply.err then
@@ -28,13 +32,14 @@ local function unless_full(...)
   return false
 end
 
+-- Appends one name and value to a list, and returns the list.
 local function with(list, name, value)
   list[#list + 1] = name
   list[#list + 1] = value
   return list
 end
 
--- For scripts with many arguments, which come as names and values.
+-- Turns a flat list of names and values into a table.
 local function named(list)
   local arg = {}
   for i = 1, #list, 2 do
@@ -43,7 +48,7 @@ local function named(list)
   return arg
 end
 
--- Appends names and values to a list.
+-- Appends all items of more to a list, and returns the list.
 local function extend(list, more)
   for _, item in ipairs(more) do
     list[#list + 1] = item
@@ -65,6 +70,7 @@ local function claim_lease(key, holder_field, until_field, holder, now, expiry)
 end
 
 -- Adds calls to an upstream's totals, and to those of their minute. Returns true if that minute had none yet.
+-- The last five minutes take turns in the fields recent:0 to recent:4, each as "MINUTE CALLS FAILED".
 local function count_calls(checks, calls, failed, minute)
   local slot = 'recent:' .. tonumber(minute) % 5
   local stored = redis.call('HMGET', checks, 'calls', 'calls_failed', slot)
@@ -80,7 +86,8 @@ local function count_calls(checks, calls, failed, minute)
   return slot_minute ~= minute
 end
 
--- Successes are reported late, so a success ends only the failures that came before it. Returns true for a circuit's first.
+-- Records a successful call. Successes are reported late, so a success ends only the failures that came before it.
+-- Returns true if this is the circuit's first success.
 local function note_success(circuit, streak, at)
   local stored = redis.call('HMGET', circuit, 'last_success', 'last_failure', 'doubted')
   local last_success = tonumber(stored[1] or '0')
@@ -101,7 +108,7 @@ local function is_backoff(field)
   return string.sub(field, 1, 8) == 'backoff:'
 end
 
--- The fields of the tokens that all callers of an upstream share: revision, summary, sealed, holder, lease_until.
+-- Returns the names of the hash fields for the OAuth token that all callers of an upstream share.
 local function token_fields(key)
   local owner = key .. ':shared:'
   return owner .. 'revision', owner .. 'summary', owner .. 'sealed', owner .. 'holder', owner .. 'lease_until'
@@ -115,7 +122,7 @@ local function add_token(list, tokens, key)
   return list
 end
 
--- Appends an upstream's status to a list. Its hashes share no field name.
+-- Appends an upstream's status to a list. The circuit and the checks share no field name, so both fit in one record.
 local function add_status(list, key, admin, tokens, circuit, streak, checks, catalogue)
   local name = string.match(key, '^[^:]*')
   add_token(list, tokens, key)

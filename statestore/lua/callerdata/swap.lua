@@ -1,4 +1,4 @@
--- Replaces one of a caller's records, if it is still the one that was seen.
+-- Replaces one of a caller's records, if its text is still what the instance has read.
 -- KEYS   the records, and their leases (hashes)
 -- ARGV   the record's name; the text that it must have, or "" for none; its new text, or "" to remove it;
 --        the holder whose lease ends; the lifetime of the records

@@ -1,7 +1,7 @@
 -- Reads the store's format, and sets it only if there is none.
 -- KEYS   the format; the events
--- ARGV   the format that this build writes; and from an instance that has read a format
---        before: now, how many events to keep, and the event that says the store was emptied
+-- ARGV   the format that this build writes. An instance that has found a format before also
+--        passes now, how many events to keep, and the event that says the store was emptied
 -- Result "format", and "created" if the store had none
 
 local format = redis.call('GET', KEYS[1])

@@ -1,14 +1,14 @@
 -- Replaces one entry of a group of kept calls, if it is still as the instance has seen it.
 -- KEYS   the group's entries, and their answers (hashes)
 -- ARGV   the entry's name; the text that it must have, or "" for none; its new text, or "" to remove it; its answer, or ""
---        to leave that; the shortest lifetime that the group is to have left; and "1" if the group must have no entry at all
+--        to leave the answer as it is; the shortest lifetime that the group is to have left; and "1" if the group must have no entry at all
 -- Result the group's entries
 
 local entries, answers = unpack(KEYS)
 local name, seen, text, answer, lifetime, only_first = unpack(ARGV)
 
-local unchanged = (redis.call('HGET', entries, name) or '') == seen
-if not unchanged or only_first == '1' and redis.call('EXISTS', entries) == 1 then
+local changed = (redis.call('HGET', entries, name) or '') ~= seen
+if changed or (only_first == '1' and redis.call('EXISTS', entries) == 1) then
   return redis.call('HGETALL', entries)
 end
 if text == '' then

@@ -1,5 +1,5 @@
 -- Shared by the scripts about upstream sessions that have to be ended if their session expires.
--- KEYS   session ids, scored by when to look whether they still exist; a hash of their upstream sessions
+-- KEYS   session ids, scored by when to check whether the session has expired; a hash of their upstream sessions
 local due, upstream_sessions = KEYS[1], KEYS[2]
 
 local function remove(id)

@@ -1,4 +1,4 @@
--- Notes a session's upstream session, and drops a few that no scheduler has come for.
+-- Records a session's upstream session, and drops a few old entries that no scheduler has claimed.
 -- ARGV   the session; its upstream session; when it is due; the time before which others are dropped; the lifetime
 redis.call('HSET', upstream_sessions, ARGV[1], ARGV[2])
 redis.call('ZADD', due, ARGV[3], ARGV[1])

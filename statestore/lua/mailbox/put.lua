@@ -1,6 +1,6 @@
 -- Fills slots of a mailbox that is open. A slot that is full stays as it is, unless its name begins with "~".
 -- KEYS   the mailbox (a hash)
--- ARGV   its lifetime if it is to be opened, or 0; names and values
+-- ARGV   a lifetime, which opens the mailbox, or 0 if it has to be open already; the slots' names and values
 -- Result "open" if the mailbox is open, and "taken" if some slot has another value
 
 local box = KEYS[1]

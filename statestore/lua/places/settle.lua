@@ -1,8 +1,9 @@
--- Takes one instance's report on its calls to an upstream with max_concurrency, and grants it the places that are its turn.
+-- Takes one instance's report on its calls to an upstream with max_concurrency, and grants places to those whose turn has come.
+-- A place is the permission to be in flight. A ticket stands for one call, and a turn is its position in the queue.
 -- KEYS   the places that are held, scored by expiry; the waiting tickets, scored by turn; the same, scored
---        by expiry; and a hash with each caller's last turn, and under ":turn" the one that was served last
--- ARGV   the limit; now; the expiry for the instance's tickets; the keys' lifetime; how many tickets have left;
---        how many hold a place; the ids of both; then the id and the caller of each ticket that waits
+--        by expiry; and a hash with each caller's last turn, and under ":turn" the last turn that was served
+-- ARGV   the limit; now; the expiry for the instance's tickets; the keys' lifetime; how many tickets have finished or given up;
+--        how many hold a place; the ids of those two groups; then the id and the caller of each ticket that waits
 -- Result the id of each waiting ticket that has a place, and ":turn"
 local held, waiting, alive, turns = unpack(KEYS)
 local limit, now, expiry, lifetime = tonumber(ARGV[1]), ARGV[2], ARGV[3], ARGV[4]
@@ -58,9 +59,13 @@ holding = {}
 redis.call('ZREMRANGEBYSCORE', held, '-inf', now)
 local free, asking = limit - redis.call('ZCARD', held), {}
 for i, score in ipairs(redis.call('ZMSCORE', held, unpack(wanted))) do
-  table.insert(score and granted or asking, wanted[i]) -- a ticket has its place already if a reply was lost
+  if score then -- an earlier run granted this place, and its reply was lost
+    table.insert(granted, wanted[i])
+  else
+    table.insert(asking, wanted[i])
+  end
 end
-if #asking == 0 or not queued and #asking <= free then
+if #asking == 0 or (not queued and #asking <= free) then
   extend(granted, asking)
   return result('')
 end
@@ -73,14 +78,15 @@ local turn, length = number(turns, ':turn'), redis.call('ZCARD', waiting)
 for i, score in ipairs(redis.call('ZMSCORE', waiting, unpack(asking))) do
   if not score then
     local caller = caller_of[asking[i]]
-    local own = math.min(math.max(number(turns, caller), turn), turn + length) + 1 -- tickets that have left cost no turn
-    redis.call('HSET', turns, caller, own)
-    redis.call('ZADD', waiting, own, asking[i])
+    local next_turn = math.min(math.max(number(turns, caller), turn), turn + length) + 1 -- tickets that have given up cost no turn
+    redis.call('HSET', turns, caller, next_turn)
+    redis.call('ZADD', waiting, next_turn, asking[i])
     length = length + 1
   end
 end
 renew(alive, asking)
 
+-- The free places belong to the front of the queue. Other instances' tickets get theirs when those instances report.
 local front, served = free > 0 and redis.call('ZRANGE', waiting, 0, free - 1, 'WITHSCORES') or {}, {}
 for i = 1, #front, 2 do
   if caller_of[front[i]] then

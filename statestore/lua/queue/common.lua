@@ -9,7 +9,7 @@ local function remove(member)
   redis.call('ZREM', by_expiry, member)
 end
 
--- The queue lasts as long as the session in it that lasts longest.
+-- Keeps the queue for as long as its longest-lived session.
 local function outlast_sessions(now)
   local last = redis.call('ZRANGE', by_expiry, -1, -1, 'WITHSCORES')[2]
   if not last then

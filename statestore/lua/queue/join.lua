@@ -1,5 +1,5 @@
--- Adds a session, and names those that are now beyond the limit. They stay in
--- the queue until they have been ended, so a lost reply leaks none.
+-- Adds a session, and returns the least recently used sessions that are now beyond the limit.
+-- They stay in the queue until they have been ended, so none is forgotten if the reply is lost.
 -- ARGV[2..] now; the session's expiry, or +inf; the limit, or 0
 -- Result    the ids to end, each with an empty value
 

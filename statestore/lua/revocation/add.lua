@@ -1,4 +1,5 @@
--- Adds a revocation, after all others, and drops those that no longer matter.
+-- Adds a revocation, and drops those that no longer matter. Its time is made later than all
+-- others, since an instance reads only what is newer than the last revocation that it has seen.
 -- KEYS   the revocations, scored by their times
 -- ARGV   the subject; now; the time before which entries are dropped
 -- Result "at", the time that it was given

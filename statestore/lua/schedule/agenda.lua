@@ -1,7 +1,7 @@
 -- Records a scheduler's heartbeat, and returns the work that is due.
 -- KEYS   the schedule (upstreams scored by when they are due); the heartbeat (a hash)
 -- ARGV   now; when this scheduler will read again; the heartbeat's lifetime
--- Result each upstream that is due, with that time; ":next"; ":first" if there was no heartbeat
+-- Result each upstream that is due, with that time; ":next", when the next one is due; ":first" if there was no heartbeat
 
 local schedule, heartbeat, now, back_by = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
 

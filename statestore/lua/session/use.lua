@@ -1,5 +1,5 @@
--- Reads a session and starts its lifetime again. If the instance has the
--- current revision, that is the only field returned.
+-- Reads a session and starts its lifetime again. If the instance already has
+-- the current revision, only the field "revision" is returned.
 -- ARGV[3..] now; the lifetime; the revision that the instance has
 
 unless_full('HSET', session, 'used', ARGV[3])

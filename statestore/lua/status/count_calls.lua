@@ -1,5 +1,5 @@
--- Counts calls, and records the latest that succeeded. Every instance runs this all
--- the time, so it does whatever can wait only with the first count of each minute.
+-- Counts calls, and records the latest success. Every instance runs this all the time,
+-- so the schedule and the lifetimes are updated only by the first count of each minute.
 -- KEYS   the upstream's circuit, streak, checks and catalogue; the schedule; a receipt for this run of the script
 -- ARGV   its key; now; the lifetime; calls; failed calls; the minute; the latest success, or 0
 local circuit, streak, checks, catalogue, schedule, receipt = unpack(KEYS)

@@ -1,4 +1,4 @@
--- Reads whose a task is. If it is the reader's, the record is kept for longer.
+-- Reads a task's owner. If the reader is the owner, the record is kept for longer.
 -- KEYS   the record (a string)
 -- ARGV   the reader; the shortest lifetime that the reader's record is to have left
 -- Result "owner", which is empty if there is no record

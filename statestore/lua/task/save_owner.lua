@@ -1,4 +1,4 @@
--- Records whose a task is.
+-- Records a task's owner.
 -- KEYS   the record (a string)
 -- ARGV   the owner; the record's lifetime
 

@@ -1,21 +1,22 @@
 -- Adds what an instance has seen since its last write: counts, and records of calls. They share
 -- one script, because a function writes after each call, and a hosted Redis bills each command.
 -- KEYS   a receipt for this write; the calls (a stream); their totals (a hash); the counts of minutes (hashes)
--- ARGV   now; the history's limit; the records dropped; the counts' lifetime; the most fields in a hash; the name for further tools;
---        the kind of write, which is "start" or "undo" for a strict call.
+-- ARGV   now; the history's limit; the records dropped; the counts' lifetime; the most fields in a hash; the name under which
+--        tools beyond that limit are counted together; the kind of write, which is "start" or "undo" for a strict call.
 --        Then lists, each after its length: slots and text of each chunk; the numbers to delete; for each hash, fields and counts
 -- Result "last", the number of the last line
 local receipt, calls, totals = KEYS[1], KEYS[2], KEYS[3]
 local now, limit, dropped, lifetime, max_fields, other_tools, kind = unpack(ARGV, 1, 7)
 
 local position = 8
+-- Returns the first and the last index in ARGV of the next list.
 local function next_list()
   local first, length = position + 1, tonumber(ARGV[position])
   position = first + length
   return first, position - 1
 end
 
--- Appends the chunks after the number `last`, and returns the new last number, or nil if the stream is ahead of that.
+-- Appends the chunks after the number `last`, and returns the new last number, or nil if the stream already has higher numbers.
 local function append(last, from, to)
   for i = from, to, 2 do
     last = last + tonumber(ARGV[i])
@@ -42,6 +43,8 @@ local function add_calls(from, to)
   return last
 end
 
+-- A field that would make the hash too large is counted under other_tools instead.
+-- If every field is new, the hash may be new too, and so gets its lifetime.
 local function add_counts(hash, from, to)
   local may_be_new = true
   for i = from, to, 2 do
@@ -59,7 +62,8 @@ local function add_counts(hash, from, to)
   end
 end
 
--- The receipt of a start holds its line's number. An undo that comes first leaves one too, and so keeps the start out.
+-- The receipt of a start holds its line's number. An undo that overtakes its start
+-- leaves the same receipt, so the late start then writes nothing.
 if not redis.call('SET', receipt, '0', 'NX', 'PX', 30000) then
   local last = redis.call('GET', receipt)
   if kind == 'undo' and last ~= '0' then

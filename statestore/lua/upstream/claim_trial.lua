@@ -1,4 +1,4 @@
--- Makes a call the trial, if the backoff or the last trial's lease has expired.
+-- Makes a call the trial, the one call that tests an open circuit, if the backoff or the last trial's lease has expired.
 -- ARGV call; lease_until
 
 local due = now >= number(circuit, 'retry_at') and now >= number(circuit, 'paused_until')

@@ -4,7 +4,7 @@
 --         definitions and tokens (hashes), events (a stream) and schedule (a sorted set) of
 --         all upstreams; a receipt for this run of the script
 -- ARGV    names and values. Always: key, name, now, lifetime, max_events, and the
---         events circuit_opened and circuit_closed. For the key of one of several endpoints, also replica
+--         events circuit_opened and circuit_closed. Also replica, if the key is a replica's
 -- Result  the circuit's fields, "failures", and each event that was written
 
 local circuit, streak, checks, catalogue, errors, admin, definitions, tokens, events, schedule, receipt = unpack(KEYS)
@@ -48,8 +48,9 @@ end
 
 -- The schedule
 
--- A replica is checked along with its upstream, and has no place of its own in the schedule.
-local function wake()
+-- Makes the upstream due at once. "wakes" counts these requests, so that a running check notices them when it finishes.
+-- A replica is checked along with its upstream, and has no entry of its own in the schedule.
+local function request_check()
   if arg.replica then
     return
   end
@@ -131,9 +132,9 @@ local function is_gone()
   return number(circuit, 'hold_until') > number(circuit, 'last_success')
 end
 
--- seen is when the request began that found the server gone. It may have come back since.
-local function begin_outage(seen, hold_until)
-  if state() == 'closed' and not is_gone() and tonumber(seen) >= number(circuit, 'back_at') then
+-- began is the start of the request that found the server gone. If the server has come back since, no outage begins.
+local function begin_outage(began, hold_until)
+  if state() == 'closed' and not is_gone() and tonumber(began) >= number(circuit, 'back_at') then
     redis.call('HSET', circuit, 'gone_since', arg.now, 'hold_until', hold_until)
     redis.call('DEL', streak)
     emit(arg.outage_began)
@@ -151,19 +152,21 @@ end
 
 -- Checks
 
--- Whether a call has succeeded since the checks stopped getting answers.
+-- Whether a call has succeeded since the checks stopped getting answers, which shows that the server is up.
 local function is_refuted()
   return arg.silent_since and number(circuit, 'last_success') > tonumber(arg.silent_since)
 end
 
--- Stores a check's record and session, and lets its result steer the circuit.
+-- Stores a check's record and its upstream session (the fields "side..."), and updates the circuit. Three fields of the circuit come from checks:
+--   passed     one check has passed since the circuit last changed. A second in a row closes it
+--   doubted    when a check last got no answer. The next successful call or check clears it
+--   confirmed  checks have seen the outage too. Only then do passing checks clear the recent calls
 local function store_check()
   for _, field in ipairs({ 'record', 'side', 'side_cookies', 'side_replica' }) do
     if arg[field] then
       redis.call('HSET', checks, field, arg[field])
     end
   end
-  -- "confirmed" marks an outage that checks have seen too. Only then do passing checks clear the recent calls.
   if arg.passed then
     if tonumber(arg.began) >= number(circuit, 'gone_since') then
       end_outage()
@@ -172,7 +175,8 @@ local function store_check()
     if state() == 'closed' then
       redis.call('HDEL', circuit, 'confirmed')
     end
-    if arg.admin or state() ~= 'closed' and redis.call('HEXISTS', circuit, 'passed') == 1 then
+    local second_pass = state() ~= 'closed' and redis.call('HEXISTS', circuit, 'passed') == 1
+    if arg.admin or second_pass then
       close_circuit(redis.call('HEXISTS', circuit, 'confirmed') == 0)
     elseif state() ~= 'closed' then
       redis.call('HSET', circuit, 'passed', '1')
@@ -189,7 +193,7 @@ local function store_check()
   if arg.hold_until and number(circuit, 'last_success') < tonumber(arg.began) then
     begin_outage(arg.began, arg.hold_until)
   end
-  -- A half-open circuit whose trials prove nothing would let every call through in turn.
+  -- A half-open circuit whose trials prove nothing would let every call through in turn, so a check may open it again.
   local unproven = state() == 'half_open' and now >= number(circuit, 'retry_at')
   if arg.open_until and not is_refuted() and not is_holding() and (state() == 'closed' or unproven) then
     open_circuit(arg.open_until)
@@ -209,7 +213,7 @@ local function set_admin()
   redis.call('HSET', admin, arg.name, arg.admin, arg.name .. ':revision', arg.revision)
 end
 
--- Removes the tokens and the approval of one URL. They never expire by themselves.
+-- Removes the tokens and the approved tools that are stored under an upstream's key. They never expire by themselves.
 local function drop_trust(key)
   redis.call('HDEL', tokens, token_fields(key))
   redis.call('HDEL', admin, key .. ':approved', key .. ':approved_tools')

@@ -1,4 +1,4 @@
--- Makes an operator's change if the admin state is still the one they saw, and
+-- Applies an operator's change if the admin state has not changed since they read it, and
 -- makes the upstream due for a check.
 -- ARGV seen, the revision that they saw; event; and optionally admin with its revision,
 --      approved with approved_tools, and reset

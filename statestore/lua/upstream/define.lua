@@ -25,5 +25,5 @@ if arg.former then
 end
 emit(arg.event)
 end_lease()
-wake()
+request_check()
 return applied()

@@ -4,6 +4,6 @@
 if is_gone() and tonumber(arg.began) >= number(circuit, 'gone_since') then
   end_outage()
   redis.call('HDEL', circuit, 'doubted')
-  wake()
+  request_check()
 end
 return result()

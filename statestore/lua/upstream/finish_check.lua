@@ -1,7 +1,7 @@
 -- Stores what a check found, with its events, and ends its lease. Without the
 -- lease it changes nothing.
 -- ARGV holder; wakes; and the fields of a state.CheckResult that are set: next; record; side (the
---      check's session) and side_cookies; summary, greeting (the handshake) and list:KIND; event:1...; error; passed;
+--      check's upstream session) and side_cookies; summary, greeting (the handshake) and list:KIND; event:1...; error; passed;
 --      began; silent_since; hold_until; open_until; pause_until; admin, with the revision seen, its own, and admin_event
 
 if repeated() then
@@ -25,14 +25,16 @@ note_error(arg.error)
 
 store_check()
 local refuted = is_refuted()
--- The admin state belongs to the name, so a change made under another URL has not ended this lease.
+-- The admin state belongs to the upstream's name, and the lease to its name and URL. So an
+-- operator's change under another URL has not ended this lease, and the revision has to be checked.
 if arg.admin and not refuted and is_admin_revision(arg.seen) then
   set_admin()
   emit(arg.admin_event)
 end
 
 end_lease()
-if refuted or number(checks, 'wakes') ~= tonumber(arg.wakes) then
+local requested_meanwhile = number(checks, 'wakes') ~= tonumber(arg.wakes)
+if refuted or requested_meanwhile then
   redis.call('ZADD', schedule, arg.now, arg.key)
 elseif arg.next then
   redis.call('ZADD', schedule, arg.next, arg.key)

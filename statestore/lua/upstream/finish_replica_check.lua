@@ -1,4 +1,4 @@
--- Stores what a check found at one of several endpoints. The check holds the lease on their upstream.
+-- Stores what a check found at one replica. The check holds the lease on the replica's upstream.
 -- ARGV as for finish_check, but only what concerns an endpoint
 
 if repeated() then

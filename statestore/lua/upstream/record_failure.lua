@@ -1,4 +1,4 @@
--- Extends the streak, and opens the circuit at the threshold or after a failed trial.
+-- Adds a failure to the streak of consecutive failures, and opens the circuit at the threshold or after a failed trial.
 -- ARGV call; the generation it was admitted in; the instance's last_success;
 --      threshold, or 0; retry_at, for if the circuit opens;
 --      unless_since, or 0: this failure is not counted if the streak has one after that time;
@@ -15,8 +15,8 @@ if now > number(circuit, 'last_failure') then
 end
 
 local opens = state() == 'half_open'
-local counted = tonumber(arg.unless_since) > 0 and redis.call('ZCOUNT', streak, '(' .. arg.unless_since, '+inf') > 0
-if not opens and not counted and threshold > 0 and now > number(circuit, 'last_success') then
+local already_counted = tonumber(arg.unless_since) > 0 and redis.call('ZCOUNT', streak, '(' .. arg.unless_since, '+inf') > 0
+if not opens and not already_counted and threshold > 0 and now > number(circuit, 'last_success') then
   redis.call('ZADD', streak, arg.now, arg.call)
   for i = 1, math.min(tonumber(arg.others), threshold) do
     redis.call('ZADD', streak, arg.now, arg.call .. i)

@@ -3,7 +3,7 @@
 
 if is_current(arg.generation) and state() == 'half_open' then
   close_circuit()
-  wake()
+  request_check()
 end
 note_success(circuit, streak, arg.now)
 return result()

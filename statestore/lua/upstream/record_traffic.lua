@@ -1,4 +1,4 @@
--- Counts calls, in all and for their minute, and puts an idle upstream back on the schedule.
+-- Counts calls, in total and for their minute, and puts an idle upstream back on the schedule.
 -- ARGV calls; failed; minute; last_success; and optionally an error, wake, relist, one_session, crowded,
 --      losing_sessions, session_reset, and client_session with its cookies and replica
 
@@ -29,6 +29,6 @@ if arg.session_reset then
   redis.call('HINCRBY', checks, 'session_resets', 1)
 end
 if arg.wake then
-  wake()
+  request_check()
 end
 return applied()

@@ -1,4 +1,4 @@
--- Closes the circuit of one of several endpoints, and forgets the record of its checks.
+-- Closes the circuit of one replica, and forgets the record of its checks.
 
 close_circuit()
 redis.call('HDEL', circuit, 'paused_until')

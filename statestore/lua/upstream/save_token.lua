@@ -1,4 +1,4 @@
--- Replaces a token if it is still the one that was seen, and plans its refresh.
+-- Replaces a token if its revision is still the one that was seen, and schedules its refresh.
 -- ARGV   seen; revision; summary; sealed; holder, whose lease ends; and optionally refresh_at, wake, event and error
 -- Result the token as it now is, and "applied"
 
@@ -18,7 +18,7 @@ if not repeated() then
     redis.call('ZADD', schedule, 'LT', arg.refresh_at, arg.key)
   end
   if arg.wake then
-    wake()
+    request_check()
   end
 end
 return add_token(applied(), tokens, arg.key)
