@@ -1,4 +1,4 @@
-// Running what an operator asks for. Each action has a subject and a name, and by those its own busy and error state.
+// Running what an operator asks for. An action's subject and name are the key of its state: whether it is busy, and its last error.
 
 const actions = new Map();
 const actionOf = (subject, name) => actions.get(`${subject} ${name}`) ?? {};
@@ -13,13 +13,13 @@ function say(text) {
   redraw();
 }
 
-// question is what the dialog is asking, or undefined.
-let question;
+// confirmation is what the dialog is asking the operator to confirm, or undefined while the dialog is closed.
+let confirmation;
 
 // ask resolves to the reason that was given, or to undefined if the operator has cancelled.
 function ask(about) {
   return new Promise((resolve) => {
-    question = { ...about, resolve, askedAt: performance.now() };
+    confirmation = { ...about, resolve, askedAt: performance.now() };
     draw();
     const dialog = document.querySelector("dialog");
     dialog.returnValue = "";
@@ -29,41 +29,41 @@ function ask(about) {
 
 function dialogView() {
   function onclose({ target }) {
-    question.resolve(target.returnValue === "yes" ? (target.querySelector("input")?.value ?? "") : undefined);
-    question = undefined;
+    confirmation.resolve(target.returnValue === "yes" ? (target.querySelector("input")?.value ?? "") : undefined);
+    confirmation = undefined;
     redraw();
   }
-  return h("dialog", { "aria-labelledby": "question", onclose }, question && h("form.fields", { method: "dialog" },
-    h("h2", { id: "question" }, question.title),
-    h("p", {}, question.text),
-    !question.unaudited && field("Reason, for the audit trail (optional)", h("input", { maxlength: 500, autocomplete: "off" })),
+  return h("dialog", { "aria-labelledby": "question", onclose }, confirmation && h("form.fields", { method: "dialog" },
+    h("h2", { id: "question" }, confirmation.title),
+    h("p", {}, confirmation.text),
+    !confirmation.unaudited && field("Reason, for the audit trail (optional)", h("input", { maxlength: 500, autocomplete: "off" })),
     h("div.line", {},
-      h("button.danger", { value: "yes" }, question.label),
+      h("button.danger", { value: "yes" }, confirmation.label),
       h("button", { type: "button", autofocus: true, onclick: ({ target }) => target.closest("dialog").close() }, "Cancel"))));
 }
 
 // perform runs an action, unless it is running already. run gets the reason, and resolves to what to tell the operator.
 async function perform({ subject, name, label, isForm, confirm, run }) {
   const key = `${subject} ${name}`;
-  if (actions.get(key)?.busy || question) return;
+  if (actions.get(key)?.busy || confirmation) return;
   const reason = confirm ? await ask({ label, ...confirm }) : "";
   if (reason === undefined) return;
   actions.set(key, { subject, label, busy: true });
   redraw();
-  const { told, error } = await run(reason).then((told) => ({ told }), (error) => ({ error }));
+  const { message, error } = await run(reason).then((message) => ({ message }), (error) => ({ error }));
   await reloadAll();
   actions.set(key, { subject, label, isForm, error });
-  releaseLists();
-  say(error ? `${label} has failed: ${error.message}` : (told ?? ""));
+  unfreezeLists();
+  say(error ? `${label} has failed: ${error.message}` : (message ?? ""));
 }
 
 // busyAttributes keep a button focusable while its action runs, which the attribute disabled would not.
 const busyAttributes = (subject, name) => ({ "aria-disabled": actionOf(subject, name).busy && "true" });
 
-// actionButton shows text, which defaults to the action's label. A label names the subject wherever the button's place does not.
+// actionButton shows text, which defaults to the action's label. Screen readers get the label, which names the subject even where a short text does not.
 function actionButton(action, { text = action.label, kind = "", attributes = {} } = {}) {
-  const named = text === action.label ? undefined : action.label;
-  return h(`button${kind}`, { key: action.name, "aria-label": named, onclick: () => perform(action), ...busyAttributes(action.subject, action.name), ...attributes }, text);
+  const ariaLabel = text === action.label ? undefined : action.label;
+  return h(`button${kind}`, { key: action.name, "aria-label": ariaLabel, onclick: () => perform(action), ...busyAttributes(action.subject, action.name), ...attributes }, text);
 }
 
 // actionErrors shows the failures of one subject's actions.
@@ -78,7 +78,7 @@ function actionErrors(subject) {
       h("button.quiet", { type: "button", onclick: dismiss(key) }, "Dismiss")));
 }
 
-// actionForm runs an action with the form's values, and the visit in which it was sent.
+// actionForm returns a form that runs an action. run gets the form's values, and the visit (see route.js) in which the form was sent.
 function actionForm({ subject, name, label, confirm, run }, ...fields) {
   async function onsubmit(event) {
     event.preventDefault();
@@ -86,7 +86,7 @@ function actionForm({ subject, name, label, confirm, run }, ...fields) {
     const values = Object.fromEntries(new FormData(form));
     await perform({ subject, name, label, isForm: true, confirm: confirm?.(values), run: () => run(values, visit) });
     const { error } = actionOf(subject, name);
-    if (!error && form.elements.reason) form.elements.reason.value = ""; // it was the reason for this change alone
+    if (!error && form.elements.reason) form.elements.reason.value = ""; // the next change needs its own reason
     form.elements.namedItem(error?.field ?? "")?.focus();
   }
   const { error } = actionOf(subject, name);

@@ -54,21 +54,26 @@ function navigationView(route) {
 function pageView() {
   const [health, me, route] = [use("/health"), use("/admin/me"), currentRoute()];
   const isKnown = me.data && (health.data || isRefusal(health.error));
-  const isLocked = isKnown && (isRefusal(health.error) || !health.data.upstreams || (!me.data.role && (storedToken() || me.data.name)));
+  const lacksRole = isKnown && !me.data.role && (storedToken() || me.data.name);
+  const isLocked = isKnown && (isRefusal(health.error) || !health.data.upstreams || lacksRole);
   const isOpen = isKnown && !isLocked;
   const stale = isOpen && (health.error || health.data.store.status !== "ok") ? ".stale" : "";
+  function content() {
+    if (isOpen) return viewFor(route, health.data);
+    return isLocked ? signInView() : title(health.error ? "Unreachable" : "Loading…");
+  }
   return [
     h("div.heading.top", {}, h(`p.line.totals${stale}`, {}, isOpen && totalsView(health.data.upstreams)), h("div.line.identity", { tabindex: -1 }, me.data && identityView())),
     isOpen && navigationView(route),
     h("div.notices", { role: "alert" }, noticesView(health)),
-    h(`main${stale}`, { tabindex: -1 }, h("div", { key: isOpen ? route.path : "closed" }, isOpen ? viewFor(route, health.data) : isLocked ? signInView() : title(health.error ? "Unreachable" : "Loading…"))),
+    h(`main${stale}`, { tabindex: -1 }, h("div", { key: isOpen ? route.path : "closed" }, content())),
     dialogView(),
     h("p.toast", { role: "status" }, toast),
   ];
 }
 
 function draw() {
-  const [top, navigation, ...rest] = collecting(pageView);
+  const [top, navigation, ...rest] = trackingRoutes(pageView);
   patchKeepingFocus(document.getElementById("top"), [top, navigation]);
   patchKeepingFocus(document.getElementById("page"), rest);
   const { data, error } = resources.get("/health");
@@ -78,7 +83,7 @@ function draw() {
 
 let drawIsDue = false;
 
-// redraw draws once for all the changes of one moment.
+// redraw schedules a draw, so that several changes in a row share one.
 function redraw() {
   if (drawIsDue) return;
   drawIsDue = true;
@@ -94,7 +99,7 @@ function navigate() {
   const isOtherView = currentRoute().path !== shownPath;
   shownPath = currentRoute().path;
   document.querySelector("dialog").close();
-  held.clear();
+  frozen.clear();
   if (isOtherView) {
     visit = {};
     forgetFormErrors();
@@ -109,13 +114,14 @@ function navigate() {
 
 // The second click of a double-click would hit whatever the first has put in that place.
 function ignoreSecondClick(event) {
-  const hasJustAsked = question && performance.now() - question.askedAt < 1000; // it would take the focus from Cancel
+  const hasJustAsked = confirmation && performance.now() - confirmation.askedAt < 1000; // the click would take the focus from Cancel
   if (event.detail > 1 && (hasJustAsked || event.target.closest("button, a.button"))) {
     event.preventDefault();
     event.stopPropagation();
   }
 }
 
+// After a sign-in at the provider, go back to the view that leaveForProvider has stored.
 if (sessionStorage.getItem("return") && !location.hash) history.replaceState(null, "", sessionStorage.getItem("return"));
 sessionStorage.removeItem("return");
 addEventListener("hashchange", navigate);

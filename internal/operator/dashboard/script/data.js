@@ -1,11 +1,11 @@
-// Reading from the gateway. A view calls use for each route that it shows, and those routes are polled for as long as it does.
+// Reading from the gateway. A view calls use(path) for each route whose data it shows. A route is polled until no view uses it.
 
 const base = location.pathname.replace(/\/ui\/?$/, "");
 const pollEvery = 3000;
 
 const storedToken = () => sessionStorage.getItem("token") ?? "";
 
-// credentials returns the headers that say who is asking. Without a token, the header lets the browser's sign-in count.
+// credentials returns the headers that say who is asking. Without a token, Breakwater-Page makes the gateway accept the browser's sign-in cookie.
 const credentials = (token = storedToken()) => (token ? { Authorization: `Bearer ${token}` } : { "Breakwater-Page": "dashboard" });
 
 // send resolves to the response and its text. It rejects with an error that has the HTTP status, if there was one.
@@ -60,21 +60,22 @@ function use(path) {
   return resources.get(path);
 }
 
-// collecting runs a view, and then forgets the routes that it has not used.
-function collecting(view) {
+// trackingRoutes runs a view, and then forgets the routes that it has not used.
+function trackingRoutes(view) {
   used.clear();
-  const described = view();
+  const description = view();
   for (const path of resources.keys()) if (!used.has(path)) resources.delete(path);
-  return described;
+  return description;
 }
 
 async function load(path) {
   const resource = resources.get(path);
   const began = performance.now();
-  const attempt = (resource.attempt = Symbol());
+  const attempt = Symbol();
+  resource.attempt = attempt;
   resource.dueAt = Infinity;
   const outcome = await api(path).then((data) => ({ data, error: undefined, readAt: new Date(gatewayNow()).toISOString() }), (error) => ({ error }));
-  if (resource.attempt !== attempt) return;
+  if (resource.attempt !== attempt) return; // a later load has replaced this one
   const took = outcome.error ? 0 : performance.now() - began; // a search that is costly is repeated less often
   Object.assign(resource, outcome, { dueAt: performance.now() + Math.min(Math.max(pollEvery, 10 * took), 20000) });
   redraw();

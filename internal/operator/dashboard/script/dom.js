@@ -7,7 +7,7 @@ function h(selector, { key, ...attributes } = {}, ...children) {
   return { tag, key, attributes: { class: classes.join(" ") || undefined, ...attributes }, children };
 }
 
-// identify yields each child with what it is known by: its key, or else its position. An absent child keeps its position, so the others keep theirs.
+// identify yields each child with an id, made from its key or else its position. An absent child still takes up its position, so its siblings' ids do not change.
 function* identify(children, prefix = "") {
   for (const [i, child] of children.entries()) {
     if (Array.isArray(child)) yield* identify(child, `${prefix}${i}.`);

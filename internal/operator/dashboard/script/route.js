@@ -1,4 +1,4 @@
-// Addresses. Each view has one after the #, with its filters and its page, so that links and Back work.
+// Each view has an address after the #, which includes its filters and its page, so that links and Back work.
 
 function currentRoute() {
   const [path, query] = location.hash.replace(/^#\/?/, "").split(/\?(.*)/s);
@@ -14,13 +14,13 @@ function sameView(changes) {
   return address(path, { ...params, ...changes });
 }
 
-// callsOfLastHour leads to the calls behind a count of the traffic.
+// callsOfLastHour returns the address of the calls that the last hour's traffic figures count.
 function callsOfLastHour(params) {
   const minute = 60_000;
   return address("calls", { ...params, since: new Date((Math.floor(gatewayNow() / minute) - 59) * minute).toISOString() });
 }
 
-// signInAddress leads back to the current view afterwards.
+// signInAddress returns the address of the sign-in view, which leads back to the current view afterwards.
 const signInAddress = () => address("sign-in", { next: currentRoute().path === "sign-in" ? currentRoute().params.next : location.hash });
 
 // addressAfterSignIn is "" for the overview.
@@ -30,10 +30,10 @@ function addressAfterSignIn() {
   return params.next?.startsWith("#/") ? params.next : "";
 }
 
-// goOnFrom moves to an address once an action has ended, unless the reader has left the view in which it began.
-function goOnFrom(began, to) {
-  if (began === visit) location.hash = to;
+// navigateIfStillIn moves to an address once an action has ended, unless the reader has left the view in which the action began.
+function navigateIfStillIn(actionVisit, to) {
+  if (actionVisit === visit) location.hash = to;
 }
 
-// visit holds what a view remembers, until the reader goes to another.
+// visit holds the current view's own state. It is replaced by a new object when the reader goes to another view.
 let visit = {};

@@ -2,7 +2,7 @@
 
 const link = (href, ...text) => h("a", { href }, text);
 const note = (...text) => h("p.card.note.muted", {}, text);
-// none says that a list is empty. That is hidden while the list cannot be read.
+// none says that a list is empty. The style sheet hides it while the list cannot be read.
 const none = (text) => h("p.card.note.muted.none", {}, text);
 const detail = (...text) => text.some(Boolean) && h("p.muted.small", {}, text);
 const badge = (severity, text, attributes = {}) => h(`span.badge.${severity}`, attributes, text);
@@ -17,7 +17,7 @@ function select(name, chosen, choices, attributes = {}) {
   return h("select", { name, ...attributes }, pairs.map(([value, text]) => h("option", { key: value, value, selected: value === chosen }, text)));
 }
 
-// whenRead shows a resource. One that could not be read says so above what was last read.
+// whenRead shows a resource through view. If the latest read has failed, the error is shown above the older data.
 function whenRead({ data, error }, view) {
   const problem = error?.status === 401 ? ["This needs a sign-in. ", link(signInAddress(), "Sign in")] : `This could not be read: ${error?.message}`;
   return [error && h("p.alert.unhealthy", {}, problem), data ? h(error ? "div.stale" : "div", {}, view(data)) : !error && note("Loading…")];
@@ -32,7 +32,7 @@ function table(name, columns, rows, attributesOf) {
     h("tbody", {}, rows.map((row) => h("tr", { tabindex: -1, ...attributesOf(row) }, shown.map(cell(row))))));
 }
 
-// filters puts the values of its fields into the address. Each is [name, label], with choices or a type of input as a third.
+// filters returns a form that puts its values into the address. Each spec is [name, label], optionally followed by choices or a type of input.
 function filters(specs, ...beside) {
   const { path, params } = currentRoute();
   // A time is in UTC in the address, so that a link means the same everywhere. Its field has the local time.
@@ -57,7 +57,7 @@ function pager(name, text, ...links) {
   return h("div.heading.pager", { role: "group", "aria-label": `Pages of ${name}`, tabindex: -1 }, h("span.muted", {}, text), h("div.line", {}, shown));
 }
 
-// localPages shows one page of a list that the browser has whole.
+// localPages shows one page of a list that has been loaded in full.
 function localPages(name, items, view) {
   const last = Math.ceil(items.length / pageSize);
   const page = Math.min(Math.max(Math.trunc(currentRoute().params.page) || 1, 1), last);
@@ -68,37 +68,37 @@ function localPages(name, items, view) {
   ];
 }
 
-// held has what each list last showed. While a list is in use it goes on showing that, so that no row moves under the pointer.
-const held = new Map();
+// frozen holds what each list last showed. A list that is in use is not updated, so that no row moves under the pointer.
+const frozen = new Map();
 
-function releaseLists() {
-  held.clear();
+function unfreezeLists() {
+  frozen.clear();
   redraw();
 }
 
-function holding(id, fresh) {
-  if (!held.has(id) || !isInUse(id)) held.set(id, fresh);
-  return held.get(id);
+function frozenWhileInUse(id, fresh) {
+  if (!frozen.has(id) || !isInUse(id)) frozen.set(id, fresh);
+  return frozen.get(id);
 }
 
 // remotePages shows one page of a list that the gateway pages. member names the list in the answer.
 function remotePages({ name, path, member, empty }, view) {
   const { cursor } = currentRoute().params;
   return whenRead(use(path({ cursor, limit: pageSize })), (fresh) => {
-    const page = holding(member, fresh);
+    const page = frozenWhileInUse(member, fresh);
     const rows = page[member];
     const isBehind = JSON.stringify(rows) !== JSON.stringify(fresh[member]);
     const more = page.next ? ", and there are more" : "";
     return [
       h("div.heading.status.muted.small", { tabindex: -1 }, h("span", {}, rows.length > 0 && `Showing ${count(rows.length)}${more}.`),
-        isBehind && h("button.quiet", { onclick: releaseLists }, "Paused while you read. Show the latest")),
+        isBehind && h("button.quiet", { onclick: unfreezeLists }, "Paused while you read. Show the latest")),
       h("div", { id: member, tabindex: -1 }, rows.length ? view(rows, page) : none(page.next ? "None so far. The next page searches further." : empty)),
       (cursor || page.next) && pager(name, "", cursor && ["First page", { cursor: "" }], page.next && ["Next page", { cursor: page.next }]),
     ];
   });
 }
 
-// folded puts together the items that say the same. It takes them newest first, and keeps that order.
+// folded merges the items that have the same key into one, with a count. It takes them newest first, and keeps that order.
 function folded(items, keyOf) {
   return [...Map.groupBy(items, keyOf)].map(([key, same]) => ({ ...same[0], key, repeats: same.length, first: same.at(-1).time }));
 }

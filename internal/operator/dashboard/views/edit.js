@@ -18,7 +18,7 @@ function parseSettings(text) {
   return settings;
 }
 
-// changesTo returns the keys that differ, with null for each that has gone. Others may have changed the rest meanwhile.
+// changesTo returns the keys that differ, with null for each that was removed. The rest are not sent, since another operator may have changed them.
 function changesTo(before, after) {
   const differs = (key) => JSON.stringify(before[key]) !== JSON.stringify(after[key]);
   return Object.fromEntries(Object.keys({ ...before, ...after }).filter(differs).map((key) => [key, after[key] ?? null]));
@@ -27,13 +27,13 @@ function changesTo(before, after) {
 // upstreamForm edits an upstream's config, or adds an upstream if there is no name.
 function upstreamForm(name, config = {}) {
   const { url, headers = {}, ...settings } = config;
-  async function run(values, began) {
+  async function run(values, actionVisit) {
     const definition = { ...parseSettings(values.settings), url: values.url.trim(), headers: parseHeaders(values.headers) };
     const [path, method, body] = name ? [upstreamPath(name), "PUT", changesTo(config, definition)] : ["/admin/upstreams", "POST", { ...definition, name: values.name }];
     if (Object.keys(body).length === 0) return "Nothing has changed.";
     const saved = await api(withQuery(path, { reason: values.reason }), { method, body: JSON.stringify(body) });
     await reloadAll(); // the next view needs the upstream in /health
-    goOnFrom(began, upstreamAddress(saved.name));
+    navigateIfStillIn(actionVisit, upstreamAddress(saved.name));
     return `${saved.name} has been ${name ? "changed" : "added"}.`;
   }
   const headerLines = Object.entries(headers).map((pair) => pair.join(": ")).join("\n");
@@ -49,6 +49,10 @@ function upstreamForm(name, config = {}) {
 const addView = () => [title("Add an upstream"), h("p.lead", {}, "It starts quarantined. You review its tools next, and clients get them once you approve."), upstreamForm()];
 
 function editView({ name }) {
-  const form = ({ source, config }) => (source === "api" ? upstreamForm(name, (visit.config ??= config)) : note("It comes from the config file, and is changed there."));
+  function form({ source, config }) {
+    if (source !== "api") return note("It comes from the config file, and is changed there.");
+    visit.config ??= config; // the edit is compared with the config as it was when the form opened
+    return upstreamForm(name, visit.config);
+  }
   return [title(`Edit ${name}`, h("a.button.quiet.last", { href: upstreamAddress(name) }, `Back to ${name}`)), whenRead(use(upstreamPath(name)), form)];
 }

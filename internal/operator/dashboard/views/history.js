@@ -1,6 +1,6 @@
 // What has happened: calls, events and the audit trail.
 
-// A test holds these lists against the gateway's own.
+// dashboard_test.go checks that these lists match the gateway's own.
 const gatewayReasons = ["unreachable", "timeout", "upstream_error", "circuit_open", "rate_limited", "needs_reauth", "denied", "too_large", "misconfigured"];
 const outcomes = [
   "ok", "not_ok", "failure", "error_answer", "tool_error", "rpc_error", ...gatewayReasons, "throttled", "overloaded", "needs_sign_in", "disabled", "auto_disabled", "quarantined",
@@ -13,7 +13,7 @@ const auditSubjects = ["upstream", "toolset", "session", "caller", "backup", "se
 
 const sinceFilter = ["since", "Since", "datetime-local"];
 
-// filteredPath returns a function that adds the address's filters, and more, to a route.
+// filteredPath returns a function that adds the address's filters, and any further parameters, to a route.
 function filteredPath(route, specs) {
   const { params } = currentRoute();
   const values = Object.fromEntries(specs.map(([name]) => [name, params[name]]));

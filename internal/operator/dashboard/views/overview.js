@@ -1,18 +1,18 @@
 // The overview: what needs attention, the traffic, and every upstream. A verdict is shown as the gateway sends it, and never computed here.
 
-// standingOf keeps an upstream that is switched off from counting as healthy.
-const standingOf = ({ health }) => (health.level === "healthy" && health.admin_state !== "enabled" ? health.admin_state : health.level);
-const standings = ["unhealthy", "degraded", "quarantined", "disabled", "healthy"];
-const severityOf = (standing) => (["quarantined", "disabled"].includes(standing) ? "neutral" : standing);
-const standingBadge = (u) => badge(severityOf(standingOf(u)), standingOf(u), { "data-level": u.health.level });
+// statusOf returns the verdict's level, or the admin state of an upstream that is switched off, which must not count as healthy.
+const statusOf = ({ health }) => (health.level === "healthy" && health.admin_state !== "enabled" ? health.admin_state : health.level);
+const statuses = ["unhealthy", "degraded", "quarantined", "disabled", "healthy"];
+const severityOf = (status) => (["quarantined", "disabled"].includes(status) ? "neutral" : status);
+const statusBadge = (u) => badge(severityOf(statusOf(u)), statusOf(u), { "data-level": u.health.level });
 
 function totalsView(upstreams) {
-  const groups = Object.groupBy(upstreams, standingOf);
-  return standings.filter((standing) => groups[standing]).map((standing) =>
-    h(`a.badge.${severityOf(standing)}`, { key: standing, href: address("upstreams", { filter: standing }) }, `${count(groups[standing].length)} ${standing}`));
+  const groups = Object.groupBy(upstreams, statusOf);
+  return statuses.filter((status) => groups[status]).map((status) =>
+    h(`a.badge.${severityOf(status)}`, { key: status, href: address("upstreams", { filter: status }) }, `${count(groups[status].length)} ${status}`));
 }
 
-// nextStep offers the verdict's action. One that needs reading first leads to the upstream's view.
+// nextStep offers the verdict's action. If the operator should read something first, it links to the upstream's view instead.
 function nextStep(u, traffic) {
   const { action } = u.health;
   const attributes = { "data-action": action || undefined };
@@ -29,7 +29,7 @@ function upstreamTable(name, upstreams, traffic, attributeName) {
     return n ? h("a", { href: callsOfLastHour({ upstream: u.name, outcome }), "data-count": member }, count(n)) : h("span.muted", {}, "0");
   };
   return table(name, [
-    ["Status", standingBadge, ".narrow"],
+    ["Status", statusBadge, ".narrow"],
     ["Upstream", (u) => [h("a.name", { href: upstreamAddress(u.name) }, u.name), h("span.summary", {}, visible(u.health.summary)), detail(visible(u.health.detail)), actionErrors(u.name)], ".main"],
     ["Failures, 1h", (u) => problems(u, "errors", "failure"), ".number"],
     ["Tool errors, 1h", (u) => problems(u, "tool_errors", "error_answer"), ".number"],
@@ -42,15 +42,15 @@ const manyProblems = 10;
 
 function needsAttention(u, traffic) {
   const { errors = 0, tool_errors = 0 } = traffic?.upstreams?.[u.name] ?? {};
-  return standingOf(u) === "healthy" ? errors + tool_errors >= manyProblems : standingOf(u) !== "disabled";
+  return statusOf(u) === "healthy" ? errors + tool_errors >= manyProblems : statusOf(u) !== "disabled";
 }
 
 function attentionView(upstreams, traffic) {
   const mostShown = 10;
-  const needy = upstreams.filter((u) => needsAttention(u, traffic)).toSorted((a, b) => standings.indexOf(standingOf(a)) - standings.indexOf(standingOf(b)));
-  // While the list is in use its rows keep their places, though what they say is always current.
+  const needy = upstreams.filter((u) => needsAttention(u, traffic)).toSorted((a, b) => statuses.indexOf(statusOf(a)) - statuses.indexOf(statusOf(b)));
+  // While the list is in use its rows keep their order, though their content is always current.
   const names = needy.slice(0, mostShown).map((u) => u.name);
-  const shown = [...new Set([...holding("attention", names), ...names])].map((name) => upstreams.find((u) => u.name === name)).filter(Boolean);
+  const shown = [...new Set([...frozenWhileInUse("attention", names), ...names])].map((name) => upstreams.find((u) => u.name === name)).filter(Boolean);
   return h("div", { id: "attention" },
     shown.length ? upstreamTable("Upstreams that need attention", shown, traffic, "data-attention") : note(traffic ? "Nothing needs attention." : "No verdict needs attention. Whether calls go wrong is not known, since the traffic has not been read."),
     needy.length > mostShown && h("p.pager", {}, link(address("upstreams", { filter: "attention" }), `Show all ${count(needy.length)}`)));
@@ -66,7 +66,7 @@ function upstreamsView(upstreams, traffic) {
   const wanted = (currentRoute().params.filter ?? "").toLowerCase();
   const matches = (u) => {
     if (wanted === "attention") return needsAttention(u, traffic);
-    return standings.includes(wanted) ? standingOf(u) === wanted : `${u.name} ${standingOf(u)} ${u.health.summary}`.toLowerCase().includes(wanted);
+    return statuses.includes(wanted) ? statusOf(u) === wanted : `${u.name} ${statusOf(u)} ${u.health.summary}`.toLowerCase().includes(wanted);
   };
   const matching = upstreams.filter(matches);
   return [

@@ -1,9 +1,9 @@
-// Reviewing an upstream's tools. What is shown stays as it is until the operator asks for more, and Approve sends the digest of just that.
+// Reviewing an upstream's tools. The view keeps one snapshot until the operator asks for the latest, and Approve sends that snapshot's digest.
 
 // diff marks the lines that only one of two definitions has, by their longest common subsequence.
 function diff(approved, current) {
   const [a, b] = [approved, current].map((tool) => (tool ? visible(JSON.stringify(tool, null, 2)).split("\n") : []));
-  const comparable = a.length * b.length < 4e6;
+  const comparable = a.length * b.length < 4e6; // beyond that the table would be too large, and lines are matched greedily
   const common = Array.from({ length: a.length + 1 }, () => new Uint16Array(comparable ? b.length + 1 : 0));
   for (let i = a.length - 1; comparable && i >= 0; i--) {
     for (let j = b.length - 1; j >= 0; j--) common[i][j] = a[i] === b[j] ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
@@ -22,7 +22,7 @@ function diff(approved, current) {
   return h("pre", {}, lines);
 }
 
-// changesOf returns what awaits approval. Of a quarantined upstream without pending changes, that is all it offers.
+// changesOf returns what awaits approval. For a quarantined upstream without pending changes, that is everything it offers.
 function changesOf({ pending = [], catalogue, instructions }) {
   if (pending.length) return pending;
   const tools = catalogue.tools.map((tool) => ({ name: String(tool.name), current: tool }));
@@ -52,7 +52,8 @@ function reviewView(u) {
     visit.listing ??= setTimeout(listForReview, 0, u, visit);
     return section("review", "Awaiting approval", note("Listing its tools…"));
   }
-  const { digest, list } = (visit.reviewed ??= snapshotOf(u));
+  visit.reviewed ??= snapshotOf(u);
+  const { digest, list } = visit.reviewed;
   async function run() {
     const approved = await api(upstreamPath(u.name, "/approve"), { method: "POST", body: JSON.stringify({ digest }) });
     return `${u.name}: ${approved.health.summary}`;

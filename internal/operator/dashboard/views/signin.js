@@ -3,7 +3,7 @@
 const whoAmI = () => use("/admin/me").data ?? {};
 const isAdmin = () => whoAmI().role === "admin";
 
-// cleanToken removes what comes along when a token is copied.
+// cleanToken removes a leading "Bearer", spaces and invisible characters, which are often copied with a token.
 const cleanToken = (text) => text.replace(/^\s*Bearer\s/i, "").replace(/[^!-~]/g, "");
 
 // useToken also forgets all that was read with the old credential.
@@ -12,7 +12,7 @@ function useToken(token) {
   resources.clear();
   actions.clear();
   visit = {};
-  releaseLists();
+  unfreezeLists();
 }
 
 function leaveForProvider() {

@@ -1,16 +1,16 @@
 // Tool sets: the list, and one set with its tools and its form.
 
-const setPath = (name) => `/admin/toolsets/${encodeURIComponent(name)}`;
+const toolSetPath = (name) => `/admin/toolsets/${encodeURIComponent(name)}`;
 
-function setRemoval({ name }) {
+function toolSetRemoval({ name }) {
   async function run(reason) {
-    await api(withQuery(setPath(name), { reason }), { method: "DELETE" });
+    await api(withQuery(toolSetPath(name), { reason }), { method: "DELETE" });
     return `The tool set ${name} has been removed.`;
   }
   return { subject: `set ${name}`, name: "remove", label: `Remove ${name}`, confirm: { title: `Remove the tool set ${name}?`, text: "Its clients lose all their tools." }, run };
 }
 
-const setSummary = (set) => [
+const toolSetSummary = (set) => [
   h("code", {}, visible(set.tools.join(" "))),
   set.unmatched && h("p.small.warning", {}, `No tool matches ${visible(set.unmatched.join(" "))}`),
   set.problem && h("p.small.warning", {}, set.problem),
@@ -20,11 +20,11 @@ function toolSetsView() {
   const wanted = (currentRoute().params.filter ?? "").toLowerCase();
   const view = (sets) => table("Tool sets", [
     ["Name", (set) => [h("a.name", { href: address(`toolsets/${set.name}`) }, set.name), detail(set.source === "file" ? "from the config file" : "from the admin API")], ".wide.first"],
-    ["Tools", (set) => [setSummary(set), actionErrors(`set ${set.name}`)], ".main"],
+    ["Tools", (set) => [toolSetSummary(set), actionErrors(`set ${set.name}`)], ".main"],
     ["Kind", (set) => [set.read_only && badge("neutral", "read-only"), " ", set.search && badge("neutral", "search")], ".narrow"],
     ["Actions", (set) => h("div.line", {},
       h("a.button.quiet", { href: address("connect", { route: `/mcp/sets/${set.name}` }) }, "Connect"),
-      isAdmin() && set.source === "api" && actionButton(setRemoval(set), { text: "Remove" })), ".narrow.bare"],
+      isAdmin() && set.source === "api" && actionButton(toolSetRemoval(set), { text: "Remove" })), ".narrow.bare"],
   ], sets, (set) => ({ key: set.name }));
   return [
     title("Tool sets"),
@@ -40,12 +40,12 @@ const settingsOf = ({ tools, read_only, search, instructions }) => JSON.stringif
 
 // toolSetForm edits a set, or adds one if there is none.
 function toolSetForm(set) {
-  async function run({ name = set.name, tools, read_only, search, instructions, reason }, began) {
+  async function run({ name = set.name, tools, read_only, search, instructions, reason }, actionVisit) {
     if (!set && (await api("/admin/toolsets")).toolsets.some((other) => other.name === name)) throw mistake("name", `there is already a tool set called ${name}`);
-    if (set && settingsOf(await api(setPath(name))) !== settingsOf(set)) throw new Error("someone else has changed this tool set meanwhile; reload the page to see how");
+    if (set && settingsOf(await api(toolSetPath(name))) !== settingsOf(set)) throw new Error("someone else has changed this tool set meanwhile; reload the page to see how");
     const body = JSON.stringify({ tools: tools.split(/[\s,]+/).filter(Boolean), read_only: Boolean(read_only), search: Boolean(search), instructions });
-    began.edited = await api(withQuery(setPath(name), { reason }), { method: "PUT", body });
-    goOnFrom(began, address(`toolsets/${name}`));
+    actionVisit.edited = await api(withQuery(toolSetPath(name), { reason }), { method: "PUT", body });
+    navigateIfStillIn(actionVisit, address(`toolsets/${name}`));
     return `The tool set ${name} has been saved.`;
   }
   const box = (name, text) => h("label.line", {}, h("input", { type: "checkbox", name, checked: set?.[name] }), text);
@@ -65,8 +65,8 @@ function toolSetView(name) {
   ];
   return [
     title(`Tool set ${name}`, h("a.button.quiet.last", { href: address("connect", { route: `/mcp/sets/${name}` }) }, "Connect a client")),
-    whenRead(use(setPath(name)), (set) => [
-      h("div.card.note", {}, setSummary(set), set.source === "file" && detail("It comes from the config file, and is changed there.")),
+    whenRead(use(toolSetPath(name)), (set) => [
+      h("div.card.note", {}, toolSetSummary(set), set.source === "file" && detail("It comes from the config file, and is changed there.")),
       isAdmin() && set.source === "api" && section("edit", "Settings", toolSetForm((visit.edited ??= set))),
       isAdmin() && section("listing", "What its clients list", whenRead(use(withQuery("/admin/tools", { set: name })), listing)),
     ]),

@@ -1,4 +1,4 @@
-// Trying a tool. The page is an ordinary MCP client here, so the call meets the caller's rules, limits and account, and is in the history.
+// Trying a tool. The page is an ordinary MCP client here, so the call is subject to the caller's rules, limits and account, and is in the history.
 
 // callTool resolves to the text of the answer, and how long the call took. The arguments stay text, so that large numbers keep their digits.
 async function callTool(upstream, tool, argumentsText, key) {
@@ -15,7 +15,7 @@ async function callTool(upstream, tool, argumentsText, key) {
     const answer = await post(`{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":${JSON.stringify(tool)},"arguments":${argumentsText}}}`, 300_000);
     return { text: answer.text, took: performance.now() - began };
   } finally {
-    send(path, { method: "DELETE", headers }).catch(() => {}); // otherwise the session expires
+    send(path, { method: "DELETE", headers }).catch(() => {}); // if this fails, the session expires by itself
   }
 }
 
@@ -42,10 +42,10 @@ function tryView({ name }) {
   const definitionOf = (tool) => tools.find((definition) => definition.name === tool);
   const chosen = visit.tool ?? currentRoute().params.tool ?? "";
   const asThemself = me.name && !storedToken();
-  async function run({ tool, arguments: text, key = "" }, began) {
+  async function run({ tool, arguments: text, key = "" }, actionVisit) {
     if (parseJSON(text)?.constructor !== Object) throw mistake("arguments", "the arguments must be a JSON object");
-    began.answer = undefined;
-    began.answer = { tool, ...(await callTool(name, tool, text, cleanToken(key))) };
+    actionVisit.answer = undefined;
+    actionVisit.answer = { tool, ...(await callTool(name, tool, text, cleanToken(key))) };
     return `The call of ${tool} has ended.`;
   }
   const confirm = ({ tool }) => definitionOf(tool)?.annotations?.readOnlyHint !== true &&

@@ -1,6 +1,6 @@
 // One upstream: its verdict, actions, endpoints, traffic, tools and errors.
 
-// An action with a warning asks first.
+// An action with a warning asks for confirmation first.
 const upstreamActions = {
   enable: { text: "Enable" },
   restart: { text: "Restart" },
@@ -12,7 +12,7 @@ const upstreamActions = {
   disable: { text: "Disable", warning: "Its calls are refused, and it is no longer checked." },
 };
 
-// loginLinks holds, by upstream, the address at which a login waits for its approval.
+// loginLinks holds, by upstream, the URL at which the operator approves a login that has been started.
 const loginLinks = new Map();
 
 function upstreamAction({ name: subject }, name) {
@@ -32,11 +32,11 @@ function actionNamesFor(u) {
   return [...signIn, "restart", "refresh-tools", u.state === "active" ? "lazy" : "enable", "quarantine", "disable"];
 }
 
-function removal({ name }) {
+function upstreamRemoval({ name }) {
   async function run(reason) {
-    const began = visit;
+    const actionVisit = visit;
     await api(withQuery(upstreamPath(name), { reason }), { method: "DELETE" });
-    goOnFrom(began, address("upstreams"));
+    navigateIfStillIn(actionVisit, address("upstreams"));
     return `${name} has been removed.`;
   }
   return { subject: name, name: "remove", label: `Remove ${name}`, confirm: { title: `Remove ${name}?`, text: "Its settings, sign-in and callers' accounts are erased." }, run };
@@ -47,7 +47,7 @@ function upstreamButtons(u, full) {
   const isAdded = full?.source === "api";
   return h("div.line", { tabindex: -1 },
     isAdmin() && actionNamesFor(u).map(button),
-    isAdded && [h("a.button", { href: upstreamAddress(u.name, "/edit") }, "Edit"), actionButton(removal(u), { text: "Remove" })],
+    isAdded && [h("a.button", { href: upstreamAddress(u.name, "/edit") }, "Edit"), actionButton(upstreamRemoval(u), { text: "Remove" })],
     h("a.button.quiet", { href: upstreamAddress(u.name, "/try") }, "Try a tool"),
     h("a.button.quiet", { href: address("connect", { route: `/mcp/${u.name}` }) }, "Connect a client"));
 }
@@ -81,7 +81,7 @@ function endpointTable(endpoints) {
 function toolRows(counts, definitions) {
   const rows = new Map(counts.map((tool) => [tool.name, { name: tool.name, counts: tool }]));
   for (const definition of definitions) rows.set(String(definition.name), { ...rows.get(String(definition.name)), name: String(definition.name), definition });
-  const order = holding("tool-list", [...rows.keys()]);
+  const order = frozenWhileInUse("tool-list", [...rows.keys()]);
   return [...new Set([...order, ...rows.keys()])].map((name) => rows.get(name)).filter(Boolean);
 }
 
@@ -124,10 +124,10 @@ function foldedTable(name, rows, what) {
     ["Last", (e) => clockTime(e.time), ".narrow"],
     ["Error", what, ".main"],
     ["Times", (e) => [count(e.repeats), e.repeats > 1 && detail("since ", clockTime(e.first))], ".number"],
-  ], holding(name, rows), (e) => ({ key: e.key })));
+  ], frozenWhileInUse(name, rows), (e) => ({ key: e.key })));
 }
 
-// Failed calls come from the history of calls, so that failed checks cannot push them out.
+// Failed calls come from the history of calls. The upstream's list of errors is short, and failed checks would push them out.
 function failedCallsView(name) {
   visit.since ??= new Date(gatewayNow() - 24 * 3600_000).toISOString();
   return whenRead(use(withQuery("/admin/calls", { upstream: name, outcome: "not_ok", since: visit.since, limit: 200 })), ({ calls, next, limit }) => {
@@ -155,7 +155,7 @@ function upstreamView(u) {
   const loginLink = u.health.action && loginLinks.get(u.name);
   const history = [["calls", "Calls", { upstream: u.name }], ["events", "Events", { upstream: u.name }], ["audit", "Who changed it", { target: u.name }]];
   return [
-    title(u.name, standingBadge(u), h("div.line.last", {}, history.map(([path, text, params]) => h("a.button.quiet", { href: address(path, params) }, text)))),
+    title(u.name, statusBadge(u), h("div.line.last", {}, history.map(([path, text, params]) => h("a.button.quiet", { href: address(path, params) }, text)))),
     h("div.card.fields", { "data-verdict": u.name },
       h("div", {}, h("strong", {}, visible(summary)), why && h("p", {}, visible(why)), command && detail("On the command line: ", h("code", {}, command))),
       factsOf(u, details.data),
