@@ -2,7 +2,7 @@
 groups:
   - name: breakwater
     rules:
-      # A job is known by having reported within a day, so this needs no job name. It also fires for a day after a job is removed.
+      # The rule finds jobs by their metrics of the last day, so it needs no job name. It also fires for a day after a job is removed.
       - alert: BreakwaterDown
         expr: count by (job) (last_over_time(breakwater_store_up[1d])) unless count by (job) (breakwater_store_up)
         for: 2m

@@ -51,7 +51,7 @@ read_parameters() {
   done
 }
 
-# make_deployable leaves the states that a failed deploy can end in.
+# make_deployable gets the stack out of the states that a failed deploy can leave it in.
 make_deployable() {
   local status
   status=$(describe StackStatus)
@@ -80,7 +80,7 @@ fail_with_events() {
   fail 'CloudFormation could not change the stack. Its latest failures are above.'
 }
 
-# check_config checks the config that the functions will read. A new instance has no earlier one to fall back on.
+# check_config checks the config that the functions will read. A new instance has no earlier config to fall back on.
 check_config() {
   local file=$work/config secret # a secret has no extension to tell its format by
   if [ -n "$config_object" ]; then
@@ -91,7 +91,7 @@ check_config() {
     cp "$CONFIG" "$file"
   else
     secret=$(output ConfigSecret)
-    [ -n "$secret" ] || return 0 # the stack makes the first one
+    [ -n "$secret" ] || return 0 # a new stack creates its own first config
     read_secret "$secret" >"$file"
   fi
   CGO_ENABLED=0 go -C "$root" run -exec 'env -i BREAKWATER_PUBLIC_URL=https://exposed.invalid BREAKWATER_SECRET_KEY=arn:made-by-the-stack' \
@@ -100,7 +100,7 @@ check_config() {
   [ -z "${CONFIG:-}" ] || [ "$(wc -c <"$file")" -le 65536 ] || fail "$CONFIG is larger than the 64 KB that a secret holds. Put it in S3, and set ConfigObject."
 }
 
-# A key that changes with the content is what makes CloudFormation update a function.
+# upload copies a zip to the bucket, and prints its key. The key has a checksum, since CloudFormation updates a function only if the key changes.
 upload() {
   local key
   key=$stack/$1-$(cksum <"$zips/$1.zip" | tr ' ' -).zip
@@ -117,7 +117,7 @@ update_stack() {
   aws apigateway create-deployment --rest-api-id "$(output ApiId)" --stage-name live >/dev/null
 }
 
-# update_config stores CONFIG. Without one it keeps the config that the stack had, which CloudFormation may have reset.
+# update_config stores CONFIG. Without CONFIG it puts back the config that the stack had, in case CloudFormation has reset the secret.
 update_config() {
   local secret
   [ -z "$config_object" ] && [ -f "$work/config" ] || return 0
@@ -127,7 +127,7 @@ update_config() {
   aws secretsmanager put-secret-value --secret-id "$secret" --secret-string "file://$work/config" >/dev/null
 }
 
-# follow_key_rotation edits the config if it has the previous value of CallerKeySecret, as the stack's first config would.
+# follow_key_rotation replaces the previous value of CallerKeySecret in the config with the current one. The stack's first config has a copy of that key.
 follow_key_rotation() {
   local secret old new text
   secret=$(output CallerKeySecret)

@@ -141,7 +141,7 @@ Conditions:
 
 Resources:
   # Secrets. The functions get their ARNs, and read them when they start.
-  # CloudFormation deletes a secret with no way back, so those that cannot be made again are retained.
+  # CloudFormation deletes a secret without a recovery window, so those that cannot be made again are retained.
 
   Config:
     Type: AWS::SecretsManager::Secret
@@ -427,7 +427,7 @@ Resources:
           BREAKWATER_REDIS_IAM_CACHE: !If [PublicCache, !GetAtt Cache.ARN, !Ref AWS::NoValue]
           BREAKWATER_REDIS_MODE: !If [MakeCache, cluster, !Ref RedisMode]
           BREAKWATER_SECRET_KEY: !If [MakeSecretKey, !Ref SecretKey, !Ref SecretKeyArn]
-          BREAKWATER_PUBLIC_URL: !If # checks name it as the issuer of Breakwater-Identity
+          BREAKWATER_PUBLIC_URL: !If # checks name this URL as the issuer of Breakwater-Identity
             - HasDomain
             - !Sub https://${DomainName}
             - !Sub https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/live

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Replaces the two instances in turn, as for a new build or new variables, without losing a call.
-# nginx does not ask /readyz, so it is told to leave each instance alone first.
+# nginx does not ask /readyz, so each instance is first marked as down in its config.
 set -euo pipefail
 cd "$(dirname "$0")"
 

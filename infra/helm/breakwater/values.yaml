@@ -11,13 +11,13 @@ config:
   mcpServers: {}
 
 # Secret variables. BREAKWATER_REDIS_URL is required, and usually BREAKWATER_SECRET_KEY and BREAKWATER_ADMIN_TOKEN are too.
-# Name a Secret that has them, or give them under secrets, and the chart makes one.
+# Either name an existing Secret that has them, or give them under secrets, from which the chart makes a Secret.
 existingSecret: ""
 secrets: {}
 # Other variables, such as BREAKWATER_TRUSTED_PROXIES or BREAKWATER_REDIS_MODE.
 env: {}
 
-# After SIGTERM a pod serves on for shutdownDelaySeconds, while the Service stops using it. Its calls then get drainSeconds.
+# After SIGTERM a pod keeps serving for shutdownDelaySeconds, while the Service stops using it. Its calls then get drainSeconds to finish.
 shutdownDelaySeconds: 10
 drainSeconds: 30
 

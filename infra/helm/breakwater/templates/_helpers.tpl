@@ -1,4 +1,4 @@
-{{/* The name leaves room for a bridge's. */}}
+{{/* The name is cut at 40 characters, so that a bridge's name can be appended. */}}
 {{- define "breakwater.name" -}}
 {{- contains "breakwater" .Release.Name | ternary .Release.Name (printf "%s-breakwater" .Release.Name) | trunc 40 | trimSuffix "-" -}}
 {{- end -}}
@@ -34,7 +34,7 @@ securityContext:
   capabilities: { drop: [ALL] }
 {{- end -}}
 
-{{/* Only secrets that the chart makes are known here. Takes a list: the root, the variable, and what needs it. */}}
+{{/* Fails if a secret variable is missing. An existingSecret cannot be checked. Takes a list: the root, the variable, and what needs it. */}}
 {{- define "breakwater.needsSecret" -}}
 {{- $values := (first .).Values -}}
 {{- if not (or $values.existingSecret (get $values.secrets (index . 1))) -}}
