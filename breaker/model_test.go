@@ -52,7 +52,8 @@ func (m *model) admit(now time.Time) (c call, admitted bool) {
 }
 
 func (m *model) succeed(c call) {
-	if m.streak = 0; c.trial {
+	m.streak = 0
+	if c.trial {
 		m.open, m.inTrial, m.openings = false, false, 0
 		m.epoch++
 	}
@@ -63,7 +64,8 @@ func (m *model) fail(c call) (backoff time.Duration) {
 	if c.epoch != m.epoch {
 		return 0
 	}
-	if m.streak++; !c.trial && m.streak != m.policy.Threshold {
+	m.streak++
+	if !c.trial && m.streak != m.policy.Threshold {
 		return 0
 	}
 	backoff = min(time.Second<<min(m.openings, 20), m.policy.MaxBackoff)
@@ -161,7 +163,7 @@ func (w *world) Check(t *rapid.T) {
 	}
 	stored := w.stored(t)
 	if w.inTrial && !w.clock.Now().Before(stored.RetryAt) {
-		// Only this clock has moved, so the holder has not renewed. Make the holder give up.
+		// The trial's lease has expired, since renewals follow the real clock and only the test's has moved. End the trial in the model too.
 		i := slices.IndexFunc(w.inFlight, func(c call) bool { return c.trial })
 		w.inFlight[i].ticket.Release(t.Context())
 		w.inFlight, w.inTrial = slices.Delete(w.inFlight, i, i+1), false

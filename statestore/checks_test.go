@@ -13,7 +13,7 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// lease claims the upstream at the given second, for five.
+// lease claims the check at the given second, for five seconds.
 func (f *fixture) lease(holder string, second time.Duration, force bool) (state.Lease, error) {
 	lease := state.Lease{Key: docs, Holder: holder, Until: f.at((second + 5) * time.Second)}
 	_, err := f.ClaimCheck(f.t.Context(), lease, f.at(second*time.Second), force)
@@ -119,7 +119,7 @@ var checkContract = map[string]func(*testing.T, *fixture){
 		require.Equal(t, breaker.Open, status.Circuit.State)
 		require.Equal(t, state.AutoDisabled, status.Admin.State)
 	},
-	"a wake during a check is not lost": func(t *testing.T, f *fixture) {
+	"a request for a check is not lost during another check": func(t *testing.T, f *fixture) {
 		lease, _ := f.lease("a", 0, true)
 		require.NoError(t, f.RecordTraffic(t.Context(), docs, state.Traffic{At: f.now, Wake: true}))
 		require.NoError(t, f.FinishCheck(t.Context(), lease, state.CheckResult{At: f.now, Next: f.at(time.Hour)}))

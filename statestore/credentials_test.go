@@ -67,10 +67,10 @@ var credentialContract = map[string]func(*testing.T, *fixture){
 func TestAllowanceIsSpentOnceIfItsReplyIsLost(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	link, url := server.BehindProxy(t)
+	proxy, url := server.BehindProxy(t)
 	f, rate := open(t, server, url), config.Rate{Calls: 3, Per: time.Hour}
 	f.spend(rate, 0)
-	link.LoseReply()
+	proxy.LoseReply()
 	f.spend(rate, 0)
 	require.Zero(t, f.spend(rate, 0))
 	require.Positive(t, f.spend(rate, 0))

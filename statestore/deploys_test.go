@@ -12,7 +12,8 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// findGone reports an outage that a request from the first second has found at the second, and that is to hold calls for 30 s.
+// findGone reports that a request has found the server gone, and asks for calls to be held for 30 s.
+// began and at are the seconds at which that request began and failed.
 func (f *fixture) findGone(began, at time.Duration) outage.Outage {
 	c, err := f.Outages().Begin(f.t.Context(), docs, outage.Finding{Began: f.at(began * time.Second), At: f.at(at * time.Second), HoldUntil: f.at((at + 30) * time.Second)})
 	require.NoError(f.t, err)
@@ -20,7 +21,7 @@ func (f *fixture) findGone(began, at time.Duration) outage.Outage {
 }
 
 var deployContract = map[string]func(*testing.T, *fixture){
-	"the first finding sets the deadline, and one from before the return begins nothing": func(t *testing.T, f *fixture) {
+	"the first report sets the deadline, and a request from before the server's return begins no outage": func(t *testing.T, f *fixture) {
 		first := f.findGone(1, 2)
 		require.Equal(t, first, f.findGone(3, 4))
 		c, err := f.Outages().End(t.Context(), docs, f.at(time.Second), f.at(5*time.Second))

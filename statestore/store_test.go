@@ -64,9 +64,12 @@ func TestStore(t *testing.T) {
 // requireBoundedKeys checks that only what must never be evicted, or is bounded, lacks a lifetime.
 func (f *fixture) requireBoundedKeys() {
 	f.t.Helper()
-	for _, key := range f.server.Keys(f.t, f.keys.prefix+":*") {
-		lasting := slices.Contains([]string{f.keys.format(), f.keys.admin(), f.keys.definitions(), f.keys.tokens(), f.keys.events(), f.keys.schedule(), f.keys.revocations(), f.keys.toolSets(), f.keys.audit(), f.keys.calls()[0], f.keys.calls()[1]}, key) ||
-			slices.Contains(f.keys.callerIndex(), key) || strings.HasSuffix(key, "}:credentials")
+	k := f.keys
+	permanent := append([]string{
+		k.format(), k.admin(), k.definitions(), k.tokens(), k.events(), k.schedule(), k.revocations(), k.toolSets(), k.audit(), k.calls()[0], k.calls()[1],
+	}, k.callerIndex()...)
+	for _, key := range f.server.Keys(f.t, k.prefix+":*") {
+		lasting := slices.Contains(permanent, key) || strings.HasSuffix(key, "}:credentials")
 		require.Equal(f.t, lasting, f.server.Client.TTL(f.t.Context(), key).Val() == -1, key)
 	}
 }
@@ -74,23 +77,23 @@ func (f *fixture) requireBoundedKeys() {
 func TestScriptWhoseReplyIsLostCountsOnce(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	link, url := server.BehindProxy(t)
+	proxy, url := server.BehindProxy(t)
 	f := open(t, server, url)
 	f.fail("first", 0, 1)
 
-	link.LoseReply()
+	proxy.LoseReply()
 	require.Equal(t, 2, f.fail("second", 0, 2).Failures)
 
 	traffic := state.Traffic{At: f.now, Tally: state.Tally{Calls: 1}}
 	require.NoError(t, f.RecordTraffic(t.Context(), docs, traffic))
-	link.LoseReply()
+	proxy.LoseReply()
 	require.NoError(t, f.RecordTraffic(t.Context(), docs, traffic))
 	require.Equal(t, int64(2), f.status(f.now).Calls.Calls)
 
 	decision := state.Decision{At: f.now, Admin: state.Admin{State: state.Disabled}}
 	require.NoError(t, f.Decide(t.Context(), docs, decision))
 	decision.Admin = f.status(f.now).Admin
-	link.LoseReply()
+	proxy.LoseReply()
 	require.NoError(t, f.Decide(t.Context(), docs, decision))
 	require.Len(t, f.messages(state.Range{Limit: 9}), 2)
 }
@@ -98,14 +101,14 @@ func TestScriptWhoseReplyIsLostCountsOnce(t *testing.T) {
 func TestOutageEndsByItself(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	link, url := server.BehindProxy(t)
+	proxy, url := server.BehindProxy(t)
 	f := open(t, server, url)
 	use := func() error {
 		_, err := f.PauseCalls(t.Context(), docs, f.now)
 		return err
 	}
 
-	link.Silence()
+	proxy.Silence()
 	for _, err := range testkit.Concurrently(silentAfter, use) {
 		require.ErrorIs(t, err, fleet.ErrStoreUnavailable)
 	}
@@ -115,7 +118,7 @@ func TestOutageEndsByItself(t *testing.T) {
 		return f.silence.Counts().Requests > 0
 	})
 
-	link.Restore()
+	proxy.Restore()
 	testkit.Until(t, "the store works again", func() bool { return use() == nil })
 }
 

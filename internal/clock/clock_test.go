@@ -30,7 +30,7 @@ func TestEveryCountsFromTheEndOfEachCall(t *testing.T) {
 	})
 }
 
-// A bubble's clock stands still while a goroutine waits for a mutex, so this test runs outside one.
+// synctest's clock stands still while a goroutine waits for a mutex, so this test uses the real clock.
 func TestStopWaitsForACallInProgress(t *testing.T) {
 	var finished atomic.Bool
 	running := make(chan struct{}, 1)

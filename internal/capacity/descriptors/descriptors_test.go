@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// fill takes the two descriptors of a call until that is refused, and returns the number of calls.
+// fill takes the two descriptors of a call again and again until the pool refuses, and returns the number of calls.
 func fill(p *Pool, holderOf func(call int) Holder) (calls int) {
 	for p.Take(holderOf(calls), 2) {
 		calls++
@@ -25,7 +25,7 @@ func manyPeople(i int) Holder { return Holder{"docs", fmt.Sprint(i), "export"} }
 func TestSharesAreAsDocumented(t *testing.T) {
 	for limit, want := range map[int][]int{1024: {360, 315, 275}, 65536: {24552, 21483, 18797}} {
 		for i, holderOf := range []func(int) Holder{manyPeople, manyTools, oneTool} {
-			// Each new party leaves an eighth or two of the rest free, so many of them stop just short of their share.
+			// Each new caller or tool has to leave part of the remainder free, so together they stop just short of their share.
 			require.InDelta(t, want[i], fill(NewPool(limit), holderOf), float64(2-i), "limit %d, level %d", limit, i)
 		}
 	}

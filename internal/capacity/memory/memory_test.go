@@ -31,7 +31,15 @@ func start(ctx context.Context, take func(context.Context, int) error, size int)
 	return result
 }
 
-// full returns a budget of 64 MiB, and the account that holds all 32 MiB of its shared room. Another has 40 MiB in the requests' reserve.
+// requireGrantedAtOnce fails if take has to wait, or is refused.
+func requireGrantedAtOnce(t *testing.T, take func(context.Context, int) error, size int) {
+	t.Helper()
+	result := start(t.Context(), take, size)
+	require.Len(t, result, 1, "it is still waiting")
+	require.NoError(t, <-result)
+}
+
+// full returns a budget of 64 MiB, and the account that holds all 32 MiB of its shared room. A second account has 40 MiB in the requests' reserve.
 func full(t *testing.T, maxWaiting int) (*Budget, *Account) {
 	b := NewBudget(64*mib, maxWaiting)
 	a := open(b, "first")
@@ -91,14 +99,14 @@ func TestOneOwnerLeavesRoomForAnothersLargestRequestByDefault(t *testing.T) {
 				start(t.Context(), open(b, "noisy").TakeForRequest, size)
 			}
 		}
-		require.Len(t, start(t.Context(), open(b, "bystander").TakeForRequest, RoomFor(wire.MaxBody)), 1)
+		requireGrantedAtOnce(t, open(b, "bystander").TakeForRequest, RoomFor(wire.MaxBody))
 	})
 }
 
 func TestSlowRequestNeverHoldsUpAnAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, _ := full(t, 10)
-		require.Len(t, start(t.Context(), open(b, "bob").Take, 100*mib), 1)
+		requireGrantedAtOnce(t, open(b, "bob").Take, 100*mib)
 	})
 }
 

@@ -47,7 +47,7 @@ func TestStatusesAreReadOnlyAfterAnEventOrTenSeconds(t *testing.T) {
 	})
 }
 
-// subscriber counts its calls.
+// subscriber counts how often the feed has called it, for events and for wake-ups.
 type subscriber struct {
 	events, wakeUps atomic.Int64
 	stop            func()

@@ -28,7 +28,8 @@ func (s *store) Settle(_ context.Context, _ breaker.Key, r Report) (reply Reply,
 	time.Sleep(time.Millisecond)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.trips++; s.unavailable {
+	s.trips++
+	if s.unavailable {
 		return reply, fleet.ErrStoreUnavailable
 	}
 	for id, until := range s.held {
@@ -47,7 +48,7 @@ func (s *store) Settle(_ context.Context, _ breaker.Key, r Report) (reply Reply,
 	return reply, nil
 }
 
-// fixture is a fleet. Each of its calls holds its place for callTime.
+// fixture is two instances, a and b, on one store. Each of their calls holds its place for callTime.
 type fixture struct {
 	*store
 	a, b  *Limiter
@@ -99,28 +100,26 @@ func (f *fixture) call(on *Limiter, label string, r Request) {
 	synctest.Wait()
 }
 
+// mostInFlight makes 20 calls on each instance under a limit of 4, and returns how many ran at once.
+func (f *fixture) mostInFlight(t *testing.T) int {
+	t.Helper()
+	for range 20 {
+		f.call(f.a, "", request("alice", 4))
+		f.call(f.b, "", request("alice", 4))
+	}
+	f.calls.Wait()
+	require.Len(t, f.served, 40)
+	return f.most
+}
+
 func TestLimitHoldsOverInstances(t *testing.T) {
-	run(t, func(f *fixture) {
-		for range 20 {
-			f.call(f.a, "", request("alice", 4))
-			f.call(f.b, "", request("alice", 4))
-		}
-		f.calls.Wait()
-		require.Len(t, f.served, 40)
-		require.Equal(t, 4, f.most)
-	})
+	run(t, func(f *fixture) { require.Equal(t, 4, f.mostInFlight(t)) })
 }
 
 func TestEachInstanceAppliesTheLimitWithoutTheStore(t *testing.T) {
 	run(t, func(f *fixture) {
 		f.unavailable = true
-		for range 20 {
-			f.call(f.a, "", request("alice", 4))
-			f.call(f.b, "", request("alice", 4))
-		}
-		f.calls.Wait()
-		require.Len(t, f.served, 40)
-		require.Equal(t, 8, f.most)
+		require.Equal(t, 8, f.mostInFlight(t))
 	})
 }
 
@@ -170,7 +169,7 @@ func TestClientsNextCallFindsThePlaceOfItsLastFree(t *testing.T) {
 		last, err := f.a.Take(r)
 		require.NoError(t, err)
 		f.call(f.b, "next", r)
-		time.Sleep(10 * time.Millisecond) // the store hears that much later
+		time.Sleep(10 * time.Millisecond) // the first call reports its end that much later
 		last.Leave()
 		f.calls.Wait()
 		require.Empty(t, f.failed)

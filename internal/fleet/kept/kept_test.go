@@ -56,6 +56,7 @@ func TestAnswerIsSealedAndStaysInItsGroup(t *testing.T) {
 	ctx, group := t.Context(), service.Group("alice", "docs")
 	entries, _, err := group.Finish(ctx, kept.Entry{}, kept.Entry{Name: "call", Result: kept.Answered}, []byte("private"))
 	require.NoError(t, err)
+	require.NotEmpty(t, store.KeptTexts())
 	require.NotContains(t, strings.Join(store.KeptTexts(), ""), "private")
 
 	answerIn := func(g kept.Group) string {

@@ -3,9 +3,9 @@ package dashboard
 import (
 	"crypto/sha256"
 	"encoding/base64"
-	"fmt"
 	"io/fs"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,6 +13,7 @@ import (
 
 	"example.com/breakwater/internal/operator/audit"
 	"example.com/breakwater/internal/operator/callhistory"
+	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/upstream/state"
 )
 
@@ -34,13 +35,41 @@ func TestPageHasEveryFileAndItsPolicyAllowsThem(t *testing.T) {
 	}
 }
 
-func TestFiltersOfferAllThatTheGatewayTakes(t *testing.T) {
-	script := read("views/history.js")
+// choicesIn returns the strings of a constant array in views/history.js, including those of the arrays that it spreads.
+func choicesIn(t *testing.T, name string) (choices []string) {
+	t.Helper()
+	_, array, found := strings.Cut(read("views/history.js"), "const "+name+" = [")
+	require.True(t, found, name)
+	array, _, _ = strings.Cut(array, "]")
+	for item := range strings.FieldsSeq(strings.ReplaceAll(array, ",", " ")) {
+		if spread, ok := strings.CutPrefix(item, "..."); ok {
+			choices = append(choices, choicesIn(t, spread)...)
+		} else {
+			choices = append(choices, strings.Trim(item, `"`))
+		}
+	}
+	return choices
+}
+
+func distinct[T ~string](values []T) (texts []string) {
+	for _, value := range values {
+		texts = append(texts, string(value))
+	}
+	slices.Sort(texts)
+	return slices.Compact(texts)
+}
+
+func TestFiltersOfferExactlyWhatTheGatewayTakes(t *testing.T) {
 	var subjects []audit.Action
 	for _, action := range audit.Actions() {
 		subjects = append(subjects, action.Subject())
 	}
-	for choice := range strings.FieldsSeq(strings.NewReplacer("[", " ", "]", " ").Replace(fmt.Sprint(callhistory.Outcomes(), state.EventTypes(), subjects))) {
-		require.Contains(t, script, `"`+choice+`"`)
+	for name, want := range map[string][]string{
+		"gatewayReasons": distinct(reason.EventClasses()),
+		"outcomes":       distinct(callhistory.Outcomes()),
+		"eventTypes":     distinct(state.EventTypes()),
+		"auditSubjects":  distinct(subjects),
+	} {
+		require.ElementsMatch(t, want, choicesIn(t, name), name)
 	}
 }

@@ -48,7 +48,7 @@ type fixture struct {
 	t    *testing.T
 	call call.Call
 
-	// ctx and w are what the next layer was given. It returns what is sent on end.
+	// ctx and w are what the next layer was given. That layer returns the error that the test sends on end.
 	ctx context.Context
 	w   call.ResponseWriter
 	end chan error

@@ -94,8 +94,8 @@ func TestDroppedStreamIsReopenedWithBackoff(t *testing.T) {
 	})
 }
 
-// A call that has healed a session waits for its stream. That is on another instance, which is
-// somewhere in its backoff, has cached the old session, and still takes the upstream to be down.
+// A call that has healed a session waits for the client's GET stream to follow. The stream is on another instance,
+// which is somewhere in its backoff, has cached the old session, and still believes that the upstream is down.
 func TestWokenStreamFollowsAHealedSessionAtOnce(t *testing.T) {
 	for _, route := range []string{"docs", layertest.All} {
 		for down := 2 * time.Second; down < 6*time.Second; down += 35 * time.Millisecond {

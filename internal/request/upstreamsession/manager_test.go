@@ -25,7 +25,7 @@ func attach(t *testing.T, in *layertest.Instance, c call.Call, name string) call
 	return in.Sessions.Attach(t.Context(), in.Adopt(c).To(in.Upstream(name)))
 }
 
-// use is attach for a session that the upstream then gets to know.
+// use attaches a session, and also opens it at the upstream.
 func use(t *testing.T, in *layertest.Instance, c call.Call, name string) call.Call {
 	c = attach(t, in, c, name)
 	_, err := heal(t, in, c)

@@ -11,7 +11,7 @@ func request(id int, method string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":%q}`, id, method)
 }
 
-// The gateway sends these in a client's session for itself, and declines a question that comes with their answer.
+// The gateway sends these requests for itself, in a client's session. It declines any question that arrives on their responses.
 var gatewayMethods = []string{"tools/list", "logging/setLevel", "resources/subscribe"}
 
 func TestQuestionGoesToTheCallOrTheStreamAndNotToALaterRequestOfTheGateway(t *testing.T) {

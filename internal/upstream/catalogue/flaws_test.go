@@ -22,7 +22,7 @@ func TestSummaryCountsAllFlawsAndNamesAFew(t *testing.T) {
 	require.Len(t, c.Qualified("docs", 48, nil).Entries[Tools], 1)
 }
 
-// A catalogue that the first release stored is replaced exactly if its summary lacks something.
+// A changed revision makes a check store the catalogue again. That is needed only if the first release's summary lacks a field.
 func TestRevisionDiffersFromTheFirstReleasesOnlyWithNewFields(t *testing.T) {
 	releasedRevision := func(c *Catalogue) string {
 		digest := sha256.New()

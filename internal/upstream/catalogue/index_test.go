@@ -128,7 +128,7 @@ func TestNoTemplateBreaksTheOthers(t *testing.T) {
 	for _, size := range []int{maxTemplateLength, 1 << 20} {
 		require.Equal(t, want, withTemplates(strings.Repeat("{}", size/2), valid).Match("u://7"))
 	}
-	checkProperty(t, func(t *rapid.T) {
+	rapid.Check(t, func(t *rapid.T) {
 		template := rapid.OneOf(rapid.String(), rapid.StringMatching(`[{}%+*:,/a ]*`)).Draw(t, "template")
 		require.GreaterOrEqual(t, withTemplates(template, valid).Match("u://7"), want)
 	})
@@ -141,7 +141,7 @@ func TestOnlySlashesAndLiteralTextDecideTheFit(t *testing.T) {
 		"{+a}": ".*", "{#a}": ".*", "{/a}": ".*", "{a*}": ".*",
 	}
 	expressions := rapid.SampledFrom([]string{"{a}", "{?a,b}", "{.a}", "{a:1}", "{a-b}", "{+a}", "{#a}", "{/a}", "{a*}"})
-	checkProperty(t, func(t *rapid.T) {
+	rapid.Check(t, func(t *rapid.T) {
 		template, exact, uri := "u:", "u:", "u:"
 		for _, expression := range rapid.SliceOfN(expressions, 1, 3).Draw(t, "expressions") {
 			literal := texts.Draw(t, "literal")

@@ -1,22 +1,16 @@
 package catalogue
 
 import (
-	"flag"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"example.com/breakwater/internal/testing/testkit"
 )
 
-// checkProperty runs a property with a fixed seed, unless -rapid.seed gives another.
-func checkProperty(t *testing.T, property func(*rapid.T)) {
-	t.Helper()
-	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
-		require.NoError(t, seed.Set("1"))
-	}
-	rapid.Check(t, property)
-}
+func TestMain(m *testing.M) { testkit.SeededMain(m) }
 
 // Clients store these names, so no release may change them.
 func TestQualify(t *testing.T) {
@@ -38,7 +32,7 @@ func TestQualifiedNamesAreLegalShortStableAndDistinct(t *testing.T) {
 	// Small alphabets and long shared prefixes give the names that are most likely to collide.
 	upstreams := rapid.StringMatching(`(a|a{40})(_?[ab-]){0,3}_?`)
 	names := rapid.OneOf(rapid.StringMatching(`(x{130})?[ab_./ é-]{1,4}`), rapid.StringN(1, 200, -1))
-	checkProperty(t, func(t *rapid.T) {
+	rapid.Check(t, func(t *rapid.T) {
 		limit := rapid.IntRange(24, 128).Draw(t, "limit") // what the config allows
 		tools := rapid.SliceOfNDistinct(names, 1, 30, rapid.ID).Draw(t, "tools")
 		owners := map[string][2]string{}

@@ -62,6 +62,7 @@ func TestLoginCompletesOnceOnAnyInstance(t *testing.T) {
 	f.requireAccepted(f.instance())
 
 	dump := f.redis.Dump(t)
+	require.NotEmpty(t, f.issuer.Secrets())
 	for _, secret := range f.issuer.Secrets() {
 		require.NotContains(t, dump, secret)
 	}

@@ -43,7 +43,7 @@ func (f *fixture) watch(path string, script func(w http.ResponseWriter, r *http.
 	}
 }
 
-// refuseIf returns a script for watch.
+// refuseIf returns a script for watch, which answers the requests that refused picks with an OAuth error.
 func refuseIf(status int, code string, refused func(r *http.Request) bool) func(http.ResponseWriter, *http.Request, string) bool {
 	return func(w http.ResponseWriter, r *http.Request, _ string) bool {
 		if !refused(r) {

@@ -50,6 +50,7 @@ func (f *fixture) echoSecrets(echo func(http.ResponseWriter, string)) (echoed fu
 func requireHidden(t *testing.T, text string, secrets []string) {
 	t.Helper()
 	require.Contains(t, text, config.Hidden)
+	require.NotEmpty(t, secrets)
 	for _, secret := range secrets {
 		require.NotContains(t, text, secret[:12], "not even the start of a secret may be left")
 	}

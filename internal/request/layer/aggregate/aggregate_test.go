@@ -43,7 +43,7 @@ func (f fixture) serve(t *testing.T, c call.Call) *layertest.Reply {
 	return layertest.Serve(t, f.layer, c.To(f.Registry.Find(f.layer.UpstreamOf(t.Context(), c))))
 }
 
-func TestOwnAnswers(t *testing.T) {
+func TestLocalAnswers(t *testing.T) {
 	const noMethod, invalid, notFound = "error -32601", "error -32602", "HTTP 404, error -32601"
 	for _, row := range []struct {
 		method         wire.Method

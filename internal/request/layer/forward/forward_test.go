@@ -47,7 +47,7 @@ var (
 	drop    script = (*mcptest.Exchange).Drop
 )
 
-// after returns a script that sends an event, and goes on with another script.
+// after returns a script that sends an event, and then runs another script.
 func after(id, data string, then script) script {
 	return func(x *mcptest.Exchange) {
 		x.Event(id, data)
@@ -232,7 +232,7 @@ func TestWhatIsCancelledAtTheUpstream(t *testing.T) {
 	}
 }
 
-// endedAfter ends h's context with a cause, unless that is nil.
+// endedAfter wraps h so that its context ends after d, with the given cause. With a nil cause the context is left alone.
 func endedAfter(d time.Duration, cause error, h call.Handler) call.HandlerFunc {
 	return func(ctx context.Context, w call.ResponseWriter, c call.Call) error {
 		if cause != nil {

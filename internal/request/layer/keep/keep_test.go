@@ -207,7 +207,7 @@ func TestRepeatOfACallWithoutAnAnswer(t *testing.T) {
 	}
 }
 
-// dying is a store that its instance reaches only once.
+// dying is the store as seen by an instance that dies after its first write.
 type dying struct {
 	kept.Store
 	swaps atomic.Int64
