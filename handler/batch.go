@@ -41,10 +41,10 @@ func (a *mcpAPI) postBatch(ctx context.Context, r *http.Request, c call.Call, me
 	return undelivered
 }
 
-// serveMember gives each member an account of its own, so that the room for its answer is free again before the next.
+// serveMember gives each member an account of its own, so that the memory for its answer is free again before the next.
 func (a *mcpAPI) serveMember(ctx context.Context, w call.ResponseWriter, c call.Call) error {
-	ctx, room := a.gateway.Memory.Open(ctx, string(c.Client.Caller.Name))
-	defer room.Close()
+	ctx, account := a.gateway.Memory.Open(ctx, string(c.Client.Caller.Name))
+	defer account.Close()
 	return a.gateway.Post.Serve(ctx, w, c)
 }
 

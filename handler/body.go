@@ -35,15 +35,15 @@ var (
 	errBodyEncoded = &call.Refusal{Status: http.StatusBadRequest, Message: "the request body must not have a Content-Encoding"}
 )
 
-// noRoom is the error for a body that has been read past, because there was no memory for it.
-type noRoom struct {
+// noMemory is the error for a body that has been read past, because there was no memory for it.
+type noMemory struct {
 	// envelope is zero unless the body was one message.
 	envelope wire.Message
 }
 
-func (*noRoom) Error() string { return memory.ErrNoRoom.Error() }
+func (*noMemory) Error() string { return memory.ErrNoMemory.Error() }
 
-// readBody reads a request body within the limits on its size and pace. For a large one it takes room from the account in ctx.
+// readBody reads a request body within the limits on its size and pace. For a large one it takes memory from the account in ctx.
 func readBody(ctx context.Context, control *http.ResponseController, r *http.Request) ([]byte, error) {
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
 		return nil, errBodyEncoded
@@ -62,7 +62,7 @@ func readBody(ctx context.Context, control *http.ResponseController, r *http.Req
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, errBodyTooSlow
-	case is[*noRoom](err):
+	case is[*noMemory](err):
 		return nil, err
 	case err != nil:
 		return nil, errBodyCut
@@ -78,51 +78,51 @@ var byteOrderMark = []byte("\uFEFF")
 // readLargeBody returns a body of which start has been read. length is -1 if it is not known.
 func readLargeBody(ctx context.Context, start []byte, paced *pacedReader, length int) (body []byte, err error) {
 	account, rest := memory.Of(ctx), io.LimitReader(paced, int64(wire.MaxBody+1-len(start)))
-	room := &bodyRoom{paced: paced, take: account.TakeForRequest}
+	reserved := &reservation{paced: paced, take: account.TakeForRequest}
 	if wire.InspectHead(start).Kind == wire.Response { // it must not queue behind the call that has asked for it
-		room.take = account.Take
+		reserved.take = account.Take
 	}
 	if length < len(start) {
-		body, err = room.readInSteps(ctx, start, rest)
-		account.Give(room.taken - min(memory.RoomFor(len(body)), room.taken))
+		body, err = reserved.readInSteps(ctx, start, rest)
+		account.Give(reserved.taken - min(memory.Cost(len(body)), reserved.taken))
 	} else {
-		body, err = room.readAtOnce(ctx, start, rest, length)
+		body, err = reserved.readAtOnce(ctx, start, rest, length)
 	}
-	if errors.Is(err, memory.ErrNoRoom) { // only an error with the request's id tells the client what has become of it
+	if errors.Is(err, memory.ErrNoMemory) { // only an error with the request's id tells the client what has become of it
 		var envelope wire.Envelope
 		_, _ = envelope.Write(bytes.TrimPrefix(body, byteOrderMark))
-		account.Give(room.taken)
+		account.Give(reserved.taken)
 		_, err := io.Copy(&envelope, rest)
-		return nil, cmp.Or(err, error(&noRoom{envelope.Message()}))
+		return nil, cmp.Or(err, error(&noMemory{envelope.Message()}))
 	}
 	return body, err
 }
 
-// bodyRoom is the room that has been taken for a body.
-type bodyRoom struct {
+// reservation is the memory that has been taken for a body.
+type reservation struct {
 	paced  *pacedReader
 	take   func(context.Context, int) error
 	taken  int
 	waited time.Duration
 }
 
-// growTo takes the room for a body of the given size. All its waits together last for at most memory.RequestWait.
-func (r *bodyRoom) growTo(ctx context.Context, size int) error {
+// growTo takes the memory for a body of the given size. All its waits together last for at most memory.RequestWait.
+func (r *reservation) growTo(ctx context.Context, size int) error {
 	ctx, cancel := context.WithTimeout(ctx, memory.RequestWait-r.waited)
 	defer cancel()
 	_ = r.paced.control.SetReadDeadline(time.Time{}) // the wait is not the client's fault
 	began := time.Now()
-	err := r.take(ctx, memory.RoomFor(size)-r.taken)
+	err := r.take(ctx, memory.Cost(size)-r.taken)
 	waited := time.Since(began)
 	r.waited, r.paced.deadline = r.waited+waited, r.paced.deadline.Add(waited)
 	if err == nil {
-		r.taken = memory.RoomFor(size)
+		r.taken = memory.Cost(size)
 	}
 	return err
 }
 
-// readAtOnce reads a body whose length is known. If there is no room for it, it returns start.
-func (r *bodyRoom) readAtOnce(ctx context.Context, start []byte, rest io.Reader, length int) ([]byte, error) {
+// readAtOnce reads a body whose length is known. If there is no memory for it, it returns start.
+func (r *reservation) readAtOnce(ctx context.Context, start []byte, rest io.Reader, length int) ([]byte, error) {
 	if err := r.growTo(ctx, length); err != nil {
 		return start, err
 	}
@@ -131,8 +131,8 @@ func (r *bodyRoom) readAtOnce(ctx context.Context, start []byte, rest io.Reader,
 	return body, err
 }
 
-// readInSteps reads a body whose length is not known, and doubles its room whenever that is full. With an error, it returns what it has read.
-func (r *bodyRoom) readInSteps(ctx context.Context, body []byte, rest io.Reader) ([]byte, error) {
+// readInSteps reads a body whose length is not known, and doubles its memory whenever that is full. With an error, it returns what it has read.
+func (r *reservation) readInSteps(ctx context.Context, body []byte, rest io.Reader) ([]byte, error) {
 	for len(body) <= wire.MaxBody {
 		size := min(2*len(body), wire.MaxBody+1)
 		if err := r.growTo(ctx, size); err != nil {

@@ -38,8 +38,8 @@ func (a *mcpAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	out := newResponseWriter(w, r)
 	defer out.close()
 
-	ctx, room := a.gateway.Memory.Open(r.Context(), string(who.Name))
-	defer room.Close()
+	ctx, account := a.gateway.Memory.Open(r.Context(), string(who.Name))
+	defer account.Close()
 
 	var id wire.ID
 	switch r.Method {
@@ -111,7 +111,7 @@ func isOn(query url.Values, name string) bool {
 // post serves a posted body, and returns the id of its request, if it is one.
 func (a *mcpAPI) post(ctx context.Context, r *http.Request, c call.Call, out *responseWriter) (wire.ID, error) {
 	raw, err := readBody(ctx, out.control, r)
-	if unread, ok := errors.AsType[*noRoom](err); ok {
+	if unread, ok := errors.AsType[*noMemory](err); ok {
 		if m := unread.envelope; m.Kind == wire.Request {
 			c = c.With(m)
 		}

@@ -15,7 +15,7 @@ import (
 // findGone reports that a request has found the server gone, and asks for calls to be held for 30 s.
 // began and at are the seconds at which that request began and failed.
 func (f *fixture) findGone(began, at time.Duration) outage.Outage {
-	c, err := f.Outages().Begin(f.t.Context(), docs, outage.Finding{Began: f.at(began * time.Second), At: f.at(at * time.Second), HoldUntil: f.at((at + 30) * time.Second)})
+	c, err := f.Outages().Begin(f.t.Context(), docs, outage.Detection{Began: f.at(began * time.Second), At: f.at(at * time.Second), HoldUntil: f.at((at + 30) * time.Second)})
 	require.NoError(f.t, err)
 	return outage.Of(c)
 }

@@ -18,12 +18,12 @@ import (
 	"example.com/breakwater/internal/upstream/state"
 )
 
-// settle makes a report at the given second, and returns the tickets that have got a place.
+// settle makes a report at the given second, and returns the tickets that have got a permit.
 func (f *fixture) settle(second time.Duration, r concurrency.Report) []string {
 	f.t.Helper()
 	r.Now = f.at(second * time.Second)
 	r.Until = r.Now.Add(concurrency.LeaseTime)
-	reply, err := f.Places().Settle(f.t.Context(), docs, r)
+	reply, err := f.Permits().Settle(f.t.Context(), docs, r)
 	require.NoError(f.t, err)
 	return reply.Granted
 }
@@ -46,7 +46,7 @@ func (f *fixture) createLarge(caller session.Caller, second time.Duration, size 
 }
 
 var isolationContract = map[string]func(*testing.T, *fixture){
-	"a report whose reply was lost takes no second place": func(t *testing.T, f *fixture) {
+	"a report whose reply was lost takes no second permit": func(t *testing.T, f *fixture) {
 		for range 2 {
 			require.Equal(t, []string{"a1", "a2"}, f.settle(0, concurrency.Report{Limit: 2, Waiting: tickets("a1", "a2", "a3")}))
 		}
@@ -57,16 +57,16 @@ var isolationContract = map[string]func(*testing.T, *fixture){
 		require.Empty(t, f.settle(0, concurrency.Report{Limit: 1, Waiting: tickets("a2", "a3", "a4")}))
 		require.Empty(t, f.settle(0, concurrency.Report{Limit: 1, Waiting: tickets("b1")}))
 		require.Equal(t, []string{"a2"}, f.settle(1, concurrency.Report{Limit: 1, Left: []string{"a1"}, Waiting: tickets("a2", "a3", "a4")}))
-		require.Empty(t, f.settle(1, concurrency.Report{Limit: 1, Left: []string{"a2"}, Waiting: tickets("a3", "a4")}), "the free place is b's")
+		require.Empty(t, f.settle(1, concurrency.Report{Limit: 1, Left: []string{"a2"}, Waiting: tickets("a3", "a4")}), "the free permit is b's")
 		require.Equal(t, []string{"b1"}, f.settle(1, concurrency.Report{Limit: 1, Waiting: tickets("b1")}))
 	},
-	"a dead instance's places and tickets expire, and a living one's do not": func(t *testing.T, f *fixture) {
+	"a dead instance's permits and tickets expire, and a living one's do not": func(t *testing.T, f *fixture) {
 		const lease = concurrency.LeaseTime / time.Second
 		require.Len(t, f.settle(0, concurrency.Report{Limit: 2, Waiting: tickets("living", "dead1", "dead2")}), 2)
 		require.Empty(t, f.settle(lease-1, concurrency.Report{Limit: 2, Holding: []string{"living"}, Waiting: tickets("b1", "b2")}))
 		require.Equal(t, []string{"b1"}, f.settle(lease, concurrency.Report{Limit: 2, Waiting: tickets("b1", "b2")}))
 	},
-	"places that were taken without the store count once it is back": func(t *testing.T, f *fixture) {
+	"permits that were taken without the store count once it is back": func(t *testing.T, f *fixture) {
 		require.Empty(t, f.settle(0, concurrency.Report{Limit: 1, Holding: []string{"a1"}, Waiting: tickets("a2")}))
 	},
 	"the highest limit fits in one report": func(t *testing.T, f *fixture) {

@@ -26,7 +26,7 @@ func (s *Store) Outages() outage.Store { return outages{s} }
 type outages struct{ store *Store }
 
 // Begin implements outage.Store.
-func (o outages) Begin(ctx context.Context, key breaker.Key, found outage.Finding) (breaker.Circuit, error) {
+func (o outages) Begin(ctx context.Context, key breaker.Key, found outage.Detection) (breaker.Circuit, error) {
 	args := append(outageEvents(key), "began", micros(found.Began), "hold_until", micros(found.HoldUntil), "last_success", micros(found.LastSuccess))
 	return circuitOf(o.store.onUpstream(ctx, "upstream/begin_outage", key, found.At, args))
 }

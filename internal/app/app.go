@@ -65,7 +65,7 @@ type App struct {
 	dispatcher  *dispatch.Layer
 	drain       *platform.Drain
 	descriptors *descriptors.Pool
-	places      *concurrency.Limiter
+	limiter     *concurrency.Limiter
 	scheduler   *health.Scheduler
 	monitor     *health.Monitor
 	observer    *observer
@@ -118,7 +118,7 @@ func New(ctx context.Context, o Options) (*App, error) {
 		Accounts:   &percaller.Service{Store: store.CallerData(), Revocations: revocations, Keys: o.Settings.SecretKey},
 		Identities: identity.NewSigner(o.Settings, o.Now),
 	})
-	a.descriptors, a.places = descriptors.NewPool(descriptors.ProcessLimit()), &concurrency.Limiter{Store: store.Places(), Now: o.Now}
+	a.descriptors, a.limiter = descriptors.NewPool(descriptors.ProcessLimit()), &concurrency.Limiter{Store: store.Permits(), Now: o.Now}
 	a.scheduler = &health.Scheduler{Store: store, Roster: a.registry, Log: o.Log, Now: o.Now, Sleep: o.Sleep}
 	a.scheduler.Sweep = upstreamsession.Sweeper{Store: store.Leftovers(), Registry: a.registry}.Sweep
 	a.monitor = &health.Monitor{Roster: a.registry, Now: o.Now, ConfigProblem: a.configProblem}

@@ -21,7 +21,7 @@ func (a *App) capacity() telemetry.Capacity {
 		Held: a.dispatcher.Waiting(), Concurrency: map[string]telemetry.Concurrency{}, Descriptors: map[string]int{}, DescriptorLimit: a.descriptors.Limit(),
 		Memory: a.registry.Memory.Usage(), StoreQueue: a.store.Waiting(), EvictedSessions: a.store.Evicted(), DroppedRecords: a.observer.history.Dropped(),
 	}
-	loads := a.places.Loads()
+	loads := a.limiter.Loads()
 	for _, u := range a.registry.Snapshot().All {
 		if held := a.descriptors.HeldFor(u.Name); held > 0 {
 			c.Descriptors[u.Name] = held

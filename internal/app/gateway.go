@@ -50,7 +50,7 @@ func (a *App) newGateway() call.Gateway {
 	subscribe := call.HandlerFunc(streams.Subscribe)
 
 	forwarder := &forward.Layer{Registry: a.registry, Sessions: a.sessions, Listeners: a.listeners, Drain: a.drain, Now: now}
-	a.dispatcher = dispatch.New(&limit.Layer{Next: forwarder, Places: a.places, Registry: a.registry}, a.registry)
+	a.dispatcher = dispatch.New(&limit.Layer{Next: forwarder, Limiter: a.limiter, Registry: a.registry}, a.registry)
 	// A call counts once for its client's connection, and once for its upstream's. Either may outlast the other.
 	shared := func(next call.Handler) call.Handler { return share.Layer{Next: next, Descriptors: a.descriptors} }
 	isolator := isolate.Layer{Next: shared(upstreamsession.InUse(a.dispatcher))}
@@ -80,4 +80,6 @@ func (a *App) newGateway() call.Gateway {
 	}
 }
 
-func refuseUnread(_ context.Context, _ call.ResponseWriter, c call.Call) error { return call.NoRoom(c) }
+func refuseUnread(_ context.Context, _ call.ResponseWriter, c call.Call) error {
+	return call.NoMemory(c)
+}

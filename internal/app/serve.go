@@ -77,7 +77,7 @@ func (a *App) Serve(ctx context.Context, listeners Listeners) error {
 	}
 	a.detached.Wait(requests)
 	a.listeners.Wait()
-	a.places.Wait()
+	a.limiter.Wait()
 	return nil
 }
 

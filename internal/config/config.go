@@ -57,13 +57,13 @@ const (
 	Disabled    StartupMode = "disabled"
 )
 
-// Bridge says whether a client that supports both eras is steered to the upstream's era (auto), or has its calls translated (always).
-type Bridge string
+// Translation is the key "bridge". It says whether a client that supports both eras is steered to the upstream's era (auto), or has its calls translated (always).
+type Translation string
 
-// The values of bridge. The zero value is BridgeAuto.
+// The values of Translation. The zero value is TranslateAuto.
 const (
-	BridgeAuto   Bridge = "auto"
-	BridgeAlways Bridge = "always"
+	TranslateAuto   Translation = "auto"
+	TranslateAlways Translation = "always"
 )
 
 // SessionMode says which clients share a session or a process of a legacy upstream.
@@ -114,7 +114,7 @@ type Upstream struct {
 	// Protocol is the only protocol version to use, or "" for any.
 	Protocol    wire.Version
 	StartupMode StartupMode
-	Bridge      Bridge
+	Translation Translation
 	// PinTools hides a new or changed tool until it is approved.
 	PinTools     bool
 	Tools        ToolFilter

@@ -37,7 +37,7 @@ func (u *Upstream) keys() map[string]setter {
 		"identity":       into(&u.IdentityMode, oneOf(NoIdentity, IdentityJWT)),
 
 		"protocol":     into(&u.Protocol, protocol),
-		"bridge":       into(&u.Bridge, oneOf(BridgeAuto, BridgeAlways)),
+		"bridge":       into(&u.Translation, oneOf(TranslateAuto, TranslateAlways)),
 		"pin_tools":    into(&u.PinTools, flag),
 		"session_mode": into(&u.SessionMode, oneOf(PerClient, Shared)),
 		"startup_mode": into(&u.StartupMode, oneOf(Active, LazyLoading, Quarantined, Disabled)),
@@ -156,7 +156,7 @@ func count(v value) (int, error) {
 	return int(n), nil
 }
 
-// maxConcurrency bounds max_concurrency, since an instance renews all of its calls' places in one script.
+// maxConcurrency bounds max_concurrency, since an instance renews all of its calls' permits in one script.
 const maxConcurrency = 2000
 
 func concurrency(v value) (int, error) {

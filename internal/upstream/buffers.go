@@ -30,7 +30,7 @@ func bufferSize(class int) int {
 	return memory.Small << class
 }
 
-func roomForBuffer(size int) int { return memory.RoomFor(size) / memory.Copies }
+func bufferCost(size int) int { return memory.Cost(size) / memory.Copies }
 
 // messageBuffer is the memory in which one response reads its large messages. It counts against the budget in ctx.
 type messageBuffer struct {
@@ -38,14 +38,14 @@ type messageBuffer struct {
 	onWait func() (resume func())
 	// pooled is nil unless a large message is being read.
 	pooled *[]byte
-	// eventRoom is the memory that has been taken for the latest event.
-	eventRoom int
+	// eventCost is the memory that has been taken for the latest event.
+	eventCost int
 }
 
 // grow moves data into a pooled buffer of at least size bytes, and keeps the buffer until release is called.
 func (b *messageBuffer) grow(data []byte, size int) ([]byte, error) {
 	class := classOf(size)
-	if err := b.takeRoom(roomForBuffer(bufferSize(class))); err != nil {
+	if err := b.takeMemory(bufferCost(bufferSize(class))); err != nil {
 		return nil, err
 	}
 	buffer, pooled := buffers[class].Get().(*[]byte)
@@ -60,16 +60,16 @@ func (b *messageBuffer) grow(data []byte, size int) ([]byte, error) {
 
 func (b *messageBuffer) release() {
 	if b.pooled != nil {
-		memory.Of(b.ctx).Give(roomForBuffer(cap(*b.pooled)))
+		memory.Of(b.ctx).Give(bufferCost(cap(*b.pooled)))
 		buffers[classOf(cap(*b.pooled))].Put(b.pooled)
 		b.pooled = nil
 	}
 }
 
-var errNoRoom = &Error{Fault: NoRoom, Description: "sent a large message for which this gateway instance had no memory to spare (BREAKWATER_MAX_BUFFERED)"}
+var errNoMemory = &Error{Fault: NoMemory, Description: "sent a large message for which this gateway instance had no memory to spare (BREAKWATER_MAX_BUFFERED)"}
 
-// takeRoom takes bytes from the request's memory budget. The request keeps them until it ends, unless they are given back.
-func (b *messageBuffer) takeRoom(size int) error {
+// takeMemory takes bytes from the request's memory budget. The request keeps them until it ends, unless they are given back.
+func (b *messageBuffer) takeMemory(size int) error {
 	if size == 0 {
 		return nil
 	}
@@ -84,23 +84,23 @@ func (b *messageBuffer) takeRoom(size int) error {
 			return interrupted
 		}
 	}
-	return errNoRoom // even if the time is up, the upstream is not to blame
+	return errNoMemory // even if the time is up, the upstream is not to blame
 }
 
 // releaseEvent gives back the memory of the last event, unless that event was the answer.
 func (b *messageBuffer) releaseEvent() {
-	memory.Of(b.ctx).Give(b.eventRoom)
-	b.eventRoom = 0
+	memory.Of(b.ctx).Give(b.eventCost)
+	b.eventCost = 0
 }
 
 // detach moves an event out of the pooled buffer, with all of its Rest, into memory that the caller may keep. It returns how many bytes it has taken from the budget.
-func (b *messageBuffer) detach(event *sse.Event, limit int) (room int, err error) {
+func (b *messageBuffer) detach(event *sse.Event, limit int) (cost int, err error) {
 	size := len(event.Data) + int(min(event.RestSize, int64(limit)))
 	if size > limit {
 		return 0, tooLarge(limit)
 	}
-	room = memory.RoomFor(size)
-	if err := b.takeRoom(room); err != nil {
+	cost = memory.Cost(size)
+	if err := b.takeMemory(cost); err != nil {
 		return 0, err
 	}
 	whole := append(make([]byte, 0, size), event.Data...)[:size]
@@ -112,36 +112,36 @@ func (b *messageBuffer) detach(event *sse.Event, limit int) (room int, err error
 	if event.Rest != nil && event.RestSize == 0 {
 		var more int
 		more, err = b.readToEnd(event, limit)
-		room += more
+		cost += more
 	}
 	event.Rest, event.RestSize = nil, 0
-	return room, err
+	return cost, err
 }
 
 // readToEnd appends the rest of an event whose size is not known. It reads in blocks, since a growing buffer would leave as much garbage again.
-func (b *messageBuffer) readToEnd(event *sse.Event, limit int) (room int, err error) {
+func (b *messageBuffer) readToEnd(event *sse.Event, limit int) (cost int, err error) {
 	blocks, size := [][]byte{event.Data}, len(event.Data)
 	for blockSize := 512; err == nil; blockSize = min(8*blockSize, 1<<20) {
-		if err := b.takeRoom(memory.Copies * blockSize); err != nil {
-			return room, err
+		if err := b.takeMemory(memory.Copies * blockSize); err != nil {
+			return cost, err
 		}
-		room += memory.Copies * blockSize
+		cost += memory.Copies * blockSize
 		var block []byte
 		block, err = fill(make([]byte, 0, blockSize), event.Rest)
 		if len(block) > 0 {
 			blocks, size = append(blocks, block), size+len(block)
 		}
 		if size > limit {
-			return room, tooLarge(limit)
+			return cost, tooLarge(limit)
 		}
 	}
 	if err != io.EOF { //nolint:errorlint // an *Error that wraps io.EOF is a broken connection
-		return room, err
+		return cost, err
 	}
 	if len(blocks) > 1 {
 		event.Data = slices.Concat(blocks...)
 	}
-	return room, nil
+	return cost, nil
 }
 
 // fill reads into the spare capacity of buf until that is used up, or src fails or ends.

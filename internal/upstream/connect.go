@@ -91,7 +91,7 @@ func MayConcernOneMethod(err error) bool {
 		return false
 	}
 	switch e.Fault {
-	case Unreachable, Throttled, NoCredentials, IssuerUnavailable, Abandoned, NoDescriptor, NoRoom:
+	case Unreachable, Throttled, NoCredentials, IssuerUnavailable, Abandoned, NoDescriptor, NoMemory:
 		return false
 	default:
 		return true

@@ -61,8 +61,8 @@ const (
 	MessageTooLarge Fault = "message_too_large"
 	// NotDetached: it asked a question, and the gateway could not keep the call open until the answer.
 	NotDetached Fault = "unheld"
-	// NoRoom: it sent a message for which the gateway had no memory to spare.
-	NoRoom Fault = "no_room"
+	// NoMemory: it sent a message for which the gateway had no memory to spare.
+	NoMemory Fault = "no_room"
 	// Abandoned: the gateway or its client stopped waiting. The upstream is not to blame.
 	Abandoned Fault = "abandoned"
 )
@@ -107,7 +107,7 @@ func (e *Error) Unwrap() error { return e.Err }
 // MayHaveRun reports whether the upstream may have acted on the request.
 func (e *Error) MayHaveRun() bool {
 	switch e.Fault {
-	case Broken, SessionBroken, Timeout, ServerError, Malformed, MessageTooLarge, NotDetached, NoRoom, Abandoned:
+	case Broken, SessionBroken, Timeout, ServerError, Malformed, MessageTooLarge, NotDetached, NoMemory, Abandoned:
 		return !e.Unsent
 	default:
 		return false
@@ -116,7 +116,7 @@ func (e *Error) MayHaveRun() bool {
 
 // CausedByGateway reports whether the gateway or its client has ended the exchange, so that it says nothing about the upstream.
 func (e *Error) CausedByGateway() bool {
-	return e.Fault == Abandoned || e.Fault == NoDescriptor || e.Fault == NoRoom
+	return e.Fault == Abandoned || e.Fault == NoDescriptor || e.Fault == NoMemory
 }
 
 // ConcernsCredential reports whether the request might have gone well with somebody else's credentials.
@@ -186,7 +186,7 @@ func (e *Error) Reason() reason.Reason {
 		return reason.TooLarge
 	case WrongAddress, NoCredentials:
 		return reason.Misconfigured
-	case NoDescriptor, NoRoom:
+	case NoDescriptor, NoMemory:
 		return reason.Overloaded
 	default:
 		return reason.UpstreamError

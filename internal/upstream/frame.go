@@ -83,14 +83,14 @@ func (b *messageBuffer) frameOf(event *sse.Event, request wire.ID) (_ Frame, err
 		if frame, ok := b.pooledAnswer(event, request); ok {
 			return frame, nil
 		}
-		b.eventRoom, err = b.detach(event, wire.MaxBody)
+		b.eventCost, err = b.detach(event, wire.MaxBody)
 		if err != nil {
 			return Frame{}, err
 		}
 	}
 	frame := parseFrame(*event, request)
 	if frame.answers != "" {
-		b.eventRoom = 0 // the answer's memory is given back only when the request ends
+		b.eventCost = 0 // the answer's memory is given back only when the request ends
 	}
 	return frame, nil
 }

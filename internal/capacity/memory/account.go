@@ -8,13 +8,13 @@ import (
 	"time"
 )
 
-// How long a message waits for room. An answer waits longer, since its call has run.
+// How long a message waits for memory. An answer waits longer, since its call has run.
 const (
 	RequestWait = 20 * time.Second
 	AnswerWait  = time.Minute
 )
 
-// Account is the room that one request or one check holds. It is safe for concurrent use, and a nil Account has no limit.
+// Account is the memory that one request or one check holds. It is safe for concurrent use, and a nil Account has no limit.
 type Account struct {
 	budget *Budget
 	owner  string
@@ -28,7 +28,7 @@ type Account struct {
 
 type key struct{}
 
-// Open returns a context with a new account, which must be closed. owner is who the room counts against.
+// Open returns a context with a new account, which must be closed. owner is who the memory counts against.
 func (b *Budget) Open(ctx context.Context, owner string) (context.Context, *Account) {
 	if b == nil {
 		return ctx, nil
@@ -51,19 +51,19 @@ func (a *Account) Retain() {
 	}
 }
 
-// Close gives back all room, unless the account has been retained.
+// Close gives back all memory, unless the account has been retained.
 func (a *Account) Close() {
 	if a != nil && a.users.Add(-1) == 0 && a.hasTaken.Load() {
 		a.Give(math.MaxInt)
 	}
 }
 
-// TakeForRequest waits for room for a client's message. It fails with ErrNoRoom, also if ctx ends.
+// TakeForRequest waits for memory for a client's message. It fails with ErrNoMemory, also if ctx ends.
 func (a *Account) TakeForRequest(ctx context.Context, size int) error {
 	return a.take(ctx, &claim{account: a, size: size, kind: request}, RequestWait)
 }
 
-// Take is like TakeForRequest, for room that is given back without another wait for an upstream, such as the room for an answer.
+// Take is like TakeForRequest, for memory that is given back without another wait for an upstream, such as the memory for an answer.
 func (a *Account) Take(ctx context.Context, size int) error {
 	return a.take(ctx, &claim{account: a, size: size, kind: answer}, AnswerWait)
 }
@@ -82,7 +82,7 @@ func (a *Account) take(ctx context.Context, c *claim, timeout time.Duration) err
 		granted = b.await(ctx, c, timeout)
 	}
 	if !granted {
-		return ErrNoRoom
+		return ErrNoMemory
 	}
 	return nil
 }
@@ -104,7 +104,7 @@ func (b *Budget) await(ctx context.Context, c *claim, timeout time.Duration) (gr
 	return i < 0
 }
 
-// Give gives back room before the account is closed.
+// Give gives back memory before the account is closed.
 func (a *Account) Give(size int) {
 	if a == nil || size == 0 {
 		return
@@ -114,8 +114,8 @@ func (a *Account) Give(size int) {
 	a.budget.release(a, size)
 }
 
-// RoomFor returns the room that a message of the given size needs if it may be edited.
-func RoomFor(size int) int {
+// Cost returns the bytes of the budget that a message of the given size needs if it may be edited.
+func Cost(size int) int {
 	if size <= Small {
 		return 0
 	}

@@ -1,8 +1,8 @@
-// Package memory bounds the bytes of messages that an instance holds. Room means a number of those bytes.
+// Package memory bounds the bytes of messages that an instance holds.
 //
-// Each request has an Account, which takes room from the Budget before a large message is read. Half of the budget or more is shared, and
+// Each request has an Account, which takes memory from the Budget before a large message is read. Half of the budget or more is shared, and
 // no caller may fill that. The rest is two reserves, one for requests and one for answers. One account at a time may use a reserve, for as much as it needs.
-// Calls wait for more room while they hold some, so without the reserves all of them could wait for each other.
+// Calls wait for more memory while they hold some, so without the reserves all of them could wait for each other.
 package memory
 
 import (
@@ -20,7 +20,7 @@ const (
 	maxReserved = Copies * 64 << 20
 )
 
-// A caller may fill only some eighths of the shared room that other callers have left. Under the default limit, the last
+// A caller may fill only some eighths of the shared memory that other callers have left. Under the default limit, the last
 // two eighths take another caller's largest request. Bulky calls stop an eighth sooner, so that they do not shut out their caller's smaller ones.
 const (
 	callerEighths = 6
@@ -28,21 +28,21 @@ const (
 	bulky         = 2 << 20
 )
 
-// ErrNoRoom says that no room has come free in time, or that too many requests are waiting for some.
-var ErrNoRoom = errors.New("there is no room for the message")
+// ErrNoMemory says that no memory has come free in time, or that too many requests are waiting for some.
+var ErrNoMemory = errors.New("there is no memory for the message")
 
-// kind says how long room is held, and so which reserve it may come from.
+// kind says how long memory is held, and so which reserve it may come from.
 type kind int
 
 const (
-	// answer is for room that is given back without waiting for a tool. It is served first, since an answer frees its request's room too.
+	// answer is for memory that is given back without waiting for a tool. It is served first, since an answer frees its request's memory too.
 	answer kind = iota
-	// request is for room that is held for as long as a tool takes.
+	// request is for memory that is held for as long as a tool takes.
 	request
 	kinds
 )
 
-// Budget is the room of one instance. A nil Budget has no limit.
+// Budget is the memory of one instance. A nil Budget has no limit.
 type Budget struct {
 	limit, shared int
 	// maxWaiting bounds the requests that wait to be read. One owner may have half of them.
@@ -56,7 +56,7 @@ type Budget struct {
 	waiting  []*claim
 }
 
-// claim is an account's request for room. granted is closed when a claim that has waited gets it.
+// claim is an account's request for memory. granted is closed when a claim that has waited gets it.
 type claim struct {
 	account *Account
 	size    int
@@ -72,7 +72,7 @@ func NewBudget(limit, maxWaiting int) *Budget {
 // Usage is a budget at one moment.
 type Usage struct{ Limit, Used, Waiting int }
 
-// Usage returns how much of the budget is taken, and how many messages wait for room.
+// Usage returns how much of the budget is taken, and how many messages wait for memory.
 func (b *Budget) Usage() Usage {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -85,7 +85,7 @@ func (b *Budget) Usage() Usage {
 	return u
 }
 
-// grant gives a claim its room if there is some. b.mu must be held.
+// grant gives a claim its memory if there is some. b.mu must be held.
 func (b *Budget) grant(c *claim) bool {
 	a, holder := c.account, b.reserves[c.kind]
 	if holder != a && b.takeShared(a, c.size) {
@@ -96,13 +96,13 @@ func (b *Budget) grant(c *claim) bool {
 	}
 	b.reserves[c.kind] = a
 	a.inReserve[c.kind] += c.size
-	if c.kind == request { // a body that has outgrown the shared room leaves it to others
+	if c.kind == request { // a body that has outgrown the shared memory leaves it to others
 		a.inReserve[request] += b.releaseShared(a, a.inShared)
 	}
 	return true
 }
 
-// takeShared gives an account some of the shared room. It reports false if the account's owner may not have that much more of the shared room. b.mu must be held.
+// takeShared gives an account some of the shared memory. It reports false if the account's owner may not have that much more of the shared memory. b.mu must be held.
 func (b *Budget) takeShared(a *Account, size int) bool {
 	own, free := b.byOwner[a.owner], b.shared-b.used
 	eighths := callerEighths
@@ -136,14 +136,14 @@ func (b *Budget) enqueue(c *claim) bool {
 	return true
 }
 
-// release takes back up to size bytes of an account's room, and passes them on. b.mu must be held.
+// release takes back up to size bytes of an account's memory, and passes them on. b.mu must be held.
 func (b *Budget) release(a *Account, size int) {
 	for k := range kinds {
 		size -= b.releaseReserve(a, k, size)
 	}
 	b.releaseShared(a, size)
 	b.serve(answer)
-	// A slow call must not keep the reserve from others once it fits the shared room.
+	// A slow call must not keep the reserve from others once it fits the shared memory.
 	if holder := b.reserves[request]; holder != nil {
 		held := holder.inReserve[request]
 		if moved := b.takeShared(holder, held); moved {
@@ -173,7 +173,7 @@ func (b *Budget) releaseReserve(a *Account, k kind, size int) int {
 	return size
 }
 
-// serve grants the waiting claims of one kind for which there is room. b.mu must be held.
+// serve grants the waiting claims of one kind for which there is memory. b.mu must be held.
 func (b *Budget) serve(k kind) {
 	b.waiting = slices.DeleteFunc(b.waiting, func(c *claim) bool {
 		if c.kind != k || !b.grant(c) {

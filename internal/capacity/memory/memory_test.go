@@ -39,7 +39,7 @@ func requireGrantedAtOnce(t *testing.T, take func(context.Context, int) error, s
 	require.NoError(t, <-result)
 }
 
-// full returns a budget of 64 MiB, and the account that holds all 32 MiB of its shared room. A second account has 40 MiB in the requests' reserve.
+// full returns a budget of 64 MiB, and the account that holds all 32 MiB of its shared memory. A second account has 40 MiB in the requests' reserve.
 func full(t *testing.T, maxWaiting int) (*Budget, *Account) {
 	b := NewBudget(64*mib, maxWaiting)
 	a := open(b, "first")
@@ -48,7 +48,7 @@ func full(t *testing.T, maxWaiting int) (*Budget, *Account) {
 	return b, a
 }
 
-func TestRequestWaitsForRoom(t *testing.T) {
+func TestRequestWaitsForMemory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, first := full(t, 10)
 		waiting := start(t.Context(), open(b, "alice").TakeForRequest, mib)
@@ -72,7 +72,7 @@ func TestEveryWaitEnds(t *testing.T) {
 			result <-chan error
 			after  time.Duration
 		}{{abandoned, 0}, {request, RequestWait}, {answer, AnswerWait}} {
-			require.ErrorIs(t, <-c.result, ErrNoRoom)
+			require.ErrorIs(t, <-c.result, ErrNoMemory)
 			require.Equal(t, c.after, time.Since(began))
 		}
 		require.Zero(t, b.Usage().Waiting)
@@ -85,7 +85,7 @@ func TestOneOwnerLeavesRoomForOthersAndForItsOwnSmallerMessages(t *testing.T) {
 		for range 10 {
 			start(t.Context(), open(b, "noisy").TakeForRequest, 4*mib)
 		}
-		require.Equal(t, Usage{Limit: 64 * mib, Used: 24 * mib, Waiting: 4}, b.Usage(), "five are in the shared room, and one in the reserve")
+		require.Equal(t, Usage{Limit: 64 * mib, Used: 24 * mib, Waiting: 4}, b.Usage(), "five are in the shared memory, and one in the reserve")
 		require.NoError(t, open(b, "noisy").TakeForRequest(t.Context(), mib))
 		require.NoError(t, open(b, "bystander").TakeForRequest(t.Context(), 4*mib))
 	})
@@ -99,7 +99,7 @@ func TestOneOwnerLeavesRoomForAnothersLargestRequestByDefault(t *testing.T) {
 				start(t.Context(), open(b, "noisy").TakeForRequest, size)
 			}
 		}
-		requireGrantedAtOnce(t, open(b, "bystander").TakeForRequest, RoomFor(wire.MaxBody))
+		requireGrantedAtOnce(t, open(b, "bystander").TakeForRequest, Cost(wire.MaxBody))
 	})
 }
 
@@ -141,7 +141,7 @@ func TestAnswersAreServedBeforeRequests(t *testing.T) {
 		request, answer := start(t.Context(), open(b, "alice").TakeForRequest, 20*mib), start(t.Context(), open(b, "bob").Take, 20*mib)
 		first.Close()
 		require.NoError(t, <-answer)
-		require.ErrorIs(t, <-request, ErrNoRoom)
+		require.ErrorIs(t, <-request, ErrNoMemory)
 	})
 }
 
@@ -158,7 +158,7 @@ func TestMessageLargerThanTheBudgetGetsThroughAlone(t *testing.T) {
 	})
 }
 
-func TestRetainedAccountKeepsItsRoom(t *testing.T) {
+func TestRetainedAccountKeepsItsMemory(t *testing.T) {
 	b := NewBudget(64*mib, 10)
 	ctx, a := b.Open(t.Context(), "alice")
 	require.NoError(t, Of(ctx).Take(ctx, 3*mib))
@@ -170,7 +170,7 @@ func TestRetainedAccountKeepsItsRoom(t *testing.T) {
 	require.Zero(t, b.Usage().Used)
 }
 
-// Each call holds its request's room while it waits for its answer's, which is how a plain semaphore deadlocks.
+// Each call holds its request's memory while it waits for its answer's, which is how a plain semaphore deadlocks.
 func TestCallsNeverWaitForEachOtherForever(t *testing.T) {
 	for seed := range uint64(20) {
 		synctest.Test(t, func(t *testing.T) {
@@ -185,7 +185,7 @@ func TestCallsNeverWaitForEachOtherForever(t *testing.T) {
 					err = errors.Join(err, a.TakeForRequest(t.Context(), request/2)) // as for a body of unknown length
 					time.Sleep(time.Millisecond)
 					err = errors.Join(err, a.Take(t.Context(), answer))
-					assert.LessOrEqual(t, b.Usage().Used, (32+40+32)*mib, "the shared room, one request and one answer")
+					assert.LessOrEqual(t, b.Usage().Used, (32+40+32)*mib, "the shared memory, one request and one answer")
 					time.Sleep(time.Millisecond)
 					assert.NoError(t, err, "seed %d", seed)
 				})

@@ -25,10 +25,10 @@ type gate struct {
 	queue   queue
 	holding map[string]bool
 	// reported holds the waiting tickets that the store may know of.
-	reported map[string]*Place
+	reported map[string]*Permit
 	// left holds the ids of the tickets that have gone, until the store is told.
 	left []string
-	// renewedAt is when the leases of all held places were last renewed.
+	// renewedAt is when the leases of all held permits were last renewed.
 	renewedAt time.Time
 
 	changed chan struct{}
@@ -37,7 +37,7 @@ type gate struct {
 }
 
 func newGate(l *Limiter, key breaker.Key) *gate {
-	return &gate{limiter: l, key: key, holding: map[string]bool{}, reported: map[string]*Place{}, changed: make(chan struct{}, 1), nextSettled: make(chan struct{})}
+	return &gate{limiter: l, key: key, holding: map[string]bool{}, reported: map[string]*Permit{}, changed: make(chan struct{}, 1), nextSettled: make(chan struct{})}
 }
 
 func (g *gate) wake() {
@@ -86,7 +86,7 @@ func (g *gate) report() (Report, chan struct{}) {
 		r.Holding, g.renewedAt = slices.Collect(maps.Keys(g.holding)), time.Now()
 	}
 	former := g.reported
-	g.left, g.reported = nil, map[string]*Place{}
+	g.left, g.reported = nil, map[string]*Permit{}
 	for _, p := range g.queue.front(g.limit, maxReported) {
 		r.Waiting, g.reported[p.ID] = append(r.Waiting, p.Ticket), p
 	}
@@ -100,11 +100,11 @@ func (g *gate) report() (Report, chan struct{}) {
 	return r, settled
 }
 
-// apply hands out the places that have been granted. It reports whether calls still wait, and whether the gate has been removed.
+// apply hands out the permits that have been granted. It reports whether calls still wait, and whether the gate has been removed.
 func (g *gate) apply(report Report, reply Reply, err error) (waiting, removed bool) {
 	g.limiter.mu.Lock()
 	defer g.limiter.mu.Unlock()
-	var served []*Place
+	var served []*Permit
 	for _, id := range reply.Granted {
 		if p := g.reported[id]; p != nil { // nil if the call has left meanwhile
 			served = append(served, p)
@@ -123,7 +123,7 @@ func (g *gate) apply(report Report, reply Reply, err error) (waiting, removed bo
 	if storeHasRefused || len(g.holding) >= g.limit {
 		g.queue.refuseAll()
 	} else if g.queue.length > 0 {
-		g.wake() // there may be places for the calls that have not been reported yet
+		g.wake() // there may be permits for the calls that have not been reported yet
 	}
 	removed = g.queue.length == 0 && len(g.holding) == 0 && len(g.left) == 0
 	if removed {

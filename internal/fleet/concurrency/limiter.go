@@ -1,6 +1,6 @@
 // Package concurrency caps an upstream's calls in flight over the whole fleet.
 //
-// Each call in flight holds a place, which is a lease in the store. Calls that find none wait in one queue
+// Each call in flight holds a permit, which is a lease in the store. Calls that find none wait in one queue
 // for the fleet, in which callers take turns. An instance runs one goroutine for each upstream that has calls
 // in flight or waiting. It sends all pending requests, renewals and releases to the store in one round trip.
 // While the store is unavailable, each instance applies the cap to its own calls.
@@ -17,14 +17,14 @@ import (
 	"example.com/breakwater/internal/fleet/session"
 )
 
-// LeaseTime is how long the places of a dead instance stay taken.
+// LeaseTime is how long the permits of a dead instance stay taken.
 const LeaseTime = 6 * time.Second
 
 // minWait is how long a call waits even if its timeout is zero. A client's next call can reach
-// another instance before the store knows that the client's previous call has left its place.
+// another instance before the store knows that the client's previous call has given back its permit.
 const minWait = 50 * time.Millisecond
 
-// Ticket stands for one call, first in the queue and then in its place.
+// Ticket stands for one call, first in the queue and then while it has a permit.
 type Ticket struct {
 	ID     string
 	Caller session.Caller
@@ -33,9 +33,9 @@ type Ticket struct {
 // Report is what an instance tells the store about its calls to one upstream.
 type Report struct {
 	Limit int
-	// Until is when the places and the waiting tickets expire, unless they are reported again.
+	// Until is when the permits and the waiting tickets expire, unless they are reported again.
 	Now, Until time.Time
-	// Left holds the ids of the tickets that have gone, and Holding those whose places are to be renewed.
+	// Left holds the ids of the tickets that have gone, and Holding those whose permits are to be renewed.
 	Left, Holding []string
 	// Waiting has each caller's tickets in the order in which they are to be served.
 	Waiting []Ticket
@@ -43,13 +43,13 @@ type Report struct {
 
 // Reply is what the store has decided.
 type Reply struct {
-	// Granted holds the ids of the waiting tickets that now have a place.
+	// Granted holds the ids of the waiting tickets that now have a permit.
 	Granted []string
 	// Turn changes whenever the queue has moved.
 	Turn string
 }
 
-// Store holds the places and the queues.
+// Store holds the permits and the queues.
 type Store interface {
 	// Settle is safe to repeat.
 	Settle(ctx context.Context, key breaker.Key, report Report) (Reply, error)
@@ -57,11 +57,11 @@ type Store interface {
 
 // The errors of Take.
 var (
-	ErrQueueFull = errors.New("too many calls are waiting for a place")
-	ErrTimedOut  = errors.New("no place has come free in time")
+	ErrQueueFull = errors.New("too many calls are waiting for a permit")
+	ErrTimedOut  = errors.New("no permit has come free in time")
 )
 
-// Limiter hands out the places of all upstreams on one instance.
+// Limiter hands out the permits of all upstreams on one instance.
 type Limiter struct {
 	Store Store
 	Now   func() time.Time
@@ -71,12 +71,12 @@ type Limiter struct {
 	running sync.WaitGroup
 }
 
-// Request asks for a place for one call.
+// Request asks for a permit for one call.
 type Request struct {
 	Key    breaker.Key
 	Limit  int
 	Caller session.Caller
-	// Timeout is how long the call waits once it has been told that there is no place.
+	// Timeout is how long the call waits once it has been told that there is no permit.
 	Timeout time.Duration
 	// Urgent puts the call ahead of its caller's other calls.
 	Urgent bool
@@ -84,18 +84,18 @@ type Request struct {
 	Queued func() context.Context
 }
 
-// Place is one call's permission to be in flight. The call must give it up with Leave.
-type Place struct {
+// Permit is one call's permission to be in flight. The call must give it up with Leave.
+type Permit struct {
 	Ticket
 	gate *gate
-	// refused is closed once the call has to wait, and granted once it has the place.
+	// refused is closed once the call has to wait, and granted once it has the permit.
 	refused, granted chan struct{}
 	// These are guarded by the limiter's lock.
 	wasRefused, isHeld bool
 }
 
-// Take returns when the call has a place. If the wait is interrupted, it fails with the cause.
-func (l *Limiter) Take(r Request) (*Place, error) {
+// Take returns when the call has a permit. If the wait is interrupted, it fails with the cause.
+func (l *Limiter) Take(r Request) (*Permit, error) {
 	p, err := l.join(r)
 	if err != nil {
 		return nil, err
@@ -116,7 +116,7 @@ func (l *Limiter) Take(r Request) (*Place, error) {
 	}
 }
 
-func (l *Limiter) join(r Request) (*Place, error) {
+func (l *Limiter) join(r Request) (*Permit, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	g := l.gates[r.Key]
@@ -128,7 +128,7 @@ func (l *Limiter) join(r Request) (*Place, error) {
 		l.gates[r.Key] = g
 		l.running.Go(g.run)
 	}
-	p := &Place{Ticket: Ticket{rand.Text()[:16], r.Caller}, gate: g, refused: make(chan struct{}), granted: make(chan struct{})}
+	p := &Permit{Ticket: Ticket{rand.Text()[:16], r.Caller}, gate: g, refused: make(chan struct{}), granted: make(chan struct{})}
 	g.limit = r.Limit
 	if !g.queue.add(p, r.Urgent) {
 		return nil, ErrQueueFull
@@ -137,8 +137,8 @@ func (l *Limiter) join(r Request) (*Place, error) {
 	return p, nil
 }
 
-// Leave gives up the place. The channel is closed once the store has been told, or could not be.
-func (p *Place) Leave() <-chan struct{} {
+// Leave gives up the permit. The channel is closed once the store has been told, or could not be.
+func (p *Permit) Leave() <-chan struct{} {
 	g := p.gate
 	g.limiter.mu.Lock()
 	defer g.limiter.mu.Unlock()
@@ -170,5 +170,5 @@ func (l *Limiter) Loads() map[string]Load {
 	return loads
 }
 
-// Wait returns once all places have been given back. No call may be in flight.
+// Wait returns once all permits have been given back. No call may be in flight.
 func (l *Limiter) Wait() { l.running.Wait() }

@@ -16,7 +16,7 @@ import (
 	"example.com/breakwater/internal/fleet/session"
 )
 
-// store grants places in the order in which they are reported. Package statestore tests the real one, with its turns.
+// store grants permits in the order in which they are reported. Package statestore tests the real one, with its turns.
 type store struct {
 	mu          sync.Mutex
 	held        map[string]time.Time
@@ -48,7 +48,7 @@ func (s *store) Settle(_ context.Context, _ breaker.Key, r Report) (reply Reply,
 	return reply, nil
 }
 
-// fixture is two instances, a and b, on one store. Each of their calls holds its place for callTime.
+// fixture is two instances, a and b, on one store. Each of their calls holds its permit for callTime.
 type fixture struct {
 	*store
 	a, b  *Limiter
@@ -81,7 +81,7 @@ func request(caller session.Caller, limit int) Request {
 
 func (f *fixture) call(on *Limiter, label string, r Request) {
 	f.calls.Go(func() {
-		place, err := on.Take(r)
+		permit, err := on.Take(r)
 		f.mu.Lock()
 		if err != nil {
 			f.failed = append(f.failed, err)
@@ -95,7 +95,7 @@ func (f *fixture) call(on *Limiter, label string, r Request) {
 		f.mu.Lock()
 		f.inFlight--
 		f.mu.Unlock()
-		place.Leave()
+		permit.Leave()
 	})
 	synctest.Wait()
 }
@@ -140,17 +140,17 @@ func TestCallersTakeTurnsAndUrgentCallsGoFirst(t *testing.T) {
 	})
 }
 
-func TestPlaceOutlastsItsLeaseWhileItsCallRuns(t *testing.T) {
+func TestPermitOutlastsItsLeaseWhileItsCallRuns(t *testing.T) {
 	run(t, func(f *fixture) {
-		place, err := f.a.Take(request("alice", 1))
+		permit, err := f.a.Take(request("alice", 1))
 		require.NoError(t, err)
 		_, err = f.b.Take(request("bob", 1))
 		require.ErrorIs(t, err, ErrTimedOut)
-		place.Leave()
+		permit.Leave()
 	})
 }
 
-func TestCallWithoutTimeoutGetsOnlyAFreePlace(t *testing.T) {
+func TestCallWithoutTimeoutGetsOnlyAFreePermit(t *testing.T) {
 	run(t, func(f *fixture) {
 		r := request("alice", 1)
 		r.Timeout = 0
@@ -162,7 +162,7 @@ func TestCallWithoutTimeoutGetsOnlyAFreePlace(t *testing.T) {
 	})
 }
 
-func TestClientsNextCallFindsThePlaceOfItsLastFree(t *testing.T) {
+func TestClientsNextCallFindsThePermitOfItsLastFree(t *testing.T) {
 	run(t, func(f *fixture) {
 		r := request("alice", 1)
 		r.Timeout = 0
@@ -178,14 +178,14 @@ func TestClientsNextCallFindsThePlaceOfItsLastFree(t *testing.T) {
 
 func TestLongWaitCostsFewRoundTrips(t *testing.T) {
 	run(t, func(f *fixture) {
-		place, err := f.a.Take(request("alice", 1))
+		permit, err := f.a.Take(request("alice", 1))
 		require.NoError(t, err)
 		_, err = f.b.Take(request("bob", 1))
 		require.ErrorIs(t, err, ErrTimedOut)
-		place.Leave()
+		permit.Leave()
 		f.a.Wait()
 		f.b.Wait()
-		require.Less(t, f.trips, 40+90, "in a minute, of which 40 renew the place")
+		require.Less(t, f.trips, 40+90, "in a minute, of which 40 renew the permit")
 	})
 }
 
@@ -206,7 +206,7 @@ func TestInterruptedWaitFailsWithItsCause(t *testing.T) {
 func TestFullQueueStillTakesOtherCallers(t *testing.T) {
 	var q queue
 	add := func(caller session.Caller) (added int) {
-		for q.add(&Place{Ticket: Ticket{Caller: caller}}, false) {
+		for q.add(&Permit{Ticket: Ticket{Caller: caller}}, false) {
 			added++
 		}
 		return added

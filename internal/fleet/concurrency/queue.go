@@ -22,7 +22,7 @@ type queue struct {
 
 type line struct {
 	caller session.Caller
-	calls  []*Place
+	calls  []*Permit
 }
 
 func (q *queue) lineOf(caller session.Caller) int {
@@ -30,7 +30,7 @@ func (q *queue) lineOf(caller session.Caller) int {
 }
 
 // add reports false if the queue is full.
-func (q *queue) add(p *Place, urgent bool) bool {
+func (q *queue) add(p *Permit, urgent bool) bool {
 	i := q.lineOf(p.Caller)
 	if i < 0 {
 		i, q.lines = len(q.lines), append(q.lines, &line{caller: p.Caller})
@@ -46,17 +46,17 @@ func (q *queue) add(p *Place, urgent bool) bool {
 	return true
 }
 
-func (q *queue) remove(p *Place) {
+func (q *queue) remove(p *Permit) {
 	i := q.lineOf(p.Caller)
 	l := q.lines[i]
-	l.calls, q.length = slices.DeleteFunc(l.calls, func(other *Place) bool { return other == p }), q.length-1
+	l.calls, q.length = slices.DeleteFunc(l.calls, func(other *Permit) bool { return other == p }), q.length-1
 	if len(l.calls) == 0 {
 		q.lines = slices.Delete(q.lines, i, i+1)
 	}
 }
 
 // serve removes a call, and moves its caller to the back of the queue.
-func (q *queue) serve(p *Place) {
+func (q *queue) serve(p *Permit) {
 	i := q.lineOf(p.Caller)
 	l := q.lines[i]
 	q.lines = append(slices.Delete(q.lines, i, i+1), l)
@@ -64,7 +64,7 @@ func (q *queue) serve(p *Place) {
 }
 
 // front returns the next calls to be served, one of each caller in turn: at most perCaller of each caller, and total in all.
-func (q *queue) front(perCaller, total int) (calls []*Place) {
+func (q *queue) front(perCaller, total int) (calls []*Permit) {
 	for depth := 0; depth < perCaller && len(calls) < min(total, q.length); depth++ {
 		for _, l := range q.lines {
 			if depth < len(l.calls) && len(calls) < total {

@@ -50,7 +50,7 @@ func ByRoute(aggregate, passthrough Handler) Handler {
 // Gateway is the start of the chain for each HTTP method of an MCP route.
 type Gateway struct {
 	Post, Get, Delete Handler
-	// Unread takes the place of Post for a message for which Memory had no room.
+	// Unread takes the place of Post for a message that was not read, because Memory was used up.
 	Unread Handler
 	// Preview answers a listing or a search on /mcp. It skips the resolve layer, so the call's Client must be filled in. It is not logged or limited.
 	Preview Handler

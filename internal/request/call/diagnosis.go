@@ -103,7 +103,7 @@ func diagnoseExchange(u *registry.Upstream, e *upstream.Error) diagnosis {
 	case e.Fault == upstream.NoDescriptor:
 		d.limit = LimitDescriptors
 		d = d.retryIn(time.Second)
-	case e.Fault == upstream.NoRoom:
+	case e.Fault == upstream.NoMemory:
 		d.limit = LimitBuffered
 		d = d.retryIn(time.Second)
 	case cutoff != nil:

@@ -73,16 +73,16 @@ func (o *Overloaded) Error() string {
 	return fmt.Sprintf("the upstream %s (%s); try again in a moment", o.Problem, o.Limit)
 }
 
-// ErrNoRoom refuses a large message for which no memory has come free.
-var ErrNoRoom = &Overloaded{
+// ErrNoMemory refuses a large message for which no memory has come free.
+var ErrNoMemory = &Overloaded{
 	Problem: "could not be sent a message this large, because this gateway instance has no memory to spare (BREAKWATER_MAX_BUFFERED)", Limit: LimitBuffered, RetryAfter: time.Second,
 }
 
-// NoRoom returns the Failure for ErrNoRoom. Unlike Explain it needs no upstream, so it also serves a message that has not been read.
-func NoRoom(c Call) error {
+// NoMemory returns the Failure for ErrNoMemory. Unlike Explain it needs no upstream, so it also serves a message that has not been read.
+func NoMemory(c Call) error {
 	executed, outcome := describeOutcome(c.Message, Attempt{})
 	return &Failure{
-		ID: c.Message.ID, Upstream: Clip(c.Client.Route.Upstream), Reason: reason.Overloaded, Executed: executed, Limit: LimitBuffered, RetryAfterMS: ErrNoRoom.RetryAfter.Milliseconds(),
+		ID: c.Message.ID, Upstream: Clip(c.Client.Route.Upstream), Reason: reason.Overloaded, Executed: executed, Limit: LimitBuffered, RetryAfterMS: ErrNoMemory.RetryAfter.Milliseconds(),
 		Message: "This gateway instance has no memory to spare for a message this large (BREAKWATER_MAX_BUFFERED), so it " + outcome + " Send less at a time, or wait a moment.",
 	}
 }

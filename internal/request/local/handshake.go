@@ -37,7 +37,7 @@ func Handshake(ctx context.Context, w call.ResponseWriter, c call.Call, sessions
 // It returns nil if the upstream's config says to translate instead.
 func RejectDiscover(c call.Call, opened upstream.Session) error {
 	u := c.Upstream
-	if c.Message.Method != wire.Discover || opened.ID == "" || !u.Version().Legacy() || u.Bridge == config.BridgeAlways || u.SharesSession() {
+	if c.Message.Method != wire.Discover || opened.ID == "" || !u.Version().Legacy() || u.Translation == config.TranslateAlways || u.SharesSession() {
 		return nil
 	}
 	return &call.Refusal{Status: http.StatusBadRequest, Message: fmt.Sprintf("upstream %q keeps sessions; send initialize first", u.Name)}

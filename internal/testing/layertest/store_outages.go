@@ -11,7 +11,7 @@ import (
 // outages implements outage.Store.
 type outages struct{ *Store }
 
-func (s outages) Begin(_ context.Context, key breaker.Key, found outage.Finding) (breaker.Circuit, error) {
+func (s outages) Begin(_ context.Context, key breaker.Key, found outage.Detection) (breaker.Circuit, error) {
 	return s.onCircuit(key, func(c *breaker.Circuit) {
 		if found.LastSuccess.After(c.LastSuccess) {
 			c.LastSuccess = found.LastSuccess

@@ -34,8 +34,8 @@ func Of(c breaker.Circuit) Outage {
 // Holding reports whether calls wait for the endpoint at the given time.
 func (o Outage) Holding(now time.Time) bool { return now.Before(o.HoldUntil) }
 
-// Finding is the discovery that an endpoint has gone.
-type Finding struct {
+// Detection is the discovery that an endpoint has gone.
+type Detection struct {
 	// Began is the start of the request that found the endpoint gone. The endpoint may have come back since.
 	Began, At, HoldUntil time.Time
 	// LastSuccess is the instance's latest successful call, which the store may not know yet.
@@ -45,7 +45,7 @@ type Finding struct {
 // Store holds the outages. Each method is safe to repeat, and returns the circuit as it has left it.
 type Store interface {
 	// Begin does nothing if the circuit is not closed, an outage is known, or the endpoint has come back since the finding began.
-	Begin(ctx context.Context, key breaker.Key, found Finding) (breaker.Circuit, error)
+	Begin(ctx context.Context, key breaker.Key, found Detection) (breaker.Circuit, error)
 	// End ends an outage that is older than the probe that has been answered.
 	End(ctx context.Context, key breaker.Key, probeBegan, now time.Time) (breaker.Circuit, error)
 	// GiveUp opens the circuit if the outage is overdue.
@@ -103,7 +103,7 @@ func (w *Watch) Gone(ctx context.Context, began time.Time, hold time.Duration) {
 		if cameBack || circuit.State != breaker.Closed || !w.Current().Since.IsZero() {
 			return nil, nil
 		}
-		circuit, err := w.Store.Begin(ctx, w.Key, Finding{Began: began, At: now, HoldUntil: now.Add(hold), LastSuccess: circuit.LastSuccess})
+		circuit, err := w.Store.Begin(ctx, w.Key, Detection{Began: began, At: now, HoldUntil: now.Add(hold), LastSuccess: circuit.LastSuccess})
 		w.learn(circuit, err)
 		w.mu.Lock()
 		defer w.mu.Unlock()

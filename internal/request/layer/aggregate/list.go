@@ -50,12 +50,12 @@ func (l *Layer) list(ctx context.Context, w call.ResponseWriter, c call.Call, ki
 		built, _, err = build()
 	}
 	if err != nil {
-		return call.NoRoom(c)
+		return call.NoMemory(c)
 	}
 	return local.ListJoined(w, c, kind, built.joined)
 }
 
-// build joins the entries that the client sees. The request keeps room for them until it has been answered.
+// build joins the entries that the client sees. The request keeps the memory for them until it has been answered.
 func (l *Layer) build(ctx context.Context, c call.Call, kind catalogue.Kind, sources []listing.Source) (string, error) {
 	var entries []catalogue.Entry
 	if kind == catalogue.Tools {
@@ -74,7 +74,7 @@ func (l *Layer) build(ctx context.Context, c call.Call, kind catalogue.Kind, sou
 		}
 		size += len(entries[i].Raw)
 	}
-	if err := memory.Of(ctx).Take(ctx, memory.RoomFor(size)/memory.Copies); err != nil {
+	if err := memory.Of(ctx).Take(ctx, memory.Cost(size)/memory.Copies); err != nil {
 		return "", err
 	}
 	return local.Join(c.Client.Era, kind, entries), nil

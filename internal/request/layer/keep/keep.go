@@ -62,7 +62,7 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	}
 	r, err := l.newRequest(ctx, w, c)
 	if err != nil {
-		return c.Explain(call.ErrNoRoom)
+		return c.Explain(call.ErrNoMemory)
 	}
 	owner := []string{string(c.Client.Caller.Name), string(c.Upstream.Key)}
 	if key.Exists() {
@@ -86,11 +86,11 @@ type request struct {
 }
 
 func (l *Layer) newRequest(ctx context.Context, w call.ResponseWriter, c call.Call) (*request, error) {
-	room := 2 * memory.RoomFor(len(c.Message.Raw)) // canonical decodes the arguments, and encodes them again
-	if err := memory.Of(ctx).Take(ctx, room); err != nil {
+	cost := 2 * memory.Cost(len(c.Message.Raw)) // canonical decodes the arguments, and encodes them again
+	if err := memory.Of(ctx).Take(ctx, cost); err != nil {
 		return nil, err
 	}
-	defer memory.Of(ctx).Give(room)
+	defer memory.Of(ctx).Give(cost)
 	id, param := rand.Text(), func(name string) gjson.Result { return gjson.Get(c.Message.Params, name) }
 	own := kept.Entry{Name: id, Holder: id, Awaited: true, Modern: c.Client.Era == call.Modern}
 	own.Request = kept.Digest(c.Message.Name, canonical(param("arguments")), fmt.Sprint(param("task").Exists()))

@@ -1,5 +1,5 @@
 // Package limit is the layer that applies max_concurrency. It comes after dispatch,
-// so a call has a place only while it is at the upstream, and not while it is held.
+// so a call has a permit only while it is at the upstream, and not while it is held.
 package limit
 
 import (
@@ -16,10 +16,10 @@ import (
 	"example.com/breakwater/internal/upstream/registry"
 )
 
-// Layer gives each call a place before Next sends it.
+// Layer gives each call a permit before Next sends it.
 type Layer struct {
 	Next     call.Handler
-	Places   *concurrency.Limiter
+	Limiter  *concurrency.Limiter
 	Registry *registry.Registry
 }
 
@@ -37,7 +37,7 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 	}
 
 	q := queued{call: c, ctx: ctx}
-	place, err := l.Places.Take(concurrency.Request{
+	permit, err := l.Limiter.Take(concurrency.Request{
 		Key: u.Key, Limit: u.MaxConcurrency, Caller: c.Client.Caller.Name, Timeout: u.QueueTimeout, Urgent: c.Message.Continues,
 		Queued: func() context.Context { return q.begin(l.Registry.Now()) },
 	})
@@ -45,7 +45,7 @@ func (l *Layer) Serve(ctx context.Context, w call.ResponseWriter, c call.Call) e
 		return c.Explain(err)
 	}
 	defer func() {
-		stored := place.Leave()
+		stored := permit.Leave()
 		if c.Client.Platform.Function { // the process is about to be frozen
 			<-stored
 		}

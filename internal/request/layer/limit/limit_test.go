@@ -27,7 +27,7 @@ func (noStore) Settle(context.Context, breaker.Key, concurrency.Report) (concurr
 
 const slowTime = 10 * time.Second
 
-// fixture is the layer with an upstream whose one place is taken for slowTime.
+// fixture is the layer with an upstream whose one permit is taken for slowTime.
 type fixture struct {
 	*layertest.Instance
 	layer *Layer
@@ -43,8 +43,8 @@ func setUp(t *testing.T, queueTimeout string) *fixture {
 		}
 		return layertest.Result(`{}`)(ctx, w, c)
 	}}
-	layer := &Layer{Next: next, Places: &concurrency.Limiter{Store: noStore{}, Now: time.Now}, Registry: in.Registry}
-	t.Cleanup(layer.Places.Wait)
+	layer := &Layer{Next: next, Limiter: &concurrency.Limiter{Store: noStore{}, Now: time.Now}, Registry: in.Registry}
+	t.Cleanup(layer.Limiter.Wait)
 	c := in.Modern("docs")
 	c.Upstream.Endpoint = c.Upstream.Pool.EndpointFor(upstream.Session{}) // as dispatch does
 	layertest.Start(t, layer, layertest.Tool(c, "slow"))
@@ -52,7 +52,7 @@ func setUp(t *testing.T, queueTimeout string) *fixture {
 }
 
 func TestCallAboveTheLimit(t *testing.T) {
-	layertest.Run(t, "waits for a place", func(t *testing.T) {
+	layertest.Run(t, "waits for a permit", func(t *testing.T) {
 		f := setUp(t, "30s")
 		f.write.Report = new(call.Report)
 		reply := layertest.Serve(t, f.layer, f.write)
@@ -105,7 +105,7 @@ func TestCallAboveTheLimit(t *testing.T) {
 }
 
 func TestOnlyWorkWaits(t *testing.T) {
-	layertest.Run(t, "while the place is taken", func(t *testing.T) {
+	layertest.Run(t, "while the permit is taken", func(t *testing.T) {
 		f := setUp(t, "30s")
 		c := f.Legacy("docs")
 		for _, c := range []call.Call{

@@ -87,8 +87,8 @@ func (l *Layer) find(ctx context.Context, w call.ResponseWriter, c call.Call) er
 		}
 		leftOut++ // a model that browses would take the page for all that there is
 	}
-	if err := memory.Of(ctx).Take(ctx, memory.RoomFor(2*size)); err != nil {
-		return call.NoRoom(c)
+	if err := memory.Of(ctx).Take(ctx, memory.Cost(2*size)); err != nil {
+		return call.NoMemory(c)
 	}
 	hint := ""
 	if len(tools) == 0 {

@@ -75,7 +75,7 @@ func (l *Layer) sendAsModernClient(ctx context.Context, w call.ResponseWriter, c
 // sendModern sends a modern message, and returns call.ErrOtherEra if the upstream turns out to be of the legacy era.
 func (l *Layer) sendModern(ctx context.Context, w call.ResponseWriter, c call.Call) error {
 	m, u := c.Message, c.Upstream
-	translatesAlways := u.Bridge == config.BridgeAlways
+	translatesAlways := u.Translation == config.TranslateAlways
 	mustKnowEra := m.Method == wire.Discover && (c.Client.Era == call.Legacy || translatesAlways)
 	if mustKnowEra && u.Version() == "" && u.DetectLegacy(ctx, u.Client()) {
 		return call.ErrOtherEra

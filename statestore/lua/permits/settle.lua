@@ -1,10 +1,10 @@
--- Takes one instance's report on its calls to an upstream with max_concurrency, and grants places to those whose turn has come.
--- A place is the permission to be in flight. A ticket stands for one call, and a turn is its position in the queue.
--- KEYS   the places that are held, scored by expiry; the waiting tickets, scored by turn; the same, scored
+-- Takes one instance's report on its calls to an upstream with max_concurrency, and grants permits to those whose turn has come.
+-- A permit is the permission to be in flight. A ticket stands for one call, and a turn is its position in the queue.
+-- KEYS   the permits that are held, scored by expiry; the waiting tickets, scored by turn; the same, scored
 --        by expiry; and a hash with each caller's last turn, and under ":turn" the last turn that was served
 -- ARGV   the limit; now; the expiry for the instance's tickets; the keys' lifetime; how many tickets have finished or given up;
---        how many hold a place; the ids of those two groups; then the id and the caller of each ticket that waits
--- Result the id of each waiting ticket that has a place, and ":turn"
+--        how many hold a permit; the ids of those two groups; then the id and the caller of each ticket that waits
+-- Result the id of each waiting ticket that has a permit, and ":turn"
 local held, waiting, alive, turns = unpack(KEYS)
 local limit, now, expiry, lifetime = tonumber(ARGV[1]), ARGV[2], ARGV[3], ARGV[4]
 local first_holding = 7 + tonumber(ARGV[5])
@@ -53,13 +53,13 @@ if #wanted == 0 then
   return result('')
 end
 
--- The instance's own places count even if the store has lost them, or was unavailable when they were taken.
+-- The instance's own permits count even if the store has lost them, or was unavailable when they were taken.
 renew(held, holding)
 holding = {}
 redis.call('ZREMRANGEBYSCORE', held, '-inf', now)
 local free, asking = limit - redis.call('ZCARD', held), {}
 for i, score in ipairs(redis.call('ZMSCORE', held, unpack(wanted))) do
-  if score then -- an earlier run granted this place, and its reply was lost
+  if score then -- an earlier run granted this permit, and its reply was lost
     table.insert(granted, wanted[i])
   else
     table.insert(asking, wanted[i])
@@ -86,7 +86,7 @@ for i, score in ipairs(redis.call('ZMSCORE', waiting, unpack(asking))) do
 end
 renew(alive, asking)
 
--- The free places belong to the front of the queue. Other instances' tickets get theirs when those instances report.
+-- The free permits belong to the front of the queue. Other instances' tickets get theirs when those instances report.
 local front, served = free > 0 and redis.call('ZRANGE', waiting, 0, free - 1, 'WITHSCORES') or {}, {}
 for i = 1, #front, 2 do
   if caller_of[front[i]] then

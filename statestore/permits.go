@@ -9,26 +9,26 @@ import (
 	"example.com/breakwater/internal/fleet/concurrency"
 )
 
-// places is an upstream's calls in flight, and its queue, in a slot of their own. They last for a minute unused.
-func (k keyspace) places(key breaker.Key) []string {
+// permits is an upstream's calls in flight, and its queue, in a slot of their own. They last for a minute unused.
+func (k keyspace) permits(key breaker.Key) []string {
 	base := k.prefix + ":places:{" + string(key) + "}:"
 	return []string{base + "held", base + "waiting", base + "alive", base + "turns"}
 }
 
-// Places is the part of the store that applies max_concurrency.
-func (s *Store) Places() concurrency.Store { return placeStore{s} }
+// Permits is the part of the store that applies max_concurrency.
+func (s *Store) Permits() concurrency.Store { return permitStore{s} }
 
-type placeStore struct{ store *Store }
+type permitStore struct{ store *Store }
 
 // Settle implements concurrency.Store.
-func (p placeStore) Settle(ctx context.Context, key breaker.Key, r concurrency.Report) (reply concurrency.Reply, err error) {
+func (p permitStore) Settle(ctx context.Context, key breaker.Key, r concurrency.Report) (reply concurrency.Reply, err error) {
 	args := []string{decimal(r.Limit), micros(r.Now), micros(r.Until), millis(10 * concurrency.LeaseTime), decimal(len(r.Left)), decimal(len(r.Holding))}
 	args = append(append(args, r.Left...), r.Holding...)
 	for _, t := range r.Waiting {
 		sum := sha256.Sum256([]byte(t.Caller))
 		args = append(args, t.ID, hex.EncodeToString(sum[:8]))
 	}
-	f, err := p.store.run(ctx, "places/settle", p.store.keys.places(key), args...)
+	f, err := p.store.run(ctx, "permits/settle", p.store.keys.permits(key), args...)
 	for _, t := range r.Waiting {
 		if f[t.ID] != "" {
 			reply.Granted = append(reply.Granted, t.ID)
