@@ -99,3 +99,12 @@ func TestDoctorTriesEachReplica(t *testing.T) {
 		require.Regexp(t, `(?s)docs at `+up+`\n.*✓ listing.*docs at `+down+`\n.*✗ connect`, doctor.Output.String())
 	}
 }
+
+func TestDoctorWithoutAConfigSaysHowToGiveOne(t *testing.T) {
+	t.Parallel()
+	for _, args := range [][]string{{"doctor"}, {"doctor", "docs"}} {
+		doctor := breakwater.start(t, nil, args...)
+		require.Equal(t, len(args) == 1, doctor.Wait() == 0)
+		require.Contains(t, doctor.Output.String(), "--config, or set BREAKWATER_CONFIG")
+	}
+}

@@ -24,7 +24,7 @@ import (
 var actionHelp = map[admin.Action]string{
 	"enable":           "Put an upstream back in service, and clear its counters",
 	"disable":          "Refuse an upstream's calls, and stop checking it",
-	"lazy":             "Do not contact an upstream until it is called",
+	"lazy":             "Check an upstream only while it is in use or failing",
 	"quarantine":       "Refuse an upstream's calls until it is approved",
 	"approve":          "Accept an upstream's tools, and lift its quarantine",
 	admin.Restart:      "Reset an upstream's circuit, reconnect and check it now",

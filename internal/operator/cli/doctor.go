@@ -75,6 +75,9 @@ func (r *doctorRun) run(ctx context.Context, o app.Options, names []string) erro
 	} else {
 		upstreams = upstreamsWithoutStore(ctx, cfg, o.Settings)
 	}
+	if len(upstreams) == 0 && len(names) > 0 {
+		return fmt.Errorf("there is no upstream called %.80q, nor any other; use --config, or set BREAKWATER_CONFIG", names[0])
+	}
 	for _, name := range names {
 		if !slices.ContainsFunc(upstreams, func(u doctor.Upstream) bool { return u.Name == name }) {
 			return fmt.Errorf("there is no upstream called %.80q", name)
