@@ -33,16 +33,16 @@ func servePeople(b *testing.B, upstreamURL string, people int) peopleGateway {
 	const issuer = "https://login.invalid"
 	address, key := nettest.Reserve(b), secret.NewKey()
 	g, base := peopleGateway{redis: redistest.Real(b)}, "http://"+address
-	config := fmt.Sprintf("sso: {issuer: %s, client_id: c, groups: {engineers: {}}}\ndefaults: {credentials: per_caller}\n"+
-		"mcpServers: {legacy: {url: %q}, modern: {url: %q}}", issuer, upstreamURL, upstreamURL+"/modern")
-	start := func() instance {
+	start := func(access string) instance {
+		config := access + fmt.Sprintf("\ndefaults: {credentials: per_caller}\nmcpServers: {legacy: {url: %q}, modern: {url: %q}}", upstreamURL, upstreamURL+"/modern")
 		process := testkit.Start(b, []string{
 			"BREAKWATER_ADDR=" + address, "BREAKWATER_PUBLIC_URL=" + base, "BREAKWATER_SECRET_KEY=" + key, "BREAKWATER_REDIS_URL=" + g.redis.URL, "BREAKWATER_CONFIG=" + config,
 		}, "sh", "-c", `exec "$0" serve 2>"$1"`, breakwater.path(b), filepath.Join(b.TempDir(), "log"))
 		nettest.Await(b, address)
 		return awaitHealthy(b, instance{process, base})
 	}
-	earlier := start()
+	// An admin can store accounts for the subjects of a jwt issuer, though they have never signed in.
+	earlier := start("jwt: {issuer: " + issuer + ", audience: a, groups: {engineers: {}}}")
 
 	keys, err := secret.Parse(key)
 	require.NoError(b, err)
@@ -59,7 +59,7 @@ func servePeople(b *testing.B, upstreamURL string, people int) peopleGateway {
 		}
 	}
 	earlier.Kill()
-	g.instance = start()
+	g.instance = start("sso: {issuer: " + issuer + ", client_id: c, groups: {engineers: {}}}")
 	return g
 }
 
