@@ -30,11 +30,8 @@ const (
 // must not be modified; clone a string that is to outlive the message.
 type Message struct {
 	Raw    []byte
-	Kind   Kind
 	ID     ID
 	Method Method
-	// Failed marks a response that carries an error instead of a result.
-	Failed bool
 
 	// Params is the JSON text of the parameters, if there are any.
 	Params string
@@ -42,6 +39,12 @@ type Message struct {
 	Name string
 	// Version is the protocol version that a client's request names in _meta.
 	Version Version
+
+	// The small fields come last, where they share one word. Every layer copies a Message.
+
+	Kind Kind
+	// Failed marks a response that carries an error instead of a result.
+	Failed bool
 	// Continues marks a request that carries requestState, and so resumes work that the upstream has begun.
 	Continues bool
 

@@ -71,11 +71,7 @@ func (r *relay) keepRunning(ctx context.Context) {
 // run returns, always with an error, when the relay cannot go on.
 func (r *relay) run(ctx context.Context) error {
 	for {
-		u, err := r.streams.Registry.Locate(ctx, r.call.Upstream.Name, nil)
-		if err == nil {
-			r.call = r.attach(ctx, r.call.To(u))
-			err = r.call.Upstream.Session.Check(ctx)
-		}
+		err := r.reattach(ctx)
 		if err == nil {
 			err = r.runOnce(ctx, r.call.Upstream.Session.Record().Upstream)
 		}
@@ -88,6 +84,17 @@ func (r *relay) run(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// reattach gives the call its upstream's current config and session. A stream keeps its stack for as long as it is
+// open, so the copies of the call are made here, and not in run's own frame.
+func (r *relay) reattach(ctx context.Context) error {
+	u, err := r.streams.Registry.Locate(ctx, r.call.Upstream.Name, nil)
+	if err != nil {
+		return err
+	}
+	r.call = r.attach(ctx, r.call.To(u))
+	return r.call.Upstream.Session.Check(ctx)
 }
 
 // runOnce relays one upstream stream, and waits out the backoff after it. It returns early if
@@ -172,53 +179,64 @@ func (r *relay) opened(ctx context.Context, current session.UpstreamSession) {
 
 // relayStream opens the upstream's stream and passes it on until it ends.
 func (r *relay) relayStream(ctx context.Context, current session.UpstreamSession, reopen func()) error {
-	c, client := r.call, r.client()
-	holder := descriptors.Holder{Upstream: c.Upstream.Name, Caller: string(c.Client.Caller.Name)}
+	u := r.call.Upstream
+	holder := descriptors.Holder{Upstream: u.Name, Caller: string(r.call.Client.Caller.Name)}
 	const connections = 2 // the client's, and the upstream's
 	if !r.streams.Descriptors.Take(holder, connections) {
 		return r.lacksDescriptors()
 	}
 	defer r.streams.Descriptors.Release(holder, connections)
-	heal := func(suspicion *upstream.Suspicion) error {
-		_, err := r.streams.Sessions.Heal(ctx, c, r.endpoint, current, suspicion)
-		return err
-	}
-	isElsewhere := c.Upstream.Replicated() && current.ID != "" && c.Upstream.Pool.EndpointOf(current.Session) != r.endpoint
+	isElsewhere := u.Replicated() && current.ID != "" && u.Pool.EndpointOf(current.Session) != r.endpoint
 	switch {
-	case c.Upstream.SharesSession(): // no client gets the shared session's stream, so this one hears only of changed catalogues
+	case u.SharesSession(): // no client gets the shared session's stream, so this one hears only of changed catalogues
 		r.begin()
 		return errNoStream
-	case current.Missing(), !c.Upstream.Credential.Owns(ctx, current.Session), isElsewhere:
-		return heal(nil)
+	case current.Missing(), !u.Credential.Owns(ctx, current.Session), isElsewhere:
+		return r.heal(ctx, current, nil)
 	case current.Version.Modern():
 		return r.relayModern(ctx, reopen)
 	}
+	res, err := r.open(ctx, current)
+	if res == nil {
+		return err
+	}
+	r.opened(ctx, current)
+	return r.read(ctx, res, func(frame upstream.Frame) error { return r.pass(ctx, current, frame) })
+}
+
+// open opens a legacy upstream's GET stream. It returns neither a response nor an error if it has healed the session instead.
+func (r *relay) open(ctx context.Context, current session.UpstreamSession) (*upstream.Response, error) {
+	client := r.client()
 	slowHeaders := time.AfterFunc(time.Second, r.w.BeginStream) // some servers send none until they have an event
-	res, err := client.OpenStream(ctx, upstream.Request{Session: current.Session, Header: c.ForwardedHeader()}, r.at.Event)
+	res, err := client.OpenStream(ctx, upstream.Request{Session: current.Session, Header: r.call.ForwardedHeader()}, r.at.Event)
 	if stopped := slowHeaders.Stop(); !stopped {
 		r.begun = true
 	}
 	if err == nil {
-		r.opened(ctx, current)
-		return r.read(ctx, res, func(frame upstream.Frame) error { return r.pass(ctx, current, frame) })
+		return res, nil
 	}
 	e := upstream.AsError(err)
 	if e.Status != http.StatusMethodNotAllowed && e.Status != http.StatusConflict { // 405 and 409 are about the stream, not the session
-		if suspicion := upstreamsession.Suspect(ctx, c, client, current, upstream.RefusalOf(e)); suspicion != nil {
-			if err := heal(suspicion); !errors.Is(err, upstream.ErrCannotTell) {
-				return err
+		if suspicion := upstreamsession.Suspect(ctx, r.call, client, current, upstream.RefusalOf(e)); suspicion != nil {
+			if err := r.heal(ctx, current, suspicion); !errors.Is(err, upstream.ErrCannotTell) {
+				return nil, err
 			}
 		}
 	}
 	switch {
 	case !upstream.IsRejection(e), e.Status == http.StatusConflict: // with 409, the upstream has yet to notice that the last stream is gone
-		return e
+		return nil, e
 	case r.at.Event != "":
 		r.at.Event = "" // the upstream cannot resume from that event
-		return r.relayStream(ctx, current, reopen)
+		return r.open(ctx, current)
 	default:
-		return errNoStream
+		return nil, errNoStream
 	}
+}
+
+func (r *relay) heal(ctx context.Context, current session.UpstreamSession, suspicion *upstream.Suspicion) error {
+	_, err := r.streams.Sessions.Heal(ctx, r.call, r.endpoint, current, suspicion)
+	return err
 }
 
 // lacksDescriptors returns an error that refuses the client's stream. If that stream has begun, the error makes the relay try again later.
