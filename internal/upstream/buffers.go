@@ -30,8 +30,6 @@ func bufferSize(class int) int {
 	return memory.Small << class
 }
 
-func bufferCost(size int) int { return memory.Cost(size) / memory.Copies }
-
 // messageBuffer is the memory in which one response reads its large messages. It counts against the budget in ctx.
 type messageBuffer struct {
 	ctx    context.Context
@@ -45,7 +43,7 @@ type messageBuffer struct {
 // grow moves data into a pooled buffer of at least size bytes, and keeps the buffer until release is called.
 func (b *messageBuffer) grow(data []byte, size int) ([]byte, error) {
 	class := classOf(size)
-	if err := b.takeMemory(bufferCost(bufferSize(class))); err != nil {
+	if err := b.takeMemory(memory.CostOfOneCopy(bufferSize(class))); err != nil {
 		return nil, err
 	}
 	buffer, pooled := buffers[class].Get().(*[]byte)
@@ -60,7 +58,7 @@ func (b *messageBuffer) grow(data []byte, size int) ([]byte, error) {
 
 func (b *messageBuffer) release() {
 	if b.pooled != nil {
-		memory.Of(b.ctx).Give(bufferCost(cap(*b.pooled)))
+		memory.Of(b.ctx).Give(memory.CostOfOneCopy(cap(*b.pooled)))
 		buffers[classOf(cap(*b.pooled))].Put(b.pooled)
 		b.pooled = nil
 	}

@@ -121,3 +121,6 @@ func Cost(size int) int {
 	}
 	return Copies * size
 }
+
+// CostOfOneCopy is Cost for bytes that are never edited.
+func CostOfOneCopy(size int) int { return Cost(size) / Copies }

@@ -31,8 +31,11 @@ func (id ID) WellFormed() bool {
 	})
 }
 
+// ShortLength is the length of ID.Short.
+const ShortLength = 8
+
 // Short is enough of the id to follow in a log, and too little to use.
-func (id ID) Short() string { return string(id[:min(len(id), 8)]) }
+func (id ID) Short() string { return string(id[:min(len(id), ShortLength)]) }
 
 // Caller names who opened a session.
 type Caller string

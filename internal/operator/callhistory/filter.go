@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/breakwater/internal/config"
+	"example.com/breakwater/internal/fleet/session"
 	"example.com/breakwater/internal/protocol/reason"
 	"example.com/breakwater/internal/request/call"
 )
@@ -25,9 +26,6 @@ var outcomeGroups = map[call.Outcome]func(call.Outcome) bool{
 	Failure:     func(o call.Outcome) bool { return o.Failed() && o != Unfinished },
 	ErrorAnswer: call.Outcome.IsErrorAnswer,
 }
-
-// sessionLength is how much of a session's id a record has.
-const sessionLength = 8
 
 // Outcomes lists what a filter can ask for.
 func Outcomes() []call.Outcome {
@@ -54,8 +52,8 @@ func (f Filter) check() error {
 	if f.Outcome != "" && !slices.Contains(Outcomes(), f.Outcome) {
 		return &config.FieldError{Field: "outcome", Message: fmt.Sprintf("outcome: %.40q is none of %v", f.Outcome, Outcomes())}
 	}
-	if f.Session != "" && len(f.Session) != sessionLength {
-		return &config.FieldError{Field: "session", Message: fmt.Sprintf("session: it must be the first %d characters of a session's id", sessionLength)}
+	if f.Session != "" && len(f.Session) != session.ShortLength {
+		return &config.FieldError{Field: "session", Message: fmt.Sprintf("session: it must be the first %d characters of a session's id", session.ShortLength)}
 	}
 	return nil
 }

@@ -74,7 +74,7 @@ func (l *Layer) build(ctx context.Context, c call.Call, kind catalogue.Kind, sou
 		}
 		size += len(entries[i].Raw)
 	}
-	if err := memory.Of(ctx).Take(ctx, memory.Cost(size)/memory.Copies); err != nil {
+	if err := memory.Of(ctx).Take(ctx, memory.CostOfOneCopy(size)); err != nil {
 		return "", err
 	}
 	return local.Join(c.Client.Era, kind, entries), nil

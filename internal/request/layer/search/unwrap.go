@@ -105,7 +105,7 @@ func (l *Layer) unwrap(ctx context.Context, w call.ResponseWriter, c call.Call) 
 	if c.Message.Name == callReadTool && !tool.ReadOnly {
 		return local.ToolError(w, c, fmt.Sprintf("Nothing has run: %.200q is not marked read-only, so %s refuses it. Use %s, with the same name and arguments.", tool.Name, callReadTool, callTool))
 	}
-	if err := memory.Of(ctx).Take(ctx, memory.Cost(len(c.Message.Raw))/memory.Copies); err != nil {
+	if err := memory.Of(ctx).Take(ctx, memory.CostOfOneCopy(len(c.Message.Raw))); err != nil {
 		return call.NoMemory(c)
 	}
 	return l.Next.Serve(ctx, w, innerCall(named, inner, tool))
