@@ -35,7 +35,7 @@ var (
 	errBodyEncoded = &call.Refusal{Status: http.StatusBadRequest, Message: "the request body must not have a Content-Encoding"}
 )
 
-// noMemory is the error for a body that has been read past, because there was no memory for it.
+// noMemory is the error for a body that was read and discarded, because there was no memory for it.
 type noMemory struct {
 	// envelope is zero unless the body was one message.
 	envelope wire.Message

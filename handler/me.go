@@ -19,7 +19,7 @@ func (m meAPI) describe(w http.ResponseWriter, r *http.Request) error {
 	}
 	rules := m.access.callers.Access()
 	me := admin.Me{Name: who.Name, Email: who.Email, Role: who.Role, ClientAuth: "none", PublicURL: m.access.settings.Base()}
-	me.SSO = rules.SSO.Issuer != "" && rules.HasRoles && !isOnAdminListener(r) // a sign-in ends at the public address
+	me.SSO = rules.SSO.Issuer != "" && rules.HasRoles && !isOnAdminListener(r) // a sign-in would return to the public address, which has no dashboard
 	if issuers, _ := m.access.issuers(); issuers != nil {
 		me.ClientAuth = "oauth"
 	} else if rules.HasKeys() {

@@ -9,7 +9,7 @@ import (
 	"example.com/breakwater/internal/fleet/concurrency"
 )
 
-// permits is an upstream's calls in flight, and its queue, in a slot of their own. They last for a minute unused.
+// permits returns the keys of an upstream's calls in flight and of its queue. They have a hash slot of their own, and last for a minute unused.
 func (k keyspace) permits(key breaker.Key) []string {
 	base := k.prefix + ":places:{" + string(key) + "}:"
 	return []string{base + "held", base + "waiting", base + "alive", base + "turns"}

@@ -12,7 +12,7 @@ type certificate struct {
 	current           atomic.Pointer[tls.Certificate]
 }
 
-// read keeps the current pair if the files do not hold one, as while only one of them has been replaced.
+// read loads the two files. If they are not a valid pair, as in the middle of a renewal, the current certificate stays in use.
 func (c *certificate) read() error {
 	pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile)
 	if err != nil {

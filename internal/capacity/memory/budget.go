@@ -20,8 +20,8 @@ const (
 	maxReserved = Copies * 64 << 20
 )
 
-// A caller may fill only some eighths of the shared memory that other callers have left. Under the default limit, the last
-// two eighths take another caller's largest request. Bulky calls stop an eighth sooner, so that they do not shut out their caller's smaller ones.
+// One caller may use 6/8 of the shared memory that other callers are not using. Under the default limit, the remaining 2/8 are
+// enough for another caller's largest request. Bulky calls may use only 5/8, so that they do not shut out their caller's smaller calls.
 const (
 	callerEighths = 6
 	bulkyEighths  = 5
@@ -102,7 +102,7 @@ func (b *Budget) grant(c *claim) bool {
 	return true
 }
 
-// takeShared gives an account some of the shared memory. It reports false if the account's owner may not have that much more of the shared memory. b.mu must be held.
+// takeShared gives an account some of the shared memory. It reports false if that would exceed the share of the account's owner. b.mu must be held.
 func (b *Budget) takeShared(a *Account, size int) bool {
 	own, free := b.byOwner[a.owner], b.shared-b.used
 	eighths := callerEighths

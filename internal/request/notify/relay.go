@@ -86,8 +86,8 @@ func (r *relay) run(ctx context.Context) error {
 	}
 }
 
-// reattach gives the call its upstream's current config and session. A stream keeps its stack for as long as it is
-// open, so the copies of the call are made here, and not in run's own frame.
+// reattach gives the call its upstream's current config and session. It is separate from run to keep run's stack frame
+// small: a Call is large, and that frame uses memory for as long as the stream is open.
 func (r *relay) reattach(ctx context.Context) error {
 	u, err := r.streams.Registry.Locate(ctx, r.call.Upstream.Name, nil)
 	if err != nil {
